@@ -1,0 +1,18 @@
+"""Starts a Python worker in any interpreter, with this package importable and nothing else of our environment."""
+
+import importlib.util
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    package = Path(__file__).resolve().parent.parent
+    # Python puts this folder first, where our backends' folders would hide the libraries that they are named after.
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != package / "backends"]
+    spec = importlib.util.spec_from_file_location("fuzz", package / "__init__.py")
+    assert spec is not None and spec.loader is not None
+    sys.modules["fuzz"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["fuzz"])
+
+    from fuzz.backends.serve import main
+
+    main(sys.argv[1], sys.argv[2:])

@@ -1,0 +1,153 @@
+"""What a backend declares about itself. Standard library only: declaring must not import the library under test.
+
+A backend is a subclass of `Backend`, registered under the entry point group `fuzz.backends`, and a worker program
+that answers the requests of `fuzz.backends.messages`.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fuzz.backends.messages import Failure
+from fuzz.backends.spec import BackendError, Spec
+from fuzz.case.model import Array, Case, Step, Tensor
+from fuzz.case.profile import Profile
+
+
+@dataclass(frozen=True)
+class Option:
+    choices: tuple[str, ...]  # the first is the default, and what the reducer tries to return to; empty for free text
+    weights: tuple[int, ...] = ()  # how often `run` picks each choice; without weights it keeps the default
+    #: The option chooses what really runs (a mode, a card), so only the command line sets it, never a case.
+    local: bool = False
+
+    @property
+    def default(self) -> str:
+        return self.choices[0] if self.choices else ""
+
+
+@dataclass(frozen=True)
+class Status:
+    ready: bool
+    version: str = ""
+    evidence: str = ""  # what really runs: interpreter, runtime, mock, simulator, device or native
+    #: If not ready, the one step that would make it so. If ready, what is missing for a better mode, if anything.
+    advice: str = ""
+    caveat: str = ""  # printed beside every result: what this mode cannot see
+    max_jobs: int | None = None  # where workers share something scarce, such as a card
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How to start a worker. Equal launches share a process. It starts in an empty scratch folder."""
+
+    command: tuple[str, ...]
+    environment: tuple[tuple[str, str], ...] = ()  # added to ours
+    timeout: float = 30  # seconds for one case; a case that overruns it twice is a `hang`
+    memory: int = 4 * 2**30  # resident bytes; far above what any generated case needs
+    lifetime: int = 100_000  # cases before the worker is replaced, for a library that leaks
+    #: For `python_worker` commands on Linux: import once, then fork each new worker, which makes a restart cheap.
+    #: Safe only if importing the worker's module opens no device and starts no thread that the library relies on.
+    forks: bool = False
+
+
+def python_worker(factory: str, *arguments: str, python: str = sys.executable) -> tuple[str, ...]:
+    """The command for a worker written in Python.
+
+    `factory` is `module:name`. It is called once with `arguments`, and returns a function from `Request` to
+    `Observation`. `python` may be another environment's interpreter: it is lent this package and nothing else.
+    """
+    return (python, str(Path(__file__).with_name("bootstrap.py")), factory, *arguments)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Sorts a failure that matches every given pattern. The first match wins; no match is an `error` or a `crash`."""
+
+    outcome: str  # "unsupported", "skipped", "unchecked" or "error"
+    source: str  # where the backend says so
+    message: str = ""
+    type: str = ""
+    function: str = ""
+    stage: str = ""
+
+    def matches(self, failure: Failure) -> bool:
+        return all(re.search(getattr(self, key), getattr(failure, key)) for key in _RULE_KEYS)
+
+
+_RULE_KEYS = ("message", "type", "function", "stage")
+
+
+@dataclass(frozen=True)
+class Difference:
+    """An output, a gradient or an echo whose shape or dtype is not eager's."""
+
+    name: str
+    expected: Array
+    actual: Array
+    case: Case
+    options: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Convention:
+    """Something that a backend does differently by design. Values are still compared, in row-major order."""
+
+    aspect: str  # "shape" or "dtype"
+    summary: str
+    source: str
+    explains: Callable[[Difference], bool]
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """The coarsest numbers that a backend computes with. The oracle also allows for the case's own dtypes."""
+
+    precision: str = "float32"  # float32, tfloat32, float16 or bfloat16
+    int_bits: int = 64  # an integer result that needs more is unspecified
+
+
+class Backend(ABC):
+    """Every `spec` but those given to `options` and `install` holds a value for each option."""
+
+    name: str
+    summary: str
+    by_default: bool = True  # whether commands use it without being told to
+    rules: Sequence[Rule] = ()
+    conventions: Sequence[Convention] = ()
+    recovery: str = ""  # what to tell the user when a worker no longer passes the trivial case after a hang
+
+    def options(self, spec: Spec) -> Mapping[str, Option]:
+        return {}
+
+    @abstractmethod
+    def status(self, spec: Spec) -> Status:
+        """Quick, and changes nothing. Also answers for a `spec.release` that is not there."""
+
+    @abstractmethod
+    def launch(self, spec: Spec) -> Launch:
+        """Called for every case, so anything slow in it must be cached."""
+
+    def install(self, spec: Spec, say: Callable[[str], None]) -> None:
+        """Makes the backend ready, reporting progress through `say`, or raises `BackendError`."""
+        raise BackendError(f"{self.name} has nothing to install; `fuzz backends` says what it needs")
+
+    def profile(self, spec: Spec) -> Profile:
+        """What to generate for it."""
+        return Profile()
+
+    def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
+        return Arithmetic()
+
+    def trivial_case(self, spec: Spec) -> Case:
+        """Each new worker must get this right before its word counts."""
+        x = Tensor(role="input", dtype="float32", shape=[2, 2], data=[1.0, -2.0, 0.5, 3.0])
+        return Case({"x": x}, [Step("t0", "aten.add.Tensor", ["%x", "%x"])], ["t0"])
+
+    def clean_up(self, pid: int) -> None:  # noqa: B027 - most backends leave nothing behind
+        """Removes what the worker with this process id, now ended, left outside its scratch folder."""

@@ -1,0 +1,70 @@
+"""Finds backends by name, ours and anyone else's alike, and fills in their options."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib.metadata import EntryPoint, entry_points
+
+from fuzz.backends.protocol import Backend, Status
+from fuzz.backends.spec import BackendError, Spec
+
+GROUP = "fuzz.backends"
+
+
+@functools.cache
+def _entries() -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in entry_points(group=GROUP)}
+
+
+def backend_names() -> list[str]:
+    return sorted(_entries())
+
+
+@functools.cache
+def find_backend(name: str) -> Backend:
+    if name not in _entries():
+        raise BackendError(f'there is no backend "{name}" (known: {", ".join(backend_names())})')
+    try:
+        backend: Backend = _entries()[name].load()()
+    except Exception as error:
+        raise BackendError(f'the backend "{name}" does not load: {type(error).__name__}: {error}') from None
+    return backend
+
+
+def complete(spec: Spec, fallback: Mapping[str, str] | None = None) -> Spec:
+    """The spec with every option: its own, else the fallback's (a case's, say), else the default."""
+    options = find_backend(spec.name).options(spec)
+    borrowed = {key: value for key, value in (fallback or {}).items() if key not in options or not options[key].local}
+    given = borrowed | dict(spec.options)
+    for key, value in given.items():
+        if key not in options:
+            raise BackendError(f'{spec.name} has no option "{key}" (it has: {", ".join(options) or "none"})')
+        if options[key].choices and value not in options[key].choices:
+            raise BackendError(
+                f'{spec.name}: {key} cannot be "{value}" (choose from {", ".join(options[key].choices)})'
+            )
+    values = {key: given.get(key, option.default) for key, option in options.items()}
+    return replace(spec, options={key: value for key, value in values.items() if value})
+
+
+def status_of(spec: Spec) -> Status:
+    return find_backend(spec.name).status(complete(spec))
+
+
+def require_ready(spec: Spec) -> Status:
+    status = status_of(spec)
+    if not status.ready:
+        raise BackendError(f"{replace(spec, options={})} is not ready: {status.advice}")
+    return status
+
+
+def ready_backends() -> list[Spec]:
+    """Those that commands use when none is named. One that does not load is left to `fuzz backends` to explain."""
+    ready = []
+    for name in backend_names():
+        try:
+            if find_backend(name).by_default and status_of(Spec(name)).ready:
+                ready.append(Spec(name))
+        except BackendError:
+            continue
+    return ready

@@ -1,0 +1,40 @@
+"""How a backend is written: `NAME[@VERSION or @PATH][:key=value,...]`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+_SPEC = re.compile(r"(?P<name>[\w-]+)(?:@(?P<release>[^:]+))?(?::(?P<options>.*))?")
+
+
+class BackendError(Exception):
+    """A backend that is misspelled, not ready, or broken. Never a finding."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    release: str | None = None
+    options: Mapping[str, str] = field(default_factory=dict)
+
+    @staticmethod
+    def parse(text: str) -> Spec:
+        match = _SPEC.fullmatch(text.strip())
+        if match is None:
+            raise BackendError(f'"{text}" is not a backend; write NAME[@VERSION][:key=value,...]')
+        options: dict[str, str] = {}
+        for pair in filter(None, (match["options"] or "").split(",")):
+            key, _, value = (part.strip() for part in pair.partition("="))
+            if not key or not value or key in options:
+                raise BackendError(f'"{text}": write each option once, as key=value, not "{pair}"')
+            options[key] = value
+        return Spec(match["name"], match["release"], options)
+
+    def with_options(self, options: Mapping[str, str]) -> Spec:
+        return replace(self, options={**self.options, **options})
+
+    def __str__(self) -> str:
+        options = ",".join(f"{key}={value}" for key, value in self.options.items())
+        return self.name + (f"@{self.release}" if self.release else "") + (f":{options}" if options else "")

@@ -1,0 +1,43 @@
+"""A case as short readable code."""
+
+from typing import Any
+
+from fuzz.case.dtypes import DTYPES, SPECIAL_FLOATS
+from fuzz.case.model import Array, Case, is_reference
+
+
+def type_text(array: Array) -> str:
+    """`f32[1,2]`."""
+    short = DTYPES[array.dtype].short if array.dtype in DTYPES else array.dtype
+    return f"{short}[{','.join(map(str, array.shape))}]"
+
+
+def program_text(case: Case) -> str:
+    """One line a step. A tensor's type stands at its first use; outputs are named unless they are the last step's."""
+    introduced: set[str] = set()
+
+    def value(name: str) -> str:
+        tensor = case.tensors.get(name)
+        if tensor is None or name in introduced:
+            return name
+        introduced.add(name)
+        marks = ["const"] * (tensor.role == "constant") + ["grad"] * tensor.requires_grad
+        return f"{name}: {' '.join([*marks, type_text(tensor)])}"
+
+    def argument(item: Any) -> str:
+        if isinstance(item, list):
+            return f"[{', '.join(map(argument, item))}]"
+        if is_reference(item):
+            return value(item[1:])
+        if isinstance(item, str) and (item in SPECIAL_FLOATS or item.removeprefix("torch.") in DTYPES):
+            return item.removeprefix("torch.")
+        return repr(item)
+
+    lines = []
+    for step in case.steps:
+        arguments = [*map(argument, step.args), *(f"{key}={argument(item)}" for key, item in step.kwargs.items())]
+        target = f"{', '.join(step.outs)} = " if step.outs else ""
+        lines.append(f"{target}{step.name}({', '.join(arguments)})")
+    if not case.steps or case.outputs != case.steps[-1].outs:
+        lines.append(f"return {', '.join(map(value, case.outputs))}")
+    return "\n".join(lines)

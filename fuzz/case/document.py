@@ -1,0 +1,60 @@
+"""A case as JSON. Standard library only; `reading` validates a document before it comes here."""
+
+import json
+from dataclasses import fields
+from typing import Any
+
+from fuzz.case.model import FORMAT, Case, Finding, Step, Tensor
+
+_TENSOR_KEYS = ("role", "dtype", "shape", "requires_grad", "dynamic", "data", "bytes")
+_FINDING_KEYS = tuple(field.name for field in fields(Finding))
+
+
+def to_document(case: Case) -> dict[str, Any]:
+    document: dict[str, Any] = {
+        "format": FORMAT,
+        "tensors": {name: _present(tensor, _TENSOR_KEYS) for name, tensor in case.tensors.items()},
+        "steps": [_present(step, ("out", "op", "args", "kwargs")) for step in case.steps],
+        "outputs": case.outputs,
+    }
+    if case.finding is not None:
+        document["finding"] = _present(case.finding, _FINDING_KEYS)
+    return document
+
+
+def from_document(document: dict[str, Any]) -> Case:
+    finding = document.get("finding")
+    return Case(
+        tensors={name: Tensor(**tensor) for name, tensor in document["tensors"].items()},
+        steps=[Step(**step) for step in document["steps"]],
+        outputs=document["outputs"],
+        finding=None if finding is None else Finding(**{key: finding.get(key) for key in _FINDING_KEYS}),
+    )
+
+
+def to_line(case: Case) -> str:
+    """One line of JSON. It is also a case's identity, since it keeps 1, 1.0 and true apart where `==` does not."""
+    return json.dumps(to_document(case), allow_nan=False)
+
+
+def to_text(case: Case) -> str:
+    """The file's text: one tensor, one step and one key of the finding a line, so that it diffs well."""
+    parts = []
+    for key, value in to_document(case).items():
+        if isinstance(value, dict) and value:
+            text = "{\n" + ",\n".join(f"    {_json(name)}: {_json(item)}" for name, item in value.items()) + "\n  }"
+        elif key == "steps" and value:
+            text = "[\n" + ",\n".join(f"    {_json(step)}" for step in value) + "\n  ]"
+        else:
+            text = _json(value)
+        parts.append(f"  {_json(key)}: {text}")
+    return "{\n" + ",\n".join(parts) + "\n}\n"
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, allow_nan=False)
+
+
+def _present(record: Any, keys: tuple[str, ...]) -> dict[str, Any]:
+    values = ((key, getattr(record, key)) for key in keys)
+    return {key: value for key, value in values if value is not None and value is not False and value != {}}

@@ -1,0 +1,139 @@
+"""What a case is. Standard library only, since workers in other environments import it.
+
+Everything here is treated as immutable: an edit makes a new object with `dataclasses.replace`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+FORMAT = 1
+
+#: The only steps that are not ATen operators: arithmetic on sizes, and the profiler's markers.
+SCALAR_OPS = frozenset(f"operator.{name}" for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "neg"))
+PROFILER_OPS = frozenset(
+    {"profiler._record_function_enter_new.default", "profiler._record_function_exit._RecordFunction"}
+)
+
+
+class CaseError(ValueError):
+    """A case that cannot be used. The message names the place and the cause."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Array:
+    """A dtype and a shape, with flat row-major values as `data` or as base64 `bytes`, or with neither if unknown."""
+
+    dtype: str
+    shape: list[int]
+    data: list[Any] | None = None
+    bytes: str | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def has_values(self) -> bool:
+        return self.data is not None or self.bytes is not None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tensor(Array):
+    """A leaf of the program: an `input` is fed at run time, a `constant` is baked into the model."""
+
+    role: str
+    requires_grad: bool = False
+    dynamic: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Step:
+    out: str | list[str]
+    op: str
+    args: list[Any] = field(default_factory=list)
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def outs(self) -> list[str]:
+        return [self.out] if isinstance(self.out, str) else self.out
+
+    @property
+    def name(self) -> str:
+        """The op without its namespace and overload: `add` for `aten.add.Tensor`."""
+        return self.op.split(".")[1]
+
+    @property
+    def writes(self) -> bool:
+        """Whether the op writes into its first operand, by torch's naming rule (`add_`, `__ior__`)."""
+        name = self.name
+        return name.startswith("__i") and name != "__invert__" if name.endswith("__") else name.endswith("_")
+
+    @property
+    def operands(self) -> list[str]:
+        """The names of the values that this step reads, in order, with repeats."""
+        return list(references([self.args, list(self.kwargs.values())]))
+
+    def substitute(self, change: Callable[[str], Any]) -> Step:
+        """This step with each `%name` replaced by `change(name)`."""
+        kwargs = {key: _substitute(value, change) for key, value in self.kwargs.items()}
+        return replace(self, args=_substitute(self.args, change), kwargs=kwargs)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a backend was seen to do with a case. It holds no time stamp or path."""
+
+    backend: str | None = None
+    version: str | None = None
+    outcome: str | None = None
+    signature: str | None = None
+    family: str | None = None
+    culprit: str | None = None
+    summary: str | None = None
+    link: str | None = None
+    evidence: str | None = None
+    symptom: str | None = None
+    trigger: list[str] | None = None
+    environment: Any = None
+
+
+@dataclass(frozen=True)
+class Case:
+    tensors: dict[str, Tensor]
+    steps: list[Step]
+    outputs: list[str]
+    finding: Finding | None = None
+
+    @property
+    def inputs(self) -> dict[str, Tensor]:
+        return {name: tensor for name, tensor in self.tensors.items() if tensor.role == "input"}
+
+    @property
+    def tracked(self) -> list[str]:
+        """The tensors whose gradient is asked for."""
+        return [name for name, tensor in self.tensors.items() if tensor.requires_grad]
+
+    def producer(self, name: str) -> Step | None:
+        return next((step for step in self.steps if name in step.outs), None)
+
+
+def is_reference(argument: Any) -> bool:
+    return isinstance(argument, str) and argument.startswith("%")
+
+
+def references(argument: Any) -> Iterator[str]:
+    if is_reference(argument):
+        yield argument[1:]
+    elif isinstance(argument, list):
+        for item in argument:
+            yield from references(item)
+
+
+def _substitute(argument: Any, change: Callable[[str], Any]) -> Any:
+    if isinstance(argument, list):
+        return [_substitute(item, change) for item in argument]
+    return change(argument[1:]) if is_reference(argument) else argument

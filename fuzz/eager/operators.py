@@ -1,0 +1,115 @@
+"""Finds the torch operator that a step names, and reads the step's arguments by that operator's schema."""
+
+import functools
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from fuzz.case.dtypes import SPECIAL_FLOATS
+from fuzz.case.model import PROFILER_OPS, SCALAR_OPS, CaseError, Step
+
+#: Operators on tensors that reach beyond their operands: files, raw storage, or the process's own state.
+_FORBIDDEN = frozenset(
+    {"from_file", "save", "set_", "set", "set_data", "backward", "_backward", "record_stream", "_reshape_alias"}
+)
+_CONSTANT_TYPES = (torch.dtype, torch.layout, torch.memory_format)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: str  # as the schema spells it: "Tensor", "Optional[int]", "List[int]", "number" for a Scalar
+    keyword_only: bool
+    required: bool
+    default: Any
+
+
+@dataclass(frozen=True)
+class Operator:
+    call: Callable[..., Any]
+    parameters: tuple[Parameter, ...]
+
+
+@functools.cache
+def find_operator(op: str) -> Operator:
+    namespace, name, *overload = op.split(".")
+    if op in SCALAR_OPS:
+        operands = ("a",) if name == "neg" else ("a", "b")
+        return Operator(_on_scalars(name), tuple(Parameter(each, "number", False, True, None) for each in operands))
+    packet = getattr(getattr(torch.ops, namespace), name, None)
+    if not isinstance(packet, torch._ops.OpOverloadPacket):
+        raise CaseError(f'torch {torch.__version__.split("+")[0]} has no operator "{namespace}.{name}"')
+    if overload[0] not in packet.overloads():
+        raise CaseError(f'"{op}" does not exist (overloads of {name}: {", ".join(packet.overloads())})')
+    found = getattr(packet, overload[0])
+    schema = found._schema
+    on_tensors = any("Tensor" in str(each.type) for each in [*schema.arguments, *schema.returns])
+    if op not in PROFILER_OPS and (name in _FORBIDDEN or not on_tensors):
+        raise CaseError(f'"{op}" is not allowed: a case names tensor operators only, and none that touches files')
+    if any(each.is_out for each in schema.arguments):
+        raise CaseError(f'"{op}" is not allowed: use the overload that returns its result')
+    parameters = (
+        Parameter(each.name, str(each.real_type), each.kwarg_only, not each.has_default_value(), each.default_value)
+        for each in schema.arguments
+    )
+    return Operator(found, tuple(parameters))
+
+
+def named_arguments(step: Step) -> dict[str, Any]:
+    """The arguments that the step gives, as written, under their names in the schema."""
+    parameters = find_operator(step.op).parameters
+    return {parameter.name: value for parameter, value in zip(parameters, step.args, strict=False)} | step.kwargs
+
+
+def all_arguments(step: Step) -> dict[str, Any]:
+    """`named_arguments`, with the schema's defaults for the rest."""
+    defaults = {each.name: each.default for each in find_operator(step.op).parameters if not each.required}
+    return defaults | named_arguments(step)
+
+
+def bind(step: Step, values: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """The step's arguments as torch takes them."""
+    parameters = find_operator(step.op).parameters
+    if len(step.args) > len(parameters):
+        raise CaseError(f"{step.op} takes at most {len(parameters)} arguments, not {len(step.args)}")
+    args = [_read(value, each.type, values) for each, value in zip(parameters, step.args, strict=False)]
+    if not step.kwargs:
+        return args, {}
+    types = {each.name: each.type for each in parameters}
+    for key in step.kwargs:
+        if key not in types:
+            raise CaseError(f'{step.op} has no argument "{key}" (it has: {", ".join(types)})')
+    return args, {key: _read(value, types[key], values) for key, value in step.kwargs.items()}
+
+
+def _read(argument: Any, expected: str, values: Mapping[str, Any]) -> Any:
+    if isinstance(argument, list):
+        return [_read(item, expected, values) for item in argument]
+    if not isinstance(argument, str):
+        return argument
+    if argument.startswith("%"):
+        return values[argument[1:]]
+    if expected in ("str", "Optional[str]"):
+        return argument
+    if argument in SPECIAL_FLOATS:
+        return float(argument)
+    if argument == "cpu":
+        return torch.device("cpu")
+    constant = vars(torch).get(argument.removeprefix("torch.")) if argument.startswith("torch.") else None
+    if not isinstance(constant, _CONSTANT_TYPES):
+        raise CaseError(f'"{argument}" is no value ("%name"), dtype ("torch.int64"), "cpu", "inf", "-inf" or "nan"')
+    return constant
+
+
+def _on_scalars(name: str) -> Callable[..., Any]:
+    function = getattr(operator, name)
+
+    def call(*operands: Any) -> Any:
+        if any(isinstance(operand, list) for operand in operands):
+            raise TypeError("it takes numbers, not lists")
+        return function(*operands)
+
+    return call

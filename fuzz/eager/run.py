@@ -1,0 +1,72 @@
+"""Runs a case on eager PyTorch."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from fuzz.case.model import Array, Case, CaseError, Step
+from fuzz.eager.arrays import to_torch, type_of
+from fuzz.eager.operators import bind, find_operator
+
+#: Stands between a step and its operator: `(operator, args, kwargs) -> result`.
+Caller = Callable[[Callable[..., Any], list[Any], dict[str, Any]], Any]
+
+
+@dataclass(frozen=True)
+class Run:
+    values: dict[str, Any]  # every name, as it stands at the end
+    types: dict[str, Array]  # every tensor's dtype and shape, as it stood when it was defined
+    outputs: list[torch.Tensor]
+    gradients: dict[str, torch.Tensor | None]
+
+
+def run_step(step: Step, values: dict[str, Any], caller: Caller | None = None) -> None:
+    """Adds the step's results to `values`."""
+    args, kwargs = bind(step, values)
+    call = find_operator(step.op).call
+    result = call(*args, **kwargs) if caller is None else caller(call, args, kwargs)
+    results = list(result) if isinstance(result, (list, tuple)) else [] if result is None else [result]
+    if len(results) != len(step.outs):
+        raise CaseError(f'{step.op} gives {len(results)} results here, but "out" names {len(step.outs)}')
+    values.update(zip(step.outs, results, strict=True))
+
+
+def leaves(case: Case) -> dict[str, torch.Tensor]:
+    return {name: to_torch(tensor).requires_grad_(tensor.requires_grad) for name, tensor in case.tensors.items()}
+
+
+def run_case(case: Case, given: Mapping[str, torch.Tensor] | None = None, caller: Caller | None = None) -> Run:
+    """Runs on the case's own tensors, or on `given` ones. Raises `CaseError` where eager rejects the program."""
+    values: dict[str, Any] = dict(leaves(case) if given is None else given)
+    types = {name: type_of(value) for name, value in values.items()}
+    for number, step in enumerate(case.steps, 1):
+        try:
+            run_step(step, values, caller)
+        except CaseError as error:
+            raise CaseError(f"step {number}: {error}") from None
+        except Exception as error:
+            raise CaseError(f"step {number}: eager PyTorch rejects {step.op}: {_first_line(error)}") from None
+        types.update((name, type_of(values[name])) for name in step.outs if isinstance(values[name], torch.Tensor))
+    for name in case.outputs:
+        if name not in types:
+            raise CaseError(f'outputs: "{name}" is not a tensor')
+    outputs = [values[name] for name in case.outputs]
+    try:
+        found = gradients(outputs, {name: values[name] for name in case.tracked if values[name].requires_grad})
+    except RuntimeError as error:
+        raise CaseError(f"outputs: eager PyTorch cannot differentiate them: {_first_line(error)}") from None
+    return Run(values, types, [output.detach() for output in outputs], found)
+
+
+def gradients(outputs: Iterable[torch.Tensor], tracked: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor | None]:
+    """The gradient of the sum of the outputs; None for a tensor that they do not depend on."""
+    sums = [output.sum() for output in outputs if output.requires_grad] if tracked else []
+    if not sums:
+        return dict.fromkeys(tracked)
+    return dict(zip(tracked, torch.autograd.grad(sums, list(tracked.values()), allow_unused=True), strict=True))
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
