@@ -1,0 +1,11 @@
+"""An evaluator of Core ML's MIL programs, written from the op docs, for machines that have no `predict()`.
+
+It gives a value only where the docs or Apple's tests define one. It imports nothing but the standard library, NumPy,
+torch and coremltools, so that it runs in any release's environment.
+"""
+
+from .errors import InvalidProgram, NotCovered
+from .interpreter import COVERED, evaluate
+from .serialised import Program, load
+
+__all__ = ["COVERED", "InvalidProgram", "NotCovered", "Program", "evaluate", "load"]
