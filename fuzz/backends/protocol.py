@@ -61,6 +61,7 @@ def python_worker(factory: str, *arguments: str, python: str = sys.executable) -
 
     `factory` is `module:name`. It is called once with `arguments`, and returns a function from `Request` to
     `Observation`. `python` may be another environment's interpreter: it is lent this package and nothing else.
+    If the factory has a `warm_up` attribute, that is called with `arguments` first, and only once for all forks.
     """
     return (python, str(Path(__file__).with_name("bootstrap.py")), factory, *arguments)
 

@@ -27,6 +27,7 @@ def main(factory_name: str, arguments: list[str]) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     module, name = factory_name.split(":")
     factory = getattr(importlib.import_module(module), name)
+    getattr(factory, "warm_up", lambda *arguments: None)(*arguments)
     gc.collect()
     gc.freeze()  # some libraries collect on every call, and would walk all that was imported each time
     if FORK_SOCKET in os.environ:

@@ -2,8 +2,9 @@
 
 import functools
 import operator
+import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from fuzz.case.model import PROFILER_OPS, SCALAR_OPS, CaseError, Step
 _FORBIDDEN = frozenset(
     {"from_file", "save", "set_", "set", "set_data", "backward", "_backward", "record_stream", "_reshape_alias"}
 )
+_AXIS = re.compile(r"(start_|end_)?dim(s|ension|\d)?|axis\d?|source|destination")
 _CONSTANT_TYPES = (torch.dtype, torch.layout, torch.memory_format)
 
 
@@ -68,6 +70,39 @@ def all_arguments(step: Step) -> dict[str, Any]:
     """`named_arguments`, with the schema's defaults for the rest."""
     defaults = {each.name: each.default for each in find_operator(step.op).parameters if not each.required}
     return defaults | named_arguments(step)
+
+
+def optional_arguments(step: Step) -> dict[str, Any]:
+    """Those of `named_arguments` that the step could leave out or set to None, and that change something."""
+    given = named_arguments(step)
+    return {
+        each.name: given[each.name]
+        for each in find_operator(step.op).parameters
+        if each.name in given and given[each.name] is not None and not _is_default(given[each.name], each)
+        if not each.required or each.type.startswith("Optional")
+    }
+
+
+def _is_default(value: Any, parameter: Parameter) -> bool:
+    default = parameter.default
+    if isinstance(value, list) and isinstance(default, list) and len(set(default)) == 1:
+        return bool(value) and all(item == default[0] for item in value)  # torch repeats a one-element list
+    return not parameter.required and bool(value == default)
+
+
+def with_arguments(step: Step, arguments: Mapping[str, Any]) -> Step:
+    """The step with exactly these named arguments, given by position as far as the schema allows."""
+    rest, args = dict(arguments), []
+    for parameter in find_operator(step.op).parameters:
+        if parameter.keyword_only or parameter.name not in rest:
+            break
+        args.append(rest.pop(parameter.name))
+    return replace(step, args=args, kwargs=rest)
+
+
+def is_axis(parameter: str) -> bool:
+    """Whether a parameter of this name picks axes."""
+    return _AXIS.fullmatch(parameter) is not None
 
 
 def bind(step: Step, values: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:

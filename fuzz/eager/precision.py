@@ -1,0 +1,46 @@
+"""The number formats that backends compute in, and rounding float64 values to them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import torch
+
+
+@dataclass(frozen=True)
+class Precision:
+    bits: int  # of the mantissa, without the hidden one
+    range_of: torch.dtype  # the dtype with the same exponent range
+
+    @property
+    def epsilon(self) -> float:
+        return 2.0**-self.bits
+
+    @property
+    def largest(self) -> float:
+        return torch.finfo(self.range_of).max
+
+    @property
+    def smallest_normal(self) -> float:
+        return torch.finfo(self.range_of).tiny
+
+    def round(self, values: torch.Tensor) -> torch.Tensor:
+        if self.epsilon > torch.finfo(self.range_of).eps:
+            mantissa, exponent = torch.frexp(values)
+            scale = 2.0 ** (self.bits + 1)
+            values = torch.ldexp((mantissa * scale).round() / scale, exponent.to(values.dtype))
+        return values.to(self.range_of).to(values.dtype)
+
+
+PRECISIONS = {
+    "float64": Precision(52, torch.float64),
+    "float32": Precision(23, torch.float32),
+    "tfloat32": Precision(10, torch.float32),
+    "float16": Precision(10, torch.float16),
+    "bfloat16": Precision(7, torch.bfloat16),
+}
+
+
+def coarsest(names: Iterable[str]) -> Precision:
+    """The fewest bits and the narrowest range among the named formats. Names of other dtypes are ignored."""
+    formats = [PRECISIONS[name] for name in names if name in PRECISIONS] or [PRECISIONS["float64"]]
+    return Precision(min(each.bits for each in formats), min(formats, key=lambda each: each.largest).range_of)

@@ -1,0 +1,1 @@
+"""Verdicts and signatures. A backend says what it saw; only this package judges."""

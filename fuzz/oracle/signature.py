@@ -1,0 +1,42 @@
+"""Names a symptom, and the family of symptoms that share its root. Needs no torch."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+
+from fuzz.case.dtypes import kind
+from fuzz.oracle.verdict import Verdict
+
+_LONGEST = 120  # a signature names a file, and paths are limited on some systems
+
+
+def signature(backend: str, verdict: Verdict, op: str, trigger: Sequence[str]) -> str:
+    """`op` is the one that first goes wrong. It is left out where the trigger has no other."""
+    steps = list(dict.fromkeys(trigger))
+    culprit = verdict.graph_pass or (op if len(steps) > 1 else "")
+    raised = (verdict.failure.type, verdict.failure.function) if verdict.failure else ()
+    return _slug(backend, verdict.outcome, culprit, "+".join(steps), *raised)
+
+
+def family(backend: str, verdict: Verdict, op: str, essential_steps: int, through_view: bool) -> str:
+    """Errs towards merging, so that a count of families does not overstate the bugs found."""
+    if verdict.graph_pass:
+        # A fusion has one root whatever its symptom. A pass that is wrong on a single op treats each op apart.
+        return _slug(backend, verdict.graph_pass, op if essential_steps == 1 else "")
+    if verdict.failure and verdict.failure.function:
+        return _slug(backend, verdict.failure.function, verdict.gist or verdict.failure.type)
+    if verdict.failure:
+        return _slug(backend, verdict.failure.type, verdict.gist or op)
+    if through_view:
+        return _slug(backend, "write through view")
+    if verdict.outcome == "dtype":
+        return _slug(backend, f"{kind(verdict.expected[0].dtype)} becomes {kind(verdict.actual[0].dtype)}")
+    return _slug(backend, op.removesuffix("_"), "gradient" if verdict.outcome == "gradient" else "")
+
+
+def _slug(*parts: str) -> str:
+    text = "-".join(re.sub(r"[^a-z0-9_.+]+", "_", part.lower()) for part in parts if part)
+    if len(text) <= _LONGEST:
+        return text
+    digest = hashlib.sha256(text.encode()).hexdigest()[:8]
+    return f"{text[: _LONGEST - len(digest) - 1]}-{digest}"

@@ -1,0 +1,90 @@
+"""Decides whether a backend's numbers are wrong, or only rounded."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import torch
+
+from fuzz.backends.protocol import Arithmetic
+from fuzz.case.model import Array, Case
+from fuzz.eager.arrays import dtype_name, to_torch
+from fuzz.eager.bounds import Bounds, Key, results_of, same
+from fuzz.eager.precision import coarsest
+from fuzz.eager.run import Run
+
+_CLOSE = 4  # epsilons within which two numbers are the same without further ado
+_SLOPES_TRIED = 12  # suspect elements of one gradient; each costs three runs
+_SLOPE_AGREEMENT = 1e-3  # relative; one-sided differences are only first-order accurate
+
+
+@dataclass(frozen=True)
+class Comparison:
+    wrong: str = ""  # the worst unexplained element, in words
+    close: bool = True  # within the backend's last few bits
+    drifts: bool = False
+
+
+class Values:
+    """Compares any number of answers to one case, sharing the reruns between them."""
+
+    def __init__(self, case: Case, eager: Run, arithmetic: Arithmetic) -> None:
+        self._case, self._eager, self._int_bits = case, eager, arithmetic.int_bits
+        self._expected = results_of(eager)
+        self._precision = coarsest([arithmetic.precision, *(each.dtype for each in eager.types.values())])
+
+    @functools.cached_property
+    def bounds(self) -> Bounds:
+        return Bounds(self._case, self._eager, self._precision, self._int_bits)
+
+    def compare(self, key: Key, array: Array) -> Comparison:
+        expected = self._expected[key]
+        actual = to_torch(array).double().reshape(expected.shape)
+        drifts = not _close(expected, actual, coarsest([dtype_name(expected.dtype)]).epsilon).all()
+        if not drifts or _close(expected, actual, self._precision.epsilon).all():
+            return Comparison(drifts=drifts)
+        suspects = _worst_first(expected, actual, self.bounds.unexplained(key, actual))
+        if isinstance(key, str):
+            suspects = [index for index in suspects[:_SLOPES_TRIED] if self._slopes_side_with_eager(key, index, actual)]
+        return Comparison(_describe(expected, actual, suspects), close=False, drifts=True)
+
+    def compare_echo(self, given: Array, echo: Array) -> str:
+        """A tensor that was only stored and read back may be rounded, and nothing more."""
+        expected = to_torch(given)
+        actual = to_torch(echo).double().reshape(expected.shape)
+        size = expected.double().abs()
+        unrepresentable = size >= 2.0 ** (self._int_bits - 1)
+        if expected.is_floating_point():
+            tiny = (size < self._precision.smallest_normal) & (actual.abs() < self._precision.smallest_normal)
+            unrepresentable = tiny | (size > self._precision.largest) | expected.isnan()
+        wrong = ~(_close(expected, actual, self._precision.epsilon) | unrepresentable)
+        return _describe(expected, actual, _worst_first(expected, actual, wrong))
+
+    def _slopes_side_with_eager(self, name: str, index: int, actual: torch.Tensor) -> bool:
+        """At a kink the two slopes differ, and any convention is right."""
+        expected, got = self._expected[name].reshape(-1)[index].item(), actual.reshape(-1)[index].item()
+        tolerance = _SLOPE_AGREEMENT * max(1, abs(expected))
+        if math.isfinite(got):
+            tolerance = min(tolerance, abs(got - expected) / 4)
+        return all(abs(slope - expected) <= tolerance for slope in self.bounds.slopes(name, index))
+
+
+def _close(expected: torch.Tensor, actual: torch.Tensor, epsilon: float) -> torch.Tensor:
+    wide = expected.double()
+    tolerance = wide.abs().nan_to_num(0, 0, 0) * (_CLOSE * epsilon if expected.is_floating_point() else 0)
+    return same(wide, actual) | ((actual - wide).abs() <= tolerance)
+
+
+def _worst_first(expected: torch.Tensor, actual: torch.Tensor, wrong: torch.Tensor) -> list[int]:
+    indices = wrong.reshape(-1).nonzero().reshape(-1)
+    distances = (actual - expected.double()).abs().reshape(-1)[indices].nan_to_num(torch.inf)
+    return indices[distances.argsort(descending=True, stable=True)].tolist()
+
+
+def _describe(expected: torch.Tensor, actual: torch.Tensor, suspects: list[int]) -> str:
+    if not suspects:
+        return ""
+    place = [int(each) for each in torch.unravel_index(torch.tensor(suspects[0]), expected.shape)]
+    got, wanted = actual.reshape(-1)[suspects[0]].item(), expected.reshape(-1)[suspects[0]].item()
+    digits = ".7g" if expected.is_floating_point() else ".12g"
+    return f"{place if place else ''} is {got:{digits}}, not {wanted:{digits}}"
