@@ -1,0 +1,144 @@
+"""Fetches LibTorch and builds the crate, in the user's cache.
+
+A build is named by a digest of its source, so it is current exactly when its file exists. Nothing appears under its
+final name until it is whole.
+"""
+
+import functools
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import filelock
+import platformdirs
+import uv
+
+from fuzz.backends.burn.releases import LibTorch, Release
+from fuzz.backends.spec import BackendError
+
+CRATE = Path(__file__).with_name("crate")
+
+#: Both LibTorch versions have a wheel for this Python. Only its C++ libraries are used, so ours need not match.
+_WHEEL_PYTHON = "3.11"
+_CPU_LIBRARIES = ("torch/lib/libtorch_cpu.*", "torch/lib/libc10.*", "torch/lib/lib*omp*", "nvidia/*/lib/libcu*.so.*")
+_SUFFIX = ".dylib" if sys.platform == "darwin" else ".so"
+_ERROR_LINES = 30  # of a failed command's output; enough for a compiler's last error
+
+Say = Callable[[str], None]
+
+
+def cache() -> Path:
+    return Path(platformdirs.user_cache_dir("opchain-fuzz"), "burn")
+
+
+def libtorch_folder(libtorch: LibTorch) -> Path:
+    return cache() / f"libtorch-{libtorch.version}"
+
+
+def built_library(release: Release) -> Path:
+    return cache() / f"worker-{release.version}-{_digest(CRATE, release.version)}{_SUFFIX}"
+
+
+def is_installed(release: Release) -> bool:
+    return built_library(release).exists() and libtorch_folder(release.libtorch).exists()
+
+
+def missing_tool() -> str:
+    """What to install before the crate can be built, or nothing."""
+    if shutil.which("cargo") is None:
+        return "install Rust with rustup, which gives cargo"
+    if shutil.which(os.environ.get("CXX", "c++")) is None:
+        return "install a C++ compiler, such as g++"
+    return ""
+
+
+def install(release: Release, say: Say) -> None:
+    if is_installed(release):
+        say(f"burn {release.version} is up to date")
+        return
+    if missing := missing_tool():
+        raise BackendError(f"cannot build burn {release.version}: {missing}")
+    cache().mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(cache() / f"libtorch-{release.libtorch.version}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        say("waiting for another install of Burn to finish")
+        lock.acquire()
+    try:
+        if not libtorch_folder(release.libtorch).exists():
+            _fetch(release.libtorch, say)
+        if not built_library(release).exists():
+            _build(release, say)
+    finally:
+        lock.release()
+
+
+def cargo(release: Release, arguments: Sequence[str], say: Say) -> None:
+    """Runs `cargo <arguments>` on the crate. Releases with one LibTorch share its slow C++ shim."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("LIBTORCH")} | {
+        "LIBTORCH": str(libtorch_folder(release.libtorch)),
+        "LIBTORCH_CXX11_ABI": str(int(release.libtorch.cxx11_abi)),
+        "CARGO_TARGET_DIR": str(_target(release)),
+    }
+    manifest = CRATE / "releases" / release.version / "Cargo.toml"
+    _run(["cargo", arguments[0], "--manifest-path", str(manifest), "--locked", *arguments[1:]], say, environment)
+
+
+def _target(release: Release) -> Path:
+    return cache() / f"target-{release.libtorch.version}"
+
+
+@functools.cache
+def _digest(crate: Path, version: str) -> str:
+    digest = hashlib.sha256()
+    for path in sorted([*crate.glob("src/**/*.rs"), *crate.glob(f"releases/{version}/Cargo.*")]):
+        digest.update(path.relative_to(crate).as_posix().encode() + b"\0" + path.read_bytes() + b"\0")
+    return digest.hexdigest()[:16]
+
+
+def _fetch(libtorch: LibTorch, say: Say) -> None:
+    """Keeps the headers and the CPU libraries of torch's wheel."""
+    say(f"fetching LibTorch {libtorch.version} from the torch wheel (up to 900 MB)")
+    cuda = [f"{each}; sys_platform == 'linux' and platform_machine == 'x86_64'" for each in libtorch.cuda_packages]
+    with tempfile.TemporaryDirectory(dir=cache()) as scratch:
+        wheels, kept = Path(scratch, "wheels"), Path(scratch, "libtorch")
+        command = [uv.find_uv_bin(), "pip", "install", "--python", sys.executable, "--python-version", _WHEEL_PYTHON]
+        _run([*command, "--no-deps", "--target", str(wheels), f"torch=={libtorch.version}", *cuda], say)
+        (kept / "lib").mkdir(parents=True)
+        (wheels / "torch/include").rename(kept / "include")
+        for path in [path for pattern in _CPU_LIBRARIES for path in wheels.glob(pattern)]:
+            path.rename(kept / "lib" / path.name)
+        # The linker asks for libtorch, which has no code of its own and would load all of CUDA.
+        (kept / f"lib/libtorch{_SUFFIX}").symlink_to(f"libtorch_cpu{_SUFFIX}")
+        kept.rename(libtorch_folder(libtorch))
+
+
+def _build(release: Release, say: Say) -> None:
+    say(f"building the worker for burn {release.version}; the first build takes several minutes")
+    library = built_library(release)
+    # Cargo judges by time stamps, which an unpacked wheel or a second checkout can make older than the last build.
+    cargo(release, ["clean", "--quiet", "--package", "fuzz-burn"], say)
+    cargo(release, ["build"], say)
+    partial = library.with_suffix(".partial")
+    shutil.copy(_target(release) / "debug" / f"libfuzz_burn{_SUFFIX}", partial)
+    partial.rename(library)
+    say(f"built burn {release.version}")
+
+
+def _run(command: Sequence[str], say: Say, environment: Mapping[str, str] | None = None) -> None:
+    last: deque[str] = deque(maxlen=_ERROR_LINES)
+    with subprocess.Popen(
+        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+    ) as process:
+        for line in process.stdout or ():
+            last.append(line.rstrip())
+            say(line.rstrip())
+    if process.returncode:
+        raise BackendError(f"{Path(command[0]).name} {command[1]} failed:\n" + "\n".join(last))
