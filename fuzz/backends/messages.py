@@ -15,6 +15,10 @@ class Request:
     options: dict[str, str]  # every option of the backend
     types: dict[str, Array]  # the dtype and shape that eager gave each tensor: for lowering, never for repairs
     diagnose: bool = False  # also fill in `Observation.snapshots` and `captured`
+    #: Set for the second run of a case with dynamic axes: compile this case, and feed it the inputs of `case`.
+    compiled_for: Case | None = None
+    #: `FILE.py:FUNCTION` or `FILE.pt2`, for a backend that `takes_models`: run this, of which `case` is a recording.
+    model: str = ""
 
 
 @dataclass(frozen=True)

@@ -113,12 +113,32 @@ class Arithmetic:
     int_bits: int = 64  # an integer result that needs more is unspecified
 
 
+@dataclass(frozen=True)
+class Fault:
+    """What a reproducer has to show."""
+
+    case: Case
+    spec: Spec
+    outcome: str
+    subject: str  # the output or tensor that differs, if the fault is silent
+    types: Mapping[str, Array]
+    version: str
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Program:
+    language: str  # as a Markdown fence names it
+    text: str
+
+
 class Backend(ABC):
     """Every `spec` but those given to `options` and `install` holds a value for each option."""
 
     name: str
     summary: str
     by_default: bool = True  # whether commands use it without being told to
+    takes_models: bool = False  # whether its worker answers `Request.model`
     rules: Sequence[Rule] = ()
     conventions: Sequence[Convention] = ()
     recovery: str = ""  # what to tell the user when a worker no longer passes the trivial case after a hang
@@ -137,6 +157,22 @@ class Backend(ABC):
     def install(self, spec: Spec, say: Callable[[str], None]) -> None:
         """Makes the backend ready, reporting progress through `say`, or raises `BackendError`."""
         raise BackendError(f"{self.name} has nothing to install; `fuzz backends` says what it needs")
+
+    def releases(self) -> list[str]:
+        """The versions that can be installed, oldest first. It may ask a package index."""
+        return []
+
+    def reproducer(self, fault: Fault) -> Program:
+        """A program that uses only torch and the backend, and fails as the case does."""
+        raise BackendError(f"{self.name} does not print reproducers")
+
+    def without_pass(self, spec: Spec, graph_pass: str) -> tuple[Spec, str] | None:
+        """The spec that leaves a graph pass out, and the lines with which a user does the same."""
+        return None
+
+    def model_options(self, spec: Spec, settings: Mapping[str, str]) -> list[dict[str, str]]:
+        """The options to try a user's model with, given the text of their own arguments for the converter."""
+        return [{}]
 
     def profile(self, spec: Spec) -> Profile:
         """What to generate for it."""

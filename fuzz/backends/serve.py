@@ -89,7 +89,8 @@ def _serve(observe: Observer, requests: int, replies: int) -> NoReturn:
 def _decode(line: bytes) -> Request:
     message = json.loads(line)
     types = {name: Array(**array) for name, array in message["types"].items()}
-    return Request(from_document(message["case"]), message["options"], types, message["diagnose"])
+    cases = {key: from_document(message[key]) for key in ("case", "compiled_for") if message[key]}
+    return Request(**message | cases | {"types": types})
 
 
 def _encode(observation: Observation) -> bytes:

@@ -6,6 +6,7 @@ import select
 import signal
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import msgspec
 import psutil
@@ -20,6 +21,7 @@ DIED, TIMEOUT, MEMORY_LIMIT = "process", "Timeout", "MemoryLimit"
 
 _POLL = 0.1  # seconds between looks at a silent worker's memory
 _START_ALLOWANCE = 120  # seconds more for a worker's first case, which pays for imports on a cold disk
+_BYTES_PER_TIMEOUT, _STEPS_PER_TIMEOUT = 2**24, 200  # a real model gets the launch's timeout once more for each
 _GRACE = 2  # seconds for a worker to leave by itself, closing its device, before it is killed
 _decoder = msgspec.json.Decoder(Observation)
 
@@ -48,10 +50,11 @@ class Worker:
             self._process, self._served = self._spawner.spawn(), 0
         else:
             self._spawner.clear_log()
-        document = to_document(request.case)
-        document.pop("finding", None)
-        message = msgspec.json.encode(vars(request) | {"case": document}) + b"\n"
-        allowance = self._launch.timeout + (0 if self._served else _START_ALLOWANCE)
+        cases = {"case": request.case, "compiled_for": request.compiled_for}
+        documents = {key: to_document(replace(case, finding=None)) for key, case in cases.items() if case}
+        message = msgspec.json.encode(vars(request) | documents) + b"\n"
+        scale = 1 + len(message) / _BYTES_PER_TIMEOUT + len(request.case.steps) / _STEPS_PER_TIMEOUT
+        allowance = self._launch.timeout * scale + (0 if self._served else _START_ALLOWANCE)
         try:
             observation = _decoder.decode(self._exchange(self._process, message, time.monotonic() + allowance))
         except _Lost as lost:

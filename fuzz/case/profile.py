@@ -18,4 +18,6 @@ class Profile:
     patterns: float = 0.25  # the share of cases built round an idiom that optimisers look for
     #: The share of cases that end in a reduction after an op that moves zero, where a tile's padding would leak.
     padding: float = 0.0
-    max_steps: int = 8
+    dynamic: float = 0.0  # the share of cases that read sizes at run time, with an axis that is run at two sizes
+    max_steps: int = 8  # a random chain has at most 8; only an idiom uses more
+    focus: frozenset[str] = frozenset()  # full names of ops, one of which is in every case

@@ -1,5 +1,6 @@
 """A case as a `torch.nn.Module`, for backends that capture one."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -7,6 +8,8 @@ import torch
 from fuzz.case.model import Case
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.run import run_step
+
+SIZE_OP = "aten.sym_size.int"
 
 
 class CaseModule(torch.nn.Module):
@@ -28,6 +31,20 @@ class CaseModule(torch.nn.Module):
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         values: dict[str, Any] = dict(zip(self.case.inputs, inputs, strict=True))
         values.update((name, getattr(self, buffer)) for name, buffer in self.buffer_names.items())
+        sizes: set[str] = set()
         for step in self.case.steps:
-            run_step(step, values)
+            on_sizes = step.op == SIZE_OP or (step.op.startswith("aten.") and not sizes.isdisjoint(step.operands))
+            run_step(step, values, _as_people_call if on_sizes and torch.jit.is_tracing() else None)
+            if step.op == SIZE_OP or step.op.startswith("operator."):
+                sizes.update(step.outs)
         return tuple(values[name] for name in self.case.outputs)
+
+
+def _as_people_call(operator: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """The tracer follows a size only through torch's Python functions; `torch.ops` would bake in its value."""
+    name = operator.__name__.partition(".")[0].replace("sym_size", "size")
+    owner = torch.Tensor if args and isinstance(args[0], torch.Tensor) and hasattr(torch.Tensor, name) else torch
+    if name == "slice" and not kwargs:
+        tensor, dim, *bounds = args
+        return tensor[(slice(None),) * (dim % tensor.dim()) + (slice(*[*bounds, None, None][:3]),)]
+    return getattr(owner, name, operator)(*args, **kwargs)

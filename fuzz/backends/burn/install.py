@@ -8,19 +8,15 @@ import functools
 import hashlib
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
-from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-import filelock
-import platformdirs
 import uv
 
 from fuzz.backends.burn.releases import LibTorch, Release
-from fuzz.backends.spec import BackendError
+from fuzz.environments.cache import InstallError, Say, cache_folder, installing, run_installer
 
 CRATE = Path(__file__).with_name("crate")
 
@@ -28,13 +24,10 @@ CRATE = Path(__file__).with_name("crate")
 _WHEEL_PYTHON = "3.11"
 _CPU_LIBRARIES = ("torch/lib/libtorch_cpu.*", "torch/lib/libc10.*", "torch/lib/lib*omp*", "nvidia/*/lib/libcu*.so.*")
 _SUFFIX = ".dylib" if sys.platform == "darwin" else ".so"
-_ERROR_LINES = 30  # of a failed command's output; enough for a compiler's last error
-
-Say = Callable[[str], None]
 
 
 def cache() -> Path:
-    return Path(platformdirs.user_cache_dir("opchain-fuzz"), "burn")
+    return cache_folder("burn")
 
 
 def libtorch_folder(libtorch: LibTorch) -> Path:
@@ -63,21 +56,12 @@ def install(release: Release, say: Say) -> None:
         say(f"burn {release.version} is up to date")
         return
     if missing := missing_tool():
-        raise BackendError(f"cannot build burn {release.version}: {missing}")
-    cache().mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(cache() / f"libtorch-{release.libtorch.version}.lock")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        say("waiting for another install of Burn to finish")
-        lock.acquire()
-    try:
+        raise InstallError(f"cannot build burn {release.version}: {missing}")
+    with installing(libtorch_folder(release.libtorch), say):
         if not libtorch_folder(release.libtorch).exists():
             _fetch(release.libtorch, say)
         if not built_library(release).exists():
             _build(release, say)
-    finally:
-        lock.release()
 
 
 def cargo(release: Release, arguments: Sequence[str], say: Say) -> None:
@@ -88,7 +72,7 @@ def cargo(release: Release, arguments: Sequence[str], say: Say) -> None:
         "CARGO_TARGET_DIR": str(_target(release)),
     }
     manifest = CRATE / "releases" / release.version / "Cargo.toml"
-    _run(["cargo", arguments[0], "--manifest-path", str(manifest), "--locked", *arguments[1:]], say, environment)
+    run_installer(["cargo", arguments[0], "--manifest-path", str(manifest), "--locked", *arguments[1:]], say, environment)
 
 
 def _target(release: Release) -> Path:
@@ -110,7 +94,7 @@ def _fetch(libtorch: LibTorch, say: Say) -> None:
     with tempfile.TemporaryDirectory(dir=cache()) as scratch:
         wheels, kept = Path(scratch, "wheels"), Path(scratch, "libtorch")
         command = [uv.find_uv_bin(), "pip", "install", "--python", sys.executable, "--python-version", _WHEEL_PYTHON]
-        _run([*command, "--no-deps", "--target", str(wheels), f"torch=={libtorch.version}", *cuda], say)
+        run_installer([*command, "--no-deps", "--target", str(wheels), f"torch=={libtorch.version}", *cuda], say)
         (kept / "lib").mkdir(parents=True)
         (wheels / "torch/include").rename(kept / "include")
         for path in [path for pattern in _CPU_LIBRARIES for path in wheels.glob(pattern)]:
@@ -130,15 +114,3 @@ def _build(release: Release, say: Say) -> None:
     shutil.copy(_target(release) / "debug" / f"libfuzz_burn{_SUFFIX}", partial)
     partial.rename(library)
     say(f"built burn {release.version}")
-
-
-def _run(command: Sequence[str], say: Say, environment: Mapping[str, str] | None = None) -> None:
-    last: deque[str] = deque(maxlen=_ERROR_LINES)
-    with subprocess.Popen(
-        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
-    ) as process:
-        for line in process.stdout or ():
-            last.append(line.rstrip())
-            say(line.rstrip())
-    if process.returncode:
-        raise BackendError(f"{Path(command[0]).name} {command[1]} failed:\n" + "\n".join(last))

@@ -1,0 +1,135 @@
+"""Core ML: what it can express, and what it does differently by design. Sources are under coremltools/converters/."""
+
+import sys
+from collections.abc import Callable, Mapping
+
+from packaging.version import Version
+
+from fuzz.backends.coreml import checkout
+from fuzz.backends.coreml.releases import OLDEST, PACKAGE, source_of
+from fuzz.backends.protocol import (
+    Arithmetic,
+    Backend,
+    Convention,
+    Difference,
+    Fault,
+    Launch,
+    Option,
+    Program,
+    Rule,
+    Status,
+    python_worker,
+)
+from fuzz.backends.spec import Spec
+from fuzz.case.dtypes import kind
+from fuzz.case.model import Case
+from fuzz.case.profile import Profile
+from fuzz.environments.python import published
+
+#: Each deployment target, with the release that brought it and how often `run` picks it.
+_TARGETS = {"iOS17": ("7.0", 8), "iOS15": ("7.0", 2), "iOS16": ("7.0", 2), "iOS18": ("8.0", 3), "iOS26": ("9.0", 1)}
+_LIFETIME = 300  # conversions; each leaves symbols and caches behind that slow the next
+
+RULES = (
+    Rule("skipped", "mil/mil/program.py", message=r"only supports tensors with rank <= 5|Rank-0 \(input"),
+    Rule("unchecked", "a build from source has no native library", message="BlobWriter not loaded"),
+    Rule("unsupported", "mil/frontend/torch/ops.py: an op with no converter", type="^NotImplementedError$"),
+    Rule(
+        "unsupported",
+        "mil/frontend/torch/ops.py and the op definitions: a use that they refuse by name",
+        message=r"(?i)\A.*(not (yet |currently )?(supported|implemented|handled)|unsupported|(not|n't) (yet )?support"
+        r"|only support|supports? only|only .* (is|are) (currently )?supported|(only|is) available (in|from|for|since)"
+        r"|requires? (iOS|minimum.deployment)|not available in opset|cannot be dynamic|must be const at compile)",
+    ),
+)
+
+
+def _narrowed(difference: Difference) -> bool:
+    expected, actual = difference.expected.dtype, difference.actual.dtype
+    return (kind(expected), actual) in {("int", "int32"), ("float", "float32")}
+
+
+def _bool_as_float(difference: Difference) -> bool:
+    return difference.expected.dtype == "bool" and kind(difference.actual.dtype) == "float"
+
+
+def _half_output(difference: Difference) -> bool:
+    half = difference.options["precision"] == "fp16"
+    return half and kind(difference.expected.dtype) == "float" and difference.actual.dtype == "float16"
+
+
+CONVENTIONS = (
+    Convention("dtype", "integers become int32, floats float32", "mil/frontend/torch/converter.py", _narrowed),
+    Convention("dtype", "bool outputs become floats", "adjust_io_to_supported_types.py", _bool_as_float),
+    Convention("dtype", "fp16 models have fp16 outputs", "_converters_entry.py", _half_output),
+)
+
+
+class CoreML(Backend):
+    name = "coreml"
+    summary = "coremltools' converter, through torch.jit.trace and torch.export"
+    takes_models = True
+    rules = RULES
+    conventions = CONVENTIONS
+
+    def options(self, spec: Spec) -> Mapping[str, Option]:
+        version = Version(source_of(spec.release).version)
+        weights = tuple(weight * (version >= Version(since)) for since, weight in _TARGETS.values())
+        return {
+            # Export costs five traces. Small errors vanish in fp16.
+            "frontend": Option(("trace", "export"), (6, 1 if version.major >= 8 else 0)),
+            "precision": Option(("fp32", "fp16"), (7, 1)),
+            "target": Option(tuple(_TARGETS), weights),
+            "skip": Option(()),  # graph passes to leave out, joined by +
+        }
+
+    def status(self, spec: Spec) -> Status:
+        source = source_of(spec.release)
+        if source.environment and not source.environment.installed:
+            return Status(False, source.version, advice=f"run `fuzz backends --install {Spec(self.name, spec.release)}`")
+        return Status(True, source.version, "runtime" if sys.platform == "darwin" else "interpreter")
+
+    def install(self, spec: Spec, say: Callable[[str], None]) -> None:
+        if environment := source_of(spec.release).environment:
+            environment.install(say)
+
+    def releases(self) -> list[str]:
+        return published(PACKAGE, OLDEST)
+
+    def launch(self, spec: Spec) -> Launch:
+        source = source_of(spec.release)
+        variables = {"TQDM_DISABLE": "1"}
+        if source.environment:
+            variables["PYTHONPATH"] = str(source.environment.folder)
+        if source.checkout:
+            variables[checkout.VARIABLE] = str(source.checkout)
+        command = python_worker("fuzz.backends.coreml.start:Converter", spec.options["frontend"], python=source.python)
+        return Launch(command, tuple(variables.items()), lifetime=_LIFETIME, forks=True)
+
+    def profile(self, spec: Spec) -> Profile:
+        return Profile(
+            max_rank=5, scalar_inputs=False, empty=0.02, special=0.03, patterns=0.35, dynamic=0.04, max_steps=10
+        )
+
+    def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
+        return Arithmetic("float16" if spec.options["precision"] == "fp16" else "float32", int_bits=32)
+
+    def reproducer(self, fault: Fault) -> Program:
+        from fuzz.backends.coreml.reproducer import script  # needs torch, which a declaration must not import
+
+        return Program("python", script(fault))
+
+    def without_pass(self, spec: Spec, graph_pass: str) -> tuple[Spec, str]:
+        lines = (
+            "pipeline = ct.PassPipeline.DEFAULT\n"
+            f'pipeline.remove_passes({{"common::{graph_pass}"}})\n'
+            "ct.convert(..., pass_pipeline=pipeline)"
+        )
+        return spec.with_options({"skip": "+".join(filter(None, [spec.options.get("skip"), graph_pass]))}), lines
+
+    def model_options(self, spec: Spec, settings: Mapping[str, str]) -> list[dict[str, str]]:
+        options = {}
+        if "compute_precision" in settings:
+            options["precision"] = "fp32" if "FLOAT32" in settings["compute_precision"] else "fp16"
+        options.update(("target", each) for each in _TARGETS if each in settings.get("minimum_deployment_target", ""))
+        return [options | {"frontend": frontend} for frontend in ("trace", "export")]

@@ -1,0 +1,1 @@
+"""Cached installs of other releases. Knows no backend."""
