@@ -1,0 +1,1 @@
+"""Hypothesis strategies that build a case step by step, running each step on eager PyTorch."""

@@ -1,0 +1,48 @@
+"""Every decision of the generator, drawn from Hypothesis."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from hypothesis import strategies as st
+
+T = TypeVar("T")
+
+_STEPS = 256  # a chance is drawn as one byte
+
+
+@functools.cache
+def _below(limit: int) -> st.SearchStrategy[int]:
+    return st.integers(0, limit - 1)
+
+
+class Choices:
+    def __init__(self, draw: Callable[[st.SearchStrategy[int]], int]) -> None:
+        self._draw = draw
+        #: Fills tensors. Drawing each element from Hypothesis would cost more than running the case.
+        self.random = np.random.default_rng(draw(_below(2**32)))
+
+    def between(self, low: int, high: int) -> int:
+        """Both ends included."""
+        return low if high <= low else low + self._draw(_below(high - low + 1))
+
+    def chance(self, share: float) -> bool:
+        return share >= 1 or (share > 0 and self._draw(_below(_STEPS)) < share * _STEPS)
+
+    def flag(self) -> bool:
+        return self.chance(0.5)
+
+    def pick(self, items: Sequence[T]) -> T:
+        return items[self.between(0, len(items) - 1)]
+
+    def one_of(self, *items: Any) -> Any:
+        return self.pick(items)
+
+    def shuffled(self, items: Sequence[T]) -> list[T]:
+        rest = list(items)
+        return [rest.pop(self.between(0, len(rest) - 1)) for _ in items]
+
+    def maybe(self, share: float = 0.5, **arguments: Any) -> dict[str, Any]:
+        """Each of some optional arguments, or not."""
+        return {name: value for name, value in arguments.items() if self.chance(share)}
