@@ -22,6 +22,7 @@ QUIET_ENVIRONMENT = {
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "PYTHONHASHSEED": "0",
+    "TORCH_CPP_LOG_LEVEL": "ERROR",
 }
 _LOG_TAIL = 4000  # bytes; enough for a native library's last words
 

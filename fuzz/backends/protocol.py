@@ -25,6 +25,7 @@ class Option:
     weights: tuple[int, ...] = ()  # how often `run` picks each choice; without weights it keeps the default
     #: The option chooses what really runs (a mode, a card), so only the command line sets it, never a case.
     local: bool = False
+    selects_code: bool = False  # each choice has faults of its own, so steering learns about each apart
 
     @property
     def default(self) -> str:

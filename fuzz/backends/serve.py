@@ -1,9 +1,11 @@
 """The worker's side of the wire, for workers written in Python. Standard library only."""
 
+import ctypes
 import gc
 import importlib
 import json
 import os
+import signal
 import socket
 import sys
 import traceback
@@ -22,6 +24,7 @@ Observer = Callable[[Request], Observation]
 
 
 def main(factory_name: str, arguments: list[str]) -> None:
+    _end_with_parent()
     requests, replies = os.dup(0), os.dup(1)
     os.dup2(2, 1)  # libraries print, native code above all, so the wire needs a descriptor of its own
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -56,6 +59,13 @@ def _portable(filename: str) -> str:
     return PurePath(filename).relative_to(max(roots, key=len)).as_posix() if roots else PurePath(filename).name
 
 
+def _end_with_parent() -> None:
+    """An idle worker sees its pipe close. This reaches one that hangs, too."""
+    if sys.platform == "linux":
+        set_parent_death_signal = 1
+        ctypes.CDLL(None).prctl(set_parent_death_signal, int(signal.SIGKILL))
+
+
 def _fork_on_demand(control: socket.socket) -> tuple[int, int]:
     """Returns only in a child, with its two pipes. The parent reports each child's id, then how it ended."""
     while True:
@@ -66,6 +76,7 @@ def _fork_on_demand(control: socket.socket) -> tuple[int, int]:
         if child == 0:
             control.close()
             os.setpgid(0, 0)
+            _end_with_parent()
             return pipes[0], pipes[1]
         for pipe in pipes:
             os.close(pipe)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import select
 import signal
 import time
@@ -22,6 +23,7 @@ DIED, TIMEOUT, MEMORY_LIMIT = "process", "Timeout", "MemoryLimit"
 _POLL = 0.1  # seconds between looks at a silent worker's memory
 _START_ALLOWANCE = 120  # seconds more for a worker's first case, which pays for imports on a cold disk
 _BYTES_PER_TIMEOUT, _STEPS_PER_TIMEOUT = 2**24, 200  # a real model gets the launch's timeout once more for each
+_LONGEST_MESSAGE = 6000  # characters; some libraries print a whole graph
 _GRACE = 2  # seconds for a worker to leave by itself, closing its device, before it is killed
 _decoder = msgspec.json.Decoder(Observation)
 
@@ -59,14 +61,16 @@ class Worker:
             observation = _decoder.decode(self._exchange(self._process, message, time.monotonic() + allowance))
         except _Lost as lost:
             status = self.stop(grace=0 if str(lost) else _GRACE)
-            return Observation(failure=Failure(DIED, str(lost) or describe_exit(status), self._spawner.log()))
+            return Observation(failure=Failure(DIED, str(lost) or describe_exit(status), scrub(self._spawner.log())))
         except msgspec.DecodeError as error:
             self.stop(grace=0)
             return Observation(gap=f"the worker's reply cannot be read: {error}")
         self._served += 1
         if observation.restart or self._served >= self._launch.lifetime:
             self.stop()
-        return observation
+        if failure := observation.failure:
+            failure = replace(failure, message=scrub(failure.message), traceback=scrub(failure.traceback))
+        return replace(observation, failure=failure, gap=scrub(observation.gap))
 
     def stop(self, grace: float = _GRACE) -> int:
         """Ends the process, if there is one, and returns its exit status."""
@@ -80,6 +84,12 @@ class Worker:
         status = process.wait()
         self._clean_up(process.pid)
         return status
+
+    def abandon(self) -> None:
+        """Ends the process at once. Safe from another thread, while a case is running."""
+        if (process := self._process) is not None:
+            process.kill()
+            self._clean_up(process.pid)
 
     def close(self) -> None:
         self.stop()
@@ -112,6 +122,14 @@ class Worker:
             while psutil.Process(process.pid).status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
                 time.sleep(0.002)
         return _Lost("")
+
+
+def scrub(text: str) -> str:
+    """Without this machine's folders, addresses and terminal colours, since it may be committed."""
+    text = re.sub(r"\x1b\[[0-9;]*m", "", text[:_LONGEST_MESSAGE])
+    text = re.sub(r"(?<![\w.)\]/:])/[^\s\"']*?(site-packages|registry/src/[^/]+)/", "", text)
+    text = re.sub(r"(?<![\w.)\]/:])/(?:[^\s/\"']+/){2,}", "", text)
+    return re.sub(r"\b0x[0-9a-f]{6,}\b", "0x...", text)
 
 
 def resident_bytes(pid: int) -> int:

@@ -5,6 +5,8 @@ from typing import Any
 from fuzz.case.dtypes import DTYPES, SPECIAL_FLOATS
 from fuzz.case.model import Array, Case, is_reference
 
+_SHOWN_VALUES = 24
+
 
 def type_text(array: Array) -> str:
     """`f32[1,2]`."""
@@ -41,3 +43,11 @@ def program_text(case: Case) -> str:
     if not case.steps or case.outputs != case.steps[-1].outs:
         lines.append(f"return {', '.join(map(value, case.outputs))}")
     return "\n".join(lines)
+
+
+def array_text(array: Array) -> str:
+    """`f32[2] 0.5, 1`: the type, and the first values if there are any."""
+    if not array.data:
+        return type_text(array)
+    shown = [f"{value:.7g}" if isinstance(value, float) else str(value) for value in array.data[:_SHOWN_VALUES]]
+    return f"{type_text(array)} {', '.join(shown + ['...'] * (len(array.data) > _SHOWN_VALUES))}"

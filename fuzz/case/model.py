@@ -6,7 +6,7 @@ Everything here is treated as immutable: an edit makes a new object with `datacl
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -77,8 +77,8 @@ class Step:
         """The names of the values that this step reads, in order, with repeats."""
         return list(references([self.args, list(self.kwargs.values())]))
 
-    def substitute(self, change: Callable[[str], Any]) -> Step:
-        """This step with each `%name` replaced by `change(name)`."""
+    def substitute(self, change: Mapping[str, Any]) -> Step:
+        """This step with `change[name]` in the place of each `%name` that it has."""
         kwargs = {key: _substitute(value, change) for key, value in self.kwargs.items()}
         return replace(self, args=_substitute(self.args, change), kwargs=kwargs)
 
@@ -117,6 +117,15 @@ class Case:
         """The tensors whose gradient is asked for."""
         return [name for name, tensor in self.tensors.items() if tensor.requires_grad]
 
+    @property
+    def constants(self) -> set[str]:
+        """The values that depend on no input."""
+        found = {name for name, tensor in self.tensors.items() if tensor.role == "constant"}
+        for step in self.steps:
+            if found.issuperset(step.operands):
+                found.update(step.outs)
+        return found
+
     def producer(self, name: str) -> Step | None:
         return next((step for step in self.steps if name in step.outs), None)
 
@@ -133,7 +142,7 @@ def references(argument: Any) -> Iterator[str]:
             yield from references(item)
 
 
-def _substitute(argument: Any, change: Callable[[str], Any]) -> Any:
+def _substitute(argument: Any, change: Mapping[str, Any]) -> Any:
     if isinstance(argument, list):
         return [_substitute(item, change) for item in argument]
-    return change(argument[1:]) if is_reference(argument) else argument
+    return change.get(argument[1:], argument) if is_reference(argument) else argument

@@ -4,45 +4,37 @@ A step's trigger is its op and its traits, such as `sub.alpha` or `flatten.rank0
 it can, so those that a reduced case still has are essential.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from fuzz.case.dtypes import DTYPES, kind
 from fuzz.case.model import Case, Step
-from fuzz.case.stand_ins import STAND_IN_NAMES
 from fuzz.eager.operators import is_axis, named_arguments, optional_arguments
 from fuzz.eager.run import Run
-
-#: The trait of a step that writes into memory which another value shares.
-THROUGH_VIEW = "view"
+from fuzz.oracle.matching import THROUGH_VIEW
 
 
 def step_triggers(case: Case, eager: Run) -> list[str]:
-    return [".".join([step.name.strip("_") + "_" * step.writes, *sorted(set(_traits(step, eager)))]) for step in case.steps]
+    """Empty for a step that only weights an output for the backward pass."""
+    constants, triggers = case.constants, []
+    for step in case.steps:
+        traits = set(_traits(step, eager))
+        if step.operands and constants.issuperset(step.operands):
+            traits.add("const")
+        if any(case.tensors[name].dynamic for name in step.operands if name in case.tensors):
+            traits.add("dynamic")
+        name = step.name.strip("_") + "_" * step.writes
+        triggers.append("" if _is_weight(step, case) else ".".join([name, *sorted(traits)]))
+    return triggers
 
 
-def essential(trigger: Sequence[str]) -> list[str]:
-    """Without the steps that only stand in for some producer or consumer, unless they are all that there is."""
-    kept = [each for each in trigger if each.split(".")[0] not in STAND_IN_NAMES or THROUGH_VIEW in each.split(".")[1:]]
-    return kept or list(trigger)
-
-
-def matching_step(known: Sequence[str], found: Sequence[str]) -> int | None:
-    """If every essential step of a known trigger is among those found, the place of the last of them."""
-    place = None
-    for wanted in essential(known):
-        place = next((index for index, each in enumerate(found) if _covers(each, wanted)), None)
-        if place is None:
-            return None
-    return place
-
-
-def _covers(found: str, wanted: str) -> bool:
-    (name, *traits), (wanted_name, *wanted_traits) = found.split("."), wanted.split(".")
-    any_write = THROUGH_VIEW in wanted_traits and wanted_name in STAND_IN_NAMES
-    return (any_write or wanted_name in (name, name.removesuffix("_"))) and set(wanted_traits) <= set(traits)
+def _is_weight(step: Step, case: Case) -> bool:
+    if not case.tracked or step.name != "mul" or step.outs[0] not in case.outputs:
+        return False
+    leaves = [name for name in step.operands if name in case.tensors]
+    return len(step.operands) == 2 and len(leaves) == 1 and leaves[0] not in case.tracked
 
 
 def _traits(step: Step, eager: Run) -> Iterator[str]:

@@ -77,7 +77,7 @@ class CoreML(Backend):
         weights = tuple(weight * (version >= Version(since)) for since, weight in _TARGETS.values())
         return {
             # Export costs five traces. Small errors vanish in fp16.
-            "frontend": Option(("trace", "export"), (6, 1 if version.major >= 8 else 0)),
+            "frontend": Option(("trace", "export"), (6, 1 if version.major >= 8 else 0), selects_code=True),
             "precision": Option(("fp32", "fp16"), (7, 1)),
             "target": Option(tuple(_TARGETS), weights),
             "skip": Option(()),  # graph passes to leave out, joined by +

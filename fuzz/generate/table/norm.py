@@ -1,6 +1,6 @@
 """Normalisation layers."""
 
-from fuzz.generate.builder import Builder, Value
+from fuzz.generate.builder import Builder, Rejected, Value
 from fuzz.generate.record import Arguments, call, op
 from fuzz.generate.values import POSITIVE
 
@@ -55,5 +55,7 @@ def _(b: Builder) -> Arguments:
 @op("_weight_norm")
 def _(b: Builder) -> Arguments:
     x = b.operand("f", 2, 4)
+    if 0 in x.shape:
+        raise Rejected  # eager divides by zero, which ends the process
     axis = b.between(0, x.rank - 1)
     return call(x, b.tensor([size if each == axis else 1 for each, size in enumerate(x.shape)], x.dtype, 0.9), axis)

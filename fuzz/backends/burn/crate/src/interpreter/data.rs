@@ -53,6 +53,9 @@ mod release {
     }
 
     fn dtype(data: &TensorData) -> String {
+        #[cfg(feature = "since-22")]
+        return format!("{:?}", data.dtype());
+        #[cfg(not(feature = "since-22"))]
         format!("{:?}", data.dtype)
     }
 
@@ -63,6 +66,9 @@ mod release {
     pub fn read<const D: usize, K: Kind>(tensor: &Tensor<D, K>) -> Array {
         let whole = tensor.to_data();
         let (dtype, data) = K::unpack(&whole);
+        #[cfg(feature = "since-22")]
+        let shape = whole.shape().to_vec();
+        #[cfg(not(feature = "since-22"))]
         let shape = whole.shape.to_vec();
         Array { dtype, shape, data }
     }

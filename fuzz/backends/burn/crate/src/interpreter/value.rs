@@ -30,7 +30,7 @@ mod release {
     #[cfg(not(feature = "since-21"))]
     use burn_tensor::Numeric as Comparable;
     #[cfg(feature = "since-21")]
-    use burn_tensor::Ordered as Comparable;
+    use burn_backend::tensor::Ordered as Comparable;
 
     pub trait Basic: BasicOps<Backend> {}
     impl<K: BasicOps<Backend>> Basic for K {}

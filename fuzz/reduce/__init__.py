@@ -1,0 +1,1 @@
+"""A case and a predicate in, a smaller case out. Knows no backend."""

@@ -1,0 +1,83 @@
+"""Removes what is unusual about arguments and leaves, so that what stays is essential."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from fuzz.case.dtypes import DTYPES
+from fuzz.case.model import Case, Step, Tensor
+from fuzz.eager.arrays import to_torch
+from fuzz.eager.operators import find_operator, is_axis, named_arguments, optional_arguments, with_arguments
+from fuzz.eager.run import Run
+from fuzz.reduce.edits import refilled, with_step, with_tensors
+
+
+def fewer_arguments(case: Case, eager: Run) -> Iterator[Case]:
+    for place, step in enumerate(case.steps):
+        optional = list(optional_arguments(step))
+        for names in [optional] * (len(optional) > 1) + [[name] for name in reversed(optional)]:
+            yield with_step(case, place, _without(step, names))
+
+
+def _without(step: Step, names: list[str]) -> Step:
+    required = {each.name for each in find_operator(step.op).parameters if each.required}
+    given = named_arguments(step).items()
+    kept = {name: None if name in names else it for name, it in given if name not in names or name in required}
+    return with_arguments(step, kept)
+
+
+def positive_axes(case: Case, eager: Run) -> Iterator[Case]:
+    for place, step in enumerate(case.steps):
+        ranks = [len(eager.types[name].shape) for name in step.operands[:1] + step.outs[:1] if name in eager.types]
+        if not ranks:
+            continue
+        rank = max(1, ranks[-1] if step.name in ("unsqueeze", "stack") else ranks[0])
+        given = named_arguments(step)
+        changed = {name: _positive(value, rank) if is_axis(name) else value for name, value in given.items()}
+        if changed != given:
+            yield with_step(case, place, with_arguments(step, changed))
+
+
+def _positive(axis: Any, rank: int) -> Any:
+    if isinstance(axis, list):
+        return [_positive(each, rank) for each in axis]
+    return axis % rank if type(axis) is int else axis
+
+
+def plain_dtypes(case: Case, eager: Run) -> Iterator[Case]:
+    for dtype, others in (("float32", set(DTYPES) - {"float32"}), ("int32", {"bool", "int8", "uint8", "int16"})):
+        odd = {name: _cast(tensor, dtype) for name, tensor in case.tensors.items() if tensor.dtype in others}
+        yield from _together_then_singly(case, odd)
+    for place, step in enumerate(case.steps):
+        given = named_arguments(step)
+        if given.get("dtype") not in (None, "torch.float32"):
+            yield with_step(case, place, with_arguments(step, given | {"dtype": "torch.float32"}))
+
+
+def _cast(tensor: Tensor, dtype: str) -> Tensor:
+    return refilled(tensor, to_torch(tensor).to(getattr(torch, dtype)))
+
+
+def plain_leaves(case: Case, eager: Run) -> Iterator[Case]:
+    """Fixed sizes, finite values, no gradient, one axis at least, and no step that a converter could fold."""
+    tensors, constant = case.tensors.items(), case.constants
+    yield with_tensors(case, {name: replace(it, dynamic={}) for name, it in tensors})
+    yield with_tensors(case, {name: _finite(it) for name, it in tensors if not eager.values[name].isfinite().all()})
+    yield from _together_then_singly(case, {name: replace(it, requires_grad=False) for name, it in tensors if it.requires_grad})
+    yield from _together_then_singly(case, {name: replace(it, shape=[1]) for name, it in tensors if not it.shape})
+    for step in case.steps:
+        first = step.operands[0] if step.operands else ""
+        if first in case.tensors and constant.issuperset(step.operands):
+            yield with_tensors(case, {first: replace(case.tensors[first], role="input", shape=case.tensors[first].shape or [1])})
+
+
+def _finite(tensor: Tensor) -> Tensor:
+    return refilled(tensor, to_torch(tensor).nan_to_num(2, 3, -3))
+
+
+def _together_then_singly(case: Case, changes: dict[str, Tensor]) -> Iterator[Case]:
+    yield with_tensors(case, changes)
+    for name, tensor in changes.items():
+        yield with_tensors(case, {name: tensor})

@@ -1,0 +1,100 @@
+"""Edits that keep a case well formed."""
+
+import itertools
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+
+import torch
+
+from fuzz.case.model import Case, Step, Tensor
+from fuzz.eager.aliasing import memory_of
+from fuzz.eager.arrays import leaf, spell
+from fuzz.eager.run import Run
+
+
+def keeping(case: Case, eager: Run, places: Collection[int]) -> Case:
+    """Only the steps at these places. What the others computed is recorded, and what they read becomes an output."""
+    kept = [step for place, step in enumerate(case.steps) if place in places]
+    defined = {name for step in kept for name in step.outs}
+    read_elsewhere = {name for place, step in enumerate(case.steps) if place not in places for name in step.operands}
+    tensors, constant, steps = dict(case.tensors), case.constants, []
+    for step in kept:
+        for name in step.operands:
+            if name not in defined and name not in tensors and name in eager.types:
+                tensors[name] = recorded(eager.values[name], "constant" if name in constant else "input")
+        sizes = (name for name in step.operands if name not in defined and name not in tensors)
+        steps.append(step.substitute({name: _number(eager, name) for name in sizes}))
+    unread = {name for step in steps if not step.writes for name in step.outs}
+    unread -= {name for step in steps for name in step.operands}
+    wanted = read_elsewhere | set(case.outputs)
+    outputs = []
+    for step in steps:
+        shown = [name for name in step.outs if name in wanted]
+        outputs += shown or [name for name in step.outs if name in unread]
+    outputs = [name for name in outputs if name in eager.types] or [name for step in steps[-1:] for name in step.outs]
+    return without_unused(Case(tensors, steps, outputs))
+
+
+def _number(eager: Run, name: str) -> object:
+    value = eager.values[name]
+    return spell(value) if isinstance(value, (int, float)) else None
+
+
+def recorded(value: torch.Tensor, role: str) -> Tensor:
+    return leaf(value, role, value.requires_grad)
+
+
+def refilled(tensor: Tensor, values: torch.Tensor) -> Tensor:
+    return replace(leaf(values, tensor.role, tensor.requires_grad), dynamic=tensor.dynamic)
+
+
+def cone(case: Case, eager: Run, names: Iterable[str]) -> set[int]:
+    """The places of the steps that these values depend on, writes into their memory included."""
+    needed, places = set(names), set()
+    memory = {name: memory_of(eager.values[name]) for name in eager.types}
+    for place, step in reversed(list(enumerate(case.steps))):
+        written = memory.get(step.operands[0]) if step.writes and step.operands else None
+        if not needed.isdisjoint(step.outs) or (written and any(memory.get(name) == written for name in needed)):
+            places.add(place)
+            needed.update(step.operands)
+    return places
+
+
+def with_step(case: Case, place: int, step: Step) -> Case:
+    return replace(case, steps=[*case.steps[:place], step, *case.steps[place + 1 :]])
+
+
+def with_tensors(case: Case, tensors: dict[str, Tensor]) -> Case:
+    return replace(case, tensors=case.tensors | tensors)
+
+
+def without_unused(case: Case) -> Case:
+    used = {name for step in case.steps for name in step.operands} | set(case.outputs)
+    return replace(case, tensors={name: tensor for name, tensor in case.tensors.items() if name in used})
+
+
+def fresh_name(case: Case) -> str:
+    taken = set(case.tensors) | {name for step in case.steps for name in step.outs}
+    return next(name for number in itertools.count() if (name := f"v{number}") not in taken)
+
+
+def renamed(case: Case) -> Case:
+    """Inputs are x, y, z, constants a, b, c and results t0, t1, each in order of first use."""
+    pools = {"input": _names("xyz", "x"), "constant": _names("abcd", "c"), "result": _names("", "t")}
+    new: dict[str, str] = {}
+    for name in [*(name for step in case.steps for name in step.operands + step.outs), *case.outputs, *case.tensors]:
+        if name not in new:
+            new[name] = next(pools[case.tensors[name].role if name in case.tensors else "result"])
+    steps = [
+        replace(
+            step.substitute({name: f"%{new[name]}" for name in step.operands}),
+            out=new[step.out] if isinstance(step.out, str) else [new[name] for name in step.out],
+        )
+        for step in case.steps
+    ]
+    tensors = {new[name]: case.tensors[name] for name in new if name in case.tensors}
+    return Case(tensors, steps, [new[name] for name in case.outputs], case.finding)
+
+
+def _names(first: str, stem: str) -> Iterator[str]:
+    return itertools.chain(first, (f"{stem}{number}" for number in itertools.count(len(first))))

@@ -1,0 +1,73 @@
+"""Keeps the best case so far, and asks the predicate only about candidates that eager accepts."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import torch
+
+from fuzz.case.document import to_line
+from fuzz.case.model import Case, CaseError
+from fuzz.case.resize import second_size
+from fuzz.eager.aliasing import MAY_COPY, memory_of
+from fuzz.eager.run import Run, run_case
+from fuzz.reduce.edits import renamed, without_unused
+
+Predicate = Callable[[Case], bool]
+Pass = Callable[[Case, Run], Iterable[Case]]
+
+
+class Reducer:
+    """A candidate never has a vice that the original lacks, since a vice is a cause of failure in itself."""
+
+    def __init__(self, case: Case, holds: Predicate) -> None:
+        self.case = replace(case, finding=None)
+        self.eager = run_case(self.case)
+        self._holds = holds
+        self._vices = _vices(self.case, self.eager)
+        self._seen = {_identity(self.case)}
+
+    def offer(self, candidate: Case) -> bool:
+        """Takes the candidate if it is new, valid and still fails."""
+        candidate = without_unused(candidate)
+        identity = _identity(candidate)
+        if identity in self._seen or not candidate.outputs:
+            return False
+        self._seen.add(identity)
+        try:
+            eager = run_case(candidate)
+            if (other := second_size(candidate)) is not None:
+                run_case(other)
+        except CaseError:
+            return False
+        vices = _vices(candidate, eager)
+        if not vices <= self._vices or not self._holds(candidate):
+            return False
+        self.case, self.eager, self._vices = candidate, eager, vices
+        return True
+
+    def exhaust(self, *passes: Pass) -> bool:
+        """Runs each pass until it has nothing more to offer, and says whether any helped."""
+        before = self.case
+        for candidates in passes:
+            while any(self.offer(each) for each in candidates(self.case, self.eager)):
+                pass
+        return self.case is not before
+
+
+def _identity(case: Case) -> bytes:
+    return hashlib.sha256(to_line(renamed(case)).encode()).digest()
+
+
+def _vices(case: Case, eager: Run) -> set[str]:
+    tensors = {name: value for name, value in eager.values.items() if isinstance(value, torch.Tensor)}
+    written = {memory_of(tensors[step.operands[0]]) for step in case.steps if step.writes and step.operands}
+    may_copy = [name for step in case.steps if step.name in MAY_COPY for name in step.operands + step.outs]
+    results = [*tensors.values(), *(each for each in eager.gradients.values() if each is not None)]
+    found = {
+        "writes into a leaf": any(memory_of(tensors[name]) in written for name in case.tensors),
+        "writes into what may be a copy": any(memory_of(tensors[name]) in written for name in may_copy if name in tensors),
+        "not finite": not all(each.isfinite().all() for each in results),
+        "empty": any(not each.numel() for each in results),
+    }
+    return {vice for vice, present in found.items() if present}

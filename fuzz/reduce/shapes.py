@@ -1,0 +1,88 @@
+"""Lowers sizes and ranks. Axes of one size change together, since ops mostly need them equal."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from fuzz.case.model import Case, Step, Tensor
+from fuzz.eager.arrays import to_torch
+from fuzz.eager.operators import is_axis, named_arguments, with_arguments
+from fuzz.eager.run import Run
+from fuzz.reduce.edits import refilled
+
+_SIZE_PARAMETERS = frozenset(
+    {"size", "shape", "sizes", "normalized_shape", "output_size", "groups", "num_groups", "length", "end", "k", "n", "m"}
+)
+
+
+def no_empty_axes(case: Case, eager: Run) -> Iterator[Case]:
+    yield _resized(case, {0: 1})
+    yield _resized(case, {0: 2})
+
+
+def smaller_sizes(case: Case, eager: Run) -> Iterator[Case]:
+    sizes = sorted({size for tensor in case.tensors.values() for size in tensor.shape if size > 1}, reverse=True)
+    for target in (1, 2):
+        yield _resized(case, {size: target for size in sizes})
+    for size in sizes:
+        for target in sorted({1, 2, 3 * (size > 6), size // 2 * (size > 16)} - {0, size}):
+            yield _resized(case, {size: target})
+        if size > 2:
+            yield _resized(case, {size: 2}, from_end=True)
+
+
+def _resized(case: Case, sizes: Mapping[int, int], from_end: bool = False) -> Case:
+    def cut(tensor: Tensor) -> Tensor:
+        shape = [size if str(axis) in tensor.dynamic else sizes.get(size, size) for axis, size in enumerate(tensor.shape)]
+        if shape == tensor.shape:
+            return tensor
+        values = to_torch(tensor)
+        if not tensor.size:
+            return refilled(tensor, torch.ones(shape, dtype=values.dtype))
+        values = values[tuple(slice(-size, None) if from_end else slice(size) for size in shape)]
+        return refilled(tensor, values.clamp(max=min(sizes.values()) - 1) if tensor.dtype == "int64" else values)
+
+    def resize(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(resize, value))
+        return sizes.get(value, value) if type(value) is int else value
+
+    steps = [_changed(step, _SIZE_PARAMETERS.__contains__, resize) for step in case.steps]
+    return replace(case, tensors={name: cut(tensor) for name, tensor in case.tensors.items()}, steps=steps)
+
+
+def lower_ranks(case: Case, eager: Run) -> Iterator[Case]:
+    """Removes an axis of size 1: from all the leaves of the highest rank, then the first from any one leaf."""
+    highest = max((len(tensor.shape) for tensor in case.tensors.values()), default=0)
+    top = [name for name, tensor in case.tensors.items() if len(tensor.shape) == highest]
+    if highest > 2:
+        yield _without_axes(case, top, list(range(highest - 1)))
+    for axis in dict.fromkeys([0, highest - 1] if highest > 1 else []):
+        yield _without_axes(case, top, [axis])
+    for name, tensor in case.tensors.items():
+        if len(tensor.shape) > 1 and len(case.tensors) > 1 and tensor.shape[0] == 1 and not tensor.dynamic:
+            yield replace(case, tensors=case.tensors | {name: replace(tensor, shape=tensor.shape[1:])})
+
+
+def _without_axes(case: Case, names: list[str], axes: list[int]) -> Case:
+    if any(case.tensors[name].dynamic or case.tensors[name].shape[axis] != 1 for name in names for axis in axes):
+        return case
+
+    def renumber(value: Any) -> Any:
+        if isinstance(value, list):
+            return [renumber(each) for each in value if each not in axes] or [0]
+        return value - sum(axis < value for axis in axes) if type(value) is int and value > 0 else value
+
+    def lowered(tensor: Tensor) -> Tensor:
+        return replace(tensor, shape=[size for axis, size in enumerate(tensor.shape) if axis not in axes])
+
+    tensors = case.tensors | {name: lowered(case.tensors[name]) for name in names}
+    return replace(case, tensors=tensors, steps=[_changed(step, is_axis, renumber) for step in case.steps])
+
+
+def _changed(step: Step, applies: Callable[[str], bool], change: Callable[[Any], Any]) -> Step:
+    given = named_arguments(step)
+    changed = {name: change(value) if applies(name) else value for name, value in given.items()}
+    return step if changed == given else with_arguments(step, changed)

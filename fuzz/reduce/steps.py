@@ -1,0 +1,71 @@
+"""Removes steps and outputs."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from fuzz.case.model import Case
+from fuzz.eager.run import Run
+from fuzz.reduce.edits import cone, keeping
+from fuzz.reduce.engine import Reducer
+
+
+def cut_to_the_fault(reducer: Reducer, subject: str) -> None:
+    """Finds the first wrong step, then the few before it that matter, in runs logarithmic in the case's size."""
+    case, eager = reducer.case, reducer.eager
+    if subject in case.outputs:
+        alone = replace(case, outputs=[subject])
+        reducer.offer(replace(keeping(alone, eager, cone(case, eager, [subject])), outputs=[subject]))
+    case, eager = reducer.case, reducer.eager
+    low, high = 0, len(case.steps)  # the first `low` steps pass and the first `high` fail
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if reducer.offer(keeping(case, eager, range(middle))) else (middle, high)
+    case, eager = reducer.case, reducer.eager
+    if not case.steps:
+        return
+    nearest = _nearest_first(case, eager)
+    count = 1
+    while not reducer.offer(keeping(case, eager, set(nearest[:count]))) and count < len(nearest):
+        count *= 2
+
+
+def _nearest_first(case: Case, eager: Run) -> list[int]:
+    """The last step's cone, by distance from it."""
+    last = len(case.steps) - 1
+    producers = {name: place for place, step in enumerate(case.steps) for name in step.outs}
+    queue = [last]
+    for place in queue:
+        found = {producers[name] for name in case.steps[place].operands if name in producers} - set(queue)
+        queue += sorted(found, reverse=True)
+    return queue + sorted(cone(case, eager, case.steps[last].outs) - set(queue), reverse=True)
+
+
+def drop_steps(case: Case, eager: Run) -> Iterator[Case]:
+    count = len(case.steps)
+    size = count // 2 if count > 6 else 1
+    while size and count > 1:
+        for start in range(0, count, size):
+            yield keeping(case, eager, set(range(count)) - set(range(start, start + size)))
+        size //= 2
+
+
+def drop_outputs(case: Case, eager: Run) -> Iterator[Case]:
+    if len(case.outputs) < 2:
+        return
+    singles = [[name] for name in reversed(case.outputs)]
+    others = [[each for each in case.outputs if each != name] for name in case.outputs] if len(singles) > 2 else []
+    for outputs in singles + others:
+        places = cone(case, eager, outputs)
+        yield replace(case, steps=[step for place, step in enumerate(case.steps) if place in places], outputs=outputs)
+
+
+def bypass_steps(case: Case, eager: Run) -> Iterator[Case]:
+    """Hands a step's operand straight to its consumers."""
+    for place, step in enumerate(case.steps):
+        computed = [name for name in step.operands if name not in case.tensors and name in eager.types]
+        if len(step.outs) != 1 or not computed:
+            continue
+        old, new = step.outs[0], computed[0]
+        rest = case.steps[:place] + case.steps[place + 1 :]
+        steps = [each.substitute({old: f"%{new}"}) for each in rest]
+        yield replace(case, steps=steps, outputs=list(dict.fromkeys(new if n == old else n for n in case.outputs)))
