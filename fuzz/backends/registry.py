@@ -1,12 +1,14 @@
 """Finds backends by name, ours and anyone else's alike, and fills in their options."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 
 from fuzz.backends.protocol import Backend, Status
 from fuzz.backends.spec import BackendError, Spec
+from fuzz.environments.cache import InstallError
 
 GROUP = "fuzz.backends"
 
@@ -56,6 +58,23 @@ def require_ready(spec: Spec) -> Status:
     if not status.ready:
         raise BackendError(f"{replace(spec, options={})} is not ready: {status.advice}")
     return status
+
+
+def prepare(text: str, say: Callable[[str], None], install: bool = False) -> Spec:
+    """A backend as the command line names it, made ready. Naming a release is asking for it to be installed."""
+    spec = Spec.parse(text)
+    backend = find_backend(spec.name)
+    try:
+        if spec.release == "latest":
+            spec = replace(spec, release=([None, *backend.releases()])[-1])
+        elif spec.release and Path(spec.release).expanduser().is_dir():
+            spec = replace(spec, release=str(Path(spec.release).expanduser().resolve()))
+        if (install or spec.release) and not status_of(spec).ready:
+            backend.install(spec, say)
+    except InstallError as error:
+        raise BackendError(f"{text} does not install: {error}") from None
+    require_ready(spec)
+    return spec
 
 
 def ready_backends() -> list[Spec]:

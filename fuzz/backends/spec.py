@@ -6,11 +6,15 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from fuzz.case.model import Case
+
 _SPEC = re.compile(r"(?P<name>[\w-]+)(?:@(?P<release>[^:]+))?(?::(?P<options>.*))?")
 
 
 class BackendError(Exception):
     """A backend that is misspelled, not ready, or broken. Never a finding."""
+
+    suspect: Case | None = None  # the case after which it stopped working
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,10 @@ class Knowledge:
         if finding.signature and finding.symptom and finding.trigger:
             self.by_symptom[finding.symptom][finding.signature] = finding.trigger
 
+    def copy(self) -> "Knowledge":
+        """For another thread to send while this one learns."""
+        return Knowledge({symptom: dict(known) for symptom, known in self.by_symptom.items()}, self.avoid)
+
     def explain(self, symptom: str, triggers: Sequence[str]) -> tuple[str, int] | None:
         """The known signature that fits best, and the place of the step to blame."""
         known = self.by_symptom.get(symptom, {})

@@ -34,6 +34,10 @@ class Hit:
     symptom: str
     triggers: list[str]
 
+    @property
+    def outcome(self) -> str:
+        return self.symptom.partition(" / ")[0]
+
 
 @dataclass(frozen=True)
 class Probed:
@@ -76,3 +80,32 @@ class Coincidence:
     """A difference in values that other data of the same kind does not show."""
 
     case: Case
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What `reduce` works on: a case, which may be the recording of a model."""
+
+    case: Case
+    model: str = ""
+    places: dict[str, str] = field(default_factory=dict)  # for a step's result: the user's file, line and module
+    settings: dict[str, str] = field(default_factory=dict)  # the user's arguments for the converter, as text
+    notes: list[str] = field(default_factory=list)  # what the recording does not hold
+
+
+@dataclass(frozen=True)
+class Cause:
+    found: Found
+    places: list[str]
+    workaround: str = ""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Every cause of one program's failure on one backend."""
+
+    outcome: str
+    detail: str
+    causes: list[Cause]
+    unchecked: list[str]
+    unexplained: str = ""

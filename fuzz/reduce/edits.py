@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import torch
 
-from fuzz.case.model import Case, Step, Tensor
+from fuzz.case.model import PROFILER_OPS, Case, Step, Tensor
+from fuzz.case.stand_ins import VIEW
 from fuzz.eager.aliasing import memory_of
 from fuzz.eager.arrays import leaf, spell
 from fuzz.eager.run import Run
@@ -33,6 +34,28 @@ def keeping(case: Case, eager: Run, places: Collection[int]) -> Case:
         outputs += shown or [name for name in step.outs if name in unread]
     outputs = [name for name in outputs if name in eager.types] or [name for step in steps[-1:] for name in step.outs]
     return without_unused(Case(tensors, steps, outputs))
+
+
+def without_steps(case: Case, eager: Run, places: Collection[int]) -> Case | None:
+    """The rest of the program, still running past the cut. None if nothing is left.
+
+    A recorded value is passed through a step where it is written into or has no axes: backends treat such inputs
+    unlike the computed values that they stand for.
+    """
+    markers = {name for place in places for name in case.steps[place].outs if case.steps[place].op in PROFILER_OPS}
+    kept = {place for place, step in enumerate(case.steps) if place not in places and markers.isdisjoint(step.operands)}
+    rest = keeping(case, eager, kept)
+    written = {memory_of(eager.values[step.operands[0]]) for step in rest.steps if step.writes and step.operands}
+    tensors, first = dict(rest.tensors), []
+    for name in [name for name in rest.tensors if name not in case.tensors]:
+        tensor, source = tensors[name], f"{name}_recorded"
+        if not tensor.shape and tensor.role == "input":
+            tensors[source] = replace(tensors.pop(name), shape=[1])
+            first.append(Step(name, VIEW, [f"%{source}", 0, 0]))
+        elif memory_of(eager.values[name]) in written:
+            tensors[source] = tensors.pop(name)
+            first.append(Step(name, "aten.clone.default", [f"%{source}"]))
+    return Case(tensors, first + rest.steps, rest.outputs) if rest.outputs and rest.steps else None
 
 
 def _number(eager: Run, name: str) -> object:

@@ -26,7 +26,7 @@ class Examiner:
 
     def __init__(self) -> None:
         self._workers: dict[Launch, Worker] = {}
-        self._last_outcome: dict[Launch, str] = {}
+        self._hung_on: dict[Launch, Case | None] = {}
         self.runs = 0
         self.unstable: Unstable | None = None  # the last death that a second worker did not repeat
 
@@ -71,11 +71,11 @@ class Examiner:
     def _ask(self, request: Request, eager: Run, spec: Spec, twice: bool) -> Verdict:
         launch, worker = self._worker(spec)
         if not worker.running:
-            self._prove(worker, spec, after_hang=self._last_outcome.get(launch) == "hang")
+            self._prove(worker, spec, self._hung_on.get(launch))
         self.runs += 1
         torch.default_generator.manual_seed(0)
         verdict = judge(request.case, eager, worker.observe(request), find_backend(spec.name), spec)
-        self._last_outcome[launch] = verdict.outcome
+        self._hung_on[launch] = request.case if verdict.outcome == "hang" else None
         if verdict.outcome not in _LOST or not twice:
             return verdict
         again = self._ask(request, eager, spec, twice=False)
@@ -83,7 +83,7 @@ class Examiner:
             self.unstable = Unstable(request.case, spec, verdict.outcome, verdict.detail)
         return again
 
-    def _prove(self, worker: Worker, spec: Spec, after_hang: bool) -> None:
+    def _prove(self, worker: Worker, spec: Spec, hung_on: Case | None) -> None:
         backend = find_backend(spec.name)
         options = backend.options(spec)
         plain = spec.with_options({key: each.default for key, each in options.items() if each.weights})
@@ -94,4 +94,6 @@ class Examiner:
             worker.stop()
             said = verdict.failure.message if verdict.failure else ""
             lines = [f"{spec.name} fails its trivial case ({verdict.outcome}: {verdict.detail})", said]
-            raise BackendError("\n".join(filter(None, [*lines, backend.recovery * after_hang])))
+            error = BackendError("\n".join(filter(None, [*lines, hung_on and backend.recovery])))
+            error.suspect = hung_on
+            raise error

@@ -20,8 +20,9 @@ from fuzz.generate.stream import NothingToGenerate, generate_case, ops_named
 from fuzz.generate.table import OPS
 from fuzz.oracle.trigger import step_triggers
 from fuzz.oracle.verdict import SILENT
-from fuzz.reduce.edits import keeping
+from fuzz.reduce.edits import without_steps
 
+_MOST_KNOWN = 4  # known faults that are looked past in one case
 _known: dict[str, Knowledge] = {}
 
 
@@ -36,8 +37,8 @@ class _Running:
 
     def without(self, places: set[int]) -> "_Running | None":
         """None if nothing valid is left."""
-        rest = keeping(self.case, self.eager, set(range(len(self.case.steps))) - places)
-        if not rest.outputs or any(step.writes and step.operands[0] in rest.tensors for step in rest.steps):
+        rest = without_steps(self.case, self.eager, places)
+        if rest is None:
             return None
         try:
             run_case(other) if (other := second_size(rest)) else None
@@ -75,7 +76,7 @@ def probe_case(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge,
         known.append((explained[0], verdict.outcome))
         blamed.append(keys[explained[1]])
         # Every silent fault looks alike, so a second one could hide behind the first.
-        running = running.without({explained[1]}) if verdict.outcome in SILENT else None
+        running = running.without({explained[1]}) if verdict.outcome in SILENT and len(known) < _MOST_KNOWN else None
     assert first is not None
     return replace(first, known=known, blamed=blamed, unstable=examiner.unstable)
 
@@ -85,10 +86,7 @@ def _steered(running: _Running, spec: Spec, chances: Mapping[str, float], source
         return running
     keys = steering_keys(running.case, running.eager, running.triggers, spec)
     cut = {place for place, key in enumerate(keys) if source.random() < chance_to_cut(chances, key)}
-    smaller = running.without(cut) if cut else None
-    profile = profile_of(spec, ())
-    fits = smaller and (profile.scalar_inputs or all(each.shape and each.size for each in smaller.case.inputs.values()))
-    return smaller if smaller and fits else running
+    return (running.without(cut) if cut else None) or running
 
 
 def steering_keys(case: Case, eager: Run, triggers: Sequence[str], spec: Spec) -> list[str]:

@@ -1,0 +1,1 @@
+"""What the commands call, and what `fuzz.__all__` offers. Prints nothing."""

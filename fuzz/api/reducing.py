@@ -1,0 +1,146 @@
+"""Cuts a failing case or model down to one minimal case for each cause."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from fuzz.api.result import Result
+from fuzz.api.selection import Backends, as_specs, specs_for
+from fuzz.backends.registry import complete, find_backend, ready_backends, require_ready
+from fuzz.backends.spec import BackendError, Spec
+from fuzz.campaign.reports import Cause as Reduced
+from fuzz.campaign.reports import Subject, Survey
+from fuzz.campaign.runner import Runner, RunnerDied
+from fuzz.case.display import program_text
+from fuzz.case.document import to_text
+from fuzz.case.model import Case, CaseError
+from fuzz.case.reading import located, read_case
+from fuzz.triage.files import file_for, locked, write_whole
+
+
+@dataclass(frozen=True)
+class Cause:
+    result: Result  # of the minimal case, which is `result.program`
+    places: list[str]  # in the user's model: "file:line (module)"
+    workaround: str = ""  # lines that were tried, and make the fault go away
+    runs: int = 0  # of the backend, to reduce it
+
+    def __str__(self) -> str:
+        lines = [f"{self.result.backend}: {self.result.outcome} in {self.result.culprit}: {self.result.detail}"]
+        return "\n".join([*lines, program_text(self.result.program), *(f"at {place}" for place in self.places)])
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """The whole program on one backend with one set of options."""
+
+    result: Result
+    causes: list[Cause] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)  # what was not looked at, and why
+    unexplained: str = ""  # a failure that no cause accounts for
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """True when all is well, so that `assert fuzz.reduce(...)` is a test, and its failure shows every cause."""
+
+    attempts: list[Attempt]
+
+    @property
+    def causes(self) -> list[Cause]:
+        found = (cause for attempt in self.attempts for cause in attempt.causes)
+        return list({cause.result.signature: cause for cause in reversed(list(found))}.values())[::-1]
+
+    @property
+    def fails(self) -> bool:
+        return any(attempt.causes or attempt.unexplained for attempt in self.attempts)
+
+    @property
+    def ok(self) -> bool:
+        return not self.fails and any(attempt.result.ok for attempt in self.attempts)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        rest = [line for attempt in self.attempts for line in (attempt.unexplained, *attempt.unchecked) if line]
+        return "\n\n".join([*map(str, self.causes), *rest]) or "no fault was found"
+
+
+def reduce(
+    target: str | os.PathLike[str] | Case,
+    backend: Backends = None,
+    *,
+    strict: bool = False,
+    out: str | os.PathLike[str] | None = None,
+) -> Reduction:
+    """`target` is a case, a case file, `FILE.py:FUNCTION` or `MODEL.pt2`. Minimal cases are written to `out`, if given."""
+    return Reduction(list(attempts(target, as_specs(backend), strict, Path(out) if out else None)))
+
+
+def attempts(
+    target: str | os.PathLike[str] | Case, named: Sequence[Spec], strict: bool, out: Path | None
+) -> Iterator[Attempt]:
+    label = Path("case") if isinstance(target, Case) else Path(target)
+    model = "" if isinstance(target, Case) else _model_name(os.fspath(target))
+    case = None if model else target if isinstance(target, Case) else read_case(label)
+    with Runner() as runner:
+        try:
+            if case is None:
+                subject: Subject = runner.call("causes.record", model)
+                specs = _specs_for_model(named, subject)
+            else:
+                subject, specs = Subject(case), specs_for(case, named)
+            if not specs:
+                raise BackendError("no backend is ready; `fuzz backends` says what each needs")
+            for spec in specs:
+                require_ready(spec)
+                fixed = [key for each in named if each.name == spec.name for key in each.options]
+                survey: Survey = runner.call("causes.survey", subject, spec, strict, list(spec.options) if model else fixed)
+                yield _attempt(subject, label, spec, survey, out)
+        except (CaseError, RunnerDied) as error:
+            raise located(label, CaseError(str(error))) from None
+
+
+def _model_name(target: str) -> str:
+    """With an absolute path, as workers run elsewhere. Empty for a case file."""
+    path, _, function = target.rpartition(":") if ".py:" in target else (target, "", "")
+    if Path(path).suffix not in (".py", ".pt2"):
+        return ""
+    if not Path(path).is_file():
+        raise CaseError(f"{path}: No such file")
+    if path.endswith(".py") and not function:
+        raise CaseError(f"{path}: name the function that builds the model, as in {path}:build")
+    return str(Path(path).absolute()) + (f":{function}" if function else "")
+
+
+def _specs_for_model(named: Sequence[Spec], subject: Subject) -> list[Spec]:
+    specs = [
+        complete(spec, options)
+        for spec in named or ready_backends()
+        for options in find_backend(spec.name).model_options(spec, subject.settings)
+    ]
+    return list({str(spec): spec for spec in specs}.values())
+
+
+def _attempt(subject: Subject, label: Path, spec: Spec, survey: Survey, out: Path | None) -> Attempt:
+    status = require_ready(spec)
+    ran = (str(replace(spec, release=None)), status.version, status.evidence)
+    whole = Result(subject.case, label, *ran, survey.outcome, survey.detail, caveat=status.caveat)
+    return Attempt(whole, [_cause(each, status.caveat, out) for each in survey.causes], survey.unchecked, survey.unexplained)
+
+
+def _cause(reduced: Reduced, caveat: str, out: Path | None) -> Cause:
+    case, path = reduced.found.case, None
+    finding = case.finding
+    assert finding is not None and finding.signature is not None
+    if out is not None:
+        path = file_for(out, finding.signature)
+        with locked(out):
+            if not path.exists():
+                write_whole(path, to_text(case))
+    seen = (finding.backend, finding.version, finding.evidence, finding.outcome, finding.summary)
+    backend, version, evidence, outcome, detail = (each or "" for each in seen)
+    result = Result(case, path, backend, version, evidence, outcome, detail, finding.signature, finding.culprit, caveat)
+    return Cause(result, reduced.places, reduced.workaround, reduced.found.runs)

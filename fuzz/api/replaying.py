@@ -1,0 +1,84 @@
+"""Runs stored cases again."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from fuzz.api.result import Result, result_of
+from fuzz.api.selection import Backends, as_specs, specs_for
+from fuzz.backends.protocol import Status
+from fuzz.backends.registry import status_of
+from fuzz.backends.spec import BackendError, Spec
+from fuzz.campaign.reports import Judged
+from fuzz.campaign.runner import Runner, RunnerDied
+from fuzz.case.model import Case, CaseError
+from fuzz.case.reading import located, read_case
+from fuzz.oracle.verdict import Verdict
+from fuzz.triage.corpus import case_files
+
+
+def replay(case: str | os.PathLike[str] | Case, backend: Backends = None, *, strict: bool = False) -> list[Result]:
+    """Runs a case, a case file or a folder of them, on the backend that each records unless one is given.
+
+    Raises `CaseError` for a bad file, and `BackendError` for a named backend that is misspelled or not ready.
+    """
+    named = as_specs(backend)
+    with Replayer(named, strict) as replayer:
+        if isinstance(case, Case):
+            return replayer.run(case, None)
+        results = []
+        for each in replayer.run_paths([Path(case)]):
+            if isinstance(each, CaseError):
+                raise each
+            results += each
+        return results
+
+
+class Replayer:
+    def __init__(self, named: Sequence[Spec], strict: bool = False, everywhere: bool = False) -> None:
+        self._named, self._strict, self._everywhere = named, strict, everywhere
+        self._runner = Runner()
+        self.broken: dict[str, str] = {}  # why each backend that failed its trivial case is left alone
+
+    def __enter__(self) -> "Replayer":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._runner.close()
+
+    def run_paths(self, paths: Iterable[Path]) -> Iterator[list[Result] | CaseError]:
+        """A case's results, or why its file is bad. One bad file does not stop the others."""
+        for given in paths:
+            files = case_files(given) if given.is_dir() else [given]
+            if not files:
+                yield CaseError(f"{given}: there is no case (*.json) in this folder")
+            for path in files:
+                try:
+                    yield self.run(read_case(path), path)
+                except CaseError as error:
+                    yield error
+
+    def run(self, case: Case, path: Path | None) -> list[Result]:
+        try:
+            specs = specs_for(case, self._named, self._everywhere)
+            if not specs:
+                raise BackendError("no backend is ready; `fuzz backends` says what each needs")
+            return [self._on(case, path, spec) for spec in specs]
+        except (CaseError, RunnerDied) as error:
+            raise located(path or Path("case"), CaseError(str(error))) from None
+
+    def _on(self, case: Case, path: Path | None, spec: Spec) -> Result:
+        status = Status(False)
+        try:
+            status = status_of(spec)
+            if not status.ready:
+                self._runner.call("identify.validate", case)
+                raise BackendError(f"{spec.name} is not ready: {status.advice}")
+            if spec.name in self.broken:
+                raise BackendError(self.broken[spec.name])
+            judged = self._runner.call("identify.replay", case, spec, self._strict)
+        except BackendError as error:
+            if status.ready:
+                self.broken[spec.name] = str(error)
+            judged = Judged(Verdict("unchecked", str(error)))
+        return result_of(case, path, spec, status, judged)

@@ -1,0 +1,31 @@
+"""Which backends a case runs on, and with which options."""
+
+from collections.abc import Iterable, Sequence
+
+from fuzz.backends.registry import backend_names, complete, prepare, ready_backends
+from fuzz.backends.spec import BackendError, Spec
+from fuzz.case.model import Case, CaseError
+
+Backends = str | Spec | Iterable[str | Spec] | None
+
+
+def as_specs(backends: Backends) -> list[Spec]:
+    named = [backends] if isinstance(backends, (str, Spec)) else list(backends or ())
+    return [each if isinstance(each, Spec) else prepare(each, lambda line: None) for each in named]
+
+
+def specs_for(case: Case, named: Sequence[Spec], everywhere: bool = False) -> list[Spec]:
+    """Each option comes from the flag, else from the case, else from its default. A case never selects a release."""
+    try:
+        recorded = Spec.parse(case.finding.backend) if case.finding and case.finding.backend else None
+        chosen = list(named) or ([Spec(recorded.name)] if recorded else [])
+        if everywhere or not chosen:
+            chosen += [each for each in ready_backends() if each.name not in {spec.name for spec in chosen}]
+        return [
+            complete(spec, recorded.options if recorded and recorded.name == spec.name else None)
+            if spec.name in backend_names()
+            else spec
+            for spec in chosen
+        ]
+    except BackendError as error:
+        raise CaseError(f"finding: {error}") from None

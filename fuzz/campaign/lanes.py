@@ -1,0 +1,70 @@
+"""Where tasks run. A lane runs one list of tasks at a time, on this machine or on a cluster's."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Protocol
+
+from fuzz.backends.protocol import Status
+from fuzz.backends.registry import status_of
+from fuzz.backends.spec import Spec
+from fuzz.campaign.runner import Runner, RunnerDied, Task
+
+#: Takes a result for each task that ran; an exception is a result too.
+Done = Callable[[list[Any]], None]
+
+
+class Lane(Protocol):
+    ready: Mapping[str, Status]  # by spec, as text
+    batch_seconds: float  # how much work to send at once
+
+    def start(self, tasks: Sequence[Task], done: Done) -> None: ...
+
+
+class Lanes(Protocol):
+    def current(self) -> Sequence[Lane]:
+        """Those that are alive. What a lane was running when it left is never reported."""
+
+    def close(self) -> None: ...
+
+
+def run_tasks(runner: Runner, tasks: Sequence[Task]) -> list[Any]:
+    """Stops after a death, since the new process knows nothing that earlier tasks told the old one."""
+    results: list[Any] = []
+    for task in tasks:
+        try:
+            results.append(runner.run(task))
+        except Exception as error:
+            results.append(error)
+            if isinstance(error, RunnerDied):
+                break
+    return results
+
+
+def ready_for(specs: Sequence[Spec], position: int) -> dict[str, Status]:
+    """The backends that a machine's lane at this position may run."""
+    statuses = {str(spec): status_of(spec) for spec in specs}
+    return {key: each for key, each in statuses.items() if each.ready and position < (each.max_jobs or position + 1)}
+
+
+class _LocalLane:
+    batch_seconds = 0.0
+
+    def __init__(self, ready: Mapping[str, Status]) -> None:
+        self.ready = ready
+        self.runner = Runner()
+        self._thread = ThreadPoolExecutor(1)
+
+    def start(self, tasks: Sequence[Task], done: Done) -> None:
+        self._thread.submit(lambda: done(run_tasks(self.runner, tasks)))
+
+
+class LocalLanes:
+    def __init__(self, specs: Sequence[Spec], jobs: int) -> None:
+        self._lanes = [_LocalLane(ready_for(specs, position)) for position in range(jobs)]
+
+    def current(self) -> Sequence[Lane]:
+        return self._lanes
+
+    def close(self) -> None:
+        with ThreadPoolExecutor(len(self._lanes)) as threads:
+            list(threads.map(Runner.close, [lane.runner for lane in self._lanes]))

@@ -1,0 +1,148 @@
+"""Counts what a campaign's tasks report, and keeps it on disk. Only the driver writes files."""
+
+import secrets
+import time
+from collections import deque
+from dataclasses import replace
+
+from fuzz.backends.protocol import Status
+from fuzz.backends.registry import complete
+from fuzz.backends.spec import BackendError, Spec
+from fuzz.campaign.events import Event, NewFinding, Notice, Plan, Tally
+from fuzz.campaign.reports import Coincidence, Found, Hit, Probed, Unstable
+from fuzz.campaign.steering import Steering
+from fuzz.campaign.target import Suspect, Target
+from fuzz.case.model import Case, Finding
+from fuzz.oracle.verdict import OUTCOMES
+from fuzz.triage.corpus import Corpus
+from fuzz.triage.leftovers import PENDING, UNSTABLE, keep_case, kept_cases, load_steering, save_steering
+from fuzz.triage.results import Results, now
+
+_GAP_WORDS = 90  # characters of a reason that are kept, so that like reasons count together
+
+
+class Ledger:
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._started, self._clock = plan, now(), time.monotonic()
+        self.run = f"{self._started.replace('-', '').replace(':', '')}-{secrets.token_hex(4)}"
+        self._corpus, self._results = Corpus(plan.corpus), Results(plan.results)
+        self._tallies: dict[tuple[str, str, str], Tally] = {}
+        self.events: deque[Event] = deque(Notice(str(error)) for error in self._corpus.unreadable)
+        self.all_ops: list[str] = []
+        for entry in self._corpus.entries.values():
+            self._results.describe(entry)
+        self._results.update()
+        self._seen_before = set(self._results.findings())
+        self.targets = [self._target(spec) for spec in plan.backends]
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._clock
+
+    @property
+    def tallies(self) -> list[Tally]:
+        return list(self._tallies.values())
+
+    def tally(self, target: Target, status: Status) -> Tally:
+        return self._tallies.setdefault((str(target.spec), status.version, status.evidence), Tally(target.spec, status))
+
+    def probed(self, target: Target, tally: Tally, result: Probed) -> None:
+        tally.outcomes[result.outcome] += 1
+        tally.compared += result.values_checked
+        tally.sightings.update(result.known)
+        tally.agreed_ops.update(result.agreed_ops)
+        if result.outcome == "unchecked":
+            tally.gaps[result.detail[:_GAP_WORDS]] += 1
+        target.steering.learn(result.passed, result.blamed)
+        if result.unstable:
+            self._unstable(result.unstable)
+        if hit := result.hit:
+            finding = Finding(backend=_portable(hit.spec), symptom=hit.symptom, trigger=hit.triggers)
+            path = keep_case(self._plan.results, PENDING, replace(hit.case, finding=finding))
+            target.suspects.append(Suspect(hit, path, None if result.known else tally))
+
+    def explained(self, target: Target, tally: Tally, suspect: Suspect) -> bool:
+        """Counts a waiting failure if something found since explains it."""
+        known = target.knowledge.explain(suspect.hit.symptom, suspect.hit.triggers)
+        if known:
+            tally.sightings[known[0], suspect.hit.outcome] += 1
+            suspect.path.unlink(missing_ok=True)
+        return known is not None
+
+    def investigated(self, target: Target, tally: Tally, suspect: Suspect, result: object) -> None:
+        tally.suspicions += 1
+        if isinstance(result, Found):
+            self._found(target, tally, result)
+        else:
+            if isinstance(result, Unstable):
+                self._unstable(result)
+            if isinstance(result, Exception):
+                self.set_aside(suspect.hit.case, suspect.hit.spec, f"its reduction ended early: {result}")
+            if counted := suspect.counted_in:
+                counted.outcomes[suspect.hit.outcome] -= 1
+                counted.outcomes["precision" if isinstance(result, Coincidence) else "unchecked"] += 1
+                counted.gaps["a failure was not confirmed"] += not isinstance(result, Coincidence)
+        suspect.path.unlink(missing_ok=True)
+
+    def set_aside(self, case: Case, spec: Spec, why: str) -> None:
+        finding = Finding(backend=_portable(spec), summary=why.partition("\n")[0])
+        path = keep_case(self._plan.results, UNSTABLE, replace(case, finding=finding))
+        self.events.append(Notice(f"{spec.name}: kept {path}: {why}"))
+
+    def save(self) -> None:
+        runs, sightings, ops = [], [], []
+        for tally in self.tallies:
+            ran = {"run": self.run, "version": tally.status.version, "evidence": tally.status.evidence}
+            counts = {outcome: tally.outcomes[outcome] for outcome in OUTCOMES} | {"new": len(tally.new)}
+            options = ",".join(f"{key}={value}" for key, value in tally.spec.options.items())
+            named = {"backend": tally.spec.name, "options": options, "started": self._started, "seed": self._plan.seed}
+            runs.append(ran | named | counts | {"seconds": round(tally.seconds, 1), "cases": tally.cases})
+            sightings += [ran | {"signature": s, "outcome": o, "hits": n} for (s, o), n in tally.sightings.items()]
+            for op in {*self.all_ops, *tally.agreed_ops}:
+                status = "agrees" if op in tally.agreed_ops else "never tried"
+                ops.append({"op": op, "backend": tally.spec.name, "status": status})
+        self._results.update(runs=runs, sightings=sightings, ops=ops)
+        for target in self.targets if self._plan.steer else []:
+            save_steering(self._plan.results, target.spec.name, target.steering.saved())
+
+    def _target(self, spec: Spec) -> Target:
+        target = Target(spec, Steering(load_steering(self._plan.results, spec.name) if self._plan.steer else None))
+        for entry in self._corpus.entries.values():
+            finding = entry.case.finding
+            if finding and (finding.signature or "").startswith(f"{spec.name}-"):
+                target.knowledge.add(finding)
+        for path, case in kept_cases(self._plan.results, PENDING):
+            finding = case.finding or Finding()
+            try:
+                recorded = Spec.parse(finding.backend or "")
+                if recorded.name == spec.name:
+                    full = complete(spec, recorded.options)
+                    hit = Hit(replace(case, finding=None), full, finding.symptom or "", finding.trigger or [])
+                    target.suspects.append(Suspect(hit, path))
+            except BackendError as error:
+                self.events.append(Notice(f"{path}: {error}"))
+        return target
+
+    def _found(self, target: Target, tally: Tally, found: Found) -> None:
+        finding = found.case.finding
+        assert finding is not None and finding.signature is not None and finding.outcome is not None
+        entry = self._corpus.add(found.case)
+        self._results.describe(entry, found.details)
+        tally.sightings[finding.signature, finding.outcome] += 1
+        target.steering.learn([], found.blamed)
+        for each in self.targets:
+            if each.spec.name == target.spec.name:
+                each.knowledge.add(finding)
+                each.edition += 1
+        if finding.signature not in self._seen_before:
+            self._seen_before.add(finding.signature)
+            tally.new.append(finding)
+            self.events.append(NewFinding(finding, entry.path, self.seconds))
+
+    def _unstable(self, unstable: Unstable) -> None:
+        why = f"{unstable.outcome} ({unstable.detail}) shows only sometimes, or only after other cases"
+        self.set_aside(unstable.case, unstable.spec, why)
+
+
+def _portable(spec: Spec) -> str:
+    return str(replace(spec, release=None))

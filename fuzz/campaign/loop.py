@@ -1,0 +1,188 @@
+"""The campaign: keeps every lane busy, reductions first, and gives each backend equal time."""
+
+import functools
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from fuzz.backends.spec import BackendError
+from fuzz.campaign.events import Event, Finished, Notice, Plan, Progress, Tally
+from fuzz.campaign.lanes import Lane, Lanes, LocalLanes
+from fuzz.campaign.ledger import Ledger
+from fuzz.campaign.reports import Probed
+from fuzz.campaign.runner import RunnerDied, Task
+from fuzz.campaign.target import Suspect, Target
+from fuzz.case.model import CaseError
+
+_TICK = 0.25  # seconds between progress events
+_TEACH = 3  # seconds between updates of the steering that lanes know
+_SAVE = 10  # seconds between writes of the tables; findings themselves are written at once
+_OVERTIME = 15  # seconds for running reductions to finish after the time is up
+
+
+@dataclass
+class _Job:
+    target: Target
+    tally: Tally
+    preamble: list[Task]
+    indices: list[int] = field(default_factory=list)
+    suspect: Suspect | None = None
+    started: float = field(default_factory=time.monotonic)
+
+
+def run_campaign(plan: Plan, stop: threading.Event | None = None, lanes: Lanes | None = None) -> Iterator[Event]:
+    """Ends with `Finished`. Setting `stop` ends it at once, with everything saved."""
+    ledger = Ledger(plan)
+    if lanes is None and plan.cluster:
+        from fuzz.campaign.cluster import ClusterLanes  # Dask is optional
+
+        lanes = ClusterLanes(plan.cluster, plan.backends)
+    lanes = lanes or LocalLanes(plan.backends, plan.jobs)
+    loop = _Loop(plan, ledger, lanes, stop or threading.Event())
+    try:
+        yield from loop.run()
+    finally:
+        lanes.close()
+        ledger.save()
+    yield loop.finished()
+
+
+class _Loop:
+    def __init__(self, plan: Plan, ledger: Ledger, lanes: Lanes, stop: threading.Event) -> None:
+        self._plan, self._ledger, self._lanes, self._stop = plan, ledger, lanes, stop
+        self._jobs: dict[Lane, _Job] = {}
+        self._idle: list[Lane] = []
+        self._done: queue.SimpleQueue[tuple[Lane, _Job, list[Any]]] = queue.SimpleQueue()
+        self._taught: dict[tuple[Lane, str], int] = {}
+        self._dropped: set[tuple[Lane, str]] = set()
+        self._broken: dict[str, str] = {}
+        self._due = {"tick": 0.0, "teach": 0.0, "save": float(_SAVE)}
+
+    def run(self) -> Iterator[Event]:
+        ledger, limit = self._ledger, self._plan.seconds
+        while not self._stop.is_set() and (limit is None or ledger.seconds < limit + _OVERTIME):
+            if self._is_due("teach", _TEACH) and self._plan.steer:
+                for target in ledger.targets:
+                    target.knowledge.avoid = target.steering.chances()
+                    target.edition += 1
+            if self._is_due("tick", _TICK) or not self._jobs:
+                self._muster()
+                yield Progress(ledger.seconds, ledger.tallies)
+            if self._is_due("save", _SAVE):
+                ledger.save()
+            self._idle = [lane for lane in self._idle if not self._assign(lane)]
+            if not self._jobs and (self._idle or not self._may_probe()):
+                break
+            try:
+                self._collect(*self._done.get(timeout=_TICK))
+            except queue.Empty:
+                continue
+            finally:
+                while ledger.events:
+                    yield ledger.events.popleft()
+
+    def finished(self) -> Finished:
+        ledger = self._ledger
+        pending = sum(len(target.suspects) + len(target.reducing) for target in ledger.targets)
+        return Finished(ledger.run, ledger.seconds, ledger.tallies, self._broken, pending, self._stop.is_set())
+
+    def _is_due(self, name: str, period: float) -> bool:
+        due = self._ledger.seconds >= self._due[name]
+        if due:
+            self._due[name] = self._ledger.seconds + period
+        return due
+
+    def _may_probe(self) -> bool:
+        return self._plan.seconds is None or self._ledger.seconds < self._plan.seconds
+
+    def _muster(self) -> None:
+        """Takes back the work of lanes that have left, and finds those that have joined."""
+        alive = self._lanes.current()
+        for lane in self._jobs.keys() - set(alive):
+            self._take_back(self._jobs.pop(lane), 0)
+            self._ledger.events.append(Notice("a cluster worker left; its work goes to the others"))
+        self._idle = [lane for lane in alive if lane not in self._jobs]
+
+    def _assign(self, lane: Lane) -> bool:
+        targets = [each for each in self._ledger.targets if str(each.spec) in lane.ready]
+        for target in sorted(targets, key=lambda each: each.seconds):
+            key = str(target.spec)
+            if (lane, key) in self._dropped:
+                continue
+            job = _Job(target, self._ledger.tally(target, lane.ready[key]), [])
+            if tasks := self._work_for(job, lane):
+                self._jobs[lane] = job
+                lane.start(job.preamble + tasks, functools.partial(self._report, lane, job))
+                return True
+        return False
+
+    def _report(self, lane: Lane, job: _Job, results: list[Any]) -> None:
+        """Called from a lane's thread."""
+        self._done.put((lane, job, results))
+
+    def _work_for(self, job: _Job, lane: Lane) -> list[Task]:
+        plan, target = self._plan, job.target
+        while (suspect := target.next_suspect()) is not None:
+            if not self._ledger.explained(target, job.tally, suspect):
+                job.suspect = suspect
+                target.reducing.append(suspect.hit)
+                others = [each for each in plan.others if each.name != target.spec.name]
+                arguments = (suspect.hit.case, suspect.hit.spec, others, False, list(target.spec.options))
+                return [Task("investigate.investigate", arguments)]
+        if not self._may_probe() or not target.has_cases(plan.cases):
+            return []
+        if not self._ledger.all_ops:
+            job.preamble.append(Task("probe.op_names", (plan.ops,)))
+        if self._taught.get((lane, str(target.spec))) != target.edition:
+            self._taught[lane, str(target.spec)] = target.edition
+            job.preamble.append(Task("probe.learn", (target.spec, target.knowledge.copy())))
+        job.indices = target.next_indices(lane.batch_seconds, plan.cases)
+        return [Task("probe.probe", (target.spec, plan.seed, index, plan.ops)) for index in job.indices]
+
+    def _collect(self, lane: Lane, job: _Job, results: list[Any]) -> None:
+        if self._jobs.get(lane) is not job:
+            return  # taken back already
+        del self._jobs[lane]
+        self._idle.append(lane)
+        target, seconds = job.target, time.monotonic() - job.started
+        target.seconds += seconds
+        job.tally.seconds += seconds
+        if any(isinstance(each, RunnerDied) for each in results):
+            self._taught = {key: edition for key, edition in self._taught.items() if key[0] is not lane}
+        for result in results[: len(job.preamble)]:
+            if isinstance(result, CaseError):
+                raise result
+            if isinstance(result, RunnerDied):
+                results = [*job.preamble, BackendError(f"a runner does not start: {result}")]
+            self._ledger.all_ops = result if isinstance(result, list) else self._ledger.all_ops
+        results = results[len(job.preamble) :]
+        usable = next((place for place, each in enumerate(results) if isinstance(each, BackendError)), len(results))
+        if usable < len(results):
+            self._drop(lane, target, results[usable])
+        if job.suspect and usable:
+            target.reducing.remove(job.suspect.hit)
+            self._ledger.investigated(target, job.tally, job.suspect, results[0])
+            return
+        for result in results[:usable]:
+            probed = result if isinstance(result, Probed) else Probed("unchecked", str(result).strip().split("\n")[-1])
+            self._ledger.probed(target, job.tally, probed)
+        target.probes += usable
+        target.probe_seconds += seconds
+        self._take_back(job, usable)
+
+    def _take_back(self, job: _Job, finished: int) -> None:
+        job.target.returned.extend(job.indices[finished:])
+        if job.suspect:
+            job.target.reducing.remove(job.suspect.hit)
+            job.target.suspects.appendleft(job.suspect)
+
+    def _drop(self, lane: Lane, target: Target, error: BackendError) -> None:
+        self._dropped.add((lane, str(target.spec)))
+        if target.spec.name not in self._broken:
+            self._ledger.events.append(Notice(str(error)))
+        self._broken[target.spec.name] = str(error)
+        if error.suspect is not None:
+            self._ledger.set_aside(error.suspect, target.spec, "the backend has not worked since this case hung")

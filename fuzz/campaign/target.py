@@ -1,0 +1,61 @@
+"""One backend's side of a campaign: what is known about it, and what it should do next."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fuzz.backends.spec import Spec
+from fuzz.campaign.events import Tally
+from fuzz.campaign.knowledge import Knowledge
+from fuzz.campaign.reports import Hit
+from fuzz.campaign.steering import Steering
+
+_LARGEST_BATCH = 500
+
+
+@dataclass(frozen=True)
+class Suspect:
+    hit: Hit
+    path: Path  # its file among the pending cases
+    counted_in: Tally | None = None  # where its case was counted under this failure's outcome
+
+
+@dataclass
+class Target:
+    spec: Spec
+    steering: Steering
+    knowledge: Knowledge = field(default_factory=Knowledge)
+    edition: int = 0  # goes up when `knowledge` changes
+    issued: int = 0  # how many of the stream's cases have been handed out
+    returned: deque[int] = field(default_factory=deque)  # handed out, and never run
+    suspects: deque[Suspect] = field(default_factory=deque)
+    reducing: list[Hit] = field(default_factory=list)
+    seconds: float = 0
+    probes: int = 0
+    probe_seconds: float = 0
+
+    def next_indices(self, batch_seconds: float, limit: int | None) -> list[int]:
+        rate = self.probes / self.probe_seconds if self.probe_seconds else 0
+        count = min(_LARGEST_BATCH, max(1, int(batch_seconds * rate)))
+        indices = [self.returned.popleft() for _ in range(min(count, len(self.returned)))]
+        end = self.issued + count - len(indices)
+        end = end if limit is None else min(end, limit)
+        indices += range(self.issued, end)
+        self.issued = end
+        return indices
+
+    def has_cases(self, limit: int | None) -> bool:
+        return bool(self.returned) or limit is None or self.issued < limit
+
+    def next_suspect(self) -> Suspect | None:
+        """One that no running reduction is likely to explain, so that a cause is reduced once."""
+        for suspect in self.suspects:
+            if not any(_alike(suspect.hit, other) for other in self.reducing):
+                self.suspects.remove(suspect)
+                return suspect
+        return None
+
+
+def _alike(hit: Hit, other: Hit) -> bool:
+    ops = {trigger.partition(".")[0] for trigger in hit.triggers}
+    return hit.symptom == other.symptom and any(trigger.partition(".")[0] in ops for trigger in other.triggers)

@@ -1,0 +1,59 @@
+"""Writes that leave every file whole, whatever happens to the process or the disk."""
+
+import contextlib
+import fcntl
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+_SAFE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,200}")
+_PARTIAL = ".partial"
+
+
+class StoreError(Exception):
+    """A result file or folder that cannot be read or written. The message names it."""
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Readers see the old text or the new. An unchanged file is left alone."""
+    data = text.encode(errors="backslashreplace")
+    partial = path.with_name(f".{os.getpid()}{_PARTIAL}")
+    try:
+        if path.is_file() and path.read_bytes() == data:
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+        raise StoreError(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Lets one process at a time change a folder. Locking the folder itself leaves no file to commit by mistake."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise StoreError(f"cannot use {folder} as a folder: {cause}") from None
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        for leftover in folder.glob(f".*{_PARTIAL}"):  # of a process that was killed
+            leftover.unlink(missing_ok=True)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def file_for(folder: Path, signature: str) -> Path:
+    """A signature can come from a stranger's file, so it must not lead out of the folder."""
+    if not _SAFE_NAME.fullmatch(signature):
+        raise StoreError(f"{signature!r} is not a signature (letters, digits and _ . + -)")
+    return folder / f"{signature}.json"
