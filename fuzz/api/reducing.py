@@ -97,7 +97,9 @@ def attempts(
             for spec in specs:
                 require_ready(spec)
                 fixed = [key for each in named if each.name == spec.name for key in each.options]
-                survey: Survey = runner.call("causes.survey", subject, spec, strict, list(spec.options) if model else fixed)
+                survey: Survey = runner.call(
+                    "causes.survey", subject, spec, strict, list(spec.options) if model else fixed
+                )
                 yield _attempt(subject, label, spec, survey, out)
         except (CaseError, RunnerDied) as error:
             raise located(label, CaseError(str(error))) from None
@@ -128,7 +130,9 @@ def _attempt(subject: Subject, label: Path, spec: Spec, survey: Survey, out: Pat
     status = require_ready(spec)
     ran = (str(replace(spec, release=None)), status.version, status.evidence)
     whole = Result(subject.case, label, *ran, survey.outcome, survey.detail, caveat=status.caveat)
-    return Attempt(whole, [_cause(each, status.caveat, out) for each in survey.causes], survey.unchecked, survey.unexplained)
+    return Attempt(
+        whole, [_cause(each, status.caveat, out) for each in survey.causes], survey.unchecked, survey.unexplained
+    )
 
 
 def _cause(reduced: Reduced, caveat: str, out: Path | None) -> Cause:

@@ -47,7 +47,11 @@ class Result:
         """What the case records, if that is a finding on this backend."""
         finding = self.program.finding
         on_this = finding and Spec.parse(finding.backend or self.name).name == self.name
-        return finding if finding and on_this and (finding.outcome in (*FINDINGS, "precision") or finding.signature) else None
+        return (
+            finding
+            if finding and on_this and (finding.outcome in (*FINDINGS, "precision") or finding.signature)
+            else None
+        )
 
     @property
     def is_recorded(self) -> bool:
@@ -84,8 +88,15 @@ def result_of(case: Case, path: Path | None, spec: Spec, status: Status, judged:
         actual=", ".join(map(type_text, verdict.actual)),
     )
     recorded = result.recorded
-    if recorded and recorded.outcome in ("value", "gradient") and verdict.outcome == "agree" and not verdict.values_checked:
+    if (
+        recorded
+        and recorded.outcome in ("value", "gradient")
+        and verdict.outcome == "agree"
+        and not verdict.values_checked
+    ):
         # A round trip's values are checked in every mode, so a finding made in this same mode can be seen to be gone.
         if recorded.evidence != status.evidence:
-            return replace(result, outcome="unchecked", detail=f"the recorded {recorded.outcome} fault cannot show here")
+            return replace(
+                result, outcome="unchecked", detail=f"the recorded {recorded.outcome} fault cannot show here"
+            )
     return result

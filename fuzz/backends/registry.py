@@ -87,3 +87,15 @@ def ready_backends() -> list[Spec]:
         except BackendError:
             continue
     return ready
+
+
+def unready_advice() -> list[str]:
+    """One line for each backend that commands would use if it were ready."""
+    lines = []
+    for name in backend_names():
+        try:
+            if find_backend(name).by_default:
+                require_ready(Spec(name))
+        except BackendError as error:
+            lines.append(str(error))
+    return lines

@@ -57,7 +57,9 @@ class Runner:
             while not self._connection.poll(_POLL):
                 if resident_bytes(process.pid) > MEMORY_LIMIT:
                     self._stop()
-                    raise RunnerDied(f"eager PyTorch needs more than the limit of {MEMORY_LIMIT / 2**30:.1f} GB of memory")
+                    raise RunnerDied(
+                        f"eager PyTorch needs more than the limit of {MEMORY_LIMIT / 2**30:.1f} GB of memory"
+                    )
             result = self._connection.recv()
         except (EOFError, OSError):
             raise RunnerDied(self._last_words(process)) from None

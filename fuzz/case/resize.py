@@ -23,4 +23,6 @@ def _resized(tensor: Tensor) -> Tensor:
         raw = itertools.cycle(base64.b64decode(tensor.bytes) or b"\0")
         filled = bytes(itertools.islice(raw, count * DTYPES[tensor.dtype].bits // 8))
         return replace(tensor, shape=shape, dynamic={}, bytes=base64.b64encode(filled).decode())
-    return replace(tensor, shape=shape, dynamic={}, data=list(itertools.islice(itertools.cycle(tensor.data or [0]), count)))
+    return replace(
+        tensor, shape=shape, dynamic={}, data=list(itertools.islice(itertools.cycle(tensor.data or [0]), count))
+    )

@@ -14,8 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch._dispatch.python import enable_pre_dispatch, enable_python_dispatcher
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from fuzz.case.dtypes import DTYPES
 from fuzz.case.model import PROFILER_OPS, Case, CaseError, Step, Tensor
@@ -23,6 +21,7 @@ from fuzz.eager.arrays import dtype_name, leaf, spell
 from fuzz.eager.models import FlatModule
 from fuzz.eager.operators import find_operator
 from fuzz.eager.run import run_case
+from fuzz.eager.spying import spying
 
 _NOT_THE_USERS = (str(Path(torch.__file__).parent), str(Path(__file__).parent.parent), "<")
 _IGNORED_ARGUMENTS = ("pin_memory", "device", "layout")  # the same in every case
@@ -39,7 +38,7 @@ def record_model(module: FlatModule) -> Recording:
     inputs = module.example_inputs()
     recorder = _Recorder(module, inputs)
     try:
-        with recorder.following(module), enable_python_dispatcher(), enable_pre_dispatch(), recorder:
+        with recorder.following(module), spying(recorder.record):
             outputs = module(*inputs)
     except CaseError:
         raise
@@ -55,10 +54,8 @@ def record_model(module: FlatModule) -> Recording:
     return Recording(case, recorder.places, notes)
 
 
-class _Recorder(TorchDispatchMode):
+class _Recorder:
     def __init__(self, module: FlatModule, inputs: tuple[torch.Tensor, ...]) -> None:
-        super().__init__(torch._C.DispatchKey.PreDispatch)
-        self._mode_key = torch._C._TorchDispatchModeKey.PROXY  # only torch's own two keys may run before dispatch
         self.tensors: dict[str, Tensor] = {}
         self.steps: list[Step] = []
         self.places: dict[str, str] = {}
@@ -79,8 +76,8 @@ class _Recorder(TorchDispatchMode):
                 hooks.enter_context(each.register_forward_hook(lambda *_: self._modules.pop() and None))
             yield
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        op, kwargs = str(func), kwargs or {}
+    def record(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        op = str(func)
         if not op.startswith("aten.") and op not in PROFILER_OPS:
             self.notes.append(f"{op} is not an ATen op, so its results were recorded as constants")
             return func(*args, **kwargs)
@@ -125,7 +122,9 @@ class _Recorder(TorchDispatchMode):
 
     def _place(self) -> str:
         frame: Any = sys._getframe()
-        while frame and frame.f_code.co_filename.startswith((*_NOT_THE_USERS, sysconfig.get_path("stdlib") + "/contextlib")):
+        while frame and frame.f_code.co_filename.startswith(
+            (*_NOT_THE_USERS, sysconfig.get_path("stdlib") + "/contextlib")
+        ):
             frame = frame.f_back
         module = f"({self._modules[-1]})" if self._modules else ""
         if frame is None:

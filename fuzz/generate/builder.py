@@ -161,7 +161,9 @@ class Builder(Choices):
         other = [1 if self.chance(0.35) else size for size in shape[self.between(0, len(shape)) if style < 7 else 0 :]]
         if widen:
             tail = shape[len(shape) - len(other) :]
-            other = [self.size() if ours == 1 and self.chance(0.3) else it for ours, it in zip(tail, other, strict=True)]
+            other = [
+                self.size() if ours == 1 and self.chance(0.3) else it for ours, it in zip(tail, other, strict=True)
+            ]
             if style == 9:
                 other = [self.one_of(1, 1, 2) for _ in range(self.between(1, 2))] + other
         return other

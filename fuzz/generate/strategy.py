@@ -20,7 +20,18 @@ _LENGTHS = (1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 7, 8)
 _TRIES_PER_STEP = 6  # recipes guess, and eager rejects about one guess in eight
 _MOST_OUTPUTS = 4
 _MOVES_ZERO = ("add.Tensor", "exp", "cos", "sigmoid", "rsub.Scalar", "reciprocal", "log")
-_REDUCES = ("sum", "mean", "sum.dim_IntList", "mean.dim", "amax", "amin", "max", "softmax.int", "prod.dim_int", "argmax")
+_REDUCES = (
+    "sum",
+    "mean",
+    "sum.dim_IntList",
+    "mean.dim",
+    "amax",
+    "amin",
+    "max",
+    "softmax.int",
+    "prod.dim_int",
+    "argmax",
+)
 
 
 @functools.cache

@@ -10,7 +10,11 @@ THROUGH_VIEW = "view"
 
 def essential(trigger: Sequence[str]) -> list[str]:
     """Without the steps that only stand in for some producer or consumer, unless they are all that there is."""
-    kept = [each for each in filter(None, trigger) if each.split(".")[0] not in STAND_IN_NAMES or THROUGH_VIEW in each.split(".")[1:]]
+    kept = [
+        each
+        for each in filter(None, trigger)
+        if each.split(".")[0] not in STAND_IN_NAMES or THROUGH_VIEW in each.split(".")[1:]
+    ]
     return kept or list(filter(None, trigger))
 
 

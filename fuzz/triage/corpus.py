@@ -31,20 +31,22 @@ class Corpus:
             if case.finding and case.finding.signature:
                 self.entries.setdefault(case.finding.signature, Entry(path, case))
 
-    def add(self, case: Case) -> Entry:
-        """Finding a cause again changes no file."""
+    def add(self, case: Case, name: str = "") -> Entry:
+        """Finding a cause again changes no file. The file has the signature's name, unless another is given and free."""
         assert case.finding is not None and case.finding.signature is not None
         signature = case.finding.signature
         if signature not in self.entries:
             path = file_for(self.folder, signature)
+            if name and not (self.folder / name).exists():
+                path = self.folder / name
             with locked(self.folder):
                 if not path.exists():
                     write_whole(path, to_text(case))
             self.entries[signature] = Entry(path, case)
         return self.entries[signature]
 
-    def keep_smaller(self, case: Case) -> Entry:
-        entry = self.add(case)
+    def keep_smaller(self, case: Case, name: str) -> Entry:
+        entry = self.add(case, name)
         if _size(case) < _size(entry.case):
             assert case.finding is not None and case.finding.signature is not None
             with locked(self.folder):

@@ -28,7 +28,10 @@ TABLES = {
     ),
     "sightings": (("run", "signature", "version", "evidence", "outcome", "hits"), ("run", "signature", "evidence")),
     "history": (("signature", "state", "version", "evidence", "recorded"), ("signature", "recorded", "state")),
-    "findings": (("signature", *_DESCRIBED, "state", "hits", "first_seen", "last_seen", "case", *OWNED), ("signature",)),
+    "findings": (
+        ("signature", *_DESCRIBED, "state", "hits", "first_seen", "last_seen", "case", *OWNED),
+        ("signature",),
+    ),
     "ops": (("op", "backend", "status", "findings"), ("op", "backend")),
 }
 
@@ -61,6 +64,13 @@ class Results:
             if path.stem not in self._details:
                 self._details[path.stem] = read_json(path)
         return self._details
+
+    def details_of(self, signature: str) -> dict[str, Any]:
+        """Empty if there are none that can be read."""
+        try:
+            return read_json(file_for(self.folder / "details", signature))
+        except StoreError:
+            return {}
 
     def describe(self, entry: Entry, details: Mapping[str, Any] | None = None, replace: bool = False) -> None:
         """Stores a finding's details. Without any, what its case records will do."""

@@ -72,7 +72,9 @@ def cargo(release: Release, arguments: Sequence[str], say: Say) -> None:
         "CARGO_TARGET_DIR": str(_target(release)),
     }
     manifest = CRATE / "releases" / release.version / "Cargo.toml"
-    run_installer(["cargo", arguments[0], "--manifest-path", str(manifest), "--locked", *arguments[1:]], say, environment)
+    run_installer(
+        ["cargo", arguments[0], "--manifest-path", str(manifest), "--locked", *arguments[1:]], say, environment
+    )
 
 
 def _target(release: Release) -> Path:

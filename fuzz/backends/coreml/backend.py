@@ -86,7 +86,9 @@ class CoreML(Backend):
     def status(self, spec: Spec) -> Status:
         source = source_of(spec.release)
         if source.environment and not source.environment.installed:
-            return Status(False, source.version, advice=f"run `fuzz backends --install {Spec(self.name, spec.release)}`")
+            return Status(
+                False, source.version, advice=f"run `fuzz backends --install {Spec(self.name, spec.release)}`"
+            )
         return Status(True, source.version, "runtime" if sys.platform == "darwin" else "interpreter")
 
     def install(self, spec: Spec, say: Callable[[str], None]) -> None:

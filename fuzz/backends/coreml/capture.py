@@ -41,7 +41,9 @@ def export(module: torch.nn.Module, inputs: Sequence[torch.Tensor], dynamic: Dyn
     for tensor, axes in zip(inputs, dynamic, strict=True):
         sizes = {int(axis): (tensor.shape[int(axis)], second) for axis, second in axes.items()}
         if sizes:
-            shapes[tensor] = {axis: torch.export.Dim("s{}_{}".format(*two), max=max(two)) for axis, two in sizes.items()}
+            shapes[tensor] = {
+                axis: torch.export.Dim("s{}_{}".format(*two), max=max(two)) for axis, two in sizes.items()
+            }
     program = torch.export.export(module, tuple(inputs), dynamic_shapes=shapes if any(dynamic) else None)
     return Captured(program.run_decompositions({}), None)
 

@@ -14,7 +14,9 @@ def import_checkout() -> None:
         return
     package = Path(os.environ[VARIABLE], "coremltools")
     folders = [str(package), *(wheel.submodule_search_locations or ())]
-    spec = importlib.util.spec_from_file_location(wheel.name, package / "__init__.py", submodule_search_locations=folders)
+    spec = importlib.util.spec_from_file_location(
+        wheel.name, package / "__init__.py", submodule_search_locations=folders
+    )
     assert spec is not None and spec.loader is not None
     sys.path.append(str(package.parent))  # so that tracebacks are cut to the package
     sys.modules[wheel.name] = importlib.util.module_from_spec(spec)

@@ -14,7 +14,7 @@ from fuzz.eager.run import Run, run_case
 from fuzz.oracle.matching import essential, matching_step
 from fuzz.oracle.trigger import step_triggers
 from fuzz.oracle.verdict import Verdict
-from fuzz.reduce.edits import without_steps
+from fuzz.reducer.edits import without_steps
 
 
 def record(examiner: Examiner, target: str) -> Subject:
@@ -52,7 +52,9 @@ def survey(examiner: Examiner, subject: Subject, spec: Spec, strict: bool, fixed
         elif own.outcome in ("unchecked", "skipped") and own.detail not in unchecked:
             first = own if own.detail.startswith("torch cannot capture") else first
             unchecked.append(f"the model as it stands: {own.detail}")
-    worked = [replace(each, workaround=_workaround(examiner, subject, spec, each, len(causes))) for each in causes.values()]
+    worked = [
+        replace(each, workaround=_workaround(examiner, subject, spec, each, len(causes))) for each in causes.values()
+    ]
     return Survey(first.outcome, first.detail, worked, unchecked, unexplained)
 
 

@@ -31,7 +31,13 @@ class Examiner:
         self.unstable: Unstable | None = None  # the last death that a second worker did not repeat
 
     def examine(
-        self, case: Case, spec: Spec, eager: Run | None = None, diagnose: bool = False, twice: bool = True, model: str = ""
+        self,
+        case: Case,
+        spec: Spec,
+        eager: Run | None = None,
+        diagnose: bool = False,
+        twice: bool = True,
+        model: str = "",
     ) -> Verdict:
         """With `diagnose`, a silent fault names its graph pass. Without `twice`, one death counts as a crash."""
         self.renew_time_limit()

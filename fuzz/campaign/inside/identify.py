@@ -13,7 +13,7 @@ from fuzz.oracle.matching import THROUGH_VIEW, essential
 from fuzz.oracle.signature import family, signature
 from fuzz.oracle.trigger import step_triggers
 from fuzz.oracle.verdict import SILENT, Verdict
-from fuzz.reduce.edits import keeping
+from fuzz.reducer.edits import keeping
 
 
 def replay(examiner: Examiner, case: Case, spec: Spec, strict: bool = False) -> Judged:

@@ -19,15 +19,20 @@ from fuzz.eager.run import Run, run_case
 from fuzz.oracle.matching import matching_step
 from fuzz.oracle.trigger import step_triggers
 from fuzz.oracle.verdict import BUGS, SILENT, Verdict
-from fuzz.reduce.edits import renamed
-from fuzz.reduce.minimise import minimise
+from fuzz.reducer.edits import renamed
+from fuzz.reducer.minimise import minimise
 
 _OTHER_DATA, _MUST_FAIL = 5, 2  # a fault may need a sign or an order that other data keeps only half of the time
 _HANG_SECONDS = 240  # of reducing: each candidate that still hangs costs a whole timeout
 
 
 def investigate(
-    examiner: Examiner, case: Case, spec: Spec, others: Sequence[Spec] = (), strict: bool = False, fixed: Sequence[str] = ()
+    examiner: Examiner,
+    case: Case,
+    spec: Spec,
+    others: Sequence[Spec] = (),
+    strict: bool = False,
+    fixed: Sequence[str] = (),
 ) -> Found | Unstable | Coincidence | None:
     """None if the case does not fail. Options named in `fixed` are not reduced."""
     runs_before, eager = examiner.runs, run_case(case)

@@ -8,7 +8,7 @@ import torch
 from fuzz.case.dtypes import kind
 from fuzz.case.model import Case
 from fuzz.eager.arrays import to_torch
-from fuzz.reduce.edits import refilled, with_tensors
+from fuzz.reducer.edits import refilled, with_tensors
 
 
 def with_other_data(case: Case, seed: int) -> Case:

@@ -20,7 +20,7 @@ from fuzz.generate.stream import NothingToGenerate, generate_case, ops_named
 from fuzz.generate.table import OPS
 from fuzz.oracle.trigger import step_triggers
 from fuzz.oracle.verdict import SILENT
-from fuzz.reduce.edits import without_steps
+from fuzz.reducer.edits import without_steps
 
 _MOST_KNOWN = 4  # known faults that are looked past in one case
 _known: dict[str, Knowledge] = {}
@@ -55,7 +55,9 @@ def learn(examiner: Examiner, spec: Spec, knowledge: Knowledge) -> None:
 def probe(examiner: Examiner, given: Spec, seed: int, index: int, ops: tuple[str, ...]) -> Probed:
     """`given` has only the options that the user fixed."""
     spec = varied(given, seed, index)
-    return probe_case(examiner, generate_case(seed, index, profile_of(spec, ops)), spec, _known[str(given)], f"{seed}/{index}")
+    return probe_case(
+        examiner, generate_case(seed, index, profile_of(spec, ops)), spec, _known[str(given)], f"{seed}/{index}"
+    )
 
 
 def probe_case(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge, salt: str) -> Probed:
@@ -91,10 +93,16 @@ def _steered(running: _Running, spec: Spec, chances: Mapping[str, float], source
 
 def steering_keys(case: Case, eager: Run, triggers: Sequence[str], spec: Spec) -> list[str]:
     options = find_backend(spec.name).options(spec)
-    context = [spec.options[key] for key, option in options.items() if option.selects_code] + ["grad"] * bool(case.tracked)
+    context = [spec.options[key] for key, option in options.items() if option.selects_code] + ["grad"] * bool(
+        case.tracked
+    )
     constants, keys = case.constants, []
     for step, trigger in zip(case.steps, triggers, strict=True):
-        operands = [f"{len(eager.types[name].shape)}{'c' * (name in constants)}" for name in step.operands if name in eager.types]
+        operands = [
+            f"{len(eager.types[name].shape)}{'c' * (name in constants)}"
+            for name in step.operands
+            if name in eager.types
+        ]
         keys.append(f"{' '.join([*context, trigger])}{FINE}{' '.join([step.op.rpartition('.')[2], *operands[:2]])}")
     return keys
 

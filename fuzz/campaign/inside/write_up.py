@@ -38,7 +38,10 @@ _EVIDENCE = {
 def repro(examiner: Examiner, case: Case, spec: Spec, as_issue: bool) -> tuple[Verdict, str]:
     """Where the case does not fail here, the program is for the outcome that it records."""
     eager = run_case(case)
-    verdict = examiner.examine(case, spec, eager, diagnose=True)
+    status = status_of(spec)
+    verdict = (
+        examiner.examine(case, spec, eager, diagnose=True) if status.ready else Verdict("unchecked", status.advice)
+    )
     if not as_issue:
         return verdict, _program(case, spec, eager, verdict).text
     if not verdict.is_finding():
@@ -78,7 +81,9 @@ def issue_text(case: Case, spec: Spec, eager: Run, verdict: Verdict, culprit: st
     facts = [
         f"{spec.name} {status.version}" + (f" ({options})" if options else ""),
         f"torch {torch.__version__.partition('+')[0]}, on {platform.system()} {platform.machine()}",
-        " ".join(filter(None, [_EVIDENCE.get(status.evidence, status.evidence), status.caveat and f"Note: {status.caveat}."])),
+        " ".join(
+            filter(None, [_EVIDENCE.get(status.evidence, status.evidence), status.caveat and f"Note: {status.caveat}."])
+        ),
     ]
     return "\n\n".join([*parts, "## What ran", "\n".join(f"- {fact}" for fact in facts)]) + "\n"
 

@@ -103,7 +103,9 @@ def _(b: Builder) -> Arguments:
 @op("pixel_unshuffle")
 def _(b: Builder) -> Arguments:
     factor = b.between(1, 2)
-    return call(b.tensor([*b.shape(1, 3), factor * b.between(1, 2), factor * b.between(1, 2)], b.dtype("fi"), 0), factor)
+    return call(
+        b.tensor([*b.shape(1, 3), factor * b.between(1, 2), factor * b.between(1, 2)], b.dtype("fi"), 0), factor
+    )
 
 
 @op("im2col")

@@ -10,10 +10,23 @@ from fuzz.case.model import Case, Step, Tensor
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.operators import is_axis, named_arguments, with_arguments
 from fuzz.eager.run import Run
-from fuzz.reduce.edits import refilled
+from fuzz.reducer.edits import refilled
 
 _SIZE_PARAMETERS = frozenset(
-    {"size", "shape", "sizes", "normalized_shape", "output_size", "groups", "num_groups", "length", "end", "k", "n", "m"}
+    {
+        "size",
+        "shape",
+        "sizes",
+        "normalized_shape",
+        "output_size",
+        "groups",
+        "num_groups",
+        "length",
+        "end",
+        "k",
+        "n",
+        "m",
+    }
 )
 
 
@@ -35,7 +48,9 @@ def smaller_sizes(case: Case, eager: Run) -> Iterator[Case]:
 
 def _resized(case: Case, sizes: Mapping[int, int], from_end: bool = False) -> Case:
     def cut(tensor: Tensor) -> Tensor:
-        shape = [size if str(axis) in tensor.dynamic else sizes.get(size, size) for axis, size in enumerate(tensor.shape)]
+        shape = [
+            size if str(axis) in tensor.dynamic else sizes.get(size, size) for axis, size in enumerate(tensor.shape)
+        ]
         if shape == tensor.shape:
             return tensor
         values = to_torch(tensor)

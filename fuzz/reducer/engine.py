@@ -11,7 +11,7 @@ from fuzz.case.model import Case, CaseError
 from fuzz.case.resize import second_size
 from fuzz.eager.aliasing import MAY_COPY, memory_of
 from fuzz.eager.run import Run, run_case
-from fuzz.reduce.edits import renamed, without_unused
+from fuzz.reducer.edits import renamed, without_unused
 
 Predicate = Callable[[Case], bool]
 Pass = Callable[[Case, Run], Iterable[Case]]
@@ -66,7 +66,9 @@ def _vices(case: Case, eager: Run) -> set[str]:
     results = [*tensors.values(), *(each for each in eager.gradients.values() if each is not None)]
     found = {
         "writes into a leaf": any(memory_of(tensors[name]) in written for name in case.tensors),
-        "writes into what may be a copy": any(memory_of(tensors[name]) in written for name in may_copy if name in tensors),
+        "writes into what may be a copy": any(
+            memory_of(tensors[name]) in written for name in may_copy if name in tensors
+        ),
         "not finite": not all(each.isfinite().all() for each in results),
         "empty": any(not each.numel() for each in results),
     }

@@ -1,8 +1,8 @@
 """The order of the passes."""
 
 from fuzz.case.model import Case
-from fuzz.reduce import arguments, numbers, shapes, simpler_ops, steps
-from fuzz.reduce.engine import Predicate, Reducer
+from fuzz.reducer import arguments, numbers, shapes, simpler_ops, steps
+from fuzz.reducer.engine import Predicate, Reducer
 
 _STRUCTURE = (steps.drop_outputs, steps.drop_steps, steps.bypass_steps, simpler_ops.out_of_place)
 _TRAITS = (

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from fuzz.case.model import Case
 from fuzz.eager.run import Run
-from fuzz.reduce.edits import cone, keeping
-from fuzz.reduce.engine import Reducer
+from fuzz.reducer.edits import cone, keeping
+from fuzz.reducer.engine import Reducer
 
 
 def cut_to_the_fault(reducer: Reducer, subject: str) -> None:

@@ -8,7 +8,7 @@ from fuzz.case.dtypes import kind
 from fuzz.case.model import Case, Step
 from fuzz.eager.arrays import leaf
 from fuzz.eager.run import Run
-from fuzz.reduce.edits import fresh_name, with_step, with_tensors
+from fuzz.reducer.edits import fresh_name, with_step, with_tensors
 
 
 def out_of_place(case: Case, eager: Run) -> Iterator[Case]:

@@ -11,7 +11,7 @@ from fuzz.case.model import Case, Step, Tensor
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.operators import find_operator, is_axis, named_arguments, optional_arguments, with_arguments
 from fuzz.eager.run import Run
-from fuzz.reduce.edits import refilled, with_step, with_tensors
+from fuzz.reducer.edits import refilled, with_step, with_tensors
 
 
 def fewer_arguments(case: Case, eager: Run) -> Iterator[Case]:
@@ -65,12 +65,16 @@ def plain_leaves(case: Case, eager: Run) -> Iterator[Case]:
     tensors, constant = case.tensors.items(), case.constants
     yield with_tensors(case, {name: replace(it, dynamic={}) for name, it in tensors})
     yield with_tensors(case, {name: _finite(it) for name, it in tensors if not eager.values[name].isfinite().all()})
-    yield from _together_then_singly(case, {name: replace(it, requires_grad=False) for name, it in tensors if it.requires_grad})
+    yield from _together_then_singly(
+        case, {name: replace(it, requires_grad=False) for name, it in tensors if it.requires_grad}
+    )
     yield from _together_then_singly(case, {name: replace(it, shape=[1]) for name, it in tensors if not it.shape})
     for step in case.steps:
         first = step.operands[0] if step.operands else ""
         if first in case.tensors and constant.issuperset(step.operands):
-            yield with_tensors(case, {first: replace(case.tensors[first], role="input", shape=case.tensors[first].shape or [1])})
+            yield with_tensors(
+                case, {first: replace(case.tensors[first], role="input", shape=case.tensors[first].shape or [1])}
+            )
 
 
 def _finite(tensor: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from fuzz.case.dtypes import kind
 from fuzz.case.model import Case, Tensor
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.run import Run
-from fuzz.reduce.edits import refilled, with_tensors
+from fuzz.reducer.edits import refilled, with_tensors
 
 _PLAIN = (2.0, 3.0, 0.5, -1.5, 4.0, -2.0, 1.5)  # not 0 or 1, which rewrites treat specially
 
@@ -18,7 +18,9 @@ def plain_values(case: Case, eager: Run) -> Iterator[Case]:
     """To be offered once, in order: the first candidate that holds is the best."""
     floats = {name: tensor for name, tensor in case.tensors.items() if kind(tensor.dtype) == "float" and tensor.size}
     stream = itertools.cycle(_PLAIN)
-    plain = {name: torch.tensor([next(stream) for _ in range(it.size)]).reshape(it.shape) for name, it in floats.items()}
+    plain = {
+        name: torch.tensor([next(stream) for _ in range(it.size)]).reshape(it.shape) for name, it in floats.items()
+    }
     yield with_tensors(case, {name: _with(it, plain[name]) for name, it in floats.items()})
     yield with_tensors(case, {name: _with(it, plain[name].abs() / 8) for name, it in floats.items()})
     yield with_tensors(case, {name: _with(it, _coarse(to_torch(it))) for name, it in floats.items()})

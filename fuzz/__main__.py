@@ -1,0 +1,5 @@
+"""`python -m fuzz`."""
+
+from fuzz.cli.main import main
+
+main()

@@ -1,0 +1,91 @@
+"""Runs one case on every release of a backend."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fuzz.api.replaying import Replayer
+from fuzz.api.result import Result
+from fuzz.api.selection import Backends, as_specs
+from fuzz.backends.registry import find_backend, prepare
+from fuzz.backends.spec import BackendError, Spec
+from fuzz.case.model import Case, CaseError
+from fuzz.case.reading import read_case
+from fuzz.environments.cache import InstallError
+
+
+@dataclass(frozen=True)
+class Release:
+    version: str
+    result: Result | None  # None if the release does not install, or fails its trivial case
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class Bisection:
+    releases: list[Release]
+
+    @property
+    def reference(self) -> Result | None:
+        """The failure that is followed: the recorded one, on the recorded version if possible; else the newest."""
+        found = [each.result for each in self.releases if each.result and each.result.is_finding]
+        if any(each.recorded for each in found):
+            found = [each for each in found if each.is_recorded]
+        on_record = [each for each in found if each.recorded and each.recorded.version == each.version]
+        return (on_record or found or [None])[-1]
+
+    def verdict(self, release: Release) -> str:
+        """`bad`, `good`, `other` for a different failure, or `unknown`."""
+        result, reference = release.result, self.reference
+        if result is None or not result.is_finding:
+            return "good" if result and result.outcome in ("agree", "precision") else "unknown"
+        return "bad" if reference and _same_failure(result, reference) else "other"
+
+    @property
+    def first_bad(self) -> str | None:
+        return next((each.version for each in self.releases if self.verdict(each) == "bad"), None)
+
+    @property
+    def first_fixed(self) -> str | None:
+        """The first good release after the last bad one."""
+        verdicts = list(map(self.verdict, self.releases))
+        last_bad = max((place for place, each in enumerate(verdicts) if each == "bad"), default=len(verdicts))
+        return next((it.version for it in self.releases[last_bad:] if self.verdict(it) == "good"), None)
+
+
+def _same_failure(result: Result, reference: Result) -> bool:
+    """A function may be renamed between releases; the outcome, the culprit and the message then still say it."""
+    ours, theirs = result.symptom.split(" / "), reference.symptom.split(" / ")
+    alike = (result.outcome, result.culprit, ours[-1]) == (reference.outcome, reference.culprit, theirs[-1])
+    return result.signature == reference.signature or alike
+
+
+def bisect(case: str | os.PathLike[str] | Case, backend: Backends = None) -> Bisection:
+    """Installs each release into the cache as it goes."""
+    specs = as_specs(backend)
+    return Bisection(list(each_release(case, specs[0] if specs else None, lambda line: None)))
+
+
+def each_release(
+    target: str | os.PathLike[str] | Case, given: Spec | None, say: Callable[[str], None]
+) -> Iterator[Release]:
+    case, path = (target, None) if isinstance(target, Case) else (read_case(Path(target)), Path(target))
+    if given is None and not (case.finding and case.finding.backend):
+        raise CaseError(f"{path or 'the case'} records no backend; name one with --backend")
+    spec = given or Spec(Spec.parse((case.finding and case.finding.backend) or "").name)
+    try:
+        versions = find_backend(spec.name).releases()
+    except InstallError as error:
+        raise BackendError(str(error)) from None
+    if not versions:
+        raise BackendError(f"{spec.name} has no other releases to try")
+    for version in [*versions, *[spec.release] * (spec.release not in (None, *versions))]:
+        try:
+            with Replayer([prepare(str(replace(spec, release=version)), say)]) as replayer:
+                result = replayer.run(case, path)[0]
+        except BackendError as error:
+            yield Release(version or "", None, str(error))
+        else:
+            broken = replayer.broken.get(spec.name, "")
+            yield Release(result.version, None if broken else result, broken)

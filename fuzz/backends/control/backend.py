@@ -1,0 +1,51 @@
+"""torch's decompositions, in three precisions, with a fault injected on request."""
+
+from collections.abc import Mapping
+
+from fuzz.backends.protocol import Arithmetic, Backend, Convention, Difference, Launch, Option, Status, python_worker
+from fuzz.backends.spec import Spec
+from fuzz.case.dtypes import kind
+from fuzz.case.model import Case
+from fuzz.case.profile import Profile
+from fuzz.environments.python import installed_version
+
+DTYPES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
+
+
+def _own_precision(difference: Difference) -> bool:
+    return kind(difference.expected.dtype) == kind(difference.actual.dtype) == "float"
+
+
+class Control(Backend):
+    name = "control"
+    summary = "torch's own decompositions: for measuring false alarms and blindness, not for finding bugs"
+    by_default = False
+    conventions = (Convention("dtype", "floats have the chosen precision", "the option", _own_precision),)
+
+    def options(self, spec: Spec) -> Mapping[str, Option]:
+        return {
+            "precision": Option(tuple(DTYPES), (1, 1, 1)),
+            "gradients": Option(("no", "yes")),  # which kind of case to generate
+            "fault": Option(("none", "scale", "element", "axis", "backward", "raise", "crash", "hang", "memory")),
+            "op": Option(()),  # the one that has the fault, such as `tanh`
+            "size": Option(("0.01", "0.1")),  # of a fault in values, relative
+        }
+
+    def status(self, spec: Spec) -> Status:
+        if spec.release:
+            return Status(False, advice="it has no other releases")
+        return Status(True, (installed_version("torch") or "").partition("+")[0], "native")
+
+    def launch(self, spec: Spec) -> Launch:
+        command = python_worker("fuzz.backends.control.worker:Decomposed")
+        return Launch(command, timeout=2 if spec.options["fault"] == "hang" else 30, memory=2**31, forks=True)
+
+    def profile(self, spec: Spec) -> Profile:
+        return Profile(gradients=float(spec.options["gradients"] == "yes"), empty=0.02, special=0.03)
+
+    def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
+        return Arithmetic(DTYPES[spec.options["precision"]])
+
+    def trivial_case(self, spec: Spec) -> Case:
+        """No steps, so that it holds whichever op has the fault."""
+        return Case(super().trivial_case(spec).tensors, [], ["x"])

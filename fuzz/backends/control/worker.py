@@ -1,0 +1,70 @@
+"""Runs a case through torch's decompositions."""
+
+import functools
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch._decomp import core_aten_decompositions
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from fuzz.backends.control.backend import DTYPES
+from fuzz.backends.control.faults import InjectedError, inject
+from fuzz.backends.messages import Observation, Request
+from fuzz.backends.serve import failure_from
+from fuzz.case.model import CaseError
+from fuzz.eager.arrays import from_torch, to_torch
+from fuzz.eager.run import run_case
+
+_DECOMPOSITIONS = dict(core_aten_decompositions().materialize())
+
+
+class _Decomposing(TorchDispatchMode):
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func in _DECOMPOSITIONS and not func.is_view and not func._schema.is_mutable:
+            result = _DECOMPOSITIONS[func](*args, **kwargs)
+            if result is not NotImplemented:
+                # Decompositions are written for functional graphs, where returning an operand does no harm.
+                return result.clone() if isinstance(result, torch.Tensor) else result
+        return func(*args, **kwargs)
+
+
+class Decomposed:
+    def __init__(self) -> None:
+        warnings.simplefilter("ignore")
+
+    def __call__(self, request: Request) -> Observation:
+        dtype = getattr(torch, DTYPES[request.options["precision"]])
+        torch.set_default_dtype(dtype)
+        given = {}
+        for name, tensor in request.case.tensors.items():
+            leaf = to_torch(tensor)
+            given[name] = leaf.to(_narrowed(leaf.dtype, dtype)).requires_grad_(tensor.requires_grad)
+        try:
+            with _Decomposing():
+                run = run_case(request.case, given, functools.partial(_call, dtype, request.options))
+        except InjectedError as error:
+            return Observation(failure=failure_from(error, "forward", "control"))
+        except CaseError as error:
+            return Observation(gap=f"torch has no kernel or decomposition here: {error}")
+        gradients = {name: None if each is None else from_torch(each) for name, each in run.gradients.items()}
+        return Observation(list(map(from_torch, run.outputs)), gradients)
+
+
+def _narrowed(argument: Any, dtype: torch.dtype) -> Any:
+    return dtype if argument is torch.float32 else argument
+
+
+def _call(
+    dtype: torch.dtype,
+    options: Mapping[str, str],
+    operator: Callable[..., Any],
+    args: list[Any],
+    kwargs: dict[str, Any],
+) -> Any:
+    result = operator(*(_narrowed(each, dtype) for each in args), **{k: _narrowed(v, dtype) for k, v in kwargs.items()})
+    if operator.__name__.partition(".")[0] == options.get("op") and isinstance(result, torch.Tensor):
+        return inject(options["fault"], float(options["size"]), result)
+    return result

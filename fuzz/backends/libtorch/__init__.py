@@ -1,0 +1,1 @@
+"""LibTorch: TorchScript's C++ executor, with its own symbolic autodiff."""

@@ -1,0 +1,72 @@
+"""Traces a case, and runs it forward and backward until the executor has optimised it."""
+
+import re
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from fuzz.backends.libtorch.backend import CALLS
+from fuzz.backends.messages import Failure, Observation, Request
+from fuzz.case.model import Case
+from fuzz.eager.arrays import from_torch
+from fuzz.eager.module import CaseModule
+from fuzz.eager.run import gradients
+
+
+def tracked_as_inputs(case: Case) -> Case:
+    tensors = {name: replace(it, role="input") if it.requires_grad else it for name, it in case.tensors.items()}
+    return replace(case, tensors=tensors)
+
+
+class Executor:
+    def __init__(self) -> None:
+        warnings.simplefilter("ignore")
+        torch._C._debug_set_autodiff_subgraph_inlining(False)  # otherwise small graphs go back to eager's formulas
+
+    def __call__(self, request: Request) -> Observation:
+        case = tracked_as_inputs(request.case)
+        module = CaseModule(case)
+        try:
+            program = torch.jit.trace(module, module.example_inputs(), check_trace=False)
+        except Exception as error:
+            return Observation(gap=f"torch cannot capture the program: {type(error).__name__}")
+        stage = "forward"
+        try:
+            for _ in range(CALLS):
+                inputs, stage = module.example_inputs(), "forward"
+                outputs, stage = program(*inputs), "backward"
+                symbolic = _has_symbolic_backward(each.grad_fn for each in outputs)
+                named = dict(zip(case.inputs, inputs, strict=True))
+                found = gradients(outputs, {name: named[name] for name in case.tracked})
+        except Exception as error:
+            return Observation(failure=_failure(error, stage))
+        arrays = list(map(from_torch, outputs))
+        if case.tracked and not symbolic:
+            return Observation(arrays, gap="TorchScript's autodiff took no part, so the gradients are eager's own")
+        return Observation(arrays, {name: None if each is None else from_torch(each) for name, each in found.items()})
+
+
+def _has_symbolic_backward(roots: Iterable[Any]) -> bool:
+    nodes = [node for node in roots if node is not None]
+    seen = set(nodes)
+    for node in nodes:
+        if "DifferentiableGraphBackward" in node.name():
+            return True
+        later = {each for each, _ in node.next_functions if each is not None} - seen
+        nodes += later
+        seen |= later
+    return False
+
+
+def _failure(error: Exception, stage: str) -> Failure:
+    """The interpreter's message is a traceback of TorchScript's own formulas, with the cause in its last line."""
+    text = str(error).strip()
+    if "Traceback of TorchScript" not in text:
+        return Failure(stage, type(error).__name__, text, function=stage)
+    functions = re.findall(r'File "<string>", line \d+, in (\S+)', text)
+    formula = re.sub(r"[<>]|_\d+\b", "", functions[-1]) if functions else stage
+    message = text.rpartition("RuntimeError: ")[2]
+    return Failure(stage, type(error).__name__, message, function=formula, traceback=text if functions else "")

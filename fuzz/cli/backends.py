@@ -1,0 +1,43 @@
+"""`fuzz backends`."""
+
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from fuzz.backends.protocol import Status
+from fuzz.backends.registry import backend_names, complete, find_backend, prepare, status_of
+from fuzz.backends.spec import BackendError, Spec
+from fuzz.cli.common import JsonFlag, err, out, print_json
+
+
+def backends(
+    install: Annotated[list[str] | None, typer.Option("--install", metavar="B", help="Make this one ready.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show what is ready, in which mode, and the one step that would make the rest ready."""
+    specs = [prepare(text, err.print, install=True) for text in install or ()]
+    for spec in specs or map(Spec, backend_names()):
+        try:
+            status, backend = status_of(spec), find_backend(spec.name)
+            options = complete(spec).options
+            choices = backend.options(spec)
+        except BackendError as error:
+            status, backend, options, choices = Status(False, advice=str(error)), None, {}, {}
+        if as_json:
+            print_json({"backend": spec.name} | vars(status) | {"options": dict(options)})
+            continue
+        state = ("ready", "green") if status.ready else ("not ready", "yellow")
+        out.print(
+            Text.assemble(
+                (f"{spec.name:10}", "bold"),
+                f"{status.version:10}",
+                state,
+                f", {status.evidence}" * bool(status.evidence),
+            )
+        )
+        listed = "  ".join(f"{key}={'|'.join(each.choices) or '...'}" for key, each in choices.items())
+        for line in filter(None, [backend and backend.summary, listed, status.caveat]):
+            out.print(f"{'':10}{line}", style="dim")
+        if status.advice:
+            out.print(f"{'':10}{status.advice}")

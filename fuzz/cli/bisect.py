@@ -1,0 +1,63 @@
+"""`fuzz bisect`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from fuzz.api.bisecting import Bisection, Release, each_release
+from fuzz.backends.spec import Spec
+from fuzz.cli.common import FOUND, NOT_JUDGED, JsonFlag, err, out, print_json, printable
+from fuzz.cli.replay import verdict_text
+
+
+def bisect(
+    case: Annotated[Path, typer.Argument(metavar="CASE")],
+    backend: Annotated[
+        str | None, typer.Option("--backend", "-b", metavar="B", help="Its @VERSION is tried last.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show a case's outcome release by release. Each release is installed into the cache."""
+    releases = []
+    for release in each_release(
+        case, Spec.parse(backend) if backend else None, lambda line: err.print(line, style="dim")
+    ):
+        releases.append(release)
+        if not as_json:
+            said = (
+                verdict_text(release.result) if release.result else Text(printable(f"not tried: {_problem(release)}"))
+            )
+            out.print(Text.assemble(f"{release.version:12}", said))
+    found = Bisection(releases)
+    verdicts = [found.verdict(each) for each in releases]
+    if as_json:
+        rows = [
+            (
+                each.result.to_json()
+                if each.result
+                else {"version": each.version, "outcome": "unchecked", "detail": each.problem}
+            )
+            | {"verdict": verdict}
+            for each, verdict in zip(releases, verdicts, strict=True)
+        ]
+        print_json(
+            {"case": str(case), "first_bad": found.first_bad, "first_fixed": found.first_fixed, "releases": rows}
+        )
+    else:
+        others = [each.version for each, verdict in zip(releases, verdicts, strict=True) if verdict == "other"]
+        oldest = " (the oldest that was tried)" * (verdicts[0] == "bad")
+        fixed = f"first fixed: {found.first_fixed}" if found.first_fixed else "no release fixes it"
+        out.print(
+            f"\nFirst bad: {found.first_bad}{oldest}; {fixed}."
+            if found.first_bad
+            else "\nNo release shows this failure."
+        )
+        if others:
+            out.print(f"A different failure, so neither bad nor fixed: {', '.join(others)}.")
+    raise typer.Exit(FOUND if found.first_bad else 0 if "good" in verdicts else NOT_JUDGED)
+
+
+def _problem(release: Release) -> str:
+    return " ".join(release.problem.split())[:200]

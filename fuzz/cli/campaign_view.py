@@ -1,0 +1,82 @@
+"""Shows a campaign: live progress on a terminal, a line now and then in a log, and a closing table."""
+
+import contextlib
+from collections.abc import Iterable, Sequence
+
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from fuzz.campaign.events import Event, Finished, NewFinding, Notice, Plan, Progress, Tally
+from fuzz.cli.common import counted, err, out, printable, style_of
+from fuzz.oracle.verdict import BUGS
+
+_LOG_EVERY = 30  # seconds between progress lines where there is no terminal
+_NOTABLE_GAPS = 0.05  # the share of unchecked cases above which their reasons are shown
+
+
+def watch(plan: Plan, events: Iterable[Event]) -> Finished:
+    budget = [f"{plan.seconds:g} s"] * bool(plan.seconds) + [f"{plan.cases} cases each"] * bool(plan.cases)
+    where = plan.cluster or counted(plan.jobs, "job")
+    out.print(f"Fuzzing {', '.join(map(str, plan.backends))}: {' or '.join(budget)}, {where}, --seed {plan.seed}")
+    logged = 0.0
+    live = Live(console=out, transient=True, auto_refresh=False)
+    with live if out.is_terminal else contextlib.nullcontext():
+        for event in events:
+            if isinstance(event, Progress):
+                if out.is_terminal:
+                    live.update(_table(event.tallies, f"{event.seconds:.0f} s"), refresh=True)
+                elif event.seconds >= logged + _LOG_EVERY:
+                    logged = event.seconds
+                    out.print(f"{event.seconds:.0f} s: {sum(each.cases for each in event.tallies)} cases")
+            elif isinstance(event, NewFinding):
+                outcome = event.finding.outcome or ""
+                out.print(
+                    Text.assemble(f"{event.seconds:5.0f} s  ", (f"{outcome:12}", style_of(outcome)), str(event.path))
+                )
+            elif isinstance(event, Notice):
+                (out if out.is_terminal else err).print(printable(event.text), style="yellow")
+            else:
+                finished = event
+    _close(plan, finished)
+    return finished
+
+
+def _table(tallies: Sequence[Tally], caption: str = "") -> Table:
+    table = Table("backend", "ran on", box=None, caption=caption, caption_justify="left", pad_edge=False)
+    for name in ("cases", "agree", "bugs", "unsupported", "precision", "skipped", "unchecked", "new"):
+        table.add_column(name, justify="right", no_wrap=True)
+    for tally in tallies:
+        outcomes = tally.outcomes
+        counts = [tally.cases, outcomes["agree"], sum(outcomes[each] for each in BUGS)]
+        counts += [outcomes[each] for each in ("unsupported", "precision", "skipped", "unchecked")]
+        table.add_row(
+            f"{tally.spec.name} {tally.status.version}", tally.status.evidence, *map(str, [*counts, len(tally.new)])
+        )
+    return table
+
+
+def _close(plan: Plan, finished: Finished) -> None:
+    out.print()
+    if not out.is_terminal:
+        out.width = max(out.width, 120)
+    out.print(_table(finished.tallies), soft_wrap=False)
+    out.print()
+    for tally in finished.tallies:
+        if tally.status.caveat:
+            out.print(f"{tally.spec.name}: {tally.status.caveat}.", style="dim")
+        if tally.outcomes["unchecked"] > _NOTABLE_GAPS * tally.cases:
+            for reason, count in tally.gaps.most_common(3):
+                out.print(printable(f"{tally.spec.name}: {count} unchecked: {reason}"), style="dim")
+    if finished.pending:
+        out.print(
+            f"{counted(finished.pending, 'failure')} not yet reduced: kept in {plan.results}/pending for the next run."
+        )
+    bugs = finished.new_bugs
+    families = counted(len({each.family for each in bugs}), "family", "families")
+    unsupported = sum(len(tally.new) for tally in finished.tallies) - len(bugs)
+    found = f"{counted(len(bugs), 'new bug signature')} in {families}" if bugs else "No new bugs"
+    verb = "Stopped after" if finished.interrupted else "Ran for"
+    out.print(f"{verb} {finished.seconds:.0f} s. {found}, and {unsupported} newly unsupported.")
+    if bugs or unsupported:
+        out.print(f"`fuzz replay {plan.corpus}/NAME.json` shows one; `fuzz report` builds the dashboard.")

@@ -1,0 +1,31 @@
+"""`fuzz generate`."""
+
+from typing import Annotated
+
+import typer
+
+from fuzz.backends.registry import complete
+from fuzz.backends.spec import Spec
+from fuzz.campaign.runner import Runner
+from fuzz.cli.common import OpsFlag, op_list
+
+_BATCH = 200
+
+
+def generate(
+    cases: Annotated[int, typer.Option("--cases", min=0, metavar="N", help="How many.")],
+    seed: Annotated[int, typer.Option("--seed", metavar="N")] = 0,
+    backend: Annotated[
+        str | None, typer.Option("--backend", "-b", metavar="B", help="The stream that `run` gives B.")
+    ] = None,
+    ops: OpsFlag = None,
+) -> None:
+    """Print generated cases, one JSON document a line."""
+    spec = Spec.parse(backend) if backend else None
+    if spec:
+        complete(spec)
+    with Runner() as runner:
+        for start in range(0, cases, _BATCH):
+            print(
+                "\n".join(runner.call("probe.generate", spec, seed, range(cases)[start : start + _BATCH], op_list(ops)))
+            )

@@ -1,0 +1,65 @@
+"""The `fuzz` command."""
+
+import importlib.metadata
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from fuzz.backends.spec import BackendError
+from fuzz.campaign.runner import RunnerDied
+from fuzz.case.model import CaseError
+from fuzz.cli import backends, bisect, generate, nightly, reduce, replay, repro, run, triage
+from fuzz.cli.common import BAD_USE, NOT_JUDGED, UsageError, print_error
+from fuzz.triage.files import StoreError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (
+    run.run,
+    replay.replay,
+    reduce.reduce,
+    repro.repro,
+    bisect.bisect,
+    generate.generate,
+    triage.triage,
+    triage.report,
+    triage.merge,
+    nightly.nightly,
+    backends.backends,
+):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"fuzz {importlib.metadata.version('opchain-fuzz')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Finds where tensor backends disagree with eager PyTorch, and cuts each disagreement down to its cause."""
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        app(prog_name="fuzz")
+    except (CaseError, BackendError, StoreError, UsageError) as error:
+        print_error(error)
+        sys.exit(BAD_USE)
+    except (RunnerDied, RuntimeError) as error:  # status 1 would read as a finding
+        print_error(error)
+        sys.exit(NOT_JUDGED)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,5 @@
+"""`fuzz nightly`."""
+
+
+def nightly() -> None:
+    """Replay, run, report, summarise, commit."""

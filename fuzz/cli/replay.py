@@ -1,0 +1,154 @@
+"""`fuzz replay`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from fuzz.api.junit import junit_xml
+from fuzz.api.replaying import Replayer
+from fuzz.api.result import Result
+from fuzz.api.tracking import Standing, Tracker
+from fuzz.case.display import program_text
+from fuzz.case.model import CaseError
+from fuzz.cli.common import (
+    BAD_USE,
+    FOUND,
+    NOT_JUDGED,
+    RESULTS,
+    BackendFlag,
+    JsonFlag,
+    ResultsFlag,
+    StrictFlag,
+    UsageError,
+    counted,
+    named_backends,
+    out,
+    print_error,
+    print_json,
+    printable,
+    style_of,
+)
+from fuzz.triage.files import write_whole
+
+_SHOWN_STEPS = 30
+_REMARKS = {"fixed": "fixed", "back": "back after a fix", "other": "not the recorded finding"}
+
+
+def replay(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Case files, or folders of them.")],
+    backend: BackendFlag = None,
+    everywhere: Annotated[bool, typer.Option("--all", help="Also run on every other backend that is ready.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Exit 1 only for a finding that is new or back.")] = False,
+    same: Annotated[bool, typer.Option("--same", help="Exit 125 for a failure other than the recorded one.")] = False,
+    strict: StrictFlag = False,
+    record: Annotated[bool, typer.Option("--record", help="Mark what is fixed or back again in the results.")] = False,
+    results: ResultsFlag = RESULTS,
+    as_json: JsonFlag = False,
+    junit: Annotated[Path | None, typer.Option("--junit", metavar="FILE", help="Also write JUnit XML.")] = None,
+) -> None:
+    """Run stored cases again, on the backend that each records."""
+    if check and same:
+        raise UsageError("--check and --same ask different questions; give one of them")
+    tracker, bad = Tracker(results), []
+    in_full = len(paths) == 1 and not paths[0].is_dir()
+    with Replayer(named_backends(backend), strict, everywhere) as replayer:
+        for item in replayer.run_paths(paths):
+            if isinstance(item, CaseError):
+                print_error(item)
+                bad.append(item)
+                continue
+            standings = [tracker.note(result) for result in item]
+            if in_full and not as_json:
+                _show_in_full(standings, tracker)
+                continue
+            for each in standings:
+                known = {key: each.row.get(key) or None for key in ("status", "link")}
+                print_json(each.result.to_json() | known | {"standing": each.kind}) if as_json else _show_briefly(each)
+    if record:
+        tracker.record()
+    failing = [each for each in tracker.standings if (each.needs_someone if check else each.result.is_finding)]
+    if junit:
+        write_whole(junit, junit_xml(tracker.standings, failing, bad))
+    if tracker.standings and not as_json:
+        _summarise(tracker.standings)
+    raise typer.Exit(BAD_USE if bad else _status(tracker.standings, failing, same))
+
+
+def _status(standings: Sequence[Standing], failing: Sequence[Standing], same: bool) -> int:
+    if same and failing:
+        return FOUND if any(each.result.is_recorded or not each.result.recorded for each in failing) else NOT_JUDGED
+    judged = any(each.result.outcome != "unchecked" and not (same and each.kind == "unchecked") for each in standings)
+    return FOUND if failing else 0 if judged else NOT_JUDGED
+
+
+def verdict_text(result: Result) -> Text:
+    word = result.outcome.upper() if result.is_finding else result.outcome
+    culprit = f", {'after' if result.in_pass and result.actual else 'in'} {result.culprit}" if result.culprit else ""
+    return Text.assemble((word, style_of(result.outcome)), printable(culprit))
+
+
+def _show_in_full(standings: Sequence[Standing], tracker: Tracker) -> None:
+    results = [each.result for each in standings]
+    lines = program_text(results[0].program).splitlines()
+    out.print(printable("\n".join(lines[:_SHOWN_STEPS] + ["..."] * (len(lines) > _SHOWN_STEPS))) + "\n")
+    eager = next((each for each in results if each.eager_version), None)
+    width = max(len(text) for each in results for text in (each.expected, each.actual))
+    if eager:
+        out.print(f"{'eager':9}{eager.eager_version:10}{'':13}{eager.expected}")
+    for standing in standings:
+        result = standing.result
+        ran = f"{result.name:9}{result.version:10}{result.evidence:13}{result.actual:{width + 3}}"
+        out.print(Text.assemble(ran, verdict_text(result), _remark(standing)))
+        known = [f"{key}: {standing.row[key]}" for key in ("status", "note") if standing.row.get(key)]
+        link = standing.row.get("link") or (result.recorded and result.recorded.link)
+        options = result.backend.partition(":")[2]
+        for line in filter(
+            None, [result.detail, result.caveat, options and f"options: {options}", *known, link and f"link: {link}"]
+        ):
+            out.print(printable(f"{'':9}{line}"), style="dim")
+    signature = next((each.recorded.signature for each in results if each.recorded), None)
+    for other in tracker.results.details_of(signature or "").get("others", ()):
+        if other["backend"] not in {each.name for each in results}:
+            ran = f"{other['backend']:9}{other['version']:10}{other['evidence']:13}{'':{width + 3}}{other['outcome']}"
+            out.print(
+                printable(f"{ran} (as recorded; --all runs it)" + (f"; {other['caveat']}" * bool(other["caveat"]))),
+                style="dim",
+            )
+
+
+def _show_briefly(standing: Standing) -> None:
+    result = standing.result
+    ran = f"{result.case}  {result.name} {result.version} {result.evidence}  "
+    why = f": {result.detail.partition(chr(10))[0]}" * (result.outcome in ("unchecked", "skipped"))
+    known = " ".join(filter(None, [standing.row.get("status", "").replace("new", ""), standing.row.get("link")]))
+    out.print(
+        Text.assemble(
+            printable(ran), verdict_text(result), printable(why), _remark(standing), printable(f"  {known}".rstrip())
+        )
+    )
+
+
+def _remark(standing: Standing) -> str:
+    shown = standing.kind in _REMARKS and standing.result.recorded
+    return f" ({_REMARKS[standing.kind]})" if shown else ""
+
+
+def _summarise(standings: Sequence[Standing]) -> None:
+    failing = list(dict.fromkeys(each.result.case for each in standings if each.result.is_finding))
+    kinds = Counter(each.kind for each in standings if each.result.recorded or each.kind == "unchecked")
+    still = "still " * bool(kinds["known"] or kinds["back"])
+    parts = [f"{counted(len(failing), 'case')} {still}fail{'s' * (len(failing) == 1)}" if failing else "No case fails"]
+    parts += [
+        f"{kinds[kind]} {remark}" for kind, remark in (_REMARKS | {"unchecked": "not checked"}).items() if kinds[kind]
+    ]
+    if all(each.result.outcome == "unchecked" for each in standings):
+        parts = ["Nothing could be checked"]
+    advice = f" `fuzz repro {failing[0]} --issue` writes the bug report." if len(failing) == 1 else ""
+    out.print(printable(f"\n{'; '.join(parts)}.{advice}"))
+    if len(standings) > 1:
+        for name, caveat in {each.result.name: each.result.caveat for each in standings if each.result.caveat}.items():
+            out.print(f"{name}: {caveat}.", style="dim")

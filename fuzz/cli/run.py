@@ -1,0 +1,111 @@
+"""`fuzz run`."""
+
+import contextlib
+import os
+import random
+import signal
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fuzz.backends.registry import complete, ready_backends, unready_advice
+from fuzz.backends.spec import BackendError, Spec
+from fuzz.campaign.events import Finished, Plan
+from fuzz.campaign.loop import run_campaign
+from fuzz.cli.campaign_view import watch
+from fuzz.cli.common import (
+    CORPUS,
+    FOUND,
+    NOT_JUDGED,
+    RESULTS,
+    BackendFlag,
+    CorpusFlag,
+    OpsFlag,
+    ResultsFlag,
+    duration,
+    err,
+    named_backends,
+    op_list,
+)
+
+TimeFlag = Annotated[str | None, typer.Option("--time", metavar="10m", help="How long. [default: 1m, without --cases]")]
+CasesFlag = Annotated[int | None, typer.Option("--cases", min=1, metavar="N", help="Stop after N cases a backend.")]
+SeedFlag = Annotated[int | None, typer.Option("--seed", metavar="N", help="[default: a new one]")]
+JobsFlag = Annotated[int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="[default: the cores]")]
+SteerFlag = Annotated[bool, typer.Option("--steer/--no-steer", help="Mostly avoid steps that are known to fail.")]
+CompareFlag = Annotated[bool, typer.Option("--compare/--no-compare", help="Run each new bug on the other backends.")]
+ClusterFlag = Annotated[str | None, typer.Option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler.")]
+FailFlag = Annotated[bool, typer.Option("--fail-on-new", help="Exit 1 for a new bug.")]
+
+_DEFAULT_SECONDS = 60
+
+
+def run(
+    backend: BackendFlag = None,
+    time: TimeFlag = None,
+    cases: CasesFlag = None,
+    seed: SeedFlag = None,
+    jobs: JobsFlag = None,
+    corpus: CorpusFlag = CORPUS,
+    results: ResultsFlag = RESULTS,
+    ops: OpsFlag = None,
+    steer: SteerFlag = True,
+    compare: CompareFlag = True,
+    cluster: ClusterFlag = None,
+    fail_on_new: FailFlag = False,
+) -> None:
+    """Fuzz every backend that is ready, and store each new finding."""
+    plan = make_plan(backend, time, cases, seed, jobs, corpus, results, ops, steer, compare, cluster)
+    finished = carry_out(plan)
+    raise typer.Exit(FOUND if fail_on_new and finished.new_bugs else 0 if finished.judged else NOT_JUDGED)
+
+
+def make_plan(
+    backend: list[str] | None,
+    time: str | None,
+    cases: int | None,
+    seed: int | None,
+    jobs: int | None,
+    corpus: Path,
+    results: Path,
+    ops: list[str] | None,
+    steer: bool,
+    compare: bool,
+    cluster: str | None,
+) -> Plan:
+    seconds = duration(time) if time is not None else None if cases else _DEFAULT_SECONDS
+    # A cluster's machines may have backends that this one lacks.
+    specs = [Spec.parse(text) for text in backend or ()] if cluster else named_backends(backend)
+    for spec in specs:
+        complete(spec)
+    if not specs:
+        specs = ready_backends()
+        for line in unready_advice():
+            err.print(line, style="dim")
+    if not specs:
+        raise BackendError("no backend is ready; `fuzz backends` says what each needs")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    seed = random.SystemRandom().randrange(2**31) if seed is None else seed
+    others = tuple(ready_backends()) if compare else ()
+    return Plan(
+        tuple(specs), corpus, results, seed, seconds, cases, jobs or cores, op_list(ops), steer, others, cluster
+    )
+
+
+def carry_out(plan: Plan) -> Finished:
+    with _stop_on_signals() as stop:
+        return watch(plan, run_campaign(plan, stop))
+
+
+@contextlib.contextmanager
+def _stop_on_signals() -> Iterator[threading.Event]:
+    stop = threading.Event()
+    before = {number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

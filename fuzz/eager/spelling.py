@@ -1,0 +1,175 @@
+"""A case as Python source, in the spelling that people write.
+
+Each spelling is run before it is printed, and kept only if it reaches the step's own operator. Names are those of the
+case, which the reader has checked; every other string is written with `repr`.
+"""
+
+import keyword
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+
+from fuzz.case.model import Case, Step, Tensor, is_reference
+from fuzz.eager.arrays import to_torch
+from fuzz.eager.module import SIZE_OP
+from fuzz.eager.operators import bind
+from fuzz.eager.run import leaves, run_step
+from fuzz.eager.spying import spying
+
+_INFIX = {
+    "add": "+", "sub": "-", "mul": "*", "div": "/", "truediv": "/", "floordiv": "//", "mod": "%", "remainder": "%",
+    "pow": "**", "matmul": "@", "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=",
+    "__and__": "&", "__or__": "|", "__xor__": "^",
+}  # fmt: skip
+_FUNCTIONAL = {
+    "upsample_nearest": "nearest",
+    "upsample_linear": "linear",
+    "upsample_bilinear": "bilinear",
+    "upsample_bicubic": "bicubic",
+}
+#: What printed programs call their own variables and modules.
+_TAKEN = frozenset(
+    "torch F ct np sys ttnn pytest self float model inputs expected actual device program found test".split()  # noqa: SIM905
+)
+_LONGEST_LITERAL = 64  # elements; a longer tensor is written as its repeating pattern if it has one
+
+
+def variable(name: str) -> str:
+    return f"{name}_value" if keyword.iskeyword(name) or name in _TAKEN or name.startswith("_") else name
+
+
+def tensor_source(tensor: Tensor) -> str:
+    values = to_torch(tensor)
+    options = f", dtype=torch.{tensor.dtype}" * (tensor.dtype != "float32")
+    flat = [_literal(each) for each in (tensor.data or values.reshape(-1).tolist())]
+    if tensor.dtype.startswith(("float", "bfloat")):
+        flat = [f"{each}.0" if each.lstrip("-").isdigit() else each for each in flat]
+    period = next((n for n in range(1, 9) if flat[n:] == flat[:-n]), 0) if len(flat) > _LONGEST_LITERAL else 0
+    if not flat:
+        text = f"torch.empty({tensor.shape}{options})"
+    elif period:
+        repeated = f"torch.tensor([{', '.join(flat[:period])}]{options}).repeat({math.ceil(len(flat) / period)})"
+        text = f"{repeated}[:{len(flat)}].reshape({tensor.shape})"
+    else:
+        text = f"torch.tensor({_nested(flat, tensor.shape)}{options})"
+    return text + ".requires_grad_()" * tensor.requires_grad
+
+
+def _nested(flat: list[str], shape: list[int]) -> str:
+    if not shape:
+        return flat[0]
+    size = len(flat) // shape[0]
+    return f"[{', '.join(_nested(flat[start : start + size], shape[1:]) for start in range(0, len(flat), size))}]"
+
+
+def _literal(value: Any) -> str:
+    special = isinstance(value, str) or (isinstance(value, float) and not math.isfinite(value))
+    return f'float("{float(value)}")' if special else repr(value)
+
+
+def step_lines(case: Case, names: Mapping[str, str] | None = None) -> list[str]:
+    """One statement a step. `names` gives another spelling for some leaves, such as `self.a`."""
+    values: dict[str, Any] = dict(leaves(case))
+    lines = []
+    for step in case.steps:
+        own = {name: variable(name) for name in step.operands}
+        choice = next(place for place, text in enumerate(_spellings(step, own, values)) if _means(text, step, values))
+        text = list(_spellings(step, own | dict(names or {}), values))[choice]
+        run_step(step, values)
+        targets = ", ".join(map(variable, step.outs)) + "," * (isinstance(step.out, list) and len(step.out) == 1)
+        lines.append(f"{targets} = {text}" if targets else text)
+    return lines
+
+
+def _spellings(step: Step, names: Mapping[str, str], values: Mapping[str, Any]) -> Iterator[str]:
+    bound, bound_keywords = bind(step, values)
+    args = [_argument(each, value, names) for each, value in zip(step.args, bound, strict=True)]
+    keywords = [f"{key}={_argument(step.kwargs[key], value, names)}" for key, value in bound_keywords.items()]
+    name, everything = step.name, ", ".join(args + keywords)
+    if len(args) == 2 and not keywords:
+        if name in _INFIX:
+            yield f"{f'({args[0]})' if args[0].startswith('-') else args[0]} {_INFIX[name]} {args[1]}"
+        if name == "rsub":
+            yield f"{args[1]} - {args[0]}"
+    if name == "neg":
+        yield f"-{args[0]}"
+    if step.op == SIZE_OP:
+        yield f"{args[0]}.size({args[1]})"
+    if name == "slice" and len(args) > 3 and not keywords:
+        end = "" if bound[3] is None or bound[3] >= 2**62 else args[3]
+        window = ":".join([args[2] if bound[2] else "", end, *args[4:]])
+        yield f"{args[0]}[{':, ' * (bound[1] % bound[0].dim())}{window}]"
+    if name == "index" and len(args) == 2:
+        yield f"{args[0]}[{args[1][1:-1].replace('None', ':')}]"
+    mode = _FUNCTIONAL.get(name[:-2])
+    if mode and step.op.endswith(".vec") and not keywords and len(args) > 2:
+        yield f"F.interpolate({args[0]}, {args[1]}, {args[-1]}, {mode!r}{''.join(f', {each}' for each in args[2:-1])})"
+    if step.args and is_reference(step.args[0]):
+        yield f"{args[0]}.{name}({', '.join(args[1:] + keywords)})"
+    yield f"F.{name}({everything})"
+    yield f"torch.{name.replace('linalg_', 'linalg.')}({everything})"
+    yield f"torch.ops.{step.op}({everything})"
+
+
+def _argument(written: Any, value: Any, names: Mapping[str, str]) -> str:
+    if isinstance(written, list):
+        return f"[{', '.join(_argument(each, item, names) for each, item in zip(written, value, strict=True))}]"
+    if is_reference(written):
+        return names[written[1:]]
+    if isinstance(value, (str, torch.device)):
+        return repr(str(value))
+    return str(value) if isinstance(value, (torch.dtype, torch.layout, torch.memory_format)) else _literal(value)
+
+
+def _means(text: str, step: Step, values: Mapping[str, Any]) -> bool:
+    if text.startswith("torch.ops.") or step.op == SIZE_OP or step.op.startswith("operator."):
+        return True
+    reached: list[str] = []
+
+    def note(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        reached.append(str(op))
+        return op(*args, **kwargs)
+
+    def copies() -> dict[str, Any]:
+        operands = {name: values[name] for name in step.operands}
+        return {name: it.detach().clone() if isinstance(it, torch.Tensor) else it for name, it in operands.items()}
+
+    scope, wanted = {variable(name): each for name, each in copies().items()}, copies()
+    try:
+        torch.manual_seed(0)
+        with spying(note):
+            result = eval(text, {"torch": torch, "F": torch.nn.functional, "__builtins__": {"float": float}}, scope)
+        torch.manual_seed(0)
+        run_step(step, wanted)
+        results = list(result) if isinstance(result, (list, tuple)) else [result]
+        if "empty" not in step.name:
+            torch.testing.assert_close(results, [wanted[name] for name in step.outs], equal_nan=True)
+    except Exception:
+        return False
+    return reached == [step.op]
+
+
+def module_source(case: Case) -> str:
+    """`Model`, and its `inputs`."""
+    constants = {name: tensor for name, tensor in case.tensors.items() if tensor.role == "constant"}
+    buffers = {name: variable(name) + "_value" * hasattr(torch.nn.Module(), name) for name in constants}
+    names = {name: f"self.{buffer}" for name, buffer in buffers.items()}
+    lines = ["class Model(torch.nn.Module):"]
+    if constants:
+        lines += ["    def __init__(self):", "        super().__init__()"]
+        lines += [
+            f'        self.register_buffer("{buffers[name]}", {tensor_source(it)})' for name, it in constants.items()
+        ]
+        lines.append("")
+    lines.append(f"    def forward({', '.join(['self', *map(variable, case.inputs)])}):")
+    lines += [f"        {line}" for line in step_lines(case, names)]
+    outputs = [names.get(name, variable(name)) for name in case.outputs]
+    lines += [f"        return ({', '.join(outputs)}{',' * (len(outputs) == 1)})", "", ""]
+    lines += ["inputs = (", *(f"    {tensor_source(tensor)}," for tensor in case.inputs.values()), ")"]
+    return "\n".join(lines)
+
+
+def torch_imports(source: str) -> str:
+    return "import torch\n" + "import torch.nn.functional as F\n" * (" F." in source)

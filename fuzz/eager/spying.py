@@ -1,0 +1,28 @@
+"""Sees the ops that code calls before torch decomposes them, as `torch.export` does."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch._dispatch.python import enable_pre_dispatch, enable_python_dispatcher
+from torch.utils._python_dispatch import TorchDispatchMode
+
+#: Stands between the code and an op: `(op, args, kwargs) -> result`.
+Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
+
+
+class _Spy(TorchDispatchMode):
+    def __init__(self, handler: Handler) -> None:
+        super().__init__(torch._C.DispatchKey.PreDispatch)
+        self._mode_key = torch._C._TorchDispatchModeKey.PROXY  # only torch's own keys may run before dispatch
+        self._handler = handler
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self._handler(func, args, kwargs or {})
+
+
+@contextlib.contextmanager
+def spying(handler: Handler) -> Iterator[None]:
+    with enable_python_dispatcher(), enable_pre_dispatch(), _Spy(handler):
+        yield
