@@ -55,5 +55,7 @@ class Observation:
     #: The outputs of the program that torch captured. If they are wrong already, the backend is not to blame.
     captured: list[Array] | None = None
     snapshots: list[Snapshot] = field(default_factory=list)
+    #: Says so where an op gave another number of tensors than on eager, after which the case could not go on.
+    miscount: str = ""
     #: The worker's state may be damaged: give the next case to a new one.
     restart: bool = False

@@ -94,6 +94,7 @@ class Difference:
     actual: Array
     case: Case
     options: Mapping[str, str]
+    types: Mapping[str, Array]  # of every tensor, on eager
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,8 @@ class _Judge:
         return verdict
 
     def _compare(self, seen: Observation) -> Verdict:
+        if seen.miscount:
+            return Verdict("shape", seen.miscount)
         if seen.outputs is None:
             return Verdict("unchecked", "the worker gave no outputs")
         outputs = self._outputs(seen.outputs)
@@ -126,7 +128,7 @@ class _Judge:
     def _differs(self, aspect: str, name: str, expected: Array, actual: Array) -> bool:
         if getattr(expected, aspect) == getattr(actual, aspect):
             return False
-        difference = Difference(name, expected, actual, self._case, self._spec.options)
+        difference = Difference(name, expected, actual, self._case, self._spec.options, self._eager.types)
         return not any(each.aspect == aspect and each.explains(difference) for each in self._backend.conventions)
 
     def _shape_may_vary(self, index: int) -> bool:

@@ -1,0 +1,87 @@
+"""What table-driven backends share: a step's arguments as a row takes them. Standard library only."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fuzz.case.dtypes import SPECIAL_FLOATS, kind
+from fuzz.case.model import Array, Step, is_reference
+
+Row = Callable[..., Any]
+
+
+class Gap(Exception):
+    """We have no lowering for this op or this use of it. The gap is ours, so it is never a finding."""
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A value of the case, with the dtype and shape that eager gave it."""
+
+    name: str
+    dtype: str
+    shape: list[int]
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def kind(self) -> str:
+        return kind(self.dtype)
+
+
+class Table(dict[str, Row]):
+    """Rows by op. A row's parameters are named as in the op's schema, and leave out what it cannot lower."""
+
+    def add(self, names: str, row: Row) -> None:
+        """`names` are separated by spaces, and leave out `aten.` and `.default`."""
+        for short in names.split():
+            op = f"aten.{short}" if "." in short else f"aten.{short}.default"
+            if op in self:
+                raise ValueError(f"{op} has two rows")
+            self[op] = row
+
+    def row(self, names: str) -> Callable[[Row], Row]:
+        def decorate(row: Row) -> Row:
+            self.add(names, row)
+            return row
+
+        return decorate
+
+    def lower(self, step: Step, operand: Callable[[str], Any], *context: Any) -> Any:
+        """Calls the step's row with `context`, then the step's arguments."""
+        if step.op not in self:
+            raise Gap(f"there is no lowering for {step.op}")
+        args = _read(step.args, operand)
+        kwargs = {key: _read(value, operand) for key, value in step.kwargs.items()}
+        try:
+            inspect.signature(self[step.op]).bind(*context, *args, **kwargs)
+        except TypeError:
+            raise Gap(f"there is no lowering for {step.op} with these arguments") from None
+        return self[step.op](*context, *args, **kwargs)
+
+
+def require(condition: object, lacking: str) -> None:
+    if not condition:
+        raise Gap(f"there is no lowering for {lacking}")
+
+
+def operand_of(name: str, types: Mapping[str, Array]) -> Operand:
+    require(name in types, "a size read from a tensor")
+    return Operand(name, types[name].dtype, types[name].shape)
+
+
+def slice_bounds(length: int, start: int | None, end: int | None) -> tuple[int, int]:
+    """Within the axis and not negative, as APIs without Python's rules need them."""
+    first, last, _ = slice(start, end).indices(length)
+    return first, max(first, last)
+
+
+def _read(argument: Any, operand: Callable[[str], Any]) -> Any:
+    if isinstance(argument, list):
+        return [_read(each, operand) for each in argument]
+    if is_reference(argument):
+        return operand(argument[1:])
+    return float(argument) if isinstance(argument, str) and argument in SPECIAL_FLOATS else argument

@@ -1,0 +1,65 @@
+"""A pytest in the form of tt-metal's own unit tests."""
+
+from typing import Any
+
+from fuzz.backends.lowering import Gap, Operand
+from fuzz.backends.protocol import Fault
+from fuzz.backends.spec import BackendError
+from fuzz.backends.ttnn.calls import Call, Calls, Constant
+from fuzz.backends.ttnn.lowering import lower
+from fuzz.eager.spelling import step_lines, tensor_source, torch_imports, variable
+
+_HEAD = """import pytest
+{imports}import ttnn
+
+
+@pytest.fixture
+def device():  # leave this out inside tt-metal, which has its own
+    device = ttnn.open_device(device_id=0)
+    yield device
+    ttnn.close_device(device)
+
+
+def test_matches_torch(device):
+"""
+
+
+def test_source(fault: Fault) -> str:
+    case, options = fault.case, fault.spec.options
+    try:
+        steps = lower(case, fault.types, options)
+    except Gap as gap:
+        raise BackendError(f"ttnn: {gap}") from None
+    outputs = [fault.subject] if fault.subject else case.outputs
+    lines = [f"{variable(name)} = {tensor_source(tensor)}" for name, tensor in case.tensors.items()]
+    lines += [*step_lines(case), f"expected = [{', '.join(map(variable, outputs))}]", ""]
+    for name, tensor in case.tensors.items():
+        call = Call("from_torch", (Operand(name, tensor.dtype, tensor.shape),), Calls(options).placed(tensor.dtype))
+        lines.append(f"{variable(name)} = {_source(call)}")
+    for step, call in steps:
+        targets = ", ".join(map(variable, step.outs)) + "," * (isinstance(step.out, list) and len(step.out) == 1)
+        lines.append(f"{targets} = {_source(call)}")
+    lines += [f"actual = [{', '.join(f'ttnn.to_torch({variable(name)})' for name in outputs)}]", ""]
+    lines.append("assert [each.shape for each in actual] == [each.shape for each in expected]")
+    if fault.outcome == "dtype":
+        lines.append("assert [each.dtype for each in actual] == [each.dtype for each in expected]")
+    if fault.outcome in ("value", "precision"):
+        lines.append("torch.testing.assert_close(actual, expected, check_dtype=False, rtol=1e-2, atol=1e-2)")
+    body = "".join(f"    {line}".rstrip() + "\n" for line in lines)
+    return _HEAD.format(imports=torch_imports(body)) + body
+
+
+def _source(item: Any) -> str:
+    if isinstance(item, Operand):
+        return variable(item.name)
+    if isinstance(item, Constant):
+        return item.name if item.name == "device" else f"ttnn.{item.name}"
+    if isinstance(item, (list, tuple)):
+        inner = ", ".join(map(_source, item))
+        return f"[{inner}]" if isinstance(item, list) else f"({inner})"
+    if isinstance(item, Call) and item.function == "[]":
+        return f"{_source(item.args[0])}[{', '.join(':' if isinstance(it, slice) else repr(it) for it in item.args[1])}]"
+    if isinstance(item, Call):
+        keywords = (f"{key}={_source(value)}" for key, value in item.kwargs.items())
+        return f"ttnn.{item.function}({', '.join([*map(_source, item.args), *keywords])})"
+    return f'float("{item}")' if isinstance(item, float) and str(item) in ("inf", "-inf", "nan") else repr(item)

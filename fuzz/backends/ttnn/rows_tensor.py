@@ -1,0 +1,128 @@
+"""Reductions, layout, indexing, factories and products, and the ttnn call for each."""
+
+import math
+from typing import Any
+
+from fuzz.backends.lowering import Operand, Row, Table, require, slice_bounds
+from fuzz.backends.ttnn.calls import Call, Calls, Constant
+
+ROWS = Table()
+add, row = ROWS.add, ROWS.row
+
+
+def _reduction(function: str) -> Row:
+    def lower(tt: Calls, x: Operand, dim: Any = None, keepdim: bool = False, dtype: str | None = None) -> Call:
+        axes = {} if dim in (None, []) else {"dim": dim[0] if isinstance(dim, list) and len(dim) == 1 else dim}
+        counts = dtype or (x.kind == "bool" and tt.result.kind != "bool" and function != "argmax")
+        operand = tt.cast(x, tt.result.dtype) if counts else x
+        return Call(function, (operand,), axes | ({"keepdim": True} if keepdim else {}))
+
+    return lower
+
+
+def _spread(function: str) -> Row:
+    def lower(tt: Calls, x: Operand, dim: Any = None, unbiased: bool = True, keepdim: bool = False) -> Call:
+        return Call(function, (x,), {"dim": dim, "keepdim": keepdim, "correction": unbiased})
+
+    return lower
+
+
+def _scan(function: str) -> Row:
+    return lambda tt, x, dim, dtype=None: Call(function, (tt.cast(x, tt.result.dtype), dim))
+
+
+def _indices(tt: Calls, index: Operand) -> Call:
+    return tt.typecast(index, Constant("uint32"))
+
+
+add("sum sum.dim_IntList", _reduction("sum"))
+add("mean mean.dim", _reduction("mean"))
+add("max amax", _reduction("max"))
+add("min amin", _reduction("min"))
+add("prod prod.dim_int", _reduction("prod"))
+add("argmax", _reduction("argmax"))
+add("var.dim", _spread("var"))
+add("std.dim", _spread("std"))
+add("cumsum", _scan("cumsum"))
+add("cumprod", _scan("cumprod"))
+add("softmax.int", lambda tt, x, dim: tt.softmax(x, dim))
+add("topk", lambda tt, x, k, dim=-1, largest=True: tt.topk(x, k, dim, largest))
+add("sort", lambda tt, x, dim=-1, descending=False: tt.sort(x, dim, descending))
+
+add("reshape view", lambda tt, x, shape: tt.reshape(x, shape))
+add("flatten.using_ints unflatten.int", lambda tt, x, *_: tt.reshape(x, tt.result.shape))
+add("transpose.int", lambda tt, x, dim0, dim1: tt.transpose(x, dim0, dim1))
+add("mT", lambda tt, x: tt.transpose(x, -2, -1))
+add("permute", lambda tt, x, dims: tt.permute(x, dims))
+add("squeeze squeeze.dim squeeze.dims", lambda tt, x, *dim: tt.squeeze(x, *dim))
+add("unsqueeze", lambda tt, x, dim: tt.unsqueeze(x, dim))
+add("expand", lambda tt, x, size: tt.expand(x, size))
+add("repeat", lambda tt, x, repeats: tt.repeat(x, repeats))
+add("cat", lambda tt, tensors, dim=0: tt.concat(tt.promoted(*tensors), dim))
+add("stack", lambda tt, tensors, dim=0: tt.stack(tt.promoted(*tensors), dim))
+add("split.Tensor split_with_sizes", lambda tt, x, size, dim=0: tt.split(x, size, dim))
+add("chunk", lambda tt, x, chunks, dim=0: tt.chunk(x, chunks, dim))
+add("roll", lambda tt, x, shifts, dims=(): tt.roll(x, shifts, dims) if dims else tt.roll(x, shifts[0]))
+add("tril", lambda tt, x, diagonal=0: tt.tril(x, diagonal=diagonal))
+add("triu", lambda tt, x, diagonal=0: tt.triu(x, diagonal=diagonal))
+add("select.int", lambda tt, x, dim, index: Call("[]", (x, (*[slice(None)] * (dim % x.rank), index))))
+add("narrow", lambda tt, x, dim, start, length: _slice(tt, x, dim, start, start % max(1, x.shape[dim]) + length))
+add("gather", lambda tt, x, dim, index: tt.gather(x, dim, _indices(tt, index)))
+add("scatter.src", lambda tt, x, dim, index, src: tt.scatter(x, dim, index, src))
+add("scatter_add", lambda tt, x, dim, index, src: tt.scatter_add(x, dim, index, src))
+add("embedding", lambda tt, weight, indices: tt.embedding(_indices(tt, indices), weight))
+
+add("zeros_like", lambda tt, x, dtype=None: tt.zeros_like(x, dtype=tt.dtype(tt.result.dtype)))
+add("ones_like", lambda tt, x, dtype=None: tt.ones_like(x, dtype=tt.dtype(tt.result.dtype)))
+add("zeros", lambda tt, size, dtype=None: tt.zeros(size, **tt.placed(tt.result.dtype)))
+add("ones", lambda tt, size, dtype=None: tt.ones(size, **tt.placed(tt.result.dtype)))
+add("full", lambda tt, size, value, dtype=None: tt.full(size, _filling(tt, value), **tt.placed(tt.result.dtype)))
+add("full_like", lambda tt, x, value, dtype=None: tt.full_like(x, _filling(tt, value), dtype=tt.dtype(tt.result.dtype)))
+
+add("matmul mm bmm", lambda tt, x, y: tt.matmul(x, y))
+add("linear", lambda tt, x, weight, bias=None: tt.linear(x, weight, bias=bias, transpose_b=weight.rank > 1))
+add("addmm", lambda tt, x, a, b, beta=1.0, alpha=1.0: tt.addmm(x, a, b, alpha=alpha, beta=beta))
+add("outer", lambda tt, x, y: tt.outer(x, y))
+
+
+def _filling(tt: Calls, value: Any) -> Any:
+    require(math.isfinite(value) or tt.result.kind == "float", "an infinite integer")
+    return {"float": float, "int": int, "bool": lambda each: int(bool(each))}[tt.result.kind](value)
+
+
+@row("slice.Tensor")
+def _slice(tt: Calls, x: Operand, dim: int = 0, start: Any = None, end: Any = None, step: int = 1) -> Call:
+    starts, ends, steps = [0] * x.rank, list(x.shape), [1] * x.rank
+    (starts[dim], ends[dim]), steps[dim] = slice_bounds(x.shape[dim], start, end), step
+    return tt.slice(x, starts, ends, steps)
+
+
+@row("repeat_interleave.self_int")
+def _(tt: Calls, x: Operand, repeats: int, dim: int | None = None) -> Call:
+    return tt.repeat_interleave(tt.reshape(x, [-1]) if dim is None else x, repeats, dim or 0)
+
+
+@row("arange arange.start arange.start_step")
+def _(tt: Calls, *bounds: Any, dtype: str | None = None) -> Call:
+    require(all(each == int(each) for each in bounds), "arange with fractions")
+    start, end, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    return tt.arange(int(start), int(end), int(step), **tt.placed(tt.result.dtype))
+
+
+@row("pad")
+def _(tt: Calls, x: Operand, pad: list[int], mode: str = "constant", value: Any = None) -> Call:
+    require(mode == "constant" and min(pad) >= 0, "padding that reflects, repeats or crops")
+    pairs = [(pad[index], pad[index + 1]) for index in range(0, len(pad), 2)]
+    return tt.pad(x, [(0, 0)] * (x.rank - len(pairs)) + pairs[::-1], _filling(tt, value or 0))
+
+
+@row("layer_norm")
+def _(tt: Calls, x: Operand, shape: list[int], weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Call:
+    require(len(shape) == 1, "a norm over several axes")
+    return tt.layer_norm(x, epsilon=eps, weight=weight, bias=bias)
+
+
+@row("rms_norm")
+def _(tt: Calls, x: Operand, shape: list[int], weight: Any = None, eps: float | None = None) -> Call:
+    require(len(shape) == 1 and eps, "a norm over several axes, or with no epsilon")
+    return tt.rms_norm(x, epsilon=eps, weight=weight)

@@ -1,0 +1,55 @@
+"""How TT-NN's failures are sorted, and what it does differently by design. Sources are paths in tt-metal."""
+
+from fuzz.backends.protocol import Convention, Difference, Rule
+from fuzz.backends.ttnn.calls import stored_as
+from fuzz.case.dtypes import kind
+
+VALIDATION = "validate"  # the stage of a check under ttnn/operations/
+
+RULES = (
+    Rule("unchecked", "ttsim, docs/sim_error_handling.md", stage="process", message="UnsupportedFunctionality|UnimplementedFunctionality|UntestedFunctionality|MissingSpecification"),
+    Rule("unchecked", "nanobind: no overload takes our arguments", type="^TypeError$", message="incompatible function arguments"),
+    Rule("skipped", "tt_metal/impl/allocator and program: the chip's memory is finite", message=r"Out of Memory|beyond max L1 size|clash with L1 buffers"),
+    Rule("error", "tt_metal/jit_build: a kernel that does not compile", message="Failed to generate binaries"),
+    Rule("unsupported", "ttnn/cpp/ttnn/operations: a check that states a restriction", stage=VALIDATION),
+    Rule("unsupported", "a message that says so", stage="run", message=r"(?i)\A.*(not (yet |currently )?supported|unsupported|only supports?|not implemented)"),
+)
+
+_INDICES = frozenset({"argmax", "topk", "sort"})
+_SETS_DTYPE = frozenset({"to", "_to_copy", "zeros", "ones", "full", "arange", "zeros_like", "ones_like", "full_like"})
+
+
+def _stored(difference: Difference) -> bool:
+    return difference.actual.dtype == stored_as(difference.expected.dtype, difference.options)
+
+
+def _dtypes_upstream(difference: Difference) -> set[str]:
+    """The dtypes that the value's operands can have in TT-NN, back to the nearest leaf or cast."""
+    case, found, names = difference.case, set(), [difference.name]
+    for name in names:
+        step = case.producer(name)
+        if step is None or name != difference.name:
+            found.add(stored_as(difference.types[name].dtype, difference.options))
+        if step and step.name in _INDICES:
+            found |= {"uint16", "uint32"}
+        if step and (step.name not in _SETS_DTYPE or difference.types[name].dtype == "bool"):
+            names += [each for each in step.operands if each not in names]
+    return found
+
+
+def _inherited(difference: Difference) -> bool:
+    """`to_torch` hands unsigned integers over in the next signed type."""
+    upstream = _dtypes_upstream(difference)
+    unsigned = kind(difference.actual.dtype) == "int" and not upstream.isdisjoint({"uint16", "uint32"})
+    return unsigned or difference.actual.dtype in upstream
+
+
+CONVENTIONS = (
+    Convention("dtype", "bool is uint8, float16 is bfloat16, and integers are int32", "ttnn/ttnn/operations/core.py", _stored),
+    Convention(
+        "dtype",
+        "a result keeps an operand's dtype, a comparison's too; indices are unsigned",
+        "ttnn/cpp/ttnn/operations/eltwise/binary/binary_nanobind.cpp, reduction/argmax/argmax_nanobind.cpp",
+        _inherited,
+    ),
+)

@@ -1,0 +1,117 @@
+"""Opens one TT-NN device, and makes each case's calls on it."""
+
+import fcntl
+import os
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import Any
+
+if sys.argv[-1] != "simulator":  # ttnn reads this as it is imported, and it would win over the mode
+    os.environ.pop("TT_METAL_SIMULATOR", None)
+
+import ttnn
+
+from fuzz.backends.lowering import Gap, Operand
+from fuzz.backends.messages import Failure, Observation, Request
+from fuzz.backends.serve import failure_from
+from fuzz.backends.ttnn.calls import Call, Calls, Constant
+from fuzz.backends.ttnn.lowering import lower
+from fuzz.backends.ttnn.rules import VALIDATION
+from fuzz.case.model import Array
+from fuzz.eager.arrays import from_torch, to_torch, type_of
+
+_CHECK = re.compile(r"(TT_FATAL|TT_THROW|TT_ASSERT) @ (\S+?):\d+: (.*?)(?:\ninfo:\n(.*?))?(?:\nbacktrace:.*)?\Z", re.DOTALL)
+
+
+class Device:
+    def __init__(self, mode: str) -> None:
+        self._has_values = mode != "mock"
+        self._device = ttnn.open_device(device_id=_free_card() if mode == "device" else 0)
+
+    def close(self) -> None:
+        ttnn.close_device(self._device)
+
+    def __call__(self, request: Request) -> Observation:
+        case, values, echoes = request.case, {}, {}
+        if case.tracked:
+            return Observation(limit="TT-NN has no autodiff")
+        try:
+            steps = lower(case, request.types, request.options)
+        except Gap as gap:
+            return Observation(gap=str(gap))
+        try:
+            for name, tensor in case.tensors.items():
+                placed = self._evaluate(Calls(request.options).placed(tensor.dtype), {})
+                on_host = ttnn.from_torch(to_torch(tensor), dtype=placed["dtype"], layout=placed["layout"])
+                echoes[name] = from_torch(ttnn.to_torch(on_host))
+                values[name] = ttnn.from_torch(to_torch(tensor), **placed)
+            for step, call in steps:
+                result = self._evaluate(call, values)
+                results = list(result) if isinstance(result, (list, tuple)) else [result]
+                if len(results) != len(step.outs):
+                    return Observation(miscount=f"{step.name} gives {len(results)} tensors, not {len(step.outs)}")
+                values.update(zip(step.outs, results, strict=True))
+            return Observation([self._read(values[name]) for name in case.outputs], echoes=echoes)
+        except Exception as error:
+            return Observation(failure=_failure(error))
+
+    def _read(self, tensor: Any) -> Array:
+        result = ttnn.to_torch(tensor)
+        return from_torch(result) if self._has_values else type_of(result)
+
+    def _evaluate(self, item: Any, values: dict[str, Any]) -> Any:
+        if isinstance(item, Operand):
+            return values[item.name]
+        if isinstance(item, Constant):
+            return self._device if item.name == "device" else _attribute(item.name)
+        if isinstance(item, (list, tuple)):
+            return type(item)(self._evaluate(each, values) for each in item)
+        if isinstance(item, dict):
+            return {key: self._evaluate(each, values) for key, each in item.items()}
+        if not isinstance(item, Call):
+            return item
+        args, kwargs = self._evaluate(item.args, values), self._evaluate(item.kwargs, values)
+        return args[0][args[1]] if item.function == "[]" else _attribute(item.function)(*args, **kwargs)
+
+
+def _attribute(name: str) -> Any:
+    found = ttnn
+    for part in name.split("."):
+        found = getattr(found, part)
+    return found
+
+
+def _failure(error: Exception) -> Failure:
+    """A native check names its file and line. The file stands for the function, as no backtrace has names."""
+    failure = failure_from(error, "run", "ttnn")
+    check = _CHECK.search(failure.message)
+    if check is None:
+        if not failure.function:
+            raise error  # not from ttnn, so ours
+        return failure
+    macro, path, condition, info = check.groups(default="")
+    file = re.sub(r".*?/(?=(ttnn|tt_metal|tt_stl)/)", "", path, count=1)
+    return replace(
+        failure,
+        stage=VALIDATION if "ttnn/operations/" in file else "run",
+        type=macro,
+        message=f"{info.strip()}\n{condition.strip()}".strip(),
+        function=PurePath(file).stem,
+        traceback=f"  {file}",
+    )
+
+
+def _free_card() -> int:
+    """Claims a card for the life of this process, so that each has one worker."""
+    for card in sorted(Path("/dev/tenstorrent").glob("[0-9]*")):
+        descriptor = os.open(card, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            os.close(descriptor)
+        else:
+            os.environ["TT_VISIBLE_DEVICES"] = card.name  # otherwise opening one card takes them all
+            return 0
+    raise RuntimeError("every card is in use by another worker")
