@@ -42,13 +42,15 @@ def failure_from(error: BaseException, stage: str, package: str, culprit: str = 
     """Describes an exception by the innermost frame in `package`, with every path cut to its package."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if package in PurePath(frame.filename).parts]
+    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    name = getattr(codes[frames.index(own[-1])], "co_qualname", own[-1].name).replace(".<locals>", "") if own else ""
     shown = frames[frames.index(own[0]) :] if own else frames
     lines = [f'  File "{_portable(each.filename)}", line {each.lineno}, in {each.name}' for each in shown]
     return Failure(
         stage=stage,
         type=type(error).__name__,
         message=str(error),
-        function=f"{PurePath(own[-1].filename).stem}.{own[-1].name}" if own else "",
+        function=name if "." in name or not own else f"{PurePath(own[-1].filename).stem}.{name}",
         culprit=culprit,
         traceback="\n".join(lines),
     )

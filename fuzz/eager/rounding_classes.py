@@ -57,5 +57,14 @@ TIE_BREAKING = _names("""
     max_pool3d_with_indices median min sort topk
 """)
 
+#: They do with NaN and the infinities what IEEE 754 says, or only move them.
+KEEP_NAN = _names("""
+    _to_copy _unsafe_view abs add cat clone constant_pad_nd copy empty empty_like eq fill flip full full_like gather ge gt
+    index index_select isfinite isinf isnan le lt masked_fill nan_to_num ne neg new_empty new_full ones_like repeat roll
+    scalar_tensor stack sub where zeros_like
+""")
+#: Beside the exact kernels, those whose result for an infinity is settled, as long as no NaN comes of it.
+TAKE_INFINITY = _names("_log_softmax _softmax div exp logsumexp mean mul sigmoid sum tanh")
+
 #: Steps whose result is whatever the memory held.
 UNINITIALISED = _names("empty empty_like empty_permuted empty_strided new_empty new_empty_strided")

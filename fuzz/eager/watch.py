@@ -42,6 +42,14 @@ def terms(name: str, operands: list[torch.Tensor], result: torch.Tensor) -> int:
     return max(1, max(each.numel() for each in operands) // max(1, result.numel()))
 
 
+def _leans_on_special_values(kernel: Any, name: str, operands: list[torch.Tensor], results: list[torch.Tensor]) -> bool:
+    """Backends agree on infinities and NaN only in simple arithmetic, in tests for them, and where they just move."""
+    floats = [each for each in [*operands, *results] if each.is_floating_point()]
+    if kernel.is_view or name in classes.KEEP_NAN or all(each.isfinite().all() for each in floats):
+        return False
+    return name not in classes.EXACT | classes.TAKE_INFINITY or any(each.isnan().any() for each in floats)
+
+
 class Watch(TorchDispatchMode):
     """Marks the memory of every value that is random, uninitialised or out of range, and of all that depends on it."""
 
@@ -74,6 +82,7 @@ class Watch(TorchDispatchMode):
             any(map(self.unspecified, operands))
             or (random_state is not None and not random_state.equal(torch.get_rng_state()))
             or (name == "topk" and (args[4:] == (False,) or kwargs.get("sorted") is False))
+            or _leans_on_special_values(func, name, operands, results)
             or self._integers_out_of_range(name, operands, results[0])
             or self._terms_overflow(func, name, operands, results[0])
         ):

@@ -4,7 +4,6 @@ import hashlib
 import re
 from collections.abc import Sequence
 
-from fuzz.case.dtypes import kind
 from fuzz.oracle.verdict import Verdict
 
 _LONGEST = 120  # a signature names a file, and paths are limited on some systems
@@ -29,9 +28,7 @@ def family(backend: str, verdict: Verdict, op: str, essential_steps: int, throug
         return _slug(backend, verdict.failure.type, verdict.gist or op)
     if through_view:
         return _slug(backend, "write through view")
-    if verdict.outcome == "dtype":
-        return _slug(backend, f"{kind(verdict.expected[0].dtype)} becomes {kind(verdict.actual[0].dtype)}")
-    return _slug(backend, op.removesuffix("_"), "gradient" if verdict.outcome == "gradient" else "")
+    return _slug(backend, op.removesuffix("_"), verdict.outcome if verdict.outcome in ("gradient", "dtype") else "")
 
 
 def _slug(*parts: str) -> str:

@@ -21,6 +21,15 @@ def fewer_arguments(case: Case, eager: Run) -> Iterator[Case]:
             yield with_step(case, place, _without(step, names))
 
 
+def no_defaults(case: Case, eager: Run) -> Iterator[Case]:
+    """Leaves out arguments that only repeat their default."""
+    steps = []
+    for step in case.steps:
+        optional = {each.name for each in find_operator(step.op).parameters if not each.required}
+        steps.append(_without(step, list(optional - set(optional_arguments(step)))))
+    yield replace(case, steps=steps)
+
+
 def _without(step: Step, names: list[str]) -> Step:
     required = {each.name for each in find_operator(step.op).parameters if each.required}
     given = named_arguments(step).items()

@@ -8,6 +8,7 @@ _STRUCTURE = (steps.drop_outputs, steps.drop_steps, steps.bypass_steps, simpler_
 _TRAITS = (
     shapes.no_empty_axes,
     arguments.plain_leaves,
+    simpler_ops.computed_scalars,
     arguments.plain_dtypes,
     arguments.fewer_arguments,
     arguments.positive_axes,
@@ -26,7 +27,7 @@ def minimise(case: Case, holds: Predicate, subject: str = "") -> Case:
     reducer.exhaust(*_STRUCTURE)
     while reducer.exhaust(*_TRAITS) and reducer.exhaust(*_STRUCTURE):
         pass
-    reducer.exhaust(shapes.smaller_sizes, shapes.lower_ranks)
+    reducer.exhaust(arguments.no_defaults, shapes.smaller_sizes, shapes.lower_ranks)
     for candidate in numbers.plain_values(reducer.case, reducer.eager):
         if candidate == reducer.case or reducer.offer(candidate):
             break

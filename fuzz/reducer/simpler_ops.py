@@ -18,12 +18,43 @@ def out_of_place(case: Case, eager: Run) -> Iterator[Case]:
 
 
 def plain_ops(case: Case, eager: Run) -> Iterator[Case]:
-    if len(case.steps) < 2:
-        return
+    needed = {name for step in case.steps for name in step.operands} | set(case.outputs)
     for place, step in reversed(list(enumerate(case.steps))):
-        if len(step.outs) == 1 and step.outs[0] in eager.types:
-            computed = [name for name in step.operands if name not in case.tensors and name in eager.types]
-            yield from _consumers(case, eager, place, computed[0]) if computed else _producers(case, eager, place)
+        outs = [name for name in step.outs if name in needed] or step.outs
+        if len(outs) != 1 or outs[0] not in eager.types:
+            continue
+        single = with_step(case, place, replace(step, out=outs[0]))
+        computed = [name for name in step.operands if name not in case.tensors and name in eager.types]
+        if computed:
+            yield from _consumers(single, eager, place, computed[0])
+        elif len(case.steps) > 1:
+            yield from _producers(single, eager, place)
+        elif step.op not in stand_ins.ELEMENTWISE:  # perhaps any op would do, and a leaf is at fault
+            for name in _one_of_each_kind(case, eager):
+                op = stand_ins.ELEMENTWISE[-(case.tensors[name].dtype == "bool")]
+                yield with_step(case, place, Step(outs[0], op, [f"%{name}"]))
+
+
+def _one_of_each_kind(case: Case, eager: Run) -> list[str]:
+    """Of the unusual leaves: a worker's trivial case has shown that a usual one does no harm."""
+    usual = ("float32", True, True, True)
+    kinds = {
+        (each.dtype, bool(each.size), 0 < len(each.shape) < 5, bool(eager.values[name].isfinite().all())): name
+        for name, each in reversed(case.tensors.items())
+    }
+    return [name for key, name in kinds.items() if key != usual]
+
+
+def computed_scalars(case: Case, eager: Run) -> Iterator[Case]:
+    """Where an input cannot have rank 0, a sum stands for it better than a constant, which a converter would fold."""
+    constants = case.constants
+    for step in case.steps:
+        name, source = step.operands[0] if step.operands else "", fresh_name(case)
+        if name in case.tensors and not case.tensors[name].shape and constants.issuperset(step.operands):
+            tensors = {key: it for key, it in case.tensors.items() if key != name}
+            tensors[source] = replace(case.tensors[name], role="input", shape=[1])
+            total = Step(name, stand_ins.TO_RANK_0[case.tensors[name].dtype == "bool"], [f"%{source}"])
+            yield replace(case, tensors=tensors, steps=[total, *case.steps])
 
 
 def _consumers(case: Case, eager: Run, place: int, operand: str) -> Iterator[Case]:
@@ -39,12 +70,14 @@ def _consumers(case: Case, eager: Run, place: int, operand: str) -> Iterator[Cas
 
 
 def _producers(case: Case, eager: Run, place: int) -> Iterator[Case]:
-    """Each gives the value that the step gave, from a new leaf."""
+    """Each gives the value that the step gave, if it can, from a new leaf."""
     step, name = case.steps[place], fresh_name(case)
     value = eager.values[step.outs[0]]
     is_bool = kind(eager.types[step.outs[0]].dtype) == "bool"
     role = "constant" if step.outs[0] in case.constants else "input"
     options = [(stand_ins.ELEMENTWISE[-is_bool], ~value if is_bool else -value)]
+    if not is_bool and not value.any():  # zeros would hide most writes
+        options.append((stand_ins.ELEMENTWISE[0], value + 2))
     if not value.dim():
         options.append((stand_ins.TO_RANK_0[is_bool], value.reshape(1)))
     for op, source in options:

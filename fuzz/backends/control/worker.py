@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch._decomp import core_aten_decompositions
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fuzz.backends.control.backend import DTYPES
@@ -43,7 +44,7 @@ class Decomposed:
             leaf = to_torch(tensor)
             given[name] = leaf.to(_narrowed(leaf.dtype, dtype)).requires_grad_(tensor.requires_grad)
         try:
-            with _Decomposing():
+            with _Decomposing(), sdpa_kernel(SDPBackend.MATH):  # the fused kernel's decomposition has no backward
                 run = run_case(request.case, given, functools.partial(_call, dtype, request.options))
         except InjectedError as error:
             return Observation(failure=failure_from(error, "forward", "control"))
