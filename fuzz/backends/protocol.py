@@ -123,6 +123,7 @@ class Fault:
     spec: Spec
     outcome: str
     subject: str  # the output or tensor that differs, if the fault is silent
+    expected: Array | None  # what eager gives for it
     types: Mapping[str, Array]
     version: str
     evidence: str

@@ -35,7 +35,7 @@ def libtorch_folder(libtorch: LibTorch) -> Path:
 
 
 def built_library(release: Release) -> Path:
-    return cache() / f"worker-{release.version}-{_digest(CRATE, release.version)}{_SUFFIX}"
+    return cache() / f"worker-{release.version}-{_digest(release)}{_SUFFIX}"
 
 
 def is_installed(release: Release) -> bool:

@@ -1,6 +1,11 @@
 """The Burn releases that the crate builds against, and the LibTorch that each one links."""
 
-from dataclasses import dataclass
+import functools
+import tomllib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fuzz.backends.spec import BackendError
 
 
 @dataclass(frozen=True)
@@ -15,11 +20,13 @@ class LibTorch:
 class Release:
     version: str
     libtorch: LibTorch
+    manifest: str  # its folder under `crate/releases/`
+    checkout: Path | None = None  # whose crates take the place of the published ones
 
     @property
     def minor(self) -> int:
         """21 for 0.21.0. Burn changes its API with each minor release."""
-        return int(self.version.split(".")[1])
+        return int(self.manifest.split(".")[1])
 
 
 _TORCH_2_9 = LibTorch("2.9.0", True, ("nvidia-cuda-runtime-cu12==12.8.90", "nvidia-cuda-cupti-cu12==12.8.90"))
@@ -29,15 +36,25 @@ _TORCH_2_2 = LibTorch("2.2.0", False, ("nvidia-cuda-runtime-cu12==12.1.105", "nv
 RELEASES = {
     release.version: release
     for release in (
-        Release("0.22.1", _TORCH_2_9),
-        Release("0.21.0", _TORCH_2_9),
-        Release("0.14.0", _TORCH_2_2),
-        Release("0.13.2", _TORCH_2_2),
+        Release("0.22.1", _TORCH_2_9, "0.22.1"),
+        Release("0.21.0", _TORCH_2_9, "0.21.0"),
+        Release("0.14.0", _TORCH_2_2, "0.14.0"),
+        Release("0.13.2", _TORCH_2_2, "0.13.2"),
     )
 }
 NEWEST = next(iter(RELEASES.values()))
 
 
-def find_release(written: str | None) -> Release | None:
-    """The release that `burn@written` means."""
-    return NEWEST if written in (None, "latest") else RELEASES.get(written or "")
+@functools.cache
+def find_release(written: str | None) -> Release:
+    """The release that `burn@written` means. A checkout is built as the known release that is nearest before it."""
+    if written is None or written in RELEASES:
+        return RELEASES.get(written or "", NEWEST)
+    checkout = Path(written).expanduser().absolute()
+    try:
+        version = tomllib.loads((checkout / "Cargo.toml").read_text())["workspace"]["package"]["version"]
+        minor = int(version.split(".")[1])
+    except (OSError, ValueError, LookupError):
+        raise BackendError(f"burn@{written}: not a Burn checkout, and not one of {', '.join(RELEASES)}") from None
+    nearest = next((each for each in RELEASES.values() if each.minor <= minor), RELEASES["0.13.2"])
+    return replace(nearest, version=version, checkout=checkout)

@@ -38,10 +38,14 @@ class TTNN(Backend):
     recovery = "If this is a card, reset it with `tt-smi -r` before the next run."
 
     def options(self, spec: Spec) -> Mapping[str, Option]:
-        simulates = "TT_METAL_SIMULATOR" in os.environ and not found.simulator_problem(found.installation_of(spec.release))
+        simulates = "TT_METAL_SIMULATOR" in os.environ and not found.simulator_problem(
+            found.installation_of(spec.release)
+        )
         modes = ("simulator", "mock", "device") if simulates else ("mock", "simulator", "device")
         mode = spec.options.get("mode", modes[0])
-        arches = ("wormhole", "blackhole")[:: -1 if mode == "simulator" and found.simulated_arch() == "blackhole" else 1]
+        arches = ("wormhole", "blackhole")[
+            :: -1 if mode == "simulator" and found.simulated_arch() == "blackhole" else 1
+        ]
         return {
             "mode": Option(modes, local=True),
             "layout": Option(("tile", "row_major"), (4, 1), selects_code=True),
@@ -114,7 +118,9 @@ def _launch(installation: found.Installation, mode: str, arch: str) -> Launch:
     if installation.environment:
         variables["PYTHONPATH"] = str(installation.environment.folder)
     if mode == "mock":
-        variables |= mock_environment(folder / "mock", installation.root, arch, not found.compiler_problem(installation))
+        variables |= mock_environment(
+            folder / "mock", installation.root, arch, not found.compiler_problem(installation)
+        )
     else:
         variables["TT_METAL_CACHE"] = os.environ.get("TT_METAL_CACHE", str(folder / mode))
     if mode == "simulator":

@@ -18,7 +18,9 @@ HAS_WHEEL = sys.platform == "linux" and platform.machine() == "x86_64"
 
 _SYSTEM_SFPI = Path("/opt/tenstorrent/sfpi")
 _COMPILER = "compiler/bin/riscv-tt-elf-g++"
-_ASK = "import importlib.metadata as m, importlib.util as u; print(m.version('ttnn')); print(u.find_spec('ttnn').origin)"
+_ASK = (
+    "import importlib.metadata as m, importlib.util as u; print(m.version('ttnn')); print(u.find_spec('ttnn').origin)"
+)
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,9 @@ def _built(path: Path) -> Installation:
     python = next((each for each in (path / "python_env/bin/python", path / "bin/python") if each.exists()), None)
     answer = python and subprocess.run([python, "-I", "-c", _ASK], capture_output=True, text=True)
     if not answer or answer.returncode:
-        raise BackendError(f"ttnn@{path}: not a version, a built tt-metal with python_env/, or an environment with ttnn")
+        raise BackendError(
+            f"ttnn@{path}: not a version, a built tt-metal with python_env/, or an environment with ttnn"
+        )
     version, origin = answer.stdout.splitlines()[-2:]
     return Installation(version, path if (path / "tt_metal").is_dir() else Path(origin).parent, str(python))
 

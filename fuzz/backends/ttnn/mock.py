@@ -59,7 +59,8 @@ def _fill(root: Path, wheel: Path) -> None:
         (root / f"{arch}.yaml").write_text(
             f"arch:\n  0: {name}\nchips:\n  0: [0, 0, 0, 0]\nchips_with_mmio:\n  - 0: 0\nethernet_connections: []\n"
             f"harvesting:\n  0:\n    noc_translation: true\n    harvest_mask: {harvested}\n"
-            + "    dram_harvesting_mask: 0\n    eth_harvesting_mask: 288\n    pcie_harvesting_mask: 2\n" * (arch == "blackhole")
+            + "    dram_harvesting_mask: 0\n    eth_harvesting_mask: 288\n    pcie_harvesting_mask: 2\n"
+            * (arch == "blackhole")
             + f"boards:\n  - - board_id: {identity}\n    - board_type: {board}\n    - chips: [0]\n"
         )
 

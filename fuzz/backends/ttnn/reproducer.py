@@ -58,7 +58,9 @@ def _source(item: Any) -> str:
         inner = ", ".join(map(_source, item))
         return f"[{inner}]" if isinstance(item, list) else f"({inner})"
     if isinstance(item, Call) and item.function == "[]":
-        return f"{_source(item.args[0])}[{', '.join(':' if isinstance(it, slice) else repr(it) for it in item.args[1])}]"
+        return (
+            f"{_source(item.args[0])}[{', '.join(':' if isinstance(it, slice) else repr(it) for it in item.args[1])}]"
+        )
     if isinstance(item, Call):
         keywords = (f"{key}={_source(value)}" for key, value in item.kwargs.items())
         return f"ttnn.{item.function}({', '.join([*map(_source, item.args), *keywords])})"

@@ -50,7 +50,9 @@ for _name in ("and", "or", "xor"):
     add(f"logical_{_name}", _promoting(f"logical_{_name}"))
     add(
         f"bitwise_{_name}.Tensor __{_name}__.Tensor",
-        lambda tt, x, other, name=_name: _promoting(f"{'logical' if tt.result.kind == 'bool' else 'bitwise'}_{name}")(tt, x, other),
+        lambda tt, x, other, name=_name: _promoting(f"{'logical' if tt.result.kind == 'bool' else 'bitwise'}_{name}")(
+            tt, x, other
+        ),
     )
 
 add("add.Tensor", _arithmetic("add"))

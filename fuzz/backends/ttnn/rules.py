@@ -7,12 +7,31 @@ from fuzz.case.dtypes import kind
 VALIDATION = "validate"  # the stage of a check under ttnn/operations/
 
 RULES = (
-    Rule("unchecked", "ttsim, docs/sim_error_handling.md", stage="process", message="UnsupportedFunctionality|UnimplementedFunctionality|UntestedFunctionality|MissingSpecification"),
-    Rule("unchecked", "nanobind: no overload takes our arguments", type="^TypeError$", message="incompatible function arguments"),
-    Rule("skipped", "tt_metal/impl/allocator and program: the chip's memory is finite", message=r"Out of Memory|beyond max L1 size|clash with L1 buffers"),
+    Rule(
+        "unchecked",
+        "ttsim, docs/sim_error_handling.md",
+        stage="process",
+        message="UnsupportedFunctionality|UnimplementedFunctionality|UntestedFunctionality|MissingSpecification",
+    ),
+    Rule(
+        "unchecked",
+        "nanobind: no overload takes our arguments",
+        type="^TypeError$",
+        message="incompatible function arguments",
+    ),
+    Rule(
+        "skipped",
+        "tt_metal/impl/allocator and program: the chip's memory is finite",
+        message=r"Out of Memory|beyond max L1 size|clash with L1 buffers",
+    ),
     Rule("error", "tt_metal/jit_build: a kernel that does not compile", message="Failed to generate binaries"),
     Rule("unsupported", "ttnn/cpp/ttnn/operations: a check that states a restriction", stage=VALIDATION),
-    Rule("unsupported", "a message that says so", stage="run", message=r"(?i)\A.*(not (yet |currently )?supported|unsupported|only supports?|not implemented)"),
+    Rule(
+        "unsupported",
+        "a message that says so",
+        stage="run",
+        message=r"(?i)\A.*(not (yet |currently )?supported|unsupported|only supports?|not implemented)",
+    ),
 )
 
 _INDICES = frozenset({"argmax", "topk", "sort"})
@@ -45,7 +64,9 @@ def _inherited(difference: Difference) -> bool:
 
 
 CONVENTIONS = (
-    Convention("dtype", "bool is uint8, float16 is bfloat16, and integers are int32", "ttnn/ttnn/operations/core.py", _stored),
+    Convention(
+        "dtype", "bool is uint8, float16 is bfloat16, and integers are int32", "ttnn/ttnn/operations/core.py", _stored
+    ),
     Convention(
         "dtype",
         "a result keeps an operand's dtype, a comparison's too; indices are unsigned",

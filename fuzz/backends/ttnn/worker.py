@@ -22,7 +22,9 @@ from fuzz.backends.ttnn.rules import VALIDATION
 from fuzz.case.model import Array
 from fuzz.eager.arrays import from_torch, to_torch, type_of
 
-_CHECK = re.compile(r"(TT_FATAL|TT_THROW|TT_ASSERT) @ (\S+?):\d+: (.*?)(?:\ninfo:\n(.*?))?(?:\nbacktrace:.*)?\Z", re.DOTALL)
+_CHECK = re.compile(
+    r"(TT_FATAL|TT_THROW|TT_ASSERT) @ (\S+?):\d+: (.*?)(?:\ninfo:\n(.*?))?(?:\nbacktrace:.*)?\Z", re.DOTALL
+)
 
 
 class Device:

@@ -13,7 +13,7 @@ from fuzz.campaign.inside.identify import identify
 from fuzz.case.display import array_text, program_text
 from fuzz.case.model import Case
 from fuzz.eager.run import Run, run_case
-from fuzz.oracle.verdict import Verdict
+from fuzz.oracle.verdict import SILENT, Verdict
 
 _HEADLINES = {
     "shape": "wrong output shape",
@@ -52,7 +52,8 @@ def repro(examiner: Examiner, case: Case, spec: Spec, as_issue: bool) -> tuple[V
 def _program(case: Case, spec: Spec, eager: Run, verdict: Verdict) -> Program:
     status = status_of(spec)
     outcome = verdict.outcome if verdict.is_finding() else (case.finding and case.finding.outcome) or "value"
-    fault = Fault(case, spec, outcome, verdict.subject, eager.types, status.version, status.evidence)
+    expected = verdict.expected[0] if verdict.subject and verdict.outcome in SILENT else None
+    fault = Fault(case, spec, outcome, verdict.subject, expected, eager.types, status.version, status.evidence)
     return find_backend(spec.name).reproducer(fault)
 
 

@@ -1,0 +1,89 @@
+"""A program for the crate, under construction: calls of Burn's methods on named tensors. Standard library only."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from fuzz.backends.lowering import Operand, require
+
+MAX_RANK = 5  # the highest that the crate has compiled in
+_KINDS = ("bool", "int", "float")  # in torch's order of promotion
+_DTYPES = {"bool": "bool", "int": "int64", "float": "float32"}
+
+
+@dataclass(frozen=True)
+class Call:
+    results: list[str]
+    method: str
+    arguments: list[Any]
+    rank: int  # of the first result
+
+
+@dataclass
+class Program:
+    """Burn has no rank 0, so a scalar is a tensor of shape [1]. Of a temporary's shape, only the rank is meaningful."""
+
+    minor: int  # of the Burn release
+    calls: list[Call] = field(default_factory=list)
+    result: Operand = field(default_factory=lambda: Operand("", "float32", []))  # what eager gives for this step
+    count: int = 1  # how many results eager gives for it
+
+    def call(self, method: str, *arguments: Any, rank: int | None = None, kind: str = "") -> Operand:
+        """The result has the rank and kind of the first tensor among the arguments, unless told otherwise."""
+        return self.call_for(1, method, *arguments, rank=rank, kind=kind)[0]
+
+    def call_for(
+        self, count: int, method: str, *arguments: Any, rank: int | None = None, kind: str = ""
+    ) -> list[Operand]:
+        first = next((each for each in arguments if isinstance(each, Operand)), self.result)
+        shape = first.shape if rank is None else [-1] * rank
+        require(len(shape) <= MAX_RANK, f"a rank above {MAX_RANK}")
+        names = [f"v{len(self.calls)}" + f"_{index}" * (count > 1) for index in range(count)]
+        self.calls.append(Call(names, method, list(arguments), max(1, len(shape))))
+        return [Operand(name, _DTYPES[kind or first.kind], shape) for name in names]
+
+    def axis(self, x: Operand, axis: int, extra: int = 0) -> int:
+        """Negative axes reach Burn where it takes them."""
+        return axis if self.minor >= 22 and x.rank else axis % (max(1, x.rank) + extra)
+
+    def to(self, x: Operand, kind: str) -> Operand:
+        return x if x.kind == kind else self.call(kind, x, kind=kind)
+
+    def raised(self, x: Operand, rank: int) -> Operand:
+        """Burn broadcasts only between equal ranks."""
+        if max(1, x.rank) >= rank:
+            return x
+        return replace(self.call("unsqueeze", x, rank=rank), shape=[1] * (rank - x.rank) + x.shape)
+
+    def aligned(self, *operands: Operand, kind: str = "") -> list[Operand]:
+        """With one rank, and with the kind that torch would promote them to."""
+        kind = kind or max((each.kind for each in operands), key=_KINDS.index)
+        return [self.raised(self.to(each, kind), max(it.rank for it in operands)) for each in operands]
+
+    def widened(self, x: Operand) -> Operand:
+        """To the shape of the step's result, for methods that promise no broadcasting."""
+        shape = self.result.shape or [1]
+        x = self.raised(x, len(shape))
+        return x if (x.shape or [1]) == shape else self.call("expand", x, shape)
+
+    def dropped(self, x: Operand, axis: int) -> Operand:
+        """Without an axis that a reduction has kept."""
+        return self.call("squeeze_dim", x, axis % x.rank, rank=x.rank - 1) if x.rank > 1 else x
+
+
+def scalar(value: Any, kind: str) -> Any:
+    """As the crate reads a constant for a tensor of this kind."""
+    require(not isinstance(value, Operand) and (kind == "float" or math.isfinite(value)), "this scalar")
+    if kind == "float":
+        return float(value) if math.isfinite(value) else str(value)
+    return int(value) if kind == "int" else bool(value)
+
+
+def kind_of(x: Operand, value: Any) -> str:
+    """In which a tensor and a Python scalar meet."""
+    return max(x.kind, {bool: "bool", int: "int"}.get(type(value), "float"), key=_KINDS.index)
+
+
+def per_axis(values: Any, axes: int) -> list[int]:
+    values = list(values) if isinstance(values, (list, tuple)) else [values]
+    return values * axes if len(values) == 1 else values

@@ -1,0 +1,127 @@
+"""Matrix products, convolution, pooling and norms, as a Burn user writes them."""
+
+from typing import Any
+
+from fuzz.backends.burn.program import Program, per_axis
+from fuzz.backends.burn.rows import SINCE
+from fuzz.backends.lowering import Operand, Row, require
+
+add, row = SINCE[13].add, SINCE[13].row
+
+
+@row("matmul mm bmm")
+def _matmul(p: Program, x: Operand, y: Operand) -> Operand:
+    require(x.kind == "float" or p.minor >= 21, "a product of integers")
+    column = p.call("unsqueeze_dim", y, 1, rank=2) if y.rank == 1 else y
+    rank = max(2, x.rank, y.rank)
+    product = p.call("matmul", p.raised(x, rank), p.raised(column, rank))
+    product = p.dropped(product, -2) if x.rank == 1 else product
+    return p.dropped(product, -1) if y.rank == 1 else product
+
+
+@row("linear")
+def _(p: Program, x: Operand, weight: Operand, bias: Operand | None = None) -> Operand:
+    require(weight.rank == 2 and (bias is None or bias.shape == weight.shape[:1]), "a linear layer of this shape")
+    turned = p.call("transpose", weight)  # Burn keeps the weight the other way round
+    if p.minor >= 21:
+        return p.call("linear", x, turned, bias)
+    product = _matmul(p, x, turned)
+    return product if bias is None else p.call("add", product, p.raised(bias, product.rank))
+
+
+@row("embedding")
+def _(p: Program, weight: Operand, indices: Operand) -> Operand:
+    require(indices.rank == 2, "indices that are not a batch of sequences")
+    return p.call("embedding", weight, indices, rank=3)
+
+
+def _batched(x: Operand, axes: int) -> Operand:
+    require(x.rank == axes + 2, "an input with no batch axis")
+    return x
+
+
+def _convolution(axes: int) -> Row:
+    def lower(
+        p: Program,
+        x: Operand,
+        weight: Operand,
+        bias: Any = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: int = 1,
+    ) -> Operand:
+        sizes = (per_axis(each, axes) for each in (stride, padding, dilation))
+        return p.call(f"conv{axes}d", _batched(x, axes), weight, bias, *sizes, groups)
+
+    return lower
+
+
+def _transposed(axes: int) -> Row:
+    def lower(
+        p: Program,
+        x: Operand,
+        weight: Operand,
+        bias: Any = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        output_padding: Any = 0,
+        groups: int = 1,
+        dilation: Any = 1,
+    ) -> Operand:
+        sizes = (per_axis(each, axes) for each in (stride, padding, output_padding, dilation))
+        return p.call(f"conv_transpose{axes}d", _batched(x, axes), weight, bias, *sizes, groups)
+
+    return lower
+
+
+def _pool(
+    p: Program, method: str, axes: int, x: Operand, sizes: tuple[Any, Any, Any], fourth: Any, ceil_mode: bool
+) -> Operand:
+    require(not ceil_mode or p.minor >= 21, "a pool that rounds up")
+    kernel, stride, padding = sizes
+    lists = (per_axis(each, axes) for each in (kernel, stride or kernel, padding))
+    return p.call(f"{method}_pool{axes}d", _batched(x, axes), *lists, fourth, *[ceil_mode] * (p.minor >= 21))
+
+
+def _max_pool(axes: int) -> Row:
+    return lambda p, x, kernel_size, stride=(), padding=0, dilation=1, ceil_mode=False: _pool(
+        p, "max", axes, x, (kernel_size, stride, padding), per_axis(dilation, axes), ceil_mode
+    )
+
+
+def _average_pool(axes: int) -> Row:
+    return lambda p, x, kernel_size, stride=(), padding=0, ceil_mode=False, count_include_pad=True: _pool(
+        p, "avg", axes, x, (kernel_size, stride, padding), count_include_pad, ceil_mode
+    )
+
+
+def _resampled(mode: str) -> Row:
+    def lower(p: Program, x: Operand, size: Any, *rest: Any) -> Operand:
+        corners, scales = rest if len(rest) == 2 else (True, rest[0])
+        require(size or all(each == int(each) for each in scales), "a fractional scale")
+        require(corners or p.minor >= 21, "resampling that does not align corners")
+        return p.call("interpolate", x, p.result.shape[2:], mode, corners)
+
+    return lower
+
+
+for _axes in (1, 2):
+    add(f"conv{_axes}d", _convolution(_axes))
+    add(f"max_pool{_axes}d", _max_pool(_axes))
+    add(f"avg_pool{_axes}d", _average_pool(_axes))
+add("conv_transpose1d", _transposed(1))
+add("conv_transpose2d.input", _transposed(2))
+add("adaptive_avg_pool1d", lambda p, x, size: p.call("adaptive_avg_pool1d", _batched(x, 1), size[0]))
+add("adaptive_avg_pool2d", lambda p, x, size: p.call("adaptive_avg_pool2d", _batched(x, 2), per_axis(size, 2)))
+add("upsample_nearest2d.vec", _resampled("nearest"))
+add("upsample_bilinear2d.vec", _resampled("bilinear"))
+SINCE[14].add("conv3d", _convolution(3))
+SINCE[14].add("conv_transpose3d.input", _transposed(3))
+SINCE[21].add("linalg_cross", lambda p, x, other, dim=-1: p.call("cross", x, other, p.axis(x, dim)))
+
+
+@SINCE[22].row("layer_norm")
+def _(p: Program, x: Operand, shape: list[int], weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Operand:
+    require(len(shape) == 1 and weight, "a norm over several axes, or with no weight")
+    return p.call("layer_norm", x, weight, bias, eps)
