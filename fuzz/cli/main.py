@@ -4,6 +4,7 @@ import importlib.metadata
 import os
 import signal
 import sys
+import traceback
 from typing import Annotated
 
 import typer
@@ -63,3 +64,6 @@ def main() -> None:
         sys.exit(NOT_JUDGED)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception:
+        print_error(f"a fault in fuzz itself:\n{traceback.format_exc()}")
+        sys.exit(NOT_JUDGED)

@@ -6,7 +6,9 @@ final name until it is whole.
 
 import functools
 import hashlib
+import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -71,10 +73,24 @@ def cargo(release: Release, arguments: Sequence[str], say: Say) -> None:
         "LIBTORCH_CXX11_ABI": str(int(release.libtorch.cxx11_abi)),
         "CARGO_TARGET_DIR": str(_target(release)),
     }
-    manifest = CRATE / "releases" / release.version / "Cargo.toml"
-    run_installer(
-        ["cargo", arguments[0], "--manifest-path", str(manifest), "--locked", *arguments[1:]], say, environment
-    )
+    manifest = ["--manifest-path", str(_manifest(release)), *["--locked"] * (release.checkout is None)]
+    run_installer(["cargo", arguments[0], *manifest, *arguments[1:]], say, environment)
+
+
+def _manifest(release: Release) -> Path:
+    """For a checkout, a copy in the cache that overrides each of Burn's crates with the checkout's."""
+    own = CRATE / "releases" / release.manifest / "Cargo.toml"
+    if release.checkout is None:
+        return own
+    folder = cache() / f"checkout-{hashlib.sha256(bytes(release.checkout)).hexdigest()[:16]}"
+    if not folder.exists():
+        shutil.copytree(own.parent, folder)
+    text = own.read_text().replace('"../../src', json.dumps(f"{CRATE}/src")[:-1])
+    text = text.replace(f'"={release.manifest}"', f'"={release.version}"') + "\n[patch.crates-io]\n"
+    wanted = set(re.findall(r'name = "(burn-.+)"', own.with_name("Cargo.lock").read_text()))
+    crates = (each.parent for each in sorted(release.checkout.glob("crates/*/Cargo.toml")) if each.parent.name in wanted)
+    (folder / own.name).write_text(text + "".join(f"{each.name} = {{ path = {json.dumps(str(each))} }}\n" for each in crates))
+    return folder / own.name
 
 
 def _target(release: Release) -> Path:
@@ -82,10 +98,12 @@ def _target(release: Release) -> Path:
 
 
 @functools.cache
-def _digest(crate: Path, version: str) -> str:
+def _digest(release: Release) -> str:
     digest = hashlib.sha256()
-    for path in sorted([*crate.glob("src/**/*.rs"), *crate.glob(f"releases/{version}/Cargo.*")]):
-        digest.update(path.relative_to(crate).as_posix().encode() + b"\0" + path.read_bytes() + b"\0")
+    for path in sorted([*CRATE.glob("src/**/*.rs"), *CRATE.glob(f"releases/{release.manifest}/Cargo.*")]):
+        digest.update(path.relative_to(CRATE).as_posix().encode() + b"\0" + path.read_bytes() + b"\0")
+    for path in sorted(release.checkout.glob("crates/*/src/**/*.rs")) if release.checkout else ():
+        digest.update(bytes(path) + b"\0" + path.read_bytes())
     return digest.hexdigest()[:16]
 
 

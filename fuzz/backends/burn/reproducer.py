@@ -58,7 +58,7 @@ def main_source(fault: Fault, release: Release) -> str:
 
 
 def _header(release: Release, body: str) -> str:
-    manifest = (CRATE / "releases" / release.version / "Cargo.toml").read_text()
+    manifest = (CRATE / "releases" / release.manifest / "Cargo.toml").read_text()
     crates = [line for line in manifest.splitlines() if line.startswith("burn-") and "burn-backend" not in line]
     used = [
         name

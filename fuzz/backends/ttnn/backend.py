@@ -24,6 +24,7 @@ _QUIET = {
     "LOGURU_LEVEL": "ERROR",
     "TT_METAL_INSPECTOR": "0",
     "TT_METAL_DISABLE_BACKTRACE": "1",
+    "TT_METAL_SHM_TRACKING_DISABLED": "1",  # statistics in shared memory, which would outlive the worker
     "OMPI_MCA_btl": "self",  # Open MPI's shared-memory transport would leave a segment behind at every crash
 }
 _AROUND_THE_TILE = (1, 1, 1, 2, 2, 3, 5, 31, 32, 32, 33, 64)

@@ -44,7 +44,7 @@ def mock_environment(folder: Path, wheel: Path, arch: str, has_compiler: bool) -
     variables = {"TT_METAL_MOCK_CLUSTER_DESC_PATH": str(folder / f"{arch}.yaml")}
     if has_compiler:
         return variables | {"TT_METAL_CACHE": str(folder / "compiled")}
-    return variables | {"TT_METAL_CACHE": str(folder / "stand-ins"), "TT_METAL_RUNTIME_ROOT": str(folder)}
+    return variables | {"TT_METAL_RUNTIME_ROOT": str(folder), "TT_METAL_CACHE": ""}  # the worker picks a scratch one
 
 
 def _fill(root: Path, wheel: Path) -> None:

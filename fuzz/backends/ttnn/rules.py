@@ -39,7 +39,8 @@ _SETS_DTYPE = frozenset({"to", "_to_copy", "zeros", "ones", "full", "arange", "z
 
 
 def _stored(difference: Difference) -> bool:
-    return difference.actual.dtype == stored_as(difference.expected.dtype, difference.options)
+    expected = difference.expected.dtype
+    return expected == "bool" or difference.actual.dtype == stored_as(expected, difference.options)
 
 
 def _dtypes_upstream(difference: Difference) -> set[str]:
@@ -65,7 +66,7 @@ def _inherited(difference: Difference) -> bool:
 
 CONVENTIONS = (
     Convention(
-        "dtype", "bool is uint8, float16 is bfloat16, and integers are int32", "ttnn/ttnn/operations/core.py", _stored
+        "dtype", "there is no bool, float16 is bfloat16, and integers are int32", "ttnn/ttnn/operations/core.py", _stored
     ),
     Convention(
         "dtype",

@@ -3,13 +3,19 @@
 import fcntl
 import os
 import re
+import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
 
+#: Stand-in kernels are quick to make and fill gigabytes an hour, so they are kept in the scratch folder, and few.
+_STAND_INS, _MOST_STAND_INS = "kernels", 3000
+
 if sys.argv[-1] != "simulator":  # ttnn reads this as it is imported, and it would win over the mode
     os.environ.pop("TT_METAL_SIMULATOR", None)
+if not os.environ.get("TT_METAL_CACHE"):
+    os.environ["TT_METAL_CACHE"] = os.path.abspath(_STAND_INS)
 
 import ttnn
 
@@ -30,6 +36,8 @@ _CHECK = re.compile(
 class Device:
     def __init__(self, mode: str) -> None:
         self._has_values = mode != "mock"
+        if sum(1 for _ in Path(_STAND_INS).glob("*/kernels/*/*")) > _MOST_STAND_INS:
+            shutil.rmtree(_STAND_INS)
         self._device = ttnn.open_device(device_id=_free_card() if mode == "device" else 0)
 
     def close(self) -> None:
