@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from fuzz.api.result import Result
+from fuzz.api.result import Result, as_recorded
 from fuzz.api.selection import Backends, as_specs, specs_for
 from fuzz.backends.registry import complete, find_backend, ready_backends, require_ready
 from fuzz.backends.spec import BackendError, Spec
@@ -144,7 +144,4 @@ def _cause(reduced: Reduced, caveat: str, out: Path | None) -> Cause:
         with locked(out):
             if not path.exists():
                 write_whole(path, to_text(case))
-    seen = (finding.backend, finding.version, finding.evidence, finding.outcome, finding.summary)
-    backend, version, evidence, outcome, detail = (each or "" for each in seen)
-    result = Result(case, path, backend, version, evidence, outcome, detail, finding.signature, finding.culprit, caveat)
-    return Cause(result, reduced.places, reduced.workaround, reduced.found.runs)
+    return Cause(as_recorded(case, path, caveat), reduced.places, reduced.workaround, reduced.found.runs)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from fuzz.api.result import Result, result_of
-from fuzz.api.selection import Backends, as_specs, specs_for
+from fuzz.api.selection import Backends, as_specs, only_local, specs_for
 from fuzz.backends.protocol import Status
 from fuzz.backends.registry import status_of
 from fuzz.backends.spec import BackendError, Spec
@@ -35,7 +35,11 @@ def replay(case: str | os.PathLike[str] | Case, backend: Backends = None, *, str
 
 
 class Replayer:
-    def __init__(self, named: Sequence[Spec], strict: bool = False, everywhere: bool = False) -> None:
+    def __init__(
+        self, named: Sequence[Spec], strict: bool = False, everywhere: bool = False, keep_options: bool = False
+    ) -> None:
+        """With `keep_options`, a case's own options win over a named backend's, but for those that are local."""
+        self._keep_options = keep_options
         self._named, self._strict, self._everywhere = named, strict, everywhere
         self._runner = Runner()
         self.broken: dict[str, str] = {}  # why each backend that failed its trivial case is left alone
@@ -60,7 +64,9 @@ class Replayer:
 
     def run(self, case: Case, path: Path | None) -> list[Result]:
         try:
-            specs = specs_for(case, self._named, self._everywhere)
+            specs = specs_for(
+                case, list(map(only_local, self._named)) if self._keep_options else self._named, self._everywhere
+            )
             if not specs:
                 raise BackendError("no backend is ready; `fuzz backends` says what each needs")
             return [self._on(case, path, spec) for spec in specs]

@@ -68,6 +68,14 @@ class Result:
         return {"case": self.case and str(self.case)} | {key: getattr(self, key) for key in keys}
 
 
+def as_recorded(case: Case, path: Path | None, caveat: str = "") -> Result:
+    """For a case that has just been found: its record is its result."""
+    finding = case.finding or Finding()
+    seen = (finding.backend, finding.version, finding.evidence, finding.outcome, finding.summary)
+    backend, version, evidence, outcome, detail = (each or "" for each in seen)
+    return Result(case, path, backend, version, evidence, outcome, detail, finding.signature, finding.culprit, caveat)
+
+
 def result_of(case: Case, path: Path | None, spec: Spec, status: Status, judged: Judged) -> Result:
     verdict, identity = judged.verdict, judged.identity
     result = Result(

@@ -1,8 +1,9 @@
 """Which backends a case runs on, and with which options."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from fuzz.backends.registry import backend_names, complete, prepare, ready_backends
+from fuzz.backends.registry import backend_names, complete, find_backend, prepare, ready_backends
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import Case, CaseError
 
@@ -12,6 +13,11 @@ Backends = str | Spec | Iterable[str | Spec] | None
 def as_specs(backends: Backends) -> list[Spec]:
     named = [backends] if isinstance(backends, (str, Spec)) else list(backends or ())
     return [each if isinstance(each, Spec) else prepare(each, lambda line: None) for each in named]
+
+
+def only_local(spec: Spec) -> Spec:
+    options = find_backend(spec.name).options(spec)
+    return replace(spec, options={key: value for key, value in spec.options.items() if options[key].local})
 
 
 def specs_for(case: Case, named: Sequence[Spec], everywhere: bool = False) -> list[Spec]:

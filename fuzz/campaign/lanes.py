@@ -21,6 +21,8 @@ class Lane(Protocol):
 
 
 class Lanes(Protocol):
+    notices: list[str]  # for the user; whoever shows them empties the list
+
     def current(self) -> Sequence[Lane]:
         """Those that are alive. What a lane was running when it left is never reported."""
 
@@ -60,6 +62,7 @@ class _LocalLane:
 
 class LocalLanes:
     def __init__(self, specs: Sequence[Spec], jobs: int) -> None:
+        self.notices: list[str] = []
         self._lanes = [_LocalLane(ready_for(specs, position)) for position in range(jobs)]
 
     def current(self) -> Sequence[Lane]:

@@ -96,7 +96,9 @@ class Ledger:
             counts = {outcome: tally.outcomes[outcome] for outcome in OUTCOMES} | {"new": len(tally.new)}
             options = ",".join(f"{key}={value}" for key, value in tally.spec.options.items())
             named = {"backend": tally.spec.name, "options": options, "started": self._started, "seed": self._plan.seed}
-            runs.append(ran | named | counts | {"seconds": round(tally.seconds, 1), "cases": tally.cases})
+            runs.append(
+                ran | named | counts | {"seconds": round(tally.seconds, 1), "cases": tally.cases, "finished": now()}
+            )
             sightings += [ran | {"signature": s, "outcome": o, "hits": n} for (s, o), n in tally.sightings.items()]
             for op in {*self.all_ops, *tally.agreed_ops}:
                 status = "agrees" if op in tally.agreed_ops else "never tried"

@@ -101,6 +101,8 @@ class _Loop:
     def _muster(self) -> None:
         """Takes back the work of lanes that have left, and finds those that have joined."""
         alive = self._lanes.current()
+        self._ledger.events += map(Notice, self._lanes.notices)
+        self._lanes.notices.clear()
         for lane in self._jobs.keys() - set(alive):
             self._take_back(self._jobs.pop(lane), 0)
             self._ledger.events.append(Notice("a cluster worker left; its work goes to the others"))

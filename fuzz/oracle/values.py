@@ -14,6 +14,7 @@ from fuzz.eager.precision import coarsest
 from fuzz.eager.run import Run
 
 _CLOSE = 4  # epsilons within which two numbers are the same without further ado
+_NEGLIGIBLE = 4e-6  # of a tensor's largest element: what another order of summing gives in float32
 _SLOPES_TRIED = 12  # suspect elements of one gradient; each costs three runs
 _SLOPE_AGREEMENT = 1e-3  # relative; one-sided differences are only first-order accurate
 
@@ -46,6 +47,8 @@ class Values:
         suspects = _worst_first(expected, actual, self.bounds.unexplained(key, actual))
         if isinstance(key, str):
             suspects = [index for index in suspects[:_SLOPES_TRIED] if self._slopes_side_with_eager(key, index, actual)]
+        if not suspects and _negligible(expected, actual):
+            return Comparison()
         return Comparison(_describe(expected, actual, suspects), close=False, drifts=True)
 
     def compare_echo(self, given: Array, echo: Array) -> str:
@@ -73,6 +76,11 @@ def _close(expected: torch.Tensor, actual: torch.Tensor, epsilon: float) -> torc
     wide = expected.double()
     tolerance = wide.abs().nan_to_num(0, 0, 0) * (_CLOSE * epsilon if expected.is_floating_point() else 0)
     return same(wide, actual) | ((actual - wide).abs() <= tolerance)
+
+
+def _negligible(expected: torch.Tensor, actual: torch.Tensor) -> bool:
+    """Only chooses between `agree` and `precision`, for a difference that rounding has already explained."""
+    return bool((actual - expected.double()).abs().max() <= _NEGLIGIBLE * expected.double().abs().max() < math.inf)
 
 
 def _worst_first(expected: torch.Tensor, actual: torch.Tensor, wrong: torch.Tensor) -> list[int]:

@@ -38,7 +38,7 @@ def no_empty_axes(case: Case, eager: Run) -> Iterator[Case]:
 def smaller_sizes(case: Case, eager: Run) -> Iterator[Case]:
     sizes = sorted({size for tensor in case.tensors.values() for size in tensor.shape if size > 1}, reverse=True)
     for target in (1, 2):
-        yield _resized(case, {size: target for size in sizes})
+        yield _resized(case, dict.fromkeys(sizes, target))
     for size in sizes:
         for target in sorted({1, 2, 3 * (size > 6), size // 2 * (size > 16)} - {0, size}):
             yield _resized(case, {size: target})

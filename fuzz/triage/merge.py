@@ -1,6 +1,6 @@
 """Joins the output of machines that shared nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fuzz.triage.corpus import Corpus
@@ -12,8 +12,13 @@ from fuzz.triage.tables import Row
 _DERIVED = set(TABLES["findings"][0]) - set(OWNED)
 
 
-def merge_shards(shards: Sequence[Path], corpus_folder: Path, results_folder: Path) -> tuple[list[str], int]:
-    """The signatures that are new here, and how many there are in all. Nothing is written if a shard is bad."""
+def merge_shards(
+    shards: Sequence[Path], corpus_folder: Path, results_folder: Path, base: Mapping[str, Row] | None = None
+) -> tuple[list[str], int]:
+    """The signatures that are new here, and how many there are in all. Nothing is written if a shard is bad.
+
+    `base` has the findings as both sides last shared them, if that is known. A decision that only they changed is taken.
+    """
     sources = [_read(shard) for shard in shards]
     corpus, results = Corpus(corpus_folder), Results(results_folder)
     before = set(results.findings())
@@ -23,7 +28,10 @@ def merge_shards(shards: Sequence[Path], corpus_folder: Path, results_folder: Pa
             entry = corpus.keep_smaller(their_entry.case, their_entry.path.name)
             results.describe(entry, theirs.details().get(signature), replace=had is not None and entry is not had)
         ours = results.findings()
-        tables["findings"] = [_joined(ours.get(row["signature"]), row) for row in tables["findings"]]
+        tables["findings"] = [
+            _joined(ours.get(row["signature"]), row, (base or {}).get(row["signature"], {}))
+            for row in tables["findings"]
+        ]
         results.update(**{name: rows for name, rows in tables.items() if rows})
         for kind in (PENDING, UNSTABLE):
             for _, case in kept_cases(theirs.folder, kind):
@@ -47,11 +55,13 @@ def _read(shard: Path) -> tuple[Corpus, Results, dict[str, list[Row]]]:
     return corpus, results, {name: results.table(name) for name in TABLES}
 
 
-def _joined(ours: Row | None, theirs: Row) -> Row:
+def _joined(ours: Row | None, theirs: Row, base: Row) -> Row:
     """Where both sides decided, ours stands; notes are kept from both."""
     if ours is None:
         return theirs
-    undecided = {key: value for key, value in theirs.items() if key not in _DERIVED and not ours.get(key)}
+    ours = ours | {key: theirs[key] for key in theirs.keys() - _DERIVED if key in base and ours.get(key) == base[key]}
+    theirs = theirs | {key: ours[key] for key in ours.keys() - _DERIVED if key in base and theirs.get(key) == base[key]}
+    undecided = {key: ours.get(key) or value for key, value in theirs.items() if key not in _DERIVED}
     status = theirs["status"] if ours["status"] in ("", "new") else ours["status"]
     notes = [ours["note"], *[theirs["note"]] * (theirs["note"] not in ours["note"])]
     return {"signature": ours["signature"]} | undecided | {"status": status, "note": "; ".join(filter(None, notes))}

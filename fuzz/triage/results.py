@@ -23,7 +23,20 @@ _DESCRIBED = ("family", "backend", "version", "outcome", "culprit", "ops", "step
 #: Each table's columns, and those of them that tell its rows apart.
 TABLES = {
     "runs": (
-        ("run", "started", "backend", "version", "evidence", "seed", "seconds", "cases", *OUTCOMES, "new", "options"),
+        (
+            "run",
+            "started",
+            "backend",
+            "version",
+            "evidence",
+            "seed",
+            "seconds",
+            "cases",
+            *OUTCOMES,
+            "new",
+            "options",
+            "finished",
+        ),
         ("run", "backend", "options", "evidence"),
     ),
     "sightings": (("run", "signature", "version", "evidence", "outcome", "hits"), ("run", "signature", "evidence")),

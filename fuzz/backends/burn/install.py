@@ -88,8 +88,12 @@ def _manifest(release: Release) -> Path:
     text = own.read_text().replace('"../../src', json.dumps(f"{CRATE}/src")[:-1])
     text = text.replace(f'"={release.manifest}"', f'"={release.version}"') + "\n[patch.crates-io]\n"
     wanted = set(re.findall(r'name = "(burn-.+)"', own.with_name("Cargo.lock").read_text()))
-    crates = (each.parent for each in sorted(release.checkout.glob("crates/*/Cargo.toml")) if each.parent.name in wanted)
-    (folder / own.name).write_text(text + "".join(f"{each.name} = {{ path = {json.dumps(str(each))} }}\n" for each in crates))
+    crates = (
+        each.parent for each in sorted(release.checkout.glob("crates/*/Cargo.toml")) if each.parent.name in wanted
+    )
+    (folder / own.name).write_text(
+        text + "".join(f"{each.name} = {{ path = {json.dumps(str(each))} }}\n" for each in crates)
+    )
     return folder / own.name
 
 

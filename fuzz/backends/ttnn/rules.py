@@ -66,7 +66,10 @@ def _inherited(difference: Difference) -> bool:
 
 CONVENTIONS = (
     Convention(
-        "dtype", "there is no bool, float16 is bfloat16, and integers are int32", "ttnn/ttnn/operations/core.py", _stored
+        "dtype",
+        "there is no bool, float16 is bfloat16, and integers are int32",
+        "ttnn/ttnn/operations/core.py",
+        _stored,
     ),
     Convention(
         "dtype",
