@@ -13,7 +13,7 @@ from fuzz.eager.arrays import from_torch, type_of
 from fuzz.eager.bounds import Key, results_of
 from fuzz.eager.run import Run
 from fuzz.oracle.values import Values
-from fuzz.oracle.verdict import SILENT, Verdict, headline
+from fuzz.oracle.verdict import READ_BACK, SILENT, Verdict, headline
 
 
 def judge(case: Case, eager: Run, observation: Observation, backend: Backend, spec: Spec) -> Verdict:
@@ -103,7 +103,7 @@ class _Judge:
                 wrong = self._values.compare_echo(given, echo)
             if wrong:
                 expected = from_torch(self._eager.values[name])
-                detail = f"read back from the backend, {name}{wrong}"
+                detail = f"{READ_BACK}, {name}{wrong}"
                 return Verdict(outcome or "value", detail, subject=name, expected=[expected], actual=[echo])
         return None
 
@@ -112,7 +112,7 @@ class _Judge:
         for name, gradient in self._eager.gradients.items():
             array, expected = found[name], type_of(self._expected[name])
             if array is None:
-                if gradient is not None:
+                if gradient is not None and gradient.numel():
                     return self._finding("gradient", name, None, " is missing")
             elif self._differs("shape", name, expected, array) or array.size != expected.size:
                 return self._finding("gradient", name, array, f" is {type_text(array)}, not {type_text(expected)}")

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 
-from fuzz.oracle.verdict import Verdict
+from fuzz.oracle.verdict import READ_BACK, Verdict
 
 _LONGEST = 120  # a signature names a file, and paths are limited on some systems
 
@@ -26,6 +26,8 @@ def family(backend: str, verdict: Verdict, op: str, essential_steps: int, throug
         return _slug(backend, verdict.failure.function, verdict.gist or verdict.failure.type)
     if verdict.failure:
         return _slug(backend, verdict.failure.type, verdict.gist or op)
+    if verdict.detail.startswith(READ_BACK):
+        return _slug(backend, "input changed", verdict.outcome)
     if through_view:
         return _slug(backend, "write through view")
     return _slug(backend, op.removesuffix("_"), verdict.outcome if verdict.outcome in ("gradient", "dtype") else "")

@@ -11,6 +11,7 @@ SILENT = ("shape", "dtype", "value", "gradient")  # in the order in which they a
 BUGS = (*SILENT, "error", "crash", "hang")
 FINDINGS = (*BUGS, "unsupported")
 OUTCOMES = ("agree", *FINDINGS, "precision", "skipped", "unchecked")
+READ_BACK = "read back from the backend"  # starts the detail where one of the case's own tensors has changed
 
 #: Quoted names, bracketed lists, and any word with a digit or an underscore: what varies between hits of one message.
 _PARTICULARS = re.compile(r"""\w*(?:"[^"]*"|'[^']*'|`[^`]*`|\[[^\]]*\]+|\([^)]*\)+|\{[^}]*\}+)|\S*[\d_/%]\S*""")

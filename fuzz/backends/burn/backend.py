@@ -33,8 +33,8 @@ def _no_rank_0(difference: Difference) -> bool:
     return (difference.expected.shape, difference.actual.shape) == ([], [1])
 
 
-def _one_integer_type(difference: Difference) -> bool:
-    return kind(difference.expected.dtype) == kind(difference.actual.dtype) == "int"
+def _backends_own_storage(difference: Difference) -> bool:
+    return kind(difference.expected.dtype) != "float" and kind(difference.actual.dtype) == "int"
 
 
 class Burn(Backend):
@@ -53,7 +53,7 @@ class Burn(Backend):
         Convention(
             "shape", "there is no rank 0: a scalar has the shape [1]", "src/tensor/api/numeric.rs, sum", _no_rank_0
         ),
-        Convention("dtype", "a backend has one integer type", "Backend::IntElem", _one_integer_type),
+        Convention("dtype", "a backend chooses how it stores ints and bools", "IntElem and BoolElem", _backends_own_storage),
     )
 
     def options(self, spec: Spec) -> Mapping[str, Option]:

@@ -64,6 +64,7 @@ def _loss(program: Program, outputs: list[Operand]) -> str | None:
     """`backward` seeds any tensor with ones, so no `sum` of ours is needed, and none can be taken for the case's."""
     if len(outputs) < 2:
         return outputs[0].name if outputs else None
+    require(all(0 not in each.shape for each in outputs), "a loss over several outputs of which one is empty")
     first, *rest = (program.call("flatten", each, 0, max(0, each.rank - 1), rank=1) for each in outputs)
     return program.call("cat", first, 0, *rest).name
 

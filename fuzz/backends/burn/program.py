@@ -53,6 +53,7 @@ class Program:
         """Burn broadcasts only between equal ranks."""
         if max(1, x.rank) >= rank:
             return x
+        require(0 not in x.shape, "broadcasting an empty tensor to a higher rank")
         return replace(self.call("unsqueeze", x, rank=rank), shape=[1] * (rank - x.rank) + x.shape)
 
     def aligned(self, *operands: Operand, kind: str = "") -> list[Operand]:

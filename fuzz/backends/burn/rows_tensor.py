@@ -58,6 +58,7 @@ def _scan(method: str) -> Row:
 
 
 def _reshaped(p: Program, x: Operand, *_: Any) -> Operand:
+    require(0 not in p.result.shape, "a reshape to an empty shape, as 0 there keeps an axis")
     return p.call("reshape", x, p.result.shape or [1], rank=p.result.rank)
 
 

@@ -15,11 +15,12 @@ from fuzz.campaign.inside.write_up import issue_text
 from fuzz.campaign.reports import Coincidence, Found, Unstable
 from fuzz.case.display import array_text, program_text
 from fuzz.case.model import Case, CaseError, Finding
+from fuzz.case.stand_ins import TO_RANK_0
 from fuzz.eager.run import Run, run_case
 from fuzz.oracle.matching import matching_step
 from fuzz.oracle.trigger import step_triggers
 from fuzz.oracle.verdict import BUGS, SILENT, Verdict
-from fuzz.reducer.edits import renamed
+from fuzz.reducer.edits import keeping, renamed
 from fuzz.reducer.minimise import minimise
 
 _OTHER_DATA, _MUST_FAIL = 5, 2  # a fault may need a sign or an order that other data keeps only half of the time
@@ -41,6 +42,9 @@ def investigate(
         return None
     original_spec = spec
     small, spec = _reduce(examiner, case, spec, verdict, fixed)
+    if earlier := _silently_wrong_before(examiner, small, spec, verdict):
+        small, verdict = earlier
+        small, spec = _reduce(examiner, small, spec, verdict, fixed)
     origins = [name for step in small.steps for name in step.outs]
     small = renamed(small)
     small_eager = run_case(small)
@@ -84,6 +88,18 @@ def _reduce(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, fixed:
             plainer = spec.with_options({key: option.default})
             spec = plainer if same_failure(examiner, plainer, verdict)(small) else spec
     return small, spec
+
+
+def _silently_wrong_before(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> tuple[Case, Verdict] | None:
+    """A step that raises on an operand of the wrong shape or dtype is innocent, and any number of others would too."""
+    if not verdict.failure or verdict.graph_pass or len(case.steps) < 2 or case.steps[-2].op in TO_RANK_0:
+        return None
+    before = keeping(case, run_case(case), range(len(case.steps) - 1))
+    try:
+        earlier = examiner.diagnosed(before, spec, run_case(before))
+    except CaseError:
+        return None
+    return (before, earlier) if earlier.outcome in ("shape", "dtype") else None
 
 
 def _fails_on_other_data(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> bool:
