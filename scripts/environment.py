@@ -51,7 +51,7 @@ def create(uv: str) -> str:
     """Returns the Python version that the new environment has."""
     pyenv = os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv")
     for version in PYTHONS:
-        # pyenv's shim for an inactive version fails, so its real interpreters come first. uv downloads one as a last resort.
+        # pyenv's shim for an inactive version fails, so its real interpreters come first. Else uv downloads one.
         candidates = [*sorted(glob.glob(f"{pyenv}/versions/{version}.*/bin/python"), reverse=True), version]
         for candidate in candidates:
             if succeeds(uv, "venv", "--clear", "--python", candidate, VENV, quiet=True):

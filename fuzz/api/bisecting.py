@@ -33,7 +33,7 @@ class Bisection:
         if any(each.recorded for each in found):
             found = [each for each in found if each.is_recorded]
         on_record = [each for each in found if each.recorded and each.recorded.version == each.version]
-        return (on_record or found or [None])[-1]
+        return next(reversed(on_record or found), None)
 
     def verdict(self, release: Release) -> str:
         """`bad`, `good`, `other` for a different failure, or `unknown`."""

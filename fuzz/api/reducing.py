@@ -75,7 +75,7 @@ def reduce(
     strict: bool = False,
     out: str | os.PathLike[str] | None = None,
 ) -> Reduction:
-    """`target` is a case, a case file, `FILE.py:FUNCTION` or `MODEL.pt2`. Minimal cases are written to `out`, if given."""
+    """`target` is a case, a case file, `FILE.py:FUNCTION` or `MODEL.pt2`. Minimal cases go to `out`, if given."""
     return Reduction(list(attempts(target, as_specs(backend), strict, Path(out) if out else None)))
 
 

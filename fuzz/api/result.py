@@ -65,7 +65,7 @@ class Result:
 
     def to_json(self) -> dict[str, str | None]:
         keys = ("backend", "version", "evidence", "outcome", "signature", "culprit", "detail", "caveat")
-        return {"case": self.case and str(self.case)} | {key: getattr(self, key) for key in keys}
+        return {"case": str(self.case) if self.case else None} | {key: getattr(self, key) for key in keys}
 
 
 def as_recorded(case: Case, path: Path | None, caveat: str = "") -> Result:
@@ -86,8 +86,8 @@ def result_of(case: Case, path: Path | None, spec: Spec, status: Status, judged:
         status.evidence,
         verdict.outcome,
         verdict.detail,
-        signature=identity and identity.signature,
-        culprit=identity and identity.culprit,
+        signature=identity.signature if identity else None,
+        culprit=identity.culprit if identity else None,
         caveat=status.caveat,
         symptom=verdict.symptom,
         in_pass=bool(verdict.graph_pass),
@@ -100,11 +100,7 @@ def result_of(case: Case, path: Path | None, spec: Spec, status: Status, judged:
         recorded
         and recorded.outcome in ("value", "gradient")
         and verdict.outcome == "agree"
-        and not verdict.values_checked
+        and not verdict.values_checkedand recorded.evidence != status.evidence  # a round trip's values are checked even by a mode that has no others
     ):
-        # A round trip's values are checked in every mode, so a finding made in this same mode can be seen to be gone.
-        if recorded.evidence != status.evidence:
-            return replace(
-                result, outcome="unchecked", detail=f"the recorded {recorded.outcome} fault cannot show here"
-            )
+        return replace(result, outcome="unchecked", detail=f"the recorded {recorded.outcome} fault cannot show here")
     return result

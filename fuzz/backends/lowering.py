@@ -3,12 +3,13 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from fuzz.case.dtypes import SPECIAL_FLOATS, kind
 from fuzz.case.model import Array, Step, is_reference
 
 Row = Callable[..., Any]
+AnyRow = TypeVar("AnyRow", bound=Row)
 
 
 class Gap(Exception):
@@ -43,8 +44,8 @@ class Table(dict[str, Row]):
                 raise ValueError(f"{op} has two rows")
             self[op] = row
 
-    def row(self, names: str) -> Callable[[Row], Row]:
-        def decorate(row: Row) -> Row:
+    def row(self, names: str) -> Callable[[AnyRow], AnyRow]:
+        def decorate(row: AnyRow) -> AnyRow:
             self.add(names, row)
             return row
 

@@ -1,4 +1,4 @@
-"""Lanes on a Dask cluster: one for each thread of each worker. Dask runs what it is sent, so the network must be trusted."""
+"""Lanes on a Dask cluster: one for each thread of each worker. For trusted networks only."""
 
 import importlib.metadata
 import time

@@ -47,9 +47,8 @@ def triage(
         for line in filter(None, (row["link"], row["note"])):
             out.print(printable(f"{'':40}{line}"), style="dim")
     if signature is None and not as_json:
-        out.print(
-            f"\n{counted(len(rows), 'finding')} in {counted(len({row['family'] for row in rows}), 'family', 'families')}."
-        )
+        families = counted(len({row["family"] for row in rows}), "family", "families")
+        out.print(f"\n{counted(len(rows), 'finding')} in {families}.")
 
 
 def report(results: ResultsFlag = RESULTS, corpus: CorpusFlag = CORPUS) -> None:

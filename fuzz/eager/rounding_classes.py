@@ -19,8 +19,8 @@ EXACT = _names("""
     max_pool2d_with_indices max_pool3d_with_indices maximum median min minimum mode nan_to_num ne neg new_empty
     new_empty_strided new_full new_ones new_zeros nonzero ones ones_like pixel_shuffle pixel_unshuffle reflection_pad1d
     reflection_pad2d reflection_pad3d relu repeat repeat_interleave replication_pad1d replication_pad2d
-    replication_pad3d roll rot90 round scalar_tensor scatter searchsorted select_backward select_scatter sgn sign signbit
-    slice_backward slice_scatter sort stack take threshold threshold_backward topk tril triu trunc upsample_nearest1d
+    replication_pad3d roll rot90 round scalar_tensor scatter searchsorted select_backward select_scatter sgn sign
+    signbit slice_backward slice_scatter sort stack take threshold threshold_backward topk tril triu trunc upsample_nearest1d
     upsample_nearest2d upsample_nearest3d where zero zeros zeros_like
 """)
 
@@ -59,9 +59,9 @@ TIE_BREAKING = _names("""
 
 #: They do with NaN and the infinities what IEEE 754 says, or only move them.
 KEEP_NAN = _names("""
-    _to_copy _unsafe_view abs add cat clone constant_pad_nd copy empty empty_like eq fill flip full full_like gather ge gt
-    index index_select isfinite isinf isnan le lt masked_fill nan_to_num ne neg new_empty new_full ones_like repeat roll
-    scalar_tensor stack sub where zeros_like
+    _to_copy _unsafe_view abs add cat clone constant_pad_nd copy empty empty_like eq fill flip full full_like gather
+    ge gt index index_select isfinite isinf isnan le lt masked_fill nan_to_num ne neg new_empty new_full ones_like
+    repeat roll scalar_tensor stack sub where zeros_like
 """)
 #: Beside the exact kernels, those whose result for an infinity is settled, as long as no NaN comes of it.
 TAKE_INFINITY = _names("_log_softmax _softmax div exp logsumexp mean mul sigmoid sum tanh")

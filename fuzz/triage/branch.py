@@ -41,10 +41,15 @@ class Branch:
                 if base:
                     self._unpack(base, Path(shared))
                 if self._unpack(tip, Path(theirs)):
-                    merge_shards([Path(theirs)], *self._folders.values(), Results(Path(shared, "results")).findings())
+                    merge_shards(
+                        [Path(theirs)],
+                        self._folders["corpus"],
+                        self._folders["results"],
+                        Results(Path(shared, "results")).findings(),
+                    )
 
     def commit(self, message: str) -> str:
-        """The user's HEAD with the two folders as they are now, on top of the branch. Returns the commit's short name."""
+        """The user's HEAD with the two folders as they are now, on top of the branch. Returns the commit."""
         head, tips = self._commit("HEAD"), self._tips()
         with tempfile.TemporaryDirectory() as scratch:
             index = {"GIT_INDEX_FILE": f"{scratch}/index"}

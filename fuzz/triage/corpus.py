@@ -32,7 +32,7 @@ class Corpus:
                 self.entries.setdefault(case.finding.signature, Entry(path, case))
 
     def add(self, case: Case, name: str = "") -> Entry:
-        """Finding a cause again changes no file. The file has the signature's name, unless another is given and free."""
+        """Finding a cause again changes no file. It is named by the signature, unless a free name is given."""
         assert case.finding is not None and case.finding.signature is not None
         signature = case.finding.signature
         if signature not in self.entries:

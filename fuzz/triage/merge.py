@@ -17,7 +17,7 @@ def merge_shards(
 ) -> tuple[list[str], int]:
     """The signatures that are new here, and how many there are in all. Nothing is written if a shard is bad.
 
-    `base` has the findings as both sides last shared them, if that is known. A decision that only they changed is taken.
+    `base` has the findings as both sides last shared them, if known. A decision that only they changed is taken.
     """
     sources = [_read(shard) for shard in shards]
     corpus, results = Corpus(corpus_folder), Results(results_folder)

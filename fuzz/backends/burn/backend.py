@@ -46,14 +46,17 @@ class Burn(Backend):
             "unsupported",
             "a panic that says so",
             type="panic",
-            message=r"(?i)\A.*(not (yet )?(implemented|supported)|unimplemented|unsupported|(does ?n[o']t|only) supports?)",
+            message=r"(?i)\A.*(not (yet )?(implemented|supported)|unimplemented|unsupported"
+            r"|(does ?n[o']t|only) supports?)",
         ),
     )
     conventions = (
         Convention(
             "shape", "there is no rank 0: a scalar has the shape [1]", "src/tensor/api/numeric.rs, sum", _no_rank_0
         ),
-        Convention("dtype", "a backend chooses how it stores ints and bools", "IntElem and BoolElem", _backends_own_storage),
+        Convention(
+            "dtype", "a backend picks its int and bool storage", "Backend's associated types", _backends_own_storage
+        ),
     )
 
     def options(self, spec: Spec) -> Mapping[str, Option]:

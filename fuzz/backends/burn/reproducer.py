@@ -14,8 +14,8 @@ from fuzz.case.dtypes import kind
 from fuzz.case.model import Array
 
 _ACTIVATIONS = frozenset(
-    """relu leaky_relu prelu gelu sigmoid log_sigmoid silu mish softplus softmax log_softmax hard_sigmoid gelu_approximate
-    hard_swish elu celu selu glu hard_shrink soft_shrink relu6 softplus_with_threshold""".split()  # noqa: SIM905
+    """relu leaky_relu prelu gelu sigmoid log_sigmoid silu mish softplus softmax log_softmax hard_sigmoid
+    gelu_approximate hard_swish elu celu selu glu hard_shrink soft_shrink relu6 softplus_with_threshold""".split()  # noqa: SIM905
 )
 _TAKE_RANK = ("flatten", "unsqueeze", "unsqueeze_dim", "squeeze_dim")
 _CHECK = """
@@ -36,9 +36,8 @@ def main_source(fault: Fault, release: Release) -> str:
     writer = _Writer(minor)
     lines = writer.device(fault.spec.options["device"] == "libtorch")
     for name, tensor in case.tensors.items():
-        lines.append(
-            f"let {lowered.leaves[name]} = {writer.leaf(tensor, values_of(tensor))}{'.require_grad()' * tensor.requires_grad};"
-        )
+        leaf = writer.leaf(tensor, values_of(tensor)) + ".require_grad()" * tensor.requires_grad
+        lines.append(f"let {lowered.leaves[name]} = {leaf};")
     lines += map(writer.statement, [*lowered.calls, *lowered.loss_calls])
     lines += [f"let _ = {name}.to_data();" for name in lowered.outputs if fault.expected is None]
     lines += [f"let gradients = {lowered.loss}.backward();"] * bool(lowered.loss)
@@ -101,7 +100,8 @@ class _Writer:
     def statement(self, call: Call) -> str:
         names, text = ", ".join(call.results), self._expression(call)
         if call.method in ("chunk", "split", "split_with_sizes"):
-            return f'let Ok([{names}]) = <[_; {len(call.results)}]>::try_from({text}) else {{ panic!("PyTorch gives {len(call.results)} tensors") }};'
+            count = len(call.results)
+            return f'let Ok([{names}]) = <[_; {count}]>::try_from({text}) else {{ panic!("not {count} tensors") }};'
         return f"let {f'({names})' if len(call.results) > 1 else names} = {text};"
 
     def _expression(self, call: Call) -> str:
@@ -112,7 +112,8 @@ class _Writer:
         if method.startswith("full_"):
             return f"{self._type(rank, method[5:])}::full({first}, {rest[0]}, &device)"
         if method in ("cat", "stack"):
-            return f"Tensor::{method}{f'::<{rank}>' * (method == 'stack')}(vec![{', '.join([first, *rest[1:]])}], {rest[0]})"
+            function = f"stack::<{rank}>" if method == "stack" else method
+            return f"Tensor::{function}(vec![{', '.join([first, *rest[1:]])}], {rest[0]})"
         if module := self._module(call, every):
             return f"module::{method}({', '.join(module)})"
         if method in ("slice", "slice_assign"):

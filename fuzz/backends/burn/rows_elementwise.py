@@ -156,7 +156,6 @@ def _(p: Program, x: Operand, beta: float = 1.0, threshold: float = 20.0) -> Ope
     return p.call("softplus", x, beta) if threshold == 20 else p.call("softplus_with_threshold", x, beta, threshold)
 
 
-@row("clamp clip")
 def _clamp(p: Program, x: Operand, min: Any = None, max: Any = None) -> Operand:
     require(min is None or max is None or min <= max, "a clamp with crossed limits")
     limits = [scalar(each, p.result.kind) for each in (min, max) if each is not None]
@@ -165,7 +164,6 @@ def _clamp(p: Program, x: Operand, min: Any = None, max: Any = None) -> Operand:
     )
 
 
-@row("masked_fill.Scalar")
 def _fill(p: Program, x: Operand, mask: Operand, value: Any) -> Operand:
     require(p.result.kind != "bool" or p.minor >= 21, "filling bools")
     return p.call("mask_fill", p.widened(p.to(x, p.result.kind)), p.widened(mask), scalar(value, p.result.kind))
@@ -182,3 +180,9 @@ def _(p: Program, condition: Operand, x: Operand, other: Operand) -> Operand:
 def _(p: Program, x: Operand, dtype: str) -> Operand:
     require(dtype in ("torch.float32", "torch.int32", "torch.int64", "torch.bool"), f"a cast to {dtype}")
     return p.call("clone", x) if x.kind == p.result.kind else p.to(x, p.result.kind)
+
+
+add("clamp clip", _clamp)
+
+
+add("masked_fill.Scalar", _fill)

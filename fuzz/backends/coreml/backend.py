@@ -38,7 +38,8 @@ RULES = (
         "unsupported",
         "mil/frontend/torch/ops.py and the op definitions: a use that they refuse by name",
         message=r"(?i)\A.*(not (yet |currently )?(supported|implemented|handled)|unsupported|(not|n't) (yet )?support"
-        r"|only support|supported only|(should|must) be one of|supports? only|only .* (is|are) (currently )?supported|(only|is) available (in|from|for|since)"
+        r"|only support|supported only|(should|must) be one of|supports? only"
+        r"|only .* (is|are) (currently )?supported|(only|is) available (in|from|for|since)"
         r"|requires? (iOS|minimum.deployment)|not available in opset|cannot be dynamic|must be const at compile)",
     ),
 )

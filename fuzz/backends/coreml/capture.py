@@ -37,7 +37,7 @@ def trace(module: torch.nn.Module, inputs: Sequence[torch.Tensor], dynamic: Dyna
 
 
 def export(module: torch.nn.Module, inputs: Sequence[torch.Tensor], dynamic: Dynamic) -> Captured:
-    shapes = torch.export.ShapesCollection()
+    shapes: Any = torch.export.ShapesCollection()
     for tensor, axes in zip(inputs, dynamic, strict=True):
         sizes = {int(axis): (tensor.shape[int(axis)], second) for axis, second in axes.items()}
         if sizes:

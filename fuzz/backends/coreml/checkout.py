@@ -1,4 +1,4 @@
-"""Imports coremltools from a checkout, if the launch names one. What the checkout has not built comes from the wheel."""
+"""Imports coremltools from a checkout, if the launch names one. What it has not built comes from the wheel."""
 
 import importlib.util
 import os

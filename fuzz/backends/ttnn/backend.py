@@ -50,7 +50,7 @@ class TTNN(Backend):
         return {
             "mode": Option(modes, local=True),
             "layout": Option(("tile", "row_major"), (4, 1), selects_code=True),
-            # `case` keeps each tensor's own dtype. Integers are always int32, so `int32` only changes what is generated.
+            # `case` keeps each tensor's own dtype. Integers are always int32: `int32` only generates more of them.
             "dtype": Option(("case", "bfloat16", "float32", "int32"), (3, 4, 0, 1)),
             "memory": Option(("dram", "l1"), (4, 1)),
             "arch": Option(arches, (3, 1)) if mode == "mock" else Option(arches, local=True),
@@ -126,6 +126,6 @@ def _launch(installation: found.Installation, mode: str, arch: str) -> Launch:
         variables["TT_METAL_CACHE"] = os.environ.get("TT_METAL_CACHE", str(folder / mode))
     if mode == "simulator":
         variables |= {"TT_METAL_SLOW_DISPATCH_MODE": "1", "TT_METAL_DISABLE_SFPLOADMACRO": "1"}
-    command = python_worker("fuzz.backends.ttnn.worker:Device", mode, python=installation.python)
+    command = python_worker("fuzz.backends.ttnn.start:Device", mode, python=installation.python)
     quick = mode == "mock" and "TT_METAL_RUNTIME_ROOT" in variables
     return Launch(command, tuple(variables.items()), 20 if quick else 240, lifetime=2000, forks=mode != "device")

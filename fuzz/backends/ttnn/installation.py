@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fuzz.backends.spec import BackendError
+from fuzz.backends.ttnn.rules import CARDS
 from fuzz.environments.python import Environment, installed_version, is_version
 
 PACKAGE, PINNED, OLDEST = "ttnn", "0.81.1", "0.76.0"
@@ -98,9 +99,10 @@ def simulator_problem(installation: Installation) -> str:
     if not Path(library).is_file():
         return f"TT_METAL_SIMULATOR names {library}, which is not a file"
     if not simulated_arch():
-        return f"copy the chip's file from {installation.root}/tt_metal/soc_descriptors beside {library}, as soc_descriptor.yaml"
+        descriptors = installation.root / "tt_metal/soc_descriptors"
+        return f"copy the chip's file from {descriptors} beside {library}, as soc_descriptor.yaml"
     return compiler_problem(installation)
 
 
 def cards() -> list[Path]:
-    return sorted(Path("/dev/tenstorrent").glob("[0-9]*"))
+    return sorted(CARDS.glob("[0-9]*"))

@@ -27,6 +27,7 @@ done
 if [ -z "$output" ]; then echo "a stand-in for SFPI"; fi
 if [ -n "$dependencies" ]; then echo "$output: $0" > "$dependencies"; fi
 """
+STAND_INS = "kernels"  # the cache of stand-in kernels, under the worker's scratch folder
 _TEXT_ADDRESS = 0x8000
 
 
@@ -44,7 +45,7 @@ def mock_environment(folder: Path, wheel: Path, arch: str, has_compiler: bool) -
     variables = {"TT_METAL_MOCK_CLUSTER_DESC_PATH": str(folder / f"{arch}.yaml")}
     if has_compiler:
         return variables | {"TT_METAL_CACHE": str(folder / "compiled")}
-    return variables | {"TT_METAL_RUNTIME_ROOT": str(folder), "TT_METAL_CACHE": ""}  # the worker picks a scratch one
+    return variables | {"TT_METAL_RUNTIME_ROOT": str(folder), "TT_METAL_CACHE": ""}
 
 
 def _fill(root: Path, wheel: Path) -> None:

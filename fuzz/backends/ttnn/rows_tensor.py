@@ -87,10 +87,9 @@ add("outer", lambda tt, x, y: tt.outer(x, y))
 
 def _filling(tt: Calls, value: Any) -> Any:
     require(math.isfinite(value) or tt.result.kind == "float", "an infinite integer")
-    return {"float": float, "int": int, "bool": lambda each: int(bool(each))}[tt.result.kind](value)
+    return float(value) if tt.result.kind == "float" else int(bool(value) if tt.result.kind == "bool" else value)
 
 
-@row("slice.Tensor")
 def _slice(tt: Calls, x: Operand, dim: int = 0, start: Any = None, end: Any = None, step: int = 1) -> Call:
     starts, ends, steps = [0] * x.rank, list(x.shape), [1] * x.rank
     (starts[dim], ends[dim]), steps[dim] = slice_bounds(x.shape[dim], start, end), step
@@ -126,3 +125,6 @@ def _(tt: Calls, x: Operand, shape: list[int], weight: Any = None, bias: Any = N
 def _(tt: Calls, x: Operand, shape: list[int], weight: Any = None, eps: float | None = None) -> Call:
     require(len(shape) == 1 and eps, "a norm over several axes, or with no epsilon")
     return tt.rms_norm(x, epsilon=eps, weight=weight)
+
+
+add("slice.Tensor", _slice)

@@ -1,9 +1,12 @@
 """How TT-NN's failures are sorted, and what it does differently by design. Sources are paths in tt-metal."""
 
+from pathlib import Path
+
 from fuzz.backends.protocol import Convention, Difference, Rule
 from fuzz.backends.ttnn.calls import stored_as
 from fuzz.case.dtypes import kind
 
+CARDS = Path("/dev/tenstorrent")  # the driver has a file here for each card
 VALIDATION = "validate"  # the stage of a check under ttnn/operations/
 
 RULES = (

@@ -4,18 +4,9 @@ import fcntl
 import os
 import re
 import shutil
-import sys
 from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
-
-#: Stand-in kernels are quick to make and fill gigabytes an hour, so they are kept in the scratch folder, and few.
-_STAND_INS, _MOST_STAND_INS = "kernels", 3000
-
-if sys.argv[-1] != "simulator":  # ttnn reads this as it is imported, and it would win over the mode
-    os.environ.pop("TT_METAL_SIMULATOR", None)
-if not os.environ.get("TT_METAL_CACHE"):
-    os.environ["TT_METAL_CACHE"] = os.path.abspath(_STAND_INS)
 
 import ttnn
 
@@ -24,10 +15,13 @@ from fuzz.backends.messages import Failure, Observation, Request
 from fuzz.backends.serve import failure_from
 from fuzz.backends.ttnn.calls import Call, Calls, Constant
 from fuzz.backends.ttnn.lowering import lower
-from fuzz.backends.ttnn.rules import VALIDATION
+from fuzz.backends.ttnn.mock import STAND_INS
+from fuzz.backends.ttnn.rules import CARDS, VALIDATION
 from fuzz.case.model import Array
 from fuzz.eager.arrays import from_torch, to_torch, type_of
 
+#: Stand-in kernels are quick to make and fill gigabytes an hour, so they are kept in the scratch folder, and few.
+_MOST_STAND_INS = 3000
 _CHECK = re.compile(
     r"(TT_FATAL|TT_THROW|TT_ASSERT) @ (\S+?):\d+: (.*?)(?:\ninfo:\n(.*?))?(?:\nbacktrace:.*)?\Z", re.DOTALL
 )
@@ -36,8 +30,8 @@ _CHECK = re.compile(
 class Device:
     def __init__(self, mode: str) -> None:
         self._has_values = mode != "mock"
-        if sum(1 for _ in Path(_STAND_INS).glob("*/kernels/*/*")) > _MOST_STAND_INS:
-            shutil.rmtree(_STAND_INS)
+        if sum(1 for _ in Path(STAND_INS).glob("*/kernels/*/*")) > _MOST_STAND_INS:
+            shutil.rmtree(STAND_INS)
         self._device = ttnn.open_device(device_id=_free_card() if mode == "device" else 0)
 
     def close(self) -> None:
@@ -115,7 +109,7 @@ def _failure(error: Exception) -> Failure:
 
 def _free_card() -> int:
     """Claims a card for the life of this process, so that each has one worker."""
-    for card in sorted(Path("/dev/tenstorrent").glob("[0-9]*")):
+    for card in sorted(CARDS.glob("[0-9]*")):
         descriptor = os.open(card, os.O_RDONLY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -100,6 +100,6 @@ class Examiner:
             worker.stop()
             said = verdict.failure.message if verdict.failure else ""
             lines = [f"{spec.name} fails its trivial case ({verdict.outcome}: {verdict.detail})", said]
-            error = BackendError("\n".join(filter(None, [*lines, hung_on and backend.recovery])))
+            error = BackendError("\n".join(filter(None, [*lines, backend.recovery if hung_on else ""])))
             error.suspect = hung_on
             raise error

@@ -26,7 +26,7 @@ _HEADLINES = {
     "unsupported": "no support",
 }
 _EVIDENCE = {
-    "interpreter": "The real converter ran. Values come from an evaluator of its output, not from the vendor's runtime.",
+    "interpreter": "The real converter ran. Values are from an evaluator of its output, not the vendor's runtime.",
     "runtime": "The real converter and the vendor's runtime ran.",
     "mock": "The real library ran on its mock device.",
     "simulator": "The real library ran on the vendor's simulator, not on hardware.",

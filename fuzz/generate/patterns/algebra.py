@@ -88,7 +88,7 @@ def gelu(b: Builder) -> None:
     if b.flag():
         combine(b, "mul", combine(b, "mul", factors[0], number(b, x, 0.5)), factors[1])
     else:
-        combine(b, "mul", combine(b, "mul", *factors), number(b, x, 0.5))
+        combine(b, "mul", combine(b, "mul", factors[0], factors[1]), number(b, x, 0.5))
 
 
 @pattern(2)
@@ -149,6 +149,6 @@ def scalar_arithmetic(b: Builder) -> None:
     totals = [b.add(b.one_of("sum", "sum", "mean", "max"), each) for each in (x, b.partner(x))]
     if b.flag():
         totals[0] = combine(b, b.one_of("add", "mul"), totals[0], number(b, totals[0], 2))
-    y = combine(b, b.one_of("div", "div", "mul", "add", "sub"), *totals)
+    y = combine(b, b.one_of("div", "div", "mul", "add", "sub"), totals[0], totals[1])
     if b.chance(0.4):
         b.add("unsqueeze", y, b.axis(y.rank + 1))

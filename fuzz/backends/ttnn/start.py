@@ -1,0 +1,12 @@
+"""The worker's entry: settles the variables that ttnn reads as it is imported, then imports it."""
+
+import os
+import sys
+
+os.environ["TT_METAL_CACHE"] = os.path.abspath(os.environ["TT_METAL_CACHE"])
+if sys.argv[-1] != "simulator":  # it would win over the mode
+    os.environ.pop("TT_METAL_SIMULATOR", None)
+
+from fuzz.backends.ttnn.worker import Device
+
+__all__ = ["Device"]
