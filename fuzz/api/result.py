@@ -96,11 +96,8 @@ def result_of(case: Case, path: Path | None, spec: Spec, status: Status, judged:
         actual=", ".join(map(type_text, verdict.actual)),
     )
     recorded = result.recorded
-    if (
-        recorded
-        and recorded.outcome in ("value", "gradient")
-        and verdict.outcome == "agree"
-        and not verdict.values_checkedand recorded.evidence != status.evidence  # a round trip's values are checked even by a mode that has no others
-    ):
+    blind = verdict.outcome == "agree" and not verdict.values_checked
+    # A mode without values still checks its round trip, so a value fault that it found can be seen to be gone.
+    if recorded and recorded.outcome in ("value", "gradient") and blind and recorded.evidence != status.evidence:
         return replace(result, outcome="unchecked", detail=f"the recorded {recorded.outcome} fault cannot show here")
     return result

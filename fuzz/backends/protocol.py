@@ -77,6 +77,8 @@ class Rule:
     type: str = ""
     function: str = ""
     stage: str = ""
+    #: Where one symptom is raised from several places, as by each frontend: what stands for them all in a signature.
+    symptom: str = ""
 
     def matches(self, failure: Failure) -> bool:
         return all(re.search(getattr(self, key), getattr(failure, key)) for key in _RULE_KEYS)

@@ -20,8 +20,8 @@ EXACT = _names("""
     new_empty_strided new_full new_ones new_zeros nonzero ones ones_like pixel_shuffle pixel_unshuffle reflection_pad1d
     reflection_pad2d reflection_pad3d relu repeat repeat_interleave replication_pad1d replication_pad2d
     replication_pad3d roll rot90 round scalar_tensor scatter searchsorted select_backward select_scatter sgn sign
-    signbit slice_backward slice_scatter sort stack take threshold threshold_backward topk tril triu trunc upsample_nearest1d
-    upsample_nearest2d upsample_nearest3d where zero zeros zeros_like
+    signbit slice_backward slice_scatter sort stack take threshold threshold_backward topk tril triu trunc
+    upsample_nearest1d upsample_nearest2d upsample_nearest3d where zero zeros zeros_like
 """)
 
 #: Their error is relative to their operands and their result.

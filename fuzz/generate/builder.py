@@ -64,6 +64,7 @@ class Builder(Choices):
         self.results: list[Value] = []
         self.leaves: list[Value] = []
         self.pinned: Value | None = None  # the next `operand`, where a pattern needs a certain one
+        self.flaw = ""  # what is off about the idiom that is being added
         self.kept: list[str] = []  # outputs, even if a later step reads them
         self._values: dict[str, Any] = {}
         self._unwritable: set[int] = set()
@@ -80,7 +81,13 @@ class Builder(Choices):
                 shape[axis] = self.between(1, 2)
         return shape
 
+    def off(self, flaw: str) -> bool:
+        """Whether to write this part of an idiom with this flaw: mostly if it is the idiom's own, and seldom if not."""
+        return self.chance(0.7 if self.flaw == flaw else 0.25 if self.flaw == "several" else 0.03)
+
     def size(self) -> int:
+        if self.flaw == "widen" and self.flag():
+            return 1
         return 0 if self.empty and self.chance(0.3) else self.pick(self.profile.sizes)
 
     def dtype(self, kinds: str = "fib") -> str:

@@ -11,7 +11,7 @@ from fuzz.case.resize import second_size
 from fuzz.eager.run import run_case
 from fuzz.generate.builder import Builder
 from fuzz.generate.dynamic import start_dynamic
-from fuzz.generate.patterns import PATTERNS
+from fuzz.generate.patterns import add_idiom
 from fuzz.generate.record import Op, apply
 from fuzz.generate.table import OPS
 from fuzz.generate.values import NONZERO
@@ -50,10 +50,9 @@ def cases(draw: st.DrawFn, profile: Profile) -> Case | None:
             _weighted_step(b) if b.pinned else None
         _chain(b, min(length, 3))
     elif b.chance(profile.patterns):
-        _chain(b, b.one_of(0, 0, 0, 1))
-        with b.attempt():
-            b.pick(PATTERNS)(b)
-        _chain(b, min(len(b.steps) + b.one_of(0, 0, 1, 1, 2), profile.max_steps - b.gradients))
+        _chain(b, b.one_of(0, 0, 0, 0, 0, 1))
+        add_idiom(b)
+        _chain(b, min(len(b.steps) + b.one_of(0, 0, 0, 1, 1, 2), profile.max_steps - b.gradients))
     elif b.chance(profile.padding):
         with b.attempt():
             apply(b, b.pick(_REDUCES), apply(b, b.pick(_MOVES_ZERO), b.operand("f", 1)))

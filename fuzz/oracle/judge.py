@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from fuzz.backends.messages import Failure, Observation, Snapshot
-from fuzz.backends.protocol import Arithmetic, Backend, Difference
+from fuzz.backends.protocol import Arithmetic, Backend, Difference, Rule
 from fuzz.backends.spec import Spec
 from fuzz.backends.worker import DIED, TIMEOUT
 from fuzz.case.display import type_text
@@ -28,10 +28,11 @@ def judge(case: Case, eager: Run, observation: Observation, backend: Backend, sp
 def _sort_failure(failure: Failure, backend: Backend) -> Verdict:
     died = failure.stage == DIED
     default = "error" if not died else "hang" if failure.type == TIMEOUT else "crash"
-    outcome = next((rule.outcome for rule in backend.rules if rule.matches(failure)), default)
+    rule = next((rule for rule in backend.rules if rule.matches(failure)), Rule(default, source=""))
+    outcome = rule.outcome
     message = headline("\n".join(reversed(failure.message.splitlines())) if died else failure.message)
     detail = f"{failure.type}: {message}" if message and outcome not in ("crash", "hang") else failure.type
-    return Verdict(outcome, detail, failure, graph_pass=failure.culprit)
+    return Verdict(outcome, detail, failure, graph_pass=failure.culprit, named=rule.symptom)
 
 
 class _Judge:

@@ -14,7 +14,7 @@ def signature(backend: str, verdict: Verdict, op: str, trigger: Sequence[str]) -
     steps = list(dict.fromkeys(trigger))
     culprit = verdict.graph_pass or (op if len(steps) > 1 else "")
     raised = (verdict.failure.type, verdict.failure.function) if verdict.failure else ()
-    return _slug(backend, verdict.outcome, culprit, "+".join(steps), *raised)
+    return _slug(backend, verdict.outcome, culprit, "+".join(steps), *([verdict.named] if verdict.named else raised))
 
 
 def family(backend: str, verdict: Verdict, op: str, essential_steps: int, through_view: bool) -> str:
@@ -22,6 +22,8 @@ def family(backend: str, verdict: Verdict, op: str, essential_steps: int, throug
     if verdict.graph_pass:
         # A fusion has one root whatever its symptom. A pass that is wrong on a single op treats each op apart.
         return _slug(backend, verdict.graph_pass, op if essential_steps == 1 else "")
+    if verdict.named:
+        return _slug(backend, verdict.named)
     if verdict.failure and verdict.failure.function:
         return _slug(backend, verdict.failure.function, verdict.gist or verdict.failure.type)
     if verdict.failure:

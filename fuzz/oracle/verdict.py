@@ -27,6 +27,7 @@ class Verdict:
     subject: str = ""  # the name of the output or tensor that differs
     expected: list[Array] = field(default_factory=list)  # the result that differs, else all outputs
     actual: list[Array] = field(default_factory=list)
+    named: str = ""  # a rule's name for the failure, in the place of its type, function and message
     values_checked: bool = False
     drifts: bool = False  # some value differs by more than eager's own dtype would explain
 
@@ -45,7 +46,7 @@ class Verdict:
     def symptom(self) -> str:
         """Equal for two runs that fail in the same way. It takes no reduction to know it."""
         raised = (self.failure.type, self.failure.function, self.gist) if self.failure else ()
-        return " / ".join(filter(None, (self.outcome, self.graph_pass, *raised)))
+        return " / ".join(filter(None, (self.outcome, self.graph_pass, *([self.named] if self.named else raised))))
 
 
 def headline(message: str) -> str:

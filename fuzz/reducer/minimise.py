@@ -2,18 +2,18 @@
 
 from fuzz.case.model import Case
 from fuzz.reducer import arguments, numbers, shapes, simpler_ops, steps
-from fuzz.reducer.engine import Predicate, Reducer
+from fuzz.reducer.engine import Pass, Predicate, Reducer
 
 _STRUCTURE = (steps.drop_outputs, steps.drop_steps, steps.bypass_steps, simpler_ops.out_of_place)
 _TRAITS = (
     shapes.no_empty_axes,
     arguments.plain_leaves,
-    simpler_ops.computed_scalars,
     arguments.plain_dtypes,
     arguments.fewer_arguments,
     arguments.positive_axes,
-    simpler_ops.plain_ops,
 )
+_STAND_INS = (simpler_ops.computed_scalars, simpler_ops.plain_ops)
+_LOOKS = (arguments.no_defaults, shapes.smaller_sizes, shapes.lower_ranks)
 
 
 def minimise(case: Case, holds: Predicate, subject: str = "") -> Case:
@@ -25,10 +25,25 @@ def minimise(case: Case, holds: Predicate, subject: str = "") -> Case:
     reducer = Reducer(case, holds)
     steps.cut_to_the_fault(reducer, subject)
     reducer.exhaust(*_STRUCTURE)
-    while reducer.exhaust(*_TRAITS) and reducer.exhaust(*_STRUCTURE):
-        pass
-    reducer.exhaust(arguments.no_defaults, shapes.smaller_sizes, shapes.lower_ranks)
+    leapt = _leap(reducer, *_TRAITS, *_LOOKS)
+    while (reducer.exhaust(*_TRAITS, *_STAND_INS) or leapt) and reducer.exhaust(*_STRUCTURE):
+        leapt = False
+    if _leap(reducer, *_LOOKS):
+        return reducer.case
+    reducer.exhaust(*_LOOKS)
+    _plain_values(reducer)
+    return reducer.case
+
+
+def _leap(reducer: Reducer, *passes: Pass) -> bool:
+    """Takes all that eager accepts of these passes, and asks the backend once. Most faults need none of it."""
+    hopeful = Reducer(reducer.case, lambda case: True)
+    hopeful.exhaust(*passes)
+    _plain_values(hopeful)
+    return hopeful.case == reducer.case or reducer.offer(hopeful.case)
+
+
+def _plain_values(reducer: Reducer) -> None:
     for candidate in numbers.plain_values(reducer.case, reducer.eager):
         if candidate == reducer.case or reducer.offer(candidate):
-            break
-    return reducer.case
+            return

@@ -41,12 +41,8 @@ class Branch:
                 if base:
                     self._unpack(base, Path(shared))
                 if self._unpack(tip, Path(theirs)):
-                    merge_shards(
-                        [Path(theirs)],
-                        self._folders["corpus"],
-                        self._folders["results"],
-                        Results(Path(shared, "results")).findings(),
-                    )
+                    decided = Results(Path(shared, "results")).findings()
+                    merge_shards([Path(theirs)], self._folders["corpus"], self._folders["results"], decided)
 
     def commit(self, message: str) -> str:
         """The user's HEAD with the two folders as they are now, on top of the branch. Returns the commit."""

@@ -54,9 +54,7 @@ class Burn(Backend):
         Convention(
             "shape", "there is no rank 0: a scalar has the shape [1]", "src/tensor/api/numeric.rs, sum", _no_rank_0
         ),
-        Convention(
-            "dtype", "a backend picks its int and bool storage", "Backend's associated types", _backends_own_storage
-        ),
+        Convention("dtype", "a backend picks its int and bool storage", "the Backend trait", _backends_own_storage),
     )
 
     def options(self, spec: Spec) -> Mapping[str, Option]:

@@ -33,7 +33,14 @@ _LIFETIME = 300  # conversions; each leaves symbols and caches behind that slow 
 RULES = (
     Rule("skipped", "mil/mil/program.py", message=r"only supports tensors with rank <= 5|Rank-0 \(input"),
     Rule("unchecked", "a build from source has no native library", message="BlobWriter not loaded"),
-    Rule("unsupported", "mil/frontend/torch/ops.py: an op with no converter", type="^NotImplementedError$"),
+    Rule(
+        "unsupported",
+        "mil/frontend/torch/ops.py and internal_graph.py: an op that is not in the registry",
+        type="^NotImplementedError$",
+        message="convert function for op|Unsupported fx node",
+        symptom="no converter",
+    ),
+    Rule("unsupported", "mil/frontend/torch/ops.py: a use that a converter lacks", type="^NotImplementedError$"),
     Rule(
         "unsupported",
         "mil/frontend/torch/ops.py and the op definitions: a use that they refuse by name",
@@ -111,7 +118,7 @@ class CoreML(Backend):
 
     def profile(self, spec: Spec) -> Profile:
         return Profile(
-            max_rank=5, scalar_inputs=False, empty=0.02, special=0.03, patterns=0.35, dynamic=0.04, max_steps=10
+            max_rank=5, scalar_inputs=False, empty=0.02, special=0.03, patterns=0.4, dynamic=0.04, max_steps=10
         )
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:

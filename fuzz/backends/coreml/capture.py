@@ -1,17 +1,24 @@
 """Captures a module for the converter, by tracing or by export."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import coremltools as ct
 import numpy as np
 import torch
+from torch.export import exported_program
 
 from fuzz.eager.arrays import dtype_name
 
 #: For each input: each dynamic axis, with its second size.
 Dynamic = Sequence[Mapping[str, int]]
+
+_COLLECT = exported_program._collect_all_valid_cia_ops
+_composite_ops = functools.cache(_COLLECT)
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,24 @@ def export(module: torch.nn.Module, inputs: Sequence[torch.Tensor], dynamic: Dyn
                 axis: torch.export.Dim("s{}_{}".format(*two), max=max(two)) for axis, two in sizes.items()
             }
     program = torch.export.export(module, tuple(inputs), dynamic_shapes=shapes if any(dynamic) else None)
-    return Captured(program.run_decompositions({}), None)
+    with _preserving_only_what_it_uses(program):
+        return Captured(program.run_decompositions({}), None)
+
+
+@contextlib.contextmanager
+def _preserving_only_what_it_uses(program: Any) -> Iterator[None]:
+    """Makes `run_decompositions({})` three times as fast, with the same result.
+
+    It lists every composite op and overrides each one's kernels, to keep them whole. Where the graph has no op that is
+    decomposed or rewritten all the same, no other op can turn up, so only the graph's own need that.
+    """
+    used = {node.target for node in program.graph.nodes if isinstance(node.target, torch._ops.OpOverload)}
+    preserved = _composite_ops()
+    rewritten = any(each._schema.is_mutable or (each._can_decompose() and each not in preserved) for each in used)
+    with mock.patch.object(
+        exported_program, _COLLECT.__name__, lambda: set(preserved if rewritten else preserved & used)
+    ):
+        yield
 
 
 FRONTENDS = {"trace": trace, "export": export}

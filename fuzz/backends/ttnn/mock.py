@@ -45,7 +45,7 @@ def mock_environment(folder: Path, wheel: Path, arch: str, has_compiler: bool) -
     variables = {"TT_METAL_MOCK_CLUSTER_DESC_PATH": str(folder / f"{arch}.yaml")}
     if has_compiler:
         return variables | {"TT_METAL_CACHE": str(folder / "compiled")}
-    return variables | {"TT_METAL_RUNTIME_ROOT": str(folder), "TT_METAL_CACHE": ""}
+    return variables | {"TT_METAL_RUNTIME_ROOT": str(folder), "TT_METAL_CACHE": STAND_INS}
 
 
 def _fill(root: Path, wheel: Path) -> None:

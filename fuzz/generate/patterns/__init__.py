@@ -4,6 +4,6 @@ A rewrite goes wrong where its pattern almost matches, and a random chain rarely
 """
 
 from fuzz.generate.patterns import algebra, layers, layout
-from fuzz.generate.patterns.disturb import PATTERNS
+from fuzz.generate.patterns.disturb import add_idiom
 
-__all__ = ["PATTERNS", "algebra", "layers", "layout"]
+__all__ = ["add_idiom", "algebra", "layers", "layout"]

@@ -14,10 +14,10 @@ def image(b: Builder, axes: int, unbatched: float = 0.12) -> Value:
     if b.pinned is not None:
         return b.operand("f", axes + 1, axes + 2)
     rank = axes + 2 - b.chance(unbatched)
-    if b.results and b.results[-1].rank == rank and b.results[-1].kind == "float":
+    if b.flaw != "widen" and b.results and b.results[-1].rank == rank and b.results[-1].kind == "float":
         return b.results[-1]
     spatial = [b.between(1, 6 if axes < 3 else 4) for _ in range(axes)]
-    return b.tensor([b.between(1, 2), b.between(1, 4), *spatial][-rank:], b.dtype("f"), 0.03)
+    return b.tensor([b.between(1, 2), 1 if b.off("widen") else b.between(1, 4), *spatial][-rank:], b.dtype("f"), 0.03)
 
 
 def _each(b: Builder, axes: int, *choices: int) -> list[int]:
@@ -37,7 +37,7 @@ def _convolution(axes: int, named_padding: bool, b: Builder) -> Arguments:
     x = image(b, axes)
     channels = x.shape[-axes - 1]
     groups = _groups(b, channels)
-    width = groups * b.between(1, 3)
+    width = groups * (1 if b.off("widen") else b.between(1, 3))
     weight = b.tensor([width, channels // groups, *_window(b, x, axes)], x.dtype, 0.9)
     bias = b.tensor([width], x.dtype, 0.9) if b.flag() else None
     if named_padding:
