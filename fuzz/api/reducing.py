@@ -94,13 +94,15 @@ def attempts(
                 subject, specs = Subject(case), specs_for(case, named)
             if not specs:
                 raise BackendError("no backend is ready; `fuzz backends` says what each needs")
+            shown: set[str | None] = set()
             for spec in specs:
                 require_ready(spec)
                 fixed = [key for each in named if each.name == spec.name for key in each.options]
-                survey: Survey = runner.call(
-                    "causes.survey", subject, spec, strict, list(spec.options) if model else fixed
-                )
-                yield _attempt(subject, label, spec, survey, out)
+                fixed = list(spec.options) if model else fixed
+                survey: Survey = runner.call("causes.survey", subject, spec, strict, fixed, shown)
+                attempt = _attempt(subject, label, spec, survey, out)
+                shown.update(cause.result.signature for cause in attempt.causes)
+                yield attempt
         except (CaseError, RunnerDied) as error:
             raise located(label, CaseError(str(error))) from None
 

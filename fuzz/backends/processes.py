@@ -22,6 +22,7 @@ QUIET_ENVIRONMENT = {
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "PYTHONHASHSEED": "0",
+    "THP_MEM_ALLOC_ENABLE": "1",  # huge pages for a real model's tensors, or page faults take most of its time
     "TORCH_CPP_LOG_LEVEL": "ERROR",
 }
 _LOG_TAIL = 4000  # bytes; enough for a native library's last words

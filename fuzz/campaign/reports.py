@@ -61,7 +61,7 @@ class Found:
     case: Case
     details: dict[str, Any]
     blamed: list[str] = field(default_factory=list)  # steering keys
-    steps: list[str] = field(default_factory=list)  # the names that its steps' results had before the reduction
+    steps: list[list[str]] = field(default_factory=list)  # for each essential step, its results' names as they were
     runs: int = 0  # of the backend
 
 

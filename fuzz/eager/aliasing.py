@@ -8,7 +8,7 @@ MAY_COPY = frozenset(
     """
     atleast_1d atleast_2d atleast_3d broadcast_tensors contiguous dropout einsum feature_dropout flatten meshgrid
     positive ravel reshape reshape_as to type_as
-    """.split()  # noqa: SIM905 - a list would take a line a name
+    """.split()
 )
 
 

@@ -31,7 +31,7 @@ _FUNCTIONAL = {
 }
 #: What printed programs call their own variables and modules.
 _TAKEN = frozenset(
-    "torch F ct np sys ttnn pytest self float model inputs expected actual device program found test".split()  # noqa: SIM905
+    "torch F ct np sys ttnn pytest self float model inputs expected actual device program found test".split()
 )
 _LONGEST_LITERAL = 64  # elements; a longer tensor is written as its repeating pattern if it has one
 

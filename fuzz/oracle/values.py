@@ -14,7 +14,11 @@ from fuzz.eager.precision import coarsest
 from fuzz.eager.run import Run
 
 _CLOSE = 4  # epsilons within which two numbers are the same without further ado
-_NEGLIGIBLE = 4e-6  # of a tensor's largest element: what another order of summing gives in float32
+#: Of a tensor's largest element: what another order of summing gives in float32. It only chooses between `agree` and
+#: `precision`, for a difference that rounding has already explained.
+_NEGLIGIBLE = 4e-6
+#: Elements in a result whose reruns would take minutes, and the share of its largest that is let through without them.
+_LARGE, _LARGE_SLACK = 2**20, 1e-4
 _SLOPES_TRIED = 12  # suspect elements of one gradient; each costs three runs
 _SLOPE_AGREEMENT = 1e-3  # relative; one-sided differences are only first-order accurate
 
@@ -40,14 +44,17 @@ class Values:
 
     def compare(self, key: Key, array: Array) -> Comparison:
         expected = self._expected[key]
-        actual = to_torch(array).double().reshape(expected.shape)
+        actual = to_torch(array).reshape(expected.shape)
+        if expected.numel() > _LARGE and expected.is_floating_point() and _negligible(expected, actual, _LARGE_SLACK):
+            return Comparison()
+        actual = actual.double()
         drifts = not _close(expected, actual, coarsest([dtype_name(expected.dtype)]).epsilon).all()
         if not drifts or _close(expected, actual, self._precision.epsilon).all():
             return Comparison(drifts=drifts)
         suspects = _worst_first(expected, actual, self.bounds.unexplained(key, actual))
         if isinstance(key, str):
             suspects = [index for index in suspects[:_SLOPES_TRIED] if self._slopes_side_with_eager(key, index, actual)]
-        if not suspects and _negligible(expected, actual):
+        if not suspects and _negligible(expected.double(), actual, _NEGLIGIBLE):
             return Comparison()
         return Comparison(_describe(expected, actual, suspects), close=False, drifts=True)
 
@@ -78,9 +85,8 @@ def _close(expected: torch.Tensor, actual: torch.Tensor, epsilon: float) -> torc
     return same(wide, actual) | ((actual - wide).abs() <= tolerance)
 
 
-def _negligible(expected: torch.Tensor, actual: torch.Tensor) -> bool:
-    """Only chooses between `agree` and `precision`, for a difference that rounding has already explained."""
-    return bool((actual - expected.double()).abs().max() <= _NEGLIGIBLE * expected.double().abs().max() < math.inf)
+def _negligible(expected: torch.Tensor, actual: torch.Tensor, share: float) -> bool:
+    return bool((actual - expected).abs_().max() <= share * expected.abs().max() < math.inf)
 
 
 def _worst_first(expected: torch.Tensor, actual: torch.Tensor, wrong: torch.Tensor) -> list[int]:

@@ -1,6 +1,7 @@
 """The order of the passes."""
 
 from fuzz.case.model import Case
+from fuzz.eager.run import Run
 from fuzz.reducer import arguments, numbers, shapes, simpler_ops, steps
 from fuzz.reducer.engine import Pass, Predicate, Reducer
 
@@ -14,6 +15,7 @@ _TRAITS = (
 )
 _STAND_INS = (simpler_ops.computed_scalars, simpler_ops.plain_ops)
 _LOOKS = (arguments.no_defaults, shapes.smaller_sizes, shapes.lower_ranks)
+_BULKY = 2**14  # elements in one value; no generated case has as many
 
 
 def minimise(case: Case, holds: Predicate, subject: str = "") -> Case:
@@ -32,6 +34,19 @@ def minimise(case: Case, holds: Predicate, subject: str = "") -> Case:
         return reducer.case
     reducer.exhaust(*_LOOKS)
     _plain_values(reducer)
+    return reducer.case
+
+
+def is_bulky(eager: Run) -> bool:
+    return any(each.size > _BULKY for each in eager.types.values())
+
+
+def cut_down(case: Case, holds: Predicate, subject: str = "") -> Case:
+    """A first, rough cut of a real model, on which every run costs seconds: its tensors, else its steps first."""
+    reducer = Reducer(case, holds)
+    reducer.exhaust(shapes.short_axes)
+    steps.cut_to_the_fault(reducer, subject)
+    reducer.exhaust(shapes.short_axes)
     return reducer.case
 
 

@@ -12,27 +12,20 @@ from fuzz.eager.operators import is_axis, named_arguments, with_arguments
 from fuzz.eager.run import Run
 from fuzz.reducer.edits import refilled
 
-_SIZE_PARAMETERS = frozenset(
-    {
-        "size",
-        "shape",
-        "sizes",
-        "normalized_shape",
-        "output_size",
-        "groups",
-        "num_groups",
-        "length",
-        "end",
-        "k",
-        "n",
-        "m",
-    }
-)
+_SIZE_PARAMETERS = frozenset("size shape sizes normalized_shape output_size groups num_groups length end k n m".split())
+_SHORT = 7
 
 
 def no_empty_axes(case: Case, eager: Run) -> Iterator[Case]:
     yield _resized(case, {0: 1})
     yield _resized(case, {0: 2})
+
+
+def short_axes(case: Case, eager: Run) -> Iterator[Case]:
+    """Cuts every long axis at once. Kernels and colour channels are short, and stay."""
+    long = {size for tensor in case.tensors.values() for size in tensor.shape if size > _SHORT}
+    for target in (2, _SHORT) if long else ():
+        yield _resized(case, dict.fromkeys(long, target))
 
 
 def smaller_sizes(case: Case, eager: Run) -> Iterator[Case]:

@@ -15,7 +15,7 @@ from fuzz.case.model import Array
 
 _ACTIVATIONS = frozenset(
     """relu leaky_relu prelu gelu sigmoid log_sigmoid silu mish softplus softmax log_softmax hard_sigmoid
-    gelu_approximate hard_swish elu celu selu glu hard_shrink soft_shrink relu6 softplus_with_threshold""".split()  # noqa: SIM905
+    gelu_approximate hard_swish elu celu selu glu hard_shrink soft_shrink relu6 softplus_with_threshold""".split()
 )
 _TAKE_RANK = ("flatten", "unsqueeze", "unsqueeze_dim", "squeeze_dim")
 _CHECK = """

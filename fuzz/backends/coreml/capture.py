@@ -66,9 +66,8 @@ def _preserving_only_what_it_uses(program: Any) -> Iterator[None]:
     used = {node.target for node in program.graph.nodes if isinstance(node.target, torch._ops.OpOverload)}
     preserved = _composite_ops()
     rewritten = any(each._schema.is_mutable or (each._can_decompose() and each not in preserved) for each in used)
-    with mock.patch.object(
-        exported_program, _COLLECT.__name__, lambda: set(preserved if rewritten else preserved & used)
-    ):
+    needed = preserved if rewritten else preserved & used
+    with mock.patch.object(exported_program, _COLLECT.__name__, lambda: set(needed)):
         yield
 
 

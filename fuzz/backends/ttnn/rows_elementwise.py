@@ -36,13 +36,13 @@ def _arithmetic(function: str) -> Row:
     return lower
 
 
-for _name in "abs neg sign floor ceil round trunc frac square relu relu6 silu mish selu clone".split():  # noqa: SIM905
+for _name in "abs neg sign floor ceil round trunc frac square relu relu6 silu mish selu clone".split():
     add(_name, _as_given(_name))
-for _name in "hardswish hardsigmoid log_sigmoid isnan isinf isfinite signbit logical_not".split():  # noqa: SIM905
+for _name in "hardswish hardsigmoid log_sigmoid isnan isinf isfinite signbit logical_not".split():
     add(_name, _as_given(_name))
-for _name in "exp exp2 expm1 log log2 log10 log1p sqrt rsqrt reciprocal sigmoid erf erfc lgamma logit".split():  # noqa: SIM905
+for _name in "exp exp2 expm1 log log2 log10 log1p sqrt rsqrt reciprocal sigmoid erf erfc lgamma logit".split():
     add(_name, _on_floats(_name))
-for _name in "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh atan2 hypot logaddexp".split():  # noqa: SIM905
+for _name in "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh atan2 hypot logaddexp".split():
     add(_name, _on_floats(_name))
 for _name in ("eq", "ne", "lt", "le", "gt", "ge", "remainder", "fmod"):
     add(f"{_name}.Tensor {_name}.Scalar", _promoting(_name))

@@ -11,10 +11,11 @@ from fuzz.case.model import Case, Finding
 from fuzz.eager.models import load_model
 from fuzz.eager.recording import record_model
 from fuzz.eager.run import Run, run_case
-from fuzz.oracle.matching import essential, matching_step
+from fuzz.oracle.matching import matching_step
 from fuzz.oracle.trigger import step_triggers
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.edits import without_steps
+from fuzz.reducer.minimise import cut_down, is_bulky
 
 
 def record(examiner: Examiner, target: str) -> Subject:
@@ -24,7 +25,8 @@ def record(examiner: Examiner, target: str) -> Subject:
     return Subject(recording.case, target, recording.places, settings, recording.notes)
 
 
-def survey(examiner: Examiner, subject: Subject, spec: Spec, strict: bool, fixed: list[str]) -> Survey:
+def survey(examiner: Examiner, subject: Subject, spec: Spec, strict: bool, fixed: list[str], shown: set[str]) -> Survey:
+    """Options named in `fixed` are not reduced. Causes with a signature in `shown` need no workaround again."""
     case: Case | None = replace(subject.case, finding=None)
     causes: dict[str, Cause] = {}
     first, unchecked, unexplained = None, list(subject.notes), ""
@@ -32,7 +34,11 @@ def survey(examiner: Examiner, subject: Subject, spec: Spec, strict: bool, fixed
         eager = run_case(case)
         verdict = examiner.examine(case, spec, eager)
         first = first or verdict
-        found = investigate(examiner, case, spec, (), strict, fixed) if verdict.is_finding(strict) else None
+        found = None
+        if verdict.is_finding(strict):
+            before = examiner.runs
+            found = investigate(examiner, _roughly_cut(examiner, case, eager, spec, verdict), spec, (), strict, fixed)
+            found = replace(found, runs=examiner.runs - before) if isinstance(found, Found) else found
         if isinstance(found, Found):
             case = _note_and_cut(found, case, eager, subject, causes)
             continue
@@ -53,17 +59,25 @@ def survey(examiner: Examiner, subject: Subject, spec: Spec, strict: bool, fixed
             first = own if own.detail.startswith("torch cannot capture") else first
             unchecked.append(f"the model as it stands: {own.detail}")
     worked = [
-        replace(each, workaround=_workaround(examiner, subject, spec, each, len(causes))) for each in causes.values()
+        each if key in shown else replace(each, workaround=_workaround(examiner, subject, spec, each, len(causes)))
+        for key, each in causes.items()
     ]
     return Survey(first.outcome, first.detail, worked, unchecked, unexplained)
+
+
+def _roughly_cut(examiner: Examiner, case: Case, eager: Run, spec: Spec, verdict: Verdict) -> Case:
+    """A diagnosis evaluates the program after every pass, so it waits until the program is small."""
+    if not is_bulky(eager) or verdict.outcome == "precision":
+        return case
+    return cut_down(
+        case, lambda it: examiner.examine(it, spec, twice=False).symptom == verdict.symptom, verdict.subject
+    )
 
 
 def _note_and_cut(found: Found, case: Case, eager: Run, subject: Subject, causes: dict[str, Cause]) -> Case | None:
     finding = found.case.finding or Finding()
     trigger, triggers = finding.trigger or [], step_triggers(case, eager)
-    own = [place for place, step in enumerate(case.steps) if not set(step.outs).isdisjoint(found.steps)]
-    wanted = {each.partition(".")[0].removesuffix("_") for each in essential(trigger)}
-    needed = [place for place in own if triggers[place].partition(".")[0].removesuffix("_") in wanted] or own
+    needed = [place for place, step in enumerate(case.steps) if step.outs and step.outs in found.steps]
     cut = set(needed[-1:])
     if finding.outcome == "unsupported" and len(needed) == 1:  # the same op elsewhere needs no reduction of its own
         cut |= {place for place, each in enumerate(triggers) if each == triggers[needed[0]]}

@@ -64,6 +64,7 @@ class Examiner:
         signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
 
     def close(self, gently: bool = True) -> None:
+        signal.setitimer(signal.ITIMER_PROF, 0)
         for worker in list(self._workers.values()):
             worker.close() if gently else worker.abandon()
 

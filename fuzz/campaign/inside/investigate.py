@@ -17,7 +17,7 @@ from fuzz.case.display import array_text, program_text
 from fuzz.case.model import Case, CaseError, Finding
 from fuzz.case.stand_ins import TO_RANK_0
 from fuzz.eager.run import Run, run_case
-from fuzz.oracle.matching import matching_step
+from fuzz.oracle.matching import essential, matching_step
 from fuzz.oracle.trigger import step_triggers
 from fuzz.oracle.verdict import BUGS, SILENT, Verdict
 from fuzz.reducer.edits import keeping, renamed
@@ -45,9 +45,10 @@ def investigate(
     if earlier := _silently_wrong_before(examiner, small, spec, verdict):
         small, verdict = earlier
         small, spec = _reduce(examiner, small, spec, verdict, fixed)
-    origins = [name for step in small.steps for name in step.outs]
-    small = renamed(small)
+    named, small = small, renamed(small)
     small_eager = run_case(small)
+    triggers = step_triggers(small, small_eager)
+    origins = [step.outs for step, each in zip(named.steps, triggers, strict=True) if each in essential(triggers)]
     examiner.fresh(spec)
     confirmed = examiner.examine(small, spec, small_eager, diagnose=True)
     if not confirmed.is_finding(strict) or (confirmed.symptom != verdict.symptom and verdict.is_finding()):

@@ -1,12 +1,10 @@
 """Runs Apple's MIL op tests, from the installed coremltools, with our evaluator in the place of `predict()`.
 
 The tests build, convert and compare as they do on a Mac, with their own expected values and tolerances. They run in
-fp32 as well as fp16, and on every opset that they allow. docs/mil-evaluator.md has the figures.
+fp32 as well as fp16, and on every opset that they allow.
 """
 
-import argparse
 import gc
-import json
 import logging
 import os
 import random
@@ -16,14 +14,15 @@ import tempfile
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Generator, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import coremltools as ct
 import numpy as np
 import pytest
 import torch
+import typer
 
 from fuzz.backends.coreml import mil
 
@@ -168,19 +167,10 @@ def report(plugin: Conformance) -> float:
     return share
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="*", help="test files, such as iOS14/test_pool.py (default: all)")
-    parser.add_argument("--cap", type=int, default=20, help="parametrisations of each test function (default: 20)")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("-k", default="", metavar="EXPRESSION", help="select tests by name, as pytest does")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write each test's result, one a line")
-    arguments = parser.parse_args()
-    plugin = run(arguments.cap, arguments.seed, arguments.files, arguments.k)
-    if arguments.json:
-        arguments.json.write_text("".join(json.dumps(asdict(result)) + "\n" for result in plugin.results))
-    return 0 if report(plugin) >= REQUIRED_SHARE else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def main(
+    files: Annotated[list[str] | None, typer.Argument(help="Such as iOS14/test_pool.py. [default: all]")] = None,
+    cap: Annotated[int, typer.Option(help="Parametrisations of each test function.")] = 20,
+    seed: int = 0,
+    keyword: Annotated[str, typer.Option("-k", help="Select tests by name, as pytest does.")] = "",
+) -> None:
+    raise typer.Exit(report(run(cap, seed, files or [], keyword)) < REQUIRED_SHARE)

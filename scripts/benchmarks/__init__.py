@@ -1,0 +1,1 @@
+"""Benchmarks, one a module. docs/benchmarks.md has the methods and the figures."""

@@ -1,0 +1,66 @@
+"""Injects a fault into one op of a control backend, and counts how many of the cases that it moves are caught."""
+
+import contextlib
+import random
+from collections import Counter
+from dataclasses import replace
+
+import torch
+
+from fuzz.backends.control.worker import Decomposed
+from fuzz.backends.messages import Observation, Request
+from fuzz.backends.registry import complete, find_backend
+from fuzz.backends.spec import Spec
+from fuzz.campaign.inside.examiner import Examiner
+from fuzz.campaign.inside.investigate import investigate
+from fuzz.campaign.reports import Found
+from fuzz.case.model import Case
+from fuzz.eager.arrays import to_torch
+from fuzz.generate.stream import generate_case
+
+_MOVED = 1e-3  # of an element's size
+
+
+def measure(fault: str, precision: str, cases: int, seed: int) -> Counter[str]:
+    """Counts the cases that the fault `moved`, and of those the ones `caught`, and `stored` after every check."""
+    options = {"precision": precision, "size": "0.01" if precision == "fp32" else "0.1"}
+    clean = complete(Spec("control", options=options | {"gradients": "yes" if fault == "backward" else "no"}))
+    profile, counts = replace(find_backend("control").profile(clean), special=0), Counter[str]()
+    with contextlib.closing(Examiner()) as examiner:
+        for index in range(cases):
+            case = generate_case(seed, index, profile)
+            spec = clean.with_options({"fault": fault, "op": random.Random(index).choice(case.steps).name})
+            if not _moves(_observe(case, clean), _observe(case, spec)):
+                continue
+            counts["moved"] += 1
+            counts["caught"] += examiner.examine(case, spec).is_finding()
+            counts["stored"] += isinstance(investigate(examiner, case, spec, fixed=list(spec.options)), Found)
+    return counts
+
+
+def _observe(case: Case, spec: Spec) -> list[torch.Tensor] | None:
+    torch.manual_seed(0)
+    try:
+        seen: Observation = Decomposed()(Request(case, dict(spec.options), {}))
+    finally:
+        torch.set_default_dtype(torch.float32)
+    arrays = [*(seen.outputs or ()), *filter(None, (seen.gradients or {}).values())]
+    return None if seen.outputs is None else [to_torch(each).double() for each in arrays]
+
+
+def _moves(before: list[torch.Tensor] | None, after: list[torch.Tensor] | None) -> bool:
+    """A fault after which the program no longer runs has no outputs to move."""
+    if before is None or after is None:
+        return False
+    return any(
+        one.shape != other.shape or bool(((one - other).abs() > _MOVED * one.abs()).any())
+        for one, other in zip(before, after, strict=False)
+    )
+
+
+def main(cases: int = 400, seed: int = 1) -> None:
+    for precision in ("fp32", "fp16"):
+        for fault in ("scale", "element", "axis", "backward"):
+            counts = measure(fault, precision, cases, seed)
+            shares = ", ".join(f"{counts[key] / counts['moved']:.1%} {key}" for key in ("caught", "stored"))
+            print(f"{precision} {fault:9}{counts['moved']:4} cases moved: {shares}", flush=True)

@@ -1,0 +1,77 @@
+"""What benchmarks share: campaigns from an empty corpus, and the CPU time and memory of a process tree."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from fuzz.backends.registry import prepare
+from fuzz.campaign.events import Finished, NewFinding, Plan, Progress, Tally
+from fuzz.campaign.loop import run_campaign
+
+ROOT = Path(__file__).resolve().parents[2]
+KNOWN = ROOT / "tests/cases/known"
+CORES = os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Campaign:
+    finished: Finished
+    found: list[NewFinding]
+
+    @property
+    def tally(self) -> Tally:
+        return self.finished.tallies[0]
+
+    @property
+    def bugs(self) -> list[NewFinding]:
+        return [each for each in self.found if each.finding.outcome != "unsupported"]
+
+    @property
+    def families(self) -> set[str | None]:
+        return {each.finding.family for each in self.bugs}
+
+
+def campaign(
+    backend: str, keep: Path | None = None, watch: Callable[[Progress], None] | None = None, **settings: Any
+) -> Campaign:
+    """`settings` are those of `Plan`. The files go to `keep`, which must be new, or are thrown away."""
+    if keep is not None:
+        keep.mkdir(parents=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, found = keep or Path(scratch), []
+        plan = Plan((prepare(backend, print),), folder / "corpus", folder / "results", **{"jobs": CORES} | settings)
+        for event in run_campaign(plan):
+            if isinstance(event, NewFinding):
+                found.append(event)
+            elif isinstance(event, Progress) and watch:
+                watch(event)
+    assert isinstance(event, Finished)
+    return Campaign(event, found)
+
+
+def _tree() -> Iterator[psutil.Process]:
+    yield psutil.Process()
+    yield from psutil.Process().children(recursive=True)
+
+
+def cpu_seconds() -> float:
+    """Of this process and all that it has started, living or ended."""
+    total = 0.0
+    for process in _tree():
+        with contextlib.suppress(psutil.Error):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
+def resident_megabytes() -> float:
+    total = 0
+    for process in _tree():
+        with contextlib.suppress(psutil.Error):
+            total += process.memory_info().rss
+    return total / 2**20

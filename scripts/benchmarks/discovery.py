@@ -1,0 +1,65 @@
+"""Fuzzes Core ML from an empty corpus, and says when each known fault is found again."""
+
+import statistics
+from collections import defaultdict
+from pathlib import Path
+
+import fuzz
+from benchmarks.common import CORES, KNOWN, Campaign, campaign, resident_megabytes
+from fuzz.api.selection import specs_for
+from fuzz.campaign.events import Progress
+from fuzz.campaign.runner import Runner
+from fuzz.case.model import Finding
+from fuzz.oracle.matching import matching_step
+
+_WINDOWS = 6
+
+
+def known_findings(folder: Path) -> dict[str, Finding]:
+    """Reduced in one runner, since starting one takes longer than a reduction."""
+    with Runner() as runner:
+        cases = {path.stem: fuzz.read_case(path) for path in sorted(folder.glob("*.json"))}
+        return {
+            name: runner.call("investigate.investigate", case, specs_for(case, [])[0]).case.finding
+            for name, case in cases.items()
+        }
+
+
+def _first_found(known: Finding, done: Campaign) -> float | None:
+    """By the campaign's own rule: a stored finding that would keep the known case from being reduced."""
+    for each in done.found:
+        covers = matching_step(each.finding.trigger or [], known.trigger or []) is not None
+        if each.finding.signature == known.signature or (each.finding.symptom == known.symptom and covers):
+            return each.seconds
+    return None
+
+
+def main(
+    minutes: float = 30,
+    seed: int = 1,
+    jobs: int = CORES,
+    steer: bool = True,
+    known: Path = KNOWN,
+    keep: Path | None = None,
+) -> None:
+    samples = defaultdict(list)
+
+    def watch(progress: Progress) -> None:
+        window = samples[min(_WINDOWS - 1, int(progress.seconds / (minutes * 60) * _WINDOWS))]
+        if progress.tallies and (not window or progress.seconds > window[-1][0] + 2):
+            tally = progress.tallies[0]
+            window.append((progress.seconds, tally.cases, tally.compared, resident_megabytes()))
+
+    wanted = known_findings(known)
+    done = campaign("coreml", keep, watch, seed=seed, seconds=minutes * 60, jobs=jobs, steer=steer)
+    times = {name: _first_found(finding, done) for name, finding in wanted.items()}
+    for name, seconds in times.items():
+        print(f"{name:36}{'not found' if seconds is None else f'{seconds:5.0f} s'}")
+    print(f"{sum(each is not None for each in times.values())} of {len(times)} known faults found again")
+    print(f"{len(done.bugs)} bug signatures in {len(done.families)} families, from {done.tally.cases} cases")
+    print(f"{done.tally.outcomes['unchecked'] / done.tally.cases:.1%} unchecked")
+    for window in samples.values():
+        if len(window) > 1:
+            seconds, cases, compared, _ = (last - first for first, last in zip(window[0], window[-1], strict=True))
+            rates = f"{cases / seconds:.1f} cases a second, {compared / max(cases, 1):.0%} reach the values"
+            print(f"to {window[-1][0]:5.0f} s: {rates}, {statistics.mean(each[3] for each in window):.0f} MB")

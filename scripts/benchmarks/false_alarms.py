@@ -1,0 +1,18 @@
+"""Campaigns on the control backends, whose arithmetic is right: every suspicion there is a false alarm."""
+
+from pathlib import Path
+
+import typer
+
+from benchmarks.common import campaign
+
+
+def main(cases: int = 20_000, gradients: bool = False, seed: int = 1, keep: Path | None = None) -> None:
+    done = campaign(f"control:gradients={'yes' if gradients else 'no'}", keep, seed=seed, cases=cases, steer=False)
+    tally = done.tally
+    raised = tally.suspicions + tally.sightings.total() - len(done.found)
+    print(f"{tally.cases} cases: {dict(+tally.outcomes)}")
+    print(f"{raised} suspicions ({raised / tally.cases:.3%}), {len(done.found)} stored")
+    for each in done.found:
+        print(f"  {each.finding.signature}: {each.finding.summary}")
+    raise typer.Exit(bool(done.found) or raised > tally.cases / 1000)

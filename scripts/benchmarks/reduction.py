@@ -1,0 +1,79 @@
+"""Buries each known Core ML fault in ten unrelated steps, and reduces it again."""
+
+import contextlib
+import itertools
+import random
+import statistics
+from dataclasses import replace
+
+import typer
+
+from benchmarks.common import KNOWN
+from fuzz.api.selection import specs_for
+from fuzz.backends.registry import find_backend
+from fuzz.backends.spec import Spec
+from fuzz.campaign.inside.examiner import Examiner
+from fuzz.campaign.inside.investigate import investigate
+from fuzz.campaign.reports import Found
+from fuzz.case.model import Case, Step
+from fuzz.case.reading import read_case
+from fuzz.generate.stream import generate_case
+
+_UNRELATED = 10
+
+
+def buried(examiner: Examiner, case: Case, spec: Spec, seed: int) -> Case:
+    """Two of the steps feed a float input, if there is one. The rest are generated chains that pass, shuffled in."""
+    tensors, chains, outputs = dict(case.tensors), [list(case.steps)], list(case.outputs)
+    if name := next((name for name, each in case.inputs.items() if each.dtype == "float32"), None):
+        tensors["far"] = tensors.pop(name)
+        chains[0][:0] = [
+            Step("near", "aten.flip.default", ["%far", [0]]),
+            Step(name, "aten.flip.default", ["%near", [0]]),
+        ]
+    profile = replace(find_backend(spec.name).profile(spec), dynamic=0, empty=0, special=0)
+    for index in itertools.count():
+        missing = len(case.steps) + _UNRELATED - sum(map(len, chains))
+        if not missing:
+            break
+        filler = _prefixed(generate_case(seed, index, profile), f"f{index}_")
+        if len(filler.steps) <= missing and examiner.examine(filler, spec).outcome == "agree":
+            tensors |= filler.tensors
+            chains.append(list(filler.steps))
+            outputs += filler.outputs
+    turns = [chain for chain in chains for _ in chain]
+    random.Random(seed).shuffle(turns)
+    random.Random(seed).shuffle(outputs)
+    return Case(tensors, [chain.pop(0) for chain in turns], outputs)
+
+
+def _prefixed(case: Case, prefix: str) -> Case:
+    steps = [
+        replace(
+            step.substitute({name: f"%{prefix}{name}" for name in step.operands}),
+            out=prefix + step.out if isinstance(step.out, str) else [prefix + name for name in step.out],
+        )
+        for step in case.steps
+    ]
+    return Case({prefix + key: it for key, it in case.tensors.items()}, steps, [prefix + it for it in case.outputs])
+
+
+def reduced(examiner: Examiner, case: Case, spec: Spec) -> Found:
+    found = investigate(examiner, replace(case, finding=None), spec)
+    assert isinstance(found, Found), found
+    return found
+
+
+def main(seed: int = 1) -> None:
+    runs, same = [], 0
+    with contextlib.closing(Examiner()) as examiner:
+        for number, path in enumerate(sorted(KNOWN.glob("*.json"))):
+            case = read_case(path)
+            spec = specs_for(case, [])[0]
+            bare, dug = (reduced(examiner, each, spec) for each in (case, buried(examiner, case, spec, seed + number)))
+            signatures = {each.case.finding.signature for each in (bare, dug) if each.case.finding}
+            same += len(signatures) == 1 and len(dug.case.steps) <= len(case.steps)
+            runs.append(dug.runs)
+            print(f"{path.stem:36}{len(case.steps)} -> {len(dug.case.steps)} steps, {dug.runs:3} runs", *signatures)
+    print(f"{same} of {len(runs)} as small and with the same signature; a median of {statistics.median(runs)} runs")
+    raise typer.Exit(same < len(runs))
