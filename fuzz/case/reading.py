@@ -20,11 +20,17 @@ from fuzz.case.model import FORMAT, PROFILER_OPS, SCALAR_OPS, Case, CaseError, F
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _ATEN_OP = re.compile(r"aten\.[A-Za-z_][A-Za-z0-9_]*\.[A-Za-z0-9_]+")
 _MAX_NESTING = 4  # no ATen argument is deeper than a list of lists
+#: Each is well above a real model: ViLT has 0.5 GB of weights, 23 million elements in one tensor, and 600 steps.
+MAX_BYTES, MAX_ELEMENTS, MAX_STEPS, MAX_RANK = 4 * 2**30, 2**30, 200_000, 32
 _LISTED_NAMES = 12  # how many defined names an error lists
 
 
 def read_case(path: Path) -> Case:
     try:
+        if path.is_char_device():
+            raise CaseError("it is a device, not a file")
+        if path.stat().st_size > MAX_BYTES:
+            raise CaseError(f"the file is larger than the limit of {MAX_BYTES // 2**30} GB")
         return parse_case(path.read_bytes())
     except OSError as error:
         raise CaseError(f"{path}: {error.strerror}") from None
@@ -47,7 +53,9 @@ def parse_case(text: str | bytes) -> Case:
     _check_keys(document, "", required=("format", "tensors", "steps", "outputs"), optional=("finding",))
     for name, tensor in _typed(document["tensors"], dict[str, Any], '"tensors"').items():
         _check_tensor(name, tensor)
-    for number, step in enumerate(_typed(document["steps"], list[Any], '"steps"'), 1):
+    if len(_typed(document["steps"], list[Any], '"steps"')) > MAX_STEPS:
+        raise CaseError(f"it has {len(document['steps'])} steps, and the limit is {MAX_STEPS}")
+    for number, step in enumerate(document["steps"], 1):
         _check_step(f"step {number}", step)
     _typed(document["outputs"], list[str], "outputs")
     _typed(document.get("finding"), Finding | None, "finding")
@@ -138,6 +146,11 @@ def _check_tensor(name: str, record: Any) -> None:
     for axis, size in tensor.dynamic.items():
         if tensor.role != "input" or axis not in map(str, range(len(tensor.shape))) or size < 1:
             raise CaseError(f'{place}: dynamic maps an axis of an input to a positive size, not "{axis}" to {size}')
+    if len(tensor.shape) > MAX_RANK:
+        raise CaseError(f"{place}: it has {len(tensor.shape)} axes, and the limit is {MAX_RANK}")
+    largest = [max(1, size, tensor.dynamic.get(str(axis), 0)) for axis, size in enumerate(tensor.shape)]
+    if math.prod(largest) > MAX_ELEMENTS:
+        raise CaseError(f"{place}: shape {largest} is past the limit of {MAX_ELEMENTS} elements")
     if (tensor.data is None) == (tensor.bytes is None):
         raise CaseError(f'{place}: give its values as either "data" or "bytes"')
     if tensor.data is not None:

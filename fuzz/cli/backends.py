@@ -8,15 +8,22 @@ from rich.text import Text
 from fuzz.backends.protocol import Status
 from fuzz.backends.registry import backend_names, complete, find_backend, prepare, status_of
 from fuzz.backends.spec import BackendError, Spec
-from fuzz.cli.common import JsonFlag, err, out, print_json
+from fuzz.cli.common import FOUND, JsonFlag, err, out, print_json, printable
+from fuzz.api.checking import check_backend
 
 
 def backends(
     install: Annotated[list[str] | None, typer.Option("--install", metavar="B", help="Make this one ready.")] = None,
+    check: Annotated[str | None, typer.Option("--check", metavar="B", help="Test it against the protocol.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show what is ready, in which mode, and the one step that would make the rest ready."""
     specs = [prepare(text, err.print, install=True) for text in install or ()]
+    if check:
+        problems = check_backend(check)
+        said = "\n".join(problems) or f"{check} keeps to the protocol."
+        print_json({"backend": check, "problems": problems}) if as_json else out.print(printable(said))
+        raise typer.Exit(FOUND if problems else 0)
     for spec in specs or map(Spec, backend_names()):
         try:
             status, backend = status_of(spec), find_backend(spec.name)

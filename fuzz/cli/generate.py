@@ -1,5 +1,6 @@
-"""`fuzz generate`."""
+"""`fuzz generate` and `fuzz example`: the commands that print cases."""
 
+import importlib.resources
 from typing import Annotated
 
 import typer
@@ -29,3 +30,8 @@ def generate(
             print(
                 "\n".join(runner.call("probe.generate", spec, seed, range(cases)[start : start + _BATCH], op_list(ops)))
             )
+
+
+def example() -> None:
+    """Print a case that fails on coremltools 9.0, to replay or to edit."""
+    print(importlib.resources.files("fuzz").joinpath("example.json").read_text(), end="")

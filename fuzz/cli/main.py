@@ -30,6 +30,7 @@ for command in (
     repro.repro,
     bisect.bisect,
     generate.generate,
+    generate.example,
     triage.triage,
     triage.report,
     triage.merge,

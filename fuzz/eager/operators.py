@@ -16,6 +16,7 @@ from fuzz.case.model import PROFILER_OPS, SCALAR_OPS, CaseError, Step
 _FORBIDDEN = frozenset(
     {"from_file", "save", "set_", "set", "set_data", "backward", "_backward", "record_stream", "_reshape_alias"}
 )
+_UNCHECKED = re.compile(r"_unsafe_(index|masked)|_sparse|_nested")  # they trust their indices, and write where told
 _AXIS = re.compile(r"(start_|end_)?dim(s|ension|\d)?|axis\d?|source|destination")
 _CONSTANT_TYPES = (torch.dtype, torch.layout, torch.memory_format)
 
@@ -49,7 +50,7 @@ def find_operator(op: str) -> Operator:
     found = getattr(packet, overload[0])
     schema = found._schema
     on_tensors = any("Tensor" in str(each.type) for each in [*schema.arguments, *schema.returns])
-    if op not in PROFILER_OPS and (name in _FORBIDDEN or not on_tensors):
+    if op not in PROFILER_OPS and (name in _FORBIDDEN or _UNCHECKED.match(name) or not on_tensors):
         raise CaseError(f'"{op}" is not allowed: a case names tensor operators only, and none that touches files')
     if any(each.is_out for each in schema.arguments):
         raise CaseError(f'"{op}" is not allowed: use the overload that returns its result')

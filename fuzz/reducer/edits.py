@@ -25,13 +25,12 @@ def keeping(case: Case, eager: Run, places: Collection[int]) -> Case:
                 tensors[name] = recorded(eager.values[name], "constant" if name in constant else "input")
         sizes = (name for name in step.operands if name not in defined and name not in tensors)
         steps.append(step.substitute({name: _number(eager, name) for name in sizes}))
-    unread = {name for step in steps if not step.writes for name in step.outs}
-    unread -= {name for step in steps for name in step.operands}
+    read = {name for step in steps for name in step.operands}
     wanted = read_elsewhere | set(case.outputs)
     outputs = []
     for step in steps:
         shown = [name for name in step.outs if name in wanted]
-        outputs += shown or [name for name in step.outs if name in unread]
+        outputs += shown or (step.outs if read.isdisjoint(step.outs) and not step.writes else [])
     outputs = [name for name in outputs if name in eager.types] or [name for step in steps[-1:] for name in step.outs]
     return without_unused(Case(tensors, steps, outputs))
 

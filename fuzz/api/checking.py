@@ -1,0 +1,16 @@
+"""The conformance check that any backend can run on itself."""
+
+from fuzz.api.selection import as_specs
+from fuzz.backends.spec import BackendError, Spec
+from fuzz.campaign.runner import Runner
+
+
+def check_backend(backend: str | Spec, cases: int = 30) -> list[str]:
+    """Where a backend's declaration or worker breaks the protocol. Bugs in the library under test do not count."""
+    spec = as_specs(backend)[0]
+    with Runner() as runner:
+        try:
+            problems: list[str] = runner.call("conformance.check", spec, cases)
+        except BackendError as error:
+            return [str(error)]
+    return problems
