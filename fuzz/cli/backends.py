@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
+from fuzz.api.checking import check_backend
 from fuzz.backends.protocol import Status
 from fuzz.backends.registry import backend_names, complete, find_backend, prepare, status_of
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.cli.common import FOUND, JsonFlag, err, out, print_json, printable
-from fuzz.api.checking import check_backend
 
 
 def backends(

@@ -140,7 +140,7 @@ def _means(text: str, step: Step, values: Mapping[str, Any]) -> bool:
     try:
         torch.manual_seed(0)
         with spying(note):
-            result = eval(text, {"torch": torch, "F": torch.nn.functional, "__builtins__": {"float": float}}, scope)
+            result = eval(text, {"torch": torch, "F": torch.nn.functional}, scope)
         torch.manual_seed(0)
         run_step(step, wanted)
         results = list(result) if isinstance(result, (list, tuple)) else [result]

@@ -66,13 +66,18 @@ def install(release: Release, say: Say) -> None:
             _build(release, say)
 
 
-def cargo(release: Release, arguments: Sequence[str], say: Say) -> None:
-    """Runs `cargo <arguments>` on the crate. Releases with one LibTorch share its slow C++ shim."""
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("LIBTORCH")} | {
+def cargo_variables(release: Release) -> dict[str, str]:
+    return {
         "LIBTORCH": str(libtorch_folder(release.libtorch)),
         "LIBTORCH_CXX11_ABI": str(int(release.libtorch.cxx11_abi)),
         "CARGO_TARGET_DIR": str(_target(release)),
     }
+
+
+def cargo(release: Release, arguments: Sequence[str], say: Say) -> None:
+    """Runs `cargo <arguments>` on the crate."""
+    others = {name: value for name, value in os.environ.items() if not name.startswith("LIBTORCH")}
+    environment = others | cargo_variables(release)
     manifest = ["--manifest-path", str(_manifest(release)), *["--locked"] * (release.checkout is None)]
     run_installer(["cargo", arguments[0], *manifest, *arguments[1:]], say, environment)
 

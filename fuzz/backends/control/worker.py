@@ -33,8 +33,12 @@ class _Decomposing(TorchDispatchMode):
 
 
 class Decomposed:
-    def __init__(self) -> None:
+    @staticmethod
+    def warm_up() -> None:
+        """The first op under a dispatch mode imports much more of torch."""
         warnings.simplefilter("ignore")
+        with _Decomposing():
+            torch.nn.functional.mish(torch.ones(1))
 
     def __call__(self, request: Request) -> Observation:
         dtype = getattr(torch, DTYPES[request.options["precision"]])

@@ -1,0 +1,66 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+from benchmarks.reduction import buried, reduced
+from support import CASES, ROOT, program, spec, tensor
+
+from fuzz.api.selection import specs_for
+from fuzz.backends.registry import find_backend
+from fuzz.campaign.inside.identify import replay
+from fuzz.case.reading import read_case
+from fuzz.generate.stream import generate_case
+
+
+def folder(name):
+    return pytest.mark.parametrize("path", sorted((CASES / name).glob("*.json")), ids=lambda path: path.stem)
+
+
+@folder("known")
+def test_a_known_fault_replays_as_recorded(examiner, path):
+    case = read_case(path)
+    judged = replay(examiner, case, specs_for(case, [])[0])
+    assert judged.verdict.outcome == case.finding.outcome
+    assert case.finding.culprit in (None, judged.identity.culprit)
+
+
+@folder("agree")
+@pytest.mark.parametrize("options", ["precision=fp32", "precision=fp16", "frontend=export"])
+def test_an_innocent_case_is_no_finding(examiner, path, options):
+    assert examiner.examine(read_case(path), spec(f"coreml:{options}")).outcome in ("agree", "precision", "skipped")
+
+
+@pytest.mark.parametrize("name", ["mul-add-widens-channel", "stack-then-split", "sub-ignores-alpha"])
+def test_a_buried_fault_reduces_to_the_bare_ones_signature(examiner, name):
+    case = read_case(CASES / f"known/{name}.json")
+    chosen = specs_for(case, [])[0]
+    bare, dug = (reduced(examiner, each, chosen).case for each in (case, buried(examiner, case, chosen, 17)))
+    assert dug.finding.signature == bare.finding.signature
+    assert len(dug.steps) <= len(case.steps)
+
+
+def test_the_evaluator_covers_what_is_generated(examiner):
+    profile = find_backend("coreml").profile(spec("coreml"))
+    outcomes = [examiner.examine(generate_case(3, index, profile), spec("coreml")).outcome for index in range(150)]
+    assert outcomes.count("unchecked") <= 7
+    assert outcomes.count("agree") > 60
+
+
+def test_a_dynamic_axis_is_converted_once_and_run_at_both_sizes(examiner):
+    before = examiner.runs
+    assert examiner.examine(program("t = relu(x)", x=tensor(2, dynamic={"0": 5})), spec("coreml")).outcome == "agree"
+    assert examiner.runs - before == 2
+
+
+def test_without_the_guilty_pass_the_conversion_is_right(examiner):
+    case = replace(read_case(CASES / "known/mul-add-widens-channel.json"), finding=None)
+    without, lines = find_backend("coreml").without_pass(spec("coreml"), "fuse_elementwise_to_batchnorm")
+    assert examiner.examine(case, without).outcome == "agree"
+    assert "common::fuse_elementwise_to_batchnorm" in lines
+
+
+def test_the_evaluator_passes_a_sample_of_apples_tests():
+    command = [sys.executable, "-m", "benchmarks", "mil-conformance", "iOS14/test_pool.py", "iOS14/test_reduction.py"]
+    done = subprocess.run([*command, "--cap", "4"], cwd=ROOT / "scripts", capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -1,0 +1,58 @@
+"""LibTorch and Burn."""
+
+import pytest
+from support import CASES, fuzz, is_ready, needs, program, spec, tensor
+
+from fuzz.backends.burn.lowering import rows_for
+from fuzz.backends.burn.releases import NEWEST
+from fuzz.backends.registry import find_backend
+from fuzz.campaign.inside.investigate import investigate
+from fuzz.case.reading import read_case
+from fuzz.generate.stream import generate_case
+
+burn = needs("`fuzz backends --install burn`", is_ready("burn"))
+DICE = read_case(CASES / "other/burn-dice-loss.json")
+
+
+def test_libtorchs_own_backward_is_checked_and_the_reducer_keeps_the_gradient(examiner):
+    found = investigate(examiner, read_case(CASES / "other/libtorch-max-of-equals.json"), spec("libtorch"))
+    assert found.case.finding.outcome == "gradient"
+    assert found.case.tracked
+
+
+def test_libtorch_is_unchecked_where_its_autodiff_took_no_part(examiner):
+    case = program("t = cumprod(x, 0)", x=tensor(3, requires_grad=True))
+    assert examiner.examine(case, spec("libtorch")).outcome == "unchecked"
+
+
+def test_burn_has_rows_for_enough_ops():
+    names = {op.split(".")[1] for op in rows_for(NEWEST.minor)}
+    assert len(names) >= 60 and "conv2d" in names
+
+
+@burn
+@pytest.mark.parametrize("options", ["device=libtorch,operands=move", "device=rust,operands=clone"])
+def test_burn_runs_what_is_generated(examiner, options):
+    chosen = spec(f"burn:{options}")
+    profile = find_backend("burn").profile(chosen)
+    verdicts = [examiner.examine(generate_case(0, index, profile), chosen) for index in range(300)]
+    assert sum(each.outcome == "agree" for each in verdicts) > 200
+    assert [each.detail for each in verdicts if each.detail.startswith(("the worker", "our interpreter"))] == []
+
+
+@burn
+def test_the_dice_loss_agrees_on_the_newest_burn(examiner):
+    assert examiner.examine(DICE, spec("burn")).outcome == "agree"
+
+
+@pytest.mark.skipif(not is_ready("burn@0.13.2"), reason="needs `fuzz backends --install burn@0.13.2`")
+def test_the_dice_loss_panics_in_burns_own_frame_on_0_13(examiner):
+    found = investigate(examiner, DICE, spec("burn@0.13.2"))
+    assert "doesn't match the broadcast shape" in found.case.finding.summary
+    assert "burn_tch" in found.case.finding.signature
+    assert len(found.case.steps) <= 3
+
+
+def test_without_cargo_one_line_says_what_to_install(tmp_path):
+    done = fuzz("backends", "--install", "burn", status=2, PATH=str(tmp_path), FUZZ_CACHE=str(tmp_path))
+    assert "rustup" in done.stderr and len(done.stderr.splitlines()) == 1

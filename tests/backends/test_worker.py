@@ -1,0 +1,82 @@
+import contextlib
+import os
+import sys
+import time
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import program, tensor
+
+from fuzz.backends.messages import Observation, Request
+from fuzz.backends.protocol import Launch, python_worker
+from fuzz.backends.spec import BackendError, Spec
+from fuzz.backends.worker import Worker, scrub
+from fuzz.case.model import Array
+
+CASE = program("t = neg(x)", x=tensor(2))
+FLOATS = st.floats(allow_nan=False, allow_infinity=False) | st.sampled_from(["inf", "-inf", "nan"])
+
+
+def echo():
+    """A worker that gives its input back, or misbehaves as asked."""
+
+    def observe(request):
+        print("noise on standard output", flush=True)
+        hoard, action = [], request.options.get("do")
+        if action == "abort":
+            os.abort()
+        if action == "raise":
+            raise KeyError("ours")
+        while action in ("hang", "grow"):
+            hoard.append(b"x" * 2**24 * (action == "grow"))
+            time.sleep(0.01)
+        x = request.case.tensors["x"]
+        return Observation([Array(dtype=x.dtype, shape=x.shape, data=x.data)], gap=request.options.get("say", ""))
+
+    return observe
+
+
+@pytest.fixture(scope="module", params=[False, True], ids=["started", "forked"])
+def worker(request):
+    path = os.pathsep.join([os.path.dirname(__file__), *sys.path])
+    launch = Launch(python_worker("test_worker:echo"), (("PYTHONPATH", path),), 2, 2**29, forks=request.param)
+    with contextlib.closing(Worker(launch)) as worker:
+        yield worker
+
+
+@pytest.mark.parametrize(("action", "cause"), [("abort", "SIGABRT"), ("hang", "Timeout"), ("grow", "MemoryLimit")])
+def test_a_death_costs_one_case(worker, action, cause):
+    assert worker.observe(Request(CASE, {}, {})).outputs
+    assert worker.observe(Request(CASE, {"do": action}, {})).failure.type == cause
+    assert worker.observe(Request(CASE, {}, {})).outputs[0].data == CASE.tensors["x"].data
+
+
+def test_a_fault_of_the_worker_is_a_gap_and_no_failure(worker):
+    seen = worker.observe(Request(CASE, {"do": "raise"}, {}))
+    assert seen.failure is None and "KeyError" in seen.gap
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.lists(FLOATS | st.booleans() | st.integers(-(2**63), 2**63 - 1)), st.text('a\n"\\é\0', max_size=8))
+def test_values_cross_the_wire_unchanged(worker, data, text):
+    seen = worker.observe(Request(program("t = neg(x)", x=tensor(len(data), data=data)), {"say": text}, {}))
+    assert (repr(seen.outputs[0].data), seen.gap) == (repr(data), text)
+
+
+@pytest.mark.parametrize(("reply", "limit", "gap"), [('{"limit": "none"}', "none", ""), ("[1", "", "cannot be read")])
+def test_a_worker_may_be_any_program(reply, limit, gap):
+    with contextlib.closing(Worker(Launch(("sh", "-c", f"while read line; do echo '{reply}'; done")))) as worker:
+        seen = worker.observe(Request(CASE, {}, {}))
+    assert seen.limit == limit and gap in seen.gap
+
+
+def test_messages_lose_their_paths_and_addresses():
+    text = 'File "/opt/env/lib/site-packages/lib/ops.py" at 0x7f12345678, /opt/me/build/x.cpp'
+    assert scrub(text) == 'File "lib/ops.py" at 0x..., x.cpp'
+
+
+def test_how_a_backend_is_written():
+    assert Spec.parse("coreml@../ct:a=1,b=2") == Spec("coreml", "../ct", {"a": "1", "b": "2"})
+    with pytest.raises(BackendError, match="key=value"):
+        Spec.parse("coreml:fp16")

@@ -1,0 +1,81 @@
+"""Real campaigns, on a control backend with a fault, ended in every way."""
+
+import contextlib
+import signal
+import subprocess
+import time
+
+import pandas as pd
+import psutil
+import pytest
+from support import COMMAND, fuzz
+
+from fuzz.triage.corpus import Corpus
+from fuzz.triage.results import Results
+
+FAULTY = ("--backend", "control:precision=fp32,fault=scale,op=tanh", "--ops", "tanh", "--no-compare", "--jobs", "1")
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@contextlib.contextmanager
+def running(folder, *flags):
+    with subprocess.Popen([*COMMAND, "run", *FAULTY, *flags], cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def is_gone(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda each: each.name)
+def test_a_signal_loses_no_finding_and_leaves_no_worker(tmp_path, number):
+    with running(tmp_path, "--time", "10m") as process:
+        wait_for(lambda: list(tmp_path.glob("corpus/*.json")))
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(number)
+        said = process.communicate(timeout=60)[0]
+    wait_for(lambda: all(map(is_gone, children)), 30)
+    corpus = Corpus(tmp_path / "corpus")
+    assert corpus.entries and not corpus.unreadable
+    if number == signal.SIGKILL:
+        fuzz("run", *FAULTY, "--cases", 1, cwd=tmp_path, status=0)
+    else:
+        assert "Stopped after" in said
+    assert set(pd.read_csv(tmp_path / "results/findings.csv")["signature"]) == set(Corpus(tmp_path / "corpus").entries)
+
+
+def test_two_runs_share_a_folder_and_a_known_finding_changes_no_file(tmp_path):
+    flags = ("--cases", "40", "--seed", "1", "--fail-on-new", "--no-steer")
+    with running(tmp_path, *flags) as first, running(tmp_path, *flags) as second:
+        assert 1 in (first.wait(), second.wait())
+    before = {path: path.read_bytes() for path in tmp_path.glob("corpus/*")}
+    fuzz("run", *FAULTY, *flags, cwd=tmp_path, status=0)
+    assert {path: path.read_bytes() for path in tmp_path.glob("corpus/*")} == before
+    runs, sightings, findings = (
+        pd.read_csv(tmp_path / f"results/{it}.csv") for it in ("runs", "sightings", "findings")
+    )
+    assert runs["cases"].tolist() == [40] * 3
+    assert findings["hits"].sum() == sightings["hits"].sum() > 10
+    assert Results(tmp_path / "results").details().keys() == set(findings["signature"])
+
+
+@pytest.mark.parametrize(("fault", "outcome"), [("crash", "crash"), ("raise", "error")])
+def test_a_campaign_goes_on_past_a_dying_worker(tmp_path, fault, outcome):
+    backend = f"control:precision=fp32,fault={fault},op=tanh"
+    fuzz("run", "-b", backend, "--ops", "tanh,exp", "--cases", 30, "--seed", 1, "--no-compare", cwd=tmp_path, status=0)
+    (run,) = pd.read_csv(tmp_path / "results/runs.csv").to_dict("records")
+    assert run["cases"] == 30 and run["agree"] and run[outcome]
+    assert {(it["outcome"], it["ops"]) for it in Results(tmp_path / "results").findings().values()} == {
+        (outcome, "tanh")
+    }

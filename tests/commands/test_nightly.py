@@ -1,0 +1,72 @@
+"""Nights in a scratch repository, against a copy of coremltools in which a pass is fixed, then broken again."""
+
+import importlib.util
+import shutil
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from support import EXAMPLE, fuzz
+
+from fuzz.api.bisecting import Bisection, Release
+from fuzz.api.result import Result
+from fuzz.case.reading import read_case
+
+PASS = "coremltools/converters/mil/mil/passes/defs/optimize_elementwise_binary.py"
+
+
+def git(folder, *arguments):
+    command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *arguments]
+    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """Unbuilt: it has no native library."""
+    package = Path(importlib.util.find_spec("coremltools").origin).parent
+    shutil.copytree(package, tmp_path / "checkout/coremltools", ignore=shutil.ignore_patterns("*.so", "test", "tests"))
+    return tmp_path / "checkout"
+
+
+def test_nights_follow_a_finding_through_a_fix_and_a_regression(tmp_path, checkout):
+    repository, original = tmp_path / "repository", (checkout / PASS).read_text()
+    (repository / "corpus").mkdir(parents=True)
+    shutil.copy(EXAMPLE, repository / "corpus")
+    git(repository, "init", "--initial-branch", "main")
+    git(repository, "add", ".")
+    git(repository, "commit", "-m", "Start")
+
+    def night(status):
+        git(repository, "clean", "-fdx")  # all that a night knows comes from the branch
+        backend = f"coreml@{checkout}:frontend=trace,precision=fp32,target=iOS17"
+        flags = ("--cases", 1, "--seed", 2, "--ops", "tanh", "--jobs", 1, "--no-compare")
+        return fuzz("nightly", "-b", backend, *flags, cwd=repository, status=status).stdout
+
+    (checkout / PASS).write_text(original + "\nfuse_elementwise_to_batchnorm.apply = lambda self, program: None\n")
+    assert "0 new, 0 regressed, 1 fixed, 0 known" in night(0)
+    (checkout / PASS).write_text(original)
+    assert "0 new, 1 regressed, 0 fixed, 0 known" in night(1)
+    assert len(ElementTree.parse(repository / "results/junit.xml").findall(".//failure")) == 1
+    assert (repository / "results/index.html").exists()
+    assert [len(git(repository, "log", "--oneline", it).splitlines()) for it in ("main", "fuzz-nightly")] == [1, 3]
+    assert ",regressed," in git(repository, "show", "fuzz-nightly:results/findings.csv")
+
+
+def test_bisect_calls_neither_a_broken_release_nor_another_failure_bad():
+    case = read_case(EXAMPLE)
+
+    def on(version, outcome, signature=None):
+        return Release(version, Result(case, None, "coreml", version, "interpreter", outcome, signature=signature))
+
+    same = case.finding.signature
+    releases = [
+        on("1", "error", "other"),
+        Release("2", None),
+        on("3", "shape", same),
+        on("4", "unchecked"),
+        on("5", "agree"),
+    ]
+    found = Bisection(releases)
+    assert list(map(found.verdict, releases)) == ["other", "unknown", "bad", "unknown", "good"]
+    assert (found.first_bad, found.first_fixed) == ("3", "5")

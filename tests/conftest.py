@@ -1,0 +1,19 @@
+import signal
+
+import pytest
+
+from fuzz.campaign.inside.examiner import Examiner
+
+
+@pytest.fixture(scope="session")
+def _workers():
+    examiner = Examiner()
+    yield examiner
+    examiner.close()
+
+
+@pytest.fixture
+def examiner(_workers):
+    """Shared, since a worker takes seconds to start. Its limit on CPU time must not outlast the test."""
+    yield _workers
+    signal.setitimer(signal.ITIMER_PROF, 0)

@@ -1,0 +1,73 @@
+"""Cases written as short programs, and the command run as a user runs it."""
+
+import ast
+import json
+import math
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from fuzz.backends.registry import complete, status_of
+from fuzz.backends.spec import Spec
+from fuzz.case.model import Case, Step, Tensor
+
+ROOT = Path(__file__).parent.parent
+CASES = ROOT / "tests/cases"
+EXAMPLE = ROOT / "corpus/case.json"
+COMMAND = [sys.executable, "-P", "-m", "fuzz"]
+
+
+def tensor(*shape, data=None, dtype="float32", role="input", **rest):
+    if data is None:
+        data = [(-1) ** index * (0.75 + index / 2) for index in range(math.prod(shape))]
+    return Tensor(role=role, dtype=dtype, shape=list(shape), data=data, **rest)
+
+
+def constant(*shape, **rest):
+    return tensor(*shape, role="constant", **rest)
+
+
+def program(text, outputs=None, **tensors):
+    """`program("t = add.Tensor(x, 1); u = neg(t)", x=tensor(2))`. The last step gives the outputs."""
+
+    def value(node):
+        if isinstance(node, ast.List):
+            return list(map(value, node.elts))
+        return f"%{node.id}" if isinstance(node, ast.Name) else ast.literal_eval(node)
+
+    steps = []
+    for line in ast.parse(text).body:
+        call, name, target = line.value, ast.unparse(line.value.func), line.targets[0]
+        out = target.id if isinstance(target, ast.Name) else [each.id for each in target.elts]
+        op = f"aten.{name}" if "." in name else f"aten.{name}.default"
+        steps.append(Step(out, op, list(map(value, call.args)), {it.arg: value(it.value) for it in call.keywords}))
+    return Case(tensors, steps, outputs or steps[-1].outs)
+
+
+def spec(text):
+    return complete(Spec.parse(text))
+
+
+def fuzz(*arguments, cwd=None, status=None, **variables):
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)], cwd=cwd, env=os.environ | variables, capture_output=True, text=True
+    )
+    assert "Traceback" not in done.stderr
+    assert status in (None, done.returncode), done.stdout + done.stderr
+    return done
+
+
+def json_lines(done):
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def needs(what, present):
+    """CI sets FUZZ_REQUIRE_ALL, so that nothing which it installs is skipped unnoticed."""
+    return pytest.mark.skipif(not present and "FUZZ_REQUIRE_ALL" not in os.environ, reason=f"needs {what}")
+
+
+def is_ready(backend):
+    return status_of(Spec.parse(backend)).ready
