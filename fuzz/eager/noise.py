@@ -29,6 +29,8 @@ class Noise(TorchDispatchMode):
         self._jitter = 0.0 if number < _PLAIN_RUNS else precision.epsilon * (1 + number // 2 % 4)
         if number % 7 == 6:
             self._jitter = max(self._jitter, _FAST_MATH)
+        # One run errs the same way throughout. Among many elements, chance alone would leave some with a narrow bound.
+        self._biased = number == 6
 
     def leaf(self, tensor: torch.Tensor) -> torch.Tensor:
         """A representable value is exact. Any other may be rounded either way."""
@@ -98,7 +100,7 @@ class Noise(TorchDispatchMode):
         return rounded if rounded.stride() == tensor.stride() else tensor.clone().copy_(rounded)
 
     def _shake(self, tensor: torch.Tensor, size: float) -> torch.Tensor:
-        return tensor * (1 + self._uniform(tensor) * size)
+        return tensor * (1 + (size if self._biased else self._uniform(tensor) * size))
 
     def _either_zero(self, tensor: torch.Tensor) -> torch.Tensor:
         """Rewrites such as `x * 0` to `0` do not keep the sign of a computed zero."""

@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import math
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,19 +40,26 @@ class Campaign:
 
 
 def campaign(
-    backend: str, keep: Path | None = None, watch: Callable[[Progress], None] | None = None, **settings: Any
+    backend: str,
+    keep: Path | None = None,
+    watch: Callable[[Progress], None] | None = None,
+    cpu: float = math.inf,
+    **settings: Any,
 ) -> Campaign:
-    """`settings` are those of `Plan`. The files go to `keep`, which must be new, or are thrown away."""
+    """`settings` are those of `Plan`, and `cpu` a budget in CPU seconds. Files go to `keep`, which must be new."""
+    stop, end = threading.Event(), cpu_seconds() + cpu
     if keep is not None:
         keep.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch:
         folder, found = keep or Path(scratch), []
         plan = Plan((prepare(backend, print),), folder / "corpus", folder / "results", **{"jobs": CORES} | settings)
-        for event in run_campaign(plan):
+        for event in run_campaign(plan, stop):
             if isinstance(event, NewFinding):
                 found.append(event)
             elif isinstance(event, Progress) and watch:
                 watch(event)
+            if end < math.inf and cpu_seconds() > end:
+                stop.set()
     assert isinstance(event, Finished)
     return Campaign(event, found)
 

@@ -1,0 +1,59 @@
+"""Which of coremltools' op converters and default passes the generated cases reach."""
+
+import contextlib
+import logging
+import sys
+from typing import Any
+
+import coremltools as ct
+from coremltools.converters.mil.frontend.torch.torch_op_registry import _TORCH_OPS_REGISTRY
+
+from benchmarks.unreached import NOT_TENSOR_OPS
+from fuzz.backends.coreml import worker
+from fuzz.backends.messages import Request
+from fuzz.backends.registry import find_backend
+from fuzz.backends.spec import Spec
+from fuzz.campaign.inside.probe import varied
+from fuzz.case.model import Case
+from fuzz.case.profile import Profile
+from fuzz.generate.stream import generate_case
+from fuzz.generate.table import OPS
+
+
+def main(cases: int = 2500, seed: int = 1) -> None:
+    """Each op of the table runs alone under both frontends, then the stream runs as in a campaign."""
+    logging.disable(logging.CRITICAL)
+    functions = {each.__code__: each.__name__ for each in _TORCH_OPS_REGISTRY.name_to_func_mapping.values()}
+    called, changing = set[str](), set[str]()
+
+    def note_call(code: Any, offset: int) -> Any:
+        called.update([functions[code]] if code in functions else [])
+        return monitoring.DISABLE
+
+    def convert(case: Case, spec: Spec) -> None:
+        with contextlib.suppress(Exception):
+            worker.Converter(spec.options["frontend"])(Request(case, dict(spec.options), {}))
+
+    monitoring: Any = vars(sys)["monitoring"]  # from Python 3.12 on
+    monitoring.use_tool_id(monitoring.COVERAGE_ID, "reach")
+    monitoring.register_callback(monitoring.COVERAGE_ID, monitoring.events.PY_START, note_call)
+    monitoring.set_events(monitoring.COVERAGE_ID, monitoring.events.PY_START)
+    watcher: Any = worker._passes
+    reset = watcher.reset
+    watcher.reset = lambda on_change: reset(lambda name, program: changing.add(name))
+    for op in OPS:
+        alone = Profile(frozenset({op}), max_rank=5, scalar_inputs=False, patterns=0, max_steps=1)
+        for index, frontend in enumerate(("trace", "trace", "export")):
+            convert(
+                generate_case(seed, index, alone), varied(Spec("coreml", None, {"frontend": frontend}), seed, index)
+            )
+    for index in range(cases):
+        spec = varied(Spec("coreml"), seed, index)
+        convert(generate_case(seed, index, find_backend("coreml").profile(spec)), spec)
+    counted = set(functions.values()) - {name for names in NOT_TENSOR_OPS.values() for name in names.split()}
+    passes = {name.partition("::")[2] for name in ct.PassPipeline.DEFAULT.passes}
+    print(f"{len(functions)} converter functions, of which {len(counted)} are for float, integer and bool tensors")
+    print(f"{len(counted & called)} run ({len(counted & called) / len(counted):.0%}). Not:", *sorted(counted - called))
+    print(
+        f"{len(passes & changing)} of {len(passes)} default passes change a program. Not:", *sorted(passes - changing)
+    )

@@ -1,0 +1,1 @@
+NOT_TENSOR_OPS: dict[str, str] = {}

@@ -1,0 +1,103 @@
+"""NNSmith's graphs against ours on Core ML, in equal CPU time, through one oracle, reducer and set of signatures."""
+
+import contextlib
+import itertools
+import logging
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import uv
+
+from benchmarks.common import campaign, cpu_seconds
+from fuzz.backends.registry import find_backend
+from fuzz.backends.spec import Spec
+from fuzz.campaign.inside.examiner import Examiner
+from fuzz.campaign.inside.investigate import investigate
+from fuzz.campaign.inside.probe import probe_case, varied
+from fuzz.campaign.knowledge import Knowledge
+from fuzz.campaign.reports import Found
+from fuzz.case.model import Case, CaseError, Finding
+from fuzz.eager.models import FlatModule
+from fuzz.eager.recording import record_model
+from fuzz.eager.run import run_case
+from fuzz.environments.cache import cache_folder, run_installer
+from fuzz.generate.stream import generate_case
+
+_RATE_SECONDS = 10
+
+
+def _nnsmith() -> Callable[[int], FlatModule]:
+    """Installs it into the cache. Its graphs have five ops, as by default, and tensors as small as ours."""
+    folder = cache_folder("nnsmith")
+    if not (folder / "nnsmith").exists():
+        command = [uv.find_uv_bin(), "pip", "install", "--quiet", "--python", sys.executable, "--target", str(folder)]
+        run_installer([*command, "nnsmith==0.1.0", "numpy==1.26.4"], print)
+    sys.path.append(str(folder))
+    logging.disable(logging.CRITICAL)
+    from nnsmith.graph_gen import model_gen
+    from nnsmith.materialize.torch import TorchModelCPU
+    from nnsmith.narrow_spec import auto_opset
+
+    opset = auto_opset(TorchModelCPU)
+
+    def graph(seed: int) -> FlatModule:
+        torch.manual_seed(seed)
+        settings: dict[str, Any] = {
+            "max_nodes": 5,
+            "max_elem_per_tensor": 2048,
+            "dtype_choices": ["f32", "i32", "i64", "bool"],
+        }
+        model = TorchModelCPU.from_gir(model_gen(opset, "symbolic-cinit", seed=seed, **settings).make_concrete())
+        inputs = model.torch_model.get_random_inps(use_cuda=False)
+        return FlatModule(model.torch_model.eval(), tuple(inputs.values()), {})
+
+    return graph
+
+
+def _rate(make: Callable[[int], object]) -> float:
+    start = time.process_time()
+    for count in itertools.count(1):
+        with contextlib.suppress(Exception):
+            make(count)
+        if time.process_time() > start + _RATE_SECONDS:
+            break
+    return count / (time.process_time() - start)
+
+
+def _fuzz_with(graph: Callable[[int], FlatModule], cpu: float, seed: int) -> tuple[int, list[Finding]]:
+    end, knowledge, findings, cases = cpu_seconds() + cpu, Knowledge(), {}, 0
+    with contextlib.closing(Examiner()) as examiner:
+        for index in itertools.takewhile(lambda _: cpu_seconds() < end, itertools.count()):
+            try:
+                case: Case = record_model(graph(seed * 10**6 + index)).case
+            except Exception:  # NNSmith gives up on some graphs, and eager rejects others
+                continue
+            cases += 1
+            with contextlib.suppress(CaseError):
+                hit = probe_case(examiner, case, varied(Spec("coreml"), seed, index), knowledge, "").hit
+                found = hit and investigate(examiner, hit.case, hit.spec)
+                if isinstance(found, Found) and (finding := found.case.finding):
+                    knowledge.add(findings.setdefault(finding.signature, finding))
+    return cases, [each for each in findings.values() if each.outcome != "unsupported"]
+
+
+def main(cpu: float = 300, seed: int = 1) -> None:
+    graph, profile = _nnsmith(), find_backend("coreml").profile(Spec("coreml"))
+    theirs = _rate(lambda index: (module := graph(index))(*module.example_inputs()))
+    ours = _rate(lambda index: run_case(generate_case(seed, index, profile)))
+    print(
+        f"generated and run a CPU second: NNSmith {theirs:.0f}, ours {ours:.0f}, ratio {ours / theirs:.1f}", flush=True
+    )
+    cases, bugs = _fuzz_with(graph, cpu, seed)
+    families = {each.family or "" for each in bugs}
+    print(
+        f"NNSmith: {len(bugs)} signatures in {len(families)} families, from {cases} cases",
+        *sorted(families),
+        sep="\n  ",
+    )
+    done = campaign("coreml", cpu=cpu, seed=seed, jobs=1)
+    print(f"ours: {len(done.bugs)} signatures in {len(done.families)} families, from {done.tally.cases} cases")
+    print(f"ratio of families: {len(done.families) / len(families):.1f}")
