@@ -1,8 +1,11 @@
 import signal
 
 import pytest
+import torch
 
 from fuzz.campaign.inside.examiner import Examiner
+
+torch.set_num_threads(1)  # as in a runner: threads only wait for each other on tensors this small
 
 
 @pytest.fixture(scope="session")

@@ -28,10 +28,10 @@ def family(backend: str, verdict: Verdict, op: str, essential_steps: int, throug
         return _slug(backend, verdict.failure.function, verdict.gist or verdict.failure.type)
     if verdict.failure:
         return _slug(backend, verdict.failure.type, verdict.gist or op)
-    if verdict.detail.startswith(READ_BACK):
-        return _slug(backend, "input changed", verdict.outcome)
     if through_view:
         return _slug(backend, "write through view")
+    if verdict.detail.startswith(READ_BACK):
+        return _slug(backend, "input changed", verdict.outcome)
     return _slug(backend, op.removesuffix("_"), verdict.outcome if verdict.outcome in ("gradient", "dtype") else "")
 
 

@@ -1,5 +1,6 @@
 """Names a failure: its culprit, its signature and its family."""
 
+from collections import Counter
 from collections.abc import Callable
 
 import torch
@@ -37,6 +38,7 @@ def identify(examiner: Examiner, case: Case, spec: Spec, eager: Run, verdict: Ve
         places = places[: _first_wrong(case, eager, places, same_failure(examiner, spec, verdict)) + 1]
     op = triggers[places[-1]].partition(".")[0] if places else "input"
     through_view = any(THROUGH_VIEW in each.split(".")[1:] for each in wanted)
+    through_view |= verdict.outcome in ("value", "gradient") and _view_shares_a_live_value(case, eager, verdict)
     trigger = list(filter(None, triggers)) or ["input"]
     return Identity(
         signature(spec.name, verdict, op, trigger),
@@ -52,6 +54,17 @@ def same_failure(examiner: Examiner, spec: Spec, verdict: Verdict) -> Callable[[
         return other.drifts if verdict.outcome == "precision" else other.symptom == verdict.symptom
 
     return holds
+
+
+def _view_shares_a_live_value(case: Case, eager: Run, verdict: Verdict) -> bool:
+    """A backend that reuses an operand's memory can spoil such a value, whichever op then shows it."""
+    reads = Counter([*(name for step in case.steps for name in set(step.operands)), *case.outputs, verdict.subject])
+    return any(
+        reads[base] > 1 + (base == verdict.subject and verdict.outcome == "gradient")
+        for step in case.steps
+        for base in step.operands[:1]
+        if not step.writes and any(getattr(eager.values[name], "_base", None) is not None for name in step.outs)
+    )
 
 
 def _first_wrong(case: Case, eager: Run, places: list[int], holds: Callable[[Case], bool]) -> int:

@@ -1,4 +1,7 @@
-"""Recurrent layers over `[sequence, batch, features]`. A reversed layer's outputs keep the order of its inputs."""
+"""Recurrent layers over `[sequence, batch, features]`. 
+
+As Apple's tests have it, a reversed layer gives its outputs in the order in which it made them.
+"""
 
 from collections.abc import Callable
 
@@ -35,7 +38,7 @@ def _scan(
     for item in x[::order]:
         state = step(item, state)
         hidden.append(state[0])
-    return (np.stack(hidden[::order] if output_sequence else hidden[-1:]), *state)
+    return (np.stack(hidden if output_sequence else hidden[-1:]), *state)
 
 
 @op
@@ -67,16 +70,18 @@ def gru(
     activation: str,
     bias: Array | None = None,
     reset_after: Array | bool = False,
+    input_bias: Array | None = None,
 ) -> State:
-    if reset_after:
-        raise NotCovered("reset_after")
+    """As in Apple's tests: the reset gate acts on the state, or with `reset_after` on its product and `bias`."""
     gate = _activation(recurrent_activation)
+    x_bias, h_bias = (input_bias, bias) if reset_after else (bias, None)
 
     def step(item: Array, state: State) -> State:
-        reset_x, new_x, update_x = np.split(linear(item, weight_ih, bias), 3, axis=-1)
-        reset_h, new_h, update_h = np.split(linear(state[0], weight_hh), 3, axis=-1)
-        update = gate(update_x + update_h)
-        new = _activation(activation)(new_x + gate(reset_x + reset_h) * new_h)
+        reset_x, new_x, update_x = np.split(linear(item, weight_ih, x_bias), 3, axis=-1)
+        reset_h, new_h, update_h = np.split(linear(state[0], weight_hh, h_bias), 3, axis=-1)
+        reset, update = gate(reset_x + reset_h), gate(update_x + update_h)
+        kept = reset * new_h if reset_after else linear(reset * state[0], np.split(weight_hh, 3)[1])
+        new = _activation(activation)(new_x + kept)
         return ((1 - update) * new + update * state[0],)
 
     return _scan(step, x, (initial_h,), direction, output_sequence)
@@ -126,4 +131,5 @@ def lstm(
     first, second = zip(np.split(initial_h, 2, axis=-1), np.split(initial_c, 2, axis=-1), strict=True)
     forward = run("forward", first, weight_ih, weight_hh, bias, peephole)
     backward = run("reverse", second, weight_ih_back, weight_hh_back, bias_back, peephole_back)
+    backward = (backward[0][::-1], *backward[1:])
     return tuple(np.concatenate(pair, axis=-1) for pair in zip(forward, backward, strict=True))
