@@ -49,7 +49,8 @@ def fill(choices: Choices, shape: list[int], dtype: str, domain: Domain, special
     if kind(dtype) == "int":
         reach = 300 if style == 0 and dtype in ("int32", "int64") else 9
         low: float = math.ceil(max(domain.low, 0 if dtype == "uint8" else -reach))
-        numbers = random.integers(low, max(low, math.floor(min(domain.high, reach))) + 1, count).astype(np.float64)
+        top = max(int(low), math.floor(min(domain.high, reach)))
+        numbers = random.integers(int(low), top + 1, count).astype(np.float64)
     else:
         reach = 1 if style < 2 else 12 if style == 2 else 3
         low, high = max(domain.low, -reach), min(domain.high, max(reach, domain.low + 2))

@@ -1,8 +1,8 @@
 """What benchmarks share: campaigns from an empty corpus, and the CPU time and memory of a process tree."""
 
 import contextlib
-import os
 import math
+import os
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -52,7 +52,8 @@ def campaign(
         keep.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch:
         folder, found = keep or Path(scratch), []
-        plan = Plan((prepare(backend, print),), folder / "corpus", folder / "results", **{"jobs": CORES} | settings)
+        settings.setdefault("jobs", CORES)
+        plan = Plan((prepare(backend, print),), folder / "corpus", folder / "results", **settings)
         for event in run_campaign(plan, stop):
             if isinstance(event, NewFinding):
                 found.append(event)

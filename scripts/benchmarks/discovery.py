@@ -42,7 +42,7 @@ def main(
     known: Path = KNOWN,
     keep: Path | None = None,
 ) -> None:
-    samples = defaultdict(list)
+    samples = defaultdict[int, list[tuple[float, ...]]](list)
 
     def watch(progress: Progress) -> None:
         window = samples[min(_WINDOWS - 1, int(progress.seconds / (minutes * 60) * _WINDOWS))]

@@ -8,7 +8,6 @@ from typing import Any
 import coremltools as ct
 from coremltools.converters.mil.frontend.torch.torch_op_registry import _TORCH_OPS_REGISTRY
 
-from benchmarks.unreached import NOT_TENSOR_OPS
 from fuzz.backends.coreml import worker
 from fuzz.backends.messages import Request
 from fuzz.backends.registry import find_backend
@@ -18,6 +17,19 @@ from fuzz.case.model import Case
 from fuzz.case.profile import Profile
 from fuzz.generate.stream import generate_case
 from fuzz.generate.table import OPS
+
+#: Converter functions that are not for an op on float, integer or bool tensors, by reason.
+_OTHER_KINDS = {
+    "TorchScript's own structure and Python values": """constant tupleconstruct listconstruct tupleunpack tupleindex
+        getitem loop _if append numtotensor implicittensortonum _bool _int dim dtype is_floating_point""",
+    "complex numbers": """complex real imag view_as_real stft
+        fft_fft fft_fftn fft_rfft fft_rfftn fft_ifft fft_ifftn fft_irfft fft_irfftn""",
+    "quantised tensors": """quantize_per_tensor quantize_per_channel choose_qparams_per_token_asymmetric dequantize
+        dequantize_affine quant_noop quantized_matmul quantized_linear quantized_linear_relu quantized_conv2d
+        quantized_conv2d_relu quantized_add quantized_add_relu quantized_mul quantized_embedding
+        quantized_embedding_4bit _convert_weight_to_int4pack _weight_int4pack_mm""",
+    "ops outside ATen": "torchvision_nms _to_dim_order_copy _empty_dim_order",
+}
 
 
 def main(cases: int = 2500, seed: int = 1) -> None:
@@ -50,7 +62,7 @@ def main(cases: int = 2500, seed: int = 1) -> None:
     for index in range(cases):
         spec = varied(Spec("coreml"), seed, index)
         convert(generate_case(seed, index, find_backend("coreml").profile(spec)), spec)
-    counted = set(functions.values()) - {name for names in NOT_TENSOR_OPS.values() for name in names.split()}
+    counted = set(functions.values()) - {name for names in _OTHER_KINDS.values() for name in names.split()}
     passes = {name.partition("::")[2] for name in ct.PassPipeline.DEFAULT.passes}
     print(f"{len(functions)} converter functions, of which {len(counted)} are for float, integer and bool tensors")
     print(f"{len(counted & called)} run ({len(counted & called) / len(counted):.0%}). Not:", *sorted(counted - called))

@@ -68,7 +68,7 @@ def _rate(make: Callable[[int], object]) -> float:
 
 
 def _fuzz_with(graph: Callable[[int], FlatModule], cpu: float, seed: int) -> tuple[int, list[Finding]]:
-    end, knowledge, findings, cases = cpu_seconds() + cpu, Knowledge(), {}, 0
+    end, knowledge, findings, cases = cpu_seconds() + cpu, Knowledge(), dict[str | None, Finding](), 0
     with contextlib.closing(Examiner()) as examiner:
         for index in itertools.takewhile(lambda _: cpu_seconds() < end, itertools.count()):
             try:

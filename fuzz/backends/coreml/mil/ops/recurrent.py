@@ -1,4 +1,4 @@
-"""Recurrent layers over `[sequence, batch, features]`. 
+"""Recurrent layers over `[sequence, batch, features]`.
 
 As Apple's tests have it, a reversed layer gives its outputs in the order in which it made them.
 """

@@ -1,1 +1,0 @@
-NOT_TENSOR_OPS: dict[str, str] = {}
