@@ -1,6 +1,7 @@
 """Runs each case's printed program, with none of our code, and checks that it fails as the case does."""
 
 import contextlib
+import functools
 import os
 import random
 import re
@@ -10,6 +11,7 @@ import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
+from subprocess import PIPE
 
 import typer
 
@@ -38,11 +40,27 @@ def shows_its_fault(examiner: Examiner, case: Case) -> str:
     if not verdict.is_finding():
         return f"the case itself gives {verdict.outcome}"
     with tempfile.TemporaryDirectory() as folder:
-        environment = os.environ | dict(find_backend(spec.name).launch(spec).environment)
-        command = _rust(text, Path(folder), spec) if spec.name == "burn" else _python(text, Path(folder))
-        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, errors="replace")
-    said = done.stdout + done.stderr
-    return "" if _is_the_same(verdict, done.returncode, said) else f"status {done.returncode}: {said[-400:]}"
+        status, said = _run(text, Path(folder), spec)
+    return "" if _is_the_same(verdict, status, said) else f"status {status}: {said[-400:]}"
+
+
+def _run(text: str, folder: Path, spec: Spec) -> tuple[int, str]:
+    command = _rust(text, folder, spec) if spec.name == "burn" else _python(text, folder)
+    if command[1:] == ["test_case.py"]:
+        forker = _forker(*re.findall(r"^import ([\w.]+)", text, re.MULTILINE))
+        assert forker.stdin and forker.stdout
+        print(folder / command[1], file=forker.stdin, flush=True)
+        return int(forker.stdout.readline()), (folder / "said").read_text(errors="replace")
+    environment = os.environ | dict(find_backend(spec.name).launch(spec).environment)
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, errors="replace")
+    return done.returncode, done.stdout + done.stderr
+
+
+@functools.cache
+def _forker(*modules: str) -> subprocess.Popen[str]:
+    """It ends when its input closes, with this process."""
+    command = [sys.executable, "-I", str(Path(__file__).with_name("forker.py")), *modules]
+    return subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=subprocess.DEVNULL, text=True)
 
 
 def _is_the_same(verdict: Verdict, status: int, said: str) -> bool:

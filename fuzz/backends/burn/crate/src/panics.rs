@@ -30,10 +30,7 @@ fn frames() -> Vec<String> {
         backtrace::resolve_frame(frame, |symbol| {
             names.extend(symbol.name().map(|name| format!("{name:#}")));
         });
-        !matches!(
-            names.last().map(String::as_str),
-            Some("fuzz_run" | "fuzz_prepare")
-        )
+        !matches!(names.last().map(String::as_str), Some("fuzz_run" | "fuzz_prepare"))
     });
     names
 }

@@ -72,9 +72,7 @@ pub struct Observation {
 
 /// JSON has no infinities and no NaN, so those travel as strings.
 pub fn read_float(json: &Json) -> f64 {
-    json.as_f64()
-        .or_else(|| json.as_str()?.parse().ok())
-        .expect("a float")
+    json.as_f64().or_else(|| json.as_str()?.parse().ok()).expect("a float")
 }
 
 pub fn write_float(value: f64) -> Json {

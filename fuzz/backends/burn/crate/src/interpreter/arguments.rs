@@ -23,11 +23,7 @@ pub struct Arguments<'a> {
 impl<'a> Arguments<'a> {
     pub fn new(arguments: Vec<Json>, rank: usize, variables: &'a mut Variables) -> Self {
         let rest = arguments.into_iter();
-        Self {
-            rank,
-            rest,
-            variables,
-        }
+        Self { rank, rest, variables }
     }
 
     /// A moved tensor leaves the variables, so that Burn may find itself the only owner.

@@ -27,10 +27,10 @@ mod release {
     pub type Gradients = <Backend as AutodiffBackend>::Gradients;
     pub type Axis = usize;
 
-    #[cfg(not(feature = "since-21"))]
-    use burn_tensor::Numeric as Comparable;
     #[cfg(feature = "since-21")]
     use burn_backend::tensor::Ordered as Comparable;
+    #[cfg(not(feature = "since-21"))]
+    use burn_tensor::Numeric as Comparable;
 
     pub trait Basic: BasicOps<Backend> {}
     impl<K: BasicOps<Backend>> Basic for K {}
