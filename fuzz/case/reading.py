@@ -7,6 +7,7 @@ import base64
 import binascii
 import json
 import math
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,8 @@ MAX_BYTES, MAX_ELEMENTS, MAX_STEPS, MAX_RANK = 4 * 2**30, 2**30, 200_000, 32
 _LISTED_NAMES = 12  # how many defined names an error lists
 
 
-def read_case(path: Path) -> Case:
+def read_case(path: str | os.PathLike[str]) -> Case:
+    path = Path(path)
     try:
         if path.is_char_device():
             raise CaseError("it is a device, not a file")

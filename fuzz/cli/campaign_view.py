@@ -16,7 +16,7 @@ _NOTABLE_GAPS = 0.05  # the share of unchecked cases above which their reasons a
 
 
 def watch(plan: Plan, events: Iterable[Event]) -> Finished:
-    budget = [f"{plan.seconds:g} s"] * bool(plan.seconds) + [f"{plan.cases} cases each"] * bool(plan.cases)
+    budget = [f"{it:.10g} {unit}" for it, unit in ((plan.seconds, "s"), (plan.cases, "cases each")) if it]
     where = plan.cluster or counted(plan.jobs, "job")
     out.print(f"Fuzzing {', '.join(map(str, plan.backends))}: {' or '.join(budget)}, {where}, --seed {plan.seed}")
     logged = 0.0

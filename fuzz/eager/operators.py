@@ -11,6 +11,7 @@ import torch
 
 from fuzz.case.dtypes import SPECIAL_FLOATS
 from fuzz.case.model import PROFILER_OPS, SCALAR_OPS, CaseError, Step
+from fuzz.eager.recurrent import RECURRENT, check_recurrent
 
 #: Operators on tensors that reach beyond their operands: files, raw storage, or the process's own state.
 _FORBIDDEN = frozenset(
@@ -34,6 +35,7 @@ class Parameter:
 class Operator:
     call: Callable[..., Any]
     parameters: tuple[Parameter, ...]
+    check: Callable[..., None] | None = None  # of the arguments, where the operator itself trusts them
 
 
 @functools.cache
@@ -58,7 +60,9 @@ def find_operator(op: str) -> Operator:
         Parameter(each.name, str(each.real_type), each.kwarg_only, not each.has_default_value(), each.default_value)
         for each in schema.arguments
     )
-    return Operator(found, tuple(parameters))
+    recurrent = name in RECURRENT and overload == ["input"]
+    check = functools.partial(check_recurrent, gates=RECURRENT[name]) if recurrent else None
+    return Operator(found, tuple(parameters), check)
 
 
 def named_arguments(step: Step) -> dict[str, Any]:

@@ -25,8 +25,10 @@ class Run:
 def run_step(step: Step, values: dict[str, Any], caller: Caller | None = None) -> None:
     """Adds the step's results to `values`."""
     args, kwargs = bind(step, values)
-    call = find_operator(step.op).call
-    result = call(*args, **kwargs) if caller is None else caller(call, args, kwargs)
+    operator = find_operator(step.op)
+    if operator.check:
+        operator.check(*args, **kwargs)
+    result = operator.call(*args, **kwargs) if caller is None else caller(operator.call, args, kwargs)
     results = list(result) if isinstance(result, (list, tuple)) else [] if result is None else [result]
     if len(results) != len(step.outs):
         raise CaseError(f'{step.op} gives {len(results)} results here, but "out" names {len(step.outs)}')

@@ -12,7 +12,7 @@ from fuzz.campaign.runner import Runner
 from fuzz.case.model import Finding
 from fuzz.oracle.matching import matching_step
 
-_WINDOWS = 6
+_WINDOWS, _REASONS = 6, 15
 
 
 def known_findings(folder: Path) -> dict[str, Finding]:
@@ -57,7 +57,8 @@ def main(
         print(f"{name:36}{'not found' if seconds is None else f'{seconds:5.0f} s'}")
     print(f"{sum(each is not None for each in times.values())} of {len(times)} known faults found again")
     print(f"{len(done.bugs)} bug signatures in {len(done.families)} families, from {done.tally.cases} cases")
-    print(f"{done.tally.outcomes['unchecked'] / done.tally.cases:.1%} unchecked")
+    print(f"{done.tally.outcomes['unchecked'] / done.tally.cases:.1%} unchecked, most often for:")
+    print(*(f"{count:6} {reason}" for reason, count in done.tally.gaps.most_common(_REASONS)), sep="\n")
     for window in samples.values():
         if len(window) > 1:
             seconds, cases, compared, _ = (last - first for first, last in zip(window[0], window[-1], strict=True))

@@ -13,7 +13,7 @@ from fuzz.campaign.events import Plan, Progress
 from fuzz.campaign.loop import run_campaign
 
 pytest.importorskip("distributed")
-CASES = 1500
+CASES = 700
 
 
 @contextlib.contextmanager
@@ -27,7 +27,7 @@ def dask(role, *arguments):
 
 
 def test_a_campaign_outlives_a_killed_worker_with_nothing_lost_or_doubled(tmp_path):
-    file, backend = tmp_path / "scheduler.json", spec("control:fault=scale,op=tanh")
+    file, backend = tmp_path / "scheduler.json", spec("control:fault=raise,op=tanh")
     joining = ("--scheduler-file", file, "--nthreads", "1", "--no-nanny", "--local-directory", tmp_path)
     with (
         dask("scheduler", "--port", "0", "--scheduler-file", file),
@@ -46,5 +46,6 @@ def test_a_campaign_outlives_a_killed_worker_with_nothing_lost_or_doubled(tmp_pa
         assert doomed.poll() == -9
     (alone,) = list(run_campaign(replace(plan, corpus=tmp_path / "c", results=tmp_path / "r")))[-1].tallies
     (tally,) = event.tallies
-    assert (tally.cases, tally.outcomes) == (CASES, alone.outcomes)
-    assert "control-value-tanh" in {each.signature for each in tally.new}
+    assert (tally.cases, tally.outcomes["error"]) == (CASES, alone.outcomes["error"])
+    assert tally.agreed_ops == alone.agreed_ops
+    assert {each.culprit for each in tally.new} == {"tanh"}

@@ -29,6 +29,7 @@ def test_the_gradient_is_of_the_sum_of_the_outputs():
         ("t = add.Tensor(x, x, beta=1)", 'no argument "beta"'),
         ("t = view(x, [7])", "eager PyTorch rejects"),
         ("t = add.Tensor(x, 'torch.load')", "is no value"),
+        ("t, h = gru.input(x, x, [x, x], False, 1, 0.0, False, False, False)", "three axes"),
         ("t = from_file('case.json', True, 4)", "not allowed"),
         ("t = save(x, 'out.pt')", "not allowed"),
         ("t = _print('text')", "not allowed"),

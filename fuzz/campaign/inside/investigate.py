@@ -92,8 +92,8 @@ def _reduce(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, fixed:
 
 
 def _silently_wrong_before(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> tuple[Case, Verdict] | None:
-    """A step that raises on an operand of the wrong shape or dtype is innocent, and any number of others would too."""
-    if not verdict.failure or verdict.graph_pass or len(case.steps) < 2 or case.steps[-2].op in TO_RANK_0:
+    """A step that fails on an operand of the wrong shape or dtype is innocent, and any number of others would too."""
+    if not verdict.is_finding() or verdict.graph_pass or len(case.steps) < 2 or case.steps[-2].op in TO_RANK_0:
         return None
     before = keeping(case, run_case(case), range(len(case.steps) - 1))
     try:
