@@ -21,8 +21,8 @@ from fuzz.generate.stream import generate_case
 _MOVED = 1e-3  # of an element's size
 
 
-def measure(fault: str, precision: str, cases: int, seed: int) -> Counter[str]:
-    """Counts the cases that the fault `moved`, and of those the ones `caught`, and `stored` after every check."""
+def measure(fault: str, precision: str, cases: int, seed: int, reduced: int = 0) -> Counter[str]:
+    """Counts the cases that the fault `moved`, the ones `caught`, and the first `reduced` of them that are `stored`."""
     options = {"precision": precision, "size": "0.01" if precision == "fp32" else "0.1"}
     clean = complete(Spec("control", options=options | {"gradients": "yes" if fault == "backward" else "no"}))
     profile, counts = replace(find_backend("control").profile(clean), special=0), Counter[str]()
@@ -34,7 +34,8 @@ def measure(fault: str, precision: str, cases: int, seed: int) -> Counter[str]:
                 continue
             counts["moved"] += 1
             counts["caught"] += examiner.examine(case, spec).is_finding()
-            counts["stored"] += isinstance(investigate(examiner, case, spec, fixed=list(spec.options)), Found)
+            if counts["moved"] <= reduced:
+                counts["stored"] += isinstance(investigate(examiner, case, spec, fixed=list(spec.options)), Found)
     return counts
 
 
@@ -58,9 +59,11 @@ def _moves(before: list[torch.Tensor] | None, after: list[torch.Tensor] | None) 
     )
 
 
-def main(cases: int = 400, seed: int = 1) -> None:
+def main(cases: int = 400, seed: int = 1, reduced: int = 20) -> None:
     for precision in ("fp32", "fp16"):
         for fault in ("scale", "element", "axis", "backward"):
-            counts = measure(fault, precision, cases, seed)
-            shares = ", ".join(f"{counts[key] / counts['moved']:.1%} {key}" for key in ("caught", "stored"))
+            counts = measure(fault, precision, cases, seed, reduced)
+            shares = (
+                f"{counts['caught'] / counts['moved']:.1%} caught; {counts['stored']} of the first {reduced} stored"
+            )
             print(f"{precision} {fault:9}{counts['moved']:4} cases moved: {shares}", flush=True)
