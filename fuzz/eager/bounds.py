@@ -15,6 +15,8 @@ from fuzz.eager.run import Run, run_case
 from fuzz.eager.watch import Watch
 
 RERUNS = 64  # a tie or an edge that each rerun flips one time in five is then missed once in a million
+_NUDGED_RERUNS = 48  # two kinks that meet fall the same way one time in four
+_NUDGE = 1e-9  # enough to leave a kink, too little to move a smooth gradient
 _MARGIN = 4  # times the largest deviation seen
 _STEP = 1e-6  # for differences in float64: well above its rounding, well below the data's spacing
 
@@ -56,7 +58,7 @@ class Bounds:
     """Bounds only ever widen, and are computed only as far as a question needs."""
 
     def __init__(self, case: Case, eager: Run, precision: Precision, int_bits: int) -> None:
-        self._case, self._precision, self._reruns = case, precision, 0
+        self._case, self._precision, self._reruns, self._nudged_reruns = case, precision, 0, 0
         watch = Watch(precision, int_bits)
         reference = results_of(self._run(self._leaves(), watch, watch.call))
         self._sized_by_values = watch.sized_by_values
@@ -76,7 +78,7 @@ class Bounds:
         while True:
             allowed = spread.deviation.isinf() | (distance <= _MARGIN * spread.deviation + own_rounding)
             wrong = ~(allowed | same(actual, spread.centre))
-            if not wrong.any() or not self._rerun():
+            if not wrong.any() or not (self._rerun() or (isinstance(key, str) and self._rerun_off_kinks())):
                 return wrong
 
     def shape_may_vary(self, key: Key) -> bool:
@@ -112,6 +114,31 @@ class Bounds:
             results = {}
         for key, spread in self._spreads.items():
             spread.include(results.get(key))
+        return True
+
+    def _rerun_off_kinks(self) -> bool:
+        """Two kinks can meet in a smooth function, as in `min(max(x, 1), 1)`, whose slopes then reveal neither."""
+        if self._nudged_reruns == _NUDGED_RERUNS:
+            return False
+        random = torch.Generator().manual_seed(self._nudged_reruns)
+        self._nudged_reruns += 1
+
+        def nudge(operand: Any, in_place: bool = False) -> Any:
+            if not isinstance(operand, torch.Tensor) or not operand.requires_grad:
+                return operand
+            size = operand.detach().abs().nan_to_num(0, 0, 0).clamp(min=1) * _NUDGE
+            shift = size * torch.empty_like(size).uniform_(-1, 1, generator=random)
+            return operand.add_(shift) if in_place else operand + shift
+
+        def call(operator: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+            if isinstance(operator, torch._ops.OpOverload) and not operator.is_view:
+                args = [nudge(each, not place and operator._schema.is_mutable) for place, each in enumerate(args)]
+            return operator(*args, **kwargs)
+
+        with contextlib.suppress(CaseError):
+            results = results_of(self._run(self._leaves(), call=call))
+            for name in self._case.tracked:
+                self._spreads[name].include(results[name])
         return True
 
     def _leaves(self) -> dict[str, torch.Tensor]:

@@ -60,7 +60,7 @@ class Noise(TorchDispatchMode):
 
     def _jittered(self, kernel: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         operands = list(tensors_in(args))
-        pointwise = torch.Tag.pointwise in kernel.tags or name in classes.RELATIVE
+        pointwise = torch.Tag.pointwise in kernel.tags or name in classes.RELATIVE | classes.MODULO
         size = self._jitter
         if not pointwise and operands:
             first = next(tensors_in(kernel(*_each_float(args, torch.clone), **kwargs)), operands[0])
@@ -74,6 +74,8 @@ class Noise(TorchDispatchMode):
         scale: Any = 1.0  # tanh, log, gelu and their like are accurate to an epsilon, however small their result
         if name.endswith("_backward") and pointwise:
             scale = operands[0].abs()
+        elif name in classes.MODULO:
+            scale = abs(args[1])
         elif not pointwise:
             numbers = [abs(each) for each in args if isinstance(each, float) and math.isfinite(each)]
             scale = max([1.0, *numbers, *(magnitude(each) for each in operands if each.is_floating_point())])

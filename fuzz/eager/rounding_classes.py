@@ -26,9 +26,12 @@ EXACT = _names("""
 
 #: Their error is relative to their operands and their result.
 RELATIVE = _names("""
-    add addcdiv addcmul div exp exp2 floor_divide fmod frac leaky_relu leaky_relu_backward mul pow reciprocal remainder
-    rsqrt rsub sqrt sub _prelu_kernel
+    add addcdiv addcmul div exp exp2 floor_divide frac leaky_relu leaky_relu_backward mul pow reciprocal rsqrt rsub sqrt
+    sub _prelu_kernel
 """)
+
+#: Backends compute them by adding or taking away multiples of the divisor, so their error is relative to that too.
+MODULO = _names("fmod remainder")
 
 #: Sums of many terms, or of products of two. Their error is relative too, and grows with their length.
 SUMS = _names("""

@@ -17,17 +17,20 @@ def signature(backend: str, verdict: Verdict, op: str, trigger: Sequence[str]) -
     return _slug(backend, verdict.outcome, culprit, "+".join(steps), *([verdict.named] if verdict.named else raised))
 
 
-def family(backend: str, verdict: Verdict, op: str, essential_steps: int, through_view: bool) -> str:
+def family(backend: str, verdict: Verdict, op: str, essential: Sequence[str], through_view: bool) -> str:
     """Errs towards merging, so that a count of families does not overstate the bugs found."""
     if verdict.graph_pass:
         # A fusion has one root whatever its symptom. A pass that is wrong on a single op treats each op apart.
-        return _slug(backend, verdict.graph_pass, op if essential_steps == 1 else "")
+        return _slug(backend, verdict.graph_pass, op if len(essential) == 1 else "")
     if verdict.named:
         return _slug(backend, verdict.named)
     if verdict.failure and verdict.failure.function:
         return _slug(backend, verdict.failure.function, verdict.gist or verdict.failure.type)
     if verdict.failure:
-        return _slug(backend, verdict.failure.type, verdict.gist or op)
+        # A signal says nothing of its place. Ops that die alike on a degenerate shape mostly share the code that does.
+        traits = {trait for step in essential for trait in step.split(".")[1:]}
+        shape = next((trait for trait in ("empty", "rank0") if trait in traits), "")
+        return _slug(backend, verdict.failure.type, verdict.gist or shape or op)
     if through_view:
         return _slug(backend, "write through view")
     if verdict.detail.startswith(READ_BACK):

@@ -13,6 +13,9 @@ from fuzz.eager.operators import find_operator, is_axis, named_arguments, option
 from fuzz.eager.run import Run
 from fuzz.reducer.edits import refilled, with_step, with_tensors
 
+#: Torch lets an empty one have any dtype, but nobody writes that.
+_SELECTORS = ("index", "indices", "mask", "condition")
+
 
 def fewer_arguments(case: Case, eager: Run) -> Iterator[Case]:
     for place, step in enumerate(case.steps):
@@ -56,8 +59,16 @@ def _positive(axis: Any, rank: int) -> Any:
 
 
 def plain_dtypes(case: Case, eager: Run) -> Iterator[Case]:
+    selectors = {
+        name
+        for step in case.steps
+        for argument, value in named_arguments(step).items()
+        for name in step.operands
+        if argument in _SELECTORS and f"%{name}" in (value if isinstance(value, list) else [value])
+    }
+    data = {name: tensor for name, tensor in case.tensors.items() if name not in selectors}
     for dtype, others in (("float32", set(DTYPES) - {"float32"}), ("int32", {"bool", "int8", "uint8", "int16"})):
-        odd = {name: _cast(tensor, dtype) for name, tensor in case.tensors.items() if tensor.dtype in others}
+        odd = {name: _cast(tensor, dtype) for name, tensor in data.items() if tensor.dtype in others}
         yield from _together_then_singly(case, odd)
     for place, step in enumerate(case.steps):
         given = named_arguments(step)

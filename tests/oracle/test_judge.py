@@ -57,6 +57,7 @@ def test_a_mode_without_values_says_that_it_checked_none():
         ("t = argmax(x, 0, True)", [2.0, 2.0], [1], "precision"),
         ("t = argmax(x, 0, True)", [2.0, 1.0], [1], "value"),
         ("t = remainder.Scalar(x, 1)", [2.5], [2.5], "value"),
+        ("t = remainder.Scalar(x, -100)", [-0.0003125], [-0.00031280517578125], "precision"),
         ("a = sub.Tensor(x, 1); t = atan2(x, a)", [0.0], [0.0], "value"),
         ("t = rand_like(x)", [1.0], [0.123], "precision"),
     ],
@@ -84,6 +85,20 @@ def test_a_bound_follows_the_backends_precision():
 def test_any_convention_is_right_at_a_kink_and_nowhere_else(gradient, outcome):
     case = program("t = relu(x)", x=tensor(2, data=[0.0, 2.0], requires_grad=True))
     seen = Observation(arrays([0.0, 2.0]), {"x": gradient and arrays(gradient)[0]})
+    assert verdict(case, seen).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("text", "gradient", "outcome"),
+    [
+        ("a = clamp_min(x, 1); t = hardtanh(a)", 1.0, "precision"),
+        ("t = maximum(x, x)", 0.0, "gradient"),
+        ("t = prod(x)", float("nan"), "gradient"),
+    ],
+)
+def test_kinks_that_cancel_excuse_a_gradient_only_if_some_side_of_each_gives_it(text, gradient, outcome):
+    case = program(text, x=tensor(1, data=[1.0], requires_grad=True))
+    seen = Observation(list(map(from_torch, run_case(case).outputs)), {"x": arrays([gradient])[0]})
     assert verdict(case, seen).outcome == outcome
 
 

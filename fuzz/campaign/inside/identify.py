@@ -42,7 +42,7 @@ def identify(examiner: Examiner, case: Case, spec: Spec, eager: Run, verdict: Ve
     trigger = list(filter(None, triggers)) or ["input"]
     return Identity(
         signature(spec.name, verdict, op, trigger),
-        family(spec.name, verdict, op, len(wanted), through_view),
+        family(spec.name, verdict, op, wanted, through_view),
         verdict.graph_pass or (case.steps[places[-1]].name if places else op),
         trigger,
     )
