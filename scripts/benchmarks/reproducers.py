@@ -1,5 +1,6 @@
 """Runs each case's printed program, with none of our code, and checks that it fails as the case does."""
 
+import atexit
 import contextlib
 import functools
 import os
@@ -11,7 +12,8 @@ import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
-from subprocess import PIPE
+from subprocess import DEVNULL, PIPE
+from typing import Any
 
 import typer
 
@@ -28,7 +30,10 @@ from fuzz.case.reading import read_case
 from fuzz.oracle.verdict import Verdict
 
 #: What a program says for a silent fault. Off macOS, one for a Core ML value fault can only print the MIL program.
-_SILENT = r"AssertionError|assert |predict\(\) needs macOS|where PyTorch gives|assertion `left == right`|no gradient"
+_SILENT = (
+    r"AssertionError|assert |values to unpack|predict\(\) needs macOS|where PyTorch gives|assertion `left == right`"
+    r"|no gradient"
+)
 
 
 def shows_its_fault(examiner: Examiner, case: Case) -> str:
@@ -45,22 +50,27 @@ def shows_its_fault(examiner: Examiner, case: Case) -> str:
 
 
 def _run(text: str, folder: Path, spec: Spec) -> tuple[int, str]:
-    command = _rust(text, folder, spec) if spec.name == "burn" else _python(text, folder)
-    if command[1:] == ["test_case.py"]:
-        forker = _forker(*re.findall(r"^import ([\w.]+)", text, re.MULTILINE))
-        assert forker.stdin and forker.stdout
-        print(folder / command[1], file=forker.stdin, flush=True)
-        return int(forker.stdout.readline()), (folder / "said").read_text(errors="replace")
-    environment = os.environ | dict(find_backend(spec.name).launch(spec).environment)
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, errors="replace")
-    return done.returncode, done.stdout + done.stderr
+    variables = find_backend(spec.name).launch(spec).environment
+    if spec.name == "burn":
+        settings: dict[str, Any] = {"capture_output": True, "text": True, "errors": "replace"}
+        done = subprocess.run(_rust(text, folder, spec), cwd=folder, env=os.environ | dict(variables), **settings)
+        return done.returncode, done.stdout + done.stderr
+    program = folder / ("test_case.py" if "def test_" in text else "case.py")
+    program.write_text(text)
+    forker = _forker(variables, *re.findall(r"^import ([\w.]+)", text, re.MULTILINE))
+    assert forker.stdin and forker.stdout
+    print(program, file=forker.stdin, flush=True)
+    return int(forker.stdout.readline()), (folder / "said").read_text(errors="replace")
 
 
 @functools.cache
-def _forker(*modules: str) -> subprocess.Popen[str]:
+def _forker(variables: tuple[tuple[str, str], ...], *modules: str) -> subprocess.Popen[str]:
     """It ends when its input closes, with this process."""
+    scratch = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     command = [sys.executable, "-I", str(Path(__file__).with_name("forker.py")), *modules]
-    return subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=subprocess.DEVNULL, text=True)
+    environment = os.environ | dict(variables) | {"TT_METAL_CACHE": scratch}
+    return subprocess.Popen(command, cwd=scratch, env=environment, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, text=True)
 
 
 def _is_the_same(verdict: Verdict, status: int, said: str) -> bool:
@@ -70,11 +80,6 @@ def _is_the_same(verdict: Verdict, status: int, said: str) -> bool:
         return status > 0 and re.search(_SILENT, said) is not None
     words = iter(re.findall("[a-z]+", said.lower().replace("\\n", " ")))
     return status > 0 and all(word in words for word in verdict.gist.split())
-
-
-def _python(text: str, folder: Path) -> list[str]:
-    (folder / "test_case.py").write_text(text)
-    return [sys.executable, *["-m", "pytest", "-q", "--tb=short"] * ("def test_" in text), "test_case.py"]
 
 
 def _rust(text: str, folder: Path, spec: Spec) -> list[str]:
