@@ -75,11 +75,11 @@ class Noise(TorchDispatchMode):
         if name.endswith("_backward") and pointwise:
             scale = operands[0].abs()
         elif name in classes.MODULO:
-            scale = abs(args[1])
+            scale = abs(args[0]) + abs(args[1])
         elif not pointwise:
             numbers = [abs(each) for each in args if isinstance(each, float) and math.isfinite(each)]
             scale = max([1.0, *numbers, *(magnitude(each) for each in operands if each.is_floating_point())])
-        return _each_float(result, lambda value: value + self._uniform(value) * size * scale)
+        return _each_float(result, lambda value: self._offset(value, size * scale))
 
     def _other_indices(self, kernel: Any, args: Any, kwargs: dict[str, Any], result: Any) -> Any:
         has_indices = isinstance(result, tuple) or kernel_name(kernel).startswith("arg")
@@ -103,6 +103,11 @@ class Noise(TorchDispatchMode):
 
     def _shake(self, tensor: torch.Tensor, size: float) -> torch.Tensor:
         return tensor * (1 + (size if self._biased else self._uniform(tensor) * size))
+
+    def _offset(self, tensor: torch.Tensor, error: Any) -> torch.Tensor:
+        """What is within its error of zero is sometimes exactly zero, which chance alone would never give."""
+        vanishes = (tensor.abs() <= error) & (self._uniform(tensor) > 0)
+        return torch.where(vanishes, 0, tensor + self._uniform(tensor) * error)
 
     def _either_zero(self, tensor: torch.Tensor) -> torch.Tensor:
         """Rewrites such as `x * 0` to `0` do not keep the sign of a computed zero."""

@@ -30,7 +30,7 @@ RELATIVE = _names("""
     sub _prelu_kernel
 """)
 
-#: Backends compute them by adding or taking away multiples of the divisor, so their error is relative to that too.
+#: Backends compute them by adding or taking away multiples of the divisor, so their error is that of their operands.
 MODULO = _names("fmod remainder")
 
 #: Sums of many terms, or of products of two. Their error is relative too, and grows with their length.
