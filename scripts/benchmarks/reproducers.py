@@ -32,7 +32,7 @@ from fuzz.oracle.verdict import Verdict
 #: What a program says for a silent fault. Off macOS, one for a Core ML value fault can only print the MIL program.
 _SILENT = (
     r"AssertionError|assert |values to unpack|predict\(\) needs macOS|where PyTorch gives|assertion `left == right`"
-    r"|no gradient"
+    r"|no gradient|not \d+ tensors"
 )
 
 
