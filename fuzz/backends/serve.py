@@ -1,6 +1,7 @@
 """The worker's side of the wire, for workers written in Python. Standard library only."""
 
 import ctypes
+import functools
 import gc
 import importlib
 import json
@@ -40,22 +41,26 @@ def main(factory_name: str, arguments: list[str]) -> None:
 
 def failure_from(error: BaseException, stage: str, package: str, culprit: str = "") -> Failure:
     """Describes an exception by the innermost frame in `package`, with every path cut to its package."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if package in PurePath(frame.filename).parts]
-    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
-    name = getattr(codes[frames.index(own[-1])], "co_qualname", own[-1].name).replace(".<locals>", "") if own else ""
-    shown = frames[frames.index(own[0]) :] if own else frames
-    lines = [f'  File "{_portable(each.filename)}", line {each.lineno}, in {each.name}' for each in shown]
+    frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    own = [place for place, (code, _) in enumerate(frames) if package in code.co_filename.split(os.sep)]
+    function = ""
+    if own:
+        code = frames[own[-1]][0]
+        name = getattr(code, "co_qualname", code.co_name).replace(".<locals>", "")
+        function = name if "." in name else f"{PurePath(code.co_filename).stem}.{name}"
+    shown = frames[own[0] :] if own else frames
+    lines = [f'  File "{_portable(code.co_filename)}", line {line}, in {code.co_name}' for code, line in shown]
     return Failure(
         stage=stage,
         type=type(error).__name__,
         message=str(error),
-        function=name if "." in name or not own else f"{PurePath(own[-1].filename).stem}.{name}",
+        function=function,
         culprit=culprit,
         traceback="\n".join(lines),
     )
 
 
+@functools.cache
 def _portable(filename: str) -> str:
     roots = [entry for entry in sys.path if entry and PurePath(filename).is_relative_to(entry)]
     return PurePath(filename).relative_to(max(roots, key=len)).as_posix() if roots else PurePath(filename).name

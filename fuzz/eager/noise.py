@@ -5,11 +5,10 @@ from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from fuzz.eager import rounding_classes as classes
 from fuzz.eager.precision import Precision
-from fuzz.eager.watch import kernel_name, magnitude, tensors_in, terms
+from fuzz.eager.watch import EagerMode, kernel_name, magnitude, tensors_in, terms
 
 _PLAIN_RUNS = 2  # rounding only: first with Python scalars as they are, then with those rounded too
 _FAST_MATH = 1e-6  # the relative error of the quick float32 kernels that accelerators use
@@ -17,7 +16,7 @@ _TIE_BREAK = 1e-12  # far below any backend's epsilon, far above float64's
 _ACCUMULATING = classes.SUMS | classes.SUMS_OF_PRODUCTS | classes.PRODUCTS
 
 
-class Noise(TorchDispatchMode):
+class Noise(EagerMode):
     """Rerun `number` of a case. It sits below autograd, so it reaches composite ops' parts and backward formulas."""
 
     def __init__(self, precision: Precision, number: int) -> None:

@@ -50,7 +50,14 @@ def _leans_on_special_values(kernel: Any, name: str, operands: list[torch.Tensor
     return name not in classes.EXACT | classes.TAKE_INFINITY or any(each.isnan().any() for each in floats)
 
 
-class Watch(TorchDispatchMode):
+class EagerMode(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Nothing is compiled here, and guarding against the compiler means a second spent on importing it."""
+        return False
+
+
+class Watch(EagerMode):
     """Marks the memory of every value that is random, uninitialised or out of range, and of all that depends on it."""
 
     def __init__(self, precision: Precision, int_bits: int) -> None:

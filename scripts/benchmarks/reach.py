@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import sys
+from dataclasses import replace
 from typing import Any
 
 import coremltools as ct
@@ -15,7 +16,7 @@ from fuzz.backends.spec import Spec
 from fuzz.campaign.inside.probe import varied
 from fuzz.case.model import Case
 from fuzz.case.profile import Profile
-from fuzz.generate.stream import generate_case
+from fuzz.generate.stream import NothingToGenerate, generate_case
 from fuzz.generate.table import OPS
 
 #: Converter functions that are not for an op on float, integer or bool tensors, by reason.
@@ -30,6 +31,14 @@ _OTHER_KINDS = {
         quantized_embedding_4bit _convert_weight_to_int4pack _weight_int4pack_mm""",
     "ops outside ATen": "torchvision_nms _to_dim_order_copy _empty_dim_order",
 }
+
+
+def _case_of(op: str, seed: int, index: int) -> Case:
+    plain = Profile(max_rank=5, scalar_inputs=False, patterns=0)
+    try:
+        return generate_case(seed, index, replace(plain, ops=frozenset({op}), max_steps=1))
+    except NothingToGenerate:  # its recipe needs other steps first
+        return generate_case(seed, index, replace(plain, focus=frozenset({op}), max_steps=3))
 
 
 def main(cases: int = 2500, seed: int = 1) -> None:
@@ -54,11 +63,8 @@ def main(cases: int = 2500, seed: int = 1) -> None:
     reset = watcher.reset
     watcher.reset = lambda on_change: reset(lambda name, program: changing.add(name))
     for op in OPS:
-        alone = Profile(frozenset({op}), max_rank=5, scalar_inputs=False, patterns=0, max_steps=1)
         for index, frontend in enumerate(("trace", "trace", "export")):
-            convert(
-                generate_case(seed, index, alone), varied(Spec("coreml", None, {"frontend": frontend}), seed, index)
-            )
+            convert(_case_of(op, seed, index), varied(Spec("coreml", None, {"frontend": frontend}), seed, index))
     for index in range(cases):
         spec = varied(Spec("coreml"), seed, index)
         convert(generate_case(seed, index, find_backend("coreml").profile(spec)), spec)
