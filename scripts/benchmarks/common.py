@@ -44,6 +44,7 @@ def campaign(
     keep: Path | None = None,
     watch: Callable[[Progress], None] | None = None,
     cpu: float = math.inf,
+    until: Callable[[NewFinding], bool] | None = None,
     **settings: Any,
 ) -> Campaign:
     """`settings` are those of `Plan`, and `cpu` a budget in CPU seconds. Files go to `keep`, which must be new."""
@@ -57,6 +58,8 @@ def campaign(
         for event in run_campaign(plan, stop):
             if isinstance(event, NewFinding):
                 found.append(event)
+                if until and until(event):
+                    stop.set()
             elif isinstance(event, Progress) and watch:
                 watch(event)
             if end < math.inf and cpu_seconds() > end:

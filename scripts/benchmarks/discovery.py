@@ -1,13 +1,14 @@
 """Fuzzes Core ML from an empty corpus, and says when each known fault is found again."""
 
+import functools
 import statistics
 from collections import defaultdict
 from pathlib import Path
 
 import fuzz
-from benchmarks.common import CORES, KNOWN, Campaign, campaign, resident_megabytes
+from benchmarks.common import CORES, KNOWN, campaign, resident_megabytes
 from fuzz.api.selection import specs_for
-from fuzz.campaign.events import Progress
+from fuzz.campaign.events import NewFinding, Progress
 from fuzz.campaign.runner import Runner
 from fuzz.case.model import Finding
 from fuzz.oracle.matching import matching_step
@@ -15,23 +16,20 @@ from fuzz.oracle.matching import matching_step
 _WINDOWS, _REASONS = 6, 15
 
 
-def known_findings(folder: Path) -> dict[str, Finding]:
+def known_findings(folder: Path, only: str) -> dict[str, Finding]:
     """Reduced in one runner, since starting one takes longer than a reduction."""
     with Runner() as runner:
-        cases = {path.stem: fuzz.read_case(path) for path in sorted(folder.glob("*.json"))}
+        cases = {path.stem: fuzz.read_case(path) for path in sorted(folder.glob(f"{only or '*'}.json"))}
         return {
             name: runner.call("investigate.investigate", case, specs_for(case, [])[0]).case.finding
             for name, case in cases.items()
         }
 
 
-def _first_found(known: Finding, done: Campaign) -> float | None:
+def _is_again(known: Finding, new: NewFinding) -> bool:
     """By the campaign's own rule: a stored finding that would keep the known case from being reduced."""
-    for each in done.found:
-        covers = matching_step(each.finding.trigger or [], known.trigger or []) is not None
-        if each.finding.signature == known.signature or (each.finding.symptom == known.symptom and covers):
-            return each.seconds
-    return None
+    covers = matching_step(new.finding.trigger or [], known.trigger or []) is not None
+    return new.finding.signature == known.signature or (new.finding.symptom == known.symptom and covers)
 
 
 def main(
@@ -41,7 +39,9 @@ def main(
     steer: bool = True,
     known: Path = KNOWN,
     keep: Path | None = None,
+    until: str = "",
 ) -> None:
+    """`until` names the one known case to look for; the run ends when it is found."""
     samples = defaultdict[int, list[tuple[float, ...]]](list)
 
     def watch(progress: Progress) -> None:
@@ -50,9 +50,10 @@ def main(
             tally = progress.tallies[0]
             window.append((progress.seconds, tally.cases, tally.compared, resident_megabytes()))
 
-    wanted = known_findings(known)
-    done = campaign("coreml", keep, watch, seed=seed, seconds=minutes * 60, jobs=jobs, steer=steer)
-    times = {name: _first_found(finding, done) for name, finding in wanted.items()}
+    wanted = known_findings(known, until)
+    last = functools.partial(_is_again, wanted[until]) if until else None
+    done = campaign("coreml", keep, watch, until=last, seed=seed, seconds=minutes * 60, jobs=jobs, steer=steer)
+    times = {name: next((it.seconds for it in done.found if _is_again(one, it)), None) for name, one in wanted.items()}
     for name, seconds in times.items():
         print(f"{name:36}{'not found' if seconds is None else f'{seconds:5.0f} s'}")
     print(f"{sum(each is not None for each in times.values())} of {len(times)} known faults found again")

@@ -118,7 +118,7 @@ class CoreML(Backend):
 
     def profile(self, spec: Spec) -> Profile:
         return Profile(
-            max_rank=5, scalar_inputs=False, empty=0.02, special=0.03, patterns=0.5, dynamic=0.04, max_steps=10
+            max_rank=5, scalar_inputs=False, empty=0.02, special=0.03, patterns=0.5, dynamic=0.04, max_steps=14
         )
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:

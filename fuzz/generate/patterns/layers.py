@@ -1,5 +1,9 @@
 """What stands round convolutions, matrix products and norms in real models."""
 
+import math
+
+import numpy as np
+
 from fuzz.generate.builder import Builder, Value
 from fuzz.generate.patterns.disturb import combine, number, pattern, per_channel, scale, shift, square
 from fuzz.generate.record import apply
@@ -93,3 +97,41 @@ def norm_as_arithmetic(b: Builder) -> None:
     gain = per_channel(b, x, b.one_of(-1, 1))
     y = combine(b, "mul", y, gain) if b.chance(0.8) else y
     combine(b, "add", y, per_channel(b, x, -1, like=gain))
+
+
+@pattern(2)
+def norm_over_channels(b: Builder) -> None:
+    """A layer norm as models that keep their channels first write it, often with the bias before the gain."""
+    x = image(b, 2, unbatched=0)
+    axes = b.axes(x.rank) if b.off("axis") else [1]
+    centred = combine(b, "sub", x, b.add("mean.dim", x, axes, True), 0.05)
+    variance = b.add("mean.dim", square(b, centred), b.axes(x.rank) if b.off("axis") else axes, True)
+    y = combine(b, "mul", centred, b.add("rsqrt", combine(b, "add", variance, number(b, variance, 0.1))))
+    for name in b.one_of((), ("add", "mul"), ("add", "mul"), ("mul", "add")):
+        y = combine(b, name, y, per_channel(b, x, 1))
+
+
+@pattern(2)
+def norm_from_moments(b: Builder) -> None:
+    """An instance norm from two sums, folded into one scale and one bias."""
+    x = image(b, 2, unbatched=0)
+    axes = b.axes(x.rank) if b.off("axis") else b.one_of([-2, -1], [-2, -1], [2, 3], [-3, -2])
+    share = 1 / math.prod(x.shape[axis] for axis in axes)
+    sums = [b.add("sum.dim_IntList", each, axes, True) for each in (x, b.add("mul.Tensor", x, x))]
+    mean, moment = (combine(b, "mul", each, number(b, each, share)) for each in sums)
+    variance = combine(b, "sub", moment, b.add("mul.Tensor", mean, mean), 0)
+    gain = per_channel(b, x, -1 if -3 in axes else 1)
+    factor = combine(b, "mul", b.add("rsqrt", combine(b, "add", variance, number(b, variance, 0.1))), gain)
+    scaled = combine(b, "mul", x, factor)
+    bias = combine(b, "sub", per_channel(b, x, 1, like=gain), combine(b, "mul", mean, factor))
+    combine(b, "add", scaled, bias)
+
+
+@pattern(1)
+def tied_weights(b: Builder) -> None:
+    """Two layers whose weights are equal or nearly so, and large enough to be worth sharing."""
+    x = b.tensor([b.size(), 10], b.dtype("f"), 0)
+    weights = b.random.normal(size=(10, 10)).round(2)
+    other = b.one_of(weights, weights.T, weights + np.eye(10)[::-1] * np.eye(10)[5], weights * 1.001)
+    first, second = (b.add("linear", x, b.literal(each, x.dtype)) for each in (weights, other))
+    combine(b, b.one_of("add", "sub"), first, second)

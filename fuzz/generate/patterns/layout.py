@@ -68,6 +68,20 @@ def stack_then_merge(b: Builder) -> None:
         group = [y, b.tensor(y.shape, y.dtype, 0.15)]
 
 
+@pattern(1)
+def upsampling_by_interleaving(b: Builder) -> None:
+    def interleaved(pair: list[Value], axis: int) -> Value:
+        axis = b.between(0, 3) if b.off("axis") else axis
+        shape = pair[0].shape
+        shape[axis] *= 2
+        return b.add("reshape", b.add("stack", pair, axis + 1), shape)
+
+    x = image(b, 2, unbatched=0)
+    parts = b.shuffled([x, *(b.tensor(x.shape, x.dtype, 0.1) for _ in range(3))])
+    first, second = (3, 2) if b.off("order") else (2, 3)
+    interleaved([interleaved(parts[:2], first), interleaved(parts[2:], first)], second)
+
+
 @pattern(2)
 def channel_shuffle(b: Builder) -> None:
     x = image(b, 2, unbatched=0)
