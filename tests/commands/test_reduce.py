@@ -42,6 +42,13 @@ def test_a_model_that_fails_only_as_it_stands_is_not_called_healthy(tmp_path):
     assert "its recording does not" in fuzz("reduce", target, "-b", "coreml:frontend=trace", status=1).stdout
 
 
+def test_a_failure_of_the_model_alone_is_listed_beside_the_causes_in_its_recording(tmp_path):
+    target = model(tmp_path, "return (x.acosh() if torch.jit.is_tracing() else x).lgamma()")
+    (attempt,) = api.reduce(target, "coreml:frontend=trace").attempts
+    assert [each.result.culprit for each in attempt.causes] == ["lgamma"]
+    assert "acosh" in attempt.unexplained
+
+
 def test_a_saved_program_and_a_case_file_reduce(tmp_path):
     import torch
 

@@ -51,17 +51,21 @@ def survey(examiner: Examiner, subject: Subject, spec: Spec, strict: bool, fixed
             unchecked.append(("past the causes above: " if causes else "") + verdict.detail)
         break
     assert first is not None
-    if subject.model and not causes and find_backend(spec.name).takes_models:
-        own = examiner.examine(subject.case, spec, model=subject.model)
-        if own.is_finding():
-            first, unexplained = own, f"the model fails as it stands, but its recording does not: {_said(own)}"
-        elif own.outcome in ("unchecked", "skipped") and own.detail not in unchecked:
-            first = own if own.detail.startswith("torch cannot capture") else first
-            unchecked.append(f"the model as it stands: {own.detail}")
     worked = [
         each if key in shown else replace(each, workaround=_workaround(examiner, subject, spec, each, len(causes)))
         for key, each in causes.items()
     ]
+    cured = len(worked) == 1 and worked[0].workaround  # and so the model itself has been converted
+    if subject.model and not cured and find_backend(spec.name).takes_models:
+        own = examiner.examine(subject.case, spec, model=subject.model)
+        symptoms = {each.found.case.finding.symptom for each in worked if each.found.case.finding}
+        if causes and own.failure and own.is_finding() and own.symptom not in symptoms:
+            unexplained = f"the model as it stands also fails in a way that its recording does not: {_said(own)}"
+        elif not causes and own.is_finding():
+            first, unexplained = own, f"the model fails as it stands, but its recording does not: {_said(own)}"
+        elif own.outcome in ("unchecked", "skipped") and own.detail not in unchecked:
+            first = own if not causes and own.detail.startswith("torch cannot capture") else first
+            unchecked.append(f"the model as it stands: {own.detail}")
     return Survey(first.outcome, first.detail, worked, unchecked, unexplained)
 
 
