@@ -41,6 +41,7 @@ RULES = (
         symptom="no converter",
     ),
     Rule("unsupported", "mil/frontend/torch/ops.py: a use that a converter lacks", type="^NotImplementedError$"),
+    Rule("error", "mil/mil/ops/defs: a MIL op rejects values that the converter gave it", message="unsupported values"),
     Rule(
         "unsupported",
         "mil/frontend/torch/ops.py and the op definitions: a use that they refuse by name",
