@@ -25,7 +25,9 @@ def family(backend: str, verdict: Verdict, op: str, essential: Sequence[str], th
     if verdict.named:
         return _slug(backend, verdict.named)
     if verdict.failure and verdict.failure.function:
-        return _slug(backend, verdict.failure.function, verdict.gist or verdict.failure.type)
+        # Python words an IndexError by the list operation that met the bad index, which says nothing of its root.
+        gist = "" if verdict.failure.type == "IndexError" else verdict.gist
+        return _slug(backend, verdict.failure.function, gist or verdict.failure.type)
     if verdict.failure:
         # A signal says nothing of its place. Ops that die alike on a degenerate shape mostly share the code that does.
         traits = {trait for step in essential for trait in step.split(".")[1:]}
