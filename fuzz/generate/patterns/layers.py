@@ -15,7 +15,7 @@ def _convolve(b: Builder, x: Value, axes: int) -> Value:
     return apply(b, transposed if b.chance(0.25) else f"conv{axes}d", x)
 
 
-@pattern(8)
+@pattern(10)
 def scale_and_bias(b: Builder) -> None:
     x = image(b, 2) if b.chance(0.75) else b.operand("f", 1)
     first = per_channel(b, x, -3 if x.rank > 2 else 0)

@@ -17,7 +17,9 @@ def image(b: Builder, axes: int, unbatched: float = 0.12) -> Value:
     if b.flaw != "widen" and b.results and b.results[-1].rank == rank and b.results[-1].kind == "float":
         return b.results[-1]
     spatial = [b.between(1, 6 if axes < 3 else 4) for _ in range(axes)]
-    return b.tensor([b.between(1, 2), 1 if b.off("widen") else b.between(1, 4), *spatial][-rank:], b.dtype("f"), 0.03)
+    return b.tensor(
+        [b.between(1, 2), 1 if b.flaw == "widen" else b.between(1, 4), *spatial][-rank:], b.dtype("f"), 0.03
+    )
 
 
 def _each(b: Builder, axes: int, *choices: int) -> list[int]:
