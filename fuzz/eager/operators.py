@@ -71,12 +71,6 @@ def named_arguments(step: Step) -> dict[str, Any]:
     return {parameter.name: value for parameter, value in zip(parameters, step.args, strict=False)} | step.kwargs
 
 
-def all_arguments(step: Step) -> dict[str, Any]:
-    """`named_arguments`, with the schema's defaults for the rest."""
-    defaults = {each.name: each.default for each in find_operator(step.op).parameters if not each.required}
-    return defaults | named_arguments(step)
-
-
 def optional_arguments(step: Step) -> dict[str, Any]:
     """Those of `named_arguments` that the step could leave out or set to None, and that change something."""
     given = named_arguments(step)
