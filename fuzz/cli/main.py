@@ -1,6 +1,7 @@
 """The `fuzz` command."""
 
 import importlib.metadata
+import io
 import os
 import signal
 import sys
@@ -55,6 +56,8 @@ def _(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a note or a path may not fit the locale
     try:
         app(prog_name="fuzz")
     except (CaseError, BackendError, StoreError, UsageError) as error:

@@ -35,7 +35,7 @@ def load_steering(results: Path, backend: str) -> dict[str, list[int]]:
     try:
         saved = read_json(file_for(results / "steering", backend))
         return {key: [int(counts[0]), int(counts[1])] for key, counts in saved.items()}
-    except (StoreError, LookupError, TypeError, ValueError):
+    except (StoreError, LookupError, TypeError, ValueError, OverflowError):
         return {}
 
 

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from fuzz.backends.spec import Spec
 from fuzz.case.display import program_text
 from fuzz.oracle.verdict import OUTCOMES
 from fuzz.triage.corpus import Entry
@@ -60,11 +59,18 @@ class Results:
 
     def table(self, name: str) -> list[Row]:
         columns, keys = TABLES[name]
-        return [dict.fromkeys(columns, "") | row for row in read_table(self.folder / f"{name}.csv", keys[0])]
+        return [dict.fromkeys(columns, "") | row for row in read_table(self.folder / f"{name}.csv", columns, keys[0])]
 
     def findings(self) -> dict[str, Row]:
-        rows = self.table("findings")
-        return {row["signature"].strip(): row | {"status": row["status"].strip().lower()} for row in rows}
+        found: dict[str, Row] = {}
+        for row in self.table("findings"):
+            signature, path = row["signature"].strip(), self.folder / "findings.csv"
+            row |= {key: row[key].strip().lower() for key in ("state", "status")}
+            if not signature or not (row["outcome"] or self.details_of(signature)):
+                raise StoreError(f'{path}: the row "{signature}" is not a finding; remove it')
+            if found.setdefault(signature, row) != row:
+                raise StoreError(f'{path} has two different rows for "{signature}"; keep one')
+        return found
 
     def histories(self) -> dict[str, list[Row]]:
         found = defaultdict(list)
@@ -129,7 +135,7 @@ class Results:
             row = existing.get(signature, {}) | {"signature": signature}
             if record := details.get(signature):
                 row |= {key: str(record.get(key, "")) for key in (*_DESCRIBED, "case")}
-                row["backend"] = Spec.parse(row["backend"]).name if row["backend"] else ""
+                row["backend"] = row["backend"].partition(":")[0]
                 row.setdefault("link", str(record.get("link", "")))
             if times := sorted(started[each["run"]] for each in sightings[signature] if each["run"] in started):
                 row |= {"first_seen": times[0], "last_seen": times[-1]}

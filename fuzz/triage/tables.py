@@ -12,8 +12,8 @@ Row = dict[str, str]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def read_table(path: Path, key: str) -> list[Row]:
-    """`key` is a column that the file must have. A missing file has no rows."""
+def read_table(path: Path, ours: Sequence[str], key: str) -> list[Row]:
+    """`ours` are the columns that we write, and `key` one that the file must have. A missing file has no rows."""
     try:
         text = _decoded(path.read_bytes())
     except FileNotFoundError:
@@ -26,15 +26,18 @@ def read_table(path: Path, key: str) -> list[Row]:
         return []
     delimiter = max(",;\t", key=text.partition("\n")[0].count)
     try:
-        header, *lines = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+        file = io.StringIO(text, newline="")
+        header, *lines = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
     except csv.Error as error:
         raise StoreError(f"{path} is not valid CSV ({error}); mend it or restore it from git") from None
-    names = [name.strip() for name in header]
+    names = [_spelled_as(name, ours) for name in header]
     if key not in names:
         raise StoreError(f'{path} has no column "{key}"; mend its first line or restore it from git')
+    if repeated := next((name for name in names if name and names.count(name) > 1), None):
+        raise StoreError(f'{path} has two columns "{repeated}"; rename one')
     rows = []
     for number, cells in enumerate(lines, 2):
-        if not any(cells):
+        if not "".join(cells).strip():
             continue
         if cells[0].startswith(("<<<<<<<", ">>>>>>>")):
             raise StoreError(f"{path}, row {number}: a merge conflict is not resolved")
@@ -60,6 +63,12 @@ def whole_number(cell: str) -> int:
         return int(float(cell.replace(",", ".") or 0))
     except (ValueError, OverflowError):
         return 0
+
+
+def _spelled_as(name: str, ours: Sequence[str]) -> str:
+    """`First Seen` is our `first_seen`. People's own columns keep their spelling."""
+    plain = "_".join(name.lower().split())
+    return plain if plain in ours else name.strip()
 
 
 def _decoded(data: bytes) -> str:

@@ -29,10 +29,26 @@ def test_a_file_saved_by_a_spreadsheet_loses_nothing(store, tmp_path, sep, encod
     assert row["first_seen"] == "2026-01-01T00:00:00Z"
 
 
-def test_a_broken_table_stops_a_run_before_it_changes_anything(store, tmp_path):
+def test_a_header_may_be_retyped(store, tmp_path):
+    results = store(tmp_path, 1, a="error")
+    (results.folder / "findings.csv").write_text('Signature, Note, First Seen\n  \na, "one, two", 2026\n')
+    row = results.findings()["a"]
+    assert (row["note"], row["first_seen"]) == ("one, two", "2026")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("signature,note\n<<<<<<< ours\n", "row 2: a merge conflict"),
+        ("signature,hits\na,2\nTotal,2\n", '"Total" is not a finding'),
+        ("signature,note\na,mine\na,yours\n", 'two different rows for "a"'),
+        ("signature,note,Note\na,mine,yours\n", 'two columns "note"'),
+    ],
+)
+def test_a_broken_table_stops_a_run_before_it_changes_anything(store, tmp_path, text, cause):
     folder = store(tmp_path, 1, a="error").folder
-    (folder / "findings.csv").write_text("signature,note\n<<<<<<< ours\n")
-    with pytest.raises(StoreError, match="row 2: a merge conflict"):
+    (folder / "findings.csv").write_text(text)
+    with pytest.raises(StoreError, match=cause):
         Results(folder).update(runs=[{"run": "2"}])
     assert len(pd.read_csv(folder / "runs.csv")) == 1
 
