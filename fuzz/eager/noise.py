@@ -24,6 +24,7 @@ class Noise(EagerMode):
         self._precision = precision
         self._random = torch.Generator().manual_seed(number)
         self._rounds_scalars = number % 2 == 1
+        self._saturates = number % 4 == 3  # converters write an infinite scalar as the largest finite number
         self._flushes = number % 5 == 4
         self._jitter = 0.0 if number < _PLAIN_RUNS else precision.epsilon * (1 + number // 2 % 4)
         if number % 7 == 6:
@@ -91,6 +92,8 @@ class Noise(EagerMode):
     def _scalars(self, value: Any) -> Any:
         if isinstance(value, (list, tuple)):
             return type(value)(map(self._scalars, value))
+        if isinstance(value, float) and math.isinf(value) and self._saturates:
+            return math.copysign(self._precision.largest, value)
         return self._round(torch.tensor(value, dtype=torch.float64)).item() if isinstance(value, float) else value
 
     def _round(self, tensor: torch.Tensor) -> torch.Tensor:
