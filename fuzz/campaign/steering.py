@@ -5,7 +5,9 @@ operands' ranks and roles. The fine key decides where it has been seen, and the 
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+
+from fuzz.oracle.matching import essential
 
 _MOST = 0.97  # some always run, which is how a fix is noticed and a second cause behind the first
 _DOUBT = 0.1  # imagined passes, so that one failure is not yet certainty
@@ -32,6 +34,11 @@ class Steering:
 
     def _relevant(self) -> list[str]:
         return [key for key in self._blamed.keys() | self._passed.keys() if self._blamed[key.partition(FINE)[0]]]
+
+
+def is_one_steps_fault(trigger: Sequence[str]) -> bool:
+    """A fault that takes several steps blames none: avoiding the last would hide every other form of the pattern."""
+    return len(essential(trigger)) == 1
 
 
 def chance_to_cut(chances: Mapping[str, float], key: str) -> float:

@@ -13,6 +13,7 @@ from fuzz.campaign.inside.other_data import with_other_data
 from fuzz.campaign.inside.probe import steering_keys
 from fuzz.campaign.inside.write_up import issue_text
 from fuzz.campaign.reports import Coincidence, Found, Unstable
+from fuzz.campaign.steering import is_one_steps_fault
 from fuzz.case.display import array_text, program_text
 from fuzz.case.model import Case, CaseError, Finding
 from fuzz.case.stand_ins import TO_RANK_0
@@ -118,7 +119,9 @@ def _fails_on_other_data(examiner: Examiner, case: Case, spec: Spec, verdict: Ve
 def _blamed(case: Case, eager: Run, spec: Spec, trigger: list[str]) -> list[str]:
     triggers = step_triggers(case, eager)
     place = matching_step(trigger, triggers)
-    return [] if place is None else [steering_keys(case, eager, triggers, spec)[place]]
+    if place is None or not is_one_steps_fault(trigger):
+        return []
+    return [steering_keys(case, eager, triggers, spec)[place]]
 
 
 def _details(case: Case, spec: Spec, eager: Run, verdict: Verdict) -> dict[str, Any]:

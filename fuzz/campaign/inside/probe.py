@@ -10,7 +10,7 @@ from fuzz.backends.spec import BackendError, Spec
 from fuzz.campaign.inside.examiner import Examiner
 from fuzz.campaign.knowledge import Knowledge
 from fuzz.campaign.reports import Hit, Probed
-from fuzz.campaign.steering import FINE, chance_to_cut
+from fuzz.campaign.steering import FINE, chance_to_cut, is_one_steps_fault
 from fuzz.case.document import to_line
 from fuzz.case.model import Case, CaseError
 from fuzz.case.profile import Profile
@@ -76,7 +76,8 @@ def probe_case(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge,
             first = replace(first, hit=Hit(running.case, spec, verdict.symptom, running.triggers))
             break
         known.append((explained[0], verdict.outcome))
-        blamed.append(keys[explained[1]])
+        if is_one_steps_fault(knowledge.by_symptom[verdict.symptom][explained[0]]):
+            blamed.append(keys[explained[1]])
         # Every silent fault looks alike, so a second one could hide behind the first.
         running = running.without({explained[1]}) if verdict.outcome in SILENT and len(known) < _MOST_KNOWN else None
     assert first is not None
