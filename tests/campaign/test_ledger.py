@@ -53,6 +53,14 @@ def test_a_hit_is_counted_only_where_a_known_trigger_explains_it(examiner):
         assert (probed.known == [("known", "value")], probed.hit is None) == (explained, explained)
 
 
+def test_only_a_fault_of_one_step_teaches_steering(examiner):
+    symptom = examiner.examine(CASE, FAULTY).symptom
+    for trigger, blamed in ((["tanh"], 1), (["exp", "tanh"], 0)):
+        knowledge = Knowledge()
+        knowledge.add(Finding(signature="known", symptom=symptom, trigger=trigger))
+        assert len(probe_case(examiner, CASE, FAULTY, knowledge, "").blamed) == blamed
+
+
 def test_steering_mostly_avoids_what_fails_and_only_in_that_form():
     steering = Steering()
     steering.learn(passed=["pad | 1"] * 9, blamed=["pad | 4"] * 9)
