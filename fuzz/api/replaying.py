@@ -1,6 +1,7 @@
 """Runs stored cases again."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -42,6 +43,7 @@ class Replayer:
         self._keep_options = keep_options
         self._named, self._strict, self._everywhere = named, strict, everywhere
         self._runner = Runner()
+        self.left_out = 0
         self.broken: dict[str, str] = {}  # why each backend that failed its trivial case is left alone
 
     def __enter__(self) -> "Replayer":
@@ -50,15 +52,22 @@ class Replayer:
     def __exit__(self, *exception: object) -> None:
         self._runner.close()
 
-    def run_paths(self, paths: Iterable[Path]) -> Iterator[list[Result] | CaseError]:
-        """A case's results, or why its file is bad. One bad file does not stop the others."""
+    def run_paths(self, paths: Iterable[Path], own_only: bool = False) -> Iterator[list[Result] | CaseError]:
+        """A case's results, or why its file is bad. One bad file does not stop the others.
+
+        With `own_only`, a folder's cases that record none of the named backends are left out, and counted.
+        """
         for given in paths:
             files = case_files(given) if given.is_dir() else [given]
             if not files:
                 yield CaseError(f"{given}: there is no case (*.json) in this folder")
             for path in files:
                 try:
-                    yield self.run(read_case(path), path)
+                    case = read_case(path)
+                    if own_only and path != given and self._is_of_another_backend(case):
+                        self.left_out += 1
+                    else:
+                        yield self.run(case, path)
                 except CaseError as error:
                     yield error
 
@@ -72,6 +81,10 @@ class Replayer:
             return [self._on(case, path, spec) for spec in specs]
         except (CaseError, RunnerDied) as error:
             raise located(path or Path("case"), CaseError(str(error))) from None
+
+    def _is_of_another_backend(self, case: Case) -> bool:
+        recorded = re.split("[@:]", (case.finding and case.finding.backend) or "")[0]
+        return bool(self._named and recorded) and recorded not in {each.name for each in self._named}
 
     def _on(self, case: Case, path: Path | None, spec: Spec) -> Result:
         status = Status(False)

@@ -25,6 +25,7 @@ from fuzz.cli.common import (
     StrictFlag,
     UsageError,
     counted,
+    err,
     named_backends,
     out,
     print_error,
@@ -56,7 +57,7 @@ def replay(
     tracker, bad = Tracker(results), []
     in_full = len(paths) == 1 and not paths[0].is_dir()
     with Replayer(named_backends(backend), strict, everywhere) as replayer:
-        for item in replayer.run_paths(paths):
+        for item in replayer.run_paths(paths, own_only=check and not everywhere):
             if isinstance(item, CaseError):
                 print_error(item)
                 bad.append(item)
@@ -68,6 +69,8 @@ def replay(
             for each in standings:
                 known = {key: each.row.get(key) or None for key in ("status", "link")}
                 print_json(each.result.to_json() | known | {"standing": each.kind}) if as_json else _show_briefly(each)
+    if replayer.left_out:
+        err.print(f"--check leaves out {counted(replayer.left_out, 'case')} of other backends.", style="dim")
     if record:
         tracker.record()
     failing = [each for each in tracker.standings if (each.needs_someone if check else each.result.is_finding)]

@@ -126,10 +126,11 @@ def _argument(written: Any, value: Any, names: Mapping[str, str]) -> str:
 def _means(text: str, step: Step, values: Mapping[str, Any]) -> bool:
     if text.startswith("torch.ops.") or step.op == SIZE_OP or step.op.startswith("operator."):
         return True
-    reached: list[str] = []
+    reached: list[tuple[str, int]] = []
 
     def note(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        reached.append(str(op))
+        # A wrapper's default of 1.0 is not the schema's 1 to a converter, so the floats that arrive are counted.
+        reached.append((str(op), sum(isinstance(each, float) for each in (*args, *kwargs.values()))))
         return op(*args, **kwargs)
 
     def copies() -> dict[str, Any]:
@@ -142,13 +143,14 @@ def _means(text: str, step: Step, values: Mapping[str, Any]) -> bool:
         with spying(note):
             result = eval(text, {"torch": torch, "F": torch.nn.functional}, scope)
         torch.manual_seed(0)
-        run_step(step, wanted)
+        with spying(note):
+            run_step(step, wanted)
         results = list(result) if isinstance(result, (list, tuple)) else [result]
         if "empty" not in step.name:
             torch.testing.assert_close(results, [wanted[name] for name in step.outs], equal_nan=True)
     except Exception:
         return False
-    return reached == [step.op]
+    return len(reached) == 2 and reached[0] == reached[1]
 
 
 def module_source(case: Case) -> str:

@@ -4,6 +4,7 @@ Arguments are modules to import. Each line of input names a program, whose outpu
 whose exit status is printed. This file imports nothing of the project's, so a program has none of it either.
 """
 
+import gc
 import importlib
 import os
 import runpy
@@ -14,6 +15,7 @@ if __name__ == "__main__":
     os.dup2(2, 1)  # a library may print as it is imported
     for module in sys.argv[1:]:
         importlib.import_module(module)
+    gc.freeze()
     for line in sys.stdin:
         if not (child := os.fork()):
             os.chdir(os.path.dirname(line))

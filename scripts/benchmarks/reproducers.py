@@ -57,7 +57,9 @@ def _run(text: str, folder: Path, spec: Spec) -> tuple[int, str]:
         return done.returncode, done.stdout + done.stderr
     program = folder / ("test_case.py" if "def test_" in text else "case.py")
     program.write_text(text)
-    forker = _forker(variables, *re.findall(r"^import ([\w.]+)", text, re.MULTILINE))
+    libraries = {name.partition(".")[0] for name in re.findall(r"^import ([\w.]+)", text, re.MULTILINE)}
+    late = ("torch._dynamo", "torch.export._trace", "torch._inductor.config") * ("torch.export" in text)
+    forker = _forker(variables, *sorted(libraries - {"sys", "numpy"}), *late)
     assert forker.stdin and forker.stdout
     print(program, file=forker.stdin, flush=True)
     return int(forker.stdout.readline()), (folder / "said").read_text(errors="replace")

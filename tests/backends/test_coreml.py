@@ -3,6 +3,7 @@ import sys
 from dataclasses import replace
 
 import pytest
+import torch
 from benchmarks.reduction import buried, reduced
 from support import CASES, ROOT, program, spec, tensor
 
@@ -10,6 +11,7 @@ from fuzz.api.selection import specs_for
 from fuzz.backends.registry import find_backend
 from fuzz.campaign.inside.identify import replay
 from fuzz.case.reading import read_case
+from fuzz.eager.module import CaseModule
 from fuzz.generate.stream import generate_case
 
 
@@ -64,3 +66,14 @@ def test_the_evaluator_passes_a_sample_of_apples_tests():
     command = [sys.executable, "-m", "benchmarks", "mil-conformance", "iOS14/test_pool.py", "iOS14/test_reduction.py"]
     done = subprocess.run([*command, "--cap", "4"], cwd=ROOT / "scripts", capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    "steps", ["t = hardshrink(x)", "a = flatten.using_ints(x); t = square(a)", "a = neg(x); t = relu_(a)"]
+)
+def test_export_gives_the_graph_that_a_user_gets(steps):
+    from fuzz.backends.coreml.capture import export
+
+    module = CaseModule(program(steps, x=tensor(2, 3)))
+    plain = torch.export.export(module, module.example_inputs()).run_decompositions({})
+    assert str(export(module, module.example_inputs(), [{}]).program.graph) == str(plain.graph)

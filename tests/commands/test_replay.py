@@ -37,6 +37,14 @@ def test_exit_statuses_tell_the_recorded_failure_from_another(tmp_path, flag, re
         fuzz("replay", "case.json", flag, cwd=tmp_path, status=status)
 
 
+def test_check_leaves_out_a_folders_cases_of_other_backends(tmp_path):
+    shutil.copy(EXAMPLE, tmp_path)
+    shutil.copy(CASES / "other/libtorch-max-of-equals.json", tmp_path)
+    done = fuzz("replay", tmp_path, "-b", "libtorch", "--check", "--json", status=0)
+    assert [each["outcome"] for each in json_lines(done)] == ["gradient"]
+    assert "leaves out 1 case" in done.stderr
+
+
 def test_a_step_that_asks_for_too_much_memory_is_stopped(tmp_path):
     for name, size in (("a", 2**38), ("b", 2**30)):
         (tmp_path / f"{name}.json").write_text(to_text(program(f"t = ones([{size}])")))

@@ -1,8 +1,7 @@
 """Captures a module for the converter, by tracing or by export."""
 
-import contextlib
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
@@ -52,23 +51,28 @@ def export(module: torch.nn.Module, inputs: Sequence[torch.Tensor], dynamic: Dyn
                 axis: torch.export.Dim("s{}_{}".format(*two), max=max(two)) for axis, two in sizes.items()
             }
     program = torch.export.export(module, tuple(inputs), dynamic_shapes=shapes if any(dynamic) else None)
-    with _preserving_only_what_it_uses(program):
-        return Captured(program.run_decompositions({}), None)
+    return Captured(_functional(program), None)
 
 
-@contextlib.contextmanager
-def _preserving_only_what_it_uses(program: Any) -> Iterator[None]:
-    """Makes `run_decompositions({})` three times as fast, with the same result.
+def _functional(program: Any) -> Any:
+    """`run_decompositions({})`, mostly three times as fast.
 
-    It lists every composite op and overrides each one's kernels, to keep them whole. Where the graph has no op that is
-    decomposed or rewritten all the same, no other op can turn up, so only the graph's own need that.
+    That lists every composite op and overrides each one's kernels, to keep them whole. Only the graph's own need it,
+    unless some op is rewritten all the same, and then the work is done in full.
     """
-    used = {node.target for node in program.graph.nodes if isinstance(node.target, torch._ops.OpOverload)}
-    preserved = _composite_ops()
-    rewritten = any(each._schema.is_mutable or (each._can_decompose() and each not in preserved) for each in used)
-    needed = preserved if rewritten else preserved & used
-    with mock.patch.object(exported_program, _COLLECT.__name__, lambda: set(needed)):
-        yield
+    before = _operators(program)
+    if not any(each._schema.is_mutable for each in before):
+        needed = _composite_ops() & set(before)
+        with mock.patch.object(exported_program, _COLLECT.__name__, lambda: set(needed)):
+            quick = program.run_decompositions({})
+        if _operators(quick) == before:
+            return quick
+    with mock.patch.object(exported_program, _COLLECT.__name__, lambda: set(_composite_ops())):
+        return program.run_decompositions({})
+
+
+def _operators(program: Any) -> list[Any]:
+    return [node.target for node in program.graph.nodes if isinstance(node.target, torch._ops.OpOverload)]
 
 
 FRONTENDS = {"trace": trace, "export": export}
