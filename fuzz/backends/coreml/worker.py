@@ -70,6 +70,9 @@ class Converter:
 def _limit(case: Case, options: Mapping[str, str]) -> str:
     if not hasattr(ct.target, options["target"]):
         return f"this release has no target {options['target']}"
+    for name in filter(None, options.get("skip", "").split("+")):
+        if f"common::{name}" not in ct.PassPipeline.DEFAULT.passes:
+            return f"{name} is not in the default pipeline, so it cannot be left out"
     if "bfloat16" in (tensor.dtype for tensor in case.tensors.values()):
         return "Core ML has no bfloat16"
     for tensor in case.inputs.values():

@@ -78,7 +78,7 @@ function draw() {
   const visible = groupBy([...families.values()].flat().slice(0, shown), (row) => row.family);
   byId("list").replaceChildren(...[...visible].map(([family, members]) =>
     make("div", { class: "family" }, make("h3", {}, `${family} (${families.get(family).length})`), members.map(finding))));
-  byId("count").textContent = `${rows.length} of ${data.findings.length} findings, in ${families.size} families`;
+  byId("count").textContent = `${rows.length} of ${data.findings.length} findings, in ${families.size} famil${families.size === 1 ? "y" : "ies"}`;
   byId("more").hidden = rows.length <= shown;
   for (const button of byId("changes").children) button.setAttribute("aria-pressed", button.value === form.elements.change.value);
 }
