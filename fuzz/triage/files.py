@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import os
 import re
 from collections.abc import Iterator
@@ -45,11 +46,17 @@ def locked(folder: Path) -> Iterator[None]:
         raise StoreError(f"cannot use {folder} as a folder: {cause}") from None
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        for leftover in folder.glob(f".*{_PARTIAL}"):  # of a process that was killed
-            leftover.unlink(missing_ok=True)
+        _sweep(folder)
         yield
     finally:
         os.close(descriptor)
+
+
+@functools.cache
+def _sweep(folder: Path) -> None:
+    """Removes what a killed process left half written. Once is enough, and a large folder is slow to list."""
+    for leftover in folder.glob(f".*{_PARTIAL}"):
+        leftover.unlink(missing_ok=True)
 
 
 def file_for(folder: Path, signature: str) -> Path:

@@ -23,10 +23,11 @@ def merge_shards(
     corpus, results = Corpus(corpus_folder), Results(results_folder)
     before = set(results.findings())
     for their_corpus, theirs, tables in sources:
+        their_details = theirs.details()
         for signature, their_entry in their_corpus.entries.items():
             had = corpus.entries.get(signature)
             entry = corpus.keep_smaller(their_entry.case, their_entry.path.name)
-            results.describe(entry, theirs.details().get(signature), replace=had is not None and entry is not had)
+            results.describe(entry, their_details.get(signature), replace=had is not None and entry is not had)
         ours = results.findings()
         tables["findings"] = [
             _joined(ours.get(row["signature"]), row, (base or {}).get(row["signature"], {}))

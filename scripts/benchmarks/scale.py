@@ -58,4 +58,4 @@ def main() -> None:
         _fill(Path(large), 10)
         for command in _COMMANDS:
             (time, memory), (more_time, more_memory) = _cost(command, Path(usual)), _cost(command, Path(large))
-            print(f"{command.split()[0]:8}time x{more_time / time:.1f}, memory x{more_memory / memory:.1f}")
+            print(f"{command.split()[0]:8}time x{more_time / time:.1f}, memory x{more_memory / memory:.1f}", flush=True)
