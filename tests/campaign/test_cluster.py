@@ -11,6 +11,7 @@ from support import spec
 
 from fuzz.campaign.events import Plan, Progress
 from fuzz.campaign.loop import run_campaign
+from fuzz.eager.rounding_classes import UNINITIALISED
 
 pytest.importorskip("distributed")
 CASES = 700
@@ -47,5 +48,5 @@ def test_a_campaign_outlives_a_killed_worker_with_nothing_lost_or_doubled(tmp_pa
     (alone,) = list(run_campaign(replace(plan, corpus=tmp_path / "c", results=tmp_path / "r")))[-1].tallies
     (tally,) = event.tallies
     assert (tally.cases, tally.outcomes["error"]) == (CASES, alone.outcomes["error"])
-    assert tally.agreed_ops == alone.agreed_ops
+    assert set(tally.agreed_ops) ^ set(alone.agreed_ops) <= UNINITIALISED  # whose results are never the same twice
     assert {each.culprit for each in tally.new} == {"tanh"}
