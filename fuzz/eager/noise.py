@@ -13,7 +13,8 @@ from fuzz.eager.watch import EagerMode, kernel_name, magnitude, tensors_in, term
 _PLAIN_RUNS = 2  # rounding only: first with Python scalars as they are, then with those rounded too
 _FAST_MATH = 1e-6  # the relative error of the quick float32 kernels that accelerators use
 _TIE_BREAK = 1e-12  # far below any backend's epsilon, far above float64's
-_ACCUMULATING = classes.SUMS | classes.SUMS_OF_PRODUCTS | classes.PRODUCTS
+_POINTWISE = classes.RELATIVE | classes.MODULO  # whether or not torch tags them so
+_NO_ABSOLUTE_ERROR = classes.RELATIVE | classes.SUMS | classes.SUMS_OF_PRODUCTS | classes.PRODUCTS
 
 
 class Noise(EagerMode):
@@ -60,7 +61,7 @@ class Noise(EagerMode):
 
     def _jittered(self, kernel: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         operands = list(tensors_in(args))
-        pointwise = torch.Tag.pointwise in kernel.tags or name in classes.RELATIVE | classes.MODULO
+        pointwise = torch.Tag.pointwise in kernel.tags or name in _POINTWISE
         size = self._jitter
         if not pointwise and operands:
             first = next(tensors_in(kernel(*_each_float(args, torch.clone), **kwargs)), operands[0])
@@ -69,7 +70,7 @@ class Noise(EagerMode):
         if name == "pow" and isinstance(args[1], torch.Tensor) and args[1].is_floating_point():
             shaken[1] = torch.where(args[1] == args[1].round(), args[1], shaken[1])  # or a negative base gives NaN
         result = _each_float(kernel(*shaken, **kwargs), lambda value: self._shake(value, size))
-        if name in classes.RELATIVE | _ACCUMULATING:
+        if name in _NO_ABSOLUTE_ERROR:
             return _each_float(result, self._either_zero)
         scale: Any = 1.0  # tanh, log, gelu and their like are accurate to an epsilon, however small their result
         if name.endswith("_backward") and pointwise:

@@ -117,11 +117,11 @@ def _fails_on_other_data(examiner: Examiner, case: Case, spec: Spec, verdict: Ve
 
 
 def _blamed(case: Case, eager: Run, spec: Spec, trigger: list[str]) -> list[str]:
+    if not is_one_steps_fault(trigger):
+        return []
     triggers = step_triggers(case, eager)
     place = matching_step(trigger, triggers)
-    if place is None or not is_one_steps_fault(trigger):
-        return []
-    return [steering_keys(case, eager, triggers, spec)[place]]
+    return [] if place is None else [steering_keys(case, eager, triggers, spec)[place]]
 
 
 def _details(case: Case, spec: Spec, eager: Run, verdict: Verdict) -> dict[str, Any]:
