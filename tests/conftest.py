@@ -3,7 +3,7 @@ import signal
 import pytest
 import torch
 
-from fuzz.campaign.inside.examiner import Examiner
+from fuzz.diagnose.examiner import Examiner
 
 torch.set_num_threads(1)  # as in a runner: threads only wait for each other on tensors this small
 

@@ -10,14 +10,14 @@ import uv
 from support import EXAMPLE, ROOT, fuzz, json_lines
 
 from fuzz.case.document import to_text
-from fuzz.triage.corpus import Corpus
+from fuzz.store.corpus import Corpus
 
 
 def test_the_wheel_holds_the_page_the_crate_and_the_example(tmp_path):
     subprocess.run([uv.find_uv_bin(), "build", "--quiet", "--wheel", "--out-dir", tmp_path, ROOT], check=True)
     wheel = zipfile.ZipFile(next(tmp_path.glob("*.whl")))
     assert wheel.read("fuzz/example.json") == EXAMPLE.read_bytes()
-    for name in ("triage/page/index.html", "backends/burn/crate/releases/0.13.2/Cargo.lock", "py.typed"):
+    for name in ("reports/page/index.html", "backends/burn/crate/releases/0.13.2/Cargo.lock", "py.typed"):
         assert f"fuzz/{name}" in wheel.namelist()
 
 

@@ -2,7 +2,7 @@
 
 from fuzz.api.selection import as_specs
 from fuzz.backends.spec import BackendError, Spec
-from fuzz.campaign.runner import Runner
+from fuzz.runner.client import Runner
 
 
 def check_backend(backend: str | Spec, cases: int = 30) -> list[str]:

@@ -10,14 +10,14 @@ from fuzz.api.result import as_recorded
 from fuzz.api.tracking import Standing, Tracker
 from fuzz.campaign.events import Finished, Plan
 from fuzz.case.model import Case, CaseError, Finding
-from fuzz.triage import changes
-from fuzz.triage.branch import Branch
-from fuzz.triage.corpus import Corpus
-from fuzz.triage.files import write_whole
-from fuzz.triage.leftovers import PENDING, keep_case
-from fuzz.triage.merge import merge_shards
-from fuzz.triage.results import Results
-from fuzz.triage.summary import summary_text
+from fuzz.reports.summary import summary_text
+from fuzz.store import changes
+from fuzz.store.branch import Branch
+from fuzz.store.corpus import Corpus
+from fuzz.store.files import write_whole
+from fuzz.store.leftovers import PENDING, keep_case
+from fuzz.store.merge import merge_shards
+from fuzz.store.results import Results
 
 
 class Night:
@@ -62,7 +62,7 @@ class Night:
 
     def report(self) -> tuple[changes.Changes, str]:
         """Writes the dashboard, summary.md and junit.xml."""
-        from fuzz.triage.dashboard import write_dashboard  # pandas takes half a second to import
+        from fuzz.reports.dashboard import write_dashboard  # pandas takes half a second to import
 
         results = Results(self._results.folder)
         found = changes.between(self._before, results.findings())

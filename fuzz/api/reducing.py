@@ -11,12 +11,12 @@ from fuzz.backends.registry import complete, find_backend, ready_backends, requi
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.campaign.reports import Cause as Reduced
 from fuzz.campaign.reports import Subject, Survey
-from fuzz.campaign.runner import Runner, RunnerDied
 from fuzz.case.display import program_text
 from fuzz.case.document import to_text
 from fuzz.case.model import Case, CaseError
 from fuzz.case.reading import located, read_case
-from fuzz.triage.files import file_for, locked, write_whole
+from fuzz.runner.client import Runner, RunnerDied
+from fuzz.store.files import file_for, locked, write_whole
 
 
 @dataclass(frozen=True)

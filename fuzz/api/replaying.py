@@ -11,11 +11,11 @@ from fuzz.backends.protocol import Status
 from fuzz.backends.registry import status_of
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.campaign.reports import Judged
-from fuzz.campaign.runner import Runner, RunnerDied
 from fuzz.case.model import Case, CaseError
 from fuzz.case.reading import located, read_case
 from fuzz.oracle.verdict import Verdict
-from fuzz.triage.corpus import case_files
+from fuzz.runner.client import Runner, RunnerDied
+from fuzz.store.corpus import case_files
 
 
 def replay(case: str | os.PathLike[str] | Case, backend: Backends = None, *, strict: bool = False) -> list[Result]:

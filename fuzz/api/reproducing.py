@@ -6,9 +6,9 @@ from pathlib import Path
 from fuzz.api.selection import specs_for
 from fuzz.backends.registry import status_of
 from fuzz.backends.spec import BackendError, Spec
-from fuzz.campaign.runner import Runner, RunnerDied
 from fuzz.case.model import CaseError
 from fuzz.case.reading import located, read_case
+from fuzz.runner.client import Runner, RunnerDied
 
 
 def reproducer(path: Path, named: Sequence[Spec], as_issue: bool) -> tuple[str, str]:

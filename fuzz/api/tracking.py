@@ -7,10 +7,10 @@ from pathlib import Path
 from fuzz.api.result import Result
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
-from fuzz.triage.corpus import Entry
-from fuzz.triage.lifecycle import is_back, next_state
-from fuzz.triage.results import IGNORED_STATUSES, Results
-from fuzz.triage.tables import Row
+from fuzz.store.corpus import Entry
+from fuzz.store.lifecycle import is_back, next_state
+from fuzz.store.results import IGNORED_STATUSES, Results
+from fuzz.store.tables import Row
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 from fuzz.backends.protocol import Status
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.campaign.lanes import Done, Lane, ready_for, run_tasks
-from fuzz.campaign.runner import Runner, RunnerDied, Task
+from fuzz.runner.client import Runner, RunnerDied, Task
 
 _CONNECT_SECONDS = 15
 _ROLL_CALL = 1.0  # seconds between looks at which workers there are

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from fuzz.backends.protocol import Status
 from fuzz.backends.registry import status_of
 from fuzz.backends.spec import Spec
-from fuzz.campaign.runner import Runner, RunnerDied, Task
+from fuzz.runner.client import Runner, RunnerDied, Task
 
 #: Takes a result for each task that ran; an exception is a result too.
 Done = Callable[[list[Any]], None]

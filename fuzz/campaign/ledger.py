@@ -14,9 +14,9 @@ from fuzz.campaign.steering import Steering
 from fuzz.campaign.target import Suspect, Target
 from fuzz.case.model import Case, Finding
 from fuzz.oracle.verdict import OUTCOMES
-from fuzz.triage.corpus import Corpus
-from fuzz.triage.leftovers import PENDING, UNSTABLE, keep_case, kept_cases, load_steering, save_steering
-from fuzz.triage.results import Results, now
+from fuzz.store.corpus import Corpus
+from fuzz.store.leftovers import PENDING, UNSTABLE, keep_case, kept_cases, load_steering, save_steering
+from fuzz.store.results import Results, now
 
 _GAP_WORDS = 90  # characters of a reason that are kept, so that like reasons count together
 

@@ -13,9 +13,9 @@ from fuzz.campaign.events import Event, Finished, Notice, Plan, Progress, Tally
 from fuzz.campaign.lanes import Lane, Lanes, LocalLanes
 from fuzz.campaign.ledger import Ledger
 from fuzz.campaign.reports import Probed
-from fuzz.campaign.runner import RunnerDied, Task
 from fuzz.campaign.target import Suspect, Target
 from fuzz.case.model import CaseError
+from fuzz.runner.client import RunnerDied, Task
 
 _TICK = 0.25  # seconds between progress events
 _TEACH = 3  # seconds between updates of the steering that lanes know

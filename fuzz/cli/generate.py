@@ -7,8 +7,8 @@ import typer
 
 from fuzz.backends.registry import complete
 from fuzz.backends.spec import Spec
-from fuzz.campaign.runner import Runner
 from fuzz.cli.common import OpsFlag, op_list
+from fuzz.runner.client import Runner
 
 _BATCH = 200
 

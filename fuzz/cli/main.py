@@ -11,11 +11,11 @@ from typing import Annotated
 import typer
 
 from fuzz.backends.spec import BackendError
-from fuzz.campaign.runner import RunnerDied
 from fuzz.case.model import CaseError
 from fuzz.cli import backends, bisect, generate, nightly, reduce, replay, repro, run, triage
 from fuzz.cli.common import BAD_USE, NOT_JUDGED, UsageError, print_error
-from fuzz.triage.files import StoreError
+from fuzz.runner.client import RunnerDied
+from fuzz.store.files import StoreError
 
 app = typer.Typer(
     add_completion=False,

@@ -33,7 +33,7 @@ from fuzz.cli.common import (
     printable,
     style_of,
 )
-from fuzz.triage.files import write_whole
+from fuzz.store.files import write_whole
 
 _SHOWN_STEPS = 30
 _REMARKS = {"fixed": "fixed", "back": "back after a fix", "other": "not the recorded finding"}

@@ -18,9 +18,9 @@ from fuzz.cli.common import (
     printable,
     style_of,
 )
-from fuzz.triage.decisions import decide, find, ranked
-from fuzz.triage.merge import merge_shards
-from fuzz.triage.results import STATUSES, Results
+from fuzz.store.decisions import decide, find, ranked
+from fuzz.store.merge import merge_shards
+from fuzz.store.results import STATUSES, Results
 
 
 def triage(
@@ -53,7 +53,7 @@ def triage(
 
 def report(results: ResultsFlag = RESULTS, corpus: CorpusFlag = CORPUS) -> None:
     """Write the dashboard, index.html, beside the CSV files."""
-    from fuzz.triage.dashboard import write_dashboard  # pandas takes half a second to import
+    from fuzz.reports.dashboard import write_dashboard  # pandas takes half a second to import
 
     out.print(f"Wrote {write_dashboard(results, corpus)}")
 

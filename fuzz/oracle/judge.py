@@ -10,8 +10,8 @@ from fuzz.backends.worker import DIED, TIMEOUT
 from fuzz.case.display import type_text
 from fuzz.case.model import Array, Case, CaseError
 from fuzz.eager.arrays import from_torch, type_of
-from fuzz.eager.bounds import Key, results_of
 from fuzz.eager.run import Run
+from fuzz.oracle.bounds import Key, results_of
 from fuzz.oracle.values import Values
 from fuzz.oracle.verdict import READ_BACK, SILENT, Verdict, headline
 

@@ -9,9 +9,9 @@ import torch
 from fuzz.backends.protocol import Arithmetic
 from fuzz.case.model import Array, Case
 from fuzz.eager.arrays import dtype_name, to_torch
-from fuzz.eager.bounds import Bounds, Key, results_of, same
-from fuzz.eager.precision import coarsest
 from fuzz.eager.run import Run
+from fuzz.oracle.bounds import Bounds, Key, results_of, same
+from fuzz.oracle.precision import coarsest
 
 _CLOSE = 4  # epsilons within which two numbers are the same without further ado
 #: Of a tensor's largest element: what another order of summing gives in float32. It only chooses between `agree` and

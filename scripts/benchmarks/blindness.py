@@ -11,12 +11,12 @@ from fuzz.backends.control.worker import Decomposed
 from fuzz.backends.messages import Observation, Request
 from fuzz.backends.registry import complete, find_backend
 from fuzz.backends.spec import Spec
-from fuzz.campaign.inside.examiner import Examiner
-from fuzz.campaign.inside.investigate import investigate
 from fuzz.campaign.reports import Found
 from fuzz.case.model import Case
+from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.investigate import investigate
 from fuzz.eager.arrays import to_torch
-from fuzz.generate.stream import generate_case
+from fuzz.sources.generated.stream import generate_case
 
 _MOVED = 1e-3  # of an element's size
 

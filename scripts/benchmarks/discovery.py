@@ -9,9 +9,9 @@ import fuzz
 from benchmarks.common import CORES, KNOWN, campaign, resident_megabytes
 from fuzz.api.selection import specs_for
 from fuzz.campaign.events import NewFinding, Progress
-from fuzz.campaign.runner import Runner
 from fuzz.case.model import Finding
 from fuzz.oracle.matching import matching_step
+from fuzz.runner.client import Runner
 
 _WINDOWS, _REASONS = 6, 15
 

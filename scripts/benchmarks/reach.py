@@ -13,11 +13,11 @@ from fuzz.backends.coreml import worker
 from fuzz.backends.messages import Request
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
-from fuzz.campaign.inside.probe import varied
 from fuzz.case.model import Case
 from fuzz.case.profile import Profile
-from fuzz.generate.stream import NothingToGenerate, generate_case
-from fuzz.generate.table import OPS
+from fuzz.runner.probe import varied
+from fuzz.sources.generated.stream import NothingToGenerate, generate_case
+from fuzz.sources.generated.table import OPS
 
 #: Converter functions that are not for an op on float, integer or bool tensors, by reason.
 _OTHER_KINDS = {

@@ -12,12 +12,12 @@ from benchmarks.common import KNOWN
 from fuzz.api.selection import specs_for
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
-from fuzz.campaign.inside.examiner import Examiner
-from fuzz.campaign.inside.investigate import investigate
 from fuzz.campaign.reports import Found
 from fuzz.case.model import Case, Step
 from fuzz.case.reading import read_case
-from fuzz.generate.stream import generate_case
+from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.investigate import investigate
+from fuzz.sources.generated.stream import generate_case
 
 _UNRELATED = 10
 

@@ -23,11 +23,11 @@ from fuzz.backends.burn import install
 from fuzz.backends.burn.releases import RELEASES
 from fuzz.backends.registry import find_backend, status_of
 from fuzz.backends.spec import Spec
-from fuzz.campaign.inside.examiner import Examiner
-from fuzz.campaign.inside.write_up import repro
 from fuzz.case.model import Case
 from fuzz.case.reading import read_case
+from fuzz.diagnose.examiner import Examiner
 from fuzz.oracle.verdict import Verdict
+from fuzz.reports.bug_report import repro
 
 #: What a program says for a silent fault. Off macOS, one for a Core ML value fault can only print the MIL program.
 _SILENT = (

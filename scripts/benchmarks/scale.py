@@ -10,8 +10,8 @@ from pathlib import Path
 from benchmarks.common import ROOT
 from fuzz.case.model import Finding
 from fuzz.case.reading import read_case
-from fuzz.triage.corpus import Corpus
-from fuzz.triage.results import Results
+from fuzz.store.corpus import Corpus
+from fuzz.store.results import Results
 
 _MODEL = """import torch
 def build():

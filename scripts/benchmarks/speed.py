@@ -18,10 +18,10 @@ from fuzz.backends.messages import Request
 from fuzz.backends.registry import complete, find_backend
 from fuzz.backends.spec import Spec
 from fuzz.campaign.events import Progress
-from fuzz.campaign.inside.examiner import Examiner
 from fuzz.case.model import Case
+from fuzz.diagnose.examiner import Examiner
 from fuzz.eager.module import CaseModule
-from fuzz.generate.stream import generate_case
+from fuzz.sources.generated.stream import generate_case
 
 _BACKEND = "coreml:frontend=trace,precision=fp32,target=iOS17"
 

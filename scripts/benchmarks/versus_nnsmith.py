@@ -14,17 +14,17 @@ import uv
 from benchmarks.common import campaign, cpu_seconds
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
-from fuzz.campaign.inside.examiner import Examiner
-from fuzz.campaign.inside.investigate import investigate
-from fuzz.campaign.inside.probe import probe_case, varied
 from fuzz.campaign.knowledge import Knowledge
 from fuzz.campaign.reports import Found
 from fuzz.case.model import Case, CaseError, Finding
+from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.investigate import investigate
 from fuzz.eager.models import FlatModule
 from fuzz.eager.recording import record_model
 from fuzz.eager.run import run_case
 from fuzz.environments.cache import cache_folder, run_installer
-from fuzz.generate.stream import generate_case
+from fuzz.runner.probe import probe_case, varied
+from fuzz.sources.generated.stream import generate_case
 
 _RATE_SECONDS = 10
 

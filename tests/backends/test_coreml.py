@@ -9,10 +9,10 @@ from support import CASES, ROOT, program, spec, tensor
 
 from fuzz.api.selection import specs_for
 from fuzz.backends.registry import find_backend
-from fuzz.campaign.inside.identify import replay
 from fuzz.case.reading import read_case
+from fuzz.diagnose.identify import replay
 from fuzz.eager.module import CaseModule
-from fuzz.generate.stream import generate_case
+from fuzz.sources.generated.stream import generate_case
 
 
 def folder(name):

@@ -6,9 +6,9 @@ from support import CASES, fuzz, is_ready, needs, program, spec, tensor
 from fuzz.backends.burn.lowering import rows_for
 from fuzz.backends.burn.releases import NEWEST
 from fuzz.backends.registry import find_backend
-from fuzz.campaign.inside.investigate import investigate
 from fuzz.case.reading import read_case
-from fuzz.generate.stream import generate_case
+from fuzz.diagnose.investigate import investigate
+from fuzz.sources.generated.stream import generate_case
 
 burn = needs("`fuzz backends --install burn`", is_ready("burn"))
 DICE = read_case(CASES / "other/burn-dice-loss.json")

@@ -5,12 +5,12 @@ import pytest
 from support import CASES, fuzz, is_ready, json_lines, spec
 
 from fuzz.backends.registry import find_backend
-from fuzz.campaign.inside.identify import replay
-from fuzz.campaign.inside.investigate import investigate
-from fuzz.campaign.inside.probe import probe_case
 from fuzz.campaign.knowledge import Knowledge
 from fuzz.case.reading import read_case
-from fuzz.generate.stream import generate_case
+from fuzz.diagnose.identify import replay
+from fuzz.diagnose.investigate import investigate
+from fuzz.runner.probe import probe_case
+from fuzz.sources.generated.stream import generate_case
 
 pytestmark = pytest.mark.skipif(not is_ready("ttnn:mode=mock"), reason="ttnn has no wheel here")
 simulator = pytest.mark.skipif("TT_METAL_SIMULATOR" not in os.environ, reason="needs Tenstorrent's simulator")

@@ -9,13 +9,13 @@ from fuzz.backends.messages import Failure, Observation
 from fuzz.backends.registry import status_of
 from fuzz.backends.worker import Worker
 from fuzz.campaign.events import Plan
-from fuzz.campaign.inside.probe import probe_case
 from fuzz.campaign.knowledge import Knowledge
 from fuzz.campaign.ledger import Ledger
 from fuzz.campaign.loop import run_campaign
 from fuzz.campaign.steering import Steering, chance_to_cut
 from fuzz.case.model import Finding
-from fuzz.triage.files import StoreError, write_whole
+from fuzz.runner.probe import probe_case
+from fuzz.store.files import StoreError, write_whole
 
 CASE = program("a = exp(x); b = tanh(a)", x=tensor(3))
 FAULTY = spec("control:fault=scale,op=tanh")

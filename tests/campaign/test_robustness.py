@@ -10,8 +10,8 @@ import psutil
 import pytest
 from support import COMMAND, fuzz
 
-from fuzz.triage.corpus import Corpus
-from fuzz.triage.results import Results
+from fuzz.store.corpus import Corpus
+from fuzz.store.results import Results
 
 FAULTY = ("--backend", "control:precision=fp32,fault=scale,op=tanh", "--ops", "tanh", "--no-compare", "--jobs", "1")
 

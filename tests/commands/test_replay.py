@@ -83,5 +83,5 @@ def test_the_python_api_replays_and_offers_every_name():
 
 
 def test_the_commands_and_the_dashboard_import_no_torch():
-    code = "import sys, fuzz.cli.main, fuzz.triage.dashboard; sys.exit('torch' in sys.modules)"
+    code = "import sys, fuzz.cli.main, fuzz.reports.dashboard; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -8,8 +8,8 @@ from fuzz.backends.messages import Failure, Observation, Snapshot
 from fuzz.backends.registry import find_backend
 from fuzz.eager.arrays import from_torch, type_of
 from fuzz.eager.run import run_case
+from fuzz.findings.signature import signature
 from fuzz.oracle.judge import judge
-from fuzz.oracle.signature import signature
 
 DOUBLE = program("t = mul.Tensor(x, 2)", x=tensor(2, data=[1.0, 3.0]))
 

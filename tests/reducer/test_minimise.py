@@ -6,9 +6,9 @@ from fuzz.case.document import to_line, to_text
 from fuzz.case.profile import Profile
 from fuzz.case.reading import parse_case
 from fuzz.eager.run import run_case
-from fuzz.generate.stream import generate_case
 from fuzz.reducer.edits import renamed
 from fuzz.reducer.minimise import minimise
+from fuzz.sources.generated.stream import generate_case
 
 
 def has(*names):

@@ -1,0 +1,38 @@
+"""The words for what became of a case, and for what really ran. Standard library only."""
+
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    AGREE = "agree"
+    SHAPE = "shape"
+    DTYPE = "dtype"
+    VALUE = "value"
+    GRADIENT = "gradient"
+    ERROR = "error"
+    CRASH = "crash"
+    HANG = "hang"
+    UNSUPPORTED = "unsupported"
+    PRECISION = "precision"
+    SKIPPED = "skipped"
+    UNCHECKED = "unchecked"
+
+
+SILENT = (Outcome.SHAPE, Outcome.DTYPE, Outcome.VALUE, Outcome.GRADIENT)  # in the order in which they are checked
+NUMERIC = (Outcome.VALUE, Outcome.GRADIENT)  # only a mode that computes values can show these
+DEATHS = (Outcome.CRASH, Outcome.HANG)
+BUGS = (*SILENT, Outcome.ERROR, *DEATHS)
+FINDINGS = (*BUGS, Outcome.UNSUPPORTED)
+PASSES = (Outcome.AGREE, Outcome.PRECISION)
+NOT_JUDGED = (Outcome.SKIPPED, Outcome.UNCHECKED)
+
+
+class Evidence(StrEnum):
+    """A plugin may use a word of its own."""
+
+    INTERPRETER = "interpreter"
+    RUNTIME = "runtime"
+    MOCK = "mock"
+    SIMULATOR = "simulator"
+    DEVICE = "device"
+    NATIVE = "native"

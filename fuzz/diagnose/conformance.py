@@ -1,0 +1,52 @@
+"""Holds a backend to the protocol."""
+
+from collections.abc import Iterator
+
+from fuzz.backends.protocol import Backend
+from fuzz.backends.registry import complete, find_backend, status_of
+from fuzz.backends.spec import Spec
+from fuzz.diagnose.examiner import Examiner
+from fuzz.runner.probe import varied
+from fuzz.sources.generated.stream import generate_case
+
+_RULE_OUTCOMES = ("unsupported", "skipped", "unchecked", "error")
+_OWN_FAULTS = ("the worker raised", "the worker's reply cannot be read", "the worker gave no outputs")
+
+
+def check(examiner: Examiner, spec: Spec, cases: int) -> list[str]:
+    problems = list(_declared(find_backend(spec.name), spec))
+    return problems or list(dict.fromkeys(_observed(examiner, spec, cases)))
+
+
+def _declared(backend: Backend, spec: Spec) -> Iterator[str]:
+    status = status_of(spec)
+    if backend.name != spec.name:
+        yield f'it is registered as "{spec.name}" but calls itself "{backend.name}"'
+    if not status.version or not status.evidence:
+        yield "its status must give the version and the evidence, since every result says what really ran"
+    if backend.launch(complete(spec)) != backend.launch(complete(spec)):
+        yield "its launch differs from call to call, so every case would start a worker"
+    for key, option in backend.options(spec).items():
+        if option.weights and len(option.weights) != len(option.choices):
+            yield f'the option "{key}" needs one weight for each choice'
+    for rule in backend.rules:
+        if rule.outcome not in _RULE_OUTCOMES or not rule.source:
+            yield f"each rule needs a source, and one of the outcomes {', '.join(_RULE_OUTCOMES)}: {rule}"
+    for convention in backend.conventions:
+        if convention.aspect not in ("shape", "dtype") or not convention.source:
+            yield f'the convention "{convention.summary}" needs a source, and the aspect shape or dtype'
+
+
+def _observed(examiner: Examiner, given: Spec, cases: int) -> Iterator[str]:
+    agreed = 0
+    for index in range(cases):
+        spec = varied(given, 0, index)
+        case = generate_case(0, index, find_backend(spec.name).profile(spec))
+        first, second = examiner.examine(case, spec), examiner.examine(case, spec)
+        agreed += first.outcome == "agree"
+        if first.detail.startswith(_OWN_FAULTS):
+            yield f"{first.detail}; report the library's exceptions as a Failure, and the worker's own as a gap"
+        if first.is_finding() != second.is_finding():
+            yield f"case {index} of seed 0 gives {first.outcome}, then {second.outcome}"
+    if agreed < cases / 5:
+        yield f"only {agreed} of {cases} generated cases agree; declare a profile of what it can express"

@@ -1,0 +1,1 @@
+"""What a finding is, and when two are the same. Needs no torch."""

@@ -1,0 +1,170 @@
+"""How far each element of a case's results may be from a float64 reference, for a backend of a given precision."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from fuzz.case.model import Case, CaseError
+from fuzz.eager.arrays import to_torch
+from fuzz.eager.run import Run, run_case
+from fuzz.oracle.noise import Noise
+from fuzz.oracle.precision import Precision
+from fuzz.oracle.watch import Watch
+
+RERUNS = 64  # a tie or an edge that each rerun flips one time in five is then missed once in a million
+_NUDGED_RERUNS = 48  # two kinks that meet fall the same way one time in four
+_NUDGE = 1e-9  # enough to leave a kink, too little to move a smooth gradient
+_MARGIN = 4  # times the largest deviation seen
+_STEP = 1e-6  # for differences in float64: well above its rounding, well below the data's spacing
+
+#: An output, by its position, or a gradient, by its tensor's name.
+Key = int | str
+
+
+def results_of(run: Run) -> dict[Key, torch.Tensor]:
+    found: dict[Key, torch.Tensor] = dict(enumerate(run.outputs))
+    for name, gradient in run.gradients.items():
+        found[name] = torch.zeros_like(run.values[name]) if gradient is None else gradient
+    return found
+
+
+def same(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+    return (left == right) | (left.isnan() & right.isnan())
+
+
+@dataclass
+class _Spread:
+    centre: torch.Tensor
+    deviation: torch.Tensor  # infinite where the element cannot be judged
+    is_float: bool
+    reshaped: bool = False
+
+    def include(self, sample: torch.Tensor | None) -> None:
+        if sample is None or sample.shape != self.centre.shape:
+            self.reshaped = True
+            self.deviation = torch.full_like(self.deviation, torch.inf)
+            return
+        sample = sample.double()
+        moved = torch.where(same(sample, self.centre), 0, (sample - self.centre).abs().nan_to_num(torch.inf, torch.inf))
+        # Below 1, half of an element is no longer a large move, and zeros must stay judgeable.
+        limit = self.centre.abs().nan_to_num(0, 0, 0).clamp(min=1) / 2 if self.is_float else 0
+        self.deviation = self.deviation.maximum(torch.where(moved > limit, torch.inf, moved))
+
+
+class Bounds:
+    """Bounds only ever widen, and are computed only as far as a question needs."""
+
+    def __init__(self, case: Case, eager: Run, precision: Precision, int_bits: int) -> None:
+        self._case, self._precision, self._reruns, self._nudged_reruns = case, precision, 0, 0
+        watch = Watch(precision, int_bits)
+        reference = results_of(self._run(self._leaves(), watch, watch.call))
+        self._sized_by_values = watch.sized_by_values
+        self._spreads: dict[Key, _Spread] = {}
+        for key, expected in results_of(eager).items():
+            centre = reference[key].double()
+            spread = self._spreads[key] = _Spread(centre, torch.zeros_like(centre), expected.is_floating_point())
+            spread.include(None if watch.unspecified(reference[key]) else expected)
+
+    def unexplained(self, key: Key, actual: torch.Tensor) -> torch.Tensor:
+        """Which elements neither rounding nor an unspecified choice explains."""
+        spread, actual = self._spreads[key], actual.double()
+        if spread.centre.shape != actual.shape:
+            return torch.zeros_like(actual, dtype=torch.bool)
+        distance = (actual - spread.centre).abs()
+        own_rounding = spread.centre.abs().nan_to_num(0, 0, 0) * self._precision.epsilon * spread.is_float
+        while True:
+            allowed = spread.deviation.isinf() | (distance <= _MARGIN * spread.deviation + own_rounding)
+            wrong = ~(allowed | same(actual, spread.centre))
+            if not wrong.any() or not (self._rerun() or (isinstance(key, str) and self._rerun_off_kinks())):
+                return wrong
+
+    def shape_may_vary(self, key: Key) -> bool:
+        """Whether rounding can change the result's shape, as it can that of `nonzero`."""
+        while self._sized_by_values and not self._spreads[key].reshaped and self._rerun():
+            pass
+        return self._sized_by_values and self._spreads[key].reshaped
+
+    def slopes(self, name: str, index: int) -> tuple[float, float]:
+        """The one-sided differences of the sum of the outputs, at one flat element of a tensor."""
+        step = _STEP * max(1e-2, abs(self._leaves()[name].reshape(-1)[index].item()))
+
+        def outputs(shift: float) -> torch.Tensor:
+            leaves = self._leaves()
+            leaves[name].view(-1)[index] += shift
+            return torch.cat([each.double().reshape(-1) for each in self._run(leaves, track=False).outputs])
+
+        try:
+            left, middle, right = outputs(-step), outputs(0), outputs(step)
+            return (middle - left).sum().item() / step, (right - middle).sum().item() / step
+        except (CaseError, RuntimeError):  # the shift left an op's domain, or changed a shape
+            return torch.nan, torch.nan
+
+    def _rerun(self) -> bool:
+        if self._reruns == RERUNS:
+            return False
+        noise = Noise(self._precision, self._reruns)
+        self._reruns += 1
+        leaves = {name: noise.leaf(each) if each.is_floating_point() else each for name, each in self._leaves().items()}
+        try:
+            results = results_of(self._run(leaves, noise))
+        except CaseError:  # noise moved an index or a size out of range, so nothing after it is settled
+            results = {}
+        for key, spread in self._spreads.items():
+            spread.include(results.get(key))
+        return True
+
+    def _rerun_off_kinks(self) -> bool:
+        """Two kinks can meet in a smooth function, as in `min(max(x, 1), 1)`, whose slopes then reveal neither."""
+        if self._nudged_reruns == _NUDGED_RERUNS:
+            return False
+        random = torch.Generator().manual_seed(self._nudged_reruns)
+        self._nudged_reruns += 1
+
+        def nudge(operand: Any, in_place: bool = False) -> Any:
+            if not isinstance(operand, torch.Tensor) or not operand.requires_grad:
+                return operand
+            size = operand.detach().abs().nan_to_num(0, 0, 0).clamp(min=1) * _NUDGE
+            shift = size * torch.empty_like(size).uniform_(-1, 1, generator=random)
+            return operand.add_(shift) if in_place else operand + shift
+
+        def call(operator: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+            if isinstance(operator, torch._ops.OpOverload) and not operator.is_view:
+                args = [nudge(each, not place and operator._schema.is_mutable) for place, each in enumerate(args)]
+            return operator(*args, **kwargs)
+
+        with contextlib.suppress(CaseError):
+            results = results_of(self._run(self._leaves(), call=call))
+            for name in self._case.tracked:
+                self._spreads[name].include(results[name])
+        return True
+
+    def _leaves(self) -> dict[str, torch.Tensor]:
+        leaves = {name: to_torch(tensor) for name, tensor in self._case.tensors.items()}
+        return {name: leaf.double() if leaf.is_floating_point() else leaf for name, leaf in leaves.items()}
+
+    def _run(self, leaves: Mapping[str, torch.Tensor], mode: Any = None, call: Any = None, track: bool = True) -> Run:
+        def widened(operator: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
+            args, kwargs = list(map(_widen, args)), {key: _widen(value) for key, value in kwargs.items()}
+            return operator(*args, **kwargs) if call is None else call(operator, args, kwargs)
+
+        for name in self._case.tracked:
+            leaves[name].requires_grad_(track)
+        with _float64_by_default(), mode or contextlib.nullcontext():
+            return run_case(self._case, leaves, widened)
+
+
+def _widen(argument: Any) -> Any:
+    return torch.float64 if isinstance(argument, torch.dtype) and argument.is_floating_point else argument
+
+
+@contextlib.contextmanager
+def _float64_by_default() -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)

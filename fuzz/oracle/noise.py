@@ -1,0 +1,127 @@
+"""Runs float64 kernels as some correct backend of lower precision might: rounded, and a little off."""
+
+import math
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+
+from fuzz.oracle import rounding_classes as classes
+from fuzz.oracle.precision import Precision
+from fuzz.oracle.watch import EagerMode, kernel_name, magnitude, tensors_in, terms
+
+_PLAIN_RUNS = 2  # rounding only: first with Python scalars as they are, then with those rounded too
+_FAST_MATH = 1e-6  # the relative error of the quick float32 kernels that accelerators use
+_TIE_BREAK = 1e-12  # far below any backend's epsilon, far above float64's
+_POINTWISE = classes.RELATIVE | classes.MODULO  # whether or not torch tags them so
+_NO_ABSOLUTE_ERROR = classes.RELATIVE | classes.SUMS | classes.SUMS_OF_PRODUCTS | classes.PRODUCTS
+
+
+class Noise(EagerMode):
+    """Rerun `number` of a case. It sits below autograd, so it reaches composite ops' parts and backward formulas."""
+
+    def __init__(self, precision: Precision, number: int) -> None:
+        super().__init__()
+        self._precision = precision
+        self._random = torch.Generator().manual_seed(number)
+        self._rounds_scalars = number % 2 == 1
+        self._saturates = number % 4 == 3  # converters write an infinite scalar as the largest finite number
+        self._flushes = number % 5 == 4
+        self._jitter = 0.0 if number < _PLAIN_RUNS else precision.epsilon * (1 + number // 2 % 4)
+        if number % 7 == 6:
+            self._jitter = max(self._jitter, _FAST_MATH)
+        # One run errs the same way throughout. Among many elements, chance alone would leave some with a narrow bound.
+        self._biased = number == 6
+
+    def leaf(self, tensor: torch.Tensor) -> torch.Tensor:
+        """A representable value is exact. Any other may be rounded either way."""
+        rounded = self._round(tensor)
+        if not self._jitter:
+            return rounded
+        return torch.where(rounded == tensor, tensor, self._round(self._shake(tensor, self._precision.epsilon)))
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = kernel_name(func), kwargs or {}
+        if func.is_view or torch.Tag.inplace_view in func.tags:
+            return func(*args, **kwargs)
+        if name in classes.NORMS and func in decomposition_table:
+            with self:
+                return decomposition_table[func](*args, **kwargs)
+        if self._rounds_scalars:
+            args, kwargs = self._scalars(args), {key: self._scalars(value) for key, value in kwargs.items()}
+        target = args[0] if func._schema.is_mutable and func._schema.arguments[0].is_write else None
+        if target is not None:
+            args = (target.clone(), *args[1:])
+        exact = not self._jitter or (name in classes.EXACT and func._overloadname != "decimals")
+        result = func(*args, **kwargs) if exact else self._jittered(func, name, args, kwargs)
+        if self._jitter and name in classes.TIE_BREAKING and not kwargs.get("stable"):
+            result = self._other_indices(func, args, kwargs, result)
+        result = _each_float(result, self._round)
+        return result if target is None else target.copy_(result)
+
+    def _jittered(self, kernel: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        operands = list(tensors_in(args))
+        pointwise = torch.Tag.pointwise in kernel.tags or name in _POINTWISE
+        size = self._jitter
+        if not pointwise and operands:
+            first = next(tensors_in(kernel(*_each_float(args, torch.clone), **kwargs)), operands[0])
+            size *= math.sqrt(terms(name, operands, first))
+        shaken = list(_each_float(args, lambda operand: self._shake(operand, size)))
+        if name == "pow" and isinstance(args[1], torch.Tensor) and args[1].is_floating_point():
+            shaken[1] = torch.where(args[1] == args[1].round(), args[1], shaken[1])  # or a negative base gives NaN
+        result = _each_float(kernel(*shaken, **kwargs), lambda value: self._shake(value, size))
+        if name in _NO_ABSOLUTE_ERROR:
+            return _each_float(result, self._either_zero)
+        scale: Any = 1.0  # tanh, log, gelu and their like are accurate to an epsilon, however small their result
+        if name.endswith("_backward") and pointwise:
+            scale = operands[0].abs()
+        elif name in classes.MODULO:
+            scale = abs(args[0]) + abs(args[1])
+        elif not pointwise:
+            numbers = [abs(each) for each in args if isinstance(each, float) and math.isfinite(each)]
+            scale = max([1.0, *numbers, *(magnitude(each) for each in operands if each.is_floating_point())])
+        return _each_float(result, lambda value: self._offset(value, size * scale))
+
+    def _other_indices(self, kernel: Any, args: Any, kwargs: dict[str, Any], result: Any) -> Any:
+        has_indices = isinstance(result, tuple) or kernel_name(kernel).startswith("arg")
+        if not has_indices:
+            return result
+        operand = args[0].double().nan_to_num(math.nan, 1e300, -1e300)
+        other = kernel(operand + self._uniform(operand) * _TIE_BREAK * (operand.abs() + 1e-30), *args[1:], **kwargs)
+        return (result[0], other[1]) if isinstance(result, tuple) else other
+
+    def _scalars(self, value: Any) -> Any:
+        if isinstance(value, (list, tuple)):
+            return type(value)(map(self._scalars, value))
+        if isinstance(value, float) and math.isinf(value) and self._saturates:
+            return math.copysign(self._precision.largest, value)
+        return self._round(torch.tensor(value, dtype=torch.float64)).item() if isinstance(value, float) else value
+
+    def _round(self, tensor: torch.Tensor) -> torch.Tensor:
+        rounded = self._precision.round(tensor)
+        if self._flushes:
+            rounded = torch.where(rounded.abs() < self._precision.smallest_normal, rounded * 0, rounded)
+        # A later view may rely on the strides that the kernel chose.
+        return rounded if rounded.stride() == tensor.stride() else tensor.clone().copy_(rounded)
+
+    def _shake(self, tensor: torch.Tensor, size: float) -> torch.Tensor:
+        return tensor * (1 + (size if self._biased else self._uniform(tensor) * size))
+
+    def _offset(self, tensor: torch.Tensor, error: Any) -> torch.Tensor:
+        """What is within its error of zero is sometimes exactly zero, which chance alone would never give."""
+        vanishes = (tensor.abs() <= error) & (self._uniform(tensor) > 0)
+        return torch.where(vanishes, 0, tensor + self._uniform(tensor) * error)
+
+    def _either_zero(self, tensor: torch.Tensor) -> torch.Tensor:
+        """Rewrites such as `x * 0` to `0` do not keep the sign of a computed zero."""
+        return tensor.copysign(torch.where(tensor == 0, self._uniform(tensor), tensor))
+
+    def _uniform(self, like: torch.Tensor) -> torch.Tensor:
+        return torch.empty_like(like, dtype=torch.float64).uniform_(-1, 1, generator=self._random)
+
+
+def _each_float(value: Any, change: Any) -> Any:
+    if isinstance(value, (list, tuple)):
+        changed = [_each_float(item, change) for item in value]
+        return changed if isinstance(value, list) else tuple(changed)
+    return change(value) if isinstance(value, torch.Tensor) and value.is_floating_point() else value

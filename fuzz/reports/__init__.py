@@ -1,0 +1,1 @@
+"""Text for people: reproducers, bug reports, summaries and the dashboard."""

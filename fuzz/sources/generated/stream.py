@@ -1,0 +1,68 @@
+"""Seeded streams of cases.
+
+Hypothesis is driven by `fuzz_one_input` with seeded bytes. Under `@given` a stream repeats itself, and changes with
+what else is imported.
+"""
+
+import functools
+import random
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from hypothesis import HealthCheck, given, settings
+
+from fuzz.case.model import Case
+from fuzz.case.profile import Profile
+from fuzz.sources.generated.strategy import cases
+from fuzz.sources.generated.table import OPS
+
+_BYTES = 3000  # several times what the longest case draws
+_ATTEMPTS = 2000
+
+
+class NothingToGenerate(ValueError):
+    """The profile allows no case."""
+
+
+def generate_case(seed: int, index: int, profile: Profile) -> Case:
+    """It depends on these three alone."""
+    source = random.Random(f"{seed}/{index}")
+    for _ in range(_ATTEMPTS):
+        torch.default_generator.manual_seed(0)  # what a random op returns decides which ops fit after it
+        with warnings.catch_warnings(action="ignore"):
+            case = _driver(profile)(source.randbytes(_BYTES))
+        if case is not None:
+            return case
+    raise NothingToGenerate("no case can be generated from these ops")
+
+
+def ops_named(names: Iterable[str]) -> frozenset[str]:
+    """The table's ops for names such as `add` or `aten.add.Tensor`."""
+    found: set[str] = set()
+    for name in names:
+        matching = {op for op in OPS if name in (op, op.removeprefix("aten."), op.split(".")[1])}
+        if not matching:
+            raise NothingToGenerate(f'"{name}" is not an op that is generated')
+        found |= matching
+    return frozenset(found)
+
+
+@functools.cache
+def _driver(profile: Profile) -> Callable[[bytes], Case | None]:
+    made: list[Case | None] = []
+
+    @settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
+    @given(cases(profile))
+    def keep(case: Case | None) -> None:
+        made.append(case)
+
+    test: Any = keep
+    fuzz_one_input = test.hypothesis.fuzz_one_input
+
+    def drive(data: bytes) -> Case | None:
+        fuzz_one_input(data)
+        return made.pop() if made else None
+
+    return drive

@@ -1,0 +1,16 @@
+"""The ops that are generated, a module a family. Overloads are those that `torch.export` records."""
+
+from fuzz.sources.generated.record import OPS
+from fuzz.sources.generated.table import (
+    elementwise,
+    factory,
+    in_place,
+    indexing,
+    linear,
+    norm,
+    reduction,
+    shape,
+    spatial,
+)
+
+__all__ = ["OPS", "elementwise", "factory", "in_place", "indexing", "linear", "norm", "reduction", "shape", "spatial"]

@@ -1,0 +1,1 @@
+"""The corpus, the result files and the nightly branch. Needs no torch."""

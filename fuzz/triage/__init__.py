@@ -1,1 +1,0 @@
-"""The corpus, the result files and the dashboard. Needs no torch."""

@@ -1,0 +1,65 @@
+import functools
+from dataclasses import replace
+
+import pytest
+
+from fuzz.case.document import to_line
+from fuzz.case.profile import Profile
+from fuzz.case.reading import parse_case
+from fuzz.eager.run import run_case
+from fuzz.sources.generated.stream import NothingToGenerate, generate_case, ops_named
+from fuzz.sources.generated.table import OPS
+
+
+@functools.cache
+def sample():
+    return [generate_case(1, index, Profile()) for index in range(1500)]
+
+
+def test_cases_are_valid_and_finite():
+    runs = [run_case(parse_case(to_line(case))) for case in sample()]
+    assert sum(all(each.isfinite().all() for each in run.outputs) for run in runs) >= 0.99 * len(runs)
+
+
+def test_cases_vary_in_every_way_that_matters():
+    tensors = [tensor for case in sample() for tensor in case.tensors.values()]
+    steps = [step for case in sample() for step in case.steps]
+    assert len({step.name for step in steps}) > 200
+    assert {len(case.steps) for case in sample()} == set(range(1, 9))
+    assert {len(tensor.shape) for tensor in tensors} == set(range(7))
+    assert {tensor.dtype for tensor in tensors} >= {"float32", "int32", "int64", "bool"}
+    assert {tensor.role for tensor in tensors} == {"input", "constant"}
+    assert any(step.kwargs for step in steps) and any(step.writes for step in steps)
+    assert any(len(case.outputs) > 1 for case in sample())
+
+
+def test_a_case_depends_only_on_the_seed_and_its_index():
+    assert [generate_case(1, index, Profile()) for index in (900, 3)] == [sample()[900], sample()[3]]
+    assert generate_case(2, 3, Profile()) != sample()[3]
+
+
+def test_every_record_of_the_table_gives_a_case():
+    for name in OPS:
+        case = generate_case(0, 0, Profile(focus=frozenset({name}), max_steps=3))
+        assert name in {step.op for step in case.steps}
+
+
+def test_the_generator_keeps_to_a_profile():
+    profile = Profile(ops=ops_named(["add", "relu", "sum"]), dtypes=("float32",), max_rank=2, scalar_inputs=False)
+    for index in range(100):
+        case = generate_case(0, index, profile)
+        assert {step.op for step in case.steps} <= profile.ops
+        assert max(len(each.shape) for each in run_case(case).types.values()) <= 2
+        assert all(each.shape for each in case.inputs.values())
+
+
+def test_gradient_cases_have_finite_gradients():
+    for index in range(100):
+        found = run_case(generate_case(0, index, replace(Profile(), gradients=1))).gradients.values()
+        assert any(each is not None for each in found)
+        assert all(each is None or each.isfinite().all() for each in found)
+
+
+def test_an_unknown_op_is_named():
+    with pytest.raises(NothingToGenerate, match="nonesuch"):
+        ops_named(["add", "nonesuch"])

@@ -1,0 +1,93 @@
+import pandas as pd
+import pytest
+
+from fuzz.reports.summary import code
+from fuzz.store.corpus import Corpus
+from fuzz.store.decisions import decide, ranked
+from fuzz.store.files import StoreError, file_for
+from fuzz.store.lifecycle import next_state
+from fuzz.store.merge import merge_shards
+from fuzz.store.results import Results
+
+
+def test_a_run_keeps_decisions_and_adds_hits(store, tmp_path):
+    decide(store(tmp_path, 1, a="error"), "a", {"status": "reported", "note": "mine"})
+    results = store(tmp_path, 2, a="error", b="value")
+    row = results.findings()["a"]
+    assert (row["status"], row["note"], row["hits"], row["last_seen"][:10]) == ("reported", "mine", "4", "2026-01-02")
+    assert [each["signature"] for each in ranked(results, {})] == ["b", "a"]
+
+
+@pytest.mark.parametrize(("sep", "encoding"), [(";", "utf-8-sig"), ("\t", "utf-16"), (",", "cp1252")])
+def test_a_file_saved_by_a_spreadsheet_loses_nothing(store, tmp_path, sep, encoding):
+    path = store(tmp_path, 1, a="error").folder / "findings.csv"
+    sheet = pd.read_csv(path).assign(status="WontFix", note="é; a\nb", owner="team", first_seen="01/01/2026 00:00")
+    sheet[sheet.columns[::-1]].to_csv(path, sep=sep, encoding=encoding, index=False, lineterminator="\r\n")
+    store(tmp_path, 2, b="value")
+    row = pd.read_csv(path).iloc[0]
+    assert (row["status"], row["note"], row["owner"]) == ("wontfix", "é; a\nb", "team")
+    assert row["first_seen"] == "2026-01-01T00:00:00Z"
+
+
+def test_a_header_may_be_retyped(store, tmp_path):
+    results = store(tmp_path, 1, a="error")
+    (results.folder / "findings.csv").write_text('Signature, Note, First Seen\n  \na, "one, two", 2026\n')
+    row = results.findings()["a"]
+    assert (row["note"], row["first_seen"]) == ("one, two", "2026")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("signature,note\n<<<<<<< ours\n", "row 2: a merge conflict"),
+        ("signature,hits\na,2\nTotal,2\n", '"Total" is not a finding'),
+        ("signature,note\na,mine\na,yours\n", 'two different rows for "a"'),
+        ("signature,note,Note\na,mine,yours\n", 'two columns "note"'),
+    ],
+)
+def test_a_broken_table_stops_a_run_before_it_changes_anything(store, tmp_path, text, cause):
+    folder = store(tmp_path, 1, a="error").folder
+    (folder / "findings.csv").write_text(text)
+    with pytest.raises(StoreError, match=cause):
+        Results(folder).update(runs=[{"run": "2"}])
+    assert len(pd.read_csv(folder / "runs.csv")) == 1
+
+
+def test_text_stays_text_in_a_cell_and_in_markdown(store, tmp_path):
+    results = store(tmp_path, 1, a="error")
+    assert decide(results, "a", {"note": "=1+1"})["note"] == "=1+1"
+    assert pd.read_csv(results.folder / "findings.csv")["note"][0] == "'=1+1"
+    assert code("a `b`\n@c") == "`` a `b` @c ``"
+
+
+def test_a_signature_cannot_lead_out_of_its_folder(tmp_path):
+    with pytest.raises(StoreError):
+        file_for(tmp_path, "../outside")
+
+
+def test_merging_keeps_the_smaller_case_and_decisions_and_counts_once(store, tmp_path):
+    store(tmp_path / "one", 1, steps=3, a="error")
+    decide(store(tmp_path / "two", 2, a="error", b="value"), "a", {"status": "wontfix"})
+    for _ in range(2):
+        merge_shards([tmp_path / "one", tmp_path / "two"], tmp_path / "corpus", tmp_path / "results")
+    row = Results(tmp_path / "results").findings()["a"]
+    assert (row["hits"], row["status"], row["steps"]) == ("4", "wontfix", "1")
+    assert {key: len(it.case.steps) for key, it in Corpus(tmp_path / "corpus").entries.items()} == {"a": 1, "b": 1}
+
+
+FIXED = [{"state": "fixed", "version": "9.1"}]
+
+
+@pytest.mark.parametrize(
+    ("history", "fails", "version", "evidence", "state"),
+    [
+        ([], False, "9.1", "runtime", "fixed"),
+        ([], False, "9.1", "interpreter", None),
+        ([], False, "8.3", "runtime", None),
+        ([], True, "9.1", "runtime", None),
+        (FIXED, True, "9.0", "runtime", None),
+        (FIXED, True, "9.1", "runtime", "regressed"),
+    ],
+)
+def test_a_findings_life(history, fails, version, evidence, state):
+    assert next_state(history, {"version": "9.0", "evidence": "runtime"}, fails, version, evidence) == state
