@@ -19,7 +19,8 @@ from fuzz.eager.run import Run, run_case
 from fuzz.oracle.trigger import step_triggers
 from fuzz.oracle.verdict import SILENT
 from fuzz.reducer.edits import without_steps
-from fuzz.sources.generated.stream import NothingToGenerate, generate_case, ops_named
+from fuzz.sources.draw import NothingToGenerate, ops_named
+from fuzz.sources.generated.stream import generate_case
 from fuzz.sources.generated.table import OPS
 
 _MOST_KNOWN = 4  # known faults that are looked past in one case

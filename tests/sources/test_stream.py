@@ -7,7 +7,8 @@ from fuzz.case.document import to_line
 from fuzz.case.profile import Profile
 from fuzz.case.reading import parse_case
 from fuzz.eager.run import run_case
-from fuzz.sources.generated.stream import NothingToGenerate, generate_case, ops_named
+from fuzz.sources.draw import NothingToGenerate, draw_case, op_names, ops_named
+from fuzz.sources.generated.stream import generate_case
 from fuzz.sources.generated.table import OPS
 
 
@@ -63,3 +64,10 @@ def test_gradient_cases_have_finite_gradients():
 def test_an_unknown_op_is_named():
     with pytest.raises(NothingToGenerate, match="nonesuch"):
         ops_named(["add", "nonesuch"])
+
+
+def test_a_campaign_draws_the_generators_stream():
+    assert [draw_case(1, index, Profile()) for index in range(5)] == [generate_case(1, i, Profile()) for i in range(5)]
+    assert {"add", "cumsum"} <= set(op_names())
+    with pytest.raises(NothingToGenerate):
+        draw_case(0, 0, Profile(focus=frozenset({"aten.nonesuch.default"})))

@@ -7,7 +7,7 @@ what else is imported.
 import functools
 import random
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -17,13 +17,20 @@ from fuzz.case.model import Case
 from fuzz.case.profile import Profile
 from fuzz.sources.generated.strategy import cases
 from fuzz.sources.generated.table import OPS
+from fuzz.sources.protocol import NothingToGenerate
 
 _BYTES = 3000  # several times what the longest case draws
 _ATTEMPTS = 2000
 
 
-class NothingToGenerate(ValueError):
-    """The profile allows no case."""
+class Generator:
+    """The source of random chains and idioms."""
+
+    name = "generated"
+    ops = frozenset(OPS)
+
+    def case(self, seed: int, index: int, profile: Profile) -> Case:
+        return generate_case(seed, index, profile)
 
 
 def generate_case(seed: int, index: int, profile: Profile) -> Case:
@@ -36,17 +43,6 @@ def generate_case(seed: int, index: int, profile: Profile) -> Case:
         if case is not None:
             return case
     raise NothingToGenerate("no case can be generated from these ops")
-
-
-def ops_named(names: Iterable[str]) -> frozenset[str]:
-    """The table's ops for names such as `add` or `aten.add.Tensor`."""
-    found: set[str] = set()
-    for name in names:
-        matching = {op for op in OPS if name in (op, op.removeprefix("aten."), op.split(".")[1])}
-        if not matching:
-            raise NothingToGenerate(f'"{name}" is not an op that is generated')
-        found |= matching
-    return frozenset(found)
 
 
 @functools.cache

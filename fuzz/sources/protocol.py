@@ -1,0 +1,22 @@
+"""What a campaign needs from a source of cases."""
+
+from typing import Protocol
+
+from fuzz.case.model import Case
+from fuzz.case.profile import Profile
+
+
+class NothingToGenerate(ValueError):
+    """The profile allows no case."""
+
+
+class Source(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def ops(self) -> frozenset[str]:
+        """The full names, such as `aten.add.Tensor`, of the ops that it can put in a case on request."""
+
+    def case(self, seed: int, index: int, profile: Profile) -> Case:
+        """It depends on these three alone, and keeps to the profile or raises `NothingToGenerate`."""
