@@ -40,11 +40,9 @@ class Night:
         self.problems += map(str, corpus.unreadable)
         for spec in plan.backends:
             with Replayer([spec], keep_options=True) as replayer:
-                for signature, entry in corpus.entries.items():
+                for entry in corpus.entries.values():
                     try:
-                        for result in (
-                            replayer.run(entry.case, entry.path) if signature.startswith(f"{spec.name}-") else ()
-                        ):
+                        for result in replayer.run(entry.case, entry.path) if entry.backend == spec.name else ():
                             self._look_again(tracker.note(result))
                     except CaseError as error:
                         self.problems.append(str(error))

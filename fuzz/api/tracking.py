@@ -7,9 +7,10 @@ from pathlib import Path
 from fuzz.api.result import Result
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
+from fuzz.findings.states import IGNORED_STATUSES
 from fuzz.store.corpus import Entry
 from fuzz.store.lifecycle import is_back, next_state
-from fuzz.store.results import IGNORED_STATUSES, Results
+from fuzz.store.results import Results
 from fuzz.store.tables import Row
 
 

@@ -8,8 +8,8 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup
 
+from fuzz.findings.rank import SEVERITY
 from fuzz.store import changes
-from fuzz.store.decisions import SEVERITY
 from fuzz.store.files import StoreError, write_whole
 from fuzz.store.results import STATUSES, TABLES, Results
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fuzz.findings.rank import ranked
 from fuzz.store.changes import Changes
-from fuzz.store.decisions import severity
 from fuzz.store.tables import Row
 
 _LISTED = 20  # of each kind; the dashboard has the rest
@@ -31,7 +31,7 @@ def summary_text(
     for name, rows in kinds.items():
         if rows:
             lines += [f"## {name}", ""]
-            for row in sorted(rows, key=lambda row: severity(row["outcome"]))[:_LISTED]:
+            for row in ranked(rows, details)[:_LISTED]:
                 found = details.get(row["signature"], {})
                 said = "; ".join(filter(None, [str(found.get("summary", ""))[:_DETAIL], found.get("caveat")]))
                 lines.append(f"- {code(row['signature'])}" + (f": {code(said)}" if said and name != "Fixed" else ""))

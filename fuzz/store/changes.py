@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fuzz.store.results import IGNORED_STATUSES, Results
+from fuzz.case.outcomes import Outcome
+from fuzz.findings.states import IGNORED_STATUSES, State
+from fuzz.store.results import Results
 from fuzz.store.tables import Row
 
 
@@ -17,7 +19,7 @@ class Changes:
     @property
     def alarming(self) -> list[Row]:
         rows = [*self.new, *self.regressed]
-        return [row for row in rows if row["outcome"] != "unsupported" and row["status"] not in IGNORED_STATUSES]
+        return [row for row in rows if row["outcome"] != Outcome.UNSUPPORTED and row["status"] not in IGNORED_STATUSES]
 
 
 def between(before: dict[str, Row], after: dict[str, Row]) -> Changes:
@@ -25,9 +27,9 @@ def between(before: dict[str, Row], after: dict[str, Row]) -> Changes:
     for signature, row in after.items():
         if signature not in before:
             changes.new.append(row)
-        elif row["state"] != before[signature]["state"] and row["state"] != "failing":
-            (changes.fixed if row["state"] == "fixed" else changes.regressed).append(row)
-        elif row["state"] != "fixed":
+        elif row["state"] != before[signature]["state"] and row["state"] != State.FAILING:
+            (changes.fixed if row["state"] == State.FIXED else changes.regressed).append(row)
+        elif row["state"] != State.FIXED:
             changes.known.append(row)
     return changes
 
@@ -39,7 +41,7 @@ def latest(results: Results) -> Changes:
     for signature, row in after.items():
         if row["first_seen"] <= since:
             earlier = [each["state"] for each in histories[signature] if each["recorded"][:19] <= since[:19]]
-            before[signature] = row | {"state": earlier[-1] if earlier else "failing"}
+            before[signature] = row | {"state": earlier[-1] if earlier else State.FAILING}
     return between(before, after)
 
 

@@ -1,5 +1,6 @@
 """A folder of reduced cases, one for each signature."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,10 @@ from fuzz.store.files import file_for, locked, write_whole
 class Entry:
     path: Path
     case: Case
+
+    @property
+    def backend(self) -> str:
+        return backend_name((self.case.finding and self.case.finding.backend) or "")
 
 
 class Corpus:
@@ -53,6 +58,11 @@ class Corpus:
                 write_whole(entry.path, to_text(case))
             entry = self.entries[case.finding.signature] = Entry(entry.path, case)
         return entry
+
+
+def backend_name(spec: str) -> str:
+    """Without the release and the options."""
+    return re.split("[@:]", spec)[0]
 
 
 def case_files(folder: Path) -> list[Path]:

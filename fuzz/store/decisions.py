@@ -3,17 +3,12 @@
 from collections.abc import Mapping
 from pathlib import PurePath
 
+from fuzz.findings import rank
 from fuzz.store.files import StoreError
 from fuzz.store.results import STATUSES, Results
-from fuzz.store.tables import Row, whole_number
+from fuzz.store.tables import Row
 
-#: Silent wrong results first: a crash is at least noticed.
-SEVERITY = ("value", "gradient", "shape", "dtype", "crash", "hang", "error", "unsupported")
 _SUGGESTIONS = 5
-
-
-def severity(outcome: str) -> int:
-    return SEVERITY.index(outcome) if outcome in SEVERITY else len(SEVERITY)
 
 
 def ranked(results: Results, wanted: Mapping[str, str]) -> list[Row]:
@@ -22,7 +17,7 @@ def ranked(results: Results, wanted: Mapping[str, str]) -> list[Row]:
     if wanted.keys() - {"status"}:
         raise StoreError("--link and --note need the signature of a finding")
     rows = [row for row in _findings(results).values() if wanted.get("status") in (None, row["status"])]
-    return sorted(rows, key=lambda row: (row["state"] == "fixed", severity(row["outcome"]), -whole_number(row["hits"])))
+    return rank.ranked(rows, results.details())
 
 
 def find(results: Results, name: str) -> Row:

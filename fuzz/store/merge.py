@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from fuzz.findings.states import Status
 from fuzz.store.corpus import Corpus
 from fuzz.store.files import StoreError
 from fuzz.store.leftovers import PENDING, UNSTABLE, keep_case, kept_cases, load_steering, save_steering
@@ -63,6 +64,6 @@ def _joined(ours: Row | None, theirs: Row, base: Row) -> Row:
     ours = ours | {key: theirs[key] for key in theirs.keys() - _DERIVED if key in base and ours.get(key) == base[key]}
     theirs = theirs | {key: ours[key] for key in ours.keys() - _DERIVED if key in base and theirs.get(key) == base[key]}
     undecided = {key: ours.get(key) or value for key, value in theirs.items() if key not in _DERIVED}
-    status = theirs["status"] if ours["status"] in ("", "new") else ours["status"]
+    status = theirs["status"] if ours["status"] in ("", Status.NEW) else ours["status"]
     notes = [ours["note"], *[theirs["note"]] * (theirs["note"] not in ours["note"])]
     return {"signature": ours["signature"]} | undecided | {"status": status, "note": "; ".join(filter(None, notes))}

@@ -9,13 +9,13 @@ from typing import Any
 
 from fuzz.case.display import program_text
 from fuzz.case.outcomes import Outcome
+from fuzz.findings.states import OpStatus, State, Status
 from fuzz.store.corpus import Entry
 from fuzz.store.files import StoreError, file_for, locked, write_whole
 from fuzz.store.lifecycle import state_of
 from fuzz.store.tables import Row, read_table, whole_number, write_table
 
-STATUSES = ("new", "confirmed", "reported", "duplicate", "wontfix")
-IGNORED_STATUSES = ("duplicate", "wontfix")  # never fail a job
+STATUSES = tuple(Status)
 OWNED = ("status", "link", "note")
 _DESCRIBED = ("family", "backend", "version", "outcome", "culprit", "ops", "steps", "evidence")
 
@@ -143,7 +143,7 @@ class Results:
                 row["hits"] = str(sum(whole_number(each["hits"]) for each in sightings[signature]))
             if histories[signature] or not row.get("state"):
                 row["state"] = state_of(histories[signature])
-            rows.append(row | {"status": row.get("status") or "new"})
+            rows.append(row | {"status": row.get("status") or Status.NEW})
         return rows
 
 
@@ -159,10 +159,10 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def _derive_ops(known: Sequence[Mapping[str, object]], findings: Sequence[Row]) -> list[Row]:
     """A live finding decides an op's status. An op whose findings are all fixed has been seen to agree."""
-    tried = {(str(row["op"]), str(row["backend"])) for row in known if row["status"] != "never tried"}
+    tried = {(str(row["op"]), str(row["backend"])) for row in known if row["status"] != OpStatus.NEVER_TRIED}
     live = defaultdict(list)
     for row in findings:
-        if row["state"] != "fixed":
+        if row["state"] != State.FIXED:
             ops = row.get("ops", "").split()
             for op in {each for each in ops if each.strip("_") == row.get("culprit", "").strip("_")} or set(ops):
                 live[op, row.get("backend", "")].append(row.get("outcome"))
@@ -171,7 +171,7 @@ def _derive_ops(known: Sequence[Mapping[str, object]], findings: Sequence[Row]) 
     for op in {op for op, _ in cells}:
         for backend in {backend for _, backend in cells}:
             outcomes = live.get((op, backend), [])
-            status = "unsupported" if set(outcomes) == {"unsupported"} else "fails" if outcomes else ""
-            status = status or ("agrees" if (op, backend) in tried else "never tried")
+            status = OpStatus.UNSUPPORTED if set(outcomes) == {Outcome.UNSUPPORTED} else OpStatus.FAILS
+            status = status if outcomes else OpStatus.AGREES if (op, backend) in tried else OpStatus.NEVER_TRIED
             rows.append({"op": op, "backend": backend, "status": status, "findings": str(len(outcomes))})
     return rows

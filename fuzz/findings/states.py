@@ -1,0 +1,39 @@
+"""The words for where a finding stands."""
+
+from enum import StrEnum
+
+
+class State(StrEnum):
+    """What replays have shown."""
+
+    FAILING = "failing"
+    FIXED = "fixed"
+    REGRESSED = "regressed"
+
+
+class Status(StrEnum):
+    """What people have decided."""
+
+    NEW = "new"
+    CONFIRMED = "confirmed"
+    REPORTED = "reported"
+    DUPLICATE = "duplicate"
+    WONTFIX = "wontfix"
+
+
+IGNORED_STATUSES = (Status.DUPLICATE, Status.WONTFIX)  # never fail a job
+
+
+class OpStatus(StrEnum):
+    AGREES = "agrees"
+    FAILS = "fails"
+    UNSUPPORTED = "unsupported"
+    NEVER_TRIED = "never tried"
+
+
+class OnRuntime(StrEnum):
+    """What the vendor's runtime did with a finding that an evaluator made."""
+
+    CONFIRMED = "confirmed"
+    CONTRADICTED = "contradicted"
+    DIFFERS = "differs"  # it fails there too, but in another way
