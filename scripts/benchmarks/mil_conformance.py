@@ -13,7 +13,7 @@ import sys
 import tempfile
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -25,11 +25,9 @@ import torch
 import typer
 
 from fuzz.backends.coreml import mil
+from fuzz.backends.coreml.mil.schedule import all_operations
 
 SUITE = Path(ct.__file__).parent / "converters/mil/mil/ops/tests"
-
-# These files test weight compression, quantisation and state, none of whose ops is covered.
-OTHER_SUBJECTS = ("test_compression.py", "test_constexpr_ops.py", "test_quantization.py", "test_states.py")
 
 # The tests skip what an older macOS cannot run; this one runs every opset.
 MACOS_VERSION = (26, 0)
@@ -51,13 +49,6 @@ class Result:
     ops: list[str] = field(default_factory=list)
 
 
-def op_names(block: Any) -> Iterator[str]:
-    for operation in block.operations:
-        yield operation.op_type
-        for inner in operation.blocks:
-            yield from op_names(inner)
-
-
 class Conformance:
     """A pytest plugin that samples the tests, serves their predictions and records how each ended."""
 
@@ -68,7 +59,7 @@ class Conformance:
         self.results: list[Result] = []
         self.packages: list[str] = []
 
-    def predict(self, model: Any, data: dict[str, Any]) -> dict[str, Any]:
+    def predict(self, model: Any, data: dict[str, Any], state: dict[str, Any] | None) -> dict[str, Any]:
         result = self.results[-1]
         self.packages.append(model.package_path)
         try:
@@ -77,12 +68,12 @@ class Conformance:
             result.status, result.reason = OTHER_OP, str(error)
             raise
         main = program.functions["main"]
-        result.ops = sorted({*result.ops, *op_names(main)})
+        result.ops = sorted({*result.ops, *(operation.op_type for operation in all_operations(main))})
         if others := set(result.ops) - mil.COVERED:
             result.status, result.reason = OTHER_OP, ", ".join(sorted(others))
         elif result.status == NO_VALUE:
             result.status = PASSED
-        outputs = mil.evaluate(program, {name: np.asarray(value) for name, value in data.items()})
+        outputs = mil.evaluate(program, {name: np.asarray(value) for name, value in data.items()}, state)
         # `predict()` returns no scalars and no float16.
         widened = [np.atleast_1d(value.astype(np.float32) if value.dtype == np.float16 else value) for value in outputs]
         return {variable.name: value for variable, value in zip(main.outputs, widened, strict=True)}
@@ -139,10 +130,11 @@ def run(cap: int, seed: int, files: list[str], keyword: str) -> Conformance:
         patch.setattr(ct.utils, "_macos_version", lambda: MACOS_VERSION)
         patch.setattr(ct.utils, "_is_macos", lambda: True)
         patch.setattr("coremltools.converters.mil.testing_utils._IS_MACOS", True)
-        patch.setattr(ct.models.MLModel, "predict", lambda model, data, state=None: plugin.predict(model, data))
+        patch.setattr(ct.models.MLModel, "predict", lambda model, data, state=None: plugin.predict(model, data, state))
+        patch.setattr(ct.models.MLModel, "make_state", lambda model: {})
         options = ["-c", os.devnull, "--rootdir", str(SUITE), "--noconftest", "--assert=plain", "-k", keyword]
         options += ["-p", "no:cacheprovider", "-p", "no:terminal", "-W", "ignore"]
-        status = pytest.main([*options, *(str(path) for path in paths if path.name not in OTHER_SUBJECTS)], [plugin])
+        status = pytest.main([*options, *map(str, paths)], [plugin])
     if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
         sys.exit(f"pytest could not run Apple's tests: {status!r}")
     return plugin

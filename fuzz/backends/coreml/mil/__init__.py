@@ -5,7 +5,18 @@ torch and coremltools, so that it runs in any release's environment.
 """
 
 from .errors import InvalidProgram, NotCovered
-from .interpreter import COVERED, evaluate
-from .serialised import Program, load
+from .interpreter import COVERED, Overflow, evaluate
+from .program import Program, input_names, state_names
+from .serialised import load
 
-__all__ = ["COVERED", "InvalidProgram", "NotCovered", "Program", "evaluate", "load"]
+__all__ = [
+    "COVERED",
+    "InvalidProgram",
+    "NotCovered",
+    "Overflow",
+    "Program",
+    "evaluate",
+    "input_names",
+    "load",
+    "state_names",
+]

@@ -1,21 +1,24 @@
 """Runs a program's main function, op by op, without changing it.
 
-It reads only the attributes that a pymil program and `serialised.Program` share, and no inferred value but a `const`'s.
+It reads only the attributes that a pymil program and `program.Program` share, and no inferred value but a `const`'s.
 """
 
-from collections.abc import Mapping, Sequence
-from functools import cache
+import math
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from coremltools.converters.mil.mil import types
 
 from . import ops  # noqa: F401  (fills KERNELS)
 from .errors import InvalidProgram, NotCovered
+from .ops.lists import TensorList
+from .precision import FLOAT32_MAX, fits, is_finite, magnitude, narrowed, numpy_dtype, rounded, widened
+from .program import Program, is_state
 from .registry import IOS15, KERNELS, Array, Context
-from .serialised import Program
+from .schedule import STATE_WRITES, Step, operands, schedule
 
-COVERED = frozenset(KERNELS) | {"const", "cond", "while_loop"}
+COVERED = frozenset(KERNELS) | {"const", "cond", "while_loop", "read_state"} | STATE_WRITES
 
 # Loops come from recurrent layers over short sequences; one that runs this long would otherwise pass for a hang.
 MAX_ITERATIONS = 10_000
@@ -24,140 +27,169 @@ MAX_ITERATIONS = 10_000
 UNFORESEEN = (ArithmeticError, LookupError, MemoryError, RuntimeError, TypeError, ValueError)
 
 
-def evaluate(program: Any, inputs: Mapping[str, Array]) -> list[Array]:
+@dataclass(frozen=True)
+class Overflow:
+    """A value that its dtype cannot hold, made from values that are all finite."""
+
+    op_type: str  # "input" for a value that was fed
+    name: str  # of the variable
+    magnitude: float  # before rounding; infinite for a constant, whose value before rounding is lost
+
+
+def evaluate(
+    program: Any,
+    inputs: Mapping[str, Array],
+    states: MutableMapping[str, Array] | None = None,
+    on_overflow: Callable[[Overflow], None] | None = None,
+    *,
+    wide: bool = False,
+) -> list[Array]:
     """The outputs of `main`, in order, for a pymil program or one from `load`.
 
     Inputs and results are rounded to their declared dtypes. Shapes are those that the ops give, whatever is declared.
-    Ops that no output depends on are not run.
+    Ops that no output or state depends on are not run. A state that `states` lacks starts as zeros; a call that
+    succeeds replaces every entry, and writes into no array. With `wide`, fp16 keeps its mantissa but has float32's
+    range: its infinite constants are the largest float32, and its outputs and states are float32.
     """
     main = program.functions["main"]
-    frame = _Frame(Context(int(main.opset_version or IOS15), serialised=isinstance(program, Program)))
+    context = Context(int(main.opset_version or IOS15), serialised=isinstance(program, Program))
+    frame = Frame(context, on_overflow, wide)
+    states = {} if states is None else states
+    stateful = {name: variable for name, variable in main.inputs.items() if is_state(variable)}
     with np.errstate(all="ignore"):
         for name, variable in main.inputs.items():
-            frame.values[id(variable)] = _rounded(inputs[name], variable)
-        return [np.array(value, order="C") for value in frame.run(main)]
+            if name not in stateful:
+                frame.feed(variable, inputs[name])
+            else:
+                frame.feed(variable, states[name] if name in states else np.zeros(variable.shape, np.float32))
+        results = frame.run(main)
+        outputs = [frame.exported(value, variable) for value, variable in zip(results, main.outputs, strict=True)]
+        states.update({name: frame.exported(frame.read(each), each) for name, each in stateful.items()})
+    return outputs
 
 
-class _Frame:
-    """The values of one evaluation, by the identity of their variables: names are not unique between passes."""
+class Frame:
+    """The values of one evaluation, by the identity of their variables. A state's variable holds its latest value."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, on_overflow: Callable[[Overflow], None] | None, wide: bool) -> None:
         self.context = context
+        self.on_overflow = on_overflow
+        self.wide = wide
         self.values: dict[int, Any] = {}
+        self.schedules: dict[int, list[Step]] = {}
 
-    def run(self, block: Any) -> list[Any]:
-        for operation in _live_operations(block, set()):
-            results = self._results(operation)
-            self.values.update(zip(map(id, operation.outputs), results, strict=True))
-        return [self._read(variable) for variable in block.outputs]
+    def feed(self, variable: Any, value: Array) -> None:
+        self.values[id(variable)] = self._rounded(value, variable, "input", (value,))
 
-    def _read(self, variable: Any) -> Any:
+    def read(self, variable: Any) -> Any:
         if id(variable) not in self.values:
             raise InvalidProgram(f"{variable.name} is used before it is defined")
         return self.values[id(variable)]
 
+    def exported(self, value: Any, variable: Any) -> Array:
+        if not isinstance(value, np.ndarray):
+            raise NotCovered("an output that is not a tensor")
+        dtype = numpy_dtype(variable.dtype)
+        return narrowed(value, np.dtype(np.float32) if self.wide and dtype == np.float16 else dtype)
+
+    def run(self, block: Any) -> list[Any]:
+        if id(block) not in self.schedules:
+            self.schedules[id(block)] = schedule(block)
+        for operation, spent in self.schedules[id(block)]:
+            self.values.update(zip(map(id, operation.outputs), self._results(operation), strict=True))
+            for key in spent:
+                del self.values[key]
+        return [self.read(variable) for variable in block.outputs]
+
     def _results(self, operation: Any) -> Sequence[Any]:
-        if operation.op_type == "const":
-            return [_constant(operation.outputs[0])]
-        if operation.op_type == "cond":
-            if_true, if_false = operation.blocks
-            return self.run(if_true if _truth(self._read(operation.inputs["pred"])) else if_false)
-        if operation.op_type == "while_loop":
-            return self._loop(operation)
+        bound = operation.inputs
+        match operation.op_type:
+            case "const":
+                return [self._constant(operation.outputs[0])]
+            case "cond":
+                if_true, if_false = operation.blocks
+                return self.run(if_true if _truth(self.read(bound["pred"])) else if_false)
+            case "while_loop":
+                return self._loop(operation)
+            case "read_state":
+                return [self.read(bound["input"])]
+            case "write_state":
+                self._write(bound["input"], bound["data"])
+                return []
+            case "coreml_update_state":
+                return [self._write(bound["state"], bound["value"])]
         return self._apply(operation)
+
+    def _write(self, state: Any, source: Any) -> Any:
+        value, held = self.read(source), self.read(state)
+        if value.shape != held.shape:
+            raise InvalidProgram(f"a value of shape {value.shape} is written to {state.name}, of shape {held.shape}")
+        self.values[id(state)] = value
+        return value
 
     def _loop(self, operation: Any) -> Sequence[Any]:
         condition, body = operation.blocks
-        state = [self._read(variable) for variable in operation.inputs["loop_vars"]]
+        carried = [self.read(variable) for variable in operation.inputs["loop_vars"]]
         for _ in range(MAX_ITERATIONS):
             for block in (condition, body):
-                self.values.update(zip(map(id, block.inputs), state, strict=True))
+                self.values.update(zip(map(id, block.inputs), carried, strict=True))
             if not _truth(self.run(condition)[0]):
-                return state
-            state = self.run(body)
+                return carried
+            carried = self.run(body)
         raise NotCovered(f"while_loop: more than {MAX_ITERATIONS} iterations")
 
     def _apply(self, operation: Any) -> Sequence[Any]:
         kernel = KERNELS.get(operation.op_type)
         if kernel is None:
             raise NotCovered(f"{operation.op_type}: this op is not evaluated")
-        arguments = {name: self._argument(bound) for name, bound in operation.inputs.items()}
-        if kernel.takes_context:
-            arguments["context"] = self.context
+        arguments: dict[str, Any] = {"context": self.context} if kernel.takes_context else {}
+        for name, bound in operation.inputs.items():
+            if isinstance(bound, list | tuple):
+                arguments[name] = tuple(widened(self.read(variable)) for variable in bound)
+            else:
+                arguments[name] = self.read(bound) if name in kernel.as_stored else widened(self.read(bound))
         try:
             result = kernel.compute(**arguments)
-            results = result if isinstance(result, tuple) else (result,)
-            return [_rounded(value, variable) for value, variable in zip(results, operation.outputs, strict=True)]
+            pairs = zip(result if isinstance(result, tuple) else (result,), operation.outputs, strict=True)
+            return [self._rounded(*pair, operation.op_type, map(self.read, operands(operation))) for pair in pairs]
         except (NotCovered, InvalidProgram) as error:
             raise type(error)(f"{operation.op_type}: {error}") from None
         except UNFORESEEN as error:
             raise NotCovered(f"{operation.op_type}: {type(error).__name__}: {error}") from error
 
-    def _argument(self, bound: Any) -> Any:
-        if isinstance(bound, list | tuple):
-            return tuple(_widened(self._read(variable)) for variable in bound)
-        return _widened(self._read(bound))
+    def _rounded(self, value: Any, variable: Any, op_type: str, sources: Iterable[Any]) -> Any:
+        """A cast wraps an integer into a narrower one. The docs do not say what else that does not fit becomes."""
+        if isinstance(value, TensorList):
+            return value
+        exact, dtype = np.asarray(value), numpy_dtype(variable.dtype)
+        result = rounded(exact, dtype, self.wide)
+        misfit = dtype.kind in "iu" and not fits(exact, dtype)
+        if self.on_overflow:
+            infinite = not is_finite(result) and np.isinf(result).any()
+            if (misfit or infinite) and all(map(is_finite, sources)):
+                self.on_overflow(Overflow(op_type, variable.name, magnitude(exact)))
+        if misfit and not (op_type == "cast" and exact.dtype.kind in "iu"):
+            raise NotCovered(f"a value does not fit in {dtype}")
+        return result
 
-
-def _live_operations(block: Any, needed: set[int]) -> list[Any]:
-    """The block's ops that its outputs depend on, in order. Adds every variable that they read to `needed`."""
-    needed.update(map(id, block.outputs))
-    live = []
-    for operation in reversed(list(block.operations)):
-        if needed.isdisjoint(map(id, operation.outputs)):
-            continue
-        live.append(operation)
-        for bound in operation.inputs.values():
-            needed.update(map(id, bound) if isinstance(bound, list | tuple) else (id(bound),))
-        for inner in operation.blocks:
-            _live_operations(inner, needed)
-    return live[::-1]
+    def _constant(self, variable: Any) -> Array | str:
+        """A read-only view, so that no kernel can change the program."""
+        value = variable.val
+        if isinstance(value, str):
+            return str(value)
+        array = np.asarray(value)
+        if array.dtype.kind not in "biuf":
+            raise NotCovered(f"const: {variable.name} is not a real number")
+        view = array.astype(numpy_dtype(variable.dtype), copy=False).view()
+        view.flags.writeable = False
+        if self.wide and view.dtype == np.float16 and not is_finite(view):
+            view = np.asarray(np.clip(widened(view), -FLOAT32_MAX, FLOAT32_MAX))
+        if self.on_overflow and not is_finite(view):
+            self.on_overflow(Overflow("const", variable.name, math.inf))
+        return view
 
 
 def _truth(value: Array) -> bool:
     if value.size != 1:
         raise NotCovered(f"a condition of shape {value.shape}")
     return bool(value.item())
-
-
-@cache
-def _numpy_dtype(builtin: Any) -> np.dtype[Any]:
-    try:
-        dtype: np.dtype[Any] | None = np.dtype(types.nptype_from_builtin(builtin))
-    except KeyError:
-        dtype = None
-    if dtype is None or dtype.kind not in "biuf":
-        raise NotCovered(f"values of type {builtin.__name__}")
-    return dtype
-
-
-def _constant(variable: Any) -> Array | str:
-    """A read-only view, so that no kernel can change the program."""
-    value = variable.val
-    if isinstance(value, str):
-        return str(value)
-    array = np.asarray(value)
-    if array.dtype.kind not in "biuf":
-        raise NotCovered(f"const: {variable.name} is not a real number")
-    view = array.astype(_numpy_dtype(variable.dtype), copy=False).view()
-    view.flags.writeable = False
-    return view
-
-
-def _widened(value: Array | str) -> Array | str:
-    if isinstance(value, str):
-        return value
-    if value.dtype == np.float16:
-        return value.astype(np.float32)
-    return value.astype(np.int64) if value.dtype.kind in "iu" else value
-
-
-def _rounded(value: Any, variable: Any) -> Array:
-    """The value in the variable's dtype. The docs do not say what an integer that does not fit becomes."""
-    array = np.asarray(value)
-    dtype = _numpy_dtype(variable.dtype)
-    if dtype.kind in "iu" and array.dtype != dtype and array.size:
-        limits = np.iinfo(dtype)
-        if not limits.min - 1 < float(array.min()) <= float(array.max()) < limits.max + 1:
-            raise NotCovered(f"a value does not fit in {dtype}")
-    return array.astype(dtype, copy=False)

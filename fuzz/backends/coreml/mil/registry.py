@@ -33,18 +33,29 @@ class Context:
 class Kernel:
     compute: Callable[..., Any]
     takes_context: bool
+    as_stored: tuple[str, ...]
 
 
 KERNELS: dict[str, Kernel] = {}
 
 
-def register(name: str, compute: Callable[..., Any]) -> None:
+def register(name: str, compute: Callable[..., Any], stored: tuple[str, ...] = ()) -> None:
     if name in KERNELS:
         raise ValueError(f"{name} has two kernels")
-    KERNELS[name] = Kernel(compute, "context" in inspect.signature(compute).parameters)
+    KERNELS[name] = Kernel(compute, "context" in inspect.signature(compute).parameters, stored)
 
 
 def op(compute: Function) -> Function:
     """Register a function under its own name, less the underscore that keeps it from hiding a builtin."""
     register(compute.__name__.removesuffix("_"), compute)
     return compute
+
+
+def as_stored(*names: str) -> Callable[[Function], Function]:
+    """As `op`, but these inputs are not widened: they can be whole weights, which the kernel has no need to copy."""
+
+    def decorate(compute: Function) -> Function:
+        register(compute.__name__, compute, names)
+        return compute
+
+    return decorate

@@ -2,11 +2,13 @@
 
 from . import (
     activation,
+    compression,
     convolution,
     creation,
     elementwise,
     indexing,
     linear,
+    lists,
     normalization,
     recurrent,
     reduction,
@@ -17,11 +19,13 @@ from . import (
 
 __all__ = [
     "activation",
+    "compression",
     "convolution",
     "creation",
     "elementwise",
     "indexing",
     "linear",
+    "lists",
     "normalization",
     "recurrent",
     "reduction",

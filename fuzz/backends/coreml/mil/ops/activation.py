@@ -50,7 +50,7 @@ def gelu(x: Array, mode: str = "EXACT") -> Array:
     if mode == "EXACT":
         return (0.5 * to_torch(x) * torch.erfc(to_torch(x) / -math.sqrt(2))).numpy()
     if mode == "TANH_APPROXIMATION":
-        return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+        return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
     if mode == "SIGMOID_APPROXIMATION":
         return x * sigmoid(1.702 * x)
     raise NotCovered(f"mode {mode}")

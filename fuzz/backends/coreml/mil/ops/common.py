@@ -1,5 +1,6 @@
 """Checks and conversions that several families share."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,10 +10,18 @@ import torch
 from ..errors import InvalidProgram, NotCovered
 from ..registry import Array
 
+# From about this many elements, torch's vectorised loops repay what it costs to call them.
+LARGE = 2048
+
 
 def to_torch(x: Array) -> torch.Tensor:
-    """A copy, since torch takes neither read-only memory nor negative strides."""
-    return torch.from_numpy(np.array(x, order="C"))
+    """For reading only: a large tensor shares its memory, unless it has negative strides, which torch lacks."""
+    if x.size < LARGE or min(x.strides) < 0:
+        return torch.from_numpy(np.array(x, order="C"))
+    if x.flags.writeable:
+        return torch.from_numpy(x)
+    with warnings.catch_warnings(action="ignore"):  # torch warns that it cannot keep memory read-only
+        return torch.from_numpy(x)
 
 
 def integers(values: Any) -> list[int]:

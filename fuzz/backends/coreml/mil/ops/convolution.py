@@ -1,5 +1,7 @@
 """Convolutions and pools, over one to three spatial axes."""
 
+import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,7 +9,7 @@ import torch
 
 from ..errors import InvalidProgram, NotCovered
 from ..registry import Array, op
-from .common import integers, per_channel, to_torch
+from .common import LARGE, integers, per_channel, to_torch
 
 Flag = Array | bool
 Padding = list[tuple[int, int]]
@@ -51,7 +53,7 @@ def _padding(x: Array, extents: Sequence[int], strides: Sequence[int], pad_type:
 
 
 def _padded(x: Array, padding: Padding, value: float = 0.0) -> Array:
-    return np.pad(x, [(0, 0), (0, 0), *padding], constant_values=value)
+    return np.pad(x, [(0, 0), (0, 0), *padding], constant_values=value) if any(map(any, padding)) else x
 
 
 def _biased(x: Array, bias: Array | None) -> Array:
@@ -142,6 +144,13 @@ class _Windows:
         starts = [slice(0, count * stride, stride) for count, stride in zip(self.counts, self.strides, strict=True)]
         return windows[(slice(None), slice(None), *starts)]
 
+    def reduce(self, combine: np.ufunc, x: Array, neutral: float) -> Array:
+        """NumPy is slow over short axes, so many windows are combined a position at a time."""
+        windows = self.over(x, neutral, neutral)
+        if windows.size < LARGE * math.prod(self.kernel):
+            return combine.reduce(windows, self.axes)
+        return functools.reduce(combine, (windows[(..., *position)] for position in np.ndindex(*self.kernel)))
+
     def sizes(self, with_padding: bool) -> Array:
         """How many elements each window holds. A pool of none is undefined."""
         sizes = self.over(self.ones, float(with_padding), 0.0).sum(self.axes)
@@ -156,7 +165,7 @@ def max_pool(
 ) -> Array:
     windows = _Windows(x, kernel_sizes, strides, pad_type, pad, ceil_mode)
     windows.sizes(with_padding=False)
-    return windows.over(x, -np.inf, -np.inf).max(windows.axes)
+    return windows.reduce(np.maximum, x, -np.inf)
 
 
 @op
@@ -170,7 +179,7 @@ def avg_pool(
     exclude_padding_from_average: Flag = False,
 ) -> Array:
     windows = _Windows(x, kernel_sizes, strides, pad_type, pad, ceil_mode)
-    return windows.over(x, 0.0, 0.0).sum(windows.axes) / windows.sizes(with_padding=not exclude_padding_from_average)
+    return windows.reduce(np.add, x, 0.0) / windows.sizes(with_padding=not exclude_padding_from_average)
 
 
 @op
@@ -178,4 +187,4 @@ def l2_pool(
     x: Array, kernel_sizes: Array, strides: Array, pad_type: str, pad: Array | None = None, ceil_mode: Flag = False
 ) -> Array:
     windows = _Windows(x, kernel_sizes, strides, pad_type, pad, ceil_mode)
-    return np.sqrt(windows.over(np.square(x), 0.0, 0.0).sum(windows.axes))
+    return np.sqrt(windows.reduce(np.add, np.square(x), 0.0))

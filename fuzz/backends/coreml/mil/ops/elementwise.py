@@ -107,8 +107,8 @@ def threshold(x: Array, alpha: Array) -> Array:
 
 @op
 def cast(x: Array, dtype: str) -> Array:
-    """An integer wraps into a narrower one. Every other conversion is the rounding to the declared dtype."""
-    return x.astype(dtype) if is_integer(x) and "int" in dtype else x
+    """The rounding to the declared dtype does it all."""
+    return x
 
 
 @op

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InvalidProgram, NotCovered
-from ..registry import IOS17, Array, Context, op
+from ..registry import IOS17, Array, Context, as_stored, op
 from .common import axis_of, is_integer, require_shape
 
 Flag = Array | bool
@@ -68,7 +68,7 @@ def _coordinates(indices: Array, shape: tuple[int, ...], wraps: bool) -> tuple[A
     return tuple(np.moveaxis(_in_range(indices, shape[:depth], wraps), -1, 0))
 
 
-@op
+@as_stored("x")
 def gather(
     context: Context, x: Array, indices: Array, axis: Array, batch_dims: Array | int = 0, validate_indices: Flag = False
 ) -> Array:

@@ -3,11 +3,12 @@
 import math
 
 import numpy as np
+import torch
 
 from ..errors import InvalidProgram, NotCovered
 from ..registry import Array, op
 from .activation import softmax
-from .common import broadcast_shape, broadcasts_to, require_shape
+from .common import LARGE, broadcast_shape, broadcasts_to, require_shape, to_torch
 
 
 @op
@@ -19,6 +20,8 @@ def matmul(x: Array, y: Array, transpose_x: Array | bool = False, transpose_y: A
     if left.shape[-1] != right.shape[-min(right.ndim, 2)]:
         raise InvalidProgram(f"shapes {left.shape} and {right.shape} do not multiply")
     broadcast_shape(left.shape[:-2], right.shape[:-2])
+    if max(x.size, y.size) >= LARGE and x.dtype == y.dtype == np.float32:
+        return torch.matmul(to_torch(left), to_torch(right)).numpy()
     return np.matmul(left, right)
 
 
