@@ -11,6 +11,7 @@ from fuzz.case.model import Case, CaseError
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.run import Run, run_case
 from fuzz.oracle.noise import Noise
+from fuzz.oracle.pairs import as_pairs, by_parts, is_inexact
 from fuzz.oracle.precision import Precision
 from fuzz.oracle.watch import Watch
 
@@ -25,6 +26,11 @@ Key = int | str
 
 
 def results_of(run: Run) -> dict[Key, torch.Tensor]:
+    """The outputs and gradients, complex ones as `torch.view_as_real` gives them."""
+    return {key: as_pairs(result) for key, result in _results(run).items()}
+
+
+def _results(run: Run) -> dict[Key, torch.Tensor]:
     found: dict[Key, torch.Tensor] = dict(enumerate(run.outputs))
     for name, gradient in run.gradients.items():
         found[name] = torch.zeros_like(run.values[name]) if gradient is None else gradient
@@ -60,11 +66,11 @@ class Bounds:
     def __init__(self, case: Case, eager: Run, precision: Precision, int_bits: int) -> None:
         self._case, self._precision, self._reruns, self._nudged_reruns = case, precision, 0, 0
         watch = Watch(precision, int_bits)
-        reference = results_of(self._run(self._leaves(), watch, watch.call))
+        reference = _results(self._run(self._leaves(), watch, watch.call))
         self._sized_by_values = watch.sized_by_values
         self._spreads: dict[Key, _Spread] = {}
         for key, expected in results_of(eager).items():
-            centre = reference[key].double()
+            centre = as_pairs(reference[key]).double()
             spread = self._spreads[key] = _Spread(centre, torch.zeros_like(centre), expected.is_floating_point())
             spread.include(None if watch.unspecified(reference[key]) else expected)
 
@@ -88,13 +94,13 @@ class Bounds:
         return self._sized_by_values and self._spreads[key].reshaped
 
     def slopes(self, name: str, index: int) -> tuple[float, float]:
-        """The one-sided differences of the sum of the outputs, at one flat element of a tensor."""
-        step = _STEP * max(1e-2, abs(self._leaves()[name].reshape(-1)[index].item()))
+        """The one-sided differences of the sum of the outputs, at one flat element of a tensor or of its pairs."""
+        step = _STEP * max(1e-2, abs(as_pairs(self._leaves()[name]).reshape(-1)[index].item()))
 
         def outputs(shift: float) -> torch.Tensor:
             leaves = self._leaves()
-            leaves[name].view(-1)[index] += shift
-            return torch.cat([each.double().reshape(-1) for each in self._run(leaves, track=False).outputs])
+            as_pairs(leaves[name]).view(-1)[index] += shift
+            return torch.cat([as_pairs(each).double().reshape(-1) for each in self._run(leaves, track=False).outputs])
 
         try:
             left, middle, right = outputs(-step), outputs(0), outputs(step)
@@ -107,7 +113,9 @@ class Bounds:
             return False
         noise = Noise(self._precision, self._reruns)
         self._reruns += 1
-        leaves = {name: noise.leaf(each) if each.is_floating_point() else each for name, each in self._leaves().items()}
+        leaves = {
+            name: by_parts(each, noise.leaf) if is_inexact(each) else each for name, each in self._leaves().items()
+        }
         try:
             results = results_of(self._run(leaves, noise))
         except CaseError:  # noise moved an index or a size out of range, so nothing after it is settled
@@ -123,11 +131,14 @@ class Bounds:
         random = torch.Generator().manual_seed(self._nudged_reruns)
         self._nudged_reruns += 1
 
+        def shifts(values: torch.Tensor) -> torch.Tensor:
+            size = values.abs().nan_to_num(0, 0, 0).clamp(min=1) * _NUDGE
+            return size * torch.empty_like(size).uniform_(-1, 1, generator=random)
+
         def nudge(operand: Any, in_place: bool = False) -> Any:
             if not isinstance(operand, torch.Tensor) or not operand.requires_grad:
                 return operand
-            size = operand.detach().abs().nan_to_num(0, 0, 0).clamp(min=1) * _NUDGE
-            shift = size * torch.empty_like(size).uniform_(-1, 1, generator=random)
+            shift = by_parts(operand.detach(), shifts)
             return operand.add_(shift) if in_place else operand + shift
 
         def call(operator: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -143,7 +154,7 @@ class Bounds:
 
     def _leaves(self) -> dict[str, torch.Tensor]:
         leaves = {name: to_torch(tensor) for name, tensor in self._case.tensors.items()}
-        return {name: leaf.double() if leaf.is_floating_point() else leaf for name, leaf in leaves.items()}
+        return {name: leaf.to(_widen(leaf.dtype)) for name, leaf in leaves.items()}
 
     def _run(self, leaves: Mapping[str, torch.Tensor], mode: Any = None, call: Any = None, track: bool = True) -> Run:
         def widened(operator: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -157,7 +168,9 @@ class Bounds:
 
 
 def _widen(argument: Any) -> Any:
-    return torch.float64 if isinstance(argument, torch.dtype) and argument.is_floating_point else argument
+    if not isinstance(argument, torch.dtype):
+        return argument
+    return torch.float64 if argument.is_floating_point else torch.complex128 if argument.is_complex else argument
 
 
 @contextlib.contextmanager

@@ -1,20 +1,22 @@
 """Runs float64 kernels as some correct backend of lower precision might: rounded, and a little off."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
 
-from fuzz.oracle import rounding_classes as classes
+from fuzz.eager.uninitialised import call_zeroed
+from fuzz.oracle.pairs import by_parts, is_inexact
 from fuzz.oracle.precision import Precision
-from fuzz.oracle.watch import EagerMode, kernel_name, magnitude, tensors_in, terms
+from fuzz.oracle.rounding import Error, Rounding, Ties
+from fuzz.oracle.rounding_table import rounding_of
+from fuzz.oracle.watch import EagerMode, magnitude, tensors_in, terms
 
 _PLAIN_RUNS = 2  # rounding only: first with Python scalars as they are, then with those rounded too
 _FAST_MATH = 1e-6  # the relative error of the quick float32 kernels that accelerators use
 _TIE_BREAK = 1e-12  # far below any backend's epsilon, far above float64's
-_POINTWISE = classes.RELATIVE | classes.MODULO  # whether or not torch tags them so
-_NO_ABSOLUTE_ERROR = classes.RELATIVE | classes.SUMS | classes.SUMS_OF_PRODUCTS | classes.PRODUCTS
 
 
 class Noise(EagerMode):
@@ -41,10 +43,11 @@ class Noise(EagerMode):
         return torch.where(rounded == tensor, tensor, self._round(self._shake(tensor, self._precision.epsilon)))
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, kwargs = kernel_name(func), kwargs or {}
+        kwargs = kwargs or {}
         if func.is_view or torch.Tag.inplace_view in func.tags:
             return func(*args, **kwargs)
-        if name in classes.NORMS and func in decomposition_table:
+        rounding = rounding_of(func, any(each.is_complex() for each in tensors_in(args)))
+        if rounding.error is Error.PARTS and func in decomposition_table:
             with self:
                 return decomposition_table[func](*args, **kwargs)
         if self._rounds_scalars:
@@ -52,39 +55,44 @@ class Noise(EagerMode):
         target = args[0] if func._schema.is_mutable and func._schema.arguments[0].is_write else None
         if target is not None:
             args = (target.clone(), *args[1:])
-        exact = not self._jitter or (name in classes.EXACT and func._overloadname != "decimals")
-        result = func(*args, **kwargs) if exact else self._jittered(func, name, args, kwargs)
-        if self._jitter and name in classes.TIE_BREAKING and not kwargs.get("stable"):
-            result = self._other_indices(func, args, kwargs, result)
+        exact = not self._jitter or rounding.error is Error.NONE
+        result = call_zeroed(func, args, kwargs) if exact else self._jittered(func, rounding, args, kwargs)
+        if self._jitter and rounding.ties is not Ties.NONE and not kwargs.get("stable"):
+            result = self._other_indices(func, rounding, args, kwargs, result)
         result = _each_float(result, self._round)
         return result if target is None else target.copy_(result)
 
-    def _jittered(self, kernel: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    def _jittered(self, kernel: Any, rounding: Rounding, args: Any, kwargs: dict[str, Any]) -> Any:
         operands = list(tensors_in(args))
-        pointwise = torch.Tag.pointwise in kernel.tags or name in _POINTWISE
+        pointwise = torch.Tag.pointwise in kernel.tags or rounding.pointwise
         size = self._jitter
         if not pointwise and operands:
             first = next(tensors_in(kernel(*_each_float(args, torch.clone), **kwargs)), operands[0])
-            size *= math.sqrt(terms(name, operands, first))
+            size *= math.sqrt(terms(rounding, operands, first))
         shaken = list(_each_float(args, lambda operand: self._shake(operand, size)))
-        if name == "pow" and isinstance(args[1], torch.Tensor) and args[1].is_floating_point():
-            shaken[1] = torch.where(args[1] == args[1].round(), args[1], shaken[1])  # or a negative base gives NaN
+        if rounding.whole_exponent and isinstance(args[1], torch.Tensor) and args[1].is_floating_point():
+            shaken[1] = torch.where(args[1] == args[1].round(), args[1], shaken[1])
         result = _each_float(kernel(*shaken, **kwargs), lambda value: self._shake(value, size))
-        if name in _NO_ABSOLUTE_ERROR:
+        result = _each(result, lambda value: self._turned(value, size) if value.is_complex() else value)
+        if rounding.error is Error.RELATIVE:
             return _each_float(result, self._either_zero)
-        scale: Any = 1.0  # tanh, log, gelu and their like are accurate to an epsilon, however small their result
-        if name.endswith("_backward") and pointwise:
-            scale = operands[0].abs()
-        elif name in classes.MODULO:
+        scale: Any = 1.0
+        if rounding.error is Error.GRADIENT:
+            scale = operands[0].abs()[..., None] if operands[0].is_complex() else operands[0].abs()
+        elif rounding.error is Error.OPERANDS:
             scale = abs(args[0]) + abs(args[1])
         elif not pointwise:
             numbers = [abs(each) for each in args if isinstance(each, float) and math.isfinite(each)]
-            scale = max([1.0, *numbers, *(magnitude(each) for each in operands if each.is_floating_point())])
+            scale = max([1.0, *numbers, *map(magnitude, filter(is_inexact, operands))])
         return _each_float(result, lambda value: self._offset(value, size * scale))
 
-    def _other_indices(self, kernel: Any, args: Any, kwargs: dict[str, Any], result: Any) -> Any:
-        has_indices = isinstance(result, tuple) or kernel_name(kernel).startswith("arg")
-        if not has_indices:
+    def _turned(self, tensor: torch.Tensor, size: float) -> torch.Tensor:
+        """Each part of a computed complex number is only as accurate as its modulus, even a part that is zero."""
+        error = tensor.abs().nan_to_num(0, 0, 0)[..., None] * size
+        return by_parts(tensor, lambda pairs: self._offset(pairs, error))
+
+    def _other_indices(self, kernel: Any, rounding: Rounding, args: Any, kwargs: dict[str, Any], result: Any) -> Any:
+        if rounding.ties is Ties.SECOND and not isinstance(result, tuple):
             return result
         operand = args[0].double().nan_to_num(math.nan, 1e300, -1e300)
         other = kernel(operand + self._uniform(operand) * _TIE_BREAK * (operand.abs() + 1e-30), *args[1:], **kwargs)
@@ -93,6 +101,8 @@ class Noise(EagerMode):
     def _scalars(self, value: Any) -> Any:
         if isinstance(value, (list, tuple)):
             return type(value)(map(self._scalars, value))
+        if isinstance(value, complex):
+            return complex(self._scalars(value.real), self._scalars(value.imag))
         if isinstance(value, float) and math.isinf(value) and self._saturates:
             return math.copysign(self._precision.largest, value)
         return self._round(torch.tensor(value, dtype=torch.float64)).item() if isinstance(value, float) else value
@@ -120,8 +130,12 @@ class Noise(EagerMode):
         return torch.empty_like(like, dtype=torch.float64).uniform_(-1, 1, generator=self._random)
 
 
-def _each_float(value: Any, change: Any) -> Any:
+def _each(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
     if isinstance(value, (list, tuple)):
-        changed = [_each_float(item, change) for item in value]
+        changed = [_each(item, change) for item in value]
         return changed if isinstance(value, list) else tuple(changed)
-    return change(value) if isinstance(value, torch.Tensor) and value.is_floating_point() else value
+    return change(value) if isinstance(value, torch.Tensor) and is_inexact(value) else value
+
+
+def _each_float(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+    return _each(value, lambda tensor: by_parts(tensor, change))

@@ -38,9 +38,11 @@ PRECISIONS = {
     "float16": Precision(10, torch.float16),
     "bfloat16": Precision(7, torch.bfloat16),
 }
+_PARTS = {"complex128": "float64", "complex64": "float32", "complex32": "float16"}
 
 
 def coarsest(names: Iterable[str]) -> Precision:
     """The fewest bits and the narrowest range among the named formats. Names of other dtypes are ignored."""
-    formats = [PRECISIONS[name] for name in names if name in PRECISIONS] or [PRECISIONS["float64"]]
+    floats = (_PARTS.get(name, name) for name in names)
+    formats = [PRECISIONS[name] for name in floats if name in PRECISIONS] or [PRECISIONS["float64"]]
     return Precision(min(each.bits for each in formats), min(formats, key=lambda each: each.largest).range_of)

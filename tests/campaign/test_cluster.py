@@ -11,7 +11,7 @@ from support import spec
 
 from fuzz.campaign.events import Plan, Progress
 from fuzz.campaign.loop import run_campaign
-from fuzz.oracle.rounding_classes import UNINITIALISED
+from fuzz.eager.uninitialised import UNINITIALISED
 
 pytest.importorskip("distributed")
 CASES = 700

@@ -2,6 +2,7 @@ import functools
 from dataclasses import replace
 
 import pytest
+import torch
 
 from fuzz.case.document import to_line
 from fuzz.case.profile import Profile
@@ -71,3 +72,18 @@ def test_a_campaign_draws_the_generators_stream():
     assert {"add", "cumsum"} <= set(op_names())
     with pytest.raises(NothingToGenerate):
         draw_case(0, 0, Profile(focus=frozenset({"aten.nonesuch.default"})))
+
+
+@pytest.mark.parametrize("profile", [Profile(), Profile(gradients=0.5, dynamic=0.5, empty=0.3, special=0.2)])
+def test_what_fresh_memory_holds_steers_no_choice(profile):
+    aimed = replace(profile, focus=ops_named(["empty_like", "new_empty"]))
+
+    def stream():
+        return [generate_case(5, index, each) for each in (profile, aimed) for index in range(40)]
+
+    plain = stream()
+    torch.use_deterministic_algorithms(True, warn_only=True)  # fills all fresh memory with NaN or the largest integer
+    try:
+        assert stream() == plain
+    finally:
+        torch.use_deterministic_algorithms(False)

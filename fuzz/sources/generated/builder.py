@@ -16,6 +16,7 @@ from fuzz.eager.aliasing import MAY_COPY, memory_of
 from fuzz.eager.arrays import dtype_name, spell
 from fuzz.eager.operators import named_arguments, with_arguments
 from fuzz.eager.run import run_step
+from fuzz.eager.uninitialised import call_zeroed
 from fuzz.sources.generated import values
 from fuzz.sources.generated.choices import Choices
 from fuzz.sources.generated.values import ANY, Domain
@@ -229,7 +230,9 @@ class Builder(Choices):
         before = None if target is None else target.clone()
         caught: list[Any] = []
         try:
-            run_step(step, dict(self._values), lambda call, args, kwargs: caught.append(call(*args, **kwargs)))
+            run_step(
+                step, dict(self._values), lambda call, args, kwargs: caught.append(call_zeroed(call, args, kwargs))
+            )
             results = list(caught[0]) if isinstance(caught[0], (list, tuple)) else (caught[0],)
             if 0 < len(results) <= 6 and all(map(self._acceptable, results)):
                 return results

@@ -1,0 +1,20 @@
+"""Ops whose result is whatever the memory held, and a way to run them that repeats."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+UNINITIALISED = frozenset("empty empty_like empty_permuted empty_strided new_empty new_empty_strided".split())
+
+
+def leaves_memory_unset(operator: Callable[..., Any]) -> bool:
+    return isinstance(operator, torch._ops.OpOverload) and operator.overloadpacket.__name__ in UNINITIALISED
+
+
+def call_zeroed(operator: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """A `Caller` for code that decides anything from a run's values: fresh memory always reads as zeros."""
+    result = operator(*args, **kwargs)
+    if leaves_memory_unset(operator):
+        result.untyped_storage().fill_(0)
+    return result

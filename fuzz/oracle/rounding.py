@@ -1,0 +1,71 @@
+"""The record that says how a kernel rounds. `rounding_table.py` has one for each kernel."""
+
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+class Error(enum.StrEnum):
+    """What a correct backend's error is proportional to."""
+
+    NONE = enum.auto()  # it only moves, selects, compares or rounds
+    RELATIVE = enum.auto()  # its operands and its result
+    #: Also 1, or unless it is pointwise its largest operand: tanh, log and their like are accurate to an epsilon,
+    #: however small their result.
+    ABSOLUTE = enum.auto()
+    OPERANDS = enum.auto()  # also the sizes of its two operands, which it adds and takes away
+    GRADIENT = enum.auto()  # also its first operand, which multiplies a slope that is accurate to an epsilon
+    PARTS = enum.auto()  # that of torch's decomposition, where it has one, and otherwise absolute
+
+
+class Terms(enum.StrEnum):
+    """How many operand elements meet in one element of the result. The error grows with the square root."""
+
+    ONE = enum.auto()
+    SHARE = enum.auto()  # the largest operand's elements, shared out among the result's
+    AXIS = enum.auto()  # the longest axis
+    WINDOW = enum.auto()  # a filter's elements
+
+
+class Overflow(enum.StrEnum):
+    """The largest value that a plain way to compute it passes through."""
+
+    RESULT = enum.auto()
+    SUM = enum.auto()
+    SQUARES = enum.auto()  # a sum of products of two
+    PRODUCT = enum.auto()
+    EXPONENTIAL = enum.auto()
+
+
+class Specials(enum.StrEnum):
+    """Which values that are not finite it treats alike on every backend."""
+
+    NONE = enum.auto()
+    INFINITY = enum.auto()  # as long as no NaN comes of it
+    ALL = enum.auto()  # as IEEE 754 says, or by only moving them
+
+
+class Ties(enum.StrEnum):
+    """Where its result names one of several equal elements, which is unspecified."""
+
+    NONE = enum.auto()
+    INDICES = enum.auto()  # the result is indices
+    SECOND = enum.auto()  # the second result is, in the overloads that have two
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """Every default is the widest allowance."""
+
+    error: Error = Error.ABSOLUTE
+    terms: Terms = Terms.SHARE
+    overflow: Overflow = Overflow.SQUARES
+    specials: Specials = Specials.NONE
+    ties: Ties = Ties.NONE
+    pointwise: bool = False  # even if torch does not tag it so
+    sized_by_values: bool = False  # even if torch does not tag it so
+    casts: bool = False  # its last operand, which is undefined for a value that an integer result cannot hold
+    whole_exponent: bool = False  # a second operand that is a whole number must stay one, or a negative base gives NaN
+    unordered: Callable[[Any, dict[str, Any]], bool] | None = None  # whether these arguments leave the order open
+    if_complex: "Rounding | None" = None  # what holds instead when an operand is complex
