@@ -176,3 +176,24 @@ def test_values_and_decoded_weights_are_dropped_after_their_last_use():
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert np.all(result == layers) and peak < 6 * x.nbytes
+
+
+def test_an_average_in_ceil_mode_counts_the_overhang_as_apples_runtime_does():
+    x = torch.arange(49.0).reshape(1, 1, 7, 7)
+    program = mil.load(traced(nn.AvgPool2d(2, stride=3, ceil_mode=True), x))
+    reported = [[4, 7, 4.75], [25, 28, 15.25], [21.25, 22.75, 12]]  # in apple/coremltools pull request 2844
+    assert mil.evaluate(program, {"x": x.numpy()})[0][0, 0].tolist() == reported
+
+
+@pytest.mark.parametrize(
+    ("build", "doubtful", "reason"),
+    [
+        (lambda x: mb.band_part(x=x, lower=0, upper=-1), [[2, 2], [np.inf, 2]], "outside the band"),
+        (lambda x: mb.pow(x=2.0, y=x), [[2, 2], [3, 2]], "a base of 2"),
+    ],
+)
+def test_no_value_where_the_runtime_is_reported_to_depart_from_the_docs(build, doubtful, reason):
+    program = serialised(program_of(mb.TensorSpec((2, 2)))(build))
+    assert np.isfinite(mil.evaluate(program, {"x": np.full((2, 2), 2.0)})).all()
+    with pytest.raises(mil.NotCovered, match=reason):
+        mil.evaluate(program, {"x": np.array(doubtful)})

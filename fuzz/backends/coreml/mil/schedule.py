@@ -35,7 +35,7 @@ def is_constexpr(operation: Any) -> bool:
 
 
 def schedule(block: Any) -> list[Step]:
-    """The ops that an output or a state depends on. They keep their order, but a weight is decoded when first read."""
+    """The ops that an output or a state depends on. They keep their order, but a constant is made when first read."""
     needed = set(map(id, block.outputs))
     live = []
     for operation in reversed(list(block.operations)):
@@ -65,7 +65,7 @@ def schedule(block: Any) -> list[Step]:
             last_step[id(variable)] = step
 
     for operation, reads in reversed(live):
-        if is_constexpr(operation):
+        if operation.op_type == "const" or is_constexpr(operation):
             waiting.update((id(variable), (operation, reads)) for variable in operation.outputs)
         else:
             place(operation, reads)

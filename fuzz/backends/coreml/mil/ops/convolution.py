@@ -114,7 +114,11 @@ def conv_transpose(
 
 
 class _Windows:
-    """The windows of a pool. In ceil mode the last may hang over the padding, and that part never counts."""
+    """The windows of a pool. In ceil mode the last may hang over the padding, and that part is padding too.
+
+    So an average that counts padding divides by the whole kernel, where torch's leaves the overhang out. The outputs of
+    Apple's runtime in apple/coremltools issue 2772 and pull request 2844 show it.
+    """
 
     def __init__(
         self, x: Array, kernel_sizes: Array, strides: Array, pad_type: str, pad: Array | None, ceil_mode: Flag
@@ -138,22 +142,22 @@ class _Windows:
             self.overhang.append((0, max((count - 1) * stride - slack, 0)))
         self.ones = np.ones((1, 1, *x.shape[2:]), x.dtype)
 
-    def over(self, x: Array, padding_value: float, overhang_value: float) -> Array:
-        padded = _padded(_padded(x, self.padding, padding_value), self.overhang, overhang_value)
+    def over(self, x: Array, padding_value: float) -> Array:
+        padded = _padded(_padded(x, self.padding, padding_value), self.overhang, padding_value)
         windows = np.lib.stride_tricks.sliding_window_view(padded, self.kernel, self.axes)  # type: ignore[call-overload]
         starts = [slice(0, count * stride, stride) for count, stride in zip(self.counts, self.strides, strict=True)]
         return windows[(slice(None), slice(None), *starts)]
 
     def reduce(self, combine: np.ufunc, x: Array, neutral: float) -> Array:
         """NumPy is slow over short axes, so many windows are combined a position at a time."""
-        windows = self.over(x, neutral, neutral)
+        windows = self.over(x, neutral)
         if windows.size < LARGE * math.prod(self.kernel):
             return combine.reduce(windows, self.axes)
         return functools.reduce(combine, (windows[(..., *position)] for position in np.ndindex(*self.kernel)))
 
     def sizes(self, with_padding: bool) -> Array:
         """How many elements each window holds. A pool of none is undefined."""
-        sizes = self.over(self.ones, float(with_padding), 0.0).sum(self.axes)
+        sizes = self.over(self.ones, float(with_padding)).sum(self.axes)
         if np.any(sizes == 0):
             raise NotCovered("a window that lies outside the input")
         return sizes

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ..errors import NotCovered
-from ..registry import Array, op, register
+from ..registry import Array, Context, op, register
 from .common import broadcast_shape, integer_quotient, is_integer, to_torch
 
 UNARY: dict[str, Callable[[Array], Array]] = {
@@ -137,9 +137,12 @@ def mod(x: Array, y: Array) -> Array:
 
 
 @op
-def pow_(x: Array, y: Array) -> Array:
+def pow_(context: Context, x: Array, y: Array) -> Array:
     broadcast_shape(x.shape, y.shape)
     if not is_integer(x):
+        if context.serialised and x.size and np.all(x == 2) and np.any(y != 2):
+            # Apple's runtime squares the exponent when the base is a constant 2: apple/coremltools pull request 2742.
+            raise NotCovered("a base of 2, on which Apple's runtime departs from its docs")
         # NumPy takes a square root for a single exponent of 0.5, which differs from `pow` at minus infinity.
         return torch.pow(to_torch(x), to_torch(y)).numpy()
     if np.any((y < 0) & (np.abs(x) != 1)):

@@ -144,9 +144,16 @@ def pad(x: Array, pad: Array, mode: str, constant_val: Array | float = 0.0) -> A
 
 
 @op
-def band_part(x: Array, lower: Array, upper: Array) -> Array:
+def band_part(context: Context, x: Array, lower: Array, upper: Array) -> Array:
+    """The op's docs multiply by the mask, which makes an infinity outside the band NaN. The output in
+    apple/coremltools pull request 2771 has it as 0. With sources at odds, a finished model has no value there.
+
+    Between passes it is 0, as the frontend means it, so that the pass which folds it to NaN is named.
+    """
     rows, columns = np.indices(x.shape[-2:])
     inside = ((lower < 0) | (rows - columns <= lower)) & ((upper < 0) | (columns - rows <= upper))
+    if context.serialised and not np.all(inside | np.isfinite(x)):
+        raise NotCovered("an infinity or NaN outside the band")
     return np.where(inside, x, np.zeros_like(x))
 
 
