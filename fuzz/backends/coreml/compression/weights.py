@@ -1,0 +1,125 @@
+"""Holds each weight of a compressed program against the same weight of the plain one."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from coremltools.converters.mil.mil import types
+
+from fuzz.backends.coreml import mil
+from fuzz.backends.coreml.mil.program import Operation, Variable
+from fuzz.backends.coreml.mil.registry import Array
+from fuzz.backends.coreml.mil.schedule import all_operations, is_constexpr
+
+from .allowance import Allowance, Scheme, schemes_of
+from .constants import Constants, counterparts, was_compressed
+
+
+@dataclass(frozen=True)
+class Weight:
+    """`error` and `allowed` are those of the element that most exceeds what is allowed, or else comes nearest to it.
+
+    With no `allowed`, the weight was not checked. With no `error` either, it has no match in the plain program.
+    """
+
+    name: str
+    scheme: str  # `Scheme`s, joined by +
+    shape: tuple[int, ...]
+    error: float | None
+    allowed: float | None
+    snr: float | None  # of the whole weight, in decibels
+
+
+def is_compressed(program: Any) -> bool:
+    """A compression that declined every weight leaves no trace of itself, and can still have spoilt them."""
+    return any(map(is_constexpr, all_operations(program.functions["main"])))
+
+
+def weigh(plain: mil.Program, compressed: mil.Program, *, own_tables: bool = False) -> list[Weight]:
+    """Every compressed weight, and every other that differs from the plain one, in the program's order.
+
+    With `own_tables`, the user's function made the palettes, so no rule says what they allow.
+    """
+    before, after = Constants(plain), Constants(compressed)
+    weights = []
+    for variable, original in _changed(before, after):
+        schemes = schemes_of(after, variable)
+        weight = Weight(variable.name, "+".join(schemes), variable.shape, None, None, None)
+        if original is not None:
+            lost_scheme = not after.is_coded(variable) and was_compressed(variable, original)
+            ruled = not lost_scheme and not (own_tables and Scheme.PALETTISED in schemes)
+            with np.errstate(all="ignore"):
+                weight = _measured(weight, before, original, after, variable, ruled)
+        weights.append(weight)
+    return weights
+
+
+def decoded(plain: mil.Program, compressed: mil.Program) -> mil.Program:
+    """The plain program with the compressed one's weights, which are decoded when read. Neither is changed.
+
+    Raises `NotCovered` if a weight has no match, since the two programs would then differ by that weight's loss.
+    """
+    before, after = Constants(plain), Constants(compressed)
+    substitutes = {}
+    for variable, original in _changed(before, after):
+        if original is None:
+            raise mil.NotCovered(f"the weight {variable.name}, which has no match in the uncompressed program")
+        substitutes[original] = replace(original, stored=lambda variable=variable: after.value(variable))
+
+    def swapped(bound: Any) -> Any:
+        return tuple(map(swapped, bound)) if isinstance(bound, tuple) else substitutes.get(bound, bound)
+
+    def rebuilt(block: Any) -> Any:
+        operations = []
+        for each in block.operations:
+            if each.outputs and each.outputs[0] in substitutes:
+                operations.append(Operation("const", {}, [substitutes[each.outputs[0]]]))
+            else:
+                inputs = {name: swapped(bound) for name, bound in each.inputs.items()}
+                operations.append(replace(each, inputs=inputs, blocks=list(map(rebuilt, each.blocks))))
+        return replace(block, operations=operations, outputs=list(map(swapped, block.outputs)))
+
+    return mil.Program({"main": rebuilt(before.main)})
+
+
+def _changed(before: Constants, after: Constants) -> Iterator[tuple[Variable, Variable | None]]:
+    """Compression leaves scalars and vectors alone, and other passes fold them differently round a compressed op."""
+    originals = counterparts(before, after)
+    for variable in after.weights:
+        original = originals.get(variable)
+        if after.is_coded(variable):
+            yield variable, original
+        elif original and len(variable.shape) > 1 and types.is_float(variable.dtype):
+            ours, theirs = after.value(variable), before.value(original)
+            if not np.array_equal(ours, theirs) and not np.array_equal(ours, theirs, equal_nan=True):
+                yield variable, original
+
+
+def _measured(
+    weight: Weight, before: Constants, original: Variable, after: Constants, variable: Variable, ruled: bool
+) -> Weight:
+    target, actual = (each.astype(np.float32, copy=False) for each in (before.value(original), after.value(variable)))
+    same = (target == actual) | (np.isnan(target) & np.isnan(actual))
+    error = np.nan_to_num(np.where(same, np.float32(0), np.abs(actual - target)), nan=np.inf, posinf=np.inf)
+    target = np.where(np.isfinite(target), target, np.float32(0))
+    weight = replace(weight, error=float(error.max(initial=0)), snr=_snr(target, error))
+    if not ruled or not error.size:
+        return weight
+    precision = np.finfo(np.float16 if types.fp16 in (original.dtype, variable.dtype) else np.float32)
+    allowance = Allowance(after, precision)
+    allowed = np.nan_to_num(allowance.of(variable, target), posinf=0)  # an infinite scale or entry excuses nothing
+    if original.dtype is not variable.dtype:
+        allowed = allowed + precision.eps * np.abs(target) + precision.smallest_subnormal
+    if np.any(error > allowed):
+        worst = np.argmax(error - allowed)
+    else:
+        share = np.nan_to_num(error / allowed)
+        worst = np.argmax(share if allowance.kept is None else np.where(allowance.kept, share, -1))
+    return replace(weight, error=float(error.flat[worst]), allowed=float(allowed.flat[worst]))
+
+
+def _snr(target: Array, error: Array) -> float:
+    signal, noise = (np.square(each, dtype=np.float64).sum() for each in (target, error))
+    return float(10 * np.log10(signal / noise)) if noise else math.inf
