@@ -1,0 +1,18 @@
+"""Which deployment targets this machine can run. Imports no coremltools."""
+
+import platform
+import sys
+
+#: The first macOS that loads each target (coremltools/converters/mil/_deployment_compatibility.py), oldest first.
+FIRST_MACOS = {"iOS15": 12, "iOS16": 13, "iOS17": 14, "iOS18": 15, "iOS26": 26}
+
+
+def loadable_targets() -> tuple[str, ...]:
+    """On a Mac, those that its runtime loads; elsewhere all, as the evaluator takes any.
+
+    coremltools' own guard is a constant of its build, and lets a newer model through to fail with "Unknown opset".
+    """
+    if sys.platform != "darwin":
+        return tuple(FIRST_MACOS)
+    major = int(platform.mac_ver()[0].partition(".")[0] or 0)
+    return tuple(target for target, first in FIRST_MACOS.items() if first <= major)
