@@ -7,13 +7,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fuzz.api.bisecting import Bisection, bisect
+    from fuzz.api.bisecting import Bisection, Release, bisect
     from fuzz.api.checking import check_backend
-    from fuzz.api.reducing import Cause, Reduction, reduce
+    from fuzz.api.reducing import Reduction, reduce
     from fuzz.api.replaying import replay
-    from fuzz.api.result import Result
-    from fuzz.backends.messages import Failure, Observation, Request
+    from fuzz.backends.messages import Call, Failure, Frame, Observation, Request, Shortfall, Snapshot
     from fuzz.backends.protocol import (
+        Ability,
         Arithmetic,
         Backend,
         Convention,
@@ -21,27 +21,32 @@ if TYPE_CHECKING:
         Fault,
         Launch,
         Option,
+        Phase,
         Program,
         Rule,
+        Stage,
         Status,
         python_worker,
     )
     from fuzz.backends.serve import failure_from
     from fuzz.backends.spec import BackendError, Spec
-    from fuzz.case.model import Array, Case, CaseError
+    from fuzz.case.model import Array, Case, CaseError, Finding, Role, Step, Tensor
+    from fuzz.case.outcomes import Evidence, Outcome
     from fuzz.case.profile import Profile
     from fuzz.case.reading import read_case
+    from fuzz.diagnose.records import Attempt, Cause
     from fuzz.eager.arrays import from_torch, to_torch
     from fuzz.eager.module import CaseModule
+    from fuzz.findings.result import Result
 
 _HOMES = {
-    "api.bisecting": ("Bisection", "bisect"),
+    "api.bisecting": ("Bisection", "Release", "bisect"),
     "api.checking": ("check_backend",),
-    "api.reducing": ("Cause", "Reduction", "reduce"),
+    "api.reducing": ("Reduction", "reduce"),
     "api.replaying": ("replay",),
-    "api.result": ("Result",),
-    "backends.messages": ("Failure", "Observation", "Request"),
+    "backends.messages": ("Call", "Failure", "Frame", "Observation", "Request", "Shortfall", "Snapshot"),
     "backends.protocol": (
+        "Ability",
         "Arithmetic",
         "Backend",
         "Convention",
@@ -49,45 +54,65 @@ _HOMES = {
         "Fault",
         "Launch",
         "Option",
+        "Phase",
         "Program",
         "Rule",
+        "Stage",
         "Status",
         "python_worker",
     ),
     "backends.serve": ("failure_from",),
     "backends.spec": ("BackendError", "Spec"),
-    "case.model": ("Array", "Case", "CaseError"),
+    "case.model": ("Array", "Case", "CaseError", "Finding", "Role", "Step", "Tensor"),
+    "case.outcomes": ("Evidence", "Outcome"),
     "case.profile": ("Profile",),
     "case.reading": ("read_case",),
+    "diagnose.records": ("Attempt", "Cause"),
     "eager.arrays": ("from_torch", "to_torch"),
     "eager.module": ("CaseModule",),
+    "findings.result": ("Result",),
 }
 
 __all__ = [
+    "Ability",
     "Arithmetic",
     "Array",
+    "Attempt",
     "Backend",
     "BackendError",
     "Bisection",
+    "Call",
     "Case",
     "CaseError",
     "CaseModule",
     "Cause",
     "Convention",
     "Difference",
+    "Evidence",
     "Failure",
     "Fault",
+    "Finding",
+    "Frame",
     "Launch",
     "Observation",
     "Option",
+    "Outcome",
+    "Phase",
     "Profile",
     "Program",
     "Reduction",
+    "Release",
     "Request",
     "Result",
+    "Role",
     "Rule",
+    "Shortfall",
+    "Snapshot",
     "Spec",
+    "Stage",
     "Status",
+    "Step",
+    "Tensor",
     "bisect",
     "check_backend",
     "failure_from",

@@ -3,16 +3,25 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from pathlib import Path
 
 from fuzz.api.replaying import Replayer
-from fuzz.api.result import Result
 from fuzz.api.selection import Backends, as_specs
 from fuzz.backends.registry import find_backend, prepare
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import Case, CaseError
+from fuzz.case.outcomes import PASSES
 from fuzz.case.reading import read_case
 from fuzz.environments.cache import InstallError
+from fuzz.findings.result import Result
+
+
+class Mark(StrEnum):
+    BAD = "bad"
+    GOOD = "good"
+    OTHER = "other"  # a different failure
+    UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
@@ -35,30 +44,27 @@ class Bisection:
         on_record = [each for each in found if each.recorded and each.recorded.version == each.version]
         return next(reversed(on_record or found), None)
 
-    def verdict(self, release: Release) -> str:
-        """`bad`, `good`, `other` for a different failure, or `unknown`."""
+    def verdict(self, release: Release) -> Mark:
         result, reference = release.result, self.reference
         if result is None or not result.is_finding:
-            return "good" if result and result.outcome in ("agree", "precision") else "unknown"
-        return "bad" if reference and _same_failure(result, reference) else "other"
+            return Mark.GOOD if result and result.outcome in PASSES else Mark.UNKNOWN
+        return Mark.BAD if reference and _shows_again(result, reference) else Mark.OTHER
 
     @property
     def first_bad(self) -> str | None:
-        return next((each.version for each in self.releases if self.verdict(each) == "bad"), None)
+        return next((each.version for each in self.releases if self.verdict(each) == Mark.BAD), None)
 
     @property
     def first_fixed(self) -> str | None:
         """The first good release after the last bad one."""
         verdicts = list(map(self.verdict, self.releases))
-        last_bad = max((place for place, each in enumerate(verdicts) if each == "bad"), default=len(verdicts))
-        return next((it.version for it in self.releases[last_bad:] if self.verdict(it) == "good"), None)
+        last_bad = max((place for place, each in enumerate(verdicts) if each == Mark.BAD), default=len(verdicts))
+        return next((it.version for it in self.releases[last_bad:] if self.verdict(it) == Mark.GOOD), None)
 
 
-def _same_failure(result: Result, reference: Result) -> bool:
-    """A function may be renamed between releases; the outcome, the culprit and the message then still say it."""
-    ours, theirs = result.symptom.split(" / "), reference.symptom.split(" / ")
-    alike = (result.outcome, result.culprit, ours[-1]) == (reference.outcome, reference.culprit, theirs[-1])
-    return result.signature == reference.signature or alike
+def _shows_again(result: Result, reference: Result) -> bool:
+    alike = reference.seen is not None and result.seen is not None and reference.seen.survives_in(result.seen)
+    return result.signature == reference.signature or (alike and result.culprit == reference.culprit)
 
 
 def bisect(case: str | os.PathLike[str] | Case, backend: Backends = None) -> Bisection:

@@ -3,6 +3,7 @@
 from fuzz.api.selection import as_specs
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.runner.client import Runner
+from fuzz.runner.tasks import CheckBackend
 
 
 def check_backend(backend: str | Spec, cases: int = 30) -> list[str]:
@@ -10,7 +11,6 @@ def check_backend(backend: str | Spec, cases: int = 30) -> list[str]:
     spec = as_specs(backend)[0]
     with Runner() as runner:
         try:
-            problems: list[str] = runner.call("conformance.check", spec, cases)
+            return runner.run(CheckBackend(spec, cases))
         except BackendError as error:
             return [str(error)]
-    return problems

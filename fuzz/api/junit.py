@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from fuzz.api.tracking import Standing
+from fuzz.api.tracking import Kind, Standing
 from fuzz.case.display import program_text
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -22,7 +22,7 @@ def junit_xml(standings: Sequence[Standing], failing: Sequence[Standing], errors
         if id(standing) in failed:
             failure = ElementTree.SubElement(test, "failure", type=result.outcome, message=said.strip())
             failure.text = program_text(result.program)
-        elif result.is_finding or standing.kind == "unchecked":
+        elif result.is_finding or standing.kind == Kind.UNCHECKED:
             ElementTree.SubElement(test, "skipped", message=("known " * result.is_finding + said).strip())
     for error in errors:
         test = ElementTree.SubElement(suite, "testcase", classname="fuzz", name=str(error).partition(":")[0])

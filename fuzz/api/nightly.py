@@ -6,10 +6,10 @@ from pathlib import Path
 
 from fuzz.api.junit import junit_xml
 from fuzz.api.replaying import Replayer
-from fuzz.api.result import as_recorded
-from fuzz.api.tracking import Standing, Tracker
+from fuzz.api.tracking import Kind, Standing, Tracker
 from fuzz.campaign.events import Finished, Plan
 from fuzz.case.model import Case, CaseError, Finding
+from fuzz.findings.result import as_recorded
 from fuzz.reports.summary import summary_text
 from fuzz.store import changes
 from fuzz.store.branch import Branch
@@ -81,11 +81,11 @@ class Night:
 
     def _look_again(self, standing: Standing) -> None:
         """A case that now fails in another way goes to the campaign, which will say whether that is new."""
-        if standing.kind == "other":
+        if standing.kind == Kind.OTHER:
             result = standing.result
             finding = Finding(backend=result.backend, symptom=result.symptom)
             keep_case(self._results.folder, PENDING, replace(result.program, finding=finding))
 
 
 def _as_standing(case: Case, path: Path) -> Standing:
-    return Standing(as_recorded(case, path), "other", {})
+    return Standing(as_recorded(case, path), Kind.OTHER, {})

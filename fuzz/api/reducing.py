@@ -2,43 +2,19 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fuzz.api.result import Result, as_recorded
 from fuzz.api.selection import Backends, as_specs, specs_for
 from fuzz.backends.registry import complete, find_backend, ready_backends, require_ready
 from fuzz.backends.spec import BackendError, Spec
-from fuzz.campaign.reports import Cause as Reduced
-from fuzz.campaign.reports import Subject, Survey
-from fuzz.case.display import program_text
 from fuzz.case.document import to_text
 from fuzz.case.model import Case, CaseError
 from fuzz.case.reading import located, read_case
+from fuzz.diagnose.records import Attempt, Cause, Subject
 from fuzz.runner.client import Runner, RunnerDied
+from fuzz.runner.tasks import Record, Survey
 from fuzz.store.files import file_for, locked, write_whole
-
-
-@dataclass(frozen=True)
-class Cause:
-    result: Result  # of the minimal case, which is `result.program`
-    places: list[str]  # in the user's model: "file:line (module)"
-    workaround: str = ""  # lines that were tried, and make the fault go away
-    runs: int = 0  # of the backend, to reduce it
-
-    def __str__(self) -> str:
-        lines = [f"{self.result.backend}: {self.result.outcome} in {self.result.culprit}: {self.result.detail}"]
-        return "\n".join([*lines, program_text(self.result.program), *(f"at {place}" for place in self.places)])
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """The whole program on one backend with one set of options."""
-
-    result: Result
-    causes: list[Cause] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)  # what was not looked at, and why
-    unexplained: str = ""  # a failure that no cause accounts for
 
 
 @dataclass(frozen=True)
@@ -88,20 +64,21 @@ def attempts(
     with Runner() as runner:
         try:
             if case is None:
-                subject: Subject = runner.call("causes.record", model)
+                subject = runner.run(Record(model))
                 specs = _specs_for_model(named, subject)
             else:
                 subject, specs = Subject(case), specs_for(case, named)
             if not specs:
                 raise BackendError("no backend is ready; `fuzz backends` says what each needs")
-            shown: set[str | None] = set()
+            shown: set[str] = set()
             for spec in specs:
                 require_ready(spec)
                 fixed = [key for each in named if each.name == spec.name for key in each.options]
                 fixed = list(spec.options) if model else fixed
-                survey: Survey = runner.call("causes.survey", subject, spec, strict, fixed, shown)
-                attempt = _attempt(subject, label, spec, survey, out)
-                shown.update(cause.result.signature for cause in attempt.causes)
+                attempt = runner.run(Survey(subject, spec, strict, tuple(fixed), frozenset(shown)))
+                causes = [_written(cause, out) for cause in attempt.causes]
+                attempt = replace(attempt, result=replace(attempt.result, case=label), causes=causes)
+                shown.update(cause.result.signature or "" for cause in attempt.causes)
                 yield attempt
         except (CaseError, RunnerDied) as error:
             raise located(label, CaseError(str(error))) from None
@@ -128,22 +105,11 @@ def _specs_for_model(named: Sequence[Spec], subject: Subject) -> list[Spec]:
     return list({str(spec): spec for spec in specs}.values())
 
 
-def _attempt(subject: Subject, label: Path, spec: Spec, survey: Survey, out: Path | None) -> Attempt:
-    status = require_ready(spec)
-    ran = (str(replace(spec, release=None)), status.version, status.evidence)
-    whole = Result(subject.case, label, *ran, survey.outcome, survey.detail, caveat=status.caveat)
-    return Attempt(
-        whole, [_cause(each, status.caveat, out) for each in survey.causes], survey.unchecked, survey.unexplained
-    )
-
-
-def _cause(reduced: Reduced, caveat: str, out: Path | None) -> Cause:
-    case, path = reduced.found.case, None
-    finding = case.finding
-    assert finding is not None and finding.signature is not None
-    if out is not None:
-        path = file_for(out, finding.signature)
-        with locked(out):
-            if not path.exists():
-                write_whole(path, to_text(case))
-    return Cause(as_recorded(case, path, caveat), reduced.places, reduced.workaround, reduced.found.runs)
+def _written(cause: Cause, out: Path | None) -> Cause:
+    if out is None or cause.result.signature is None:
+        return cause
+    path = file_for(out, cause.result.signature)
+    with locked(out):
+        if not path.exists():
+            write_whole(path, to_text(cause.result.program))
+    return replace(cause, result=replace(cause.result, case=path))

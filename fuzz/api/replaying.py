@@ -1,20 +1,19 @@
 """Runs stored cases again."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from fuzz.api.result import Result, result_of
 from fuzz.api.selection import Backends, as_specs, only_local, specs_for
 from fuzz.backends.protocol import Status
 from fuzz.backends.registry import status_of
 from fuzz.backends.spec import BackendError, Spec
-from fuzz.campaign.reports import Judged
-from fuzz.case.model import Case, CaseError
+from fuzz.case.model import Case, CaseError, Finding
+from fuzz.case.outcomes import Outcome
 from fuzz.case.reading import located, read_case
-from fuzz.oracle.verdict import Verdict
+from fuzz.findings.result import Result, result_of
 from fuzz.runner.client import Runner, RunnerDied
+from fuzz.runner.tasks import Replay, Validate
 from fuzz.store.corpus import case_files
 
 
@@ -83,7 +82,7 @@ class Replayer:
             raise located(path or Path("case"), CaseError(str(error))) from None
 
     def _is_of_another_backend(self, case: Case) -> bool:
-        recorded = re.split("[@:]", (case.finding and case.finding.backend) or "")[0]
+        recorded = case.finding.backend_name if case.finding else ""
         return bool(self._named and recorded) and recorded not in {each.name for each in self._named}
 
     def _on(self, case: Case, path: Path | None, spec: Spec) -> Result:
@@ -91,13 +90,15 @@ class Replayer:
         try:
             status = status_of(spec)
             if not status.ready:
-                self._runner.call("identify.validate", case)
+                self._runner.run(Validate(case))
                 raise BackendError(f"{spec.name} is not ready: {status.advice}")
             if spec.name in self.broken:
                 raise BackendError(self.broken[spec.name])
-            judged = self._runner.call("identify.replay", case, spec, self._strict)
+            return self._runner.run(Replay(case, spec, self._strict, path))
         except BackendError as error:
             if status.ready:
                 self.broken[spec.name] = str(error)
-            judged = Judged(Verdict("unchecked", str(error)))
-        return result_of(case, path, spec, status, judged)
+            seen = Finding(
+                spec.portable, status.version, Outcome.UNCHECKED, summary=str(error), evidence=status.evidence
+            )
+            return result_of(case, path, seen, status.caveat)

@@ -9,6 +9,7 @@ from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import CaseError
 from fuzz.case.reading import located, read_case
 from fuzz.runner.client import Runner, RunnerDied
+from fuzz.runner.tasks import Reproduce
 
 
 def reproducer(path: Path, named: Sequence[Spec], as_issue: bool) -> tuple[str, str]:
@@ -19,7 +20,7 @@ def reproducer(path: Path, named: Sequence[Spec], as_issue: bool) -> tuple[str, 
         if len(specs) != 1:
             raise BackendError(f"{path}: a reproducer is for one backend; name it with --backend")
         with Runner() as runner:
-            verdict, text = runner.call("write_up.repro", case, specs[0], as_issue)
+            verdict, text = runner.run(Reproduce(case, specs[0], as_issue))
     except (CaseError, RunnerDied) as error:
         raise located(path, CaseError(str(error))) from None
     status = status_of(specs[0])

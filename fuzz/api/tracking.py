@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from enum import StrEnum
 from pathlib import Path
 
-from fuzz.api.result import Result
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
+from fuzz.case.outcomes import NOT_JUDGED
+from fuzz.findings.result import Result
 from fuzz.findings.states import IGNORED_STATUSES
 from fuzz.store.corpus import Entry
 from fuzz.store.lifecycle import is_back, next_state
@@ -14,18 +16,25 @@ from fuzz.store.results import Results
 from fuzz.store.tables import Row
 
 
+class Kind(StrEnum):
+    KNOWN = "known"
+    FIXED = "fixed"
+    BACK = "back"
+    OTHER = "other"  # a finding that is not the recorded one
+    PASSES = "passes"
+    UNCHECKED = "unchecked"
+
+
 @dataclass(frozen=True)
 class Standing:
-    """`kind` is known, fixed, back, other (a finding that is not the recorded one), passes or unchecked."""
-
     result: Result
-    kind: str
+    kind: Kind
     row: Row  # of findings.csv; empty if there is none
     new_state: str | None = None
 
     @property
     def needs_someone(self) -> bool:
-        return self.kind in ("back", "other") and self.row.get("status") not in IGNORED_STATUSES
+        return self.kind in (Kind.BACK, Kind.OTHER) and self.row.get("status") not in IGNORED_STATUSES
 
 
 class Tracker:
@@ -54,19 +63,19 @@ class Tracker:
     def _standing(self, result: Result) -> Standing:
         recorded = result.recorded
         if result.is_finding and not result.is_recorded:
-            return Standing(result, "other", self._findings.get(result.signature or "", {}))
+            return Standing(result, Kind.OTHER, self._findings.get(result.signature or "", {}))
         if recorded is None:
-            return Standing(result, "passes" if result.ok else "unchecked", {})
+            return Standing(result, Kind.PASSES if result.ok else Kind.UNCHECKED, {})
         row, history = self._findings.get(recorded.signature or "", {}), self._histories[recorded.signature or ""]
-        if result.outcome in ("unchecked", "skipped"):
-            return Standing(result, "unchecked", row)
+        if result.outcome in NOT_JUDGED:
+            return Standing(result, Kind.UNCHECKED, row)
         if not result.is_finding and not _same_options(result.backend, recorded.backend or result.name):
-            return Standing(result, "passes", row)
+            return Standing(result, Kind.PASSES, row)
         found_on = {"version": recorded.version or "", "evidence": recorded.evidence or ""}
         state = next_state(history, found_on, result.is_finding, result.version, result.evidence)
         if result.is_finding:
-            return Standing(result, "back" if is_back(history, result.version) else "known", row, state)
-        return Standing(result, "fixed" if state or row.get("state") == "fixed" else "passes", row, state)
+            return Standing(result, Kind.BACK if is_back(history, result.version) else Kind.KNOWN, row, state)
+        return Standing(result, Kind.FIXED if state or row.get("state") == "fixed" else Kind.PASSES, row, state)
 
 
 def _same_options(ran: str, recorded: str) -> bool:

@@ -1,42 +1,87 @@
 """What a worker is asked and what it answers: one JSON object a line each way. Standard library only.
 
 A worker says what it saw, and never judges. A worker in another language writes these same keys, and may leave out
-any that has its default.
+any that has its default. Each side ignores keys that it does not know.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
+from enum import StrEnum
 
 from fuzz.case.model import Array, Case
+
+#: It goes up when a key changes its meaning, or when ignoring a new one would give a wrong answer.
+WIRE = 2
+DIED = "process"  # `Failure.stage` for a worker's death
+
+
+@dataclass(frozen=True)
+class Call:
+    """A further call of a program that has been compiled, and has kept its state."""
+
+    inputs: dict[str, Array]  # every input, with its values
+    types: dict[str, Array]  # as `Request.types`, for this call
 
 
 @dataclass(frozen=True)
 class Request:
-    case: Case  # on the wire, a format-1 document without its finding
+    case: Case  # the program with its first call; on the wire, a document without its finding
     options: dict[str, str]  # every option of the backend
     types: dict[str, Array]  # the dtype and shape that eager gave each tensor: for lowering, never for repairs
     diagnose: bool = False  # also fill in `Observation.snapshots` and `captured`
-    #: Set for the second run of a case with dynamic axes: compile this case, and feed it the inputs of `case`.
+    #: A backend without `Ability.CALLS` gets each further call as a request of its own, with this set: compile this
+    #: case, and feed it the inputs of `case`.
     compiled_for: Case | None = None
     #: `FILE.py:FUNCTION` or `FILE.pt2`, for a backend that `takes_models`: run this, of which `case` is a recording.
     model: str = ""
+    _: KW_ONLY
+    calls: list[Call] = field(default_factory=list)  # those after the first, for a backend with `Ability.CALLS`
+    wire: int = WIRE
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A place in the backend's own code."""
+
+    file: str  # from its package on
+    function: str
+    line: int = 0
 
 
 @dataclass(frozen=True)
 class Failure:
-    stage: str  # the backend's own word: "convert", "forward", "backward"; "process" is kept for a worker's death
+    stage: str  # the backend's own word, such as "convert" or "backward": the name of a `Stage`, if it has any
     type: str  # the exception's class, "panic", or a signal's name
     message: str
     function: str = ""  # the backend's own function that raised, with no line number or address
     culprit: str = ""  # the graph pass that was running, if any
     traceback: str = ""  # with no path of this machine
+    _: KW_ONLY
+    frames: tuple[Frame, ...] = ()  # outermost first
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The outputs as they stood after a graph pass. An empty name means before the first pass."""
+    """The outputs as they stood after a graph pass. Without a name, after a whole stage or before the first pass."""
 
     name: str
     outputs: list[Array]
+    _: KW_ONLY
+    stage: str = ""  # the name of the `Stage` that made them
+
+
+class Shortfall(StrEnum):
+    """Why a case was not checked, where that matters to more than the reader."""
+
+    CAPTURE = "capture"  # torch cannot capture the program, or captures it wrongly
+    WORKER = "worker"  # the worker broke the protocol
+    ABILITY = "ability"  # the backend cannot do all that the case asks for
+    DELEGATION = "delegation"  # some step did not run on the backend
+
+
+class Reply(StrEnum):
+    RAN = "ran"
+    FAILED = "failed"
+    DECLINED = "declined"
 
 
 @dataclass(frozen=True)
@@ -59,3 +104,18 @@ class Observation:
     miscount: str = ""
     #: The worker's state may be damaged: give the next case to a new one.
     restart: bool = False
+    _: KW_ONLY
+    shortfall: Shortfall | None = None  # the kind of `gap`
+    states: dict[str, Array] = field(default_factory=dict)  # each state, as this call left it
+    later: list["Observation"] = field(default_factory=list)  # for each of `Request.calls`
+    #: The places of the steps that the backend really ran, if some may fall back to torch. None means all.
+    delegated: list[int] | None = None
+    #: Whether the program that ran was compiled from `Request.compiled_for`. A Python worker need only read that.
+    reused: bool = False
+    wire: int = 1  # the version in which this is written; the first did not say
+
+    @property
+    def reply(self) -> Reply:
+        if self.failure and not self.limit:
+            return Reply.FAILED
+        return Reply.DECLINED if self.limit or (self.outputs is None and not self.miscount) else Reply.RAN

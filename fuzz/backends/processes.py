@@ -1,4 +1,4 @@
-"""Starts and ends the operating-system processes behind a worker."""
+"""Starts and ends the operating-system processes behind a runner or a worker."""
 
 import contextlib
 import os
@@ -43,11 +43,12 @@ class Process:
 
 
 class Spawner:
-    """Makes one process at a time for a launch. All run in one scratch folder, which holds their log too."""
+    """Makes one process at a time for a launch. All share one scratch folder, `TMPDIR`, which holds their log too."""
 
-    def __init__(self, launch: Launch) -> None:
-        self._launch = launch
-        self._scratch = tempfile.TemporaryDirectory(prefix="fuzz-worker-", ignore_cleanup_errors=True)
+    def __init__(self, launch: Launch, in_scratch: bool = True) -> None:
+        """Without `in_scratch`, they run in our own folder."""
+        self._launch, self._in_scratch = launch, in_scratch
+        self._scratch = tempfile.TemporaryDirectory(prefix="fuzz-", ignore_cleanup_errors=True)
         self._log = Path(self._scratch.name, "worker.log").open("ab+", buffering=0)  # noqa: SIM115 - until close()
         self._parent: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
@@ -80,8 +81,9 @@ class Spawner:
         self._scratch.cleanup()
 
     def _start(self, extra: dict[str, str], **streams: Any) -> subprocess.Popen[bytes]:
-        folder = self._scratch.name
-        environment = os.environ | QUIET_ENVIRONMENT | {"TMPDIR": folder} | dict(self._launch.environment) | extra
+        folder = self._scratch.name if self._in_scratch else None
+        environment = os.environ | QUIET_ENVIRONMENT | {"TMPDIR": self._scratch.name}
+        environment |= dict(self._launch.environment) | extra
         try:
             return subprocess.Popen(
                 self._launch.command, env=environment, cwd=folder, stderr=self._log, start_new_session=True, **streams

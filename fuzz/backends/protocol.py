@@ -10,13 +10,40 @@ import re
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 
 from fuzz.backends.messages import Failure
 from fuzz.backends.spec import BackendError, Spec
-from fuzz.case.model import Array, Case, Step, Tensor
+from fuzz.case.model import Array, Case, Role, Step, Tensor
 from fuzz.case.profile import Profile
+
+
+class Ability(StrEnum):
+    """What a backend can do beyond one call of a static program. A case that needs more than it has never agrees."""
+
+    CALLS = "calls"  # it compiles once, for every size that the case allows, and answers `Request.calls`
+    STATE = "state"  # it keeps tensors of the role `state` from call to call, and reports them
+    COMPLEX = "complex"  # it takes complex tensors
+
+
+class Phase(StrEnum):
+    CAPTURE = "capture"  # torch's own work, whose faults are never findings
+    LOWER = "lower"
+    OPTIMISE = "optimise"
+    COMPRESS = "compress"
+    RUN = "run"
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One part of a stack. A fault in it is reported to its owner."""
+
+    name: str  # as the worker's failures and snapshots call it
+    phase: Phase
+    owner: str  # the project
+    version: str
 
 
 @dataclass(frozen=True)
@@ -36,7 +63,7 @@ class Option:
 class Status:
     ready: bool
     version: str = ""
-    evidence: str = ""  # what really runs: interpreter, runtime, mock, simulator, device or native
+    evidence: str = ""  # what really runs: an `Evidence`, or a word of the backend's own
     #: If not ready, the one step that would make it so. If ready, what is missing for a better mode, if anything.
     advice: str = ""
     caveat: str = ""  # printed beside every result: what this mode cannot see
@@ -49,7 +76,7 @@ class Launch:
 
     command: tuple[str, ...]
     environment: tuple[tuple[str, str], ...] = ()  # added to ours
-    timeout: float = 30  # seconds for one case; a case that overruns it twice is a `hang`
+    timeout: float = 30  # seconds of its own time for a small case; a case that overruns it twice is a `hang`
     memory: int = 4 * 2**30  # resident bytes; far above what any generated case needs
     lifetime: int = 100_000  # cases before the worker is replaced, for a library that leaks
     #: For `python_worker` commands on Linux: import once, then fork each new worker, which makes a restart cheap.
@@ -69,9 +96,12 @@ def python_worker(factory: str, *arguments: str, python: str = sys.executable) -
 
 @dataclass(frozen=True)
 class Rule:
-    """Sorts a failure that matches every given pattern. The first match wins; no match is an `error` or a `crash`."""
+    """Sorts a failure that matches every given pattern. The first match wins; no match is an `error` or a `crash`.
 
-    outcome: str  # "unsupported", "skipped", "unchecked" or "error"
+    Prefer where it was raised (`stage`, `file`, `function`) to `message`, whose words change between releases.
+    """
+
+    outcome: str  # an `Outcome`: unsupported, skipped, unchecked or error
     source: str  # where the backend says so
     message: str = ""
     type: str = ""
@@ -79,9 +109,11 @@ class Rule:
     stage: str = ""
     #: Where one symptom is raised from several places, as by each frontend: what stands for them all in a signature.
     symptom: str = ""
+    file: str = field(default="", kw_only=True)  # that of the backend's innermost frame
 
     def matches(self, failure: Failure) -> bool:
-        return all(re.search(getattr(self, key), getattr(failure, key)) for key in _RULE_KEYS)
+        in_file = re.search(self.file, failure.frames[-1].file if failure.frames else "") is not None
+        return in_file and all(re.search(getattr(self, key), getattr(failure, key)) for key in _RULE_KEYS)
 
 
 _RULE_KEYS = ("message", "type", "function", "stage")
@@ -159,6 +191,13 @@ class Backend(ABC):
     def launch(self, spec: Spec) -> Launch:
         """Called for every case, so anything slow in it must be cached."""
 
+    def abilities(self, spec: Spec) -> frozenset[Ability]:
+        return frozenset()
+
+    def stages(self, spec: Spec) -> Sequence[Stage]:
+        """In order. Whatever happens outside them belongs to the backend itself."""
+        return ()
+
     def install(self, spec: Spec, say: Callable[[str], None]) -> None:
         """Makes the backend ready, reporting progress through `say`, or raises `BackendError`."""
         raise BackendError(f"{self.name} has nothing to install; `fuzz backends` says what it needs")
@@ -188,7 +227,7 @@ class Backend(ABC):
 
     def trivial_case(self, spec: Spec) -> Case:
         """Each new worker must get this right before its word counts."""
-        x = Tensor(role="input", dtype="float32", shape=[2, 2], data=[1.0, -2.0, 0.5, 3.0])
+        x = Tensor(role=Role.INPUT, dtype="float32", shape=[2, 2], data=[1.0, -2.0, 0.5, 3.0])
         return Case({"x": x}, [Step("t0", "aten.add.Tensor", ["%x", "%x"])], ["t0"])
 
     def clean_up(self, pid: int) -> None:  # noqa: B027 - most backends leave nothing behind

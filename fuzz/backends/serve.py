@@ -11,10 +11,12 @@ import socket
 import sys
 import traceback
 from collections.abc import Callable
+from dataclasses import fields, replace
 from pathlib import PurePath
+from types import CodeType
 from typing import Any, NoReturn
 
-from fuzz.backends.messages import Failure, Observation, Request
+from fuzz.backends.messages import WIRE, Call, Failure, Frame, Observation, Request, Shortfall
 from fuzz.case.document import from_document
 from fuzz.case.model import Array
 
@@ -26,9 +28,7 @@ Observer = Callable[[Request], Observation]
 
 def main(factory_name: str, arguments: list[str]) -> None:
     _end_with_parent()
-    requests, replies = os.dup(0), os.dup(1)
-    os.dup2(2, 1)  # libraries print, native code above all, so the wire needs a descriptor of its own
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    requests, replies = take_wire()
     module, name = factory_name.split(":")
     factory = getattr(importlib.import_module(module), name)
     getattr(factory, "warm_up", lambda *arguments: None)(*arguments)
@@ -39,15 +39,22 @@ def main(factory_name: str, arguments: list[str]) -> None:
     _serve(factory(*arguments), requests, replies)
 
 
+def take_wire() -> tuple[int, int]:
+    """Moves standard input and output to descriptors of their own, since libraries print, native code above all."""
+    requests, replies = os.dup(0), os.dup(1)
+    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return requests, replies
+
+
 def failure_from(error: BaseException, stage: str, package: str, culprit: str = "") -> Failure:
     """Describes an exception by the innermost frame in `package`, with every path cut to its package."""
     frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     own = [place for place, (code, _) in enumerate(frames) if package in code.co_filename.split(os.sep)]
     function = ""
     if own:
-        code = frames[own[-1]][0]
-        name = getattr(code, "co_qualname", code.co_name).replace(".<locals>", "")
-        function = name if "." in name else f"{PurePath(code.co_filename).stem}.{name}"
+        last = _frame(*frames[own[-1]])
+        function = last.function if "." in last.function else f"{PurePath(last.file).stem}.{last.function}"
     shown = frames[own[0] :] if own else frames
     lines = [f'  File "{_portable(code.co_filename)}", line {line}, in {code.co_name}' for code, line in shown]
     return Failure(
@@ -57,7 +64,12 @@ def failure_from(error: BaseException, stage: str, package: str, culprit: str = 
         function=function,
         culprit=culprit,
         traceback="\n".join(lines),
+        frames=tuple(_frame(*frames[place]) for place in own),
     )
+
+
+def _frame(code: CodeType, line: int) -> Frame:
+    return Frame(_portable(code.co_filename), code.co_qualname.replace(".<locals>", ""), line)
 
 
 @functools.cache
@@ -95,22 +107,49 @@ def _serve(observe: Observer, requests: int, replies: int) -> NoReturn:
     with open(requests, "rb") as reader, open(replies, "wb") as writer:
         for line in reader:
             try:
-                reply = _encode(observe(_decode(line)))
+                reply = _encode(_answer(observe, _decode(line)))
             except Exception as error:  # the worker's own code raised, and a fault of ours is never a finding
-                reply = _encode(Observation(gap=f"the worker raised {type(error).__name__}: {error}"))
+                gap = f"the worker raised {type(error).__name__}: {error}"
+                reply = _encode(Observation(gap=gap, shortfall=Shortfall.WORKER))
             writer.write(reply)
             writer.flush()
     getattr(observe, "close", lambda: None)()
     os._exit(0)
 
 
+class _Watched(Request):
+    """Notes whether `compiled_for` is read: a worker that never looks has compiled the program anew."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "compiled_for":
+            vars(self)["was_read"] = True
+        return super().__getattribute__(name)
+
+
+def _answer(observe: Observer, request: Request) -> Observation:
+    if request.compiled_for is None:
+        return observe(request)
+    watched = _Watched(**vars(request))
+    seen = observe(watched)
+    return replace(seen, reused="was_read" in vars(watched))
+
+
 def _decode(line: bytes) -> Request:
     message = json.loads(line)
-    types = {name: Array(**array) for name, array in message["types"].items()}
-    cases = {key: from_document(message[key]) for key in ("case", "compiled_for") if message[key]}
-    return Request(**message | cases | {"types": types})
+    if message.get("wire", 1) > WIRE:
+        raise ValueError(f"the request is in version {message['wire']} of the wire, and this worker reads {WIRE}")
+    known = {each.name: message[each.name] for each in fields(Request) if each.name in message}
+    cases = {key: from_document(known[key]) for key in ("case", "compiled_for") if known.get(key)}
+    calls = [Call(_arrays(call["inputs"]), _arrays(call["types"])) for call in known.get("calls", ())]
+    known.update(cases, types=_arrays(known["types"]), calls=calls)
+    return Request(**known)
+
+
+def _arrays(records: dict[str, dict[str, Any]]) -> dict[str, Array]:
+    keys = [each.name for each in fields(Array)]
+    return {name: Array(**{key: record[key] for key in keys if key in record}) for name, record in records.items()}
 
 
 def _encode(observation: Observation) -> bytes:
-    fields: Callable[[Any], Any] = vars
-    return json.dumps(observation, default=fields, allow_nan=False).encode() + b"\n"
+    as_object: Callable[[Any], Any] = vars
+    return json.dumps(vars(observation) | {"wire": WIRE}, default=as_object, allow_nan=False).encode() + b"\n"

@@ -39,6 +39,11 @@ class Spec:
     def with_options(self, options: Mapping[str, str]) -> Spec:
         return replace(self, options={**self.options, **options})
 
+    @property
+    def portable(self) -> str:
+        """As a case records it: without the release, which may be a path."""
+        return str(replace(self, release=None))
+
     def __str__(self) -> str:
         options = ",".join(f"{key}={value}" for key, value in self.options.items())
         return self.name + (f"@{self.release}" if self.release else "") + (f":{options}" if options else "")

@@ -9,7 +9,8 @@ from typing import Any
 from fuzz.backends.protocol import Status
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.campaign.lanes import Done, Lane, ready_for, run_tasks
-from fuzz.runner.client import Runner, RunnerDied, Task
+from fuzz.runner.client import Runner, RunnerDied
+from fuzz.runner.tasks import Task
 
 _CONNECT_SECONDS = 15
 _ROLL_CALL = 1.0  # seconds between looks at which workers there are
@@ -24,8 +25,10 @@ def _survey(specs: Sequence[Spec], threads: int, version: str) -> list[dict[str,
     return [ready_for(specs, position) for position in range(threads)]
 
 
-def _run(campaign: str, position: int, tasks: Sequence[Task]) -> list[Any]:
-    return run_tasks(_runners.setdefault((campaign, position), Runner()), tasks)
+def _run(campaign: str, position: int, tasks: Sequence[Task[object]]) -> list[object]:
+    if (campaign, position) not in _runners:
+        _runners[campaign, position] = Runner()
+    return run_tasks(_runners[campaign, position], tasks)
 
 
 def _dismiss(campaign: str) -> None:
@@ -41,7 +44,7 @@ class _ClusterLane:
         self._client, self._place, self._worker = client, (campaign, position), worker
         self._future: Any = None
 
-    def start(self, tasks: Sequence[Task], done: Done) -> None:
+    def start(self, tasks: Sequence[Task[object]], done: Done) -> None:
         def report(future: Any) -> None:
             try:
                 done(future.result())
@@ -59,10 +62,10 @@ class _ClusterLane:
             future.cancel()
 
 
-class _Opaque(Sequence[Task]):
+class _Opaque(Sequence[Task[object]]):
     """Keeps Dask from searching every task's arguments for futures."""
 
-    def __init__(self, tasks: Sequence[Task]) -> None:
+    def __init__(self, tasks: Sequence[Task[object]]) -> None:
         self._tasks = tasks
 
     def __getitem__(self, index: Any) -> Any:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from fuzz.backends.protocol import Status
 from fuzz.backends.spec import Spec
-from fuzz.case.model import Finding
+from fuzz.case.model import Case, Finding
+from fuzz.case.outcomes import Outcome
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class NewFinding:
     finding: Finding
     path: Path
     seconds: float
+    case: Case
 
 
 @dataclass(frozen=True)
@@ -73,11 +75,11 @@ class Finished:
 
     @property
     def judged(self) -> bool:
-        return any(tally.cases > tally.outcomes["unchecked"] for tally in self.tallies)
+        return any(tally.cases > tally.outcomes[Outcome.UNCHECKED] for tally in self.tallies)
 
     @property
     def new_bugs(self) -> list[Finding]:
-        return [each for tally in self.tallies for each in tally.new if each.outcome != "unsupported"]
+        return [each for tally in self.tallies for each in tally.new if each.outcome != Outcome.UNSUPPORTED]
 
 
 Event = Progress | NewFinding | Notice | Finished

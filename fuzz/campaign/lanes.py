@@ -2,22 +2,23 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol
+from typing import Protocol
 
 from fuzz.backends.protocol import Status
 from fuzz.backends.registry import status_of
 from fuzz.backends.spec import Spec
-from fuzz.runner.client import Runner, RunnerDied, Task
+from fuzz.runner.client import Runner, RunnerDied
+from fuzz.runner.tasks import Task
 
 #: Takes a result for each task that ran; an exception is a result too.
-Done = Callable[[list[Any]], None]
+Done = Callable[[list[object]], None]
 
 
 class Lane(Protocol):
     ready: Mapping[str, Status]  # by spec, as text
     batch_seconds: float  # how much work to send at once
 
-    def start(self, tasks: Sequence[Task], done: Done) -> None: ...
+    def start(self, tasks: Sequence[Task[object]], done: Done) -> None: ...
 
 
 class Lanes(Protocol):
@@ -29,9 +30,9 @@ class Lanes(Protocol):
     def close(self) -> None: ...
 
 
-def run_tasks(runner: Runner, tasks: Sequence[Task]) -> list[Any]:
+def run_tasks(runner: Runner, tasks: Sequence[Task[object]]) -> list[object]:
     """Stops after a death, since the new process knows nothing that earlier tasks told the old one."""
-    results: list[Any] = []
+    results: list[object] = []
     for task in tasks:
         try:
             results.append(runner.run(task))
@@ -56,7 +57,7 @@ class _LocalLane:
         self.runner = Runner()
         self._thread = ThreadPoolExecutor(1)
 
-    def start(self, tasks: Sequence[Task], done: Done) -> None:
+    def start(self, tasks: Sequence[Task[object]], done: Done) -> None:
         self._thread.submit(lambda: done(run_tasks(self.runner, tasks)))
 
 

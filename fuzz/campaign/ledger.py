@@ -9,11 +9,13 @@ from fuzz.backends.protocol import Status
 from fuzz.backends.registry import complete
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.campaign.events import Event, NewFinding, Notice, Plan, Tally
-from fuzz.campaign.reports import Coincidence, Found, Hit, Probed, Unstable
 from fuzz.campaign.steering import Steering
 from fuzz.campaign.target import Suspect, Target
 from fuzz.case.model import Case, Finding
-from fuzz.oracle.verdict import OUTCOMES
+from fuzz.case.outcomes import Outcome
+from fuzz.diagnose.records import Coincidence, Unstable
+from fuzz.findings.stored import identity_of, with_identity
+from fuzz.runner.replies import Filed, Hit, Probed
 from fuzz.store.corpus import Corpus
 from fuzz.store.leftovers import PENDING, UNSTABLE, keep_case, kept_cases, load_steering, save_steering
 from fuzz.store.results import Results, now
@@ -51,27 +53,27 @@ class Ledger:
         tally.compared += result.values_checked
         tally.sightings.update(result.known)
         tally.agreed_ops.update(result.agreed_ops)
-        if result.outcome == "unchecked":
+        if result.outcome == Outcome.UNCHECKED:
             tally.gaps[result.detail[:_GAP_WORDS]] += 1
         target.steering.learn(result.passed, result.blamed)
         if result.unstable:
             self._unstable(result.unstable)
         if hit := result.hit:
-            finding = Finding(backend=_portable(hit.spec), symptom=hit.symptom, trigger=hit.triggers)
+            finding = with_identity(Finding(backend=hit.spec.portable), hit.identity)
             path = keep_case(self._plan.results, PENDING, replace(hit.case, finding=finding))
             target.suspects.append(Suspect(hit, path, None if result.known else tally))
 
     def explained(self, target: Target, tally: Tally, suspect: Suspect) -> bool:
         """Counts a waiting failure if something found since explains it."""
-        known = target.knowledge.explain(suspect.hit.symptom, suspect.hit.triggers)
+        known = target.knowledge.explain(suspect.hit.identity)
         if known:
-            tally.sightings[known[0], suspect.hit.outcome] += 1
+            tally.sightings[known.signature, suspect.hit.outcome] += 1
             suspect.path.unlink(missing_ok=True)
         return known is not None
 
     def investigated(self, target: Target, tally: Tally, suspect: Suspect, result: object) -> None:
         tally.suspicions += 1
-        if isinstance(result, Found):
+        if isinstance(result, Filed):
             self._found(target, tally, result)
         else:
             if isinstance(result, Unstable):
@@ -80,12 +82,12 @@ class Ledger:
                 self.set_aside(suspect.hit.case, suspect.hit.spec, f"its reduction ended early: {result}")
             if counted := suspect.counted_in:
                 counted.outcomes[suspect.hit.outcome] -= 1
-                counted.outcomes["precision" if isinstance(result, Coincidence) else "unchecked"] += 1
+                counted.outcomes[Outcome.PRECISION if isinstance(result, Coincidence) else Outcome.UNCHECKED] += 1
                 counted.gaps["a failure was not confirmed"] += not isinstance(result, Coincidence)
         suspect.path.unlink(missing_ok=True)
 
     def set_aside(self, case: Case, spec: Spec, why: str) -> None:
-        finding = Finding(backend=_portable(spec), summary=why.partition("\n")[0])
+        finding = Finding(backend=spec.portable, summary=why.partition("\n")[0])
         path = keep_case(self._plan.results, UNSTABLE, replace(case, finding=finding))
         self.events.append(Notice(f"{spec.name}: kept {path}: {why}"))
 
@@ -93,7 +95,7 @@ class Ledger:
         runs, sightings, ops = [], [], []
         for tally in self.tallies:
             ran = {"run": self.run, "version": tally.status.version, "evidence": tally.status.evidence}
-            counts = {outcome: tally.outcomes[outcome] for outcome in OUTCOMES} | {"new": len(tally.new)}
+            counts = {outcome: tally.outcomes[outcome] for outcome in Outcome} | {"new": len(tally.new)}
             options = ",".join(f"{key}={value}" for key, value in tally.spec.options.items())
             named = {"backend": tally.spec.name, "options": options, "started": self._started, "seed": self._plan.seed}
             runs.append(
@@ -110,22 +112,21 @@ class Ledger:
     def _target(self, spec: Spec) -> Target:
         target = Target(spec, Steering(load_steering(self._plan.results, spec.name) if self._plan.steer else None))
         for entry in self._corpus.entries.values():
-            finding = entry.case.finding
-            if finding and (finding.signature or "").startswith(f"{spec.name}-"):
-                target.knowledge.add(finding)
+            if entry.case.finding and entry.case.finding.backend_name == spec.name:
+                target.knowledge.add(entry.case)
         for path, case in kept_cases(self._plan.results, PENDING):
             finding = case.finding or Finding()
             try:
                 recorded = Spec.parse(finding.backend or "")
-                if recorded.name == spec.name:
+                if recorded.name == spec.name and (identity := identity_of(case)):
                     full = complete(spec, recorded.options)
-                    hit = Hit(replace(case, finding=None), full, finding.symptom or "", finding.trigger or [])
+                    hit = Hit(replace(case, finding=None), full, identity)
                     target.suspects.append(Suspect(hit, path))
             except BackendError as error:
                 self.events.append(Notice(f"{path}: {error}"))
         return target
 
-    def _found(self, target: Target, tally: Tally, found: Found) -> None:
+    def _found(self, target: Target, tally: Tally, found: Filed) -> None:
         finding = found.case.finding
         assert finding is not None and finding.signature is not None and finding.outcome is not None
         entry = self._corpus.add(found.case)
@@ -134,17 +135,13 @@ class Ledger:
         target.steering.learn([], found.blamed)
         for each in self.targets:
             if each.spec.name == target.spec.name:
-                each.knowledge.add(finding)
+                each.knowledge.add(found.case)
                 each.edition += 1
         if finding.signature not in self._seen_before:
             self._seen_before.add(finding.signature)
             tally.new.append(finding)
-            self.events.append(NewFinding(finding, entry.path, self.seconds))
+            self.events.append(NewFinding(finding, entry.path, self.seconds, found.case))
 
     def _unstable(self, unstable: Unstable) -> None:
-        why = f"{unstable.outcome} ({unstable.detail}) shows only sometimes, or only after other cases"
+        why = f"{unstable.verdict.outcome} ({unstable.verdict.detail}) shows only sometimes, or only after other cases"
         self.set_aside(unstable.case, unstable.spec, why)
-
-
-def _portable(spec: Spec) -> str:
-    return str(replace(spec, release=None))

@@ -6,16 +6,17 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from fuzz.backends.spec import BackendError
 from fuzz.campaign.events import Event, Finished, Notice, Plan, Progress, Tally
 from fuzz.campaign.lanes import Lane, Lanes, LocalLanes
 from fuzz.campaign.ledger import Ledger
-from fuzz.campaign.reports import Probed
 from fuzz.campaign.target import Suspect, Target
 from fuzz.case.model import CaseError
-from fuzz.runner.client import RunnerDied, Task
+from fuzz.case.outcomes import Outcome
+from fuzz.runner.client import RunnerDied
+from fuzz.runner.replies import Probed
+from fuzz.runner.tasks import Investigate, Learn, ListOps, Probe, Task
 
 _TICK = 0.25  # seconds between progress events
 _TEACH = 3  # seconds between updates of the steering that lanes know
@@ -27,7 +28,7 @@ _OVERTIME = 15  # seconds for running reductions to finish after the time is up
 class _Job:
     target: Target
     tally: Tally
-    preamble: list[Task]
+    preamble: list[Task[object]]
     indices: list[int] = field(default_factory=list)
     suspect: Suspect | None = None
     started: float = field(default_factory=time.monotonic)
@@ -55,7 +56,7 @@ class _Loop:
         self._plan, self._ledger, self._lanes, self._stop = plan, ledger, lanes, stop
         self._jobs: dict[Lane, _Job] = {}
         self._idle: list[Lane] = []
-        self._done: queue.SimpleQueue[tuple[Lane, _Job, list[Any]]] = queue.SimpleQueue()
+        self._done: queue.SimpleQueue[tuple[Lane, _Job, list[object]]] = queue.SimpleQueue()
         self._taught: dict[tuple[Lane, str], int] = {}
         self._dropped: set[tuple[Lane, str]] = set()
         self._broken: dict[str, str] = {}
@@ -121,30 +122,29 @@ class _Loop:
                 return True
         return False
 
-    def _report(self, lane: Lane, job: _Job, results: list[Any]) -> None:
+    def _report(self, lane: Lane, job: _Job, results: list[object]) -> None:
         """Called from a lane's thread."""
         self._done.put((lane, job, results))
 
-    def _work_for(self, job: _Job, lane: Lane) -> list[Task]:
+    def _work_for(self, job: _Job, lane: Lane) -> list[Task[object]]:
         plan, target = self._plan, job.target
         while (suspect := target.next_suspect()) is not None:
             if not self._ledger.explained(target, job.tally, suspect):
                 job.suspect = suspect
                 target.reducing.append(suspect.hit)
-                others = [each for each in plan.others if each.name != target.spec.name]
-                arguments = (suspect.hit.case, suspect.hit.spec, others, False, list(target.spec.options))
-                return [Task("investigate.investigate", arguments)]
+                others = tuple(each for each in plan.others if each.name != target.spec.name)
+                return [Investigate(suspect.hit.case, suspect.hit.spec, others, tuple(target.spec.options))]
         if not self._may_probe() or not target.has_cases(plan.cases):
             return []
         if not self._ledger.all_ops:
-            job.preamble.append(Task("probe.op_names", (plan.ops,)))
+            job.preamble.append(ListOps(plan.ops))
         if self._taught.get((lane, str(target.spec))) != target.edition:
             self._taught[lane, str(target.spec)] = target.edition
-            job.preamble.append(Task("probe.learn", (target.spec, target.knowledge.copy())))
+            job.preamble.append(Learn(target.spec, target.knowledge.copy()))
         job.indices = target.next_indices(lane.batch_seconds, plan.cases)
-        return [Task("probe.probe", (target.spec, plan.seed, index, plan.ops)) for index in job.indices]
+        return [Probe(target.spec, plan.seed, index, plan.ops) for index in job.indices]
 
-    def _collect(self, lane: Lane, job: _Job, results: list[Any]) -> None:
+    def _collect(self, lane: Lane, job: _Job, results: list[object]) -> None:
         if self._jobs.get(lane) is not job:
             return  # taken back already
         del self._jobs[lane]
@@ -162,14 +162,16 @@ class _Loop:
             self._ledger.all_ops = result if isinstance(result, list) else self._ledger.all_ops
         results = results[len(job.preamble) :]
         usable = next((place for place, each in enumerate(results) if isinstance(each, BackendError)), len(results))
-        if usable < len(results):
-            self._drop(lane, target, results[usable])
+        if usable < len(results) and isinstance(error := results[usable], BackendError):
+            self._drop(lane, target, error)
         if job.suspect and usable:
             target.reducing.remove(job.suspect.hit)
             self._ledger.investigated(target, job.tally, job.suspect, results[0])
             return
         for result in results[:usable]:
-            probed = result if isinstance(result, Probed) else Probed("unchecked", str(result).strip().split("\n")[-1])
+            probed = (
+                result if isinstance(result, Probed) else Probed(Outcome.UNCHECKED, str(result).strip().split("\n")[-1])
+            )
             self._ledger.probed(target, job.tally, probed)
         target.probes += usable
         target.probe_seconds += seconds

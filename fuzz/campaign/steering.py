@@ -1,18 +1,13 @@
-"""Learns which kinds of step fail, so that most can be cut from a case before they hide something else.
-
-A step has two keys: its trigger under the options that select code (`export cumsum.negdim`), and that with its
-operands' ranks and roles. The fine key decides where it has been seen, and the coarse one elsewhere.
-"""
+"""Learns which kinds of step fail, so that most can be cut from a case before they hide something else."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
-from fuzz.oracle.matching import essential
+from fuzz.runner.steering_keys import coarse
 
 _MOST = 0.97  # some always run, which is how a fix is noticed and a second cause behind the first
 _DOUBT = 0.1  # imagined passes, so that one failure is not yet certainty
 _LEAST = 0.3  # below this, a step fails for its context, and cutting it would hide that context's other faults
-FINE = " | "
 
 
 class Steering:
@@ -23,7 +18,7 @@ class Steering:
     def learn(self, passed: Iterable[str], blamed: Iterable[str]) -> None:
         for counter, keys in ((self._passed, passed), (self._blamed, blamed)):
             for key in keys:
-                counter.update((key, key.partition(FINE)[0]))
+                counter.update((key, coarse(key)))
 
     def saved(self) -> dict[str, list[int]]:
         return {key: [self._blamed[key], self._passed[key]] for key in sorted(self._relevant())}
@@ -33,13 +28,4 @@ class Steering:
         return {key: min(share, _MOST) * (share >= _LEAST) for key, share in shares.items()}
 
     def _relevant(self) -> list[str]:
-        return [key for key in self._blamed.keys() | self._passed.keys() if self._blamed[key.partition(FINE)[0]]]
-
-
-def is_one_steps_fault(trigger: Sequence[str]) -> bool:
-    """A fault that takes several steps blames none: avoiding the last would hide every other form of the pattern."""
-    return len(essential(trigger)) == 1
-
-
-def chance_to_cut(chances: Mapping[str, float], key: str) -> float:
-    return chances.get(key, chances.get(key.partition(FINE)[0], 0))
+        return [key for key in self._blamed.keys() | self._passed.keys() if self._blamed[coarse(key)]]

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from fuzz.backends.spec import Spec
 from fuzz.campaign.events import Tally
-from fuzz.campaign.knowledge import Knowledge
-from fuzz.campaign.reports import Hit
 from fuzz.campaign.steering import Steering
+from fuzz.findings.identity import Identity
+from fuzz.findings.knowledge import Knowledge
+from fuzz.runner.replies import Hit
 
 _LARGEST_BATCH = 500
 
@@ -50,12 +51,13 @@ class Target:
     def next_suspect(self) -> Suspect | None:
         """One that no running reduction is likely to explain, so that a cause is reduced once."""
         for suspect in self.suspects:
-            if not any(_alike(suspect.hit, other) for other in self.reducing):
+            if not any(_may_explain(other.identity, suspect.hit.identity) for other in self.reducing):
                 self.suspects.remove(suspect)
                 return suspect
         return None
 
 
-def _alike(hit: Hit, other: Hit) -> bool:
-    ops = {trigger.partition(".")[0] for trigger in hit.triggers}
-    return hit.symptom == other.symptom and any(trigger.partition(".")[0] in ops for trigger in other.triggers)
+def _may_explain(unreduced: Identity, other: Identity) -> bool:
+    """Whether some part of the first could be found again in the other. It only decides what waits."""
+    ops = {step.op for step in unreduced.trigger.steps}
+    return unreduced.symptom == other.symptom and any(step.op in ops for step in other.trigger.steps)

@@ -3,9 +3,10 @@
 from typing import Any
 
 from fuzz.case.dtypes import DTYPES, SPECIAL_FLOATS
-from fuzz.case.model import Array, Case, is_reference
+from fuzz.case.model import Array, Case, Role, Sizes, is_reference
 
 _SHOWN_VALUES = 24
+_ROLE_MARKS: dict[str, list[str]] = {Role.INPUT: [], Role.CONSTANT: ["const"], Role.STATE: ["state"]}
 
 
 def type_text(array: Array) -> str:
@@ -23,7 +24,7 @@ def program_text(case: Case) -> str:
         if tensor is None or name in introduced:
             return name
         introduced.add(name)
-        marks = ["const"] * (tensor.role == "constant") + ["grad"] * tensor.requires_grad
+        marks = [*_ROLE_MARKS[tensor.role], *["grad"] * tensor.requires_grad]
         return f"{name}: {' '.join([*marks, type_text(tensor)])}"
 
     def argument(item: Any) -> str:
@@ -42,7 +43,18 @@ def program_text(case: Case) -> str:
         lines.append(f"{target}{step.name}({', '.join(arguments)})")
     if not case.steps or case.outputs != case.steps[-1].outs:
         lines.append(f"return {', '.join(map(value, case.outputs))}")
+    for name, tensor in case.inputs.items():
+        lines += [f"# axis {axis} of {name} may be {sizes_text(sizes)}" for axis, sizes in tensor.flexible.items()]
+    for number, call in enumerate(case.calls, 2):
+        given = ", ".join(f"{name}: {type_text(array)}" for name, array in call.items())
+        lines.append(f"# call {number}: {given or 'the same inputs'}")
     return "\n".join(lines)
+
+
+def sizes_text(sizes: Sizes) -> str:
+    if isinstance(sizes, list):
+        return " or ".join(map(str, sizes))
+    return f"{sizes['min']} to {sizes['max']}" if "max" in sizes else f"{sizes['min']} or more"
 
 
 def array_text(array: Array) -> str:

@@ -4,19 +4,31 @@ import json
 from dataclasses import fields
 from typing import Any
 
-from fuzz.case.model import FORMAT, Case, Finding, Step, Tensor
+from fuzz.case.dtypes import kind
+from fuzz.case.model import Array, Case, Finding, Role, Step, Tensor
 
-_TENSOR_KEYS = ("role", "dtype", "shape", "requires_grad", "dynamic", "data", "bytes")
+_TENSOR_KEYS = ("role", "dtype", "shape", "requires_grad", "dynamic", "flexible", "data", "bytes")
 _FINDING_KEYS = tuple(field.name for field in fields(Finding))
+
+
+def format_needed(case: Case) -> int:
+    """The oldest format that can hold the case."""
+    newer = (it.flexible or it.role == Role.STATE or kind(it.dtype) == "complex" for it in case.tensors.values())
+    return 2 if case.calls or case.origin or any(newer) else 1
 
 
 def to_document(case: Case) -> dict[str, Any]:
     document: dict[str, Any] = {
-        "format": FORMAT,
+        "format": format_needed(case),
         "tensors": {name: _present(tensor, _TENSOR_KEYS) for name, tensor in case.tensors.items()},
         "steps": [_present(step, ("out", "op", "args", "kwargs")) for step in case.steps],
         "outputs": case.outputs,
     }
+    if case.calls:
+        keys = ("shape", "data", "bytes")
+        document["calls"] = [{name: _present(array, keys) for name, array in call.items()} for call in case.calls]
+    if case.origin:
+        document["origin"] = case.origin
     if case.finding is not None:
         document["finding"] = _present(case.finding, _FINDING_KEYS)
     return document
@@ -24,11 +36,18 @@ def to_document(case: Case) -> dict[str, Any]:
 
 def from_document(document: dict[str, Any]) -> Case:
     finding = document.get("finding")
+    tensors = {name: Tensor(**tensor) for name, tensor in document["tensors"].items()}
+    calls = [
+        {name: Array(**{"dtype": tensors[name].dtype, "shape": tensors[name].shape} | it) for name, it in call.items()}
+        for call in document.get("calls", ())
+    ]
     return Case(
-        tensors={name: Tensor(**tensor) for name, tensor in document["tensors"].items()},
+        tensors=tensors,
         steps=[Step(**step) for step in document["steps"]],
         outputs=document["outputs"],
         finding=None if finding is None else Finding(**{key: finding.get(key) for key in _FINDING_KEYS}),
+        calls=calls,
+        origin=document.get("origin"),
     )
 
 
@@ -43,7 +62,7 @@ def to_text(case: Case) -> str:
     for key, value in to_document(case).items():
         if isinstance(value, dict) and value:
             text = "{\n" + ",\n".join(f"    {_json(name)}: {_json(item)}" for name, item in value.items()) + "\n  }"
-        elif key == "steps" and value:
+        elif key in ("steps", "calls") and value:
             text = "[\n" + ",\n".join(f"    {_json(step)}" for step in value) + "\n  ]"
         else:
             text = _json(value)

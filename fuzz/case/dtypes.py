@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Dtype(NamedTuple):
-    kind: str  # "float", "int" or "bool"
+    kind: str  # "float", "complex", "int" or "bool"
     bits: int
     short: str
 
@@ -20,6 +20,8 @@ DTYPES = {
     "int8": Dtype("int", 8, "i8"),
     "uint8": Dtype("int", 8, "u8"),
     "bool": Dtype("bool", 8, "bool"),
+    "complex128": Dtype("complex", 128, "c128"),
+    "complex64": Dtype("complex", 64, "c64"),
 }
 
 #: JSON has no spelling for these floats, so a case writes them as strings.

@@ -6,11 +6,13 @@ Everything here is treated as immutable: an edit makes a new object with `datacl
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from typing import Any
 
-FORMAT = 1
+FORMAT = 2  # the newest; a case is written in the oldest that can hold it
 
 #: The only steps that are not ATen operators: arithmetic on sizes, and the profiler's markers.
 SCALAR_OPS = frozenset(f"operator.{name}" for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "neg"))
@@ -21,6 +23,20 @@ PROFILER_OPS = frozenset(
 
 class CaseError(ValueError):
     """A case that cannot be used. The message names the place and the cause."""
+
+
+class Role(StrEnum):
+    INPUT = "input"  # fed at run time
+    CONSTANT = "constant"  # baked into the model
+    STATE = "state"  # kept by the model from call to call; its data is what the first call finds
+
+
+#: The sizes that a flexible axis allows: a list of them, or a range with `min` and, if it is bounded, `max`.
+Sizes = list[int] | dict[str, int]
+
+
+def allows(sizes: Sizes, size: int) -> bool:
+    return size in sizes if isinstance(sizes, list) else sizes["min"] <= size <= sizes.get("max", size)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,11 +59,17 @@ class Array:
 
 @dataclass(frozen=True, kw_only=True)
 class Tensor(Array):
-    """A leaf of the program: an `input` is fed at run time, a `constant` is baked into the model."""
+    """A leaf of the program."""
 
-    role: str
+    role: str  # a `Role`
     requires_grad: bool = False
-    dynamic: dict[str, int] = field(default_factory=dict)
+    dynamic: dict[str, int] = field(default_factory=dict)  # by axis: a second size, at which the case runs again
+    flexible: dict[str, Sizes] = field(default_factory=dict)  # by axis: what the compiled program must accept
+
+    def varies(self, axis: int | None = None) -> bool:
+        """Whether this axis, or any, may have another size in another call."""
+        axes = self.dynamic.keys() | self.flexible.keys()
+        return bool(axes) if axis is None else str(axis) in axes
 
 
 @dataclass(frozen=True)
@@ -82,6 +104,11 @@ class Step:
         kwargs = {key: _substitute(value, change) for key, value in self.kwargs.items()}
         return replace(self, args=_substitute(self.args, change), kwargs=kwargs)
 
+    def renamed(self, names: Mapping[str, str]) -> Step:
+        """This step with another name for each operand and result that `names` has."""
+        out = names.get(self.out, self.out) if isinstance(self.out, str) else [names.get(it, it) for it in self.out]
+        return replace(self.substitute({name: f"%{names[name]}" for name in self.operands if name in names}), out=out)
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -99,6 +126,13 @@ class Finding:
     symptom: str | None = None
     trigger: list[str] | None = None
     environment: Any = None
+    #: What `symptom` and `trigger` say in words, as records; `fuzz.findings.stored` reads and writes it.
+    facts: dict[str, Any] | None = field(default=None, kw_only=True)
+
+    @property
+    def backend_name(self) -> str:
+        """Without its release and options. Empty if no backend is recorded."""
+        return re.split("[@:]", self.backend or "")[0].strip()
 
 
 @dataclass(frozen=True)
@@ -107,10 +141,17 @@ class Case:
     steps: list[Step]
     outputs: list[str]
     finding: Finding | None = None
+    #: The calls after the first, each with the inputs in which it differs; `fuzz.case.calls` fills in the rest.
+    calls: list[dict[str, Array]] = field(default_factory=list, kw_only=True)
+    origin: str | None = field(default=None, kw_only=True)  # the source that made it, if not the generator
 
     @property
     def inputs(self) -> dict[str, Tensor]:
-        return {name: tensor for name, tensor in self.tensors.items() if tensor.role == "input"}
+        return {name: tensor for name, tensor in self.tensors.items() if tensor.role == Role.INPUT}
+
+    @property
+    def states(self) -> dict[str, Tensor]:
+        return {name: tensor for name, tensor in self.tensors.items() if tensor.role == Role.STATE}
 
     @property
     def tracked(self) -> list[str]:
@@ -119,8 +160,8 @@ class Case:
 
     @property
     def constants(self) -> set[str]:
-        """The values that depend on no input."""
-        found = {name for name, tensor in self.tensors.items() if tensor.role == "constant"}
+        """The values that depend on no input and no state."""
+        found = {name for name, tensor in self.tensors.items() if tensor.role == Role.CONSTANT}
         for step in self.steps:
             if found.issuperset(step.operands):
                 found.update(step.outs)

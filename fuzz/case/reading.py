@@ -3,8 +3,6 @@
 What only torch can tell (an unknown op, a program that eager rejects) is checked in `fuzz.eager`.
 """
 
-import base64
-import binascii
 import json
 import math
 import os
@@ -12,17 +10,17 @@ import re
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from fuzz.case.document import from_document
-from fuzz.case.dtypes import DTYPES, SPECIAL_FLOATS, int_range
-from fuzz.case.model import FORMAT, PROFILER_OPS, SCALAR_OPS, Case, CaseError, Finding, Step, Tensor
+from fuzz.case.document import format_needed, from_document
+from fuzz.case.model import FORMAT, PROFILER_OPS, SCALAR_OPS, Case, CaseError, Finding, Step
+from fuzz.case.reading_tensors import check_call, check_tensor
+from fuzz.case.schema import check_keys, typed
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _ATEN_OP = re.compile(r"aten\.[A-Za-z_][A-Za-z0-9_]*\.[A-Za-z0-9_]+")
 _MAX_NESTING = 4  # no ATen argument is deeper than a list of lists
-#: Each is well above a real model: ViLT has 0.5 GB of weights, 23 million elements in one tensor, and 600 steps.
-MAX_BYTES, MAX_ELEMENTS, MAX_STEPS, MAX_RANK = 4 * 2**30, 2**30, 200_000, 32
+#: Each is well above a real model: ViLT has 0.5 GB of weights and 600 steps.
+MAX_BYTES, MAX_STEPS = 4 * 2**30, 200_000
+MAX_CALLS = 64  # with state, each is judged by running all before it again
 _LISTED_NAMES = 12  # how many defined names an error lists
 
 
@@ -42,7 +40,7 @@ def read_case(path: str | os.PathLike[str]) -> Case:
 
 def located(path: Path, error: CaseError) -> CaseError:
     """The error with its file in front: `mine.json, step 2: ...`."""
-    has_place = re.match(r"(step|tensor|line) |(outputs|finding):", str(error))
+    has_place = re.match(r"(step|tensor|call|line) |(outputs|finding):", str(error))
     return CaseError(f"{path}{', ' if has_place else ': '}{error}")
 
 
@@ -52,16 +50,27 @@ def parse_case(text: str | bytes) -> Case:
     if not isinstance(document, dict):
         raise CaseError("a case is a JSON object with format, tensors, steps and outputs")
     _check_format(document)
-    _check_keys(document, "", required=("format", "tensors", "steps", "outputs"), optional=("finding",))
-    for name, tensor in _typed(document["tensors"], dict[str, Any], '"tensors"').items():
-        _check_tensor(name, tensor)
-    if len(_typed(document["steps"], list[Any], '"steps"')) > MAX_STEPS:
+    check_keys(
+        document, "", required=("format", "tensors", "steps", "outputs"), optional=("calls", "origin", "finding")
+    )
+    records = typed(document["tensors"], dict[str, Any], '"tensors"')
+    tensors = {name: check_tensor(name, record) for name, record in records.items()}
+    if len(typed(document["steps"], list[Any], '"steps"')) > MAX_STEPS:
         raise CaseError(f"it has {len(document['steps'])} steps, and the limit is {MAX_STEPS}")
     for number, step in enumerate(document["steps"], 1):
         _check_step(f"step {number}", step)
-    _typed(document["outputs"], list[str], "outputs")
-    _typed(document.get("finding"), Finding | None, "finding")
+    typed(document["outputs"], list[str], "outputs")
+    typed(document.get("finding"), Finding | None, "finding")
+    typed(document.get("origin"), str | None, '"origin"')
+    if len(typed(document.get("calls", []), list[Any], '"calls"')) > MAX_CALLS:
+        raise CaseError(f"it has {len(document['calls'])} further calls, and the limit is {MAX_CALLS}")
+    for number, call in enumerate(document.get("calls", ()), 2):
+        check_call(f"call {number}", call, tensors)
     case = from_document(document)
+    if format_needed(case) > document["format"]:
+        raise CaseError('state, calls, flexible axes, complex numbers and origin need "format": 2')
+    if case.states and case.tracked:
+        raise CaseError("a case with state cannot ask for gradients")
     _check_names(case)
     return case
 
@@ -106,95 +115,16 @@ def _float(text: str) -> float | str:
 def _check_format(document: dict[str, Any]) -> None:
     found = document.get("format")
     if found is None:
-        raise CaseError(f'"format" is missing; a case starts with "format": {FORMAT}')
+        raise CaseError('"format" is missing; a case starts with "format": 1')
     if type(found) is int and found > FORMAT:
         raise CaseError(f"format {found} is newer than this release reads ({FORMAT}); upgrade fuzz")
-    if found != FORMAT or isinstance(found, bool):
-        raise CaseError(f'"format" must be {FORMAT}, not {json.dumps(found)}')
-
-
-def _check_keys(record: Any, place: str, required: tuple[str, ...], optional: tuple[str, ...]) -> None:
-    prefix = f"{place}: " if place else ""
-    _typed(record, dict[str, Any], place)
-    for key in record:
-        if key not in required + optional:
-            raise CaseError(f'{prefix}unknown key "{key}" (known: {", ".join(required + optional)})')
-    for key in required:
-        if key not in record:
-            raise CaseError(f'{prefix}"{key}" is missing')
-
-
-def _typed(value: Any, expected: Any, place: str) -> Any:
-    try:
-        return msgspec.convert(value, expected)
-    except msgspec.ValidationError as error:
-        raise CaseError(f"{place}: {str(error).replace('`$.', '`').replace('Expected', 'expected')}") from None
-    except UnicodeError:
-        raise CaseError(f"{place}: a string holds half of a surrogate pair") from None
-
-
-def _check_tensor(name: str, record: Any) -> None:
-    place = f'tensor "{name}"'
-    _check_keys(record, place, ("role", "dtype", "shape"), ("data", "bytes", "requires_grad", "dynamic"))
-    tensor: Tensor = _typed(record, Tensor, place)
-    if tensor.role not in ("input", "constant"):
-        raise CaseError(f'{place}: role must be "input" or "constant", not "{tensor.role}"')
-    if tensor.dtype not in DTYPES:
-        raise CaseError(f'{place}: unknown dtype "{tensor.dtype}" (known: {", ".join(DTYPES)})')
-    if any(size < 0 for size in tensor.shape):
-        raise CaseError(f"{place}: shape {tensor.shape} has a negative size")
-    if tensor.requires_grad and DTYPES[tensor.dtype].kind != "float":
-        raise CaseError(f"{place}: only a float tensor can have requires_grad, and this one is {tensor.dtype}")
-    for axis, size in tensor.dynamic.items():
-        if tensor.role != "input" or axis not in map(str, range(len(tensor.shape))) or size < 1:
-            raise CaseError(f'{place}: dynamic maps an axis of an input to a positive size, not "{axis}" to {size}')
-    if len(tensor.shape) > MAX_RANK:
-        raise CaseError(f"{place}: it has {len(tensor.shape)} axes, and the limit is {MAX_RANK}")
-    largest = [max(1, size, tensor.dynamic.get(str(axis), 0)) for axis, size in enumerate(tensor.shape)]
-    if math.prod(largest) > MAX_ELEMENTS:
-        raise CaseError(f"{place}: shape {largest} is past the limit of {MAX_ELEMENTS} elements")
-    if (tensor.data is None) == (tensor.bytes is None):
-        raise CaseError(f'{place}: give its values as either "data" or "bytes"')
-    if tensor.data is not None:
-        _check_data(place, tensor, tensor.data)
-    if tensor.bytes is not None:
-        _check_bytes(place, tensor, tensor.bytes)
-
-
-def _check_data(place: str, tensor: Tensor, data: list[Any]) -> None:
-    if any(isinstance(value, list) for value in data):
-        raise CaseError(f"{place}: data must be flat and row-major, not nested")
-    if len(data) != tensor.size:
-        raise CaseError(f"{place}: shape {tensor.shape} holds {tensor.size} values, but data has {len(data)}")
-    for index, value in enumerate(data):
-        if not _fits(value, tensor.dtype):
-            raise CaseError(f"{place}: data[{index}] is {json.dumps(value)}, which is no {tensor.dtype} value")
-
-
-def _fits(value: Any, dtype: str) -> bool:
-    kind = DTYPES[dtype].kind
-    if isinstance(value, str):
-        return kind == "float" and value in SPECIAL_FLOATS
-    if kind == "bool":
-        return value in (0, 1)
-    if type(value) not in (int, float):
-        return False
-    return abs(value) < 2**1023 if kind == "float" else value == int(value) and int(value) in int_range(dtype)
-
-
-def _check_bytes(place: str, tensor: Tensor, text: str) -> None:
-    try:
-        found = len(base64.b64decode(text, validate=True))
-    except (binascii.Error, ValueError):
-        raise CaseError(f"{place}: bytes is not base64") from None
-    needed = tensor.size * DTYPES[tensor.dtype].bits // 8
-    if found != needed:
-        raise CaseError(f"{place}: {tensor.dtype} {tensor.shape} takes {needed} bytes, but bytes has {found}")
+    if found not in range(1, FORMAT + 1) or isinstance(found, bool):
+        raise CaseError(f'"format" must be 1 or {FORMAT}, not {json.dumps(found)}')
 
 
 def _check_step(place: str, record: Any) -> None:
-    _check_keys(record, place, ("out", "op"), ("args", "kwargs"))
-    step: Step = _typed(record, Step, place)
+    check_keys(record, place, ("out", "op"), ("args", "kwargs"))
+    step: Step = typed(record, Step, place)
     if not _ATEN_OP.fullmatch(step.op) and step.op not in SCALAR_OPS | PROFILER_OPS:
         raise CaseError(f'{place}: "{step.op}" is not an operator; write aten.NAME.OVERLOAD, such as aten.add.Tensor')
     for argument in [*step.args, *step.kwargs.values()]:

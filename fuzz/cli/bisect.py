@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from fuzz.api.bisecting import Bisection, Release, each_release
+from fuzz.api.bisecting import Bisection, Mark, Release, each_release
 from fuzz.backends.spec import Spec
+from fuzz.case.outcomes import Outcome
 from fuzz.cli.common import FOUND, NOT_JUDGED, JsonFlag, err, out, print_json, printable
 from fuzz.cli.replay import verdict_text
 
@@ -37,7 +38,7 @@ def bisect(
             (
                 each.result.to_json()
                 if each.result
-                else {"version": each.version, "outcome": "unchecked", "detail": each.problem}
+                else {"version": each.version, "outcome": Outcome.UNCHECKED, "detail": each.problem}
             )
             | {"verdict": verdict}
             for each, verdict in zip(releases, verdicts, strict=True)
@@ -46,8 +47,8 @@ def bisect(
             {"case": str(case), "first_bad": found.first_bad, "first_fixed": found.first_fixed, "releases": rows}
         )
     else:
-        others = [each.version for each, verdict in zip(releases, verdicts, strict=True) if verdict == "other"]
-        oldest = " (the oldest that was tried)" * (verdicts[0] == "bad")
+        others = [each.version for each, verdict in zip(releases, verdicts, strict=True) if verdict == Mark.OTHER]
+        oldest = " (the oldest that was tried)" * (verdicts[0] == Mark.BAD)
         fixed = f"first fixed: {found.first_fixed}" if found.first_fixed else "no release fixes it"
         out.print(
             f"\nFirst bad: {found.first_bad}{oldest}; {fixed}."
@@ -56,7 +57,7 @@ def bisect(
         )
         if others:
             out.print(f"A different failure, so neither bad nor fixed: {', '.join(others)}.")
-    raise typer.Exit(FOUND if found.first_bad else 0 if "good" in verdicts else NOT_JUDGED)
+    raise typer.Exit(FOUND if found.first_bad else 0 if Mark.GOOD in verdicts else NOT_JUDGED)
 
 
 def _problem(release: Release) -> str:

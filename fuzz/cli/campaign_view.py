@@ -8,8 +8,8 @@ from rich.table import Table
 from rich.text import Text
 
 from fuzz.campaign.events import Event, Finished, NewFinding, Notice, Plan, Progress, Tally
+from fuzz.case.outcomes import BUGS, Outcome
 from fuzz.cli.common import counted, err, out, printable, style_of
-from fuzz.oracle.verdict import BUGS
 
 _LOG_EVERY = 30  # seconds between progress lines where there is no terminal
 _NOTABLE_GAPS = 0.05  # the share of unchecked cases above which their reasons are shown
@@ -48,8 +48,10 @@ def _table(tallies: Sequence[Tally], caption: str = "") -> Table:
         table.add_column(name, justify="right", no_wrap=True)
     for tally in tallies:
         outcomes = tally.outcomes
-        counts = [tally.cases, outcomes["agree"], sum(outcomes[each] for each in BUGS)]
-        counts += [outcomes[each] for each in ("unsupported", "precision", "skipped", "unchecked")]
+        counts = [tally.cases, outcomes[Outcome.AGREE], sum(outcomes[each] for each in BUGS)]
+        counts += [
+            outcomes[each] for each in (Outcome.UNSUPPORTED, Outcome.PRECISION, Outcome.SKIPPED, Outcome.UNCHECKED)
+        ]
         table.add_row(
             f"{tally.spec.name} {tally.status.version}", tally.status.evidence, *map(str, [*counts, len(tally.new)])
         )
@@ -65,7 +67,7 @@ def _close(plan: Plan, finished: Finished) -> None:
     for tally in finished.tallies:
         if tally.status.caveat:
             out.print(f"{tally.spec.name}: {tally.status.caveat}.", style="dim")
-        if tally.outcomes["unchecked"] > _NOTABLE_GAPS * tally.cases:
+        if tally.outcomes[Outcome.UNCHECKED] > _NOTABLE_GAPS * tally.cases:
             for reason, count in tally.gaps.most_common(3):
                 out.print(printable(f"{tally.spec.name}: {count} unchecked: {reason}"), style="dim")
     if finished.pending:

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from fuzz.backends.registry import prepare
 from fuzz.backends.spec import Spec
-from fuzz.oracle.verdict import BUGS
+from fuzz.case.outcomes import BUGS, Outcome
 
 FOUND, BAD_USE, NOT_JUDGED = 1, 2, 125
 
@@ -70,7 +70,7 @@ def printable(text: str) -> str:
 
 
 def style_of(outcome: str) -> str:
-    return "bold red" if outcome in BUGS else "green" if outcome == "agree" else "yellow"
+    return "bold red" if outcome in BUGS else "green" if outcome == Outcome.AGREE else "yellow"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

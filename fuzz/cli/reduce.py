@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from fuzz.api.reducing import Attempt, Cause, Reduction, attempts
+from fuzz.api.reducing import Reduction, attempts
 from fuzz.case.display import program_text
 from fuzz.cli.common import (
     FOUND,
@@ -23,6 +23,7 @@ from fuzz.cli.common import (
     printable,
     style_of,
 )
+from fuzz.diagnose.records import Attempt, Cause
 
 
 def reduce(

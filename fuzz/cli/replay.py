@@ -10,10 +10,10 @@ from rich.text import Text
 
 from fuzz.api.junit import junit_xml
 from fuzz.api.replaying import Replayer
-from fuzz.api.result import Result
-from fuzz.api.tracking import Standing, Tracker
+from fuzz.api.tracking import Kind, Standing, Tracker
 from fuzz.case.display import program_text
 from fuzz.case.model import CaseError
+from fuzz.case.outcomes import Outcome
 from fuzz.cli.common import (
     BAD_USE,
     FOUND,
@@ -33,10 +33,11 @@ from fuzz.cli.common import (
     printable,
     style_of,
 )
+from fuzz.findings.result import Result
 from fuzz.store.files import write_whole
 
 _SHOWN_STEPS = 30
-_REMARKS = {"fixed": "fixed", "back": "back after a fix", "other": "not the recorded finding"}
+_REMARKS = {Kind.FIXED: "fixed", Kind.BACK: "back after a fix", Kind.OTHER: "not the recorded finding"}
 
 
 def replay(
@@ -84,7 +85,9 @@ def replay(
 def _status(standings: Sequence[Standing], failing: Sequence[Standing], same: bool) -> int:
     if same and failing:
         return FOUND if any(each.result.is_recorded or not each.result.recorded for each in failing) else NOT_JUDGED
-    judged = any(each.result.outcome != "unchecked" and not (same and each.kind == "unchecked") for each in standings)
+    judged = any(
+        each.result.outcome != Outcome.UNCHECKED and not (same and each.kind == Kind.UNCHECKED) for each in standings
+    )
     return FOUND if failing else 0 if judged else NOT_JUDGED
 
 
@@ -126,7 +129,7 @@ def _show_in_full(standings: Sequence[Standing], tracker: Tracker) -> None:
 def _show_briefly(standing: Standing) -> None:
     result = standing.result
     ran = f"{result.case}  {result.name} {result.version} {result.evidence}  "
-    why = f": {result.detail.partition(chr(10))[0]}" * (result.outcome in ("unchecked", "skipped"))
+    why = f": {result.detail.partition(chr(10))[0]}" * (result.outcome in (Outcome.UNCHECKED, Outcome.SKIPPED))
     known = " ".join(filter(None, [standing.row.get("status", "").replace("new", ""), standing.row.get("link")]))
     out.print(
         Text.assemble(
@@ -142,13 +145,15 @@ def _remark(standing: Standing) -> str:
 
 def _summarise(standings: Sequence[Standing]) -> None:
     failing = list(dict.fromkeys(each.result.case for each in standings if each.result.is_finding))
-    kinds = Counter(each.kind for each in standings if each.result.recorded or each.kind == "unchecked")
-    still = "still " * bool(kinds["known"] or kinds["back"])
+    kinds = Counter(each.kind for each in standings if each.result.recorded or each.kind == Kind.UNCHECKED)
+    still = "still " * bool(kinds[Kind.KNOWN] or kinds[Kind.BACK])
     parts = [f"{counted(len(failing), 'case')} {still}fail{'s' * (len(failing) == 1)}" if failing else "No case fails"]
     parts += [
-        f"{kinds[kind]} {remark}" for kind, remark in (_REMARKS | {"unchecked": "not checked"}).items() if kinds[kind]
+        f"{kinds[kind]} {remark}"
+        for kind, remark in (_REMARKS | {Kind.UNCHECKED: "not checked"}).items()
+        if kinds[kind]
     ]
-    if all(each.result.outcome == "unchecked" for each in standings):
+    if all(each.result.outcome == Outcome.UNCHECKED for each in standings):
         parts = ["Nothing could be checked"]
     advice = f" `fuzz repro {failing[0]} --issue` writes the bug report." if len(failing) == 1 else ""
     out.print(printable(f"\n{'; '.join(parts)}.{advice}"))

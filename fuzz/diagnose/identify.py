@@ -2,56 +2,86 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 
 import torch
 
+from fuzz.backends.registry import status_of
 from fuzz.backends.spec import Spec
-from fuzz.campaign.reports import Identity, Judged
-from fuzz.case.model import Case, CaseError
+from fuzz.case.display import type_text
+from fuzz.case.model import Case, CaseError, Finding
+from fuzz.case.outcomes import NUMERIC, SILENT, Outcome
 from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.traits import trigger_of
 from fuzz.eager.run import Run, run_case
+from fuzz.findings.identity import Identity
+from fuzz.findings.result import Result, result_of
 from fuzz.findings.signature import family, signature
-from fuzz.oracle.matching import THROUGH_VIEW, essential
-from fuzz.oracle.trigger import step_triggers
-from fuzz.oracle.verdict import SILENT, Verdict
+from fuzz.findings.stored import with_identity
+from fuzz.findings.trigger import THROUGH_VIEW
+from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.edits import keeping
 
 
-def replay(examiner: Examiner, case: Case, spec: Spec, strict: bool = False) -> Judged:
+def replay(examiner: Examiner, case: Case, spec: Spec, strict: bool = False, path: Path | None = None) -> Result:
     eager = run_case(case)
     verdict = examiner.examine(case, spec, eager, diagnose=True)
-    identity = identify(examiner, case, spec, eager, verdict) if verdict.is_finding(strict) else None
-    return Judged(verdict, identity, torch.__version__.partition("+")[0])
+    finding = identify(examiner, case, spec, eager, verdict) if verdict.is_finding(strict) else as_seen(spec, verdict)
+    result = replace(
+        result_of(case, path, finding, status_of(spec).caveat),
+        seen=verdict.symptom,
+        in_pass=bool(verdict.graph_pass),
+        eager_version=torch.__version__.partition("+")[0],
+        expected=", ".join(map(type_text, verdict.expected)),
+        actual=", ".join(map(type_text, verdict.actual)),
+    )
+    recorded = result.recorded
+    blind = verdict.outcome == Outcome.AGREE and not verdict.values_checked
+    # A mode without values still checks its round trip, so a value fault that it found can be seen to be gone.
+    if recorded and recorded.outcome in NUMERIC and blind and recorded.evidence != result.evidence:
+        detail = f"the recorded {recorded.outcome} fault cannot show here"
+        return replace(result, outcome=Outcome.UNCHECKED, detail=detail)
+    return result
 
 
-def validate(examiner: Examiner, case: Case) -> None:
-    run_case(case)
-
-
-def identify(examiner: Examiner, case: Case, spec: Spec, eager: Run, verdict: Verdict) -> Identity:
-    triggers = step_triggers(case, eager)
-    wanted = essential(triggers)
-    places = [place for place, each in enumerate(triggers) if each in wanted]
-    if verdict.outcome == "precision":
-        places = list(range(len(triggers)))
-    if not verdict.graph_pass:
-        places = places[: _first_wrong(case, eager, places, same_failure(examiner, spec, verdict)) + 1]
-    op = triggers[places[-1]].partition(".")[0] if places else "input"
-    through_view = any(THROUGH_VIEW in each.split(".")[1:] for each in wanted)
-    through_view |= verdict.outcome in ("value", "gradient") and _view_shares_a_live_value(case, eager, verdict)
-    trigger = list(filter(None, triggers)) or ["input"]
-    return Identity(
-        signature(spec.name, verdict, op, trigger),
-        family(spec.name, verdict, op, wanted, through_view),
-        verdict.graph_pass or (case.steps[places[-1]].name if places else op),
-        trigger,
+def as_seen(spec: Spec, verdict: Verdict) -> Finding:
+    """What ran and what came of it, with no name."""
+    status = status_of(spec)
+    return Finding(
+        spec.portable,
+        status.version,
+        str(verdict.outcome),
+        summary=verdict.detail,
+        evidence=str(status.evidence),
+        symptom=str(verdict.symptom),
     )
 
 
-def same_failure(examiner: Examiner, spec: Spec, verdict: Verdict) -> Callable[[Case], bool]:
+def identify(examiner: Examiner, case: Case, spec: Spec, eager: Run, verdict: Verdict) -> Finding:
+    identity = Identity(verdict.symptom, trigger_of(case, eager))
+    trigger = identity.trigger
+    nodes = list(trigger.steps) if verdict.outcome == Outcome.PRECISION else trigger.essential
+    if not verdict.graph_pass:
+        places = [node.place for node in nodes]
+        nodes = nodes[: _first_wrong(case, eager, places, fails_alike(examiner, spec, verdict)) + 1]
+    op = nodes[-1].op if nodes else "input"
+    through_view = any(THROUGH_VIEW in node.traits for node in trigger.essential)
+    through_view |= verdict.outcome in NUMERIC and _view_shares_a_live_value(case, eager, verdict)
+    return replace(
+        with_identity(as_seen(spec, verdict), identity),
+        signature=signature(spec.name, identity, op),
+        family=family(spec.name, identity, op, through_view, verdict.read_back),
+        culprit=verdict.graph_pass or (case.steps[nodes[-1].place].name if nodes else op),
+    )
+
+
+def fails_alike(examiner: Examiner, spec: Spec, verdict: Verdict) -> Callable[[Case], bool]:
+    """The reducer's predicate: a part of the program has the symptom of the whole."""
+
     def holds(case: Case) -> bool:
         other = examiner.examine(case, spec, diagnose=verdict.outcome in SILENT, twice=False)
-        return other.drifts if verdict.outcome == "precision" else other.symptom == verdict.symptom
+        return other.drifts if verdict.outcome == Outcome.PRECISION else other.symptom == verdict.symptom
 
     return holds
 
@@ -60,7 +90,7 @@ def _view_shares_a_live_value(case: Case, eager: Run, verdict: Verdict) -> bool:
     """A backend that reuses an operand's memory can spoil such a value, whichever op then shows it."""
     reads = Counter([*(name for step in case.steps for name in set(step.operands)), *case.outputs, verdict.subject])
     return any(
-        reads[base] > 1 + (base == verdict.subject and verdict.outcome == "gradient")
+        reads[base] > 1 + (base == verdict.subject and verdict.outcome == Outcome.GRADIENT)
         for step in case.steps
         for base in step.operands[:1]
         if not step.writes and any(getattr(eager.values[name], "_base", None) is not None for name in step.outs)

@@ -25,6 +25,9 @@ def to_torch(array: Array) -> torch.Tensor:
         flat = torch.frombuffer(bytearray(base64.b64decode(array.bytes)), dtype=dtype)
     elif array.data is None:
         raise ValueError("the array has no values")
+    elif dtype.is_complex:
+        pairs = (each if isinstance(each, list) else [each, 0] for each in array.data)
+        flat = torch.tensor([complex(float(real), float(imaginary)) for real, imaginary in pairs], dtype=dtype)
     else:
         convert = float if dtype.is_floating_point else int
         flat = torch.tensor(list(map(convert, array.data)), dtype=dtype)
@@ -38,10 +41,12 @@ def type_of(tensor: torch.Tensor) -> Array:
 def from_torch(tensor: torch.Tensor) -> Array:
     flat = tensor.detach().reshape(-1)
     dtype, shape = dtype_name(tensor.dtype), list(tensor.shape)
-    if flat.numel() > _READABLE_SIZE or (flat.is_complex() and flat.numel()):
+    if flat.numel() > _READABLE_SIZE:
         raw = flat.resolve_conj().clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy().tobytes()
         return Array(dtype=dtype, shape=shape, bytes=base64.b64encode(raw).decode())
-    data = flat.tolist()
+    data = flat.resolve_conj().resolve_neg().tolist()
+    if flat.is_complex():
+        data = [[spell(value.real), spell(value.imag)] for value in data]
     if flat.is_floating_point() and not math.isfinite(sum(data)):
         data = [spell(value) for value in data]
     return Array(dtype=dtype, shape=shape, data=data)

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from fuzz.case.model import Case
+from fuzz.case.model import Case, Role
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.run import run_step
 
@@ -13,12 +13,12 @@ SIZE_OP = "aten.sym_size.int"
 
 
 class CaseModule(torch.nn.Module):
-    """Takes the case's inputs in order and returns its outputs. Constants are buffers."""
+    """Takes the case's inputs in order and returns its outputs. Constants and states are buffers."""
 
     def __init__(self, case: Case) -> None:
         super().__init__()
         self.case = case
-        constants = (name for name, tensor in case.tensors.items() if tensor.role == "constant")
+        constants = (name for name, tensor in case.tensors.items() if tensor.role != Role.INPUT)
         self.buffer_names = {name: f"constant{index}" for index, name in enumerate(constants)}
         for name, buffer in self.buffer_names.items():
             self.register_buffer(buffer, to_torch(case.tensors[name]))

@@ -1,14 +1,17 @@
 """Runs a case on eager PyTorch."""
 
+import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
+from fuzz.case.calls import each_call
 from fuzz.case.model import Array, Case, CaseError, Step
 from fuzz.eager.arrays import to_torch, type_of
 from fuzz.eager.operators import bind, find_operator
+from fuzz.eager.uninitialised import call_zeroed
 
 #: Stands between a step and its operator: `(operator, args, kwargs) -> result`.
 Caller = Callable[[Callable[..., Any], list[Any], dict[str, Any]], Any]
@@ -20,6 +23,8 @@ class Run:
     types: dict[str, Array]  # every tensor's dtype and shape, as it stood when it was defined
     outputs: list[torch.Tensor]
     gradients: dict[str, torch.Tensor | None]
+    seconds: float = 0  # of CPU time
+    later: tuple["Run", ...] = ()  # of each further call's case, as `each_call` gives them
 
 
 def run_step(step: Step, values: dict[str, Any], caller: Caller | None = None) -> None:
@@ -40,7 +45,20 @@ def leaves(case: Case) -> dict[str, torch.Tensor]:
 
 
 def run_case(case: Case, given: Mapping[str, torch.Tensor] | None = None, caller: Caller | None = None) -> Run:
-    """Runs on the case's own tensors, or on `given` ones. Raises `CaseError` where eager rejects the program."""
+    """Runs every call, or one on `given` tensors. Raises `CaseError` where eager rejects the program."""
+    caller = caller or call_zeroed  # so that nothing which is decided from a run depends on what memory held
+    first, later = run_once(case, given, caller), []
+    for number, call in enumerate(each_call(case)[1:] if given is None else (), 2):
+        try:
+            later.append(run_once(call, None, caller))
+        except CaseError as error:
+            raise CaseError(f"call {number}: {error}") from None
+    return replace(first, later=tuple(later)) if later else first
+
+
+def run_once(case: Case, given: Mapping[str, torch.Tensor] | None = None, caller: Caller | None = None) -> Run:
+    """The first call alone."""
+    start = time.process_time()
     values: dict[str, Any] = dict(leaves(case) if given is None else given)
     types = {name: type_of(value) for name, value in values.items()}
     for number, step in enumerate(case.steps, 1):
@@ -59,7 +77,7 @@ def run_case(case: Case, given: Mapping[str, torch.Tensor] | None = None, caller
         found = gradients(outputs, {name: values[name] for name in case.tracked if values[name].requires_grad})
     except RuntimeError as error:
         raise CaseError(f"outputs: eager PyTorch cannot differentiate them: {_first_line(error)}") from None
-    return Run(values, types, [output.detach() for output in outputs], found)
+    return Run(values, types, [output.detach() for output in outputs], found, time.process_time() - start)
 
 
 def gradients(outputs: Iterable[torch.Tensor], tracked: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor | None]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from fuzz.case.model import Case, Step, Tensor, is_reference
+from fuzz.case.model import Case, Role, Step, Tensor, is_reference
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.module import SIZE_OP
 from fuzz.eager.operators import bind
@@ -43,7 +43,7 @@ def variable(name: str) -> str:
 def tensor_source(tensor: Tensor) -> str:
     values = to_torch(tensor)
     options = f", dtype=torch.{tensor.dtype}" * (tensor.dtype != "float32")
-    flat = [_literal(each) for each in (tensor.data or values.reshape(-1).tolist())]
+    flat = [_literal(each) for each in ((not values.is_complex() and tensor.data) or values.reshape(-1).tolist())]
     if tensor.dtype.startswith(("float", "bfloat")):
         flat = [f"{each}.0" if each.lstrip("-").isdigit() else each for each in flat]
     period = next((n for n in range(1, 9) if flat[n:] == flat[:-n]), 0) if len(flat) > _LONGEST_LITERAL else 0
@@ -65,6 +65,8 @@ def _nested(flat: list[str], shape: list[int]) -> str:
 
 
 def _literal(value: Any) -> str:
+    if isinstance(value, complex):
+        return f"complex({_literal(value.real)}, {_literal(value.imag)})"
     special = isinstance(value, str) or (isinstance(value, float) and not math.isfinite(value))
     return f'float("{float(value)}")' if special else repr(value)
 
@@ -155,7 +157,7 @@ def _means(text: str, step: Step, values: Mapping[str, Any]) -> bool:
 
 def module_source(case: Case) -> str:
     """`Model`, and its `inputs`."""
-    constants = {name: tensor for name, tensor in case.tensors.items() if tensor.role == "constant"}
+    constants = {name: tensor for name, tensor in case.tensors.items() if tensor.role != Role.INPUT}
     buffers = {name: variable(name) + "_value" * hasattr(torch.nn.Module(), name) for name in constants}
     names = {name: f"self.{buffer}" for name, buffer in buffers.items()}
     lines = ["class Model(torch.nn.Module):"]

@@ -1,46 +1,47 @@
-"""Names a symptom, and the family of symptoms that share its root. Needs no torch."""
+"""Names a failure, and the family of failures that share its root. A name is never read again."""
 
 import hashlib
 import re
-from collections.abc import Sequence
 
-from fuzz.oracle.verdict import READ_BACK, Verdict
+from fuzz.case.outcomes import Outcome
+from fuzz.findings.identity import Identity
 
 _LONGEST = 120  # a signature names a file, and paths are limited on some systems
 
 
-def signature(backend: str, verdict: Verdict, op: str, trigger: Sequence[str]) -> str:
+def signature(backend: str, identity: Identity, op: str) -> str:
     """`op` is the one that first goes wrong. It is left out where the trigger has no other."""
-    steps = list(dict.fromkeys(trigger))
-    culprit = verdict.graph_pass or (op if len(steps) > 1 else "")
-    raised = (verdict.failure.type, verdict.failure.function) if verdict.failure else ()
-    return _slug(backend, verdict.outcome, culprit, "+".join(steps), *([verdict.named] if verdict.named else raised))
+    symptom, steps = identity.symptom, list(dict.fromkeys(map(str, identity.trigger.steps))) or ["input"]
+    culprit = symptom.graph_pass or (op if len(steps) > 1 else "")
+    return slug(backend, symptom.outcome, culprit, "+".join(steps), symptom.named, symptom.exception, symptom.function)
 
 
-def family(backend: str, verdict: Verdict, op: str, essential: Sequence[str], through_view: bool) -> str:
+def family(backend: str, identity: Identity, op: str, through_view: bool, read_back: bool) -> str:
     """Errs towards merging, so that a count of families does not overstate the bugs found."""
-    if verdict.graph_pass:
+    symptom = identity.symptom
+    if symptom.graph_pass:
         # A fusion has one root whatever its symptom. A pass that is wrong on a single op treats each op apart.
-        return _slug(backend, verdict.graph_pass, op if len(essential) == 1 else "")
-    if verdict.named:
-        return _slug(backend, verdict.named)
-    if verdict.failure and verdict.failure.function:
+        return slug(backend, symptom.graph_pass, op if identity.trigger.is_one_step else "")
+    if symptom.named:
+        return slug(backend, symptom.named)
+    if symptom.function:
         # Python words an IndexError by the list operation that met the bad index, which says nothing of its root.
-        gist = "" if verdict.failure.type == "IndexError" else verdict.gist
-        return _slug(backend, verdict.failure.function, gist or verdict.failure.type)
-    if verdict.failure:
+        gist = "" if symptom.exception == "IndexError" else symptom.gist
+        return slug(backend, symptom.function, gist or symptom.exception)
+    if symptom.exception:
         # A signal says nothing of its place. Ops that die alike on a degenerate shape mostly share the code that does.
-        traits = {trait for step in essential for trait in step.split(".")[1:]}
+        traits = {trait for step in identity.trigger.essential for trait in step.traits}
         shape = next((trait for trait in ("empty", "rank0") if trait in traits), "")
-        return _slug(backend, verdict.failure.type, verdict.gist or shape or op)
+        return slug(backend, symptom.exception, symptom.gist or shape or op)
     if through_view:
-        return _slug(backend, "write through view")
-    if verdict.detail.startswith(READ_BACK):
-        return _slug(backend, "input changed", verdict.outcome)
-    return _slug(backend, op.removesuffix("_"), verdict.outcome if verdict.outcome in ("gradient", "dtype") else "")
+        return slug(backend, "write through view")
+    if read_back:
+        return slug(backend, "input changed", symptom.outcome)
+    apart = symptom.outcome in (Outcome.GRADIENT, Outcome.DTYPE)
+    return slug(backend, op.removesuffix("_"), symptom.outcome if apart else "")
 
 
-def _slug(*parts: str) -> str:
+def slug(*parts: str) -> str:
     text = "-".join(re.sub(r"[^a-z0-9_.+]+", "_", part.lower()) for part in parts if part)
     if len(text) <= _LONGEST:
         return text

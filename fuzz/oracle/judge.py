@@ -3,17 +3,23 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from fuzz.backends.messages import Failure, Observation, Snapshot
-from fuzz.backends.protocol import Arithmetic, Backend, Difference, Rule
+import torch
+
+from fuzz.backends.messages import DIED, Failure, Observation, Shortfall, Snapshot
+from fuzz.backends.protocol import Arithmetic, Backend, Difference, Phase, Rule
 from fuzz.backends.spec import Spec
-from fuzz.backends.worker import DIED, TIMEOUT
+from fuzz.backends.supervisor import Overrun
 from fuzz.case.display import type_text
 from fuzz.case.model import Array, Case, CaseError
+from fuzz.case.outcomes import DEATHS, PASSES, SILENT, Outcome
 from fuzz.eager.arrays import from_torch, type_of
 from fuzz.eager.run import Run
+from fuzz.findings.symptom import headline
 from fuzz.oracle.bounds import Key, results_of
 from fuzz.oracle.values import Values
-from fuzz.oracle.verdict import READ_BACK, SILENT, Verdict, headline
+from fuzz.oracle.verdict import Verdict
+
+_ASPECTS = (Outcome.SHAPE, Outcome.DTYPE)  # each is an attribute of an array too
 
 
 def judge(case: Case, eager: Run, observation: Observation, backend: Backend, spec: Spec) -> Verdict:
@@ -21,43 +27,52 @@ def judge(case: Case, eager: Run, observation: Observation, backend: Backend, sp
     try:
         verdict = _Judge(case, eager, backend, spec).verdict(observation)
     except CaseError as error:
-        verdict = Verdict("unchecked", f"the float64 reference does not run: {error}")
+        verdict = Verdict(Outcome.UNCHECKED, f"the float64 reference does not run: {error}")
     return verdict if verdict.expected else replace(verdict, expected=list(map(type_of, eager.outputs)))
 
 
-def _sort_failure(failure: Failure, backend: Backend) -> Verdict:
+def _sort_failure(failure: Failure, backend: Backend, spec: Spec) -> Verdict:
+    if any(it.name == failure.stage and it.phase == Phase.CAPTURE for it in backend.stages(spec)):
+        detail = f"torch cannot capture the program: {failure.type}: {headline(failure.message)}"
+        return Verdict(Outcome.UNCHECKED, detail, shortfall=Shortfall.CAPTURE)
     died = failure.stage == DIED
-    default = "error" if not died else "hang" if failure.type == TIMEOUT else "crash"
+    default = Outcome.ERROR if not died else Outcome.HANG if failure.type == Overrun.TIME else Outcome.CRASH
     rule = next((rule for rule in backend.rules if rule.matches(failure)), Rule(default, source=""))
-    outcome = rule.outcome
+    outcome = Outcome(rule.outcome)
     message = headline("\n".join(reversed(failure.message.splitlines())) if died else failure.message)
-    detail = f"{failure.type}: {message}" if message and outcome not in ("crash", "hang") else failure.type
-    return Verdict(outcome, detail, failure, graph_pass=failure.culprit, named=rule.symptom)
+    detail = f"{failure.type}: {message}" if message and outcome not in DEATHS else failure.type
+    return Verdict(outcome, detail, failure, graph_pass=failure.culprit, stage=failure.stage, named=rule.symptom)
 
 
 class _Judge:
     def __init__(self, case: Case, eager: Run, backend: Backend, spec: Spec) -> None:
         self._case, self._eager, self._backend, self._spec = case, eager, backend, spec
-        self._expected = results_of(eager)
+        self._expected = results_of(eager) | dict[Key, torch.Tensor](enumerate(eager.outputs))  # complex ones whole
         self._values = Values(case, eager, backend.arithmetic(case, spec))
 
     def verdict(self, seen: Observation) -> Verdict:
         if seen.limit:
-            return Verdict("skipped", seen.limit)
-        verdict = _sort_failure(seen.failure, self._backend) if seen.failure else self._compare(seen)
+            return Verdict(Outcome.SKIPPED, seen.limit)
+        verdict = _sort_failure(seen.failure, self._backend, self._spec) if seen.failure else self._compare(seen)
         if verdict.is_finding() and seen.captured is not None and self._captured_wrongly(seen.captured):
-            return Verdict("unchecked", "torch's own capture of the program already differs from eager")
+            detail = "torch's own capture of the program already differs from eager"
+            return Verdict(Outcome.UNCHECKED, detail, shortfall=Shortfall.CAPTURE)
         if verdict.outcome in SILENT:
-            return replace(verdict, graph_pass=self._pass_at_fault(seen.snapshots, verdict.outcome))
-        if seen.gap and not verdict.is_finding() and verdict.outcome != "skipped":
-            return replace(verdict, outcome="unchecked", detail=seen.gap)
+            return self._blamed(verdict, seen.snapshots)
+        if seen.gap and not verdict.is_finding() and verdict.outcome != Outcome.SKIPPED:
+            return replace(verdict, outcome=Outcome.UNCHECKED, detail=seen.gap, shortfall=seen.shortfall)
+        if seen.delegated is not None and verdict.outcome in PASSES:
+            left = [step.name for place, step in enumerate(self._case.steps) if place not in seen.delegated]
+            if left:
+                detail = f"the backend left {', '.join(dict.fromkeys(left))} to the CPU"
+                return replace(verdict, outcome=Outcome.UNCHECKED, detail=detail, shortfall=Shortfall.DELEGATION)
         return verdict
 
     def _compare(self, seen: Observation) -> Verdict:
         if seen.miscount:
-            return Verdict("shape", seen.miscount)
+            return Verdict(Outcome.SHAPE, seen.miscount)
         if seen.outputs is None:
-            return Verdict("unchecked", "the worker gave no outputs")
+            return Verdict(Outcome.UNCHECKED, "the worker gave no outputs", shortfall=Shortfall.WORKER)
         outputs = self._outputs(seen.outputs)
         if outputs.is_finding():
             return outputs
@@ -66,31 +81,33 @@ class _Judge:
         if not self._eager.gradients:
             return outputs
         if seen.gradients is None or not set(self._eager.gradients) <= set(seen.gradients):
-            return replace(outputs, outcome="unchecked", detail="the backend gave no gradients")
+            return replace(outputs, outcome=Outcome.UNCHECKED, detail="the backend gave no gradients")
         return self._gradients(seen.gradients) or outputs
 
     def _outputs(self, arrays: list[Array]) -> Verdict:
         if len(arrays) != len(self._case.outputs):
-            return Verdict("shape", f"{len(arrays)} outputs, not {len(self._case.outputs)}", actual=_types(arrays))
-        for aspect in ("shape", "dtype"):
+            return Verdict(
+                Outcome.SHAPE, f"{len(arrays)} outputs, not {len(self._case.outputs)}", actual=_types(arrays)
+            )
+        for aspect in _ASPECTS:
             for index, array in enumerate(arrays):
                 expected = type_of(self._expected[index])
                 if not self._differs(aspect, self._name(index), expected, array):
                     continue
-                if aspect == "shape" and len(array.shape) == len(expected.shape) and self._shape_may_vary(index):
-                    return Verdict("precision", "rounding can change an output's shape", actual=_types(arrays))
+                if aspect == Outcome.SHAPE and len(array.shape) == len(expected.shape) and self._shape_may_vary(index):
+                    return Verdict(Outcome.PRECISION, "rounding can change an output's shape", actual=_types(arrays))
                 return self._finding(aspect, index, array, f" is {type_text(array)}, not {type_text(expected)}")
-        verdict = Verdict("agree", actual=_types(arrays), values_checked=all(each.has_values for each in arrays))
+        verdict = Verdict(Outcome.AGREE, actual=_types(arrays), values_checked=all(each.has_values for each in arrays))
         for index, array in enumerate(arrays):
             if not array.has_values or array.size != self._expected[index].numel():
                 continue
             comparison = self._values.compare(index, array)
             if comparison.wrong:
-                return self._finding("value", index, array, comparison.wrong)
+                return self._finding(Outcome.VALUE, index, array, comparison.wrong)
             verdict = replace(verdict, drifts=verdict.drifts or comparison.drifts)
             if not comparison.close:
                 detail = f"{self._name(index)} differs, but rounding or an unspecified choice explains it"
-                verdict = replace(verdict, outcome="precision", detail=detail, subject=self._name(index))
+                verdict = replace(verdict, outcome=Outcome.PRECISION, detail=detail, subject=self._name(index))
         return verdict
 
     def _echoes(self, echoes: Mapping[str, Array]) -> Verdict | None:
@@ -98,14 +115,16 @@ class _Judge:
             given = self._case.tensors[name]
             if self._eager.values[name]._version:  # the case itself writes into it
                 continue
-            outcome = next((aspect for aspect in ("shape", "dtype") if self._differs(aspect, name, given, echo)), "")
+            outcome = next((aspect for aspect in _ASPECTS if self._differs(aspect, name, given, echo)), None)
             wrong = f" is {type_text(echo)}, not {type_text(given)}" if outcome else ""
             if not outcome and echo.has_values and echo.size == given.size:
                 wrong = self._values.compare_echo(given, echo)
             if wrong:
                 expected = from_torch(self._eager.values[name])
-                detail = f"{READ_BACK}, {name}{wrong}"
-                return Verdict(outcome or "value", detail, subject=name, expected=[expected], actual=[echo])
+                detail = f"read back from the backend, {name}{wrong}"
+                return Verdict(
+                    outcome or Outcome.VALUE, detail, subject=name, expected=[expected], actual=[echo], read_back=True
+                )
         return None
 
     def _gradients(self, found: Mapping[str, Array | None]) -> Verdict | None:
@@ -114,16 +133,18 @@ class _Judge:
             array, expected = found[name], type_of(self._expected[name])
             if array is None:
                 if gradient is not None and gradient.numel():
-                    return self._finding("gradient", name, None, " is missing")
-            elif self._differs("shape", name, expected, array) or array.size != expected.size:
-                return self._finding("gradient", name, array, f" is {type_text(array)}, not {type_text(expected)}")
+                    return self._finding(Outcome.GRADIENT, name, None, " is missing")
+            elif self._differs(Outcome.SHAPE, name, expected, array) or array.size != expected.size:
+                return self._finding(
+                    Outcome.GRADIENT, name, array, f" is {type_text(array)}, not {type_text(expected)}"
+                )
             elif array.has_values:
                 comparison = self._values.compare(name, array)
                 if comparison.wrong:
-                    return self._finding("gradient", name, array, comparison.wrong)
+                    return self._finding(Outcome.GRADIENT, name, array, comparison.wrong)
                 if not comparison.close:
                     detail = f"the gradient of {name} differs, but rounding or a kink explains it"
-                    rounded = Verdict("precision", detail, subject=name, values_checked=True, drifts=True)
+                    rounded = Verdict(Outcome.PRECISION, detail, subject=name, values_checked=True, drifts=True)
         return rounded
 
     def _differs(self, aspect: str, name: str, expected: Array, actual: Array) -> bool:
@@ -138,11 +159,11 @@ class _Judge:
         except CaseError:
             return False
 
-    def _finding(self, outcome: str, key: Key, actual: Array | None, wrong: str) -> Verdict:
+    def _finding(self, outcome: Outcome, key: Key, actual: Array | None, wrong: str) -> Verdict:
         name = self._name(key)
         return Verdict(
             outcome,
-            f"{'the gradient of ' if outcome == 'gradient' else ''}{name}{wrong}",
+            f"{'the gradient of ' if outcome == Outcome.GRADIENT else ''}{name}{wrong}",
             subject=name,
             expected=[from_torch(self._expected[key])],
             actual=[] if actual is None else [actual],
@@ -159,16 +180,23 @@ class _Judge:
         values = Values(self._case, self._eager, Arithmetic())
         return any(values.compare(index, array).wrong for index, array in enumerate(captured))
 
-    def _pass_at_fault(self, snapshots: list[Snapshot], outcome: str) -> str:
-        """The pass after the last snapshot that is free of this fault."""
-        culprit = ""
+    def _blamed(self, verdict: Verdict, snapshots: list[Snapshot]) -> Verdict:
+        """With the pass and the stage after the last snapshot that is free of this fault."""
+        first_wrong = None
         for snapshot in reversed(snapshots):
-            verdict = self._outputs(snapshot.outputs)
-            if verdict.outcome == outcome:
-                culprit = snapshot.name
-            elif not verdict.is_finding() and (outcome != "value" or verdict.values_checked):
-                return culprit
-        return ""
+            then = self._outputs(snapshot.outputs)
+            if then.outcome == verdict.outcome:
+                first_wrong = snapshot
+            elif not then.is_finding() and (verdict.outcome != Outcome.VALUE or then.values_checked):
+                break
+        else:  # no snapshot was right, so no pass can be blamed
+            return (
+                replace(verdict, stage=snapshots[0].stage) if first_wrong and first_wrong is snapshots[0] else verdict
+            )
+        if first_wrong is None:  # every snapshot was right, so it went wrong as it ran
+            running = (stage.name for stage in self._backend.stages(self._spec) if stage.phase == Phase.RUN)
+            return replace(verdict, stage=next(running, ""))
+        return replace(verdict, graph_pass=first_wrong.name, stage=first_wrong.stage)
 
 
 def _types(arrays: list[Array]) -> list[Array]:

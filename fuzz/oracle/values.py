@@ -11,6 +11,7 @@ from fuzz.case.model import Array, Case
 from fuzz.eager.arrays import dtype_name, to_torch
 from fuzz.eager.run import Run
 from fuzz.oracle.bounds import Bounds, Key, results_of, same
+from fuzz.oracle.pairs import as_pairs
 from fuzz.oracle.precision import coarsest
 
 _CLOSE = 4  # epsilons within which two numbers are the same without further ado
@@ -44,7 +45,7 @@ class Values:
 
     def compare(self, key: Key, array: Array) -> Comparison:
         expected = self._expected[key]
-        actual = to_torch(array).reshape(expected.shape)
+        actual = as_pairs(to_torch(array)).reshape(expected.shape)
         if expected.numel() > _LARGE and expected.is_floating_point() and _negligible(expected, actual, _LARGE_SLACK):
             return Comparison()
         actual = actual.double()

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import torch
 
-from fuzz.case.model import PROFILER_OPS, Case, Step, Tensor
+from fuzz.case.calls import fitted
+from fuzz.case.model import PROFILER_OPS, Array, Case, Role, Step, Tensor
 from fuzz.case.stand_ins import VIEW
 from fuzz.eager.aliasing import memory_of
-from fuzz.eager.arrays import leaf, spell
+from fuzz.eager.arrays import from_torch, leaf, spell
 from fuzz.eager.run import Run
 
 
@@ -19,10 +20,14 @@ def keeping(case: Case, eager: Run, places: Collection[int]) -> Case:
     defined = {name for step in kept for name in step.outs}
     read_elsewhere = {name for place, step in enumerate(case.steps) if place not in places for name in step.operands}
     tensors, constant, steps = dict(case.tensors), case.constants, []
+    calls = [dict(call) for call in case.calls]
     for step in kept:
         for name in step.operands:
             if name not in defined and name not in tensors and name in eager.types:
-                tensors[name] = recorded(eager.values[name], "constant" if name in constant else "input")
+                tensors[name] = recorded(eager.values[name], Role.CONSTANT if name in constant else Role.INPUT)
+                for call, run in zip(calls, eager.later, strict=False):
+                    call[name] = from_torch(run.values[name])
+                tensors[name] = _as_flexible_as(tensors[name], [call[name] for call in calls if name in call])
         sizes = (name for name in step.operands if name not in defined and name not in tensors)
         steps.append(step.substitute({name: _number(eager, name) for name in sizes}))
     read = {name for step in steps for name in step.operands}
@@ -32,7 +37,14 @@ def keeping(case: Case, eager: Run, places: Collection[int]) -> Case:
         shown = [name for name in step.outs if name in wanted]
         outputs += shown or (step.outs if read.isdisjoint(step.outs) and not step.writes else [])
     outputs = [name for name in outputs if name in eager.types] or [name for step in steps[-1:] for name in step.outs]
-    return without_unused(Case(tensors, steps, outputs))
+    return without_unused(Case(tensors, steps, outputs, calls=calls, origin=case.origin))
+
+
+def _as_flexible_as(tensor: Tensor, later: list[Array]) -> Tensor:
+    """A recorded value is flexible on each axis that has other sizes in further calls."""
+    seen = zip(tensor.shape, *(each.shape for each in later if len(each.shape) == len(tensor.shape)), strict=True)
+    ranges = {str(axis): {"min": min(sizes), "max": max(sizes)} for axis, sizes in enumerate(seen)}
+    return replace(tensor, flexible={axis: it for axis, it in ranges.items() if 0 < it["min"] < it["max"]})
 
 
 def without_steps(case: Case, eager: Run, places: Collection[int]) -> Case | None:
@@ -45,16 +57,20 @@ def without_steps(case: Case, eager: Run, places: Collection[int]) -> Case | Non
     kept = {place for place, step in enumerate(case.steps) if place not in places and markers.isdisjoint(step.operands)}
     rest = keeping(case, eager, kept)
     written = {memory_of(eager.values[step.operands[0]]) for step in rest.steps if step.writes and step.operands}
-    tensors, first = dict(rest.tensors), []
+    tensors, first, calls = dict(rest.tensors), [], [dict(call) for call in rest.calls]
     for name in [name for name in rest.tensors if name not in case.tensors]:
         tensor, source = tensors[name], f"{name}_recorded"
-        if not tensor.shape and tensor.role == "input":
+        if not tensor.shape and tensor.role == Role.INPUT:
             tensors[source] = replace(tensors.pop(name), shape=[1])
             first.append(Step(name, VIEW, [f"%{source}", 0, 0]))
         elif memory_of(eager.values[name]) in written:
             tensors[source] = tensors.pop(name)
             first.append(Step(name, "aten.clone.default", [f"%{source}"]))
-    return Case(tensors, first + rest.steps, rest.outputs) if rest.outputs and rest.steps else None
+        for call in calls if source in tensors else ():
+            call.update({source: call.pop(name)} if name in call else {})
+    if not rest.outputs or not rest.steps:
+        return None
+    return fitted(replace(rest, tensors=tensors, steps=first + rest.steps, calls=calls))
 
 
 def _number(eager: Run, name: str) -> object:
@@ -67,7 +83,7 @@ def recorded(value: torch.Tensor, role: str) -> Tensor:
 
 
 def refilled(tensor: Tensor, values: torch.Tensor) -> Tensor:
-    return replace(leaf(values, tensor.role, tensor.requires_grad), dynamic=tensor.dynamic)
+    return replace(leaf(values, tensor.role, tensor.requires_grad), dynamic=tensor.dynamic, flexible=tensor.flexible)
 
 
 def cone(case: Case, eager: Run, names: Iterable[str]) -> set[int]:
@@ -92,7 +108,7 @@ def with_tensors(case: Case, tensors: dict[str, Tensor]) -> Case:
 
 def without_unused(case: Case) -> Case:
     used = {name for step in case.steps for name in step.operands} | set(case.outputs)
-    return replace(case, tensors={name: tensor for name, tensor in case.tensors.items() if name in used})
+    return fitted(replace(case, tensors={name: tensor for name, tensor in case.tensors.items() if name in used}))
 
 
 def fresh_name(case: Case) -> str:
@@ -101,21 +117,24 @@ def fresh_name(case: Case) -> str:
 
 
 def renamed(case: Case) -> Case:
-    """Inputs are x, y, z, constants a, b, c and results t0, t1, each in order of first use."""
-    pools = {"input": _names("xyz", "x"), "constant": _names("abcd", "c"), "result": _names("", "t")}
+    """Inputs are x, y, z, constants a, b, c, states s0, s1 and results t0, t1, each in order of first use."""
+    pools: dict[str, Iterator[str]] = {
+        Role.INPUT: _names("xyz", "x"),
+        Role.CONSTANT: _names("abcd", "c"),
+        Role.STATE: _names("", "s"),
+    }
+    results = _names("", "t")
     new: dict[str, str] = {}
     for name in [*(name for step in case.steps for name in step.operands + step.outs), *case.outputs, *case.tensors]:
         if name not in new:
-            new[name] = next(pools[case.tensors[name].role if name in case.tensors else "result"])
-    steps = [
-        replace(
-            step.substitute({name: f"%{new[name]}" for name in step.operands}),
-            out=new[step.out] if isinstance(step.out, str) else [new[name] for name in step.out],
-        )
-        for step in case.steps
-    ]
-    tensors = {new[name]: case.tensors[name] for name in new if name in case.tensors}
-    return Case(tensors, steps, [new[name] for name in case.outputs], case.finding)
+            new[name] = next(pools[case.tensors[name].role] if name in case.tensors else results)
+    return replace(
+        case,
+        tensors={new[name]: case.tensors[name] for name in new if name in case.tensors},
+        steps=[step.renamed(new) for step in case.steps],
+        outputs=[new[name] for name in case.outputs],
+        calls=[{new[name]: array for name, array in call.items()} for call in case.calls],
+    )
 
 
 def _names(first: str, stem: str) -> Iterator[str]:

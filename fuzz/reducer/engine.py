@@ -8,7 +8,6 @@ import torch
 
 from fuzz.case.document import to_line
 from fuzz.case.model import Case, CaseError
-from fuzz.case.resize import second_size
 from fuzz.eager.aliasing import MAY_COPY, memory_of
 from fuzz.eager.run import Run, run_case
 from fuzz.reducer.edits import renamed, without_unused
@@ -18,13 +17,13 @@ Pass = Callable[[Case, Run], Iterable[Case]]
 
 
 class Reducer:
-    """A candidate never has a vice that the original lacks, since a vice is a cause of failure in itself."""
+    """A candidate never has a hazard that the original lacks, since a hazard is a cause of failure in itself."""
 
     def __init__(self, case: Case, holds: Predicate) -> None:
         self.case = replace(case, finding=None)
         self.eager = run_case(self.case)
         self._holds = holds
-        self._vices = _vices(self.case, self.eager)
+        self._hazards = _hazards(self.case, self.eager)
         self._seen = {_identity(self.case)}
 
     def offer(self, candidate: Case) -> bool:
@@ -36,14 +35,12 @@ class Reducer:
         self._seen.add(identity)
         try:
             eager = run_case(candidate)
-            if (other := second_size(candidate)) is not None:
-                run_case(other)
         except CaseError:
             return False
-        vices = _vices(candidate, eager)
-        if not vices <= self._vices or not self._holds(candidate):
+        hazards = _hazards(candidate, eager)
+        if not hazards <= self._hazards or not self._holds(candidate):
             return False
-        self.case, self.eager, self._vices = candidate, eager, vices
+        self.case, self.eager, self._hazards = candidate, eager, hazards
         return True
 
     def exhaust(self, *passes: Pass) -> bool:
@@ -59,17 +56,17 @@ def _identity(case: Case) -> bytes:
     return hashlib.sha256(to_line(renamed(case)).encode()).digest()
 
 
-def _vices(case: Case, eager: Run) -> set[str]:
+def _hazards(case: Case, eager: Run) -> set[str]:
     tensors = {name: value for name, value in eager.values.items() if isinstance(value, torch.Tensor)}
     written = {memory_of(tensors[step.operands[0]]) for step in case.steps if step.writes and step.operands}
     may_copy = [name for step in case.steps if step.name in MAY_COPY for name in step.operands + step.outs]
     results = [*tensors.values(), *(each for each in eager.gradients.values() if each is not None)]
     found = {
-        "writes into a leaf": any(memory_of(tensors[name]) in written for name in case.tensors),
+        "writes into a leaf": any(memory_of(tensors[name]) in written for name in case.tensors.keys() - case.states),
         "writes into what may be a copy": any(
             memory_of(tensors[name]) in written for name in may_copy if name in tensors
         ),
         "not finite": not all(each.isfinite().all() for each in results),
         "empty": any(not each.numel() for each in results),
     }
-    return {vice for vice, present in found.items() if present}
+    return {hazard for hazard, present in found.items() if present}

@@ -2,11 +2,14 @@
 
 from fuzz.case.model import Case
 from fuzz.eager.run import Run
-from fuzz.reducer import arguments, numbers, shapes, simpler_ops, steps
+from fuzz.reducer import arguments, calls, numbers, shapes, simpler_ops, steps
 from fuzz.reducer.engine import Pass, Predicate, Reducer
 
 _STRUCTURE = (steps.drop_outputs, steps.drop_steps, steps.bypass_steps, simpler_ops.out_of_place)
 _TRAITS = (
+    calls.fewer_calls,
+    calls.fixed_axes,
+    calls.no_state,
     shapes.no_empty_axes,
     arguments.plain_leaves,
     arguments.plain_dtypes,
@@ -14,7 +17,7 @@ _TRAITS = (
     arguments.positive_axes,
 )
 _STAND_INS = (simpler_ops.computed_scalars, simpler_ops.plain_ops)
-_LOOKS = (arguments.no_defaults, shapes.smaller_sizes, shapes.lower_ranks)
+_LOOKS = (arguments.no_defaults, calls.small_calls, shapes.smaller_sizes, shapes.lower_ranks)
 _BULKY = 2**14  # elements in one value; no generated case has as many
 
 

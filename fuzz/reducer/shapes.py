@@ -41,9 +41,7 @@ def smaller_sizes(case: Case, eager: Run) -> Iterator[Case]:
 
 def _resized(case: Case, sizes: Mapping[int, int], from_end: bool = False) -> Case:
     def cut(tensor: Tensor) -> Tensor:
-        shape = [
-            size if str(axis) in tensor.dynamic else sizes.get(size, size) for axis, size in enumerate(tensor.shape)
-        ]
+        shape = [size if tensor.varies(axis) else sizes.get(size, size) for axis, size in enumerate(tensor.shape)]
         if shape == tensor.shape:
             return tensor
         values = to_torch(tensor)
@@ -70,12 +68,12 @@ def lower_ranks(case: Case, eager: Run) -> Iterator[Case]:
     for axis in dict.fromkeys([0, highest - 1] if highest > 1 else []):
         yield _without_axes(case, top, [axis])
     for name, tensor in case.tensors.items():
-        if len(tensor.shape) > 1 and len(case.tensors) > 1 and tensor.shape[0] == 1 and not tensor.dynamic:
+        if len(tensor.shape) > 1 and len(case.tensors) > 1 and tensor.shape[0] == 1 and not tensor.varies():
             yield replace(case, tensors=case.tensors | {name: replace(tensor, shape=tensor.shape[1:])})
 
 
 def _without_axes(case: Case, names: list[str], axes: list[int]) -> Case:
-    if any(case.tensors[name].dynamic or case.tensors[name].shape[axis] != 1 for name in names for axis in axes):
+    if any(case.tensors[name].varies() or case.tensors[name].shape[axis] != 1 for name in names for axis in axes):
         return case
 
     def renumber(value: Any) -> Any:

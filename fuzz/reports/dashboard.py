@@ -8,6 +8,7 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup
 
+from fuzz.case.outcomes import Outcome
 from fuzz.findings.rank import SEVERITY
 from fuzz.store import changes
 from fuzz.store.files import StoreError, write_whole
@@ -68,7 +69,7 @@ def _findings(results: Results, details: dict[str, dict[str, Any]]) -> pd.DataFr
 
 def _growth(findings: pd.DataFrame, runs: pd.DataFrame) -> dict[str, list[list[Any]]]:
     """For each backend: after each of its runs, how many distinct bugs it has."""
-    bugs = findings[findings["outcome"] != "unsupported"]
+    bugs = findings[findings["outcome"] != Outcome.UNSUPPORTED]
     series = {}
     for backend, own in runs.groupby("backend"):
         seen = bugs.loc[bugs["backend"] == backend, "first_seen"].sort_values().to_numpy()

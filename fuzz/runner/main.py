@@ -1,63 +1,74 @@
 """A runner process: takes tasks from the driver until the driver is gone."""
 
+from __future__ import annotations
+
+import contextlib
 import gc
-import importlib
 import os
+import queue
 import shutil
-import sys
 import threading
 import traceback
 import warnings
-from multiprocessing.connection import Connection
-from typing import Any
+from typing import TYPE_CHECKING
 
+from fuzz.backends.serve import take_wire
 from fuzz.backends.spec import BackendError
 from fuzz.case.model import CaseError
-from fuzz.runner.client import Task
+from fuzz.runner import wire
+from fuzz.runner.tasks import Task
+
+if TYPE_CHECKING:
+    from fuzz.runner.session import Session
 
 
 class _Process:
-    def __init__(self, scratch: str) -> None:
-        self._scratch = scratch
-        self._examiner: Any = None
+    def __init__(self) -> None:
+        self._scratch = os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = os.environ["TMPDIR"]
+        self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._session: Session | None = None
         self._busy = threading.Lock()
 
-    def serve(self, connection: Connection) -> None:
-        threading.Thread(target=self._end_with_driver, daemon=True).start()
-        from fuzz.diagnose.examiner import Examiner  # after the thread, since importing torch takes seconds
+    def serve(self) -> None:
+        requests, replies = take_wire()
+        threading.Thread(target=self._listen, args=(requests,), daemon=True).start()
+        from fuzz.runner.session import Session  # after the thread, since importing torch takes seconds
 
-        self._examiner = Examiner()
+        self._session = Session()
         gc.freeze()
-        while True:
-            try:
-                task = connection.recv()
+        with open(replies, "wb") as writer, contextlib.suppress(BrokenPipeError):
+            while True:
+                task = wire.decode(self._lines.get())
+                assert isinstance(task, Task)
                 with self._busy:
-                    result = self._run(task)
-                connection.send(result)
-            except (EOFError, OSError):
-                threading.Event().wait()  # the other thread is ending the process
+                    reply = _run(task, self._session)
+                writer.write(wire.encode(reply) + b"\n")
+                writer.flush()
+        threading.Event().wait()  # the other thread is ending the process
 
-    def _run(self, task: Task) -> Any:
-        module, _, name = task.function.rpartition(".")
+    def _listen(self, requests: int) -> None:
+        """Ends the process when the driver hangs up or dies, even in the middle of a task."""
         try:
-            self._examiner.renew_time_limit()
-            home = {"probe": "runner.probe", "write_up": "reports.bug_report"}.get(module, f"diagnose.{module}")
-            return getattr(importlib.import_module(f"fuzz.{home}"), name)(self._examiner, *task.arguments)
-        except (CaseError, BackendError) as error:
-            return error
-        except Exception:
-            return RuntimeError(f"a fault in fuzz itself:\n{traceback.format_exc()}")
-
-    def _end_with_driver(self) -> None:
-        os.read(0, 1)
-        try:
-            if self._examiner is not None:
-                self._examiner.close(gently=self._busy.acquire(blocking=False))
+            with open(requests, "rb") as reader:
+                for line in reader:
+                    self._lines.put(line)
+            if self._session is not None:
+                self._session.examiner.close(gently=self._busy.acquire(blocking=False))
         finally:
             shutil.rmtree(self._scratch, ignore_errors=True)
             os._exit(0)
 
 
+def _run(task: Task[object], session: Session) -> object:
+    try:
+        session.examiner.renew_time_limit()
+        return task.run(session)
+    except (CaseError, BackendError) as error:
+        return error
+    except Exception:
+        return RuntimeError(f"a fault in fuzz itself:\n{traceback.format_exc()}")
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    _Process(sys.argv[2]).serve(Connection(int(sys.argv[1])))
+    _Process().serve()

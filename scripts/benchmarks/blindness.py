@@ -11,10 +11,10 @@ from fuzz.backends.control.worker import Decomposed
 from fuzz.backends.messages import Observation, Request
 from fuzz.backends.registry import complete, find_backend
 from fuzz.backends.spec import Spec
-from fuzz.campaign.reports import Found
 from fuzz.case.model import Case
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.investigate import investigate
+from fuzz.diagnose.records import Found
 from fuzz.eager.arrays import to_torch
 from fuzz.sources.generated.stream import generate_case
 

@@ -15,6 +15,7 @@ import psutil
 from fuzz.backends.registry import prepare
 from fuzz.campaign.events import Finished, NewFinding, Plan, Progress, Tally
 from fuzz.campaign.loop import run_campaign
+from fuzz.case.outcomes import Outcome
 
 ROOT = Path(__file__).resolve().parents[2]
 KNOWN = ROOT / "tests/cases/known"
@@ -32,7 +33,7 @@ class Campaign:
 
     @property
     def bugs(self) -> list[NewFinding]:
-        return [each for each in self.found if each.finding.outcome != "unsupported"]
+        return [each for each in self.found if each.finding.outcome != Outcome.UNSUPPORTED]
 
     @property
     def families(self) -> set[str | None]:

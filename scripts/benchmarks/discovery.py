@@ -9,27 +9,29 @@ import fuzz
 from benchmarks.common import CORES, KNOWN, campaign, resident_megabytes
 from fuzz.api.selection import specs_for
 from fuzz.campaign.events import NewFinding, Progress
-from fuzz.case.model import Finding
-from fuzz.oracle.matching import matching_step
+from fuzz.case.model import Case
+from fuzz.findings.stored import identity_of
 from fuzz.runner.client import Runner
+from fuzz.runner.replies import Filed
+from fuzz.runner.tasks import Investigate
 
 _WINDOWS, _REASONS = 6, 15
 
 
-def known_findings(folder: Path, only: str) -> dict[str, Finding]:
+def known_findings(folder: Path, only: str) -> dict[str, Case]:
     """Reduced in one runner, since starting one takes longer than a reduction."""
     with Runner() as runner:
         cases = {path.stem: fuzz.read_case(path) for path in sorted(folder.glob(f"{only or '*'}.json"))}
-        return {
-            name: runner.call("investigate.investigate", case, specs_for(case, [])[0]).case.finding
-            for name, case in cases.items()
-        }
+        found = {name: runner.run(Investigate(case, specs_for(case, [])[0])) for name, case in cases.items()}
+    filed = {name: each.case for name, each in found.items() if isinstance(each, Filed)}
+    assert filed.keys() == cases.keys(), "a known case does not fail"
+    return filed
 
 
-def _is_again(known: Finding, new: NewFinding) -> bool:
+def _is_again(known: Case, new: NewFinding) -> bool:
     """By the campaign's own rule: a stored finding that would keep the known case from being reduced."""
-    covers = matching_step(new.finding.trigger or [], known.trigger or []) is not None
-    return new.finding.signature == known.signature or (new.finding.symptom == known.symptom and covers)
+    ours, theirs = identity_of(known), identity_of(new.case)
+    return bool(ours and theirs and theirs.find_in(ours) is not None)
 
 
 def main(

@@ -15,7 +15,7 @@ from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.case.profile import Profile
-from fuzz.runner.probe import varied
+from fuzz.runner.drawing import varied
 from fuzz.sources.generated.stream import NothingToGenerate, generate_case
 from fuzz.sources.generated.table import OPS
 

@@ -12,11 +12,12 @@ from benchmarks.common import KNOWN
 from fuzz.api.selection import specs_for
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
-from fuzz.campaign.reports import Found
 from fuzz.case.model import Case, Step
+from fuzz.case.outcomes import Outcome
 from fuzz.case.reading import read_case
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.investigate import investigate
+from fuzz.diagnose.records import Found
 from fuzz.sources.generated.stream import generate_case
 
 _UNRELATED = 10
@@ -37,7 +38,7 @@ def buried(examiner: Examiner, case: Case, spec: Spec, seed: int) -> Case:
         if not missing:
             break
         filler = _prefixed(generate_case(seed, index, profile), f"f{index}_")
-        if len(filler.steps) <= missing and examiner.examine(filler, spec).outcome == "agree":
+        if len(filler.steps) <= missing and examiner.examine(filler, spec).outcome == Outcome.AGREE:
             tensors |= filler.tensors
             chains.append(list(filler.steps))
             outputs += filler.outputs

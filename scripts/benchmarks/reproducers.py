@@ -24,8 +24,10 @@ from fuzz.backends.burn.releases import RELEASES
 from fuzz.backends.registry import find_backend, status_of
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
+from fuzz.case.outcomes import Outcome
 from fuzz.case.reading import read_case
 from fuzz.diagnose.examiner import Examiner
+from fuzz.findings.symptom import gist_of
 from fuzz.oracle.verdict import Verdict
 from fuzz.reports.bug_report import repro
 
@@ -76,12 +78,12 @@ def _forker(variables: tuple[tuple[str, str], ...], *modules: str) -> subprocess
 
 
 def _is_the_same(verdict: Verdict, status: int, said: str) -> bool:
-    if verdict.outcome == "crash":
+    if verdict.outcome == Outcome.CRASH:
         return status < 0 or "Signal: " in said
     if verdict.failure is None:
         return status > 0 and re.search(_SILENT, said) is not None
     words = iter(re.findall("[a-z]+", said.lower().replace("\\n", " ")))
-    return status > 0 and all(word in words for word in verdict.gist.split())
+    return status > 0 and all(word in words for word in gist_of(verdict.failure).split())
 
 
 def _rust(text: str, folder: Path, spec: Spec) -> list[str]:

@@ -12,8 +12,8 @@ import coremltools as ct
 import torch
 
 from benchmarks.common import campaign, cpu_seconds
+from fuzz.backends.capture import FRONTENDS, trace
 from fuzz.backends.coreml import worker
-from fuzz.backends.coreml.capture import FRONTENDS, trace
 from fuzz.backends.messages import Request
 from fuzz.backends.registry import complete, find_backend
 from fuzz.backends.spec import Spec
@@ -29,9 +29,10 @@ _BACKEND = "coreml:frontend=trace,precision=fp32,target=iOS17"
 def _plain(case: Case) -> None:
     module = CaseModule(case)
     with contextlib.suppress(Exception):
-        captured = trace(module, module.example_inputs(), [each.dynamic for each in case.inputs.values()])
+        inputs = module.example_inputs()
+        types = [ct.TensorType(shape=each.shape, dtype=each.numpy().dtype.type) for each in inputs]
         settings = {"minimum_deployment_target": ct.target.iOS17, "compute_precision": ct.precision.FLOAT32}
-        ct.convert(captured.program, inputs=captured.inputs, skip_model_load=True, **settings)
+        ct.convert(trace(module, inputs), inputs=types, skip_model_load=True, **settings)
 
 
 def _library_seconds(cases: list[Case], spec: Spec) -> tuple[float, float]:

@@ -14,16 +14,18 @@ import uv
 from benchmarks.common import campaign, cpu_seconds
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
-from fuzz.campaign.knowledge import Knowledge
-from fuzz.campaign.reports import Found
 from fuzz.case.model import Case, CaseError, Finding
+from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.investigate import investigate
+from fuzz.diagnose.records import Found
 from fuzz.eager.models import FlatModule
 from fuzz.eager.recording import record_model
 from fuzz.eager.run import run_case
 from fuzz.environments.cache import cache_folder, run_installer
-from fuzz.runner.probe import probe_case, varied
+from fuzz.findings.knowledge import Knowledge
+from fuzz.runner.drawing import varied
+from fuzz.runner.probe import probe_case
 from fuzz.sources.generated.stream import generate_case
 
 _RATE_SECONDS = 10
@@ -80,8 +82,9 @@ def _fuzz_with(graph: Callable[[int], FlatModule], cpu: float, seed: int) -> tup
                 hit = probe_case(examiner, case, varied(Spec("coreml"), seed, index), knowledge, "").hit
                 found = hit and investigate(examiner, hit.case, hit.spec)
                 if isinstance(found, Found) and (finding := found.case.finding):
-                    knowledge.add(findings.setdefault(finding.signature, finding))
-    return cases, [each for each in findings.values() if each.outcome != "unsupported"]
+                    findings.setdefault(finding.signature, finding)
+                    knowledge.add(found.case)
+    return cases, [each for each in findings.values() if each.outcome != Outcome.UNSUPPORTED]
 
 
 def main(cpu: float = 300, seed: int = 1) -> None:

@@ -23,8 +23,8 @@ def folder(name):
 def test_a_known_fault_replays_as_recorded(examiner, path):
     case = read_case(path)
     judged = replay(examiner, case, specs_for(case, [])[0])
-    assert judged.verdict.outcome == case.finding.outcome
-    assert case.finding.culprit in (None, judged.identity.culprit)
+    assert judged.outcome == case.finding.outcome
+    assert case.finding.culprit in (None, judged.culprit)
 
 
 @folder("agree")
@@ -52,7 +52,7 @@ def test_the_evaluator_covers_what_is_generated(examiner):
 def test_a_dynamic_axis_is_converted_once_and_run_at_both_sizes(examiner):
     before = examiner.runs
     assert examiner.examine(program("t = relu(x)", x=tensor(2, dynamic={"0": 5})), spec("coreml")).outcome == "agree"
-    assert examiner.runs - before == 2
+    assert examiner.runs - before == 1
 
 
 def test_without_the_guilty_pass_the_conversion_is_right(examiner):
@@ -72,8 +72,8 @@ def test_the_evaluator_passes_a_sample_of_apples_tests():
     "steps", ["t = hardshrink(x)", "a = flatten.using_ints(x); t = square(a)", "a = neg(x); t = relu_(a)"]
 )
 def test_export_gives_the_graph_that_a_user_gets(steps):
-    from fuzz.backends.coreml.capture import export
+    from fuzz.backends.capture import export
 
     module = CaseModule(program(steps, x=tensor(2, 3)))
     plain = torch.export.export(module, module.example_inputs()).run_decompositions({})
-    assert str(export(module, module.example_inputs(), [{}]).program.graph) == str(plain.graph)
+    assert str(export(module, module.example_inputs(), [{}]).graph) == str(plain.graph)

@@ -37,7 +37,7 @@ def test_burn_runs_what_is_generated(examiner, options):
     profile = find_backend("burn").profile(chosen)
     verdicts = [examiner.examine(generate_case(0, index, profile), chosen) for index in range(300)]
     assert sum(each.outcome == "agree" for each in verdicts) > 200
-    assert [each.detail for each in verdicts if each.detail.startswith(("the worker", "our interpreter"))] == []
+    assert [each.detail for each in verdicts if each.shortfall == "worker"] == []
 
 
 @burn

@@ -5,10 +5,10 @@ import pytest
 from support import CASES, fuzz, is_ready, json_lines, spec
 
 from fuzz.backends.registry import find_backend
-from fuzz.campaign.knowledge import Knowledge
 from fuzz.case.reading import read_case
 from fuzz.diagnose.identify import replay
 from fuzz.diagnose.investigate import investigate
+from fuzz.findings.knowledge import Knowledge
 from fuzz.runner.probe import probe_case
 from fuzz.sources.generated.stream import generate_case
 
@@ -67,4 +67,4 @@ def test_the_simulator_checks_values(examiner):
 @simulator
 def test_strict_names_the_step_that_drifts_in_bfloat16(examiner):
     judged = replay(examiner, case_of("resize-coordinates"), spec(f"{SIMULATED}:mode=simulator,dtype=bfloat16"), True)
-    assert (judged.verdict.outcome, judged.identity.culprit) == ("precision", "arange")
+    assert (judged.outcome, judged.culprit) == ("precision", "arange")

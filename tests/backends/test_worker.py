@@ -1,6 +1,9 @@
 import contextlib
 import os
+import pathlib
+import signal
 import sys
+import threading
 import time
 
 import pytest
@@ -8,10 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import program, tensor
 
-from fuzz.backends.messages import Observation, Request
+from fuzz.backends.messages import Observation, Request, Shortfall
 from fuzz.backends.protocol import Launch, python_worker
 from fuzz.backends.spec import BackendError, Spec
-from fuzz.backends.worker import Worker, scrub
+from fuzz.backends.supervisor import scrub
+from fuzz.backends.worker import Worker
 from fuzz.case.model import Array
 
 CASE = program("t = neg(x)", x=tensor(2))
@@ -28,9 +32,14 @@ def echo():
             os.abort()
         if action == "raise":
             raise KeyError("ours")
-        while action in ("hang", "grow"):
-            hoard.append(b"x" * 2**24 * (action == "grow"))
-            time.sleep(0.01)
+        if action == "pause":
+            pathlib.Path(request.options["file"]).write_text(str(os.getpid()))
+            os.kill(os.getpid(), signal.SIGSTOP)
+        if action == "grow":
+            hoard.append(b"x" * 2**28)
+        while action == "spin":
+            pass
+        time.sleep({"hang": 10**6, "grow": 10**6, "slow": 3}.get(action, 0))
         x = request.case.tensors["x"]
         return Observation([Array(dtype=x.dtype, shape=x.shape, data=x.data)], gap=request.options.get("say", ""))
 
@@ -40,21 +49,45 @@ def echo():
 @pytest.fixture(scope="module", params=[False, True], ids=["started", "forked"])
 def worker(request):
     path = os.pathsep.join([os.path.dirname(__file__), *sys.path])
-    launch = Launch(python_worker("test_worker:echo"), (("PYTHONPATH", path),), 2, 2**29, forks=request.param)
+    launch = Launch(python_worker("test_worker:echo"), (("PYTHONPATH", path),), 2, 2**28, forks=request.param)
     with contextlib.closing(Worker(launch)) as worker:
         yield worker
 
 
-@pytest.mark.parametrize(("action", "cause"), [("abort", "SIGABRT"), ("hang", "Timeout"), ("grow", "MemoryLimit")])
+@pytest.mark.parametrize(
+    ("action", "cause"), [("abort", "SIGABRT"), ("hang", "Timeout"), ("spin", "Timeout"), ("grow", "MemoryLimit")]
+)
 def test_a_death_costs_one_case(worker, action, cause):
     assert worker.observe(Request(CASE, {}, {})).outputs
     assert worker.observe(Request(CASE, {"do": action}, {})).failure.type == cause
     assert worker.observe(Request(CASE, {}, {})).outputs[0].data == CASE.tensors["x"].data
 
 
+def test_a_worker_that_is_given_no_core_has_not_hung(worker, tmp_path):
+    def resume():
+        while not (file.exists() and file.read_text()):
+            time.sleep(0.05)
+        time.sleep(3)  # longer than its allowance
+        while not answered.wait(0.1):
+            os.kill(int(file.read_text()), signal.SIGCONT)
+
+    file, answered = tmp_path / "pid", threading.Event()
+    assert worker.observe(Request(CASE, {}, {})).outputs
+    threading.Thread(target=resume, daemon=True).start()
+    seen = worker.observe(Request(CASE, {"do": "pause", "file": str(file)}, {}))
+    answered.set()
+    assert seen.outputs
+
+
+def test_the_allowance_grows_with_the_work_that_eager_did(worker):
+    assert worker.observe(Request(CASE, {}, {})).outputs
+    assert worker.observe(Request(CASE, {"do": "slow"}, {}), eager_seconds=1).outputs
+    assert worker.observe(Request(CASE, {"do": "slow"}, {"t": Array(dtype="float32", shape=[2**27])})).outputs
+
+
 def test_a_fault_of_the_worker_is_a_gap_and_no_failure(worker):
     seen = worker.observe(Request(CASE, {"do": "raise"}, {}))
-    assert seen.failure is None and "KeyError" in seen.gap
+    assert seen.failure is None and "KeyError" in seen.gap and seen.shortfall == Shortfall.WORKER
 
 
 @settings(derandomize=True, deadline=None, database=None)
@@ -64,7 +97,15 @@ def test_values_cross_the_wire_unchanged(worker, data, text):
     assert (repr(seen.outputs[0].data), seen.gap) == (repr(data), text)
 
 
-@pytest.mark.parametrize(("reply", "limit", "gap"), [('{"limit": "none"}', "none", ""), ("[1", "", "cannot be read")])
+@pytest.mark.parametrize(
+    ("reply", "limit", "gap"),
+    [
+        ('{"limit": "none"}', "none", ""),
+        ('{"limit": "none", "wire": 2, "from the future": 1}', "none", ""),
+        ('{"limit": "none", "wire": 3}', "", "version 3"),
+        ("[1", "", "cannot be read"),
+    ],
+)
 def test_a_worker_may_be_any_program(reply, limit, gap):
     with contextlib.closing(Worker(Launch(("sh", "-c", f"while read line; do echo '{reply}'; done")))) as worker:
         seen = worker.observe(Request(CASE, {}, {}))

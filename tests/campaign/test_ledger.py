@@ -9,12 +9,14 @@ from fuzz.backends.messages import Failure, Observation
 from fuzz.backends.registry import status_of
 from fuzz.backends.worker import Worker
 from fuzz.campaign.events import Plan
-from fuzz.campaign.knowledge import Knowledge
 from fuzz.campaign.ledger import Ledger
 from fuzz.campaign.loop import run_campaign
-from fuzz.campaign.steering import Steering, chance_to_cut
+from fuzz.campaign.steering import Steering
 from fuzz.case.model import Finding
+from fuzz.findings.knowledge import Knowledge
 from fuzz.runner.probe import probe_case
+from fuzz.runner.steering_keys import chance_to_cut
+from fuzz.store.corpus import Corpus
 from fuzz.store.files import StoreError, write_whole
 
 CASE = program("a = exp(x); b = tanh(a)", x=tensor(3))
@@ -36,7 +38,9 @@ def test_a_failure_that_was_not_reduced_is_finished_by_the_next_run(examiner, tm
 
 def test_a_death_that_does_not_repeat_is_kept_apart_and_blames_no_case(examiner, tmp_path, monkeypatch):
     real, deaths = Worker.observe, [Observation(failure=Failure("process", "SIGSEGV", ""))]
-    monkeypatch.setattr(Worker, "observe", lambda it, ask: deaths.pop() if deaths and ask.case.steps else real(it, ask))
+    monkeypatch.setattr(
+        Worker, "observe", lambda it, ask, *rest: deaths.pop() if deaths and ask.case.steps else real(it, ask)
+    )
     probed = probe_case(examiner, CASE, spec("control"), Knowledge(), "")
     ledger_with(tmp_path, probed)
     assert (probed.outcome, probed.hit) == ("agree", None)
@@ -44,21 +48,33 @@ def test_a_death_that_does_not_repeat_is_kept_apart_and_blames_no_case(examiner,
     assert "only sometimes" in kept.read_text()
 
 
+def knowing(text, *trigger):
+    knowledge, finding = Knowledge(), Finding(signature="known", symptom="value", trigger=list(trigger))
+    knowledge.add(replace(program(text, x=tensor(3)), finding=finding))
+    return knowledge
+
+
 def test_a_hit_is_counted_only_where_a_known_trigger_explains_it(examiner):
-    finding = Finding(signature="known", symptom="value", trigger=["tanh"])
-    for trigger, explained in ((["tanh"], True), (["tanh.int"], False), (["sin"], False)):
-        knowledge = Knowledge()
-        knowledge.add(replace(finding, trigger=trigger))
-        probed = probe_case(examiner, CASE, FAULTY, knowledge, "")
+    for op, trigger, explained in (("tanh", "tanh", True), ("tanh", "tanh.int", False), ("sin", "sin", False)):
+        probed = probe_case(examiner, CASE, FAULTY, knowing(f"t = {op}(x)", trigger), "")
         assert (probed.known == [("known", "value")], probed.hit is None) == (explained, explained)
 
 
 def test_only_a_fault_of_one_step_teaches_steering(examiner):
-    symptom = examiner.examine(CASE, FAULTY).symptom
-    for trigger, blamed in ((["tanh"], 1), (["exp", "tanh"], 0)):
-        knowledge = Knowledge()
-        knowledge.add(Finding(signature="known", symptom=symptom, trigger=trigger))
-        assert len(probe_case(examiner, CASE, FAULTY, knowledge, "").blamed) == blamed
+    for knowledge, blamed in (
+        (knowing("t = tanh(x)", "tanh"), 1),
+        (knowing("a = exp(x); t = tanh(a)", "exp", "tanh"), 0),
+    ):
+        probed = probe_case(examiner, CASE, FAULTY, knowledge, "")
+        assert (len(probed.known), len(probed.blamed)) == (1, blamed)
+
+
+def test_a_waiting_failure_whose_steps_are_connected_otherwise_is_run_again(examiner, tmp_path):
+    backwards = program("a = tanh(x); b = relu(a); c = exp(b)", x=tensor(3))
+    plan = ledger_with(tmp_path, probe_case(examiner, backwards, FAULTY, Knowledge(), ""))
+    known = Finding("control", signature="known", outcome="value", symptom="value", trigger=["exp", "tanh"])
+    Corpus(plan.corpus).add(replace(CASE, finding=known))
+    assert [each.signature for each in list(run_campaign(plan))[-1].new_bugs] == ["control-value-tanh"]
 
 
 def test_steering_mostly_avoids_what_fails_and_only_in_that_form():

@@ -10,8 +10,8 @@ import pytest
 from support import EXAMPLE, fuzz
 
 from fuzz.api.bisecting import Bisection, Release
-from fuzz.api.result import Result
 from fuzz.case.reading import read_case
+from fuzz.findings.result import Result
 
 PASS = "coremltools/converters/mil/mil/passes/defs/optimize_elementwise_binary.py"
 

@@ -8,7 +8,9 @@ from fuzz.backends.messages import Failure, Observation, Snapshot
 from fuzz.backends.registry import find_backend
 from fuzz.eager.arrays import from_torch, type_of
 from fuzz.eager.run import run_case
+from fuzz.findings.identity import Identity
 from fuzz.findings.signature import signature
+from fuzz.findings.trigger import Node, Trigger
 from fuzz.oracle.judge import judge
 
 DOUBLE = program("t = mul.Tensor(x, 2)", x=tensor(2, data=[1.0, 3.0]))
@@ -116,5 +118,5 @@ def test_a_symptom_holds_no_name_or_number_and_a_signature_tells_triggers_apart(
     first = verdict(DOUBLE, Observation(failure=failure))
     second = verdict(DOUBLE, Observation(failure=replace(failure, message="Size 7 of 'y' does not fit [5]")))
     assert first.symptom == second.symptom
-    assert signature("b", first, "add", ["add.int"]) == "b-error-add.int-valueerror-ops.add"
-    assert signature("b", first, "add", ["add.alpha"]) != signature("b", first, "add", ["add.int"])
+    names = [signature("b", Identity(first.symptom, Trigger((Node("add", (it,)),))), "add") for it in ("int", "alpha")]
+    assert names == ["b-error-add.int-valueerror-ops.add", "b-error-add.alpha-valueerror-ops.add"]

@@ -24,6 +24,7 @@ from fuzz.backends.protocol import (
 from fuzz.backends.spec import Spec
 from fuzz.case.dtypes import kind
 from fuzz.case.model import Case
+from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.case.profile import Profile
 
 _LIBRARY_PATH = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
@@ -41,9 +42,9 @@ class Burn(Backend):
     name = "burn"
     summary = "Burn's Tensor API with autodiff, on LibTorch or on its own Rust backend"
     rules = (
-        Rule("unsupported", "src/tensor/api/check.rs: a stated restriction", stage="^check$"),
+        Rule(Outcome.UNSUPPORTED, "src/tensor/api/check.rs: a stated restriction", stage="^check$"),
         Rule(
-            "unsupported",
+            Outcome.UNSUPPORTED,
             "a panic that says so",
             type="panic",
             message=r"(?i)\A.*(not (yet )?(implemented|supported)|unimplemented|unsupported"
@@ -52,9 +53,14 @@ class Burn(Backend):
     )
     conventions = (
         Convention(
-            "shape", "there is no rank 0: a scalar has the shape [1]", "src/tensor/api/numeric.rs, sum", _no_rank_0
+            Outcome.SHAPE,
+            "there is no rank 0: a scalar has the shape [1]",
+            "src/tensor/api/numeric.rs, sum",
+            _no_rank_0,
         ),
-        Convention("dtype", "a backend picks its int and bool storage", "the Backend trait", _backends_own_storage),
+        Convention(
+            Outcome.DTYPE, "a backend picks its int and bool storage", "the Backend trait", _backends_own_storage
+        ),
     )
 
     def options(self, spec: Spec) -> Mapping[str, Option]:
@@ -66,7 +72,7 @@ class Burn(Backend):
     def status(self, spec: Spec) -> Status:
         release = find_release(spec.release)
         if install.is_installed(release):
-            return Status(True, release.version, "native")
+            return Status(True, release.version, Evidence.NATIVE)
         command = f"run `fuzz backends --install {Spec(self.name, spec.release)}`"
         return Status(False, release.version, advice=", then ".join(filter(None, [install.missing_tool(), command])))
 

@@ -12,6 +12,7 @@ from fuzz.backends.protocol import Fault
 from fuzz.backends.spec import BackendError
 from fuzz.case.dtypes import kind
 from fuzz.case.model import Array
+from fuzz.case.outcomes import Outcome
 
 _ACTIVATIONS = frozenset(
     """relu leaky_relu prelu gelu sigmoid log_sigmoid silu mish softplus softmax log_softmax hard_sigmoid
@@ -42,7 +43,7 @@ def main_source(fault: Fault, release: Release) -> str:
     lines += [f"let _ = {name}.to_data();" for name in lowered.outputs if fault.expected is None]
     lines += [f"let gradients = {lowered.loss}.backward();"] * bool(lowered.loss)
     if (expected := fault.expected) is not None:
-        if fault.outcome == "gradient":
+        if fault.outcome == Outcome.GRADIENT:
             subject = f'{lowered.leaves[fault.subject]}.grad(&gradients).expect("there is no gradient")'
         else:
             subject = lowered.leaves.get(fault.subject) or lowered.outputs[case.outputs.index(fault.subject)]

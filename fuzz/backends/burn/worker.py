@@ -8,7 +8,7 @@ from typing import Any
 
 from fuzz.backends.burn.lowering import Lowered, lower, values_of
 from fuzz.backends.lowering import Gap
-from fuzz.backends.messages import Failure, Observation, Request
+from fuzz.backends.messages import Failure, Frame, Observation, Request, Shortfall
 from fuzz.case.dtypes import kind
 from fuzz.case.model import Array, Case
 
@@ -83,15 +83,18 @@ def _panicked(stage: str, message: str, frames: list[str]) -> Observation:
     """A panic can leave Burn's global autodiff state locked, so the worker is replaced."""
     owners = [frame for frame in frames if re.match(r"<*(burn_|fuzz_burn::(?!panics))", frame)]
     if not owners or owners[0].lstrip("<").startswith("fuzz_burn"):
-        return Observation(gap=f"our interpreter cannot make this call: {message}", restart=True)
+        gap = f"our interpreter cannot make this call: {message}"
+        return Observation(gap=gap, restart=True, shortfall=Shortfall.WORKER)
     names = [_short(frame) for frame in owners if "fuzz_burn" not in frame]
     if inner := re.search(r'Err` value: Torch\("(.*?)(\\nException raised|"\)$)', message, re.DOTALL):
         message = inner[1].replace("\\n", "\n").replace("\\'", "'").replace('\\"', '"')
     if check := re.search(r"Tensor Operation Error ===\s*Operation: '(.*?)'\s*Reason:\s*1\. (.*)", message, re.DOTALL):
         message, stage = f"{check[1]}: {check[2].strip()}", "check"
-    lines = "\n".join(f"  {name}" for name in reversed(list(dict.fromkeys(names))[:_SHOWN_FRAMES]))
+    shown = list(dict.fromkeys(names))[:_SHOWN_FRAMES][::-1]
+    lines, own = "\n".join(f"  {name}" for name in shown), tuple(Frame(it.partition("::")[0], it) for it in shown)
     crate, *path = names[0].split("::")
-    return Observation(failure=Failure(stage, "panic", message, f"{crate}.{path[-1]}", traceback=lines), restart=True)
+    failure = Failure(stage, "panic", message, f"{crate}.{path[-1]}", traceback=lines, frames=own)
+    return Observation(failure=failure, restart=True)
 
 
 def _short(frame: str) -> str:

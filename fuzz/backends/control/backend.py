@@ -2,10 +2,21 @@
 
 from collections.abc import Mapping
 
-from fuzz.backends.protocol import Arithmetic, Backend, Convention, Difference, Launch, Option, Status, python_worker
+from fuzz.backends.protocol import (
+    Ability,
+    Arithmetic,
+    Backend,
+    Convention,
+    Difference,
+    Launch,
+    Option,
+    Status,
+    python_worker,
+)
 from fuzz.backends.spec import Spec
 from fuzz.case.dtypes import kind
 from fuzz.case.model import Case
+from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.case.profile import Profile
 from fuzz.environments.python import installed_version
 
@@ -20,13 +31,15 @@ class Control(Backend):
     name = "control"
     summary = "torch's own decompositions: for measuring false alarms and blindness, not for finding bugs"
     by_default = False
-    conventions = (Convention("dtype", "floats have the chosen precision", "the option", _own_precision),)
+    conventions = (Convention(Outcome.DTYPE, "floats have the chosen precision", "the option", _own_precision),)
 
     def options(self, spec: Spec) -> Mapping[str, Option]:
         return {
             "precision": Option(tuple(DTYPES), (1, 1, 1)),
             "gradients": Option(("no", "yes")),  # which kind of case to generate
-            "fault": Option(("none", "scale", "element", "axis", "backward", "raise", "crash", "hang", "memory")),
+            "fault": Option(
+                ("none", "scale", "element", "axis", "backward", "forget", "raise", "crash", "hang", "memory")
+            ),
             "op": Option(()),  # the one that has the fault, such as `tanh`
             "size": Option(("0.01", "0.1")),  # of a fault in values, relative
         }
@@ -34,7 +47,10 @@ class Control(Backend):
     def status(self, spec: Spec) -> Status:
         if spec.release:
             return Status(False, advice="it has no other releases")
-        return Status(True, (installed_version("torch") or "").partition("+")[0], "native")
+        return Status(True, (installed_version("torch") or "").partition("+")[0], Evidence.NATIVE)
+
+    def abilities(self, spec: Spec) -> frozenset[Ability]:
+        return frozenset(Ability)
 
     def launch(self, spec: Spec) -> Launch:
         command = python_worker("fuzz.backends.control.worker:Decomposed")

@@ -3,6 +3,7 @@
 import functools
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -14,9 +15,9 @@ from fuzz.backends.control.backend import DTYPES
 from fuzz.backends.control.faults import InjectedError, inject
 from fuzz.backends.messages import Observation, Request
 from fuzz.backends.serve import failure_from
-from fuzz.case.model import CaseError
+from fuzz.case.model import Array, CaseError
 from fuzz.eager.arrays import from_torch, to_torch
-from fuzz.eager.run import run_case
+from fuzz.eager.run import run_once
 
 _DECOMPOSITIONS = dict(core_aten_decompositions().materialize())
 
@@ -41,21 +42,32 @@ class Decomposed:
             torch.nn.functional.mish(torch.ones(1))
 
     def __call__(self, request: Request) -> Observation:
-        dtype = getattr(torch, DTYPES[request.options["precision"]])
+        """The case is the program, so every call runs the same one, on the same constants and states."""
+        dtype, case = getattr(torch, DTYPES[request.options["precision"]]), request.case
         torch.set_default_dtype(dtype)
-        given = {}
-        for name, tensor in request.case.tensors.items():
-            leaf = to_torch(tensor)
-            given[name] = leaf.to(_narrowed(leaf.dtype, dtype)).requires_grad_(tensor.requires_grad)
-        try:
-            with _Decomposing(), sdpa_kernel(SDPBackend.MATH):  # the fused kernel's decomposition has no backward
-                run = run_case(request.case, given, functools.partial(_call, dtype, request.options))
-        except InjectedError as error:
-            return Observation(failure=failure_from(error, "forward", "control"))
-        except CaseError as error:
-            return Observation(gap=f"torch has no kernel or decomposition here: {error}")
-        gradients = {name: None if each is None else from_torch(each) for name, each in run.gradients.items()}
-        return Observation(list(map(from_torch, run.outputs)), gradients)
+
+        def leaf(name: str, array: Array) -> torch.Tensor:
+            values = to_torch(array)
+            return values.to(_narrowed(values.dtype, dtype)).requires_grad_(case.tensors[name].requires_grad)
+
+        states, seen = {name: leaf(name, it) for name, it in case.states.items()}, []
+        for inputs in [{}, *(call.inputs for call in request.calls)]:
+            given = {name: leaf(name, it) for name, it in (case.tensors | inputs).items()}
+            seen.append(_observe(request, given if request.options["fault"] == "forget" else given | states, dtype))
+        return replace(seen[0], later=seen[1:])
+
+
+def _observe(request: Request, given: Mapping[str, torch.Tensor], dtype: torch.dtype) -> Observation:
+    try:
+        with _Decomposing(), sdpa_kernel(SDPBackend.MATH):  # the fused kernel's decomposition has no backward
+            run = run_once(request.case, given, functools.partial(_call, dtype, request.options))
+    except InjectedError as error:
+        return Observation(failure=failure_from(error, "forward", "control"))
+    except CaseError as error:
+        return Observation(gap=f"torch has no kernel or decomposition here: {error}")
+    gradients = {name: None if each is None else from_torch(each) for name, each in run.gradients.items()}
+    states = {name: from_torch(given[name]) for name in request.case.states}
+    return Observation(list(map(from_torch, run.outputs)), gradients, states=states)
 
 
 def _narrowed(argument: Any, dtype: torch.dtype) -> Any:

@@ -1,13 +1,15 @@
 """Core ML: what it can express, and what it does differently by design. Sources are under coremltools/converters/."""
 
+import platform
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from packaging.version import Version
 
-from fuzz.backends.coreml import checkout
+from fuzz.backends.coreml import checkout, stages
 from fuzz.backends.coreml.releases import OLDEST, PACKAGE, source_of
 from fuzz.backends.protocol import (
+    Ability,
     Arithmetic,
     Backend,
     Convention,
@@ -15,35 +17,43 @@ from fuzz.backends.protocol import (
     Fault,
     Launch,
     Option,
+    Phase,
     Program,
     Rule,
+    Stage,
     Status,
     python_worker,
 )
 from fuzz.backends.spec import Spec
 from fuzz.case.dtypes import kind
 from fuzz.case.model import Case
+from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.case.profile import Profile
-from fuzz.environments.python import published
+from fuzz.environments.python import installed_version, published
 
 #: Each deployment target, with the release that brought it and how often `run` picks it.
 _TARGETS = {"iOS17": ("7.0", 8), "iOS15": ("7.0", 2), "iOS16": ("7.0", 2), "iOS18": ("8.0", 3), "iOS26": ("9.0", 1)}
 _LIFETIME = 300  # conversions; each leaves symbols and caches behind that slow the next
 
 RULES = (
-    Rule("skipped", "mil/mil/program.py", message=r"only supports tensors with rank <= 5|Rank-0 \(input"),
-    Rule("unchecked", "a build from source has no native library", message="BlobWriter not loaded"),
+    Rule(Outcome.SKIPPED, "mil/mil/program.py: at most five axes", function=r"_check_invalid_tensor_rank_block$"),
+    Rule(Outcome.SKIPPED, "mil/mil/program.py: no rank-0 input", function=r"^Placeholder\.", message="Rank-0"),
+    Rule(Outcome.UNCHECKED, "a build from source has no native library", message="BlobWriter not loaded"),
     Rule(
-        "unsupported",
+        Outcome.UNSUPPORTED,
         "mil/frontend/torch/ops.py and internal_graph.py: an op that is not in the registry",
         type="^NotImplementedError$",
-        message="convert function for op|Unsupported fx node",
+        function=r"\.(convert_single_node|from_exir_node)$",
         symptom="no converter",
     ),
-    Rule("unsupported", "mil/frontend/torch/ops.py: a use that a converter lacks", type="^NotImplementedError$"),
-    Rule("error", "mil/mil/ops/defs: a MIL op rejects values that the converter gave it", message="unsupported values"),
+    Rule(Outcome.UNSUPPORTED, "mil/frontend/torch/ops.py: a use that a converter lacks", type="^NotImplementedError$"),
     Rule(
-        "unsupported",
+        Outcome.ERROR,
+        "mil/mil/ops/defs: a MIL op rejects values that the converter gave it",
+        message="unsupported values",
+    ),
+    Rule(
+        Outcome.UNSUPPORTED,
         "mil/frontend/torch/ops.py and the op definitions: a use that they refuse by name",
         message=r"(?i)\A.*(not (yet |currently )?(supported|implemented|handled)|unsupported|(not|n't) (yet )?support"
         r"|only support|supported only|(should|must) be one of|supports? only"
@@ -68,9 +78,9 @@ def _half_output(difference: Difference) -> bool:
 
 
 CONVENTIONS = (
-    Convention("dtype", "integers become int32, floats float32", "mil/frontend/torch/converter.py", _narrowed),
-    Convention("dtype", "bool outputs become floats", "adjust_io_to_supported_types.py", _bool_as_float),
-    Convention("dtype", "fp16 models have fp16 outputs", "_converters_entry.py", _half_output),
+    Convention(Outcome.DTYPE, "integers become int32, floats float32", "mil/frontend/torch/converter.py", _narrowed),
+    Convention(Outcome.DTYPE, "bool outputs become floats", "adjust_io_to_supported_types.py", _bool_as_float),
+    Convention(Outcome.DTYPE, "fp16 models have fp16 outputs", "_converters_entry.py", _half_output),
 )
 
 
@@ -98,7 +108,21 @@ class CoreML(Backend):
             return Status(
                 False, source.version, advice=f"run `fuzz backends --install {Spec(self.name, spec.release)}`"
             )
-        return Status(True, source.version, "runtime" if sys.platform == "darwin" else "interpreter")
+        return Status(True, source.version, Evidence.RUNTIME if sys.platform == "darwin" else Evidence.INTERPRETER)
+
+    def abilities(self, spec: Spec) -> frozenset[Ability]:
+        return frozenset({Ability.CALLS})
+
+    def stages(self, spec: Spec) -> Sequence[Stage]:
+        version = source_of(spec.release).version
+        runtime = ("Core ML", platform.mac_ver()[0]) if sys.platform == "darwin" else (PACKAGE, version)
+        return (
+            Stage(stages.CAPTURE, Phase.CAPTURE, "torch", (installed_version("torch") or "").partition("+")[0]),
+            Stage(stages.CONVERT, Phase.LOWER, PACKAGE, version),
+            Stage(stages.OPTIMISE, Phase.OPTIMISE, PACKAGE, version),
+            Stage(stages.COMPRESS, Phase.COMPRESS, PACKAGE, version),
+            Stage(stages.PREDICT, Phase.RUN, *runtime),
+        )
 
     def install(self, spec: Spec, say: Callable[[str], None]) -> None:
         if environment := source_of(spec.release).environment:

@@ -10,26 +10,25 @@ class PassWatcher:
     """Wraps `AbstractGraphPass.__call__`, for the life of the process: the converter has no hook for this."""
 
     def __init__(self) -> None:
-        self.last = ""
+        self.running = ""  # a pass that raises stays here
         self._on_change: Callable[[str, Any], None] | None = None
         self._shape: list[Any] | None = None
-        self._depth = 0
         original = AbstractGraphPass.__call__
         AbstractGraphPass.__call__ = lambda graph_pass, program: self._apply(original, graph_pass, program)
 
     def reset(self, on_change: Callable[[str, Any], None] | None) -> None:
         """`on_change(name, program)` is called before the first pass, with no name, and after each change."""
-        self.last, self._on_change, self._shape, self._depth = "", on_change, None, 0
+        self.running, self._on_change, self._shape = "", on_change, None
 
     def _apply(self, original: Callable[[Any, Any], None], graph_pass: Any, program: Any) -> None:
-        if self._depth:  # one pass calling another
+        if self.running:  # one pass calling another
             return original(graph_pass, program)
         if self._shape is None:
             self._report("", program)
-        self.last, self._depth = str(graph_pass), 1
+        self.running = str(graph_pass)
         original(graph_pass, program)
-        self._depth = 0
-        return self._report(self.last, program)
+        self.running = ""
+        return self._report(str(graph_pass), program)
 
     def _report(self, name: str, program: Any) -> None:
         if self._on_change is None:

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from fuzz.backends.protocol import Fault
+from fuzz.case.calls import each_call
 from fuzz.case.dtypes import kind
 from fuzz.case.model import Case, Tensor
-from fuzz.case.resize import second_size
+from fuzz.case.outcomes import Outcome
 from fuzz.eager.spelling import module_source, tensor_source, torch_imports
 
 _SHAPES = """
@@ -34,7 +35,7 @@ def script(fault: Fault) -> str:
         case = replace(
             case, tensors={"unused": Tensor(role="input", dtype="float32", shape=[1], data=[0.0])} | case.tensors
         )
-    source, other = module_source(case), second_size(case)
+    source, other = module_source(case), next(iter(each_call(case)[1:]), None)
     settings = [
         "program",
         *([f"inputs=[{', '.join(map(_input_type, case.inputs.values()))}]"] if options["frontend"] == "trace" else []),
@@ -64,13 +65,13 @@ def script(fault: Fault) -> str:
 
 def _check(fault: Fault, case: Case, dynamic: bool) -> str:
     index = case.outputs.index(fault.subject) if fault.subject in case.outputs else 0
-    if fault.outcome == "dtype":
+    if fault.outcome == Outcome.DTYPE:
         wanted = {"int": "int", "float": "fp", "bool": "fp"}[kind(fault.types[case.outputs[index]].dtype)]
         return _DTYPES.format(index=index, wanted=wanted)
-    if fault.outcome == "shape" and not dynamic:
+    if fault.outcome == Outcome.SHAPE and not dynamic:
         return _SHAPES
     tolerance = "1e-2" if fault.spec.options["precision"] == "fp16" else "1e-5"
-    return _VALUES.format(index=index, tolerance=tolerance) if fault.outcome in ("value", "shape") else ""
+    return _VALUES.format(index=index, tolerance=tolerance) if fault.outcome in (Outcome.VALUE, Outcome.SHAPE) else ""
 
 
 def _capture(case: Case, frontend: str) -> str:

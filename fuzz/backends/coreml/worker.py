@@ -15,14 +15,14 @@ import numpy as np
 import torch
 from coremltools.converters.mil.converter import _reset_conversion_state
 
-from fuzz.backends.coreml import mil
-from fuzz.backends.coreml.capture import FRONTENDS, Captured
+from fuzz.backends.capture import FRONTENDS, Flexible, flexible_axes, not_captured, run_captured
+from fuzz.backends.coreml import mil, stages
 from fuzz.backends.coreml.outputs import read_outputs
 from fuzz.backends.coreml.passes import PassWatcher
-from fuzz.backends.messages import Observation, Request, Snapshot
+from fuzz.backends.messages import Observation, Request, Shortfall, Snapshot
 from fuzz.backends.serve import failure_from
 from fuzz.case.model import Case, Step, Tensor
-from fuzz.eager.arrays import from_torch
+from fuzz.eager.arrays import dtype_name, from_torch, to_torch
 from fuzz.eager.models import load_model
 from fuzz.eager.module import CaseModule
 
@@ -34,7 +34,7 @@ _passes = PassWatcher()
 
 class Converter:
     def __init__(self, frontend: str) -> None:
-        self._capture = FRONTENDS[frontend]
+        self._frontend = frontend
 
     @staticmethod
     def warm_up(frontend: str) -> None:
@@ -49,22 +49,41 @@ class Converter:
             return Observation(limit=limit)
         if request.case.tracked:
             return Observation(limit="Core ML computes no gradients")
-        case = _with_input(request.compiled_for or request.case)
+        case = _with_input(request.case)
         model = load_model(request.model) if request.model else None
         module = model.module if model else CaseModule(case)
+        feeds = [case.inputs | call.inputs for call in request.calls]
+        flexible = [flexible_axes(it, [feed[name].shape for feed in feeds]) for name, it in case.inputs.items()]
+
+        def calls() -> list[Sequence[torch.Tensor]]:
+            return [module.example_inputs(), *([*map(to_torch, feed.values())] for feed in feeds)]
+
         try:
-            captured = self._capture(module, module.example_inputs(), [each.dynamic for each in case.inputs.values()])
+            program = FRONTENDS[self._frontend](module, module.example_inputs(), flexible)
         except Exception as error:
-            cause = (str(error).strip().splitlines() or [""])[0][:200]
-            return Observation(gap=f"torch cannot capture the program: {type(error).__name__}: {cause}")
-        fed = CaseModule(_with_input(request.case)) if request.compiled_for else module
-        seen = _convert(captured, fed.example_inputs(), request, model.settings if model else {})
+            return not_captured(error)
+        types = _input_types(module.example_inputs(), flexible) if self._frontend == "trace" else None
+        seen = _convert(program, calls(), request, {"inputs": types} | (model.settings if model else {}))
         if request.diagnose:
-            try:
-                seen = replace(seen, captured=list(map(from_torch, captured.run(fed.example_inputs()))))
-            except Exception as error:
-                return Observation(gap=f"torch's own capture of the program raises {type(error).__name__}")
-        return seen
+            seen = list(map(_with_captured, seen, run_captured(program, calls())))
+        return replace(seen[0], later=seen[1:])
+
+
+def _with_captured(seen: Observation, captured: Sequence[torch.Tensor] | Exception) -> Observation:
+    if isinstance(captured, Exception):
+        gap = f"torch's own capture of the program raises {type(captured).__name__}"
+        return Observation(gap=gap, shortfall=Shortfall.CAPTURE)
+    return replace(seen, captured=list(map(from_torch, captured)))
+
+
+def _input_types(inputs: Sequence[torch.Tensor], flexible: Flexible) -> list[Any]:
+    types = []
+    for index, (tensor, axes) in enumerate(zip(inputs, flexible, strict=True)):
+        shape: list[Any] = list(tensor.shape)
+        for place, axis in axes.items():
+            shape[place] = ct.RangeDim(axis.least, axis.most or 2**16, default=shape[place], symbol=axis.name)
+        types.append(ct.TensorType(f"input{index}", shape, dtype=np.dtype(dtype_name(tensor.dtype)).type))
+    return types
 
 
 def _limit(case: Case, options: Mapping[str, str]) -> str:
@@ -88,35 +107,36 @@ def _with_input(case: Case) -> Case:
     return case if case.inputs else replace(case, tensors={"unused input": _PLACEHOLDER} | case.tensors)
 
 
-def _convert(captured: Captured, inputs: Sequence[torch.Tensor], request: Request, own: dict[str, Any]) -> Observation:
-    snapshots = []
+def _convert(
+    program: Any, calls: Sequence[Sequence[torch.Tensor]], request: Request, own: dict[str, Any]
+) -> list[Observation]:
+    snapshots: list[list[Snapshot]] = [[] for _ in calls]
 
-    def take_snapshot(name: str, program: Any) -> None:
-        try:
-            outputs, _ = read_outputs(program, inputs, functools.partial(mil.evaluate, program))
-        except Exception:  # between passes a program need not be whole, and looking must not disturb the conversion
-            return
-        if outputs is not None:
-            snapshots.append(Snapshot(name, outputs))
+    def take_snapshots(name: str, program: Any) -> None:
+        for inputs, taken in zip(calls, snapshots, strict=True):
+            try:
+                outputs, _ = read_outputs(program, inputs, functools.partial(mil.evaluate, program))
+            except Exception:  # between passes a program need not be whole, and looking must not disturb it
+                continue
+            if outputs is not None:
+                taken.append(Snapshot(name, outputs, stage=stages.OPTIMISE if name else stages.CONVERT))
 
-    _passes.reset(take_snapshot if request.diagnose else None)
+    _passes.reset(take_snapshots if request.diagnose else None)
     try:
-        model = ct.convert(captured.program, **_settings(captured, request.options, own))
+        model = ct.convert(program, **_settings(request.options, own))
     except Exception as error:
         _reset_conversion_state()
-        failure = failure_from(error, "convert", "coremltools")
-        in_pass = "in apply_pipeline" in failure.traceback
-        return Observation(failure=replace(failure, culprit=_passes.last if in_pass else ""))
+        stage = stages.OPTIMISE if _passes.running else stages.CONVERT
+        return [Observation(failure=failure_from(error, stage, "coremltools", _passes.running))]
     try:
-        return replace(_run(model, inputs, own), snapshots=snapshots)
+        return [replace(_run(model, inputs, own), snapshots=it) for inputs, it in zip(calls, snapshots, strict=True)]
     finally:
         shutil.rmtree(model.package_path or "", ignore_errors=True)
         gc.freeze()  # every conversion ends in a full collection, which would walk all that earlier ones leaked
 
 
-def _settings(captured: Captured, options: Mapping[str, str], own: dict[str, Any]) -> dict[str, Any]:
+def _settings(options: Mapping[str, str], own: dict[str, Any]) -> dict[str, Any]:
     settings = {
-        "inputs": captured.inputs,
         "convert_to": "mlprogram",
         "minimum_deployment_target": getattr(ct.target, options["target"]),
         "compute_precision": ct.precision.FLOAT16 if options["precision"] == "fp16" else ct.precision.FLOAT32,
@@ -143,7 +163,7 @@ def _run(model: Any, inputs: Sequence[torch.Tensor], own: dict[str, Any]) -> Obs
     try:
         outputs, gap = read_outputs(program, inputs, evaluate)
     except _Refused as refused:
-        return Observation(failure=failure_from(refused.args[0], "predict", "coremltools"))
+        return Observation(failure=failure_from(refused.args[0], stages.PREDICT, "coremltools"))
     return Observation(outputs, gap=gap)
 
 

@@ -3,22 +3,16 @@
 import re
 import warnings
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import torch
 
-from fuzz.backends.libtorch.backend import CALLS
+from fuzz.backends.capture import not_captured, trace
+from fuzz.backends.libtorch.program import CALLS, tracked_as_inputs
 from fuzz.backends.messages import Failure, Observation, Request
-from fuzz.case.model import Case
 from fuzz.eager.arrays import from_torch
 from fuzz.eager.module import CaseModule
 from fuzz.eager.run import gradients
-
-
-def tracked_as_inputs(case: Case) -> Case:
-    tensors = {name: replace(it, role="input") if it.requires_grad else it for name, it in case.tensors.items()}
-    return replace(case, tensors=tensors)
 
 
 class Executor:
@@ -30,9 +24,9 @@ class Executor:
         case = tracked_as_inputs(request.case)
         module = CaseModule(case)
         try:
-            program = torch.jit.trace(module, module.example_inputs(), check_trace=False)
+            program = trace(module, module.example_inputs())
         except Exception as error:
-            return Observation(gap=f"torch cannot capture the program: {type(error).__name__}")
+            return not_captured(error)
         stage = "forward"
         try:
             for _ in range(CALLS):

@@ -7,6 +7,7 @@ from fuzz.backends.protocol import Fault
 from fuzz.backends.spec import BackendError
 from fuzz.backends.ttnn.calls import Call, Calls, Constant
 from fuzz.backends.ttnn.lowering import lower
+from fuzz.case.outcomes import Outcome
 from fuzz.eager.spelling import step_lines, tensor_source, torch_imports, variable
 
 _HEAD = """import pytest
@@ -41,9 +42,9 @@ def test_source(fault: Fault) -> str:
         lines.append(f"{targets} = {_source(call)}")
     lines += [f"actual = [{', '.join(f'ttnn.to_torch({variable(name)})' for name in outputs)}]", ""]
     lines.append("assert [each.shape for each in actual] == [each.shape for each in expected]")
-    if fault.outcome == "dtype":
+    if fault.outcome == Outcome.DTYPE:
         lines.append("assert [each.dtype for each in actual] == [each.dtype for each in expected]")
-    if fault.outcome in ("value", "precision"):
+    if fault.outcome in (Outcome.VALUE, Outcome.PRECISION):
         lines.append("torch.testing.assert_close(actual, expected, check_dtype=False, rtol=1e-2, atol=1e-2)")
     body = "".join(f"    {line}".rstrip() + "\n" for line in lines)
     return _HEAD.format(imports=torch_imports(body)) + body

@@ -2,35 +2,37 @@
 
 from pathlib import Path
 
+from fuzz.backends.messages import DIED
 from fuzz.backends.protocol import Convention, Difference, Rule
 from fuzz.backends.ttnn.calls import stored_as
 from fuzz.case.dtypes import kind
+from fuzz.case.outcomes import Outcome
 
 CARDS = Path("/dev/tenstorrent")  # the driver has a file here for each card
 VALIDATION = "validate"  # the stage of a check under ttnn/operations/
 
 RULES = (
     Rule(
-        "unchecked",
+        Outcome.UNCHECKED,
         "ttsim, docs/sim_error_handling.md",
-        stage="process",
+        stage=DIED,
         message="UnsupportedFunctionality|UnimplementedFunctionality|UntestedFunctionality|MissingSpecification",
     ),
     Rule(
-        "unchecked",
+        Outcome.UNCHECKED,
         "nanobind: no overload takes our arguments",
         type="^TypeError$",
         message="incompatible function arguments",
     ),
     Rule(
-        "skipped",
+        Outcome.SKIPPED,
         "tt_metal/impl/allocator and program: the chip's memory is finite",
         message=r"Out of Memory|beyond max L1 size|clash with L1 buffers",
     ),
-    Rule("error", "tt_metal/jit_build: a kernel that does not compile", message="Failed to generate binaries"),
-    Rule("unsupported", "ttnn/cpp/ttnn/operations: a check that states a restriction", stage=VALIDATION),
+    Rule(Outcome.ERROR, "tt_metal/jit_build: a kernel that does not compile", message="Failed to generate binaries"),
+    Rule(Outcome.UNSUPPORTED, "ttnn/cpp/ttnn/operations: a check that states a restriction", stage=VALIDATION),
     Rule(
-        "unsupported",
+        Outcome.UNSUPPORTED,
         "a message that says so",
         stage="run",
         message=r"(?i)\A.*(not (yet |currently )?supported|unsupported|only supports?|not implemented)",
@@ -69,13 +71,13 @@ def _inherited(difference: Difference) -> bool:
 
 CONVENTIONS = (
     Convention(
-        "dtype",
+        Outcome.DTYPE,
         "there is no bool, float16 is bfloat16, and integers are int32",
         "ttnn/ttnn/operations/core.py",
         _stored,
     ),
     Convention(
-        "dtype",
+        Outcome.DTYPE,
         "a result keeps an operand's dtype, a comparison's too; indices are unsigned",
         "ttnn/cpp/ttnn/operations/eltwise/binary/binary_nanobind.cpp, reduction/argmax/argmax_nanobind.cpp",
         _inherited,

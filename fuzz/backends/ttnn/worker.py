@@ -11,7 +11,7 @@ from typing import Any
 import ttnn
 
 from fuzz.backends.lowering import Gap, Operand
-from fuzz.backends.messages import Failure, Observation, Request
+from fuzz.backends.messages import Failure, Frame, Observation, Request
 from fuzz.backends.serve import failure_from
 from fuzz.backends.ttnn.calls import Call, Calls, Constant
 from fuzz.backends.ttnn.lowering import lower
@@ -23,7 +23,7 @@ from fuzz.eager.arrays import from_torch, to_torch, type_of
 #: Stand-in kernels are quick to make and fill gigabytes an hour, so they are kept in the scratch folder, and few.
 _MOST_STAND_INS = 3000
 _CHECK = re.compile(
-    r"(TT_FATAL|TT_THROW|TT_ASSERT) @ (\S+?):\d+: (.*?)(?:\ninfo:\n(.*?))?(?:\nbacktrace:.*)?\Z", re.DOTALL
+    r"(TT_FATAL|TT_THROW|TT_ASSERT) @ (\S+?):(\d+): (.*?)(?:\ninfo:\n(.*?))?(?:\nbacktrace:.*)?\Z", re.DOTALL
 )
 
 
@@ -95,7 +95,7 @@ def _failure(error: Exception) -> Failure:
         if not failure.function:
             raise error  # not from ttnn, so ours
         return failure
-    macro, path, condition, info = check.groups(default="")
+    macro, path, line, condition, info = check.groups(default="")
     file = re.sub(r".*?/(?=(ttnn|tt_metal|tt_stl)/)", "", path, count=1)
     return replace(
         failure,
@@ -104,6 +104,7 @@ def _failure(error: Exception) -> Failure:
         message=f"{info.strip()}\n{condition.strip()}".strip(),
         function=PurePath(file).stem,
         traceback=f"  {file}",
+        frames=(Frame(file, PurePath(file).stem, int(line)),),
     )
 
 

@@ -7,9 +7,7 @@ from hypothesis import strategies as st
 
 from fuzz.case.model import Case, CaseError
 from fuzz.case.profile import Profile
-from fuzz.case.resize import second_size
 from fuzz.eager.run import run_case
-from fuzz.eager.uninitialised import call_zeroed
 from fuzz.sources.generated.builder import Builder
 from fuzz.sources.generated.dynamic import start_dynamic
 from fuzz.sources.generated.patterns import add_idiom
@@ -108,10 +106,10 @@ def _without_dead_steps(case: Case) -> Case:
 def _holds(case: Case) -> bool:
     """Whether the runs that the builder has not made work too: the backward pass, and the second size."""
     try:
-        if (other := second_size(case)) is not None:
-            return all(each.isfinite().all() and each.numel() for each in run_case(other, caller=call_zeroed).outputs)
+        if any(tensor.varies() for tensor in case.tensors.values()):
+            return all(each.isfinite().all() and each.numel() for run in run_case(case).later for each in run.outputs)
         if case.tracked:
-            found = run_case(case, caller=call_zeroed).gradients.values()
+            found = run_case(case).gradients.values()
             return all(each is None or each.isfinite().all() for each in found)
     except CaseError:
         return False

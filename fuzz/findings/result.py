@@ -1,14 +1,12 @@
 """The result of one case on one backend."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from fuzz.backends.protocol import Status
 from fuzz.backends.spec import Spec
-from fuzz.campaign.reports import Judged
-from fuzz.case.display import type_text
 from fuzz.case.model import Case, Finding
-from fuzz.oracle.verdict import FINDINGS
+from fuzz.case.outcomes import FINDINGS, Outcome
+from fuzz.findings.symptom import Symptom
 
 
 @dataclass(frozen=True)
@@ -18,7 +16,7 @@ class Result:
     backend: str  # its name and every option
     version: str
     evidence: str  # what really ran
-    outcome: str
+    outcome: str  # an `Outcome`
     detail: str = ""
     signature: str | None = None  # set exactly when this is a finding
     culprit: str | None = None
@@ -28,6 +26,7 @@ class Result:
     eager_version: str = field(default="", repr=False)
     expected: str = field(default="", repr=False)
     actual: str = field(default="", repr=False)
+    seen: Symptom | None = field(default=None, repr=False, kw_only=True)  # what `symptom` says in words
 
     @property
     def name(self) -> str:
@@ -40,16 +39,16 @@ class Result:
     @property
     def ok(self) -> bool:
         """Judged, and no finding."""
-        return not self.is_finding and self.outcome != "unchecked"
+        return not self.is_finding and self.outcome != Outcome.UNCHECKED
 
     @property
     def recorded(self) -> Finding | None:
         """What the case records, if that is a finding on this backend."""
         finding = self.program.finding
-        on_this = finding and Spec.parse(finding.backend or self.name).name == self.name
+        on_this = finding and finding.backend_name in ("", self.name)
         return (
             finding
-            if finding and on_this and (finding.outcome in (*FINDINGS, "precision") or finding.signature)
+            if finding and on_this and (finding.outcome in (*FINDINGS, Outcome.PRECISION) or finding.signature)
             else None
         )
 
@@ -68,36 +67,13 @@ class Result:
         return {"case": str(self.case) if self.case else None} | {key: getattr(self, key) for key in keys}
 
 
-def as_recorded(case: Case, path: Path | None, caveat: str = "") -> Result:
-    """For a case that has just been found: its record is its result."""
-    finding = case.finding or Finding()
+def result_of(case: Case, path: Path | None, finding: Finding, caveat: str = "") -> Result:
     seen = (finding.backend, finding.version, finding.evidence, finding.outcome, finding.summary)
     backend, version, evidence, outcome, detail = (each or "" for each in seen)
-    return Result(case, path, backend, version, evidence, outcome, detail, finding.signature, finding.culprit, caveat)
+    names = (finding.signature, finding.culprit)
+    return Result(case, path, backend, version, evidence, outcome, detail, *names, caveat, finding.symptom or "")
 
 
-def result_of(case: Case, path: Path | None, spec: Spec, status: Status, judged: Judged) -> Result:
-    verdict, identity = judged.verdict, judged.identity
-    result = Result(
-        case,
-        path,
-        str(replace(spec, release=None)),
-        status.version,
-        status.evidence,
-        verdict.outcome,
-        verdict.detail,
-        signature=identity.signature if identity else None,
-        culprit=identity.culprit if identity else None,
-        caveat=status.caveat,
-        symptom=verdict.symptom,
-        in_pass=bool(verdict.graph_pass),
-        eager_version=judged.eager_version,
-        expected=", ".join(map(type_text, verdict.expected)),
-        actual=", ".join(map(type_text, verdict.actual)),
-    )
-    recorded = result.recorded
-    blind = verdict.outcome == "agree" and not verdict.values_checked
-    # A mode without values still checks its round trip, so a value fault that it found can be seen to be gone.
-    if recorded and recorded.outcome in ("value", "gradient") and blind and recorded.evidence != status.evidence:
-        return replace(result, outcome="unchecked", detail=f"the recorded {recorded.outcome} fault cannot show here")
-    return result
+def as_recorded(case: Case, path: Path | None, caveat: str = "") -> Result:
+    """For a case that has just been found: its record is its result."""
+    return result_of(case, path, case.finding or Finding(), caveat)

@@ -1,8 +1,4 @@
-"""What is notable about each step of a case: the part of a signature that tells two bugs in one place apart.
-
-A step's trigger is its op and its traits, such as `sub.alpha` or `flatten.rank0`. The reducer removes every trait that
-it can, so those that a reduced case still has are essential.
-"""
+"""What is notable about each step of a case: the part of a signature that tells two bugs in one place apart."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,28 +9,22 @@ from fuzz.case.dtypes import DTYPES, kind
 from fuzz.case.model import Case, Step
 from fuzz.eager.operators import is_axis, named_arguments, optional_arguments
 from fuzz.eager.run import Run
-from fuzz.oracle.matching import THROUGH_VIEW
+from fuzz.findings.trigger import THROUGH_VIEW, Node, Trigger, notable_places, trigger_from
 
 
-def step_triggers(case: Case, eager: Run) -> list[str]:
-    """Empty for a step that only weights an output for the backward pass."""
-    constants, triggers = case.constants, []
-    for step in case.steps:
+def trigger_of(case: Case, eager: Run) -> Trigger:
+    constants, states, nodes = case.constants, case.states, []
+    for place in notable_places(case):
+        step = case.steps[place]
         traits = set(_traits(step, eager))
         if step.operands and constants.issuperset(step.operands):
             traits.add("const")
-        if any(case.tensors[name].dynamic for name in step.operands if name in case.tensors):
+        if any(case.tensors[name].varies() for name in step.operands if name in case.tensors):
             traits.add("dynamic")
-        name = step.name.strip("_") + "_" * step.writes
-        triggers.append("" if _is_weight(step, case) else ".".join([name, *sorted(traits)]))
-    return triggers
-
-
-def _is_weight(step: Step, case: Case) -> bool:
-    if not case.tracked or step.name != "mul" or step.outs[0] not in case.outputs:
-        return False
-    leaves = [name for name in step.operands if name in case.tensors]
-    return len(step.operands) == 2 and len(leaves) == 1 and leaves[0] not in case.tracked
+        if not states.keys().isdisjoint(step.operands):
+            traits.add("state")
+        nodes.append(Node(step.name.strip("_") + "_" * step.writes, tuple(sorted(traits)), place))
+    return trigger_from(case, nodes)
 
 
 def _traits(step: Step, eager: Run) -> Iterator[str]:

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
+from fuzz.backends.messages import Shortfall
 from fuzz.backends.protocol import Backend
 from fuzz.backends.registry import complete, find_backend, status_of
 from fuzz.backends.spec import Spec
+from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.examiner import Examiner
-from fuzz.runner.probe import varied
-from fuzz.sources.generated.stream import generate_case
+from fuzz.runner.drawing import drawn
 
-_RULE_OUTCOMES = ("unsupported", "skipped", "unchecked", "error")
-_OWN_FAULTS = ("the worker raised", "the worker's reply cannot be read", "the worker gave no outputs")
+_RULE_OUTCOMES = (Outcome.UNSUPPORTED, Outcome.SKIPPED, Outcome.UNCHECKED, Outcome.ERROR)
 
 
 def check(examiner: Examiner, spec: Spec, cases: int) -> list[str]:
@@ -29,22 +29,24 @@ def _declared(backend: Backend, spec: Spec) -> Iterator[str]:
     for key, option in backend.options(spec).items():
         if option.weights and len(option.weights) != len(option.choices):
             yield f'the option "{key}" needs one weight for each choice'
+    names = [stage.name for stage in backend.stages(complete(spec)) if stage.owner]
+    if len(set(names)) < len(backend.stages(complete(spec))):
+        yield "each stage needs an owner, and a name of its own"
     for rule in backend.rules:
         if rule.outcome not in _RULE_OUTCOMES or not rule.source:
             yield f"each rule needs a source, and one of the outcomes {', '.join(_RULE_OUTCOMES)}: {rule}"
     for convention in backend.conventions:
-        if convention.aspect not in ("shape", "dtype") or not convention.source:
+        if convention.aspect not in (Outcome.SHAPE, Outcome.DTYPE) or not convention.source:
             yield f'the convention "{convention.summary}" needs a source, and the aspect shape or dtype'
 
 
 def _observed(examiner: Examiner, given: Spec, cases: int) -> Iterator[str]:
     agreed = 0
     for index in range(cases):
-        spec = varied(given, 0, index)
-        case = generate_case(0, index, find_backend(spec.name).profile(spec))
+        case, spec = drawn(given, 0, index)
         first, second = examiner.examine(case, spec), examiner.examine(case, spec)
-        agreed += first.outcome == "agree"
-        if first.detail.startswith(_OWN_FAULTS):
+        agreed += first.outcome == Outcome.AGREE
+        if first.shortfall == Shortfall.WORKER:
             yield f"{first.detail}; report the library's exceptions as a Failure, and the worker's own as a gap"
         if first.is_finding() != second.is_finding():
             yield f"case {index} of seed 0 gives {first.outcome}, then {second.outcome}"

@@ -1,0 +1,61 @@
+"""Carries out tasks, and holds what lasts between them: the workers, and what a campaign knows."""
+
+from fuzz.case.model import Case
+from fuzz.case.outcomes import BUGS
+from fuzz.diagnose import causes, identify
+from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.investigate import investigate
+from fuzz.diagnose.records import Attempt, Coincidence, Found, Subject, Unstable
+from fuzz.eager.run import run_case
+from fuzz.findings.knowledge import Knowledge
+from fuzz.findings.result import Result
+from fuzz.oracle.verdict import Verdict
+from fuzz.reports import bug_report
+from fuzz.reports.details import details_of, elsewhere
+from fuzz.runner import conformance, drawing, probe, tasks
+from fuzz.runner.replies import Filed, Probed
+
+
+class Session:
+    def __init__(self) -> None:
+        self.examiner = Examiner()
+        self._known: dict[str, Knowledge] = {}
+
+    def validate(self, task: tasks.Validate) -> None:
+        run_case(task.case)
+
+    def replay(self, task: tasks.Replay) -> Result:
+        return identify.replay(self.examiner, task.case, task.spec, task.strict, task.path)
+
+    def reproduce(self, task: tasks.Reproduce) -> tuple[Verdict, str]:
+        return bug_report.repro(self.examiner, task.case, task.spec, task.as_issue)
+
+    def investigate(self, task: tasks.Investigate) -> Filed | Unstable | Coincidence | None:
+        found = investigate(self.examiner, task.case, task.spec, fixed=task.fixed)
+        if not isinstance(found, Found):
+            return found
+        others = [elsewhere(self.examiner, found.case, it) for it in task.others if found.verdict.outcome in BUGS]
+        blamed = probe.blamed_keys(task.case, task.spec, found.case)
+        return Filed(found.case, details_of(found) | {"others": others}, blamed)
+
+    def learn(self, task: tasks.Learn) -> None:
+        self._known[str(task.given)] = task.knowledge
+
+    def probe(self, task: tasks.Probe) -> Probed:
+        case, spec = drawing.drawn(task.given, task.seed, task.index, task.ops)
+        return probe.probe_case(self.examiner, case, spec, self._known[str(task.given)], f"{task.seed}/{task.index}")
+
+    def generate(self, task: tasks.Generate) -> list[Case]:
+        return [drawing.case_for(task.given, task.seed, index, task.ops) for index in task.indices]
+
+    def list_ops(self, task: tasks.ListOps) -> list[str]:
+        return drawing.generated_ops(task.wanted)
+
+    def check_backend(self, task: tasks.CheckBackend) -> list[str]:
+        return conformance.check(self.examiner, task.spec, task.cases)
+
+    def record(self, task: tasks.Record) -> Subject:
+        return causes.record(task.model)
+
+    def survey(self, task: tasks.Survey) -> Attempt:
+        return causes.survey(self.examiner, task.subject, task.spec, task.strict, task.fixed, task.shown)

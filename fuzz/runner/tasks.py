@@ -1,0 +1,151 @@
+"""What the driver can ask of a runner. A task is a value whose type says what comes back. Needs no torch."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from fuzz.backends.spec import Spec
+from fuzz.case.model import Case
+from fuzz.diagnose.records import Attempt, Coincidence, Subject, Unstable
+from fuzz.findings.knowledge import Knowledge
+from fuzz.findings.result import Result
+from fuzz.oracle.verdict import Verdict
+from fuzz.runner.replies import Filed, Probed
+
+if TYPE_CHECKING:
+    from fuzz.runner.session import Session
+
+Reply = TypeVar("Reply", covariant=True)
+
+
+class Task(ABC, Generic[Reply]):
+    @abstractmethod
+    def run(self, session: Session) -> Reply:
+        """Called in the runner."""
+
+
+@dataclass(frozen=True)
+class Validate(Task[None]):
+    """Raises `CaseError` if eager rejects the case."""
+
+    case: Case
+
+    def run(self, session: Session) -> None:
+        session.validate(self)
+
+
+@dataclass(frozen=True)
+class Replay(Task[Result]):
+    case: Case
+    spec: Spec
+    strict: bool = False
+    path: Path | None = None
+
+    def run(self, session: Session) -> Result:
+        return session.replay(self)
+
+
+@dataclass(frozen=True)
+class Reproduce(Task[tuple[Verdict, str]]):
+    """A standalone program, or a whole bug report."""
+
+    case: Case
+    spec: Spec
+    as_issue: bool
+
+    def run(self, session: Session) -> tuple[Verdict, str]:
+        return session.reproduce(self)
+
+
+@dataclass(frozen=True)
+class Investigate(Task[Filed | Unstable | Coincidence | None]):
+    """From a failing case to a finding. None if it does not fail."""
+
+    case: Case
+    spec: Spec
+    others: tuple[Spec, ...] = ()  # the backends on which a bug is also run
+    fixed: tuple[str, ...] = ()  # the options that are not reduced
+
+    def run(self, session: Session) -> Filed | Unstable | Coincidence | None:
+        return session.investigate(self)
+
+
+@dataclass(frozen=True)
+class Learn(Task[None]):
+    """Replaces what later probes of this backend know."""
+
+    given: Spec  # with only the options that the user fixed
+    knowledge: Knowledge
+
+    def run(self, session: Session) -> None:
+        session.learn(self)
+
+
+@dataclass(frozen=True)
+class Probe(Task[Probed]):
+    """One case of a campaign."""
+
+    given: Spec
+    seed: int
+    index: int
+    ops: tuple[str, ...] = ()
+
+    def run(self, session: Session) -> Probed:
+        return session.probe(self)
+
+
+@dataclass(frozen=True)
+class Generate(Task[list[Case]]):
+    given: Spec | None
+    seed: int
+    indices: range
+    ops: tuple[str, ...] = ()
+
+    def run(self, session: Session) -> list[Case]:
+        return session.generate(self)
+
+
+@dataclass(frozen=True)
+class ListOps(Task[list[str]]):
+    """Every op that is generated. Raises `CaseError` for a name in `wanted` that is not."""
+
+    wanted: tuple[str, ...] = ()
+
+    def run(self, session: Session) -> list[str]:
+        return session.list_ops(self)
+
+
+@dataclass(frozen=True)
+class CheckBackend(Task[list[str]]):
+    """Where a backend breaks the protocol."""
+
+    spec: Spec
+    cases: int
+
+    def run(self, session: Session) -> list[str]:
+        return session.check_backend(self)
+
+
+@dataclass(frozen=True)
+class Record(Task[Subject]):
+    model: str
+
+    def run(self, session: Session) -> Subject:
+        return session.record(self)
+
+
+@dataclass(frozen=True)
+class Survey(Task[Attempt]):
+    """Every cause of one program's failure on one backend."""
+
+    subject: Subject
+    spec: Spec
+    strict: bool
+    fixed: tuple[str, ...]  # the options that are not reduced
+    shown: frozenset[str]  # the signatures that need no workaround again
+
+    def run(self, session: Session) -> Attempt:
+        return session.survey(self)

@@ -1,0 +1,12 @@
+"""Tasks and replies as lines. Both ends are this package, so they are pickled."""
+
+import base64
+import pickle
+
+
+def encode(value: object) -> bytes:
+    return base64.b64encode(pickle.dumps(value))
+
+
+def decode(line: bytes) -> object:
+    return pickle.loads(base64.b64decode(line))
