@@ -30,14 +30,14 @@ jobs:
           - { shard: ttnn, os: ubuntu-24.04, backends: ttnn }
           - { shard: gradients, os: ubuntu-24.04, backends: burn@latest libtorch }
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 0 # the night starts from the nightly branch
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
-      - uses: actions/cache@v4
+      - uses: actions/cache@v6
         if: matrix.shard == 'gradients'
         with:
           path: |
@@ -50,9 +50,9 @@ jobs:
         run: |
           flags=()
           for backend in $BACKENDS; do flags+=(--backend "$backend"); done
-          # Status 1 is a new bug, which the merge reports. Any other is a broken harness.
+          # Status 1 is a new cause, which the merge reports. A broken harness gives 125, whatever else it found.
           scripts/nightly "${flags[@]}" --time 45m --no-commit || [ $? = 1 ]
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: shard-${{ matrix.shard }}
@@ -71,27 +71,27 @@ jobs:
       contents: write
       pull-requests: write
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 0
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
           path: ${{ runner.temp }}/shards
       - name: Merge, commit and push
         id: night
         run: |
-          flags=()
-          for shard in "$RUNNER_TEMP"/shards/*; do flags+=(--from "$shard"); done
           status=0
-          scripts/nightly "${flags[@]}" --push || status=$?
+          # The folder holds a folder for each shard, or the files of the only one.
+          scripts/nightly --from "$RUNNER_TEMP/shards" --push || status=$?
           echo "status=$status" >> "$GITHUB_OUTPUT"
-          [ "$status" -le 1 ]
-          cat results/summary.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+          # A fresh checkout has this ref only if the night was committed.
+          git show refs/heads/fuzz-nightly:results/summary.md > "$RUNNER_TEMP/summary.md"
+          cat "$RUNNER_TEMP/summary.md" >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v7
         with:
           name: dashboard
           path: |
@@ -103,10 +103,10 @@ jobs:
         run: |
           number=$(gh pr list --head fuzz-nightly --state open --json number --jq '.[0].number // empty')
           if [ -n "$number" ]; then
-            gh pr edit "$number" --body-file results/summary.md
+            gh pr edit "$number" --body-file "$RUNNER_TEMP/summary.md"
           else
-            gh pr create --head fuzz-nightly --title "Nightly fuzzing" --body-file results/summary.md
+            gh pr create --head fuzz-nightly --title "Nightly fuzzing" --body-file "$RUNNER_TEMP/summary.md"
           fi
-      - name: Fail for a new or returned bug
-        if: steps.night.outputs.status == '1'
+      - name: Fail for a new or returned cause, or a broken harness
+        if: steps.night.outputs.status != '0'
         run: exit 1

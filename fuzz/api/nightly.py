@@ -1,91 +1,161 @@
-"""A night, stage by stage: start from the last one, replay, then after the campaign report and commit."""
+"""A night, stage by stage: start from the fetched branch, replay, then after the campaign report and commit."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import contextlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fuzz.api.junit import junit_xml
 from fuzz.api.replaying import Replayer
+from fuzz.findings.result import as_recorded
 from fuzz.api.tracking import Kind, Standing, Tracker
 from fuzz.campaign.events import Finished, Plan
-from fuzz.case.model import Case, CaseError, Finding
-from fuzz.findings.result import as_recorded
-from fuzz.reports.summary import summary_text
-from fuzz.store import changes
-from fuzz.store.branch import Branch
+from fuzz.case.model import CaseError, Finding
+from fuzz.reports.summary import headline, summary_text
+from fuzz.store.changes import Changes, between
 from fuzz.store.corpus import Corpus
+from fuzz.store.draft import Draft
 from fuzz.store.files import write_whole
+from fuzz.store.layout import SUMMARY, Layout
 from fuzz.store.leftovers import PENDING, keep_case
-from fuzz.store.merge import merge_shards
+from fuzz.store.merge import Additions, Inheritance
 from fuzz.store.results import Results
+from fuzz.store.shards import Shard, shards_in
+from fuzz.store.tables import Row
+from fuzz.store.workspace import Workspace
 
 
-class Night:
-    def __init__(self, corpus: Path, results: Path, branch: str) -> None:
-        self._corpus, self._results = corpus, Results(results)
-        self.branch = Branch.round(branch, corpus, results)
-        if self.branch:
-            self.branch.restore()
-        for entry in Corpus(corpus).entries.values():
-            self._results.describe(entry)
-        self._results.update()
-        self._before = self._results.findings()
-        self._runs_before = {row["run"] for row in self._results.table("runs")}
+@dataclass(frozen=True)
+class Report:
+    changes: Changes
+    summary: str
+    problems: list[str]  # with the harness
+    folders: Shard  # where the night's files are
+    commit: str = ""
+
+
+class Night(contextlib.ExitStack):
+    """One that commits works apart from the given folders. One that does not, or is in no repository, works in them."""
+
+    def __init__(self, corpus: Path, results: Path, branch: str, commit: bool = True) -> None:
+        super().__init__()
+        layout = Layout.round(corpus, results)
+        self._given, self._workspace = Shard(corpus, results), layout and self.enter_context(Workspace(layout, branch))
+        self.commits = commit and layout is not None
+        self._work: Shard | None = None
+        self._before: Mapping[str, Row] = {}
+        self._runs_before: set[str] = set()
         self._standings: list[Standing] = []
-        self.problems: list[str] = []  # with the harness
+        self._notices: list[str] = []
+        self._problems: list[str] = []
+
+    def begin(self) -> Shard:
+        """Gives the folders in which to replay and fuzz."""
+        if self._workspace and self.commits:
+            self._work = self._workspace.begin()
+        else:
+            self._work = self._given
+            self._work.begin(self._start_in_place(()))
+        return self._work
 
     def replay(self, plan: Plan) -> int:
         """Marks what is fixed or back again, and returns how many cases ran. An absent backend marks nothing."""
-        corpus, tracker = Corpus(self._corpus), Tracker(self._results.folder)
-        self.problems += map(str, corpus.unreadable)
+        corpus, tracker = Corpus(plan.corpus), Tracker(plan.results)
         for spec in plan.backends:
             with Replayer([spec], keep_options=True) as replayer:
-                for entry in corpus.entries.values():
+                for entry in (each for each in corpus.entries.values() if each.backend == spec.name):
                     try:
-                        for result in replayer.run(entry.case, entry.path) if entry.backend == spec.name else ():
-                            self._look_again(tracker.note(result))
+                        for result in replayer.run(entry.case, entry.path):
+                            _look_again(tracker.note(result), plan.results)
                     except CaseError as error:
-                        self.problems.append(str(error))
-                self.problems += replayer.broken.values()
+                        self._problems.append(str(error).replace(str(plan.corpus), str(self._given.corpus)))
+                self._problems += replayer.broken.values()
         tracker.record()
         self._standings = tracker.standings
         return len(tracker.standings)
 
     def fuzzed(self, finished: Finished) -> None:
-        self.problems += finished.broken.values()
-        self.problems += ["no case could be judged"] * (not finished.judged)
+        self._problems += finished.broken.values()
+        self._problems += ["no case could be judged"] * (not finished.judged)
 
-    def gather(self, shards: Sequence[Path]) -> None:
-        merge_shards(shards, self._corpus, self._results.folder, self._before)
+    def finish(self, folders: Sequence[Path] = (), push: bool = False) -> Report:
+        """Takes the shards in `folders`, and writes summary.md and junit.xml. It commits if it is to."""
+        shards = shards_in(folders)
+        for shard, note in ((each, each.note()) for each in shards):
+            self._problems += [
+                f"{shard.name}: {each}" for each in note.problems + ["it did not end"] * (not note.ended)
+            ]
+        if self._work:
+            self._work.end(self._problems)
+        if self._workspace and self.commits:
+            return self._land(self._workspace, shards, push)
+        if not self._work:
+            self._start_in_place(shards)
+        results = Results(self._given.results)
+        return self._report(self._given, Corpus(self._given.corpus), results.update(), self._notices, self._problems)
 
-    def report(self) -> tuple[changes.Changes, str]:
-        """Writes the dashboard, summary.md and junit.xml."""
-        from fuzz.reports.dashboard import write_dashboard  # pandas takes half a second to import
+    def _land(self, workspace: Workspace, shards: Sequence[Shard], push: bool) -> Report:
+        reports = []
 
-        results = Results(self._results.folder)
-        found = changes.between(self._before, results.findings())
+        def report(draft: Draft) -> str:
+            self._before, self._runs_before = draft.before, draft.runs_before
+            notices, problems = workspace.notices + draft.notices, self._problems + draft.problems
+            reports.append(self._report(draft.folders, draft.corpus, draft.findings, notices, problems))
+            return f"Record a night of fuzzing\n\n{headline(reports[-1].changes)}\n"
+
+        landing = workspace.land(shards, push, report)
+        corpus, results = (Path(os.path.relpath(each)) for each in (landing.folders.corpus, landing.folders.results))
+        summary = reports[-1].summary + "".join(f"\n{each}\n" for each in landing.problems)
+        problems = reports[-1].problems + landing.problems
+        return Report(reports[-1].changes, summary, problems, Shard(corpus, results), landing.commit)
+
+    def _start_in_place(self, shards: Sequence[Shard]) -> str:
+        """Gives the branch's commit, if there is one."""
+        if self._workspace:
+            draft = self._workspace.begin_in_checkout(shards)
+            self._before, self._runs_before = draft.before, draft.runs_before
+            self._notices += self._workspace.notices + draft.notices
+            self._problems += draft.problems
+            return draft.base
+        corpus, results = Corpus(self._given.corpus), Results(self._given.results)
+        results.follow(corpus)
+        self._before, self._runs_before = results.update(), {row["run"] for row in results.table("runs")}
+        self._problems += map(str, corpus.unreadable)
+        if shards:
+            additions = Additions(results)
+            self._problems += [it for shard in shards for it in additions.take_shard(shard, corpus, Inheritance())]
+            additions.write(corpus, shards)
+        return ""
+
+    def _report(
+        self, folders: Shard, corpus: Corpus, findings: Mapping[str, Row], notices: list[str], problems: list[str]
+    ) -> Report:
+        results, problems = Results(folders.results), list(dict.fromkeys(problems))
+        changes = between(self._before, findings, results.histories())
         runs = [row for row in results.table("runs") if row["run"] not in self._runs_before]
-        summary = summary_text(found, runs, results.details(), list(dict.fromkeys(self.problems)))
-        write_whole(results.folder / "summary.md", summary)
-        entries = Corpus(self._corpus).entries
+        summary = summary_text(changes, findings, runs, results.details(), problems, list(dict.fromkeys(notices)))
+        write_whole(folders.results / SUMMARY, summary)
+        alarming = {key: corpus.entries[key] for row in changes.alarming if (key := row["signature"]) in corpus.entries}
         failing = [
-            _as_standing(entries[each].case, entries[each].path)
-            for row in found.alarming
-            if (each := row["signature"]) in entries
+            Standing(as_recorded(each.case, self._shown(each.path, folders)), Kind.OTHER, {}) for each in alarming.values()
         ]
-        alarming = {each.result.case for each in failing}
-        others = [each for each in self._standings if each.result.case not in alarming]
-        write_whole(results.folder / "junit.xml", junit_xml(failing + others, failing, self.problems))
-        write_dashboard(results.folder, self._corpus)
-        return found, summary
+        others = [
+            replace(each, result=replace(each.result, case=self._shown(each.result.case, self._work or folders)))
+            for each in self._standings
+            if each.result.case and not (each.result.recorded and each.result.recorded.signature in alarming)
+        ]
+        write_whole(folders.results / "junit.xml", junit_xml(failing + others, failing, problems))
+        return Report(changes, summary, problems, folders)
 
-    def _look_again(self, standing: Standing) -> None:
-        """A case that now fails in another way goes to the campaign, which will say whether that is new."""
-        if standing.kind == Kind.OTHER:
-            result = standing.result
-            finding = Finding(backend=result.backend, symptom=result.symptom)
-            keep_case(self._results.folder, PENDING, replace(result.program, finding=finding))
+    def _shown(self, case: Path, folders: Shard) -> Path:
+        """Its name in a report is the same every night, wherever the night worked."""
+        return self._given.corpus / case.relative_to(folders.corpus)
 
 
-def _as_standing(case: Case, path: Path) -> Standing:
-    return Standing(as_recorded(case, path), Kind.OTHER, {})
+def _look_again(standing: Standing, results: Path) -> None:
+    """A case that now fails in another way goes to the campaign, which will say whether that is new."""
+    if standing.kind == Kind.OTHER:
+        result = standing.result
+        finding = Finding(backend=result.backend, symptom=result.symptom)
+        keep_case(results, PENDING, replace(result.program, finding=finding))

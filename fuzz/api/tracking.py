@@ -7,11 +7,11 @@ from pathlib import Path
 
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
-from fuzz.case.outcomes import NOT_JUDGED
 from fuzz.findings.result import Result
-from fuzz.findings.states import IGNORED_STATUSES
+from fuzz.case.outcomes import NOT_JUDGED, Evidence
+from fuzz.findings.states import IGNORED_STATUSES, OnRuntime, State
 from fuzz.store.corpus import Entry
-from fuzz.store.lifecycle import is_back, next_state
+from fuzz.store.lifecycle import at_or_after, by_signature, is_back, next_state
 from fuzz.store.results import Results
 from fuzz.store.tables import Row
 
@@ -30,7 +30,7 @@ class Standing:
     result: Result
     kind: Kind
     row: Row  # of findings.csv; empty if there is none
-    new_state: str | None = None
+    new_state: State | None = None
 
     @property
     def needs_someone(self) -> bool:
@@ -48,17 +48,21 @@ class Tracker:
         return self.standings[-1]
 
     def record(self) -> None:
-        history = []
+        history, verdicts, said = [], [], by_signature(self.results.table("runtime"))
+        time = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         for each in self.standings:
             result, recorded = each.result, each.result.recorded
             if not (recorded and recorded.signature and result.case):
                 continue
             self.results.describe(Entry(result.case, result.program))
+            seen = {"signature": recorded.signature, "version": result.version}
             if each.new_state:
-                time = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-                seen = {"version": result.version, "evidence": result.evidence, "recorded": time}
-                history.append({"signature": recorded.signature, "state": each.new_state} | seen)
-        self.results.update(**{"history": history} if history else {})
+                history.append(seen | {"state": each.new_state, "evidence": result.evidence, "recorded": time})
+            if verdict := _on_runtime(result):
+                seen |= {"verdict": verdict, "outcome": result.outcome}
+                if not any(seen.items() <= last.items() for last in said[recorded.signature][-1:]):
+                    verdicts.append(seen | {"recorded": time})
+        self.results.update(history=history, runtime=verdicts)
 
     def _standing(self, result: Result) -> Standing:
         recorded = result.recorded
@@ -75,7 +79,19 @@ class Tracker:
         state = next_state(history, found_on, result.is_finding, result.version, result.evidence)
         if result.is_finding:
             return Standing(result, Kind.BACK if is_back(history, result.version) else Kind.KNOWN, row, state)
-        return Standing(result, Kind.FIXED if state or row.get("state") == "fixed" else Kind.PASSES, row, state)
+        return Standing(result, Kind.FIXED if state or row.get("state") == State.FIXED else Kind.PASSES, row, state)
+
+
+def _on_runtime(result: Result) -> OnRuntime | None:
+    """What the vendor's runtime made of a finding of the evaluator's, if this is such a replay."""
+    recorded = result.recorded
+    if not recorded or (recorded.evidence, result.evidence) != (Evidence.INTERPRETER, Evidence.RUNTIME):
+        return None
+    if result.outcome in NOT_JUDGED or not _same_options(result.backend, recorded.backend or result.name):
+        return None
+    if result.is_finding:
+        return OnRuntime.CONFIRMED if result.outcome == recorded.outcome else OnRuntime.DIFFERS
+    return OnRuntime.CONTRADICTED if at_or_after(result.version, recorded.version or "") else None
 
 
 def _same_options(ran: str, recorded: str) -> bool:

@@ -1,5 +1,6 @@
 """`fuzz nightly`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +33,7 @@ from fuzz.cli.run import (
     carry_out,
     make_plan,
 )
+from fuzz.cli.triage import dashboard
 
 
 def nightly(
@@ -51,28 +53,29 @@ def nightly(
     commit: Annotated[bool, typer.Option("--commit/--no-commit", help="Commit the night to its branch.")] = True,
     push: Annotated[bool, typer.Option("--push", help="Push that branch to origin.")] = False,
     shards: Annotated[
-        list[Path] | None, typer.Option("--from", metavar="DIR", help="Merge this shard instead of running.")
+        list[Path] | None,
+        typer.Option("--from", metavar="DIR", help="Merge this shard, or folder of shards, instead of running."),
     ] = None,
 ) -> None:
-    """Replay the corpus, fuzz, build the dashboard, summarise, and commit. Exits 1 for a new or returned bug."""
+    """Replay the corpus, fuzz, build the dashboard, summarise, and commit. Exits 1 for a new or returned cause."""
     if push and not commit:
         raise UsageError("--push needs a commit; leave out --no-commit")
     plan = (
         None if shards else make_plan(backend, time, cases, seed, jobs, corpus, results, ops, steer, compare, cluster)
     )
-    night = Night(corpus, results, branch)
-    if plan is None:
-        night.gather(shards or [])
-    else:
-        out.print(f"Replayed {counted(night.replay(plan), 'case')}.")
-        night.fuzzed(carry_out(plan))
-    changes, summary = night.report()
-    out.print(printable(f"\n{summary}"))
-    if commit and night.branch is None:
+    with Night(corpus, results, branch, commit) as night:
+        if plan:
+            work = night.begin()
+            plan = replace(plan, corpus=work.corpus, results=work.results)
+            out.print(f"Replayed {counted(night.replay(plan), 'case')}.")
+            night.fuzzed(carry_out(plan))
+        report = night.finish(shards or [], push)
+    out.print(printable(f"\n{report.summary}"))
+    if report.commit:
+        out.print(f"Committed {report.commit[:10]} on {branch}.")
+    elif commit:
         err.print("Nothing is committed: the corpus and the results are not in this folder's git repository.")
-    elif commit and night.branch:
-        counts = f"{len(changes.new)} new, {len(changes.regressed)} regressed, {len(changes.fixed)} fixed"
-        out.print(f"Committed {night.branch.commit(f'Record a night of fuzzing: {counts}')} on {branch}.")
-        if push:
-            night.branch.push()
-    raise typer.Exit(FOUND if changes.alarming else NOT_JUDGED if night.problems else 0)
+    if report.folders.corpus.resolve() != corpus.resolve():
+        out.print(f"Git tracks {corpus}, so it is left as it is. The night's cases are in {report.folders.corpus}.")
+    out.print(f"Wrote {dashboard(report.folders, results)}")
+    raise typer.Exit(NOT_JUDGED if report.problems else FOUND if report.changes.alarming else 0)

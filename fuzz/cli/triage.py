@@ -1,5 +1,7 @@
 """`fuzz triage`, `fuzz report` and `fuzz merge`."""
 
+import itertools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -12,50 +14,94 @@ from fuzz.cli.common import (
     CorpusFlag,
     JsonFlag,
     ResultsFlag,
+    UsageError,
     counted,
     out,
     print_json,
     printable,
     style_of,
 )
-from fuzz.store.decisions import decide, find, ranked
+from fuzz.findings.states import Status
+from fuzz.store.changes import causes_in
+from fuzz.store.corpus import Corpus
+from fuzz.store.decisions import Triage
+from fuzz.store.files import write_whole
 from fuzz.store.merge import merge_shards
-from fuzz.store.results import STATUSES, Results
+from fuzz.store.results import Results
+from fuzz.store.schema import CONFLICT, STAMP
+from fuzz.store.shards import Shard
+from fuzz.store.sheet import status_named
+from fuzz.store.tables import Row
+from fuzz.store.workspace import last_night
+
+_NAMES = "Families, signatures, starts of signatures, or cases' files."
 
 
 def triage(
-    signature: Annotated[str | None, typer.Argument(help="A signature, its start, or its case's file.")] = None,
-    status: Annotated[str | None, typer.Option("--status", metavar="S", help=", ".join(STATUSES))] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help=_NAMES)] = None,
+    status: Annotated[str | None, typer.Option("--status", metavar="S", help=", ".join(Status))] = None,
     link: Annotated[str | None, typer.Option("--link", metavar="URL")] = None,
     note: Annotated[str | None, typer.Option("--note", metavar="TEXT")] = None,
+    join: Annotated[bool, typer.Option("--join", help="Make the named causes one.")] = False,
+    split: Annotated[bool, typer.Option("--split", help="Make the named signatures a cause of their own.")] = False,
     results: ResultsFlag = RESULTS,
     as_json: JsonFlag = False,
 ) -> None:
-    """List findings, or record a decision about one. Without a signature, --status filters the list."""
-    store = Results(results)
+    """List causes, or record a decision about some. Without a name, --status filters the list."""
+    if join and split:
+        raise UsageError("give --join or --split, not both")
+    if not names and (join or split or link is not None or note is not None):
+        raise UsageError("--link, --note, --join and --split need the name of a finding or a family")
+    status = None if status is None else status_named(status)
     decision = {key: value for key, value in (("status", status), ("link", link), ("note", note)) if value is not None}
-    if signature is None:
-        rows = ranked(store, decision)
-    else:
-        rows = [decide(store, signature, decision) if decision else find(store, signature)]
-    for row in rows:
-        if as_json:
-            print_json(row)
-            continue
-        head = f"{row['state']:10}{row['status']:10}{row['hits']:>6}  {row['signature']}"
-        out.print(Text.assemble((f"{row['outcome']:12}", style_of(row["outcome"])), printable(head)))
-        for line in filter(None, (row["link"], row["note"])):
-            out.print(printable(f"{'':40}{line}"), style="dim")
-    if signature is None and not as_json:
-        families = counted(len({row["family"] for row in rows}), "family", "families")
-        out.print(f"\n{counted(len(rows), 'finding')} in {families}.")
+    night = last_night(results)
+    store = Triage(Results(night.results), Results(results)) if night else Triage(Results(results))
+    signatures = store.named(names) if names else None
+    if signatures and (join or split):
+        store.join(signatures) if join else store.split(signatures)
+    if signatures and decision:
+        store.decide(signatures, decision)
+    if signatures and not as_json and (decision or join):
+        signatures = store.causes_of(signatures)  # all that was changed
+    rows = store.ranked(signatures, None if names else status)
+    if as_json:
+        for row in rows:
+            print_json({column: cell for column, cell in row.items() if column != STAMP})
+        return
+    for _, cause in itertools.groupby(rows, key=lambda row: row["family"]):
+        _show(list(cause))
+    if not names:
+        out.print(f"\n{counted(causes_in(rows), 'cause')}, with {counted(len(rows), 'finding')}.")
+
+
+def _show(cause: Sequence[Row]) -> None:
+    out.print(printable(cause[0]["family"]), style="bold")
+    for row in cause:
+        runtime = f"  (on the runtime: {row['on_runtime']})" * bool(row["on_runtime"])
+        head = f"{row['state']:10}{row['status']:10}{row['hits']:>6}  {row['signature']}{runtime}"
+        out.print(Text.assemble((f"  {row['outcome']:12}", style_of(row["outcome"])), printable(head)))
+    for line in dict.fromkeys(row[column] for column in ("link", "note") for row in cause if row[column]):
+        out.print(printable(f"  {line}"), style="dim")
+    for line in dict.fromkeys(row[CONFLICT] for row in cause if row[CONFLICT]):
+        out.print(printable(f"  in conflict, {line}"), style="yellow")
 
 
 def report(results: ResultsFlag = RESULTS, corpus: CorpusFlag = CORPUS) -> None:
     """Write the dashboard, index.html, beside the CSV files."""
+    night = last_night(results, corpus)
+    if not night and (results / "findings.csv").exists() and (store := Results(results)).follow(Corpus(corpus), False):
+        store.update()
+    out.print(f"Wrote {dashboard(night or Shard(corpus, results), results)}")
+
+
+def dashboard(of: Shard, results: Path) -> Path:
+    """The page goes in `results`, wherever its data is."""
     from fuzz.reports.dashboard import write_dashboard  # pandas takes half a second to import
 
-    out.print(f"Wrote {write_dashboard(results, corpus)}")
+    page = write_dashboard(of.results, of.corpus)
+    if of.results.resolve() != results.resolve():
+        write_whole(results / page.name, page.read_bytes())
+    return results / page.name
 
 
 def merge(

@@ -1,102 +1,77 @@
-"""The nightly branch. It is read and written without being checked out, so the user's own branch and index stay."""
+"""The nightly branch as refs: where it stands here and on origin, and how it moves."""
 
-import os
-import shutil
-import subprocess
-import tarfile
-import tempfile
-from io import BytesIO
+from collections.abc import Sequence
 from pathlib import Path
 
-from fuzz.store.files import StoreError
-from fuzz.store.merge import merge_shards
-from fuzz.store.results import Results
+from fuzz.store.git import Git, complaint
 
-_FALLBACK_IDENTITY = {"NAME": "fuzz nightly", "EMAIL": "fuzz-nightly@localhost"}  # cron often has none
-_NOT_COMMITTED = ("index.html", "junit.xml")  # made again from the rest, and large
+_NO_SUCH_REF = 2  # the status of `git ls-remote --exit-code`
 
 
 class Branch:
-    def __init__(self, name: str, root: Path, corpus: Path, results: Path) -> None:
-        self.name, self._root, self._folders = name, root, {"corpus": corpus, "results": results}
-        self._paths = {key: folder.resolve().relative_to(root).as_posix() for key, folder in self._folders.items()}
-        self._ref, self._last_seen = f"refs/heads/{name}", f"refs/fuzz/{name}"
-        self._git("check-ref-format", "--branch", name)
+    def __init__(self, git: Git, name: str) -> None:
+        git.run("check-ref-format", "--branch", name)
+        self._git, self.name = git, name
+        self._local, self._remote = f"refs/heads/{name}", f"refs/remotes/origin/{name}"
+        self._pushed = f"refs/fuzz-pushed/{name}"  # the last night that reached origin
+        self._waiting = f"refs/fuzz-waiting/{name}"  # a night that a checkout of the branch could not take
+        self.has_origin = bool(git.ask("config", "remote.origin.url"))
 
-    @staticmethod
-    def round(name: str, corpus: Path, results: Path) -> "Branch | None":
-        """None unless both folders are in the git repository of the current folder."""
-        if shutil.which("git") is None:
-            return None
-        found = subprocess.run(["git", "rev-parse", "--show-toplevel"], capture_output=True, text=True)
-        root = Path(found.stdout.strip()).resolve()
-        inside = found.returncode == 0 and all(each.resolve().is_relative_to(root) for each in (corpus, results))
-        return Branch(name, root, corpus, results) if inside else None
+    def fetch(self) -> str:
+        """Gives what went wrong, if anything did."""
+        if not self.has_origin:
+            return ""
+        done = self._git.attempt("fetch", "--quiet", "--no-tags", "origin", f"+{self._local}:{self._remote}")
+        if (
+            done.returncode
+            and self._git.attempt("ls-remote", "--exit-code", "origin", self._local).returncode == _NO_SUCH_REF
+        ):
+            return ""
+        return complaint(done) if done.returncode else ""
 
-    def restore(self) -> None:
-        """Merges what the branch holds into the folders, so that the night starts where the last one ended."""
-        for tip in self._tips():
-            base = self._commit(self._last_seen) or self._git("merge-base", "HEAD", tip, check=False).decode().strip()
-            with tempfile.TemporaryDirectory() as theirs, tempfile.TemporaryDirectory() as shared:
-                if base:
-                    self._unpack(base, Path(shared))
-                if self._unpack(tip, Path(theirs)):
-                    decided = Results(Path(shared, "results")).findings()
-                    merge_shards([Path(theirs)], self._folders["corpus"], self._folders["results"], decided)
+    def tips(self) -> list[str]:
+        """Origin's first. What was pushed and is gone from origin's branch was removed on purpose."""
+        refs = self._refs(self._remote, self._local, self._waiting, self._pushed)
+        remote, pushed = refs.get(self._remote, ""), refs.get(self._pushed)
+        here = [refs.get(ref, "") for ref in (self._local, self._waiting)]
+        return self._git.independent([remote, *(each for each in here if not remote or each != pushed)])
 
-    def commit(self, message: str) -> str:
-        """The user's HEAD with the two folders as they are now, on top of the branch. Returns the commit."""
-        head, tips = self._commit("HEAD"), self._tips()
-        with tempfile.TemporaryDirectory() as scratch:
-            index = {"GIT_INDEX_FILE": f"{scratch}/index"}
-            self._git("read-tree", head or "--empty", variables=index)
-            present = [path for key, path in self._paths.items() if self._folders[key].exists()]
-            left_out = (f":(exclude){self._paths['results']}/{name}" for name in _NOT_COMMITTED)
-            self._git("add", "--force", "--all", "--", *present, *left_out, variables=index)
-            tree = self._git("write-tree", variables=index).decode().strip()
-        parents = self._independent([*tips, *[head] * bool(head)])
-        identity = {}
-        if not self._git("config", "user.email", check=False):
-            identity = {
-                f"GIT_{who}_{key}": it for who in ("AUTHOR", "COMMITTER") for key, it in _FALLBACK_IDENTITY.items()
-            }
-            identity = {key: os.environ.get(key, value) for key, value in identity.items()}
-        arguments = [each for parent in parents for each in ("-p", parent)]
-        commit = (
-            self._git("commit-tree", "--no-gpg-sign", tree, *arguments, "-m", message, variables=identity)
-            .decode()
-            .strip()
-        )
-        for ref in (self._ref, self._last_seen):
-            self._git("update-ref", ref, commit)
-        if self._git("symbolic-ref", "--quiet", "HEAD", check=False).decode().strip() == self._ref:
-            self._git("reset", "--quiet", "--", *present)  # it is checked out after all, so its index must follow
-        return commit[:10]
+    def published(self) -> str:
+        """The newest commit of HEAD that origin's main branch has: joining it publishes nothing of the user's."""
+        if not self.has_origin:
+            return self._git.commit_of("HEAD")
+        names = ("HEAD", "main", "master", self._git.ask("symbolic-ref", "--quiet", "--short", "HEAD") or "HEAD")
+        wanted = [f"refs/remotes/origin/{name}" for name in names if name != self.name]
+        refs = self._refs(*wanted)
+        main = next((refs[ref] for ref in wanted if ref in refs), None)
+        return self._git.ask("merge-base", "HEAD", main) if main else ""
 
-    def push(self) -> None:
-        self._git("push", "--quiet", "origin", f"{self._ref}:{self._ref}", variables={"GIT_TERMINAL_PROMPT": "0"})
+    def push(self, commit: str) -> str:
+        """Never by force. Gives what went wrong, if anything did."""
+        done = self._git.attempt("push", "--quiet", "--no-follow-tags", "origin", f"{commit}:{self._local}")
+        if done.returncode:
+            return complaint(done) or "it was refused"
+        updates = "".join(f"update {ref} {commit}\n" for ref in (self._remote, self._pushed))
+        self._git.run("update-ref", "--stdin", given=updates.encode())
+        return ""
 
-    def _tips(self) -> list[str]:
-        return self._independent(list(filter(None, map(self._commit, (self._ref, f"refs/remotes/origin/{self.name}")))))
+    def checkout(self) -> Path | None:
+        """The working tree in which it is checked out."""
+        found = self._git.ask("for-each-ref", "--format=%(worktreepath)", self._local)
+        return Path(found).resolve() if found else None
 
-    def _independent(self, commits: list[str]) -> list[str]:
-        kept = self._git("merge-base", "--independent", *commits).decode().split() if commits else []
-        return [each for each in dict.fromkeys(commits) if each in kept]
+    def move(self, commit: str, staged: Sequence[str] = ()) -> str:
+        """Gives why it could not. `staged` are folders of a checkout of it that already hold the commit's files."""
+        if folder := self.checkout():
+            self._git.run("update-ref", self._waiting, commit)
+            if staged:
+                Git(folder).attempt("reset", "--quiet", commit, "--", *staged)
+            if (done := Git(folder).attempt("merge", "--quiet", "--ff-only", commit)).returncode:
+                return f"{self.name} is checked out in {folder}, and could not be moved: {complaint(done)}"
+        updates = f"update {self._local} {commit}\n" * (not folder) + f"delete {self._waiting}\n"
+        self._git.run("update-ref", "--stdin", given=updates.encode())
+        return ""
 
-    def _commit(self, ref: str) -> str:
-        return self._git("rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}", check=False).decode().strip()
-
-    def _unpack(self, commit: str, target: Path) -> bool:
-        for key, path in self._paths.items():
-            if archive := self._git("archive", f"{commit}:{path}", check=False):
-                with tarfile.open(fileobj=BytesIO(archive)) as files:
-                    files.extractall(target / key, filter="data")
-        return any(target.iterdir())
-
-    def _git(self, *arguments: str, check: bool = True, variables: dict[str, str] | None = None) -> bytes:
-        done = subprocess.run(
-            ["git", *arguments], cwd=self._root, env=os.environ | (variables or {}), capture_output=True
-        )
-        if done.returncode and check:
-            raise StoreError(f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()}")
-        return b"" if done.returncode else done.stdout
+    def _refs(self, *names: str) -> dict[str, str]:
+        listed = self._git.ask("for-each-ref", "--format=%(refname) %(objectname)", *names)
+        return {line.split()[0]: line.split()[1] for line in listed.splitlines()}

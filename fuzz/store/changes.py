@@ -1,48 +1,84 @@
-"""What is new, fixed or back again."""
+"""Which causes are new, fixed or back again."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from fuzz.case.outcomes import Outcome
 from fuzz.findings.states import IGNORED_STATUSES, State
+from fuzz.store.lifecycle import is_back
 from fuzz.store.results import Results
 from fuzz.store.tables import Row
 
 
 @dataclass(frozen=True)
 class Changes:
+    """Rows of `findings.csv`, sorted by what became of their cause."""
+
     new: list[Row]
     regressed: list[Row]
     fixed: list[Row]
-    known: list[Row]  # failing before, and still
+    known: list[Row]  # failing before, and still; a further signature of such a cause is here too
 
     @property
     def alarming(self) -> list[Row]:
-        rows = [*self.new, *self.regressed]
-        return [row for row in rows if row["outcome"] != Outcome.UNSUPPORTED and row["status"] not in IGNORED_STATUSES]
+        return [row for row in (*self.new, *self.regressed) if _is_bug(row) and row["status"] not in IGNORED_STATUSES]
 
 
-def between(before: dict[str, Row], after: dict[str, Row]) -> Changes:
-    changes = Changes([], [], [], [])
-    for signature, row in after.items():
-        if signature not in before:
-            changes.new.append(row)
-        elif row["state"] != before[signature]["state"] and row["state"] != State.FAILING:
-            (changes.fixed if row["state"] == State.FIXED else changes.regressed).append(row)
-        elif row["state"] != State.FIXED:
-            changes.known.append(row)
+def causes_in(rows: Iterable[Row]) -> int:
+    return len({row["family"] for row in rows})
+
+
+def between(
+    before: Mapping[str, Row], after: Mapping[str, Row], histories: Mapping[str, Sequence[Row]] | None = None
+) -> Changes:
+    """Both sides are grouped as `after` is, so regrouping alone changes nothing.
+
+    With `histories`, a further signature on a version from before its cause's fix is only the old bug.
+    """
+    changes, causes = Changes([], [], [], []), defaultdict(list)
+    for row in after.values():
+        causes[row["family"]].append(row)
+    for every in causes.values():
+        rows = [row for row in every if _is_bug(row)] or every  # a known refusal does not make a bug known
+        old = [row["signature"] for row in rows if row["signature"] in before]
+        failed = any(before[each]["state"] != State.FIXED for each in old)
+        live = [row for row in rows if row["state"] != State.FIXED]
+        if not old:
+            changes.new.extend(every)
+        elif not live:
+            changes.fixed.extend(rows if failed else ())
+        elif not failed and any(_has_returned(row, old, histories) for row in live):
+            changes.regressed.extend(live)
+        else:
+            changes.known.extend(row for row in every if row["state"] != State.FIXED)
     return changes
 
 
-def latest(results: Results) -> Changes:
+def latest(results: Results, findings: Mapping[str, Row] | None = None) -> Changes:
     """Since the run before the last. Runs that overlap in time, such as a night's shards, count as one."""
-    since, histories, after = _previous_start(results.table("runs")), results.histories(), results.findings()
-    before = {}
+    return since(results, _previous_start(results.table("runs")), findings)
+
+
+def since(results: Results, time: str, findings: Mapping[str, Row] | None = None) -> Changes:
+    """`findings` saves deriving them again."""
+    histories, after, before = results.histories(), results.current() if findings is None else findings, {}
     for signature, row in after.items():
-        if row["first_seen"] <= since:
-            earlier = [each["state"] for each in histories[signature] if each["recorded"][:19] <= since[:19]]
+        if row["first_seen"] <= time:
+            earlier = [each["state"] for each in histories[signature] if each["recorded"][:19] <= time[:19]]
             before[signature] = row | {"state": earlier[-1] if earlier else State.FAILING}
-    return between(before, after)
+    return between(before, after, histories)
+
+
+def _is_bug(row: Row) -> bool:
+    return row["outcome"] != Outcome.UNSUPPORTED
+
+
+def _has_returned(row: Row, old: Sequence[str], histories: Mapping[str, Sequence[Row]] | None) -> bool:
+    if row["signature"] in old:
+        return row["state"] == State.REGRESSED
+    fixes = [histories[each] for each in old if histories.get(each)] if histories else []
+    return all(is_back(history, row["version"]) for history in fixes)
 
 
 def _previous_start(runs: Sequence[Row]) -> str:

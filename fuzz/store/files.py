@@ -3,10 +3,12 @@
 import contextlib
 import fcntl
 import functools
+import json
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 _SAFE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,200}")
 _PARTIAL = ".partial"
@@ -16,9 +18,9 @@ class StoreError(Exception):
     """A result file or folder that cannot be read or written. The message names it."""
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_whole(path: Path, text: str | bytes) -> None:
     """Readers see the old text or the new. An unchanged file is left alone."""
-    data = text.encode(errors="backslashreplace")
+    data = text.encode(errors="backslashreplace") if isinstance(text, str) else text
     partial = path.with_name(f".{os.getpid()}{_PARTIAL}")
     try:
         if path.is_file() and path.read_bytes() == data:
@@ -33,6 +35,16 @@ def write_whole(path: Path, text: str) -> None:
         with contextlib.suppress(OSError):
             partial.unlink()
         raise StoreError(f"cannot write {path}: {error.strerror}") from None
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        record = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise StoreError(f"cannot read {path}: {error}; delete it or restore it from git") from None
+    if not isinstance(record, dict):
+        raise StoreError(f"{path} does not hold a JSON object; delete it or restore it from git")
+    return record
 
 
 @contextlib.contextmanager

@@ -8,8 +8,7 @@ from pathlib import Path
 from fuzz.case.document import to_line, to_text
 from fuzz.case.model import Case, CaseError
 from fuzz.case.reading import read_case
-from fuzz.store.files import StoreError, file_for, locked, write_whole
-from fuzz.store.results import read_json
+from fuzz.store.files import StoreError, file_for, locked, read_json, write_whole
 
 PENDING = "pending"  # failures whose reduction has not finished; the next run takes them up
 UNSTABLE = "unstable"  # failures that a fresh worker did not repeat

@@ -1,10 +1,11 @@
 """A finding's life: failing, fixed, back again."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from packaging.version import InvalidVersion, Version
 
-from fuzz.findings.states import State
+from fuzz.findings.states import OnRuntime, State
 from fuzz.store.tables import Row
 
 
@@ -13,6 +14,14 @@ def at_or_after(version: str, other: str) -> bool:
         return Version(version) >= Version(other)
     except InvalidVersion:
         return version == other or not other
+
+
+def by_signature(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    """Oldest first, and empty for a signature that has none."""
+    found = defaultdict(list)
+    for row in sorted(rows, key=lambda row: row["recorded"]):
+        found[row["signature"]].append(row)
+    return found
 
 
 def state_of(history: Sequence[Row]) -> str:
@@ -31,6 +40,15 @@ def next_state(history: Sequence[Row], found_on: Row, fails: bool, version: str,
     state = state_of(history)
     if fails:
         return State.REGRESSED if state == State.FIXED and is_back(history, version) else None
-    last_failed_on = history[-1]["version"] if history else found_on.get("version", "")
-    comparable = found_on.get("evidence", "") in ("", evidence) and at_or_after(version, last_failed_on)
+    failed_on = history[-1] if history else found_on
+    comparable = failed_on.get("evidence", "") in ("", evidence) and at_or_after(version, failed_on.get("version", ""))
     return State.FIXED if state != State.FIXED and comparable else None
+
+
+def on_runtime(verdicts: Sequence[Row], history: Sequence[Row]) -> str:
+    """The runtime's last word, if it has one. To pass on a version that has the fix contradicts nothing."""
+    for row in reversed(verdicts):
+        has_fix = state_of(history) == State.FIXED and at_or_after(row["version"], history[-1]["version"])
+        if row["verdict"] != OnRuntime.CONTRADICTED or not has_fix:
+            return row["verdict"]
+    return ""

@@ -1,69 +1,120 @@
-"""Joins the output of machines that shared nothing."""
+"""Joins the output of machines. Joining twice counts nothing twice."""
 
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from fuzz.findings.states import Status
-from fuzz.store.corpus import Corpus
-from fuzz.store.files import StoreError
-from fuzz.store.leftovers import PENDING, UNSTABLE, keep_case, kept_cases, load_steering, save_steering
-from fuzz.store.results import OWNED, TABLES, Results
-from fuzz.store.tables import Row
+from fuzz.case.model import CaseError
+from fuzz.case.reading import read_case
+from fuzz.store.corpus import Corpus, case_files
+from fuzz.store.files import read_json, write_whole
+from fuzz.store.leftovers import PENDING, UNSTABLE, load_steering, save_steering
+from fuzz.store.records import Record
+from fuzz.store.results import Results
+from fuzz.store.schema import CONFLICT, DERIVED, LOGS, STAMP, TABLES
+from fuzz.store.shards import Shard, shards_in
+from fuzz.store.tables import Row, whole_number
 
-_DERIVED = set(TABLES["findings"][0]) - set(OWNED)
+_GROWS = {"runs": "cases", "sightings": "hits"}  # of two copies of a row, the one with more of this is the later
 
 
-def merge_shards(
-    shards: Sequence[Path], corpus_folder: Path, results_folder: Path, base: Mapping[str, Row] | None = None
-) -> tuple[list[str], int]:
-    """The signatures that are new here, and how many there are in all. Nothing is written if a shard is bad.
+@dataclass(frozen=True)
+class Inheritance:
+    """What a shard began with. None of that is its own work, so none of it is taken."""
 
-    `base` has the findings as both sides last shared them, if known. A decision that only they changed is taken.
-    """
-    sources = [_read(shard) for shard in shards]
-    corpus, results = Corpus(corpus_folder), Results(results_folder)
-    before = set(results.findings())
-    for their_corpus, theirs, tables in sources:
-        their_details = theirs.details()
-        for signature, their_entry in their_corpus.entries.items():
-            had = corpus.entries.get(signature)
-            entry = corpus.keep_smaller(their_entry.case, their_entry.path.name)
-            results.describe(entry, their_details.get(signature), replace=had is not None and entry is not had)
-        ours = results.findings()
-        tables["findings"] = [
-            _joined(ours.get(row["signature"]), row, (base or {}).get(row["signature"], {}))
-            for row in tables["findings"]
+    files: Collection[Path] = ()
+    tables: Results | None = None
+    refreshed: Collection[Path] = ()  # details that it rewrote, and that nobody else has changed since
+
+
+@dataclass
+class Additions:
+    """Gathered from several sources, so that the tables are written once."""
+
+    results: Results
+    records: list[Record] = field(default_factory=list)
+    rows: dict[str, list[Row]] = field(default_factory=lambda: {name: [] for name in TABLES})
+
+    def take_tables(self, theirs: Results, base: Results | None = None) -> None:
+        """Their decisions and steering, and their rows but for those that `base` had."""
+        sheet = _sheet_of(theirs, self.results)
+        self.records += theirs.journal(sheet, self.results).records.values()
+        had = {row["signature"] for row in base.table("findings")} if base else set()
+        ours = DERIVED - {CONFLICT, STAMP}
+        self.rows["findings"] += [
+            {it: row[it] for it in row if it in ours} for key, row in sheet.items() if key not in had
         ]
-        results.update(**{name: rows for name, rows in tables.items() if rows})
-        for kind in (PENDING, UNSTABLE):
-            for _, case in kept_cases(theirs.folder, kind):
-                keep_case(results_folder, kind, case)
+        self.rows["ops"] += theirs.table("ops") + theirs.waiting("ops")
+        for name in LOGS:
+            if rows := theirs.table(name):
+                cells = operator.itemgetter(*TABLES[name].columns)
+                old = set(map(cells, base.table(name))) if base else set()
+                self.rows[name] += [row for row in rows if cells(row) not in old]
         for path in (theirs.folder / "steering").glob("*.json"):
-            counts = load_steering(results_folder, path.stem)
+            counts = load_steering(self.results.folder, path.stem)
             for key, value in load_steering(theirs.folder, path.stem).items():
                 counts[key] = max(counts.get(key, value), value, key=sum)
-            save_steering(results_folder, path.stem, dict(sorted(counts.items())))
-    after = set(results.findings())
-    return sorted(after - before), len(after)
+            save_steering(self.results.folder, path.stem, dict(sorted(counts.items())))
+
+    def take_shard(self, shard: Shard, corpus: Corpus, had: Inheritance, settled: Collection[str] = ()) -> list[str]:
+        """Gives what is wrong with its cases. Those of `settled` signatures are left; of others, the smaller stays."""
+        theirs, unreadable = Results(shard.results), []
+        for path in case_files(shard.corpus) if shard.corpus.is_dir() else ():
+            try:
+                case = None if path in had.files else read_case(path)
+            except CaseError as error:
+                unreadable.append(str(error))
+                continue
+            if case and case.finding and (signature := case.finding.signature) and signature not in settled:
+                before, entry = corpus.entries.get(signature), corpus.keep_smaller(case, path.name)
+                self.results.describe(entry, theirs.details_of(signature), replace=before not in (None, entry))
+        for path in (shard.results / "details").glob("[!.]*.json"):
+            if path in had.refreshed or not (
+                path in had.files or (self.results.folder / "details" / path.name).exists()
+            ):
+                self.results.store_details(path.stem, read_json(path))
+        for path in (path for kind in (PENDING, UNSTABLE) for path in (shard.results / kind).glob("*.json")):
+            if path not in had.files:
+                write_whole(self.results.folder / path.parent.name / path.name, path.read_bytes())
+        self.take_tables(theirs, had.tables)
+        return unreadable
+
+    def write(self, corpus: Corpus | None, shards: Iterable[Shard] = ()) -> dict[str, Row]:
+        """Gives the findings. What one of the `shards` has finished is pending no longer."""
+        for name in (name for shard in shards for name in shard.finished()):
+            (self.results.folder / PENDING / Path(name).name).unlink(missing_ok=True)
+        if corpus:
+            self.results.follow(corpus)
+        here = self.results.sheet() if self.rows["findings"] else {}
+        findings = [row for row in self.rows["findings"] if row["signature"] not in here]
+        logs = {name: self._later(name) for name in LOGS}
+        return self.results.update(self.records, findings=findings, ops=self.rows["ops"], **logs)
+
+    def _later(self, name: str) -> list[Row]:
+        key, grows, taken = operator.itemgetter(*TABLES[name].keys), _GROWS.get(name, ""), []
+        best = {key(row): row for row in self.results.table(name)} if self.rows[name] else {}
+        for row in self.rows[name]:
+            if (ours := best.get(key(row))) is None or (grows and whole_number(row[grows]) > whole_number(ours[grows])):
+                best[key(row)] = row
+                taken.append(row)
+        return taken
 
 
-def _read(shard: Path) -> tuple[Corpus, Results, dict[str, list[Row]]]:
-    if not (shard / "corpus").is_dir() and not (shard / "results").is_dir():
-        raise StoreError(f"{shard} holds neither corpus/ nor results/")
-    corpus, results = Corpus(shard / "corpus"), Results(shard / "results")
-    if corpus.unreadable:
-        raise corpus.unreadable[0]
-    results.details()
-    return corpus, results, {name: results.table(name) for name in TABLES}
+def _sheet_of(theirs: Results, ours: Results) -> dict[str, Row]:
+    return theirs.sheet(theirs if (theirs.folder / "details").is_dir() else ours)
 
 
-def _joined(ours: Row | None, theirs: Row, base: Row) -> Row:
-    """Where both sides decided, ours stands; notes are kept from both."""
-    if ours is None:
-        return theirs
-    ours = ours | {key: theirs[key] for key in theirs.keys() - _DERIVED if key in base and ours.get(key) == base[key]}
-    theirs = theirs | {key: ours[key] for key in ours.keys() - _DERIVED if key in base and theirs.get(key) == base[key]}
-    undecided = {key: ours.get(key) or value for key, value in theirs.items() if key not in _DERIVED}
-    status = theirs["status"] if ours["status"] in ("", Status.NEW) else ours["status"]
-    notes = [ours["note"], *[theirs["note"]] * (theirs["note"] not in ours["note"])]
-    return {"signature": ours["signature"]} | undecided | {"status": status, "note": "; ".join(filter(None, notes))}
+def merge_shards(folders: Sequence[Path], corpus_folder: Path, results_folder: Path) -> tuple[list[str], int]:
+    """The signatures that are new here, and how many there are in all. Nothing is written if a shard is bad."""
+    shards, results = shards_in(folders), Results(results_folder)
+    for shard in shards:
+        if unreadable := Corpus(shard.corpus).unreadable:
+            raise unreadable[0]
+        shard.note()
+        Results(shard.results).current()
+    corpus, additions, before = Corpus(corpus_folder), Additions(results), results.sheet()
+    for shard in shards:
+        additions.take_shard(shard, corpus, Inheritance())
+    after = additions.write(corpus, shards)
+    return sorted(after.keys() - before.keys()), len(after)

@@ -1,7 +1,7 @@
-"""The results folder. `findings.csv` and `ops.csv` are derived from the rest, but for the columns that people own."""
+"""The results folder. `findings.csv` and `ops.csv` are derived from the rest; an edit becomes a record first."""
 
 import json
-from collections import defaultdict
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,43 +9,21 @@ from typing import Any
 
 from fuzz.case.display import program_text
 from fuzz.case.outcomes import Outcome
-from fuzz.findings.states import OpStatus, State, Status
-from fuzz.store.corpus import Entry
-from fuzz.store.files import StoreError, file_for, locked, write_whole
-from fuzz.store.lifecycle import state_of
-from fuzz.store.tables import Row, read_table, whole_number, write_table
+from fuzz.findings.states import Status
+from fuzz.store.corpus import Corpus, Entry
+from fuzz.store.derive import blank, derive_findings, derive_ops
+from fuzz.store.files import StoreError, file_for, locked, read_json, write_whole
+from fuzz.store.journal import Journal
+from fuzz.store.lifecycle import by_signature
+from fuzz.store.records import Record, read_records, write_records
+from fuzz.store.schema import LOGS, TABLES
+from fuzz.store.sheet import edits_in, read_sheet, saved_at
+from fuzz.store.tables import Row, append_rows, read_table, write_table
 
 STATUSES = tuple(Status)
-OWNED = ("status", "link", "note")
-_DESCRIBED = ("family", "backend", "version", "outcome", "culprit", "ops", "steps", "evidence")
+RUNNING = "running"  # a file for each run, with the rows that the tables do not have yet
 
-#: Each table's columns, and those of them that tell its rows apart.
-TABLES = {
-    "runs": (
-        (
-            "run",
-            "started",
-            "backend",
-            "version",
-            "evidence",
-            "seed",
-            "seconds",
-            "cases",
-            *Outcome,
-            "new",
-            "options",
-            "finished",
-        ),
-        ("run", "backend", "options", "evidence"),
-    ),
-    "sightings": (("run", "signature", "version", "evidence", "outcome", "hits"), ("run", "signature", "evidence")),
-    "history": (("signature", "state", "version", "evidence", "recorded"), ("signature", "recorded", "state")),
-    "findings": (
-        ("signature", *_DESCRIBED, "state", "hits", "first_seen", "last_seen", "case", *OWNED),
-        ("signature",),
-    ),
-    "ops": (("op", "backend", "status", "findings"), ("op", "backend")),
-}
+Rows = Iterable[Mapping[str, object]]
 
 
 def now() -> str:
@@ -58,28 +36,47 @@ class Results:
         self._details: dict[str, dict[str, Any]] = {}
 
     def table(self, name: str) -> list[Row]:
-        columns, keys = TABLES[name]
-        return [dict.fromkeys(columns, "") | row for row in read_table(self.folder / f"{name}.csv", columns, keys[0])]
+        """With the rows of runs that are under way or were killed, but for the two derived tables."""
+        stored, waiting = self._stored(name), self.waiting(name) if name in LOGS else []
+        return list(_by_key(name, [*stored, *waiting]).values()) if waiting else stored
+
+    def waiting(self, name: str) -> list[Row]:
+        found: list[Row] = []
+        for path in sorted((self.folder / RUNNING).glob("*.json")):
+            try:
+                found += _filled(name, read_json(path).get(name, ()))
+            except StoreError:
+                if path.exists():  # else another process has just moved it into the tables
+                    raise
+        return found
+
+    def sheet(self, described_by: "Results | None" = None) -> dict[str, Row]:
+        """`findings.csv` as it is."""
+        return read_sheet(self.folder / "findings.csv", (described_by or self).details_of)
+
+    def journal(self, sheet: Mapping[str, Row] | None = None, beside: "Results | None" = None) -> Journal:
+        """Every decision, those that are so far only edits included. The sheet may show records of `beside`."""
+        records, sheet = read_records(self.folder), self.sheet() if sheet is None else sheet
+        known = records | (read_records(beside.folder) if beside else {})
+        edits = edits_in(sheet, known, saved_at(self.folder / "findings.csv"))
+        return Journal([*records.values(), *(each for each in edits if each.id not in records)])
 
     def findings(self) -> dict[str, Row]:
-        found: dict[str, Row] = {}
-        for row in self.table("findings"):
-            signature, path = row["signature"].strip(), self.folder / "findings.csv"
-            row |= {key: row[key].strip().lower() for key in ("state", "status")}
-            if not signature or not (row["outcome"] or self.details_of(signature)):
-                raise StoreError(f'{path}: the row "{signature}" is not a finding; remove it')
-            if found.setdefault(signature, row) != row:
-                raise StoreError(f'{path} has two different rows for "{signature}"; keep one')
-        return found
+        """The rows as last written, with today's decisions. It is quick, since it reads no details and no sightings."""
+        sheet = self.sheet()
+        links = {signature: row.get("link", "") for signature, row in sheet.items()}
+        return self.journal(sheet).shown_in({signature: blank(row) for signature, row in sheet.items()}, links)
+
+    def current(self) -> dict[str, Row]:
+        """The rows that `update` would write."""
+        sheet = self.sheet()
+        return derive_findings(sheet, self.details(), {name: self.table(name) for name in LOGS}, self.journal(sheet))
 
     def histories(self) -> dict[str, list[Row]]:
-        found = defaultdict(list)
-        for row in sorted(self.table("history"), key=lambda row: row["recorded"]):
-            found[row["signature"]].append(row)
-        return found
+        return by_signature(self.table("history"))
 
     def details(self) -> dict[str, dict[str, Any]]:
-        for path in sorted((self.folder / "details").glob("*.json")):
+        for path in sorted((self.folder / "details").glob("[!.]*.json"), key=str):
             if path.stem not in self._details:
                 self._details[path.stem] = read_json(path)
         return self._details
@@ -95,83 +92,87 @@ class Results:
         """Stores a finding's details. Without any, what its case records will do."""
         finding = entry.case.finding
         assert finding is not None and finding.signature is not None
-        path = file_for(self.folder / "details", finding.signature)
-        if path.exists() and not replace:
-            return
-        own = {key: value for key, value in vars(finding).items() if value is not None}
-        steps = {"ops": " ".join(step.name for step in entry.case.steps), "steps": len(entry.case.steps)}
-        record = own | steps | {"program": program_text(entry.case)} | dict(details or {}) | {"case": entry.path.name}
-        with locked(path.parent):
-            write_whole(path, json.dumps(record, indent=1) + "\n")
-        self._details[finding.signature] = record
+        if replace or not file_for(self.folder / "details", finding.signature).exists():
+            own = {key: value for key, value in vars(finding).items() if value is not None}
+            steps = {"ops": " ".join(step.name for step in entry.case.steps), "steps": len(entry.case.steps)}
+            record = own | steps | {"program": program_text(entry.case)} | dict(details or {})
+            self.store_details(finding.signature, record | {"case": entry.path.name})
 
-    def update(self, **tables: Iterable[Mapping[str, object]]) -> None:
-        """Adds rows, each in the place of any with its key, then derives the rest again."""
+    def store_details(self, signature: str, record: dict[str, Any]) -> None:
+        with locked(self.folder / "details"):
+            write_whole(file_for(self.folder / "details", signature), json.dumps(record, indent=1) + "\n")
+        self._details[signature] = record
+
+    def follow(self, corpus: Corpus, whole: bool = True) -> bool:
+        """Notes which cases were renamed, and says whether any was. Of the `whole` corpus, also the new and deleted."""
+        changed = False
+        for signature in corpus.entries.keys() - self.details().keys() if whole else ():
+            self.describe(corpus.entries[signature])
+        for signature, record in self.details().items() if corpus.folder.is_dir() else ():
+            entry, had = corpus.entries.get(signature), str(record.get("case", ""))
+            name = entry.path.relative_to(corpus.folder).as_posix() if entry else ""
+            if name != had and (entry or (whole and not (corpus.folder / had).exists())):
+                self.store_details(signature, record | {"case": name})
+                changed = True
+        return changed
+
+    def note_progress(self, run: str, **tables: Rows) -> None:
+        """Keeps a run's rows safe at a cost that does not grow with the folder. `update` moves them into the tables."""
+        text = json.dumps({name: list(rows) for name, rows in tables.items()})
+        with locked(self.folder / RUNNING):
+            write_whole(file_for(self.folder / RUNNING, run), text)
+
+    def update(self, records: Iterable[Record] = (), **tables: Rows) -> dict[str, Row]:
+        """Adds records, and rows in the place of any with their keys; then derives the rest. Gives the findings."""
         with locked(self.folder):
-            findings = self.findings()  # first, so that a file which people broke stops us before anything changes
-            for name in ("runs", "sightings", "history"):
-                if name in tables or (name != "history" and not (self.folder / f"{name}.csv").exists()):
-                    self._write(name, [*self.table(name), *tables.get(name, ())])
-            for row in tables.get("findings", ()):
-                signature = str(row["signature"])
-                findings[signature] = findings.get(signature, {}) | {key: str(value) for key, value in row.items()}
-            rows = self._derive_findings(findings)
-            self._write("findings", rows)
-            self._write("ops", _derive_ops([*self.table("ops"), *tables.get("ops", ())], rows))
+            sheet = self.sheet()  # first, so that a file which people broke stops us before anything changes
+            for row in _filled("", tables.get("findings", ())):
+                sheet[row["signature"]] = sheet.get(row["signature"], {}) | row
+            stored, ours = read_records(self.folder), self.journal(sheet).records
+            journal = Journal([*ours.values(), *(each for each in records if each.id not in stored)])
+            write_records(self.folder, (each for each in journal.records.values() if each.id not in stored))
+            running = {path: path.read_bytes() for path in (self.folder / RUNNING).glob("*.json")}
+            added = {name: self.waiting(name) + _filled(name, tables.get(name, ())) for name in (*LOGS, "ops")}
+            logs = {name: self._extend(name, added[name]) for name in LOGS}
+            rows = derive_findings(sheet, self.details(), logs, journal)
+            ops = derive_ops(self._stored("ops") + added["ops"], rows.values())
+            write_table(self.folder / "findings.csv", TABLES["findings"].columns, rows.values())
+            write_table(self.folder / "ops.csv", TABLES["ops"].columns, ops)
+            for path, text in running.items():
+                with locked(path.parent):
+                    if path.read_bytes() == text:
+                        path.unlink()
+            return rows
 
-    def _write(self, name: str, rows: Iterable[Mapping[str, object]]) -> None:
+    def _stored(self, name: str) -> list[Row]:
         columns, keys = TABLES[name]
-        by_key = {tuple(str(row.get(key, "")) for key in keys): row for row in rows}
-        ordered = by_key.values() if name == "history" else (by_key[key] for key in sorted(by_key))
-        write_table(self.folder / f"{name}.csv", columns, ordered)
+        rows = read_table(self.folder / f"{name}.csv", columns, keys[0])
+        return _filled(name, rows) if rows and set(columns) - rows[0].keys() else rows
 
-    def _derive_findings(self, existing: dict[str, Row]) -> list[Row]:
-        started = {row["run"]: row["started"] for row in self.table("runs")}
-        sightings, histories, details = defaultdict(list), self.histories(), self.details()
-        for row in self.table("sightings"):
-            sightings[row["signature"]].append(row)
-        rows = []
-        for signature in sorted(existing.keys() | details.keys()):
-            row = existing.get(signature, {}) | {"signature": signature}
-            if record := details.get(signature):
-                row |= {key: str(record.get(key, "")) for key in (*_DESCRIBED, "case")}
-                row["backend"] = row["backend"].partition(":")[0]
-                row.setdefault("link", str(record.get("link", "")))
-            if times := sorted(started[each["run"]] for each in sightings[signature] if each["run"] in started):
-                row |= {"first_seen": times[0], "last_seen": times[-1]}
-            if sightings[signature] or "hits" not in row:
-                row["hits"] = str(sum(whole_number(each["hits"]) for each in sightings[signature]))
-            if histories[signature] or not row.get("state"):
-                row["state"] = state_of(histories[signature])
-            rows.append(row | {"status": row.get("status") or Status.NEW})
+    def _extend(self, name: str, added: Sequence[Row]) -> list[Row]:
+        """A night's rows sort after the year's, so they are appended."""
+        path, columns, stored = self.folder / f"{name}.csv", TABLES[name].columns, self._stored(name)
+        if not added and (path.exists() or name in ("history", "runtime")):
+            return stored
+        old, new = _by_key(name, stored), _by_key(name, added)
+        in_order = name in ("history", "runtime")  # of time
+        rows = list(new.values()) if in_order else [new[key] for key in sorted(new)]
+        follows = old.keys().isdisjoint(new) and (in_order or not old or min(new) > max(old))
+        if follows and append_rows(path, columns, rows):
+            return stored + rows
+        both = old | new
+        rows = list(both.values()) if in_order else [both[key] for key in sorted(both)]
+        write_table(path, columns, rows)
         return rows
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        record = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
-        raise StoreError(f"cannot read {path}: {error}; delete it or restore it from git") from None
-    if not isinstance(record, dict):
-        raise StoreError(f"{path} does not hold a JSON object; delete it or restore it from git")
-    return record
+def _by_key(name: str, rows: Iterable[Row]) -> dict[Any, Row]:
+    key = operator.itemgetter(*TABLES[name].keys)
+    return {key(row): row for row in rows}
 
 
-def _derive_ops(known: Sequence[Mapping[str, object]], findings: Sequence[Row]) -> list[Row]:
-    """A live finding decides an op's status. An op whose findings are all fixed has been seen to agree."""
-    tried = {(str(row["op"]), str(row["backend"])) for row in known if row["status"] != OpStatus.NEVER_TRIED}
-    live = defaultdict(list)
-    for row in findings:
-        if row["state"] != State.FIXED:
-            ops = row.get("ops", "").split()
-            for op in {each for each in ops if each.strip("_") == row.get("culprit", "").strip("_")} or set(ops):
-                live[op, row.get("backend", "")].append(row.get("outcome"))
-    cells = {(str(row["op"]), str(row["backend"])) for row in known} | live.keys()
-    rows = []
-    for op in {op for op, _ in cells}:
-        for backend in {backend for _, backend in cells}:
-            outcomes = live.get((op, backend), [])
-            status = OpStatus.UNSUPPORTED if set(outcomes) == {Outcome.UNSUPPORTED} else OpStatus.FAILS
-            status = status if outcomes else OpStatus.AGREES if (op, backend) in tried else OpStatus.NEVER_TRIED
-            rows.append({"op": op, "backend": backend, "status": status, "findings": str(len(outcomes))})
-    return rows
+def _filled(name: str, rows: Rows) -> list[Row]:
+    """As text, and with every column of the table. A run from before an outcome existed had none of it."""
+    columns = TABLES[name].columns if name else ()
+    empty = {column: "0" * (name == "runs" and column in tuple(Outcome)) for column in columns}
+    return [empty | {column: str(cell) for column, cell in row.items()} for row in rows]

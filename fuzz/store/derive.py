@@ -1,0 +1,71 @@
+"""The rows of `findings.csv` and `ops.csv`, from the details and from what runs and replays saw."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from fuzz.case.outcomes import Outcome
+from fuzz.findings.causes import families
+from fuzz.findings.states import OpStatus, State
+from fuzz.store.corpus import backend_name
+from fuzz.store.journal import Journal
+from fuzz.store.lifecycle import by_signature, on_runtime, state_of
+from fuzz.store.schema import DERIVED, DESCRIBED, TABLES
+from fuzz.store.tables import Row, whole_number
+
+
+def blank(row: Row) -> Row:
+    """With every column of ours, and with people's emptied, for the journal to fill."""
+    cells = {column: cell if column in DERIVED else "" for column, cell in row.items()}
+    return dict.fromkeys(TABLES["findings"].columns, "") | cells | {"family": row.get("family") or row["signature"]}
+
+
+def derive_findings(
+    sheet: Mapping[str, Row],
+    details: Mapping[str, Mapping[str, Any]],
+    logs: Mapping[str, Sequence[Row]],
+    journal: Journal,
+) -> dict[str, Row]:
+    """A row keeps what nothing else tells, so a lone `findings.csv` loses nothing."""
+    started = {row["run"]: row["started"] for row in logs["runs"]}
+    hits, times = Counter[str](), defaultdict(list)
+    for row in logs["sightings"]:
+        hits[row["signature"]] += whole_number(row["hits"])
+        if row["run"] in started:
+            times[row["signature"]].append(started[row["run"]])
+    histories, verdicts = by_signature(logs["history"]), by_signature(logs["runtime"])
+    family, rows = families(details, *journal.regroupings()), {}
+    for signature in sorted(sheet.keys() | details.keys()):
+        row = rows[signature] = blank(sheet.get(signature, {"signature": signature}))
+        if record := details.get(signature):
+            row |= {key: str(record.get(key, "")) for key in (*DESCRIBED, "case")}
+            row |= {"backend": backend_name(row["backend"]), "family": family[signature]}
+        if seen := times.get(signature):
+            row |= {"first_seen": min(seen), "last_seen": max(seen)}
+        if signature in hits or not row["hits"]:
+            row["hits"] = str(hits[signature])
+        if histories[signature] or not row["state"]:
+            row["state"] = str(state_of(histories[signature]))
+        row["on_runtime"] = on_runtime(verdicts[signature], histories[signature])
+    return journal.shown_in(rows, {key: str(each["link"]).strip() for key, each in details.items() if each.get("link")})
+
+
+def derive_ops(known: Sequence[Row], findings: Iterable[Row]) -> list[Row]:
+    """A live finding decides an op's status. An op whose findings are all fixed has been seen to agree."""
+    tried = {(row["op"], row["backend"]) for row in known if row["status"] != OpStatus.NEVER_TRIED}
+    live = defaultdict(list)
+    for row in findings:
+        if row["state"] != State.FIXED:
+            ops = row["ops"].split()
+            for op in {each for each in ops if each.strip("_") == row["culprit"].strip("_")} or set(ops):
+                live[op, row["backend"]].append(row["outcome"])
+    cells = {(row["op"], row["backend"]) for row in known} | live.keys()
+    rows, backends = [], sorted({backend for _, backend in cells})
+    for op in sorted({op for op, _ in cells}):
+        for backend in backends:
+            if outcomes := live.get((op, backend), []):
+                status = OpStatus.UNSUPPORTED if set(outcomes) == {Outcome.UNSUPPORTED} else OpStatus.FAILS
+            else:
+                status = OpStatus.AGREES if (op, backend) in tried else OpStatus.NEVER_TRIED
+            rows.append({"op": op, "backend": backend, "status": status, "findings": str(len(outcomes))})
+    return rows

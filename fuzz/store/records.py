@@ -1,0 +1,82 @@
+"""What people decided, as records in `results/decisions/`.
+
+A file is written once and never changed, so copies of the folder join by union, and a stale copy undoes nothing.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+from pathlib import Path
+
+import msgspec
+
+from fuzz.store.files import StoreError, write_whole
+
+FOLDER = "decisions"
+
+
+class Kind(StrEnum):
+    SET = "set"
+    JOIN = "join"
+    SPLIT = "split"
+
+
+@dataclass(frozen=True)
+class Record:
+    id: str  # starts with `mark(column, value)`
+    time: str
+    kind: Kind
+    signatures: tuple[str, ...]  # those that the cause had
+    column: str = ""
+    value: str = ""
+    replaces: tuple[str, ...] = ()  # the records that its author had before them
+
+
+def column_mark(column: str) -> str:
+    """With a letter in front, so that no spreadsheet takes it for a number."""
+    return f"d{_digest(column)[:4]}"
+
+
+def mark(column: str, value: str) -> str:
+    """Lets a cell be held against a record's id, even where the record itself is missing."""
+    return column_mark(column) + _digest(value)[:6]
+
+
+def record_id(column: str, value: str, *occasion: object) -> str:
+    return mark(column, value) + _digest(repr(occasion))[:8]
+
+
+def timestamp(moment: datetime | None = None) -> str:
+    return (moment or datetime.now(UTC)).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def by_id(records: Iterable[Record]) -> dict[str, Record]:
+    """Oldest first. An edit that two machines took up counts from the earlier time."""
+    found: dict[str, Record] = {}
+    for record in sorted(records, key=lambda each: (each.time, each.id)):
+        found.setdefault(record.id, record)
+    return found
+
+
+def read_records(results: Path) -> dict[str, Record]:
+    records = []
+    for path in (results / FOLDER).glob("[!.]*.jsonl"):
+        try:
+            lines = filter(bytes.strip, path.read_bytes().splitlines())
+            records += [msgspec.convert(json.loads(line), Record) for line in lines]
+        except (OSError, ValueError, msgspec.ValidationError) as error:
+            raise StoreError(f"cannot read the decisions in {path}: {error}; restore it from git") from None
+    return by_id(records)
+
+
+def write_records(results: Path, records: Iterable[Record]) -> None:
+    if ordered := list(by_id(records).values()):
+        text = "".join(json.dumps(asdict(record)) + "\n" for record in ordered)
+        write_whole(results / FOLDER / f"{ordered[-1].time[:10]}-{_digest(text)[:12]}.jsonl", text)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()

@@ -1,0 +1,34 @@
+"""The columns of the result files. A new column goes last, so that released ones keep their places."""
+
+from typing import NamedTuple
+
+from fuzz.case.outcomes import Outcome
+
+OWNED = ("status", "link", "note")  # people's columns; these belong to the cause
+CONFLICT, STAMP = "decision_conflict", "decision_stamp"
+DESCRIBED = ("backend", "version", "outcome", "culprit", "ops", "steps", "evidence")  # copied from the details
+
+_RUN = "run started backend version evidence seed seconds cases agree shape dtype value gradient error crash hang"
+_RUN += " unsupported precision skipped unchecked new options finished"
+_SEEN = ("state", "hits", "first_seen", "last_seen", "case")
+
+
+class Table(NamedTuple):
+    columns: tuple[str, ...]
+    keys: tuple[str, ...]  # the columns that tell its rows apart
+
+
+TABLES = {
+    "runs": Table(tuple(dict.fromkeys([*_RUN.split(), *map(str, Outcome)])), ("run", "backend", "options", "evidence")),
+    "sightings": Table(
+        ("run", "signature", "version", "evidence", "outcome", "hits"), ("run", "signature", "evidence")
+    ),
+    "history": Table(("signature", "state", "version", "evidence", "recorded"), ("signature", "recorded", "state")),
+    "runtime": Table(("signature", "version", "verdict", "outcome", "recorded"), ("signature", "recorded")),
+    "findings": Table(
+        ("signature", "family", *DESCRIBED, *_SEEN, *OWNED, CONFLICT, "on_runtime", STAMP), ("signature",)
+    ),
+    "ops": Table(("op", "backend", "status", "findings"), ("op", "backend")),
+}
+LOGS = ("runs", "sightings", "history", "runtime")  # what was seen; the other two tables are derived
+DERIVED = frozenset(TABLES["findings"].columns) - set(OWNED)  # any other column of findings.csv is people's

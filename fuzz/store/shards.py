@@ -1,0 +1,80 @@
+"""A machine's output: a corpus and results, with a note of how its night began and ended."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+import msgspec
+
+from fuzz.store.files import StoreError, read_json, write_whole
+from fuzz.store.leftovers import PENDING
+
+NOTE = "shard.json"
+_PARTS = ("corpus", "results")
+
+
+@dataclass(frozen=True)
+class Note:
+    commit: str = ""  # of the branch, when the night began
+    pending: list[str] = field(default_factory=list)  # the failures that were waiting then
+    problems: list[str] = field(default_factory=list)  # with the harness
+    ended: bool = True
+
+
+@dataclass(frozen=True)
+class Shard:
+    corpus: Path
+    results: Path
+
+    @staticmethod
+    def at(folder: Path) -> "Shard":
+        return Shard(folder / "corpus", folder / "results")
+
+    @property
+    def name(self) -> str:
+        return self.results.resolve().parent.name
+
+    def note(self) -> Note:
+        path = self.results / NOTE
+        try:
+            return msgspec.convert(read_json(path), Note) if path.exists() else Note()
+        except msgspec.ValidationError as error:
+            raise StoreError(f"cannot read {path}: {error}; delete it") from None
+
+    def begin(self, commit: str) -> None:
+        self._write(Note(commit, self._pending(), ended=False))
+
+    def end(self, problems: Iterable[str]) -> None:
+        self._write(replace(self.note(), problems=list(problems), ended=True))
+
+    def finished(self) -> set[str]:
+        """The files in `pending/` that it began with and has dealt with."""
+        return set(self.note().pending).difference(self._pending())
+
+    def _pending(self) -> list[str]:
+        return sorted(path.name for path in (self.results / PENDING).glob("*.json"))
+
+    def _write(self, note: Note) -> None:
+        write_whole(self.results / NOTE, json.dumps(asdict(note), indent=1) + "\n")
+
+
+def shards_in(folders: Sequence[Path]) -> list[Shard]:
+    """Each folder is a shard, a folder of shards, or one half of a shard.
+
+    GitHub unpacks several artifacts into a folder each, but a single one flat.
+    """
+    found: list[Path] = []
+    for folder in folders:
+        inside = sorted(filter(_is_shard, folder.iterdir())) if folder.is_dir() else []
+        if _is_shard(folder):
+            found.append(folder)
+        elif inside or (folder.name in _PARTS and folder.is_dir()):
+            found += inside or [folder.parent]
+        else:
+            raise StoreError(f"{folder} holds neither corpus/ nor results/")
+    return [Shard.at(folder) for folder in dict.fromkeys(found)]
+
+
+def _is_shard(folder: Path) -> bool:
+    return any((folder / part).is_dir() for part in _PARTS)
