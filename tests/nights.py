@@ -18,6 +18,7 @@ from fuzz.store.shards import Shard
 from fuzz.store.workspace import last_night
 
 BRANCH = "fuzz-nightly"
+_OPS = {"a": "neg", "b": "abs", "c": "exp", "d": "sin"}
 _runs = itertools.count(1)
 
 
@@ -29,11 +30,12 @@ def git(folder, *arguments):
 
 
 def find(folders, *signatures, version="9.0"):
-    """A run that hits each once. A signature's first letter is its family."""
+    """A run that hits each once. A signature's first letter stands for its cause."""
     results, corpus, run = Results(folders.results), Corpus(folders.corpus), f"run{next(_runs):05}"
     for signature in signatures:
-        finding = Finding("coreml", version, "value", signature, signature[0], "neg", "wrong", evidence="interpreter")
-        results.describe(corpus.add(replace(program("t = neg(x)", x=tensor(2)), finding=finding)))
+        op = _OPS[signature[0]]
+        finding = Finding("coreml", version, "value", signature, signature[0], op, "wrong", evidence="interpreter")
+        results.describe(corpus.add(replace(program(f"t = {op}(x)", x=tensor(2)), finding=finding)))
     sightings = [{"run": run, "signature": each, "hits": 1} for each in signatures]
     results.note_progress(run, runs=[{"run": run, "started": run, "backend": "coreml"}], sightings=sightings)
     return results

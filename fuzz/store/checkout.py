@@ -12,6 +12,7 @@ from fuzz.case.reading import read_case
 from fuzz.store.files import StoreError, locked, read_json, write_whole
 from fuzz.store.git import Tree, Version
 from fuzz.store.layout import REPORTS, SUMMARY, Layout
+from fuzz.store.records import Record
 from fuzz.store.sides import Side, carried
 
 
@@ -22,7 +23,7 @@ class Memory:
     commit: str = ""  # that night's
     files: dict[str, str] = field(default_factory=dict)
     delivered: list[str] = field(default_factory=list)  # the folders that it brought up to date
-    edits: list[str] = field(default_factory=list)  # the ids of those in findings.csv
+    edits: list[Record] = field(default_factory=list)  # in findings.csv
 
     @staticmethod
     def of(layout: Layout) -> "Memory":

@@ -2,9 +2,9 @@
 
 import contextlib
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from fuzz.findings.states import State
@@ -15,7 +15,7 @@ from fuzz.store.files import StoreError
 from fuzz.store.git import Tree
 from fuzz.store.layout import SUMMARY, Layout, Role
 from fuzz.store.merge import Additions, Inheritance
-from fuzz.store.records import column_mark
+from fuzz.store.records import Record
 from fuzz.store.results import Results
 from fuzz.store.shards import Shard
 from fuzz.store.sides import Blend, Side, carried
@@ -109,20 +109,16 @@ class Draft:
         self._blend.parents.append(commit)
         return [(commit, tables)] if tables else []
 
-    def _take_checkout(self, additions: Additions, tables: Tree, memory: Memory) -> list[str]:
-        """Gives the ids of its edits. A file that no night restamps is edited again and again; the last edit counts."""
-        here, sheet = Results(self.checkout.folders.results), f"{self._layout.results}/findings.csv"
-        records = here.journal(here.sheet(self.results), self.results).records if sheet in self.checkout.files else {}
+    def _take_checkout(self, additions: Additions, tables: Tree, memory: Memory) -> list[Record]:
+        """Gives its edits. No night restamps a tracked sheet, so a cell may be edited again; the last edit counts."""
+        here = Results(self.checkout.folders.results)
+        edits = here.edits(here.sheet(self.results), self.results)
         if tables:
             with self._exported(tables, "") as theirs, self._tables_at(self._fork(self.checkout.head)) as base:
-                taken = len(additions.records)
-                additions.take_tables(theirs, base)
-                del additions.records[taken:]
-        edits = records.keys() - here.journal({}).records.keys()
-        for edit in (records[each] for each in edits if sheet in tables):
-            earlier = (each for each in memory.edits if each.startswith(column_mark(edit.column)) and each not in edits)
-            additions.records.append(replace(edit, replaces=(*edit.replaces, *earlier)))
-        return sorted(edits)
+                if (sheet := theirs.folder / "findings.csv").exists():
+                    shutil.copystat(here.folder / sheet.name, sheet)
+                additions.take_tables(theirs, base, memory.edits)
+        return edits
 
     def _fork(self, commit: str) -> str:
         return self._git.ask("merge-base", self.base, commit) if self.base and commit else ""

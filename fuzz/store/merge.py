@@ -10,10 +10,11 @@ from fuzz.case.reading import read_case
 from fuzz.store.corpus import Corpus, case_files
 from fuzz.store.files import read_json, write_whole
 from fuzz.store.leftovers import PENDING, UNSTABLE, load_steering, save_steering
-from fuzz.store.records import Record
+from fuzz.store.records import Record, by_id, read_records
 from fuzz.store.results import Results
 from fuzz.store.schema import CONFLICT, DERIVED, LOGS, STAMP, TABLES
 from fuzz.store.shards import Shard, shards_in
+from fuzz.store.sheet import revised, saved_at
 from fuzz.store.tables import Row, whole_number
 
 _GROWS = {"runs": "cases", "sightings": "hits"}  # of two copies of a row, the one with more of this is the later
@@ -36,11 +37,17 @@ class Additions:
     records: list[Record] = field(default_factory=list)
     rows: dict[str, list[Row]] = field(default_factory=lambda: {name: [] for name in TABLES})
 
-    def take_tables(self, theirs: Results, base: Results | None = None) -> None:
-        """Their decisions and steering, and their rows but for those that `base` had."""
-        sheet = _sheet_of(theirs, self.results)
-        self.records += theirs.journal(sheet, self.results).records.values()
-        had = {row["signature"] for row in base.table("findings")} if base else set()
+    def take_tables(self, theirs: Results, base: Results | None = None, edited: Sequence[Record] = ()) -> None:
+        """Their steering, and their rows and decisions but for those of `base`, an earlier state of theirs.
+
+        `edited` are further edits that their sheet had before.
+        """
+        sheet, had = _sheet_of(theirs, self.results), base.sheet(self.results) if base else {}
+        inherited, edits = base.edits(had, self.results) if base else [], theirs.edits(sheet, self.results)
+        overwritten = [old for old in edited if any(old.overlaps(edit) for edit in edits)]
+        edits = revised(edits, [*inherited, *overwritten], sheet, saved_at(theirs.folder / "findings.csv"))
+        records = by_id(edits) | read_records(theirs.folder)
+        self.records += [records[each] for each in records.keys() - by_id(inherited).keys()]
         ours = DERIVED - {CONFLICT, STAMP}
         self.rows["findings"] += [
             {it: row[it] for it in row if it in ours} for key, row in sheet.items() if key not in had

@@ -34,6 +34,9 @@ class Record:
     value: str = ""
     replaces: tuple[str, ...] = ()  # the records that its author had before them
 
+    def overlaps(self, other: "Record") -> bool:
+        return self.column == other.column and not set(self.signatures).isdisjoint(other.signatures)
+
 
 def column_mark(column: str) -> str:
     """With a letter in front, so that no spreadsheet takes it for a number."""

@@ -54,11 +54,14 @@ class Results:
         """`findings.csv` as it is."""
         return read_sheet(self.folder / "findings.csv", (described_by or self).details_of)
 
-    def journal(self, sheet: Mapping[str, Row] | None = None, beside: "Results | None" = None) -> Journal:
-        """Every decision, those that are so far only edits included. The sheet may show records of `beside`."""
-        records, sheet = read_records(self.folder), self.sheet() if sheet is None else sheet
-        known = records | (read_records(beside.folder) if beside else {})
-        edits = edits_in(sheet, known, saved_at(self.folder / "findings.csv"))
+    def edits(self, sheet: Mapping[str, Row], beside: "Results | None" = None) -> list[Record]:
+        """What the sheet says beyond its records, which may be here or in `beside`."""
+        known = read_records(self.folder) | (read_records(beside.folder) if beside else {})
+        return edits_in(sheet, known, saved_at(self.folder / "findings.csv"))
+
+    def journal(self, sheet: Mapping[str, Row] | None = None) -> Journal:
+        """Every decision, those that are so far only edits included."""
+        records, edits = read_records(self.folder), self.edits(self.sheet() if sheet is None else sheet)
         return Journal([*records.values(), *(each for each in edits if each.id not in records)])
 
     def findings(self) -> dict[str, Row]:

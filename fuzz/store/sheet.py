@@ -7,7 +7,7 @@ file is read.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -66,6 +66,20 @@ def edits_in(rows: Mapping[str, Row], known: Mapping[str, Record], time: str) ->
                 others = missing[record.id].signatures if record.id in missing else ()
                 missing[record.id] = replace(record, signatures=(*others, signature))
     return [*_spread(edits, rows), *missing.values()]
+
+
+def revised(edits: Sequence[Record], earlier: Iterable[Record], rows: Mapping[str, Row], time: str) -> list[Record]:
+    """`earlier` are the edits in an earlier version of the same file. Those that it has lost were changed or undone."""
+    found = {edit.id: edit for edit in edits}
+    for old in earlier:
+        row = rows.get(old.signatures[0], {})
+        if old.id in found or old.column not in row or old.id in row.get(STAMP, ""):
+            continue
+        later = list(filter(old.overlaps, found.values()))
+        cell = row[old.column]
+        for edit in later or [replace(old, id=record_id(old.column, cell, old.id), time=time, value=cell)]:
+            found[edit.id] = replace(edit, replaces=(*edit.replaces, old.id))
+    return list(found.values())
 
 
 def _cells_of(signature: str, row: Row, known: Mapping[str, Record], time: str) -> Iterator[tuple[Record, bool]]:

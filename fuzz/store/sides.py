@@ -64,7 +64,7 @@ class Blend:
         once_here = {path for path, _ in self.known}
         for path, blob in sorted(offered.items()):
             role, version = self.layout.role(path), (path, blob.id)
-            if version in known and (version not in restored or role != Role.FILE):
+            if version in known and (version not in restored or role not in (Role.FILE, Role.TABLE)):
                 continue
             if role == Role.TABLE:
                 tables[path] = blob

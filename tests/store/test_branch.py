@@ -57,6 +57,14 @@ def test_a_sheet_committed_without_its_records_carries_the_decisions(project):
         assert (project.rows()["a1"]["status"], project.rows()["a1"]["decision_conflict"]) == (status, "")
 
 
+def test_a_sheet_on_main_may_be_edited_again_and_again(project):
+    for status in ("confirmed", "wontfix", "new"):
+        edit_sheet(project.operator.folder, "a1", status=status)
+        project.operator.commit()
+        project.clone().night("a2")
+        assert [(row["status"], row["decision_conflict"]) for row in project.rows().values()][:2] == [(status, "")] * 2
+
+
 def test_a_decision_pushed_while_shards_run_stands_and_shards_count_once(project):
     project.operator.night()
     shards, merger, reviewer = [project.clone(), project.clone()], project.clone(), project.reviewer()

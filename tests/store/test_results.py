@@ -29,6 +29,24 @@ def test_a_file_saved_by_a_spreadsheet_loses_nothing(store, tmp_path, sep, encod
     assert row["first_seen"] == "2026-01-01T00:00:00Z"
 
 
+@pytest.mark.parametrize("above", ["\n", "Findings, by signature\n,,\n", "sep=;\r\n", 'The "big list;;\n\n'])
+def test_a_title_above_the_header_reads_like_a_clean_file(store, tmp_path, above):
+    results = store(tmp_path, 1, a="error")
+    clean = results.findings()
+    for path in results.folder.glob("*.csv"):
+        path.write_text(above + path.read_text())
+    assert results.findings() == results.update() == clean
+
+
+@pytest.mark.parametrize(("note", "encoding"), [("\u043e\u0448\u0438\u0431\u043a\u0430", "cp1251"), ("é", "cp1252")])
+def test_a_legacy_code_page_is_refused_by_name_and_left_alone(store, tmp_path, note, encoding):
+    results, data = store(tmp_path, 1, a="error"), f"signature,note\na,{note}\n".encode(encoding)
+    (results.folder / "findings.csv").write_bytes(data)
+    with pytest.raises(StoreError, match=r"findings\.csv, line 2: the text is not UTF-8"):
+        results.update()
+    assert (results.folder / "findings.csv").read_bytes() == data
+
+
 def test_a_header_may_be_retyped(store, tmp_path):
     results = store(tmp_path, 1, a="error")
     (results.folder / "findings.csv").write_text('Signature, Note, First Seen\n  \na, "one, two", 2026\n')
@@ -40,8 +58,9 @@ def test_a_header_may_be_retyped(store, tmp_path):
     ("text", "cause"),
     [
         ("signature,note\n<<<<<<< ours\n", "row 2: a merge conflict"),
-        ("signature,hits\na,2\nTotal,2\n", '"Total" is not a finding'),
+        ("signature,hits\na,2\nTotal,2\n", 'row 3 .*"Total" is not a finding'),
         ("signature,note\na,mine\na,yours\n", 'two different rows for "a"'),
+        ("Findings\n\nsignature,status\na,later\n", r'row 4 \(a\): a status is one of .* not "later"'),
         ("signature,note,Note\na,mine,yours\n", 'two columns "note"'),
     ],
 )

@@ -1,0 +1,133 @@
+"""A decision belongs to a cause. Here a signature's first letter is its family."""
+
+import shutil
+
+import pandas as pd
+import pytest
+from nights import edit_sheet, find
+from support import ROOT, fuzz, json_lines
+
+from fuzz.store import derive
+from fuzz.store.changes import between, causes_in
+from fuzz.store.corpus import Corpus
+from fuzz.store.decisions import Triage
+from fuzz.store.files import StoreError
+from fuzz.store.merge import merge_shards
+from fuzz.store.results import Results
+from fuzz.store.shards import Shard
+
+
+@pytest.fixture
+def results(tmp_path):
+    found = find(Shard.at(tmp_path), "a1", "a2", "b1")
+    found.update()
+    return found
+
+
+def column(results, name):
+    return {signature: row[name] for signature, row in Results(results.folder).update().items()}
+
+
+@pytest.fixture
+def regroup(monkeypatch):
+    """Stands for a better rule of grouping."""
+
+    def move(**moved):
+        monkeypatch.setattr(derive, "families", lambda details, *_: {each: each[0] for each in details} | moved)
+
+    return move
+
+
+@pytest.mark.parametrize("by", ["triage", "sheet"])
+def test_a_new_signature_inherits_and_regrouping_loses_nothing(results, tmp_path, regroup, by):
+    if by == "triage":
+        Triage(results).decide(["a1"], {"status": "wontfix"})
+    else:
+        edit_sheet(tmp_path, "a1", status="WONT_FIX")
+    find(Shard.at(tmp_path), "a3")
+    assert column(results, "status") == {"a1": "wontfix", "a2": "wontfix", "a3": "wontfix", "b1": "new"}
+    regroup(a2="c")
+    Triage(Results(results.folder)).decide(["a1"], {"status": "reported"})
+    assert column(results, "status") == {"a1": "reported", "a2": "wontfix", "a3": "reported", "b1": "new"}
+    regroup(a2="a")
+    assert column(results, "status")["a2"] == "wontfix"
+    assert all(word in column(results, "decision_conflict")["a3"] for word in ("wontfix", "reported"))
+
+
+def test_joins_and_splits_last_and_the_later_one_counts(results, tmp_path):
+    triage = Triage(results)
+    triage.decide(["b1"], {"status": "reported"})
+    triage.join(["a1", "b1"])
+    assert {row["status"] for row in triage.rows.values()} == {"reported"}
+    triage.split(["a2"])
+    find(Shard.at(tmp_path), "b2")
+    family = column(results, "family")
+    assert family["a1"] == family["b1"] == family["b2"] != family["a2"]
+    assert column(results, "status")["a2"] == "reported"
+    Triage(Results(results.folder)).join(["a2", "b2"])
+    assert len(set(column(results, "family").values())) == 1
+
+
+def test_an_old_copy_of_the_sheet_undoes_nothing_but_an_edit_does(results, tmp_path):
+    path, old = results.folder / "findings.csv", (results.folder / "findings.csv").read_text()
+    Triage(results).decide(["b1"], {"status": "wontfix", "note": "mine"})
+    path.write_text(old)
+    assert column(results, "status")["b1"] == "wontfix"
+    edit_sheet(tmp_path, "b1", status="new", owner="team")
+    assert [column(results, name)["b1"] for name in ("status", "note", "owner")] == ["new", "mine", "team"]
+    pd.read_csv(path).drop(columns="owner").to_csv(path, index=False)
+    assert not results.update()["b1"].get("owner")
+
+
+def test_the_released_sheets_decisions_stay_with_their_rows(tmp_path):
+    shutil.copytree(ROOT / "tests/released/format-1", tmp_path, dirs_exist_ok=True)
+    results = Results(tmp_path / "results")
+    first, second, *_ = results.findings()
+    edit_sheet(tmp_path, first, status="duplicate", note="one")
+    edit_sheet(tmp_path, second, status="reported", link="https://example.invalid/1")
+    results.update()
+    Triage(results).join([first, second])
+    merge_shards([tmp_path], tmp_path / "new/corpus", tmp_path / "new/results")
+    rows = Results(tmp_path / "new/results").findings()
+    assert (rows[first]["status"], rows[first]["note"], rows[second]["status"]) == ("duplicate", "one", "reported")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "counts", "alarming"),
+    [
+        ("a1", "a1 a2 b1 b2", (1, 0, 0, 1), ["b1", "b2"]),
+        ("a1 a2", "a1:fixed a2", (0, 0, 0, 1), []),
+        ("a1 a2:fixed", "a1:fixed a2:fixed", (0, 0, 1, 0), []),
+        ("a1 a2:fixed", "a1 a2:regressed", (0, 0, 0, 1), []),
+        ("a1:fixed", "a1:regressed", (0, 1, 0, 0), ["a1"]),
+        ("a1:fixed", "a1:fixed a2", (0, 1, 0, 0), ["a2"]),
+    ],
+)
+def test_only_a_new_or_returned_cause_is_alarming(before, after, counts, alarming):
+    def rows(text):
+        states = {word[:2]: word[3:] or "failing" for word in text.split()}
+        rest = {"outcome": "value", "status": "new"}
+        return {key: {"signature": key, "family": key[0], "state": it} | rest for key, it in states.items()}
+
+    changes = between(rows(before), rows(after))
+    assert tuple(map(causes_in, (changes.new, changes.regressed, changes.fixed, changes.known))) == counts
+    assert [row["signature"] for row in changes.alarming] == alarming
+
+
+def test_a_renamed_case_is_followed(results, tmp_path):
+    (tmp_path / "corpus/sub").mkdir()
+    (tmp_path / "corpus/b1.json").rename(renamed := tmp_path / "corpus/sub/mine.json")
+    assert Triage(results).named([str(renamed)]) == ["b1"]
+    results.follow(Corpus(tmp_path / "corpus"))
+    assert column(results, "case")["b1"] == "sub/mine.json"
+
+
+def test_a_name_that_means_nothing_stops_the_whole_decision(results):
+    with pytest.raises(StoreError, match='no finding or family is called "z"'):
+        Triage(results).named(["a1", "z"])
+
+
+def test_the_command_takes_families_and_several_names(results, tmp_path):
+    fuzz("triage", column(results, "family")["a1"], "corpus/b1.json", "--join", "--status", "Won't fix", cwd=tmp_path, status=0)
+    rows = json_lines(fuzz("triage", "--json", cwd=tmp_path, status=0))
+    assert [(row["family"], row["status"]) for row in rows] == [(rows[0]["family"], "wontfix")] * 3
