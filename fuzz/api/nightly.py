@@ -8,10 +8,13 @@ from pathlib import Path
 
 from fuzz.api.junit import junit_xml
 from fuzz.api.replaying import Replayer
-from fuzz.findings.result import as_recorded
 from fuzz.api.tracking import Kind, Standing, Tracker
 from fuzz.campaign.events import Finished, Plan
 from fuzz.case.model import CaseError, Finding
+from fuzz.findings.identity import Identity
+from fuzz.findings.result import as_recorded
+from fuzz.findings.stored import with_identity
+from fuzz.findings.trigger import Trigger
 from fuzz.reports.summary import headline, summary_text
 from fuzz.store.changes import Changes, between
 from fuzz.store.corpus import Corpus
@@ -138,7 +141,8 @@ class Night(contextlib.ExitStack):
         write_whole(folders.results / SUMMARY, summary)
         alarming = {key: corpus.entries[key] for row in changes.alarming if (key := row["signature"]) in corpus.entries}
         failing = [
-            Standing(as_recorded(each.case, self._shown(each.path, folders)), Kind.OTHER, {}) for each in alarming.values()
+            Standing(as_recorded(each.case, self._shown(each.path, folders)), Kind.OTHER, {})
+            for each in alarming.values()
         ]
         others = [
             replace(each, result=replace(each.result, case=self._shown(each.result.case, self._work or folders)))
@@ -155,7 +159,6 @@ class Night(contextlib.ExitStack):
 
 def _look_again(standing: Standing, results: Path) -> None:
     """A case that now fails in another way goes to the campaign, which will say whether that is new."""
-    if standing.kind == Kind.OTHER:
-        result = standing.result
-        finding = Finding(backend=result.backend, symptom=result.symptom)
+    if standing.kind == Kind.OTHER and (result := standing.result).seen:
+        finding = with_identity(Finding(backend=result.backend), Identity(result.seen, Trigger()))
         keep_case(results, PENDING, replace(result.program, finding=finding))

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
-from fuzz.findings.result import Result
 from fuzz.case.outcomes import NOT_JUDGED, Evidence
+from fuzz.findings.result import Result
 from fuzz.findings.states import IGNORED_STATUSES, OnRuntime, State
 from fuzz.store.corpus import Entry
 from fuzz.store.lifecycle import at_or_after, by_signature, is_back, next_state

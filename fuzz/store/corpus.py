@@ -1,6 +1,5 @@
 """A folder of reduced cases, one for each signature."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +16,7 @@ class Entry:
 
     @property
     def backend(self) -> str:
-        return backend_name((self.case.finding and self.case.finding.backend) or "")
+        return self.case.finding.backend_name if self.case.finding else ""
 
 
 class Corpus:
@@ -58,11 +57,6 @@ class Corpus:
                 write_whole(entry.path, to_text(case))
             entry = self.entries[case.finding.signature] = Entry(entry.path, case)
         return entry
-
-
-def backend_name(spec: str) -> str:
-    """Without the release and the options."""
-    return re.split("[@:]", spec)[0]
 
 
 def case_files(folder: Path) -> list[Path]:

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from fuzz.case.model import Finding
 from fuzz.case.outcomes import Outcome
 from fuzz.findings.causes import families
 from fuzz.findings.states import OpStatus, State
-from fuzz.store.corpus import backend_name
 from fuzz.store.journal import Journal
 from fuzz.store.lifecycle import by_signature, on_runtime, state_of
 from fuzz.store.schema import DERIVED, DESCRIBED, TABLES
@@ -39,7 +39,7 @@ def derive_findings(
         row = rows[signature] = blank(sheet.get(signature, {"signature": signature}))
         if record := details.get(signature):
             row |= {key: str(record.get(key, "")) for key in (*DESCRIBED, "case")}
-            row |= {"backend": backend_name(row["backend"]), "family": family[signature]}
+            row |= {"backend": Finding(row["backend"]).backend_name, "family": family[signature]}
         if seen := times.get(signature):
             row |= {"first_seen": min(seen), "last_seen": max(seen)}
         if signature in hits or not row["hits"]:

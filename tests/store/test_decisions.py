@@ -128,6 +128,15 @@ def test_a_name_that_means_nothing_stops_the_whole_decision(results):
 
 
 def test_the_command_takes_families_and_several_names(results, tmp_path):
-    fuzz("triage", column(results, "family")["a1"], "corpus/b1.json", "--join", "--status", "Won't fix", cwd=tmp_path, status=0)
+    fuzz(
+        "triage",
+        column(results, "family")["a1"],
+        "corpus/b1.json",
+        "--join",
+        "--status",
+        "Won't fix",
+        cwd=tmp_path,
+        status=0,
+    )
     rows = json_lines(fuzz("triage", "--json", cwd=tmp_path, status=0))
     assert [(row["family"], row["status"]) for row in rows] == [(rows[0]["family"], "wontfix")] * 3
