@@ -68,3 +68,9 @@ def test_the_simulator_checks_values(examiner):
 def test_strict_names_the_step_that_drifts_in_bfloat16(examiner):
     judged = replay(examiner, case_of("resize-coordinates"), spec(f"{SIMULATED}:mode=simulator,dtype=bfloat16"), True)
     assert (judged.outcome, judged.culprit) == ("precision", "arange")
+
+
+def test_the_users_choice_of_cards_does_not_hide_the_mock(monkeypatch):
+    monkeypatch.setenv("TT_VISIBLE_DEVICES", "3")
+    ran = fuzz("replay", CASES / "other/ttnn-add-scalar-to-vector.json", "--backend", "ttnn:mode=mock", "--json")
+    assert [row["outcome"] for row in json_lines(ran)] == ["agree"]

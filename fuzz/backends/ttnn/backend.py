@@ -9,6 +9,7 @@ from fuzz.backends.protocol import Arithmetic, Backend, Fault, Launch, Option, P
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.backends.ttnn import installation as found
 from fuzz.backends.ttnn.calls import stored_as
+from fuzz.backends.ttnn.cards import visible_cards
 from fuzz.backends.ttnn.lowering import ROWS
 from fuzz.backends.ttnn.mock import mock_environment
 from fuzz.backends.ttnn.rules import CONVENTIONS, RULES
@@ -71,8 +72,12 @@ class TTNN(Backend):
             if not problem and spec.options["arch"] != found.simulated_arch():
                 problem = f"the simulator is a {found.simulated_arch()}, not a {spec.options['arch']}"
             return Status(not problem, version, mode, problem)
-        problem = found.compiler_problem(installation) if found.cards() else "there is no card in /dev/tenstorrent"
-        return Status(not problem, version, mode, problem, max_jobs=len(found.cards()))
+        try:
+            cards = visible_cards()
+        except BackendError as error:
+            return Status(False, version, mode, str(error), max_jobs=0)
+        problem = found.compiler_problem(installation)
+        return Status(not problem, version, mode, problem, max_jobs=len(cards))
 
     def install(self, spec: Spec, say: Callable[[str], None]) -> None:
         if not found.HAS_WHEEL:

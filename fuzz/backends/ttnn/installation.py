@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fuzz.backends.spec import BackendError
-from fuzz.backends.ttnn.rules import CARDS
 from fuzz.environments.python import Environment, installed_version, is_version
 
 PACKAGE, PINNED, OLDEST = "ttnn", "0.81.1", "0.76.0"
@@ -102,7 +101,3 @@ def simulator_problem(installation: Installation) -> str:
         descriptors = installation.root / "tt_metal/soc_descriptors"
         return f"copy the chip's file from {descriptors} beside {library}, as soc_descriptor.yaml"
     return compiler_problem(installation)
-
-
-def cards() -> list[Path]:
-    return sorted(CARDS.glob("[0-9]*"))

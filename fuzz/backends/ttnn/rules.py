@@ -1,14 +1,11 @@
 """How TT-NN's failures are sorted, and what it does differently by design. Sources are paths in tt-metal."""
 
-from pathlib import Path
-
 from fuzz.backends.messages import DIED
 from fuzz.backends.protocol import Convention, Difference, Rule
 from fuzz.backends.ttnn.calls import stored_as
 from fuzz.case.dtypes import kind
 from fuzz.case.outcomes import Outcome
 
-CARDS = Path("/dev/tenstorrent")  # the driver has a file here for each card
 VALIDATION = "validate"  # the stage of a check under ttnn/operations/
 
 RULES = (
@@ -17,6 +14,12 @@ RULES = (
         "ttsim, docs/sim_error_handling.md",
         stage=DIED,
         message="UnsupportedFunctionality|UnimplementedFunctionality|UntestedFunctionality|MissingSpecification",
+    ),
+    Rule(
+        Outcome.UNCHECKED,
+        "ttsim, `ttsim_error`: a fault of the simulator or its set-up, where UndefinedBehavior is the program's",
+        stage=DIED,
+        message=r"\] ERROR: (AssertionFailure|SystemError|ConfigurationError): ",
     ),
     Rule(
         Outcome.UNCHECKED,

@@ -6,6 +6,8 @@ import sys
 os.environ["TT_METAL_CACHE"] = os.path.abspath(os.environ["TT_METAL_CACHE"])
 if sys.argv[-1] != "simulator":  # it would win over the mode
     os.environ.pop("TT_METAL_SIMULATOR", None)
+if sys.argv[-1] != "device":  # it names real cards, and would hide the one chip of the mock or the simulator
+    os.environ.pop("TT_VISIBLE_DEVICES", None)
 
 from fuzz.backends.ttnn.worker import Device
 

@@ -1,7 +1,5 @@
 """Opens one TT-NN device, and makes each case's calls on it."""
 
-import fcntl
-import os
 import re
 import shutil
 from dataclasses import replace
@@ -14,9 +12,10 @@ from fuzz.backends.lowering import Gap, Operand
 from fuzz.backends.messages import Failure, Frame, Observation, Request
 from fuzz.backends.serve import failure_from
 from fuzz.backends.ttnn.calls import Call, Calls, Constant
+from fuzz.backends.ttnn.cards import claim_card
 from fuzz.backends.ttnn.lowering import lower
 from fuzz.backends.ttnn.mock import STAND_INS
-from fuzz.backends.ttnn.rules import CARDS, VALIDATION
+from fuzz.backends.ttnn.rules import VALIDATION
 from fuzz.case.model import Array
 from fuzz.eager.arrays import from_torch, to_torch, type_of
 
@@ -32,7 +31,9 @@ class Device:
         self._has_values = mode != "mock"
         if sum(1 for _ in Path(STAND_INS).glob("*/kernels/*/*")) > _MOST_STAND_INS:
             shutil.rmtree(STAND_INS)
-        self._device = ttnn.open_device(device_id=_free_card() if mode == "device" else 0)
+        if mode == "device":
+            claim_card()
+        self._device = ttnn.open_device(device_id=0)
 
     def close(self) -> None:
         ttnn.close_device(self._device)
@@ -106,17 +107,3 @@ def _failure(error: Exception) -> Failure:
         traceback=f"  {file}",
         frames=(Frame(file, PurePath(file).stem, int(line)),),
     )
-
-
-def _free_card() -> int:
-    """Claims a card for the life of this process, so that each has one worker."""
-    for card in sorted(CARDS.glob("[0-9]*")):
-        descriptor = os.open(card, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError:
-            os.close(descriptor)
-        else:
-            os.environ["TT_VISIBLE_DEVICES"] = card.name  # otherwise opening one card takes them all
-            return 0
-    raise RuntimeError("every card is in use by another worker")
