@@ -197,3 +197,23 @@ def test_no_value_where_the_runtime_is_reported_to_depart_from_the_docs(build, d
     assert np.isfinite(mil.evaluate(program, {"x": np.full((2, 2), 2.0)})).all()
     with pytest.raises(mil.NotCovered, match=reason):
         mil.evaluate(program, {"x": np.array(doubtful)})
+
+
+@pytest.mark.parametrize("target", [ct.target.iOS15, ct.target.iOS17])
+@pytest.mark.parametrize(("per_class", "kept"), [(False, [1, 2, -1, -1]), (True, [1, 0, 2, -1])])
+def test_a_box_is_suppressed_by_a_better_one_that_overlaps_it(target, per_class, kept):
+    boxes = np.array([[[5, 5, 4, 4], [5, 6, 4, 4], [20, 20, 2, 2], [20, 20, 2, 3]]], np.float32)
+    scores = np.array([[[0.7, 0], [0, 0.9], [0.5, 0], [0.4, 0.1]]], np.float32)
+    options = {"iou_threshold": 0.5, "max_boxes": 4, "per_class_suppression": per_class}
+    if target == ct.target.iOS17:
+        boxes, scores = boxes.swapaxes(1, 2), scores.swapaxes(1, 2)
+    else:
+        options["score_threshold"] = 0.0
+
+    @mb.program(input_specs=[mb.TensorSpec(boxes.shape), mb.TensorSpec(scores.shape)], opset_version=target)
+    def program(boxes, scores):
+        return mb.non_maximum_suppression(boxes=boxes, scores=scores, **options)
+
+    outputs = mil.evaluate(program, {"boxes": boxes, "scores": scores})
+    assert [each.shape for each in outputs] == [each.shape for each in program.functions["main"].outputs]
+    assert outputs[2].tolist() == [kept]
