@@ -18,6 +18,7 @@ from fuzz.backends.messages import Failure
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import Array, Case, Role, Step, Tensor
 from fuzz.case.profile import Profile
+from fuzz.case.remedy import Change, RemedyKind, Setting
 
 
 class Ability(StrEnum):
@@ -213,6 +214,11 @@ class Backend(ABC):
     def without_pass(self, spec: Spec, graph_pass: str) -> tuple[Spec, str] | None:
         """The spec that leaves a graph pass out, and the lines with which a user does the same."""
         return None
+
+    def remedies(self, spec: Spec, outcome: str, graph_pass: str) -> list[Setting]:
+        """Its own settings that may get round a fault, the mildest first. `graph_pass` is the one at fault, if any."""
+        offer = self.without_pass(spec, graph_pass) if graph_pass else None
+        return [Setting(Change(RemedyKind.SKIP_PASS, graph_pass), offer[0].options, offer[1])] if offer else []
 
     def model_options(self, spec: Spec, settings: Mapping[str, str]) -> list[dict[str, str]]:
         """The options to try a user's model with, given the text of their own arguments for the converter."""

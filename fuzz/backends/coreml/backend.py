@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from fuzz.backends.coreml import checkout, stages
 from fuzz.backends.coreml.releases import OLDEST, PACKAGE, source_of
+from fuzz.backends.coreml.remedies import NEEDED_PASSES, settings_to_try
 from fuzz.backends.coreml.rules import RULES
 from fuzz.backends.protocol import (
     Ability,
@@ -29,6 +30,7 @@ from fuzz.case.dtypes import kind
 from fuzz.case.model import Case
 from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.case.profile import Profile
+from fuzz.case.remedy import Setting
 from fuzz.environments.python import installed_version, published
 
 #: Each deployment target, with the release that brought it and how often `run` picks it.
@@ -134,6 +136,10 @@ class CoreML(Backend):
             "ct.convert(..., pass_pipeline=pipeline)"
         )
         return spec.with_options({"skip": "+".join(filter(None, [spec.options.get("skip"), graph_pass]))}), lines
+
+    def remedies(self, spec: Spec, outcome: str, graph_pass: str) -> list[Setting]:
+        skipping = super().remedies(spec, outcome, "" if graph_pass in NEEDED_PASSES else graph_pass)
+        return skipping + settings_to_try(spec, outcome, self.options(spec))
 
     def model_options(self, spec: Spec, settings: Mapping[str, str]) -> list[dict[str, str]]:
         options = {}

@@ -1,0 +1,135 @@
+"""What was tried against a fault, and what worked. Standard library only."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from typing import Any
+
+
+class RemedyKind(StrEnum):
+    """Least invasive first. Those in `SETTINGS` change how the backend is called, the others the program."""
+
+    SKIP_PASS = "skip_pass"
+    KEEP_FP32 = "keep_fp32"
+    POSITIVE_ARGUMENTS = "positive_arguments"
+    OMITTED_ARGUMENTS = "omitted_arguments"
+    TYPED_SCALARS = "typed_scalars"
+    PROMOTION = "promotion"
+    RESULT_CAST = "result_cast"
+    LEADING_AXIS = "leading_axis"
+    MATRIX_AXES = "matrix_axes"
+    BROADCAST = "broadcast"
+    FACTORS_APART = "factors_apart"
+    PADDING_APART = "padding_apart"
+    INDEXED_PART = "indexed_part"
+    FLATTEN_FIRST = "flatten_first"
+    RESULT_SHAPE = "result_shape"
+    DROP = "drop"
+    DROP_MARKERS = "drop_markers"
+    TWIN = "twin"
+    BOOLS_AS_NUMBERS = "bools_as_numbers"
+    SCALARS_AS_TENSORS = "scalars_as_tensors"
+    CLAMP_CONSTANT = "clamp_constant"
+    OUT_OF_PLACE = "out_of_place"
+    FOLD = "fold"
+    DECOMPOSITION = "decomposition"
+    COMPOSITE_PARTS = "composite_parts"
+    DECOMPOSITION_AT_ANY_SIZE = "decomposition_at_any_size"
+    TARGET = "target"
+    FRONTEND = "frontend"
+
+
+SETTINGS = (RemedyKind.SKIP_PASS, RemedyKind.KEEP_FP32, RemedyKind.TARGET, RemedyKind.FRONTEND)
+
+_WORDS = {
+    RemedyKind.SKIP_PASS: "leave out the pass {}",
+    RemedyKind.KEEP_FP32: "keep {} in fp32",
+    RemedyKind.POSITIVE_ARGUMENTS: "give {} no negative argument",
+    RemedyKind.OMITTED_ARGUMENTS: "give {} its omitted arguments",
+    RemedyKind.TYPED_SCALARS: "write {}'s numbers in its tensor's type",
+    RemedyKind.PROMOTION: "cast {}'s operands first",
+    RemedyKind.RESULT_CAST: "cast {}'s result",
+    RemedyKind.LEADING_AXIS: "give {}'s operand a leading axis",
+    RemedyKind.MATRIX_AXES: "give {} matrices for vectors",
+    RemedyKind.BROADCAST: "broadcast {}'s operands first",
+    RemedyKind.FACTORS_APART: "apply {}'s factor or bias in a step of its own",
+    RemedyKind.PADDING_APART: "do {}'s padding in a step of its own",
+    RemedyKind.INDEXED_PART: "cut {}'s source to the shape of its index",
+    RemedyKind.FLATTEN_FIRST: "flatten before {}",
+    RemedyKind.RESULT_SHAPE: "reshape {}'s result",
+    RemedyKind.DROP: "drop what does nothing in {}",
+    RemedyKind.DROP_MARKERS: "drop the profiler's markers",
+    RemedyKind.TWIN: "replace {} by its twin",
+    RemedyKind.BOOLS_AS_NUMBERS: "convert between bools and numbers round {}",
+    RemedyKind.SCALARS_AS_TENSORS: "give {} tensors for numbers",
+    RemedyKind.CLAMP_CONSTANT: "clamp {}'s constant to the range of fp16",
+    RemedyKind.OUT_OF_PLACE: "compute {} out of place",
+    RemedyKind.FOLD: "compute {} ahead of time",
+    RemedyKind.DECOMPOSITION: "replace {} by torch's decomposition",
+    RemedyKind.COMPOSITE_PARTS: "replace {} by the ops that its kernel calls",
+    RemedyKind.DECOMPOSITION_AT_ANY_SIZE: "replace {} by torch's decomposition, at any size",
+    RemedyKind.TARGET: "convert for {}",
+    RemedyKind.FRONTEND: "capture by {}",
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: RemedyKind
+    subject: str  # the op's short name, or the setting's value: a pass, a target, a frontend
+
+    def __str__(self) -> str:
+        return _WORDS[self.kind].format(self.subject)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Another way to call a backend, as it offers it."""
+
+    change: Change
+    options: Mapping[str, str]  # those of the spec that it changes
+    lines: str  # with which a user does the same
+    #: Settings that would do as well as this one if they worked, and ask less of the user, the mildest first.
+    milder: tuple[Setting, ...] = ()
+
+
+@dataclass(frozen=True)
+class Trial:
+    changes: tuple[Change, ...]
+    outcome: str  # an `Outcome`: what the backend did with them, on the case's data or on other data
+
+    def __str__(self) -> str:
+        return f"{', then '.join(map(str, self.changes))} ({self.outcome})"
+
+
+@dataclass(frozen=True)
+class Mending:
+    """True if a remedy was found."""
+
+    #: The remedy. The first change is to the op or setting at fault; any others are to the ops that it brought in.
+    changes: tuple[Change, ...] = ()
+    lines: str = ""  # Python to paste: the program as rewritten, or the converter's arguments
+    tried: tuple[Trial, ...] = ()  # what did not work
+    values_checked: bool = False  # a mock shows only that the remedy runs, with the right shapes
+    runs: int = field(default=0, compare=False)  # of the backend
+
+    def __bool__(self) -> bool:
+        return bool(self.changes)
+
+    def __str__(self) -> str:
+        if self.changes:
+            return ", then ".join(map(str, self.changes)) + " (values were not checked)" * (not self.values_checked)
+        return f"no remedy works; tried: {'; '.join(map(str, self.tried))}" if self.tried else "no remedy applies"
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if key != "runs"}
+
+    @staticmethod
+    def from_json(stored: Mapping[str, Any]) -> Mending:
+        def changes(owner: Mapping[str, Any]) -> tuple[Change, ...]:
+            return tuple(Change(RemedyKind(each["kind"]), each["subject"]) for each in owner["changes"])
+
+        tried = tuple(Trial(changes(each), each["outcome"]) for each in stored["tried"])
+        return Mending(changes(stored), stored["lines"], tried, stored["values_checked"])

@@ -1,0 +1,5 @@
+"""From a fault to the least invasive change that makes it go away."""
+
+from fuzz.diagnose.mend.search import mend
+
+__all__ = ["mend"]

@@ -1,0 +1,36 @@
+"""Which rewrites are worth a run of the backend, least invasive first."""
+
+from collections.abc import Iterator, Sequence
+
+from fuzz.case.model import PROFILER_OPS, Step
+from fuzz.case.outcomes import NUMERIC, Outcome
+from fuzz.case.remedy import SETTINGS, Change, RemedyKind
+from fuzz.case.stand_ins import STAND_IN_NAMES
+
+_OVERFLOW = "overflow"
+#: These change nearly every call, so they are tried only against the faults that they can cure.
+_ONLY_AGAINST: dict[RemedyKind, Sequence[str]] = {
+    RemedyKind.RESULT_CAST: (Outcome.DTYPE,),
+    RemedyKind.RESULT_SHAPE: (Outcome.SHAPE, Outcome.ERROR),
+    RemedyKind.FLATTEN_FIRST: (Outcome.SHAPE, Outcome.ERROR, Outcome.UNSUPPORTED, *NUMERIC),
+    RemedyKind.CLAMP_CONSTANT: (_OVERFLOW,),
+}
+
+
+def rewrites_of(steps: Sequence[Step], outcome: str) -> Iterator[Change]:
+    """The last step's come first. Those come last whose step only stands in for any producer or consumer."""
+    last_first = steps[::-1]
+    for step in sorted(last_first, key=lambda step: step.name in STAND_IN_NAMES and not step.writes):
+        for kind in RemedyKind:
+            if kind not in SETTINGS and outcome in _ONLY_AGAINST.get(kind, [outcome]) and _suits(kind, step, outcome):
+                yield Change(kind, step.name)
+
+
+def _suits(kind: RemedyKind, step: Step, outcome: str) -> bool:
+    if step.op in PROFILER_OPS or kind == RemedyKind.DROP_MARKERS:
+        return step.op in PROFILER_OPS and kind == RemedyKind.DROP_MARKERS
+    if step.writes or kind == RemedyKind.OUT_OF_PLACE:
+        return step.writes and kind == RemedyKind.OUT_OF_PLACE
+    if kind == RemedyKind.RESULT_SHAPE and outcome == Outcome.ERROR:
+        return [] in step.args[:2]
+    return step.op.startswith("aten.") and step.name != "sym_size"

@@ -1,0 +1,147 @@
+"""Tries remedies on a case until one holds."""
+
+import bisect
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from fuzz.backends.registry import find_backend
+from fuzz.backends.spec import Spec
+from fuzz.case.model import Case, CaseError, Step
+from fuzz.case.outcomes import PASSES, Outcome
+from fuzz.case.remedy import Change, Mending, RemedyKind, Setting, Trial
+from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.mend.candidates import rewrites_of
+from fuzz.diagnose.mend.lines import rewrite_lines
+from fuzz.diagnose.mend.rewriting import rewritten
+from fuzz.diagnose.other_data import with_other_data
+from fuzz.eager.run import run_case
+from fuzz.oracle.verdict import Verdict
+from fuzz.reducer.edits import keeping
+
+#: Runs of the backend for rewrites, after which only settings are tried. Few remedies are found later than this.
+RUNS = 20
+_DEPTH = 6  # rewrites in one remedy
+_BEFORE_REWRITES = (RemedyKind.SKIP_PASS, RemedyKind.KEEP_FP32)
+_SEEDS = 3  # of other data, which eager may reject
+
+
+def mend(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Mending:
+    """The least invasive remedy for a failing case, best a minimal one. `verdict` should name the pass at fault.
+
+    A remedy holds in every call of the case, and on other data. A hang is not mended: each try could cost a timeout.
+    """
+    search, before = Search(examiner, case, spec, verdict), examiner.runs
+    found = next(search.remedies(), None) if verdict.outcome != Outcome.HANG else None
+    tried, runs = tuple(search.tried), examiner.runs - before
+    if found is None:
+        return Mending(tried=tried, runs=runs)
+    return Mending(found.changes, found.lines, tried, found.verdict.values_checked, runs)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    changes: tuple[Change, ...]
+    case: Case  # as rewritten
+    spec: Spec
+    verdict: Verdict
+    setting: Setting | None = None
+
+    @property
+    def lines(self) -> str:
+        return self.setting.lines if self.setting else rewrite_lines(self.case)
+
+
+class Search:
+    def __init__(self, examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, runs: int = RUNS) -> None:
+        self.tried: list[Trial] = []
+        self._examiner, self._backend, self._runs = examiner, find_backend(spec.name), runs
+        self._start = Candidate((), replace(case, finding=None), spec, verdict)
+        self._seen = [self._start.case, rewritten(self._start.case, ())]
+
+    def remedies(self) -> Iterator[Candidate]:
+        """Each that holds, least invasive first."""
+        start = self._start
+        settings = self._backend.remedies(start.spec, start.verdict.outcome, start.verdict.graph_pass)
+        yield from self._settings([each for each in settings if each.change.kind in _BEFORE_REWRITES])
+        yield from self._rewrites()
+        yield from self._settings([each for each in settings if each.change.kind not in _BEFORE_REWRITES])
+
+    def _settings(self, settings: Sequence[Setting]) -> Iterator[Candidate]:
+        for setting in settings:
+            if found := self._with_setting(setting):
+                yield next(filter(None, map(self._with_setting, setting.milder)), found)
+
+    def _with_setting(self, setting: Setting) -> Candidate | None:
+        spec = self._start.spec.with_options(setting.options)
+        found = replace(self._try((setting.change,), self._start.case, spec), setting=setting)
+        return found if found.verdict.outcome in PASSES else None
+
+    def _rewrites(self) -> Iterator[Candidate]:
+        """Single rewrites first. Where one leads to another failure, the step that now fails is rewritten in turn."""
+        waiting = deque([self._start])
+        while waiting and self._runs > 0:
+            parent, further = waiting.popleft(), []
+            steps = self._at_fault(parent) if parent.changes else parent.case.steps
+            for change in rewrites_of(steps, parent.verdict.outcome):
+                changes = (*parent.changes, change)
+                case = rewritten(self._start.case, changes) if self._runs > 0 else None
+                if case is None or case in self._seen:
+                    continue
+                self._seen.append(case)
+                found = self._try(changes, case, parent.spec)
+                if found.verdict.outcome in PASSES:
+                    yield found
+                elif len(changes) < _DEPTH and _has_moved_on(parent, found):
+                    further.append(found)
+            waiting.extendleft(reversed(further))
+
+    def _at_fault(self, parent: Candidate) -> list[Step]:
+        """The last step of the shortest beginning of the program that fails, and those that give its operands."""
+        case, eager = parent.case, run_case(parent.case)
+
+        def fails(place: int) -> bool:
+            try:
+                return self._examine(keeping(case, eager, range(place + 1)), parent.spec).outcome not in PASSES
+            except CaseError:
+                return False
+
+        if len(case.steps) <= 2:
+            return case.steps
+        places = list(range(len(case.steps)))
+        if parent.verdict.symptom.named:  # as when an op has no converter, which its first use shows
+            places = sorted({step.op: place for place, step in reversed(list(enumerate(case.steps)))}.values())
+        last = case.steps[places[bisect.bisect_left(places[:-1], True, key=fails)]]
+        return [*filter(None, map(case.producer, dict.fromkeys(last.operands))), last]
+
+    def _try(self, changes: tuple[Change, ...], case: Case, spec: Spec) -> Candidate:
+        verdict = self._examine(case, spec)
+        if verdict.outcome in PASSES and verdict.values_checked:
+            verdict = self._on_other_data(changes, case, spec) or verdict
+        if verdict.outcome not in PASSES:
+            self.tried.append(Trial(changes, verdict.outcome))
+        return Candidate(changes, case, spec, verdict)
+
+    def _on_other_data(self, changes: tuple[Change, ...], case: Case, spec: Spec) -> Verdict | None:
+        """None if the case has no data that could be changed."""
+        for seed in range(_SEEDS):
+            other = with_other_data(self._start.case, seed)
+            try:
+                run_case(other)
+            except CaseError:
+                continue
+            if other == self._start.case:
+                break
+            changed = other if case is self._start.case else rewritten(other, changes)
+            return self._examine(changed, spec) if changed else Verdict(Outcome.VALUE, "it differs on eager")
+        return None
+
+    def _examine(self, case: Case, spec: Spec) -> Verdict:
+        self._runs -= 1
+        return self._examiner.examine(case, spec, twice=False)
+
+
+def _has_moved_on(parent: Candidate, found: Candidate) -> bool:
+    """Whether the rewrite got past the fault, even if only to another."""
+    gone = found.changes[-1].subject not in {step.name for step in found.case.steps}
+    return found.verdict.outcome != Outcome.HANG and (gone or found.verdict.symptom != parent.verdict.symptom)

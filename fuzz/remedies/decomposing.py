@@ -1,0 +1,106 @@
+"""Rewrites an op as the ops that torch itself defines it by."""
+
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch._dispatch.python import enable_pre_dispatch, enable_python_dispatcher
+from torch._subclasses.schema_check_mode import SchemaCheckMode
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
+
+from fuzz.remedies.calls import Call, fixed_shape, in_order, op_name, tensors_in, uncaptured
+
+
+def picked_by_strides(x: torch.Tensor, size: list[int], stride: list[int], offset: int = 0) -> torch.Tensor:
+    if not x.is_contiguous() or x.storage_offset():
+        raise ValueError("the strides count in memory that is laid out otherwise")
+    count = int(x.numel())
+    with uncaptured():
+        positions = torch.arange(count).as_strided(size, stride, offset).flatten().clone()
+    return x.reshape(-1).index_select(0, positions).reshape(size)
+
+
+#: What torch's decompositions call, but converters do not know, each with its ordinary form.
+ORDINARY = {
+    "_unsafe_index": torch.ops.aten.index.Tensor,
+    "_unsafe_index_put": torch.ops.aten.index_put.default,
+    "_unsafe_view": torch.ops.aten.reshape.default,
+    "mT": lambda x: x.transpose(-2, -1),
+    "as_strided": picked_by_strides,
+    "lift_fresh": lambda x: x,
+    "alias": lambda x: x,
+    "detach_": lambda x: x,
+}
+
+
+def ordinary(func: Any) -> Any:
+    is_op = isinstance(func, (torch._ops.OpOverload, torch._ops.OpOverloadPacket))
+    return getattr(func, "impl_aten", ORDINARY.get(op_name(func), func)) if is_op else func
+
+
+class InOrdinaryOps(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return ordinary(func)(*args, **(kwargs or {}))
+
+
+class Listing(SchemaCheckMode):
+    """Lists the ops that code calls. Only modes of this class see them before torch has taken them apart."""
+
+    def __init__(self) -> None:
+        TorchDispatchMode.__init__(self, torch._C.DispatchKey.PreDispatch)
+        self.calls: list[tuple[Any, Any, Any, Any]] = []
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        by_position = op_name(func) == "index" and all(each.dtype != torch.bool for each in tensors_in(args[1]))
+        if {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(func.tags) and not by_position:
+            raise ValueError("the decomposition depends on values")
+        result = func(*args, **(kwargs or {}))
+        if tensors_in(result):
+            self.calls.append((func, args, kwargs or {}, result))
+        return result
+
+
+def decomposition_of(op: Any) -> Any:
+    def decomposition(*args: Any, **kwargs: Any) -> Any:
+        with InOrdinaryOps():
+            return decomposition_table[op](*args, **kwargs)
+
+    return decomposition
+
+
+def replayed(call: Call, decomposition: Any) -> Any:
+    """Lists the decomposition's ops on zeros, then runs those on the operands. Any size that it reads is fixed."""
+    operands = tensors_in([value for name, value in call.args.items() if "Tensor" in call.types[name]])
+    shapes = [fixed_shape(each) for each in operands]
+    with uncaptured():
+        zeros = {id(it): torch.zeros(shape, dtype=it.dtype) for it, shape in zip(operands, shapes, strict=True)}
+        named = tree_map_only(torch.Tensor, lambda it: zeros[id(it)] if id(it) in zeros else it.item(), call.args)
+        args, kwargs = in_order(call.op, named)
+        with enable_python_dispatcher(), enable_pre_dispatch(), Listing() as listing:
+            result = decomposition(*args, **kwargs)
+    values = {id(zeros[id(each)]): each for each in operands}
+    for func, args, kwargs, results in listing.calls:
+        idle = op_name(func) in ("to", "contiguous") and results is args[0]
+        args, kwargs = tree_map_only(torch.Tensor, lambda it: values.get(id(it), it), (args, kwargs))
+        kwargs = {key: value for key, value in kwargs.items() if key not in ("memory_format", "pin_memory")}
+        found = args[0] if idle else ordinary(func)(*args, **kwargs)
+        values.update(zip(map(id, tensors_in(results)), tensors_in(found), strict=True))
+    return [values[id(each)] for each in tensors_in(result)]
+
+
+def decomposed(call: Call) -> Any:
+    """By torch's table of decompositions."""
+    return replayed(call, decomposition_of(call.op))
+
+
+def composite_parts(call: Call) -> Any:
+    """By the op's own kernel, where that only calls other ops."""
+    return replayed(call, call.op.decompose)
+
+
+def decomposed_at_any_size(call: Call) -> Any:
+    """By torch's table of decompositions, reading sizes as the model runs."""
+    args, kwargs = in_order(call.op, call.args)
+    return decomposition_of(call.op)(*args, **kwargs)

@@ -1,0 +1,45 @@
+"""Computes ahead of time what depends on no input."""
+
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map_only
+from torch.utils.weak import WeakIdKeyDictionary
+
+from fuzz.remedies.calls import op_name, tensors_in, uncaptured
+from fuzz.remedies.modes import Remedy
+from fuzz.remedies.writes import root_of, writes_in_place
+
+
+class Fold(Remedy):
+    """Replaces each call of one op by its result, where no input's values reach it. Sizes count as fixed."""
+
+    def __init__(self, op: str) -> None:
+        super().__init__()
+        self.op = op
+
+    def start(self, model: torch.nn.Module, inputs: list[torch.Tensor]) -> None:
+        self.varying = WeakIdKeyDictionary({root_of(each): True for each in inputs})
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = op_name(func), kwargs or {}
+        reads_type_only = name in ("size", "shape", "numel") or name.startswith("new_") or name.endswith("_like")
+        operands = tensors_in((args[1:] if reads_type_only else args, kwargs))
+        if any(root_of(each) in self.varying for each in operands) or is_random(name):
+            result = func(*args, **kwargs)
+            changed = tensors_in([result, args[0] if writes_in_place(name) else None])
+            self.varying.update({root_of(each): True for each in changed})
+            return result
+        exporting = any(isinstance(each, torch._subclasses.FakeTensor) for each in tensors_in((args, kwargs)))
+        if name != self.op or writes_in_place(name) or exporting:
+            return func(*args, **kwargs)
+        with uncaptured():
+            result = tree_map_only(torch.Tensor, lambda it: it.detach().clone(), func(*args, **kwargs))
+        return tree_map_only(torch.Tensor, torch.clone, result)  # the model may write into it
+
+
+def is_random(name: str) -> bool:
+    packet = getattr(torch.ops.aten, name, None) if name and not name.startswith("__") else None
+    overloads = [getattr(packet, each) for each in getattr(packet, "overloads", list)()]
+    drawn = any(torch.Tag.nondeterministic_seeded in each.tags for each in overloads)
+    return drawn and not any(word in name for word in ("dropout", "attention"))  # which draw only in training
