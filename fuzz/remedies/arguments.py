@@ -94,12 +94,14 @@ def flattened_first(call: Call) -> Any:
 def typed_scalars(call: Call) -> Any:
     """Writes each number in the type of the tensor that it meets."""
     dtype = tensors_in(call.result)[0].dtype
-    as_type = float if dtype.is_floating_point else bool if dtype == torch.bool else int
+    as_type = float if dtype.is_floating_point else int
     changes = {}
     for each in call.op._schema.arguments:
         value = call.args.get(each.name, each.default_value)
         if re.search("number|Tensor", str(each.type)) and isinstance(value, (int, float)):
-            changes[each.name] = as_type(value) if "value" in each.name or as_type(value) == value else value
+            filled = "value" in each.name  # which torch casts, where any other number would be promoted
+            value = bool(value) if filled and dtype == torch.bool else value
+            changes[each.name] = as_type(value) if filled or as_type(value) == value else value
     return call.again(**changes)
 
 

@@ -48,7 +48,8 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
 
 
 def fixed_shape(tensor: torch.Tensor) -> list[int]:
-    return [int(size) for size in tensor.shape]
+    with uncaptured():
+        return [int(size) for size in tensor.shape]
 
 
 def with_rank(tensor: torch.Tensor, rank: int, axis: int = 0) -> torch.Tensor:
@@ -69,6 +70,12 @@ def uncaptured() -> Iterator[None]:
             yield
     finally:
         set_tracing(tracing)
+
+
+def place_of(tensor: torch.Tensor) -> tuple[Any, ...]:
+    """Equal for tensors that read the same memory alike. `torch.ones` gives another object than its operator did."""
+    with uncaptured():
+        return tensor.untyped_storage()._cdata, tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
 
 
 def in_order(op: Any, named: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Rewrites an op as the ops that torch itself defines it by."""
 
+import re
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
-from fuzz.remedies.calls import Call, fixed_shape, in_order, op_name, tensors_in, uncaptured
+from fuzz.remedies.calls import Call, fixed_shape, in_order, op_name, place_of, tensors_in, uncaptured
 
 
 def picked_by_strides(x: torch.Tensor, size: list[int], stride: list[int], offset: int = 0) -> torch.Tensor:
@@ -36,6 +37,8 @@ ORDINARY = {
 
 
 def ordinary(func: Any) -> Any:
+    if re.search("full|fill|scalar_tensor", op_name(func)):  # the tracer cannot write down a bool as a number
+        return lambda *args, **kwargs: func(*(int(it) if isinstance(it, bool) else it for it in args), **kwargs)
     is_op = isinstance(func, (torch._ops.OpOverload, torch._ops.OpOverloadPacket))
     return getattr(func, "impl_aten", ORDINARY.get(op_name(func), func)) if is_op else func
 
@@ -80,14 +83,17 @@ def replayed(call: Call, decomposition: Any) -> Any:
         args, kwargs = in_order(call.op, named)
         with enable_python_dispatcher(), enable_pre_dispatch(), Listing() as listing:
             result = decomposition(*args, **kwargs)
-    values = {id(zeros[id(each)]): each for each in operands}
+    values = {place_of(zeros[id(each)]): each for each in operands}
+    pure = not any(it._schema.is_mutable or torch.Tag.nondeterministic_seeded in it.tags for it, *_ in listing.calls)
     for func, args, kwargs, results in listing.calls:
+        if pure and not any(place_of(each) in values for each in tensors_in((args, kwargs))):
+            continue  # its result is a constant
         idle = op_name(func) in ("to", "contiguous") and results is args[0]
-        args, kwargs = tree_map_only(torch.Tensor, lambda it: values.get(id(it), it), (args, kwargs))
+        args, kwargs = tree_map_only(torch.Tensor, lambda it: values.get(place_of(it), it), (args, kwargs))
         kwargs = {key: value for key, value in kwargs.items() if key not in ("memory_format", "pin_memory")}
         found = args[0] if idle else ordinary(func)(*args, **kwargs)
-        values.update(zip(map(id, tensors_in(results)), tensors_in(found), strict=True))
-    return [values[id(each)] for each in tensors_in(result)]
+        values.update(zip(map(place_of, tensors_in(results)), tensors_in(found), strict=True))
+    return [values[place_of(it)] if place_of(it) in values else it.clone() for it in tensors_in(result)]
 
 
 def decomposed(call: Call) -> Any:

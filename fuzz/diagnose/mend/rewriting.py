@@ -12,6 +12,7 @@ from fuzz.case.dtypes import DTYPES
 from fuzz.case.model import PROFILER_OPS, SCALAR_OPS, Case, CaseError, Step
 from fuzz.case.remedy import Change
 from fuzz.diagnose.mend.lines import NEW_CONSTANT
+from fuzz.eager.aliasing import memory_of
 from fuzz.eager.arrays import dtype_name, leaf, spell
 from fuzz.eager.module import CaseModule
 from fuzz.eager.run import Run, run_case
@@ -91,6 +92,7 @@ class _Writer:
     def __init__(self, case: Case) -> None:
         self.tensors, self.steps = dict(case.tensors), list[Step]()
         self._case = case
+        self._made: dict[int, torch.Tensor] = {}  # by factories, which hand their caller another object
         self._known: dict[int, tuple[Any, Any]] = {}  # holding a value keeps its id from being reused
 
     def by_running(self, module: CaseModule) -> list[str]:
@@ -103,6 +105,8 @@ class _Writer:
             result = op(*args, **kwargs)
             if tensors_in(result) or str(op) in PROFILER_OPS:
                 self._add(str(op), args, kwargs, result, result)
+            if isinstance(result, torch.Tensor) and not tensors_in(args):
+                self._made[memory_of(result)] = result
             return result
 
         with spying(note):
@@ -151,6 +155,8 @@ class _Writer:
             markers = [step for step in self.steps if step.op in PROFILER_OPS]
             closed = {name for step in markers for name in step.operands}
             return f"%{[name for step in markers for name in step.outs if name not in closed][-1]}"
+        if isinstance(argument, torch.Tensor) and id(argument) not in self._known:
+            argument = self._made.get(memory_of(argument), argument)
         if isinstance(argument, torch.Tensor) and id(argument) not in self._known:
             if dtype_name(argument.dtype) not in DTYPES:
                 raise CaseError(f"a case cannot hold {argument.dtype}")
