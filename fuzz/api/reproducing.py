@@ -1,6 +1,7 @@
-"""A case as a standalone program, or as a bug report."""
+"""A case or a cause as a standalone program, or as a bug report."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from fuzz.api.selection import specs_for
@@ -8,13 +9,34 @@ from fuzz.backends.registry import status_of
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import CaseError
 from fuzz.case.reading import located, read_case
+from fuzz.findings.states import State
+from fuzz.reports.cause_report import for_cause
+from fuzz.reports.titles import Details, titles_of
 from fuzz.runner.client import Runner, RunnerDied
 from fuzz.runner.tasks import Reproduce
+from fuzz.store.decisions import Triage
+from fuzz.store.files import StoreError
+from fuzz.store.results import Results
+from fuzz.store.shards import Shard
+from fuzz.store.tables import Row
 
 
-def reproducer(path: Path, named: Sequence[Spec], as_issue: bool) -> tuple[str, str]:
-    """The text, and a warning if the case does not fail here. A report is written only for a failure that was seen."""
-    case = read_case(path)
+@dataclass(frozen=True)
+class _Subject:
+    path: Path
+    finding: Details = field(default_factory=dict)  # as the results have it, if they do
+    title: str = ""
+    others: Sequence[Details] = ()
+    links: Sequence[str] = ()
+
+
+def reproducer(name: Path, named: Sequence[Spec], as_issue: bool, stored: Shard | None = None) -> tuple[str, str]:
+    """The text, and a warning if the case does not fail here. A report is written only for a failure that was seen.
+
+    `name` is a case's file or, with `stored`, a family or a signature.
+    """
+    subject = _subject(name, stored, as_issue)
+    path, case = subject.path, read_case(subject.path)
     try:
         specs = specs_for(case, named)
         if len(specs) != 1:
@@ -24,8 +46,41 @@ def reproducer(path: Path, named: Sequence[Spec], as_issue: bool) -> tuple[str, 
     except (CaseError, RunnerDied) as error:
         raise located(path, CaseError(str(error))) from None
     status = status_of(specs[0])
-    said = ": ".join(filter(None, [verdict.outcome, verdict.detail, status.caveat]))
-    return (
-        text,
-        "" if verdict.is_finding() else f"{path} does not fail on {specs[0].name} {status.version} here ({said})",
-    )
+    if not verdict.is_finding():
+        said = ": ".join(filter(None, [verdict.outcome, verdict.detail, status.caveat]))
+        return text, f"{path} does not fail on {specs[0].name} {status.version} here ({said})"
+    recorded = subject.finding.get("backend"), subject.finding.get("symptom")
+    if as_issue and recorded == (specs[0].portable, str(verdict.symptom)):  # else it is another fault now
+        text = for_cause(text, f"{specs[0].name} {status.version}: {subject.title}", subject.others, subject.links)
+    return text, ""
+
+
+def _subject(name: Path, stored: Shard | None, as_issue: bool) -> _Subject:
+    is_file = name.exists() or name.suffix == ".json"
+    if stored is None or not (stored.results / "findings.csv").exists() or (is_file and not as_issue):
+        return _Subject(name)
+    results = Results(stored.results)
+    triage = Triage(results)
+    if is_file:
+        finding = read_case(name).finding
+        signatures = [each for each in [finding and finding.signature] if each in triage.rows]
+        if not signatures:
+            return _Subject(name)
+    else:
+        signatures = triage.named([str(name)])
+    rows, details = triage.ranked(), results.details()
+    wanted = [row for row in rows if row["signature"] in signatures]
+    chosen = wanted[0] if is_file else _with_case(wanted, stored.corpus, name)
+    cause = [row for row in rows if row["family"] == chosen["family"]]
+    firsts = {row["family"]: details.get(row["signature"], {}) for row in [*reversed(rows), chosen]}
+    others = [details.get(row["signature"], {}) for row in cause if row is not chosen and row["state"] != State.FIXED]
+    links = list(dict.fromkeys(row["link"] for row in cause if row["link"]))
+    path = name if is_file else stored.corpus / chosen["case"]
+    return _Subject(path, firsts[chosen["family"]], titles_of(firsts)[chosen["family"]], others, links)
+
+
+def _with_case(rows: Sequence[Row], corpus: Path, name: Path) -> Row:
+    for row in rows:
+        if row["case"] and (corpus / row["case"]).is_file():
+            return row
+    raise StoreError(f'{corpus} has no case of "{name}"; name the folder with --corpus')

@@ -35,6 +35,7 @@ class Request:
     model: str = ""
     _: KW_ONLY
     calls: list[Call] = field(default_factory=list)  # those after the first, for a backend with `Ability.CALLS`
+    script: str = ""  # a reproducer of ours in Python, to run in the place of the case; `serve` answers it
     wire: int = WIRE
 
 

@@ -127,11 +127,23 @@ class _Watched(Request):
 
 
 def _answer(observe: Observer, request: Request) -> Observation:
+    if request.script:
+        return _run_script(request.script)
     if request.compiled_for is None:
         return observe(request)
     watched = _Watched(**vars(request))
     seen = observe(watched)
     return replace(seen, reused="was_read" in vars(watched))
+
+
+def _run_script(text: str) -> Observation:
+    """Whatever raises inside a library may have left its state dirty. A failed assertion has not."""
+    try:
+        exec(compile(text, "test.py", "exec"), {"__name__": "__main__"})
+    except (Exception, SystemExit) as error:
+        failure = Failure("test", type(error).__name__, str(error))
+        return Observation(failure=failure, restart=not isinstance(error, AssertionError))
+    return Observation(outputs=[])
 
 
 def _decode(line: bytes) -> Request:

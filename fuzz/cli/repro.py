@@ -6,16 +6,31 @@ from typing import Annotated
 import typer
 
 from fuzz.api.reproducing import reproducer
-from fuzz.cli.common import NOT_JUDGED, BackendFlag, err, named_backends, printable
+from fuzz.cli.common import (
+    CORPUS,
+    NOT_JUDGED,
+    RESULTS,
+    BackendFlag,
+    CorpusFlag,
+    ResultsFlag,
+    err,
+    named_backends,
+    printable,
+)
+from fuzz.store.shards import Shard
+from fuzz.store.workspace import last_night
 
 
 def repro(
-    case: Annotated[Path, typer.Argument(metavar="CASE")],
+    case: Annotated[Path, typer.Argument(metavar="CASE", help="A case's file, a family or a signature.")],
     backend: BackendFlag = None,
     issue: Annotated[bool, typer.Option("--issue", help="Print a whole bug report, in Markdown.")] = False,
+    results: ResultsFlag = RESULTS,
+    corpus: CorpusFlag = CORPUS,
 ) -> None:
-    """Print a standalone program that fails as the case does."""
-    text, warning = reproducer(case, named_backends(backend), issue)
+    """Print a standalone test that fails as the case does."""
+    stored = last_night(results, corpus) or Shard(corpus, results)
+    text, warning = reproducer(case, named_backends(backend), issue, stored)
     if warning:
         err.print(printable(warning), style="yellow")
     print(text, end="")

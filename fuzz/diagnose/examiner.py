@@ -82,11 +82,11 @@ class Examiner:
         if at_once:
             calls = [Call(it, run.types) for it, run in zip(further_inputs(case), eager.later, strict=True)]
             request = replace(request, calls=calls)
-        first = self._observe(request, spec, sum(run.seconds for run in runs))
+        first = self.observe(request, spec, sum(run.seconds for run in runs))
         yield judge(cases[0], runs[0], _with_states(first, case), backend, spec)
         for place, (call, run) in enumerate(zip(cases[1:], runs[1:], strict=True)):
             if not at_once:
-                seen = self._observe(replace(request, case=call, types=run.types, compiled_for=case), spec, run.seconds)
+                seen = self.observe(replace(request, case=call, types=run.types, compiled_for=case), spec, run.seconds)
                 if not (seen.reused or seen.gap):
                     gap = f"{spec.name} builds the program anew for each call, so one that takes both was not checked"
                     seen = replace(seen, gap=gap, shortfall=Shortfall.ABILITY)
@@ -96,7 +96,7 @@ class Examiner:
                 seen = Observation(gap="the worker did not answer this call", shortfall=Shortfall.WORKER)
             yield judge(call, run, _with_states(seen, case), backend, spec)
 
-    def _observe(self, request: Request, spec: Spec, eager_seconds: float) -> Observation:
+    def observe(self, request: Request, spec: Spec, eager_seconds: float = 0) -> Observation:
         launch, worker = self._worker(spec)
         if not worker.supervisor.running:
             self._prove(worker, spec, self._hung_on.get(launch))

@@ -1,31 +1,29 @@
 """A reproducer, and the bug report round it."""
 
 import platform
-import re
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
 
 import torch
 
+from fuzz.backends.messages import Failure, Frame, Request
 from fuzz.backends.protocol import Fault, Program
 from fuzz.backends.registry import find_backend, status_of
+from fuzz.backends.seen import Seen
 from fuzz.backends.spec import BackendError, Spec
-from fuzz.case.display import array_text, program_text
+from fuzz.case.display import array_text
 from fuzz.case.model import Case
-from fuzz.case.outcomes import SILENT, Evidence, Outcome
+from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.identify import identify
-from fuzz.eager.run import Run, run_case
+from fuzz.eager.run import run_case
 from fuzz.oracle.verdict import Verdict
+from fuzz.reports.markdown import fenced, heading
+from fuzz.reports.summary import code
+from fuzz.reports.titles import title_of
+from fuzz.reports.wording import with_values, without_our_frames
 
-_HEADLINES: dict[str, str] = {
-    Outcome.SHAPE: "wrong output shape",
-    Outcome.DTYPE: "wrong output dtype",
-    Outcome.VALUE: "wrong values",
-    Outcome.GRADIENT: "wrong gradient",
-    Outcome.ERROR: "error",
-    Outcome.CRASH: "crash",
-    Outcome.HANG: "hang",
-    Outcome.UNSUPPORTED: "no support",
-}
 _EVIDENCE: dict[str, str] = {
     Evidence.INTERPRETER: "The real converter ran. Values are from an evaluator of its output, not from its runtime.",
     Evidence.RUNTIME: "The real converter and the vendor's runtime ran.",
@@ -46,56 +44,91 @@ def repro(examiner: Examiner, case: Case, spec: Spec, as_issue: bool) -> tuple[V
         else Verdict(Outcome.UNCHECKED, status.advice)
     )
     if not as_issue:
-        return verdict, _program(case, spec, eager, verdict).text
+        return verdict, _program(examiner, case, spec, verdict).text
     if not verdict.is_finding():
         return verdict, ""
-    return verdict, issue_text(case, spec, eager, verdict, identify(examiner, case, spec, eager, verdict).culprit or "")
+    return verdict, issue_text(examiner, case, spec, verdict, asdict(identify(examiner, case, spec, eager, verdict)))
 
 
-def _program(case: Case, spec: Spec, eager: Run, verdict: Verdict) -> Program:
-    status = status_of(spec)
-    outcome = verdict.outcome if verdict.is_finding() else (case.finding and case.finding.outcome) or Outcome.VALUE
-    expected = verdict.expected[0] if verdict.subject and verdict.outcome in SILENT else None
-    fault = Fault(case, spec, outcome, verdict.subject, expected, eager.types, status.version, status.evidence)
+def issue_text(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, details: Mapping[str, Any]) -> str:
+    """The report of one finding. `details` are as the results folder keeps them."""
+    expected, actual = ("\n".join(map(array_text, each)) for each in (verdict.expected, verdict.actual))
+    title = title_of({"expected": expected, "actual": actual, **details})
+    failure = verdict.failure
+    sections = {
+        "Expected": [fenced(expected)],
+        "Actual": [fenced(_raised(failure) if failure else f"{actual}\n{verdict.detail}".strip("\n"))],
+        "Where": [_where(spec, verdict, details)],
+        "Regression test": _test(examiner, case, spec, verdict),
+        "What ran": [_what_ran(spec)],
+    }
+    parts = [heading(f"{spec.name} {status_of(spec).version}: {title}"), "Eager PyTorch runs this program."]
+    parts.append(fenced(with_values(case)))
+    parts += [part for name, body in sections.items() if body for part in (f"## {name}", *body)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _raised(failure: Failure) -> str:
+    return f"{without_our_frames(failure.traceback)}\n{failure.type}: {failure.message}".strip("\n")
+
+
+def _where(spec: Spec, verdict: Verdict, details: Mapping[str, Any]) -> str:
+    culprit = code(str(details.get("culprit") or "input"))
+    lines = [f"It first goes wrong in the {'graph pass' if verdict.graph_pass else 'op'} {culprit}."]
+    for stage in find_backend(spec.name).stages(spec):
+        if stage.name == verdict.stage:
+            lines.append(f"That is in the stage {code(stage.name)} of {stage.owner} {stage.version}.")
+    place = Frame(*details["place"]) if details.get("place") else None
+    raised = verdict.failure.frames[-1] if verdict.failure and verdict.failure.frames else None
+    lines += [f"The code to look at is {_frame(place)}."] if place and place != raised else []
+    lines += [f"It is raised in {_frame(raised)}."] if raised else []
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def _frame(frame: Frame) -> str:
+    place = code(frame.file + f":{frame.line}" * bool(frame.line))
+    return f"{code(frame.function)}, at {place}" if frame.function else place
+
+
+def _test(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> list[str]:
+    try:
+        program = _program(examiner, case, spec, verdict)
+    except BackendError as error:  # a report without a test is still a report
+        return [f"None could be written: {code(str(error))}."]
+    return [fenced(program.text.rstrip(), program.language)]
+
+
+def _program(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Program:
+    status, types, fails = status_of(spec), run_case(case).types, verdict.is_finding()
+    outcome = verdict.outcome if fails else (case.finding and case.finding.outcome) or Outcome.VALUE
+    differs = bool(fails and verdict.subject)
+    expected = verdict.expected[0] if differs else None
+    fault = Fault(case, spec, outcome, verdict.subject, expected, types, status.version, status.evidence)
+    clean = False
+
+    def run(script: str) -> Failure | None:
+        nonlocal clean
+        if not clean:  # a worker that has diagnosed a case may still be watching its backend
+            examiner.fresh(spec)
+        clean = True
+        seen = examiner.observe(Request(case, dict(spec.options), types, script=script), spec)
+        return seen.failure or (Failure("", RuntimeError.__name__, seen.gap) if seen.gap else None)
+
+    if status.ready:
+        actual = verdict.actual[0] if differs and verdict.actual else None
+        seen = {"failure": verdict.failure, "actual": actual, "graph_pass": verdict.graph_pass, "call": verdict.call}
+        fault = Seen(**(vars(fault) | seen), fails=fails, run=run)
     return find_backend(spec.name).reproducer(fault)
 
 
-def issue_text(case: Case, spec: Spec, eager: Run, verdict: Verdict, culprit: str) -> str:
+def _what_ran(spec: Spec) -> str:
     status = status_of(spec)
-    ops = ", ".join(f"`{name}`" for name in dict.fromkeys(step.name for step in case.steps))
-    where = f"the graph pass `{culprit}`" if verdict.graph_pass else f"the op `{culprit}`"
-    for stage in find_backend(spec.name).stages(spec):
-        if stage.name == verdict.stage:
-            where += f", in the {stage.phase} stage of {stage.owner} {stage.version}"
-    parts = [
-        f"# {spec.name} {status.version}: {_HEADLINES.get(verdict.outcome, 'drift')} for {ops}",
-        f"Eager PyTorch runs this program. It first goes wrong in {where}.",
-        fenced(program_text(case)),
-        "## Expected",
-        fenced("\n".join(map(array_text, verdict.expected))),
-        "## Actual",
-    ]
-    if failure := verdict.failure:
-        parts.append(fenced(f"{failure.traceback}\n{failure.type}: {failure.message}".strip("\n")))
-    else:
-        parts.append(fenced("\n".join([*map(array_text, verdict.actual), verdict.detail])))
-    try:
-        program = _program(case, spec, eager, verdict)
-        parts += ["## To reproduce", fenced(program.text.rstrip(), program.language)]
-    except BackendError:
-        pass  # a report without a script is still a report
-    options = ", ".join(f"{key}={value}" for key, value in spec.options.items())
+    options = ", ".join(f"{key}={value}" for key, value in spec.options.items() if value)
     facts = [
-        f"{spec.name} {status.version}" + (f" ({options})" if options else ""),
+        f"{spec.name} {status.version}" + (f" ({code(options)})" if options else ""),
         f"torch {torch.__version__.partition('+')[0]}, on {platform.system()} {platform.machine()}",
         " ".join(
             filter(None, [_EVIDENCE.get(status.evidence, status.evidence), status.caveat and f"Note: {status.caveat}."])
         ),
     ]
-    return "\n\n".join([*parts, "## What ran", "\n".join(f"- {fact}" for fact in facts)]) + "\n"
-
-
-def fenced(text: str, language: str = "text") -> str:
-    """With more backticks than the text has, so that the text cannot end the block."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text}\n{fence}"
+    return "\n".join(f"- {fact}" for fact in facts)

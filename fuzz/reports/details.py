@@ -10,17 +10,16 @@ from fuzz.case.model import Case
 from fuzz.case.outcomes import SILENT, Outcome
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.records import Found
-from fuzz.eager.run import run_case
 from fuzz.oracle.verdict import Verdict
 from fuzz.reports.bug_report import issue_text
 
 
-def details_of(found: Found) -> dict[str, Any]:
+def details_of(examiner: Examiner, found: Found) -> dict[str, Any]:
     case, verdict = found.case, found.verdict
     assert case.finding is not None
     failure = verdict.failure
     differs = verdict.outcome in (*SILENT, Outcome.PRECISION)
-    return {key: value for key, value in asdict(case.finding).items() if value is not None} | {
+    details = {key: value for key, value in asdict(case.finding).items() if value is not None} | {
         "ops": " ".join(step.name for step in case.steps),
         "steps": len(case.steps),
         "program": program_text(case),
@@ -29,8 +28,8 @@ def details_of(found: Found) -> dict[str, Any]:
         "error": f"{failure.traceback}\n{failure.type}: {failure.message}".strip("\n") if failure else "",
         "frames": [[frame.file, frame.function, frame.line] for frame in verdict.symptom.frames],
         "caveat": status_of(found.spec).caveat,
-        "report": issue_text(case, found.spec, run_case(case), verdict, case.finding.culprit or ""),
     }
+    return details | {"report": issue_text(examiner, case, found.spec, verdict, details)}
 
 
 def elsewhere(examiner: Examiner, case: Case, spec: Spec) -> dict[str, str]:

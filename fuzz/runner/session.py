@@ -36,7 +36,7 @@ class Session:
             return found
         others = [elsewhere(self.examiner, found.case, it) for it in task.others if found.verdict.outcome in BUGS]
         blamed = probe.blamed_keys(task.case, task.spec, found.case)
-        return Filed(found.case, details_of(found) | {"others": others}, blamed)
+        return Filed(found.case, details_of(self.examiner, found) | {"others": others}, blamed)
 
     def learn(self, task: tasks.Learn) -> None:
         self._known[str(task.given)] = task.knowledge

@@ -1,4 +1,4 @@
-"""A Rust `main` that makes a case's calls, with its Cargo dependencies in a comment."""
+"""A Rust `main` that makes a case's calls, and a test that runs it, with its Cargo dependencies in a comment."""
 
 import re
 from typing import Any
@@ -19,6 +19,12 @@ _ACTIVATIONS = frozenset(
     gelu_approximate hard_swish elu celu selu glu hard_shrink soft_shrink relu6 softplus_with_threshold""".split()
 )
 _TAKE_RANK = ("flatten", "unsqueeze", "unsqueeze_dim", "squeeze_dim")
+_TEST = """
+#[test]
+fn should_match_pytorch() {
+    main();
+}
+"""
 _CHECK = """
 fn check(actual: Vec<f64>, shape: &[usize], expected: &[f64], expected_shape: &[usize]) {
     assert_eq!(shape, expected_shape);
@@ -54,7 +60,7 @@ def main_source(fault: Fault, release: Release) -> str:
             f"check(found.to_data().{values}.collect(), &found.dims(), &[{numbers}], &{expected.shape or [1]});"
         )
     body = "".join(f"    {line}\n" for line in lines)
-    return f"{_header(release, body)}\nfn main() {{\n{body}}}\n{_CHECK * (expected is not None)}"
+    return f"{_header(release, body)}\nfn main() {{\n{body}}}\n{_TEST}{_CHECK * (expected is not None)}"
 
 
 def _header(release: Release, body: str) -> str:

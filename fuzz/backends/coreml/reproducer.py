@@ -1,98 +1,116 @@
-"""A standalone script, as Apple's maintainers ask for: torch and coremltools only."""
+"""A regression test that needs only torch and coremltools. Its first lines say what it was seen to do."""
 
 from dataclasses import replace
 
-from fuzz.backends.protocol import Fault
-from fuzz.case.calls import each_call
-from fuzz.case.dtypes import kind
-from fuzz.case.model import Case, Tensor
-from fuzz.case.outcomes import Outcome
-from fuzz.eager.spelling import module_source, tensor_source, torch_imports
+import torch
 
-_SHAPES = """
-found = [tuple(each.shape) for each in model._mil_program.functions["main"].outputs]
-assert found == [tuple(each.shape) for each in expected], f"{found}, not {[tuple(each.shape) for each in expected]}"
-"""
-_DTYPES = """
-to_text = ct.converters.mil.mil.types.builtin_to_string
-found = [to_text(each.dtype) for each in model._mil_program.functions["main"].outputs]
-assert "{wanted}" in found[{index}], f"{{found[{index}]}}, where PyTorch gives {{expected[{index}].dtype}}"
-"""
-_VALUES = """
-if sys.platform != "darwin":
-    print(model._mil_program)
-    sys.exit(f"predict() needs macOS. The program above should give {{expected[{index}]}}")
-description = model.get_spec().description
-found = model.predict({{each.name: tensor.float().numpy() for each, tensor in zip(description.input, inputs)}})
-actual = torch.tensor(found[description.output[{index}].name]).double().squeeze()
-torch.testing.assert_close(actual, expected[{index}].double().squeeze(), rtol={tolerance}, atol={tolerance})
-"""
+from fuzz.backends.coreml import stages
+from fuzz.backends.coreml.regression.carried import has_kernel
+from fuzz.backends.coreml.regression.draft import Check, Draft
+from fuzz.backends.messages import Failure
+from fuzz.backends.protocol import Fault
+from fuzz.backends.seen import Seen
+from fuzz.case.calls import further_inputs
+from fuzz.case.dtypes import kind
+from fuzz.case.model import Tensor
+from fuzz.case.outcomes import DEATHS, Evidence, Outcome
+from fuzz.eager.arrays import to_torch
+
+#: The loosest first: a test should outlast a fix that rounds in another order. The last is a few units of rounding.
+_TOLERANCES = {"fp32": (1e-4, 1e-5, 1e-6), "fp16": (1e-2, 2e-3)}
+_MARGIN = 2  # times the tolerance, by which the wrong value must miss
+_LOUD = (Outcome.ERROR, Outcome.UNSUPPORTED, *DEATHS)
 
 
 def script(fault: Fault) -> str:
-    case, options = fault.case, fault.spec.options
+    draft = _draft(fault)
+    if not isinstance(fault, Seen):
+        note = "Not tried: coremltools is not ready here."
+        return replace(draft, needs_runtime=draft.check.predicts).text(note)
+    if not fault.fails:
+        return _for_a_passing_case(fault, draft)
+    if fault.outcome in DEATHS:
+        return draft.text("A test for pytest, or a script. Not tried: it would end or hang the process.")
+    drafts = [draft]
+    if draft.check == Check.DECLARED_SHAPES:  # an unknown size shows only when the model runs
+        drafts.append(replace(draft, check=Check.SHAPE))
+    for each in drafts:
+        if text := _if_it_shows(fault, each):
+            return text
+    if drafts[-1].check.predicts and fault.evidence != Evidence.RUNTIME:
+        note = "No test could be made that shows this fault without Apple's runtime. This one has not been run on macOS"
+        return replace(drafts[-1], needs_runtime=True).text(f"{note}; elsewhere it prints the program and skips.")
+    return draft.text("This test was tried, and does NOT show the fault.")
+
+
+def _draft(fault: Fault) -> Draft:
+    case, seen = fault.case, fault if isinstance(fault, Seen) and fault.fails else None
     if not case.inputs:
-        case = replace(
-            case, tensors={"unused": Tensor(role="input", dtype="float32", shape=[1], data=[0.0])} | case.tensors
-        )
-    source, other = module_source(case), next(iter(each_call(case)[1:]), None)
-    settings = [
-        "program",
-        *([f"inputs=[{', '.join(map(_input_type, case.inputs.values()))}]"] if options["frontend"] == "trace" else []),
-        'convert_to="mlprogram"',
-        f"minimum_deployment_target=ct.target.{options['target']}",
-        f"compute_precision=ct.precision.FLOAT{options['precision'][2:]}",
-    ]
-    lines = [
-        f"program = {_capture(case, options['frontend'])}",
-        "model = ct.convert(",
-        *(f"    {each}," for each in settings),
-        ")",
-    ]
-    check = _check(fault, case, dynamic=other is not None)
-    if check and other is not None:
-        lines.append(
-            f"inputs = ({''.join(f'{tensor_source(each)}, ' for each in other.inputs.values())})  # the second size"
-        )
-    lines += ["expected = Model().eval()(*inputs)"] * bool(check)
-    imports = (
-        "import sys\n\n" * ("sys." in check)
-        + "import coremltools as ct\n"
-        + "import numpy as np\n" * ("np." in settings[1])
-    )
-    return f"{imports}{torch_imports(source)}\n\n{source}\n" + "\n".join(lines) + (check or "\n")
-
-
-def _check(fault: Fault, case: Case, dynamic: bool) -> str:
-    index = case.outputs.index(fault.subject) if fault.subject in case.outputs else 0
+        unused = Tensor(role="input", dtype="float32", shape=[1], data=[0.0])
+        case = replace(case, tensors={"unused": unused} | case.tensors)
+    results = [*case.outputs, *case.states]
+    index = results.index(fault.subject) if fault.subject in results else 0
+    call = seen.call if seen else len(further_inputs(case))
+    rtol, atol = _tolerances(fault)
+    draft = Draft(case, fault.spec.options, Check.VALUES, index, call, rtol=rtol, atol=atol)
+    if fault.outcome in _LOUD:
+        at_run_time = seen and seen.failure and seen.failure.stage == stages.PREDICT
+        return replace(draft, check=Check.RUNS if at_run_time else Check.CONVERTS)
     if fault.outcome == Outcome.DTYPE:
-        wanted = {"int": "int", "float": "fp", "bool": "fp"}[kind(fault.types[case.outputs[index]].dtype)]
-        return _DTYPES.format(index=index, wanted=wanted)
-    if fault.outcome == Outcome.SHAPE and not dynamic:
-        return _SHAPES
-    tolerance = "1e-2" if fault.spec.options["precision"] == "fp16" else "1e-5"
-    return _VALUES.format(index=index, tolerance=tolerance) if fault.outcome in (Outcome.VALUE, Outcome.SHAPE) else ""
+        return replace(draft, check=Check.DECLARED_DTYPE, integer=kind(fault.types[results[index]].dtype) == "int")
+    return replace(draft, check=Check.DECLARED_SHAPES) if fault.outcome == Outcome.SHAPE else draft
 
 
-def _capture(case: Case, frontend: str) -> str:
-    if frontend == "trace":
-        return "torch.jit.trace(Model().eval(), inputs, check_trace=False)"
-    shapes = [
-        ", ".join(
-            f'{axis}: torch.export.Dim("size", max={max(size, each.shape[int(axis)])})'
-            for axis, size in each.dynamic.items()
-        )
-        for each in case.inputs.values()
-    ]
-    dynamic = f", dynamic_shapes=[{', '.join(f'{{{each}}}' for each in shapes)}]" * any(shapes)
-    return f"torch.export.export(Model().eval(), inputs{dynamic}).run_decompositions({{}})"
+def _tolerances(fault: Fault) -> tuple[float, float]:
+    """Relative and absolute. The second follows the size of the results where all are small."""
+    choices = _TOLERANCES["fp16" if fault.case.states else fault.spec.options["precision"]]
+    actual, expected = fault.actual if isinstance(fault, Seen) else None, fault.expected
+    if not (actual and expected and actual.has_values and expected.has_values and actual.size == expected.size > 0):
+        return choices[0], choices[0]
+    found, wanted = (to_torch(each).double().flatten() for each in (actual, expected))
+    largest = wanted.nan_to_num(0, 0, 0).abs().max()
+    scale = min(1.0, 10 ** float(largest.log10().ceil())) if largest else 1.0
+    for each in choices:
+        if not torch.allclose(found, wanted, _MARGIN * each, _MARGIN * each * scale, equal_nan=True):
+            return each, each * scale
+    return (choices[-1], 0) if kind(expected.dtype) == "float" else (0, 0)
 
 
-def _input_type(tensor: Tensor) -> str:
-    sizes = [
-        f"ct.RangeDim(1, {max(size, tensor.dynamic[str(axis)])}, default={size})"
-        if str(axis) in tensor.dynamic
-        else str(size)
-        for axis, size in enumerate(tensor.shape)
-    ]
-    return f"ct.TensorType(shape=[{', '.join(sizes)}], dtype=np.{'bool_' if tensor.dtype == 'bool' else tensor.dtype})"
+def _if_it_shows(fault: Seen, draft: Draft) -> str:
+    """The text, if the test fails, and for the reason that the case does."""
+    facts = []
+    if draft.check.predicts and fault.actual and fault.evidence != Evidence.RUNTIME:
+        control, failure = _tried(fault, replace(draft, expected=fault.actual))
+        if failure:  # folding gives other results than the evaluator
+            return ""
+        draft = replace(draft, kernels=control.kernels)
+    if fault.graph_pass:
+        skip = "+".join(filter(None, [draft.options.get("skip"), fault.graph_pass]))
+        control, failure = _tried(fault, replace(draft, options={**draft.options, "skip": skip}))
+        draft = replace(draft, kernels=control.kernels)  # a fix may leave the ops as they were
+        facts += [f"passes with {fault.graph_pass} left out"] * (not failure)
+    draft, failure = _tried(fault, draft)
+    if not failure or failure.type != (fault.failure.type if fault.failure else AssertionError.__name__):
+        return ""
+    where = " on macOS" if fault.evidence == Evidence.RUNTIME else ", without Apple's runtime"
+    said = ", and ".join([f"it fails with {failure.type}", *facts])
+    return draft.text(f"A test for pytest, or a script. Tried on coremltools {fault.version}{where}: {said}.")
+
+
+def _for_a_passing_case(fault: Seen, draft: Draft) -> str:
+    tried, failure = _tried(fault, draft)
+    if failure and draft.check.predicts:
+        note = "The case does not fail here. This test needs Apple's runtime, and has not been run with it."
+        return replace(draft, needs_runtime=True).text(note)
+    result = f"raises {failure.type}" if failure else "passes"
+    return tried.text(f"A test for pytest, or a script. Tried on coremltools {fault.version}: it {result}.")
+
+
+def _tried(fault: Seen, draft: Draft) -> tuple[Draft, Failure | None]:
+    """With the kernels that it turned out to need."""
+    while True:
+        failure = fault.run(draft.text(""))
+        lacking = failure.message if failure and failure.type == NotImplementedError.__name__ else ""
+        if not has_kernel(lacking) or lacking in draft.kernels:
+            return draft, failure
+        draft = replace(draft, kernels=(*draft.kernels, lacking))

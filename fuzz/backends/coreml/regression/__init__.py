@@ -1,0 +1,1 @@
+"""The parts of a regression test for coremltools: its text, and the helpers that it carries."""

@@ -1,0 +1,140 @@
+"""The text of a test: a pytest class as coremltools writes them, which also runs as a script."""
+
+import ast
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from fuzz.backends.coreml.regression.carried import sources
+from fuzz.backends.coreml.regression.conversion import buffer_name, conversion_lines, fresh
+from fuzz.case.calls import further_inputs
+from fuzz.case.model import Array, Case, Role, Tensor
+from fuzz.eager.spelling import module_source, tensor_source
+
+_NOT_JUDGED = 125  # as our own commands exit, and as `git bisect run` reads it
+_IMPORTS = (
+    {"copy": "import copy", "sys": "import sys", "unittest": "import unittest"},
+    {"np": "import numpy as np", "torch": "import torch", "F": "import torch.nn.functional as F"},
+    {"ct": "import coremltools as ct", "mb": "from coremltools.converters.mil import Builder as mb"},
+)
+
+
+class Check(StrEnum):
+    """What a test asserts, as its name says it."""
+
+    CONVERTS = "converts"
+    RUNS = "runs"
+    DECLARED_SHAPES = "output_shapes"
+    DECLARED_DTYPE = "output_dtype"
+    SHAPE = "predicted_shape"
+    VALUES = "values"
+
+    @property
+    def predicts(self) -> bool:
+        return self in (Check.RUNS, Check.SHAPE, Check.VALUES)
+
+
+@dataclass(frozen=True)
+class Draft:
+    case: Case
+    options: Mapping[str, str]
+    check: Check
+    index: int = 0  # of the result that is checked, among the outputs and then the states
+    call: int = 0
+    integer: bool = False  # whether the result's dtype must be one
+    rtol: float = 0
+    atol: float = 0
+    kernels: tuple[str, ...] = ()
+    needs_runtime: bool = False  # off macOS it skips
+    expected: Array | None = None  # in the place of what PyTorch gives
+
+    def text(self, note: str) -> str:
+        name = "Test" + "".join(dict.fromkeys(_camel(step.name) for step in self.case.steps[:4]))
+        body = "".join(f"        {line}".rstrip() + "\n" for line in self._body())
+        run = f"{name}().test_{self.check}()"
+        if self.needs_runtime:
+            run = f"try:\n        {run}\n    except unittest.SkipTest as reason:\n"
+            run += f"        print(reason)\n        sys.exit({_NOT_JUDGED})"
+        test = f"class {name}:\n    def test_{self.check}(self):\n{body.rstrip()}"
+        code = "\n\n\n".join([self._model(), test, *self._helpers(), f'if __name__ == "__main__":\n    {run}\n'])
+        comment = textwrap.wrap(note, 110, initial_indent="# ", subsequent_indent="# ", break_on_hyphens=False)
+        return "\n\n".join("\n".join(lines) for lines in [comment, *_imports(code)] if lines) + f"\n\n\n{code}"
+
+    def _model(self) -> str:
+        lines = [module_source(self.case)]
+        for number, call in enumerate(further_inputs(self.case)[: self.call], 2):
+            if self.check.predicts and (self.case.states or number == self.call + 1):
+                lines += [f"call_{number} = (", *(f"    {_literal(each)}," for each in call.values()), ")"]
+        return "\n".join(lines)
+
+    def _helpers(self) -> list[str]:
+        if not self.check.predicts:
+            return []
+        entry, *kernels = ["predict_in_turn", "read_state", "coreml_update_state"] if self.case.states else ["predict"]
+        kernels += self.kernels
+        table = ", ".join(f'"{name}": {name}' for name in kernels)
+        return [*sources([entry, *kernels]), f"KERNELS = {{{table}}}"]
+
+    def _body(self) -> list[str]:
+        lines = [*conversion_lines(self.case, self.options), ""]
+        if self.needs_runtime:
+            lines += ['if sys.platform != "darwin":', "    print(mlmodel._mil_program)"]
+            lines += ['    raise unittest.SkipTest("predict() needs macOS")', ""]
+        if self.check.predicts:
+            return lines + self._prediction()
+        lines.append('outputs = mlmodel._mil_program.functions["main"].outputs')
+        if self.check == Check.CONVERTS:
+            return [*lines, f"assert len(outputs) == {len(self.case.outputs)}"]
+        lines.append(f"expected = Model().eval()(*{fresh(self.case, 'inputs')})")
+        if self.check == Check.DECLARED_DTYPE:
+            found, kind = f"outputs[{self.index}].dtype", "int" if self.integer else "float"
+            said = f"{{types.builtin_to_string({found})}}, where PyTorch gives {{expected[{self.index}].dtype}}"
+            return [*lines, f'said = f"{said}"', f"assert types.is_{kind}({found}), said"]
+        return [
+            *lines,
+            "np.testing.assert_equal(len(outputs), len(expected))",
+            "for output, tensor in zip(outputs, expected):",
+            '    said = f"{output.shape}, where PyTorch gives {tuple(tensor.shape)}"',
+            "    assert output.rank == tensor.dim(), said",
+            "    for size, wanted in zip(output.shape, tensor.shape):",
+            "        assert size == wanted or types.symbolic.is_symbolic(size), said",
+        ]
+
+    def _prediction(self) -> list[str]:
+        names = ["inputs", *(f"call_{place + 1}" for place in range(1, self.call + 1))]
+        if buffers := list(map(buffer_name, self.case.states)):
+            state = ", ".join(f'"{name}": model.{name}.numpy()' for name in buffers)
+            lines = [f"calls, model = [{', '.join(names)}], Model().eval()"]
+            lines.append(f"actual = predict_in_turn(mlmodel, calls, {{{state}}})[{self.index}]")
+            lines.append(f"outputs = [model(*each) for each in {fresh(self.case, 'calls')}][-1]")
+            wanted = [*(f"outputs[{it}]" for it in range(len(self.case.outputs))), *(f"model.{it}" for it in buffers)]
+            expected = wanted[self.index]
+        else:
+            lines = [f"actual = predict(mlmodel, {names[-1]})[{self.index}]"]
+            expected = f"Model().eval()(*{fresh(self.case, names[-1])})[{self.index}]"
+        if self.check == Check.RUNS:
+            return [*lines, "assert actual is not None"]
+        lines.append(f"expected = {_literal(self.expected) if self.expected else expected}.double().numpy()")
+        if self.check == Check.SHAPE:
+            return [*lines, "np.testing.assert_equal(np.shape(actual) or (1,), expected.shape or (1,))"]
+        tolerances = f"rtol={self.rtol:.0e}, atol={self.atol:.0e}".replace("0e+00", "0").replace("e-0", "e-")
+        return [*lines, f"np.testing.assert_allclose(np.reshape(actual, expected.shape), expected, {tolerances})"]
+
+
+def _imports(code: str) -> list[list[str]]:
+    used = {each.id for each in ast.walk(ast.parse(code)) if isinstance(each, ast.Name)}
+    groups = [[line for name, line in group.items() if name in used] for group in _IMPORTS]
+    if names := [name for name in ("Function", "types") if name in used]:
+        groups[-1].append(f"from coremltools.converters.mil.mil import {', '.join(names)}")
+    return groups
+
+
+def _camel(name: str) -> str:
+    return "".join(each.capitalize() for each in name.split("_"))
+
+
+def _literal(array: Array) -> str:
+    """Without values, zeros of its shape."""
+    data = array.data if array.has_values else [0] * array.size
+    return tensor_source(Tensor(role=Role.INPUT, dtype=array.dtype, shape=array.shape, data=data, bytes=array.bytes))

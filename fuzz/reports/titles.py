@@ -1,0 +1,135 @@
+"""A title that states a fault, from a finding's details. Needs no torch."""
+
+import functools
+import textwrap
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from fuzz.backends.registry import find_backend
+from fuzz.backends.spec import BackendError, Spec
+from fuzz.case.outcomes import Outcome
+from fuzz.case.stand_ins import STAND_IN_NAMES
+
+Details = Mapping[str, Any]
+
+_MESSAGE = 100  # characters; trackers cut a title at about 250
+_STEPS_IN_FULL = 2  # of a longer trigger, only the ops are named
+#: Any other trait is the name of an argument.
+_OPERANDS = {
+    "int": "integers",
+    "bool": "bools",
+    "complex": "complex numbers",
+    "f64": "float64",
+    "rank0": "a 0-dim tensor",
+    "empty": "an empty tensor",
+    "nonfinite": "inf or NaN",
+    "const": "constants",
+    "dynamic": "a flexible shape",
+    "state": "state",
+    "size": "a traced size",
+    "view": "a view",
+}
+_ARGUMENTS = {"negdim": "a negative axis", "dtype_int": "an integer `dtype`", "dtype_bool": "`dtype=bool`"}
+_SILENTLY: dict[str, str] = {
+    Outcome.VALUE: "gives wrong values",
+    Outcome.GRADIENT: "gives a wrong gradient",
+    Outcome.SHAPE: "gives the wrong shape",
+    Outcome.DTYPE: "gives the wrong dtype",
+    Outcome.PRECISION: "loses precision",
+    "overflow": "overflows",
+}
+
+
+def title_of(details: Details) -> str:
+    """What goes wrong, for which ops on what, and under which settings."""
+    steps, outcome = _steps(details), details.get("outcome", "")
+    symptom = (details.get("facts") or {}).get("symptom", {})
+    culprit = details.get("culprit")
+    in_pass = culprit and (symptom.get("graph_pass") if symptom else culprit not in str(details.get("ops")).split())
+    verb = _SILENTLY.get(outcome) or _LOUDLY.get(outcome, "fails")
+    if in_pass and steps:
+        text = f"`{culprit}` {verb} {'for' if outcome in _SILENTLY else 'on'} {_subject(steps)}"
+    else:
+        text = f"{_subject(steps)} {verb}"
+    evidence = symptom.get("named") or _evidence(details)
+    return text + _settings(str(details.get("backend", ""))) + f": {evidence}" * bool(evidence)
+
+
+_LOUDLY: dict[str, str] = {Outcome.CRASH: "crashes", Outcome.HANG: "hangs", Outcome.UNSUPPORTED: "is refused"}
+
+
+def titles_of(causes: Mapping[str, Details]) -> dict[str, str]:
+    """For each family, from the details of its first finding. No two of one backend are alike."""
+    titles = {family: title_of(details) for family, details in causes.items()}
+    particulars: list[Callable[[str], str]] = [
+        lambda family: (causes[family].get("facts") or {}).get("symptom", {}).get("function", ""),
+        lambda family: "; ".join(str(causes[family].get("program", "")).splitlines()[-2:]),
+        lambda family: family,
+    ]
+    for particular in particulars:
+        alike = defaultdict(list)
+        for family, title in titles.items():
+            alike[_spec(str(causes[family].get("backend", ""))).name, title].append(family)
+        for families in alike.values():
+            if len(set(map(particular, families))) > 1:
+                titles |= {it: f"{titles[it]} (`{particular(it)}`)" for it in families if particular(it)}
+    return titles
+
+
+def _steps(details: Details) -> list[tuple[str, list[str]]]:
+    """Each op with its traits, without those that only stand for some producer or consumer."""
+    steps = [(op, traits) for op, *traits in (str(each).split(".") for each in details.get("trigger") or ())]
+    if facts := details.get("facts"):
+        steps = [(each["op"], each["traits"]) for each in facts.get("steps", ())]
+    steps = steps or [(op, []) for op in str(details.get("ops", "")).split()]
+    return [(op, traits) for op, traits in steps if op not in STAND_IN_NAMES or "view" in traits] or steps
+
+
+def _subject(steps: Sequence[tuple[str, list[str]]]) -> str:
+    if not steps or steps[0][0] == "input":
+        return "a tensor that is only passed through"
+    if len(steps) > _STEPS_IN_FULL:
+        return f"a chain of {_listed(list(dict.fromkeys(f'`{op}`' for op, _ in steps)))}"
+    parts = []
+    for op, traits in steps:
+        operands = _listed([_OPERANDS[each] for each in traits if each in _OPERANDS])
+        arguments = _listed([_ARGUMENTS.get(each, f"`{each}`") for each in traits if each not in _OPERANDS])
+        parts.append(f"`{op}`" + f" of {operands}" * bool(operands) + f" with {arguments}" * bool(arguments))
+    return " followed by ".join(parts)
+
+
+def _evidence(details: Details) -> str:
+    """Values are left out, since another case of the same fault has others."""
+    outcome, summary = details.get("outcome"), str(details.get("summary") or "")
+    if outcome in (Outcome.SHAPE, Outcome.DTYPE):
+        actual, expected = (str(details.get(key) or "").split() for key in ("actual", "expected"))
+        if actual and expected and actual[0] != expected[0]:
+            return f"{actual[0]}, not {expected[0]}"
+    elif outcome in _SILENTLY:
+        return ""
+    return textwrap.shorten(summary.replace("`", "'"), _MESSAGE, placeholder=" ...")
+
+
+@functools.cache
+def _spec(backend: str) -> Spec:
+    try:
+        return Spec.parse(backend)
+    except BackendError:
+        return Spec(backend)
+
+
+@functools.cache
+def _settings(backend: str) -> str:
+    """Those that are not the default, which the reducer could not do without."""
+    spec = _spec(backend)
+    try:
+        options = find_backend(spec.name).options(Spec(spec.name))
+    except BackendError:
+        return ""
+    own = [f"{key}={it}" for key, it in spec.options.items() if key in options and it != options[key].default]
+    return f" ({', '.join(own)})" * bool(own)
+
+
+def _listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

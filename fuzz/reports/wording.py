@@ -1,0 +1,19 @@
+"""What a report and the dashboard both say about a finding. Needs no torch."""
+
+import re
+
+from fuzz.case.display import array_text, program_text
+from fuzz.case.model import Case
+
+#: A line of a traceback that lies in this package, which wraps parts of a backend in order to watch them.
+_OUR_FRAME = re.compile(r'^ *File "(?:[^"\n]*/)?fuzz/[^"\n]*", line \d+.*\n?', re.MULTILINE)
+
+
+def without_our_frames(traceback: str) -> str:
+    return _OUR_FRAME.sub("", traceback).strip("\n")
+
+
+def with_values(case: Case) -> str:
+    """The program, after the values of its tensors."""
+    values = [f"{name} = {array_text(tensor)}" for name, tensor in case.tensors.items() if tensor.data]
+    return "\n".join([*values, program_text(case)])
