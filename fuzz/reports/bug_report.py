@@ -15,8 +15,10 @@ from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.display import array_text
 from fuzz.case.model import Case
 from fuzz.case.outcomes import Evidence, Outcome
+from fuzz.case.remedy import Mending
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.identify import identify
+from fuzz.diagnose.mend import mend
 from fuzz.eager.run import run_case
 from fuzz.oracle.verdict import Verdict
 from fuzz.reports.markdown import fenced, heading
@@ -24,6 +26,7 @@ from fuzz.reports.summary import code
 from fuzz.reports.titles import title_of
 from fuzz.reports.wording import with_values, without_our_frames
 
+_LONGEST_WORKAROUND = 40  # lines; a decomposition can have hundreds
 _EVIDENCE: dict[str, str] = {
     Evidence.INTERPRETER: "The real converter ran. Values are from an evaluator of its output, not from its runtime.",
     Evidence.RUNTIME: "The real converter and the vendor's runtime ran.",
@@ -47,7 +50,9 @@ def repro(examiner: Examiner, case: Case, spec: Spec, as_issue: bool) -> tuple[V
         return verdict, _program(examiner, case, spec, verdict).text
     if not verdict.is_finding():
         return verdict, ""
-    return verdict, issue_text(examiner, case, spec, verdict, asdict(identify(examiner, case, spec, eager, verdict)))
+    details = asdict(identify(examiner, case, spec, eager, verdict))
+    details["remedy"] = mend(examiner, case, spec, verdict).to_json()
+    return verdict, issue_text(examiner, case, spec, verdict, details)
 
 
 def issue_text(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, details: Mapping[str, Any]) -> str:
@@ -59,7 +64,8 @@ def issue_text(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, det
         "Expected": [fenced(expected)],
         "Actual": [fenced(_raised(failure) if failure else f"{actual}\n{verdict.detail}".strip("\n"))],
         "Where": [_where(spec, verdict, details)],
-        "Regression test": _test(examiner, case, spec, verdict),
+        "To reproduce": _test(examiner, case, spec, verdict),
+        "Workaround": _workaround(Mending.from_json(details["remedy"])) if details.get("remedy") else [],
         "What ran": [_what_ran(spec)],
     }
     parts = [heading(f"{spec.name} {status_of(spec).version}: {title}"), "Eager PyTorch runs this program."]
@@ -90,6 +96,15 @@ def _frame(frame: Frame) -> str:
     return f"{code(frame.function)}, at {place}" if frame.function else place
 
 
+def _workaround(mending: Mending) -> list[str]:
+    if not mending:
+        return [f"None was found: {code(str(mending))}."]
+    said = f"This was tried, and works: {code(str(mending))}."
+    if mending.lines.count("\n") >= _LONGEST_WORKAROUND:
+        return [f"{said} Its lines are too many to show."]
+    return [said, fenced(mending.lines, "python")]
+
+
 def _test(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> list[str]:
     try:
         program = _program(examiner, case, spec, verdict)
@@ -116,8 +131,15 @@ def _program(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Pr
 
     if status.ready:
         actual = verdict.actual[0] if differs and verdict.actual else None
-        seen = {"failure": verdict.failure, "actual": actual, "graph_pass": verdict.graph_pass, "call": verdict.call}
-        fault = Seen(**(vars(fault) | seen), fails=fails, run=run)
+        fault = Seen(
+            **vars(fault),
+            fails=fails,
+            run=run,
+            failure=verdict.failure,
+            actual=actual,
+            graph_pass=verdict.graph_pass,
+            call=verdict.call,
+        )
     return find_backend(spec.name).reproducer(fault)
 
 

@@ -31,9 +31,9 @@ from fuzz.findings.symptom import gist_of
 from fuzz.oracle.verdict import Verdict
 from fuzz.reports.bug_report import repro
 
-#: What a program says for a silent fault. Off macOS, one for a Core ML value fault can only print the MIL program.
+#: What a program says for a silent fault.
 _SILENT = (
-    r"AssertionError|assert |values to unpack|predict\(\) needs macOS|where PyTorch gives|assertion `left == right`"
+    r"AssertionError|assert |values to unpack|where PyTorch gives|assertion `left == right`"
     r"|no gradient|not \d+ tensors"
 )
 
@@ -46,9 +46,14 @@ def shows_its_fault(examiner: Examiner, case: Case) -> str:
     verdict, text = repro(examiner, case, spec, as_issue=False)
     if not verdict.is_finding():
         return f"the case itself gives {verdict.outcome}"
-    with tempfile.TemporaryDirectory() as folder:
-        status, said = _run(text, Path(folder), spec)
+    status, said = run_program(text, spec)
     return "" if _is_the_same(verdict, status, said) else f"status {status}: {said[-400:]}"
+
+
+def run_program(text: str, spec: Spec) -> tuple[int, str]:
+    """Its exit status, and all that it printed."""
+    with tempfile.TemporaryDirectory() as folder:
+        return _run(text, Path(folder), spec)
 
 
 def _run(text: str, folder: Path, spec: Spec) -> tuple[int, str]:
@@ -57,11 +62,11 @@ def _run(text: str, folder: Path, spec: Spec) -> tuple[int, str]:
         settings: dict[str, Any] = {"capture_output": True, "text": True, "errors": "replace"}
         done = subprocess.run(_rust(text, folder, spec), cwd=folder, env=os.environ | dict(variables), **settings)
         return done.returncode, done.stdout + done.stderr
-    program = folder / ("test_case.py" if "def test_" in text else "case.py")
+    program = folder / ("case.py" if "__main__" in text else "test_case.py")
     program.write_text(text)
     libraries = {name.partition(".")[0] for name in re.findall(r"^import ([\w.]+)", text, re.MULTILINE)}
     late = ("torch._dynamo", "torch.export._trace", "torch._inductor.config") * ("torch.export" in text)
-    forker = _forker(variables, *sorted(libraries - {"sys", "numpy"}), *late)
+    forker = _forker(variables, *sorted(libraries - {"copy", "sys", "unittest", "numpy"}), *late)
     assert forker.stdin and forker.stdout
     print(program, file=forker.stdin, flush=True)
     return int(forker.stdout.readline()), (folder / "said").read_text(errors="replace")

@@ -1,0 +1,55 @@
+import pytest
+from support import ROOT
+
+from fuzz.reports.markdown import fenced, heading
+from fuzz.reports.titles import title_of, titles_of
+from fuzz.store.results import Results
+
+
+def details(outcome, *trigger, **rest):
+    ops = [each.partition(".")[0] for each in trigger]
+    own = {"outcome": outcome, "trigger": list(trigger), "ops": " ".join(ops), "culprit": ops[-1]}
+    return own | {"backend": "coreml:frontend=trace"} | rest
+
+
+@pytest.mark.parametrize(
+    ("finding", "title"),
+    [
+        (
+            details("value", "sub.alpha", backend="coreml:frontend=export"),
+            "`sub` with `alpha` gives wrong values (frontend=export)",
+        ),
+        (
+            details("error", "sum", "flatten.rank0", summary="IndexError: no"),
+            "`flatten` of a 0-dim tensor fails: IndexError: no",
+        ),
+        (details("value", "pow", "sqrt", culprit="fuse"), "`fuse` gives wrong values for `pow` followed by `sqrt`"),
+        (
+            details("dtype", "pad.int", actual="f32[2] 1", expected="i32[2] 1"),
+            "`pad` of integers gives the wrong dtype: f32[2], not i32[2]",
+        ),
+        (
+            details("crash", "cat.empty", backend="gone:a=b", summary="SIGFPE"),
+            "`cat` of an empty tensor crashes: SIGFPE",
+        ),
+    ],
+)
+def test_a_title_states_the_fault(finding, title):
+    assert title_of(finding) == title
+
+
+def test_causes_that_look_alike_are_told_apart():
+    alike = details("value", "std", program="t = std(x)")
+    titles = titles_of({"a": alike, "b": alike, "c": alike | {"program": "t = std(y)"}, "d": details("value", "var")})
+    assert len(set(titles.values())) == 4 and titles["d"] == "`var` gives wrong values"
+
+
+def test_no_two_stored_findings_share_a_title():
+    stored = Results(ROOT / "results").details()
+    titles = titles_of(stored)
+    assert len({(stored[name]["backend"].split(":")[0], title) for name, title in titles.items()}) == len(stored) > 500
+
+
+def test_a_message_stays_text_in_markdown():
+    assert heading("`a_b` fails: <b> @name\n[x](y)") == r"# `a_b` fails: \<b> \@name [x\](y)"
+    assert fenced("```").startswith("````text\n")
