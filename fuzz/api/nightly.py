@@ -79,7 +79,7 @@ class Night(contextlib.ExitStack):
         return len(tracker.standings)
 
     def fuzzed(self, finished: Finished) -> None:
-        self._problems += finished.broken.values()
+        self._problems += filter(None, [*finished.broken.values(), finished.lost])
         self._problems += ["no case could be judged"] * (not finished.judged)
 
     def finish(self, folders: Sequence[Path] = (), push: bool = False) -> Report:

@@ -1,5 +1,6 @@
 """Lanes on a Dask cluster: one for each thread of each worker. For trusted networks only."""
 
+import contextlib
 import importlib.metadata
 import time
 import uuid
@@ -8,7 +9,7 @@ from typing import Any
 
 from fuzz.backends.protocol import Status
 from fuzz.backends.spec import BackendError, Spec
-from fuzz.campaign.lanes import Done, Lane, ready_for, run_tasks
+from fuzz.campaign.lanes import Done, Lane, LanesLost, ready_for, run_tasks
 from fuzz.runner.client import Runner, RunnerDied
 from fuzz.runner.tasks import Task
 
@@ -37,24 +38,29 @@ def _dismiss(campaign: str) -> None:
 
 
 class _ClusterLane:
-    batch_seconds = 2.0  # a Dask task costs about a millisecond in the scheduler and in the driver
+    batch_seconds = 5.0  # a Dask task costs some milliseconds in the scheduler and in the driver
 
     def __init__(self, client: Any, campaign: str, worker: str, position: int, ready: Mapping[str, Status]) -> None:
         self.ready = ready
         self._client, self._place, self._worker = client, (campaign, position), worker
         self._future: Any = None
+        self.is_cut_off = False
 
     def start(self, tasks: Sequence[Task[object]], done: Done) -> None:
         def report(future: Any) -> None:
             try:
                 done(future.result())
             except Exception as error:
-                if future is self._future:
+                self.is_cut_off = future.status != "error"  # no fault of the task's, so it is run again
+                if future is self._future and not self.is_cut_off:
                     done([RunnerDied(f"the cluster lost the task: {error}")])
 
         # Pinned, so that Dask never runs it again elsewhere: the driver alone decides that, and counts it once.
-        self._future = self._client.submit(_run, *self._place, _Opaque(tasks), workers=[self._worker], pure=False)
-        self._future.add_done_callback(report)
+        try:
+            self._future = self._client.submit(_run, *self._place, _Opaque(tasks), workers=[self._worker], pure=False)
+            self._future.add_done_callback(report)
+        except Exception:  # the scheduler is gone, which the next roll call will say
+            self.is_cut_off = True
 
     def leave(self) -> None:
         future, self._future = self._future, None
@@ -85,7 +91,7 @@ class ClusterLanes:
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise BackendError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-        self._specs, self._campaign = list(specs), uuid.uuid4().hex
+        self._address, self._specs, self._campaign = address, list(specs), uuid.uuid4().hex
         self._surveys: dict[str, Any] = {}
         self._lanes: dict[str, list[_ClusterLane]] = {}
         self._called, self._last_alive = -_ROLL_CALL, time.monotonic()
@@ -99,25 +105,26 @@ class ClusterLanes:
         if lanes:
             self._last_alive = time.monotonic()
         elif time.monotonic() > self._last_alive + _EMPTY_SECONDS:
-            raise BackendError(f"the cluster has had no usable worker for {_EMPTY_SECONDS} s")
+            raise LanesLost(f"the cluster has had no usable worker for {_EMPTY_SECONDS} s")
         return lanes
 
     def close(self) -> None:
-        try:
+        with contextlib.closing(self._client), contextlib.suppress(Exception):  # of a scheduler that is gone
             for lanes in self._lanes.values():
                 for lane in lanes:
                     lane.leave()
             if self._client.status == "running":
                 self._client.run(_dismiss, self._campaign, on_error="ignore")
-        finally:
-            self._client.close()
 
     def _call_the_roll(self) -> None:
         try:
-            threads: dict[str, int] = self._client.nthreads()
+            self._take_the_roll(self._client.nthreads())
         except Exception as error:
-            raise BackendError(f"the Dask scheduler is gone: {error}") from None
-        for worker in self._surveys.keys() - threads.keys():
+            raise LanesLost(f"the Dask scheduler at {self._address} is gone ({type(error).__name__})") from None
+
+    def _take_the_roll(self, threads: Mapping[str, int]) -> None:
+        cut_off = {worker for worker, lanes in self._lanes.items() if any(lane.is_cut_off for lane in lanes)}
+        for worker in (self._surveys.keys() - threads.keys()) | cut_off:
             del self._surveys[worker]
             for lane in self._lanes.pop(worker, ()):
                 lane.leave()

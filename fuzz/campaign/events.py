@@ -8,6 +8,7 @@ from fuzz.backends.protocol import Status
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, Finding
 from fuzz.case.outcomes import Outcome
+from fuzz.store.changes import Changes
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ class Finished:
     broken: dict[str, str]  # why each backend that failed its trivial case was dropped
     pending: int  # failures left for the next run to reduce
     interrupted: bool
+    changes: Changes  # the causes that it found, or hit again after their fix
+    lost: str = ""  # why the cluster could not do all that was asked
 
     @property
     def judged(self) -> bool:

@@ -14,6 +14,10 @@ from fuzz.runner.tasks import Task
 Done = Callable[[list[object]], None]
 
 
+class LanesLost(Exception):
+    """No lane will take work again."""
+
+
 class Lane(Protocol):
     ready: Mapping[str, Status]  # by spec, as text
     batch_seconds: float  # how much work to send at once
@@ -25,7 +29,7 @@ class Lanes(Protocol):
     notices: list[str]  # for the user; whoever shows them empties the list
 
     def current(self) -> Sequence[Lane]:
-        """Those that are alive. What a lane was running when it left is never reported."""
+        """Those that are alive. What a lane was running when it left is never reported. Raises `LanesLost`."""
 
     def close(self) -> None: ...
 

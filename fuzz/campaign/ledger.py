@@ -9,15 +9,20 @@ from fuzz.backends.protocol import Status
 from fuzz.backends.registry import complete
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.campaign.events import Event, NewFinding, Notice, Plan, Tally
+from fuzz.campaign.scribe import Scribe
 from fuzz.campaign.steering import Steering
 from fuzz.campaign.target import Suspect, Target
 from fuzz.case.model import Case, Finding
 from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.records import Coincidence, Unstable
+from fuzz.findings.knowledge import Knowledge
+from fuzz.findings.states import OpStatus, State
 from fuzz.findings.stored import identity_of, with_identity
 from fuzz.runner.replies import Filed, Hit, Probed
+from fuzz.store.changes import Changes, between
 from fuzz.store.corpus import Corpus
 from fuzz.store.leftovers import PENDING, UNSTABLE, keep_case, kept_cases, load_steering, save_steering
+from fuzz.store.lifecycle import is_fixed_on
 from fuzz.store.results import Results, now
 
 _GAP_WORDS = 90  # characters of a reason that are kept, so that like reasons count together
@@ -25,17 +30,21 @@ _GAP_WORDS = 90  # characters of a reason that are kept, so that like reasons co
 
 class Ledger:
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._started, self._clock = plan, now(), time.monotonic()
+        self._plan, self._started = plan, now()
         self.run = f"{self._started.replace('-', '').replace(':', '')}-{secrets.token_hex(4)}"
         self._corpus, self._results = Corpus(plan.corpus), Results(plan.results)
         self._tallies: dict[tuple[str, str, str], Tally] = {}
         self.events: deque[Event] = deque(Notice(str(error)) for error in self._corpus.unreadable)
         self.all_ops: list[str] = []
-        for entry in self._corpus.entries.values():
-            self._results.describe(entry)
-        self._results.update()
-        self._seen_before = set(self._results.findings())
+        sheet = self._results.sheet()  # first, so that a file which people broke stops us before any work
+        self._results.follow(self._corpus)
+        self._known_at_start = sheet.keys() | self._results.details().keys()
+        if not sheet:
+            self._results.update()
+        self._new: set[str] = set()
+        self._scribe = Scribe(self._results, self.run)
         self.targets = [self._target(spec) for spec in plan.backends]
+        self._clock = time.monotonic()  # the budget is for fuzzing, however long the corpus took to read
 
     @property
     def seconds(self) -> float:
@@ -92,6 +101,23 @@ class Ledger:
         self.events.append(Notice(f"{spec.name}: kept {path}: {why}"))
 
     def save(self) -> None:
+        """Its cost does not grow with the results folder."""
+        self._note()
+        if error := self._scribe.derive_when_due():
+            self.events.append(Notice(str(error)))
+
+    def close(self) -> Changes:
+        """Writes the tables. Gives the causes that this run found, or hit again after their fix."""
+        self._note()
+        after, histories = self._scribe.finish(), self._results.histories()
+        before = {signature: row for signature, row in after.items() if signature in self._known_at_start}
+        for tally in self.tallies:
+            for signature in {signature for signature, _ in tally.sightings} & before.keys():
+                if is_fixed_on(histories[signature], tally.status.version, tally.status.evidence):
+                    after[signature] = after[signature] | {"state": State.REGRESSED}
+        return between(before, {key: row for key, row in after.items() if key in before or key in self._new}, histories)
+
+    def _note(self) -> None:
         runs, sightings, ops = [], [], []
         for tally in self.tallies:
             ran = {"run": self.run, "version": tally.status.version, "evidence": tally.status.evidence}
@@ -103,9 +129,9 @@ class Ledger:
             )
             sightings += [ran | {"signature": s, "outcome": o, "hits": n} for (s, o), n in tally.sightings.items()]
             for op in {*self.all_ops, *tally.agreed_ops}:
-                status = "agrees" if op in tally.agreed_ops else "never tried"
+                status = OpStatus.AGREES if op in tally.agreed_ops else OpStatus.NEVER_TRIED
                 ops.append({"op": op, "backend": tally.spec.name, "status": status})
-        self._results.update(runs=runs, sightings=sightings, ops=ops)
+        self._scribe.note({"runs": runs, "sightings": sightings, "ops": ops})
         for target in self.targets if self._plan.steer else []:
             save_steering(self._plan.results, target.spec.name, target.steering.saved())
 
@@ -133,12 +159,13 @@ class Ledger:
         self._results.describe(entry, found.details)
         tally.sightings[finding.signature, finding.outcome] += 1
         target.steering.learn([], found.blamed)
+        lesson = Knowledge()
+        lesson.add(found.case)
         for each in self.targets:
             if each.spec.name == target.spec.name:
-                each.knowledge.add(found.case)
-                each.edition += 1
-        if finding.signature not in self._seen_before:
-            self._seen_before.add(finding.signature)
+                each.lessons.add(lesson)
+        if finding.signature not in self._known_at_start and finding.signature not in self._new:
+            self._new.add(finding.signature)
             tally.new.append(finding)
             self.events.append(NewFinding(finding, entry.path, self.seconds, found.case))
 

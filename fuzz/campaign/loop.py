@@ -1,6 +1,7 @@
 """The campaign: keeps every lane busy, reductions first, and gives each backend equal time."""
 
 import functools
+import math
 import queue
 import threading
 import time
@@ -9,18 +10,20 @@ from dataclasses import dataclass, field
 
 from fuzz.backends.spec import BackendError
 from fuzz.campaign.events import Event, Finished, Notice, Plan, Progress, Tally
-from fuzz.campaign.lanes import Lane, Lanes, LocalLanes
+from fuzz.campaign.lanes import Lane, Lanes, LanesLost, LocalLanes
 from fuzz.campaign.ledger import Ledger
 from fuzz.campaign.target import Suspect, Target
 from fuzz.case.model import CaseError
 from fuzz.case.outcomes import Outcome
+from fuzz.findings.knowledge import Knowledge
 from fuzz.runner.client import RunnerDied
 from fuzz.runner.replies import Probed
 from fuzz.runner.tasks import Investigate, Learn, ListOps, Probe, Task
+from fuzz.store.changes import Changes
 
 _TICK = 0.25  # seconds between progress events
 _TEACH = 3  # seconds between updates of the steering that lanes know
-_SAVE = 10  # seconds between writes of the tables; findings themselves are written at once
+_SAVE = 10  # seconds between writes of the counts; findings themselves are written at once
 _OVERTIME = 15  # seconds for running reductions to finish after the time is up
 
 
@@ -45,10 +48,12 @@ def run_campaign(plan: Plan, stop: threading.Event | None = None, lanes: Lanes |
     loop = _Loop(plan, ledger, lanes, stop or threading.Event())
     try:
         yield from loop.run()
+    except LanesLost as error:
+        loop.lost = str(error)
     finally:
         lanes.close()
-        ledger.save()
-    yield loop.finished()
+        seconds, changes = ledger.seconds, ledger.close()
+    yield loop.finished(seconds, changes)
 
 
 class _Loop:
@@ -60,6 +65,7 @@ class _Loop:
         self._taught: dict[tuple[Lane, str], int] = {}
         self._dropped: set[tuple[Lane, str]] = set()
         self._broken: dict[str, str] = {}
+        self.lost = ""
         self._due = {"tick": 0.0, "teach": 0.0, "save": float(_SAVE)}
 
     def run(self) -> Iterator[Event]:
@@ -67,8 +73,7 @@ class _Loop:
         while not self._stop.is_set() and (limit is None or ledger.seconds < limit + _OVERTIME):
             if self._is_due("teach", _TEACH) and self._plan.steer:
                 for target in ledger.targets:
-                    target.knowledge.avoid = target.steering.chances()
-                    target.edition += 1
+                    target.lessons.add(Knowledge(avoid=target.steering.changed_chances()))
             if self._is_due("tick", _TICK) or not self._jobs:
                 self._muster()
                 yield Progress(ledger.seconds, ledger.tallies)
@@ -84,11 +89,21 @@ class _Loop:
             finally:
                 while ledger.events:
                     yield ledger.events.popleft()
+        if self._plan.cluster and not self._stop.is_set():
+            self._check_served()
 
-    def finished(self) -> Finished:
+    def finished(self, seconds: float, changes: Changes) -> Finished:
         ledger = self._ledger
         pending = sum(len(target.suspects) + len(target.reducing) for target in ledger.targets)
-        return Finished(ledger.run, ledger.seconds, ledger.tallies, self._broken, pending, self._stop.is_set())
+        stopped = self._stop.is_set()
+        return Finished(ledger.run, seconds, ledger.tallies, self._broken, pending, stopped, changes, self.lost)
+
+    def _check_served(self) -> None:
+        if not self._lanes.current():
+            raise LanesLost("the cluster has no usable worker")
+        served = {str(tally.spec) for tally in self._ledger.tallies}
+        if unserved := [str(spec) for spec in self._plan.backends if str(spec) not in served]:
+            raise LanesLost(f"no worker of the cluster ran {', '.join(unserved)}; `fuzz backends` there says why")
 
     def _is_due(self, name: str, period: float) -> bool:
         due = self._ledger.seconds >= self._due[name]
@@ -138,10 +153,11 @@ class _Loop:
             return []
         if not self._ledger.all_ops:
             job.preamble.append(ListOps(plan.ops))
-        if self._taught.get((lane, str(target.spec))) != target.edition:
-            self._taught[lane, str(target.spec)] = target.edition
-            job.preamble.append(Learn(target.spec, target.knowledge.copy()))
-        job.indices = target.next_indices(lane.batch_seconds, plan.cases)
+        if (edition := self._taught.get((lane, str(target.spec)))) != target.lessons.edition:
+            self._taught[lane, str(target.spec)] = target.lessons.edition
+            job.preamble.append(Learn(target.spec, target.lessons.after(edition)))
+        left = math.inf if plan.seconds is None else plan.seconds - self._ledger.seconds
+        job.indices = target.next_indices(min(lane.batch_seconds, left), plan.cases)
         return [Probe(target.spec, plan.seed, index, plan.ops) for index in job.indices]
 
     def _collect(self, lane: Lane, job: _Job, results: list[object]) -> None:

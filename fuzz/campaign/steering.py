@@ -1,6 +1,6 @@
 """Learns which kinds of step fail, so that most can be cut from a case before they hide something else."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from fuzz.runner.steering_keys import coarse
@@ -14,18 +14,37 @@ class Steering:
     def __init__(self, saved: Mapping[str, list[int]] | None = None) -> None:
         self._blamed = Counter({key: counts[0] for key, counts in (saved or {}).items()})
         self._passed = Counter({key: counts[1] for key, counts in (saved or {}).items()})
+        self._touched = set(saved or ())
+        self._told: dict[str, float] = {}
+        self._unblamed: dict[str, set[str]] = defaultdict(set)  # by coarse key: they matter once it is blamed
 
     def learn(self, passed: Iterable[str], blamed: Iterable[str]) -> None:
         for counter, keys in ((self._passed, passed), (self._blamed, blamed)):
             for key in keys:
-                counter.update((key, coarse(key)))
+                for each in (key, coarse(key)):
+                    counter[each] += 1
+                    self._touched.add(each)
 
     def saved(self) -> dict[str, list[int]]:
-        return {key: [self._blamed[key], self._passed[key]] for key in sorted(self._relevant())}
+        relevant = (key for key in self._blamed.keys() | self._passed.keys() if self._blamed[coarse(key)])
+        return {key: [self._blamed[key], self._passed[key]] for key in sorted(relevant)}
 
-    def chances(self) -> dict[str, float]:
-        shares = {key: self._blamed[key] / (self._blamed[key] + self._passed[key] + _DOUBT) for key in self._relevant()}
-        return {key: min(share, _MOST) * (share >= _LEAST) for key, share in shares.items()}
+    def changed_chances(self) -> dict[str, float]:
+        """Those that differ from what earlier calls gave."""
+        touched, self._touched = self._touched, set()
+        for key in touched:
+            self._unblamed[coarse(key)].add(key)
+        chances = {
+            key: self._chance(key)
+            for kind in set(map(coarse, touched))
+            if self._blamed[kind]
+            for key in self._unblamed.pop(kind)
+        }
+        changed = {key: chance for key, chance in chances.items() if self._told.get(key) != chance}
+        self._told |= changed
+        return changed
 
-    def _relevant(self) -> list[str]:
-        return [key for key in self._blamed.keys() | self._passed.keys() if self._blamed[coarse(key)]]
+    def _chance(self, key: str) -> float:
+        """In whole hundredths, so that most cases change none."""
+        share = self._blamed[key] / (self._blamed[key] + self._passed[key] + _DOUBT)
+        return round(min(share, _MOST), 2) * (share >= _LEAST)

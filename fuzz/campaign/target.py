@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fuzz.backends.spec import Spec
 from fuzz.campaign.events import Tally
+from fuzz.campaign.lessons import Lessons
 from fuzz.campaign.steering import Steering
 from fuzz.findings.identity import Identity
 from fuzz.findings.knowledge import Knowledge
@@ -25,8 +26,7 @@ class Suspect:
 class Target:
     spec: Spec
     steering: Steering
-    knowledge: Knowledge = field(default_factory=Knowledge)
-    edition: int = 0  # goes up when `knowledge` changes
+    lessons: Lessons = field(default_factory=Lessons)
     issued: int = 0  # how many of the stream's cases have been handed out
     returned: deque[int] = field(default_factory=deque)  # handed out, and never run
     suspects: deque[Suspect] = field(default_factory=deque)
@@ -34,6 +34,10 @@ class Target:
     seconds: float = 0
     probes: int = 0
     probe_seconds: float = 0
+
+    @property
+    def knowledge(self) -> Knowledge:
+        return self.lessons.whole
 
     def next_indices(self, batch_seconds: float, limit: int | None) -> list[int]:
         rate = self.probes / self.probe_seconds if self.probe_seconds else 0

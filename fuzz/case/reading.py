@@ -18,8 +18,9 @@ from fuzz.case.schema import check_keys, typed
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _ATEN_OP = re.compile(r"aten\.[A-Za-z_][A-Za-z0-9_]*\.[A-Za-z0-9_]+")
 _MAX_NESTING = 4  # no ATen argument is deeper than a list of lists
-#: Each is well above a real model: ViLT has 0.5 GB of weights and 600 steps.
-MAX_BYTES, MAX_STEPS = 4 * 2**30, 200_000
+MAX_BYTES = 4 * 2**30  # well above a real model: ViLT has 0.5 GB of weights, and 600 steps
+#: Converting a step, or bounding its error, takes some milliseconds, so a case this long takes a minute each time.
+MAX_STEPS = 10_000
 MAX_CALLS = 64  # with state, each is judged by running all before it again
 _LISTED_NAMES = 12  # how many defined names an error lists
 
@@ -81,8 +82,8 @@ def _decode(text: str | bytes) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_spell_special, parse_float=_float)
     except json.JSONDecodeError as error:
-        cause = "the file ends too early" if error.pos >= len(error.doc.rstrip()) else error.msg
-        raise CaseError(f"line {error.lineno}, column {error.colno}: not valid JSON ({cause})") from None
+        fault = _explained(error)
+        raise CaseError(f"line {fault.lineno}, column {fault.colno}: not valid JSON ({fault.msg})") from None
     except UnicodeDecodeError as error:
         raise CaseError(f"not UTF-8 or UTF-16 text (byte {error.start}); save it as UTF-8") from None
     except RecursionError:
@@ -91,6 +92,20 @@ def _decode(text: str | bytes) -> Any:
         raise
     except ValueError as error:
         raise CaseError(f"not valid JSON ({error})") from None
+
+
+def _explained(error: json.JSONDecodeError) -> json.JSONDecodeError:
+    """Python says what it expected; for the slips of hand-written files, this says what is there."""
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :].lstrip()
+    if not rest:
+        return json.JSONDecodeError("the file ends too early", error.doc, error.pos)
+    if rest.startswith(("//", "/*", "#")):
+        return json.JSONDecodeError("JSON has no comments; remove this one", error.doc, error.pos)
+    if before.endswith(",") and rest.startswith(("]", "}")):
+        return json.JSONDecodeError("JSON allows no trailing comma; remove it", error.doc, len(before) - 1)
+    if rest.startswith("'"):
+        return json.JSONDecodeError("JSON strings take double quotes", error.doc, error.pos)
+    return error
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ MAX_ELEMENTS, MAX_RANK = 2**30, 32  # well above a real model: ViLT's largest te
 def check_tensor(name: str, record: Any) -> Tensor:
     place = f'tensor "{name}"'
     check_keys(record, place, ("role", "dtype", "shape"), ("data", "bytes", "requires_grad", "dynamic", "flexible"))
-    tensor: Tensor = typed(record, Tensor, place)
+    tensor: Tensor = typed(_with_plain_dtype(record), Tensor, place)
     if tensor.role not in list(Role):
         raise CaseError(f'{place}: role must be "input", "constant" or "state", not "{tensor.role}"')
     if tensor.dtype not in DTYPES:
@@ -47,7 +47,7 @@ def check_call(place: str, record: Any, tensors: Mapping[str, Tensor]) -> None:
             raise CaseError(f'{place}: "{name}" is not an input (inputs: {", ".join(inputs) or "none"})')
         first, here = inputs[name], f'{place}, input "{name}"'
         check_keys(given, here, (), ("dtype", "shape", "data", "bytes"))
-        array: Array = typed({"dtype": first.dtype, "shape": first.shape} | given, Array, here)
+        array: Array = typed({"dtype": first.dtype, "shape": first.shape} | _with_plain_dtype(given), Array, here)
         if array.dtype != first.dtype or len(array.shape) != len(first.shape):
             raise CaseError(f"{here}: every call has the dtype and the rank of the first ({first.dtype} {first.shape})")
         for axis, size in enumerate(array.shape):
@@ -58,6 +58,13 @@ def check_call(place: str, record: Any, tensors: Mapping[str, Tensor]) -> None:
             raise CaseError(f"{here}: shape {array.shape} is past the limit of {MAX_ELEMENTS} elements")
         if array.has_values:
             _check_values(here, array)
+
+
+def _with_plain_dtype(record: dict[str, Any]) -> dict[str, Any]:
+    """Mends the record in place: `torch.float32`, as Python prints it, is `float32`."""
+    if isinstance(record.get("dtype"), str):
+        record["dtype"] = record["dtype"].removeprefix("torch.")
+    return record
 
 
 def _check_flexible(place: str, tensor: Tensor) -> None:

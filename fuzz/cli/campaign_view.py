@@ -9,7 +9,8 @@ from rich.text import Text
 
 from fuzz.campaign.events import Event, Finished, NewFinding, Notice, Plan, Progress, Tally
 from fuzz.case.outcomes import BUGS, Outcome
-from fuzz.cli.common import counted, err, out, printable, style_of
+from fuzz.cli.common import counted, err, out, print_error, printable, style_of
+from fuzz.store.changes import causes_in
 
 _LOG_EVERY = 30  # seconds between progress lines where there is no terminal
 _NOTABLE_GAPS = 0.05  # the share of unchecked cases above which their reasons are shown
@@ -74,11 +75,21 @@ def _close(plan: Plan, finished: Finished) -> None:
         out.print(
             f"{counted(finished.pending, 'failure')} not yet reduced: kept in {plan.results}/pending for the next run."
         )
-    bugs = finished.new_bugs
-    families = counted(len({each.family for each in bugs}), "family", "families")
-    unsupported = sum(len(tally.new) for tally in finished.tallies) - len(bugs)
-    found = f"{counted(len(bugs), 'new bug signature')} in {families}" if bugs else "No new bugs"
-    verb = "Stopped after" if finished.interrupted else "Ran for"
-    out.print(f"{verb} {finished.seconds:.0f} s. {found}, and {unsupported} newly unsupported.")
-    if bugs or unsupported:
+    verb = "Stopped after" if finished.interrupted or finished.lost else "Ran for"
+    out.print(f"{verb} {finished.seconds:.0f} s. {_found(finished)}")
+    if any(tally.new for tally in finished.tallies):
         out.print(f"`fuzz replay {plan.corpus}/NAME.json` shows one; `fuzz report` builds the dashboard.")
+    if finished.lost:
+        print_error(finished.lost)
+
+
+def _found(finished: Finished) -> str:
+    changes, signatures = finished.changes, sum(len(tally.new) for tally in finished.tallies)
+    if not finished.judged and not signatures:
+        return "No case could be judged."
+    bugs = causes_in(row for row in changes.new if row["outcome"] != Outcome.UNSUPPORTED)
+    parts = [counted(bugs, "new cause") if bugs else "No new causes"]
+    parts += [f"{causes_in(changes.regressed)} back after a fix"] * bool(changes.regressed)
+    further = signatures - len(changes.new)
+    known = f" Known causes gained {counted(further, 'signature')}." * (further > 0)
+    return f"{', '.join(parts)}, and {causes_in(changes.new) - bugs} newly unsupported.{known}"

@@ -66,6 +66,8 @@ def main() -> None:
     except (RunnerDied, RuntimeError) as error:  # status 1 would read as a finding
         print_error(error)
         sys.exit(NOT_JUDGED)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except Exception:

@@ -1,7 +1,9 @@
 """`fuzz replay`."""
 
+import itertools
+import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -36,6 +38,8 @@ from fuzz.cli.common import (
 from fuzz.findings.result import Result
 from fuzz.store.files import write_whole
 
+_Item = list[Result] | CaseError
+_QUIET = 30  # seconds without output, at most
 _SHOWN_STEPS = 30
 _REMARKS = {Kind.FIXED: "fixed", Kind.BACK: "back after a fix", Kind.OTHER: "not the recorded finding"}
 
@@ -58,7 +62,7 @@ def replay(
     tracker, bad = Tracker(results), []
     in_full = len(paths) == 1 and not paths[0].is_dir()
     with Replayer(named_backends(backend), strict, everywhere) as replayer:
-        for item in replayer.run_paths(paths, own_only=check and not everywhere):
+        for item in _with_progress(replayer.run_paths(paths, own_only=check and not everywhere)):
             if isinstance(item, CaseError):
                 print_error(item)
                 bad.append(item)
@@ -77,9 +81,30 @@ def replay(
     failing = [each for each in tracker.standings if (each.needs_someone if check else each.result.is_finding)]
     if junit:
         write_whole(junit, junit_xml(tracker.standings, failing, bad))
-    if tracker.standings and not as_json:
-        _summarise(tracker.standings)
+    if (tracker.standings or (bad and not in_full)) and not as_json:
+        _summarise(tracker.standings, len(bad))
     raise typer.Exit(BAD_USE if bad else _status(tracker.standings, failing, same))
+
+
+def _with_progress(items: Iterator[_Item]) -> Iterator[_Item]:
+    """Says now and then that a long case is still being worked on."""
+
+    def remind(done: threading.Event) -> None:
+        for seconds in itertools.count(_QUIET, _QUIET):
+            if done.wait(_QUIET):
+                return
+            err.print(f"Still judging one case, after {seconds} s.", style="dim")
+
+    while True:
+        done = threading.Event()
+        threading.Thread(target=remind, args=(done,), daemon=True).start()
+        try:
+            item = next(items, None)
+        finally:
+            done.set()
+        if item is None:
+            return
+        yield item
 
 
 def _status(standings: Sequence[Standing], failing: Sequence[Standing], same: bool) -> int:
@@ -143,11 +168,12 @@ def _remark(standing: Standing) -> str:
     return f" ({_REMARKS[standing.kind]})" if shown else ""
 
 
-def _summarise(standings: Sequence[Standing]) -> None:
+def _summarise(standings: Sequence[Standing], refused: int) -> None:
     failing = list(dict.fromkeys(each.result.case for each in standings if each.result.is_finding))
     kinds = Counter(each.kind for each in standings if each.result.recorded or each.kind == Kind.UNCHECKED)
     still = "still " * bool(kinds[Kind.KNOWN] or kinds[Kind.BACK])
-    parts = [f"{counted(len(failing), 'case')} {still}fail{'s' * (len(failing) == 1)}" if failing else "No case fails"]
+    none = "Of the rest, none fails" if refused else "No case fails"
+    parts = [f"{counted(len(failing), 'case')} {still}fail{'s' * (len(failing) == 1)}" if failing else none]
     parts += [
         f"{kinds[kind]} {remark}"
         for kind, remark in (_REMARKS | {Kind.UNCHECKED: "not checked"}).items()
@@ -156,7 +182,8 @@ def _summarise(standings: Sequence[Standing]) -> None:
     if all(each.result.outcome == Outcome.UNCHECKED for each in standings):
         parts = ["Nothing could be checked"]
     advice = f" `fuzz repro {failing[0]} --issue` writes the bug report." if len(failing) == 1 else ""
-    out.print(printable(f"\n{'; '.join(parts)}.{advice}"))
+    unread = f"{counted(refused, 'file was', 'files were')} refused. " * bool(refused)
+    out.print(printable(f"\n{unread}{'; '.join(parts)}.{advice}"))
     if len(standings) > 1:
         for name, caveat in {each.result.name: each.result.caveat for each in standings if each.result.caveat}.items():
             out.print(f"{name}: {caveat}.", style="dim")

@@ -38,7 +38,7 @@ JobsFlag = Annotated[int | None, typer.Option("--jobs", "-j", min=1, metavar="N"
 SteerFlag = Annotated[bool, typer.Option("--steer/--no-steer", help="Mostly avoid steps that are known to fail.")]
 CompareFlag = Annotated[bool, typer.Option("--compare/--no-compare", help="Run each new bug on the other backends.")]
 ClusterFlag = Annotated[str | None, typer.Option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler.")]
-FailFlag = Annotated[bool, typer.Option("--fail-on-new", help="Exit 1 for a new bug.")]
+FailFlag = Annotated[bool, typer.Option("--fail-on-new", help="Exit 1 for a new or returned cause.")]
 
 _DEFAULT_SECONDS = 60
 
@@ -60,7 +60,9 @@ def run(
     """Fuzz every backend that is ready, and store each new finding."""
     plan = make_plan(backend, time, cases, seed, jobs, corpus, results, ops, steer, compare, cluster)
     finished = carry_out(plan)
-    raise typer.Exit(FOUND if fail_on_new and finished.new_bugs else 0 if finished.judged else NOT_JUDGED)
+    if fail_on_new and finished.changes.alarming:
+        raise typer.Exit(FOUND)
+    raise typer.Exit(0 if finished.judged and not finished.lost else NOT_JUDGED)
 
 
 def make_plan(

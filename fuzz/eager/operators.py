@@ -48,11 +48,12 @@ def find_operator(op: str) -> Operator:
     if not isinstance(packet, torch._ops.OpOverloadPacket):
         raise CaseError(f'torch {torch.__version__.split("+")[0]} has no operator "{namespace}.{name}"')
     if overload[0] not in packet.overloads():
-        raise CaseError(f'"{op}" does not exist (overloads of {name}: {", ".join(packet.overloads())})')
+        raise CaseError(f'"{op}" does not exist{_on_offer(name, packet)}')
     found = getattr(packet, overload[0])
     schema = found._schema
-    on_tensors = any("Tensor" in str(each.type) for each in [*schema.arguments, *schema.returns])
-    if op not in PROFILER_OPS and (name in _FORBIDDEN or _UNCHECKED.match(name) or not on_tensors):
+    if op not in PROFILER_OPS and not _on_tensors(found) and (others := _on_offer(name, packet)):
+        raise CaseError(f'"{op}" takes no tensors{others}')
+    if op not in PROFILER_OPS and (name in _FORBIDDEN or _UNCHECKED.match(name) or not _on_tensors(found)):
         raise CaseError(f'"{op}" is not allowed: a case names tensor operators only, and none that touches files')
     if any(each.is_out for each in schema.arguments):
         raise CaseError(f'"{op}" is not allowed: use the overload that returns its result')
@@ -63,6 +64,19 @@ def find_operator(op: str) -> Operator:
     recurrent = name in RECURRENT and overload == ["input"]
     check = functools.partial(check_recurrent, gates=RECURRENT[name]) if recurrent else None
     return Operator(found, tuple(parameters), check)
+
+
+def _on_tensors(overload: Any) -> bool:
+    return any("Tensor" in str(each.type) for each in [*overload._schema.arguments, *overload._schema.returns])
+
+
+def _on_offer(name: str, packet: Any) -> str:
+    """The overloads that a case may name, for the end of a message."""
+    overloads = {each: getattr(packet, each) for each in packet.overloads()}
+    usable = [
+        key for key, it in overloads.items() if _on_tensors(it) and not any(a.is_out for a in it._schema.arguments)
+    ]
+    return f" (overloads of {name}: {', '.join(usable)})" if usable else ""
 
 
 def named_arguments(step: Step) -> dict[str, Any]:

@@ -25,9 +25,10 @@ class Knowledge:
         if case.finding and case.finding.signature and (identity := identity_of(case)):
             self.by_symptom.setdefault(identity.symptom, {})[case.finding.signature] = identity
 
-    def copy(self) -> "Knowledge":
-        """For another thread to send while this one learns."""
-        return Knowledge({symptom: dict(known) for symptom, known in self.by_symptom.items()}, self.avoid)
+    def extend(self, news: "Knowledge") -> None:
+        for symptom, known in news.by_symptom.items():
+            self.by_symptom.setdefault(symptom, {}).update(known)
+        self.avoid.update(news.avoid)
 
     def explain(self, failure: Identity) -> Explanation | None:
         """By the most particular finding that this is again."""

@@ -39,7 +39,7 @@ class Session:
         return Filed(found.case, details_of(self.examiner, found) | {"others": others}, blamed)
 
     def learn(self, task: tasks.Learn) -> None:
-        self._known[str(task.given)] = task.knowledge
+        self._known.setdefault(str(task.given), Knowledge()).extend(task.knowledge)
 
     def probe(self, task: tasks.Probe) -> Probed:
         case, spec = drawing.drawn(task.given, task.seed, task.index, task.ops)

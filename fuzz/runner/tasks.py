@@ -75,7 +75,7 @@ class Investigate(Task[Filed | Unstable | Coincidence | None]):
 
 @dataclass(frozen=True)
 class Learn(Task[None]):
-    """Replaces what later probes of this backend know."""
+    """Adds to what later probes of this backend know."""
 
     given: Spec  # with only the options that the user fixed
     knowledge: Knowledge

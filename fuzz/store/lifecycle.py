@@ -35,6 +35,11 @@ def is_back(history: Sequence[Row], version: str) -> bool:
     return bool(fixes) and at_or_after(version, fixes[-1]["version"])
 
 
+def is_fixed_on(history: Sequence[Row], version: str, evidence: str) -> bool:
+    """Whether it is marked fixed in a way that a failure on this version and evidence would belie."""
+    return state_of(history) == State.FIXED and is_back(history, version) and history[-1]["evidence"] == evidence
+
+
 def next_state(history: Sequence[Row], found_on: Row, fails: bool, version: str, evidence: str) -> State | None:
     """The state that a replay leads to, if it changes it. `found_on` has the finding's own version and evidence."""
     state = state_of(history)

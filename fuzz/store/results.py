@@ -1,5 +1,6 @@
 """The results folder. `findings.csv` and `ops.csv` are derived from the rest; an edit becomes a record first."""
 
+import glob
 import json
 import operator
 from collections.abc import Iterable, Mapping, Sequence
@@ -79,9 +80,10 @@ class Results:
         return by_signature(self.table("history"))
 
     def details(self) -> dict[str, dict[str, Any]]:
-        for path in sorted((self.folder / "details").glob("[!.]*.json"), key=str):
-            if path.stem not in self._details:
-                self._details[path.stem] = read_json(path)
+        folder = self.folder / "details"
+        for name in sorted(glob.glob("*.json", root_dir=folder)):
+            if (signature := name.removesuffix(".json")) not in self._details:
+                self._details[signature] = read_json(folder / name)
         return self._details
 
     def details_of(self, signature: str) -> dict[str, Any]:
@@ -137,7 +139,7 @@ class Results:
             running = {path: path.read_bytes() for path in (self.folder / RUNNING).glob("*.json")}
             added = {name: self.waiting(name) + _filled(name, tables.get(name, ())) for name in (*LOGS, "ops")}
             logs = {name: self._extend(name, added[name]) for name in LOGS}
-            rows = derive_findings(sheet, self.details(), logs, journal)
+            rows = derive_findings(sheet, dict(self.details()), logs, journal)  # a campaign's loop may add to them
             ops = derive_ops(self._stored("ops") + added["ops"], rows.values())
             write_table(self.folder / "findings.csv", TABLES["findings"].columns, rows.values())
             write_table(self.folder / "ops.csv", TABLES["ops"].columns, ops)

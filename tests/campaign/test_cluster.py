@@ -5,13 +5,15 @@ import sys
 import time
 from dataclasses import replace
 
+import pandas as pd
 import psutil
 import pytest
-from support import spec
+from support import COMMAND, fuzz, spec
 
 from fuzz.campaign.events import Plan, Progress
 from fuzz.campaign.loop import run_campaign
 from fuzz.eager.uninitialised import UNINITIALISED
+from fuzz.store.results import Results
 
 pytest.importorskip("distributed")
 CASES = 700
@@ -27,6 +29,36 @@ def dask(role, *arguments):
             process.kill()
 
 
+def address_in(file):
+    for _ in range(1200):
+        if file.exists() and file.read_text().endswith("}"):
+            break
+        time.sleep(0.1)
+    return json.loads(file.read_text())["address"]
+
+
+def test_no_worker_and_a_lost_scheduler_exit_125_and_say_so(tmp_path):
+    file = tmp_path / "scheduler.json"
+    with dask("scheduler", "--port", "0", "--scheduler-file", file) as scheduler:
+        flags = ("run", "--backend", "control", "--no-compare", "--cluster", address_in(file))
+        done = fuzz(*flags, "--time", "1s", cwd=tmp_path, status=125)
+        assert "no usable worker" in done.stderr and "No case could be judged" in done.stdout
+        with (
+            dask("worker", "--scheduler-file", file, "--nthreads", "1", "--no-nanny", "--local-directory", tmp_path),
+            subprocess.Popen(
+                [*COMMAND, *flags, "--time", "10m"], cwd=tmp_path, stderr=subprocess.PIPE, text=True
+            ) as run,
+        ):
+            while run.poll() is None and not any(
+                int(it["cases"]) for it in Results(tmp_path / "results").table("runs")
+            ):
+                time.sleep(0.5)
+            scheduler.kill()
+            said = run.communicate(timeout=300)[1]
+    assert (run.returncode, "is gone" in said, "Traceback" in said) == (125, True, False), said
+    assert pd.read_csv(tmp_path / "results/runs.csv")["cases"].sum() > 0
+
+
 def test_a_campaign_outlives_a_killed_worker_with_nothing_lost_or_doubled(tmp_path):
     file, backend = tmp_path / "scheduler.json", spec("control:fault=raise,op=tanh")
     joining = ("--scheduler-file", file, "--nthreads", "1", "--no-nanny", "--local-directory", tmp_path)
@@ -35,12 +67,8 @@ def test_a_campaign_outlives_a_killed_worker_with_nothing_lost_or_doubled(tmp_pa
         dask("worker", *joining),
         dask("worker", *joining) as doomed,
     ):
-        for _ in range(600):
-            if file.exists() and file.read_text().endswith("}"):
-                break
-            time.sleep(0.1)
         plan = Plan((backend,), tmp_path / "corpus", tmp_path / "results", seed=1, cases=CASES, steer=False)
-        for event in run_campaign(replace(plan, cluster=json.loads(file.read_text())["address"])):
+        for event in run_campaign(replace(plan, cluster=address_in(file))):
             under_way = isinstance(event, Progress) and any(each.cases > 50 for each in event.tallies)
             if under_way and doomed.poll() is None and psutil.Process(doomed.pid).children():
                 doomed.kill()

@@ -55,6 +55,16 @@ def test_a_signal_loses_no_finding_and_leaves_no_worker(tmp_path, number):
     assert set(pd.read_csv(tmp_path / "results/findings.csv")["signature"]) == set(Corpus(tmp_path / "corpus").entries)
 
 
+def test_ctrl_c_while_modules_load_prints_no_traceback(tmp_path):
+    (tmp_path / "typer.py").write_text("import os, signal, time\nos.kill(os.getpid(), signal.SIGINT)\ntime.sleep(60)")
+    assert not fuzz("run", cwd=tmp_path, status=130, PYTHONPATH=str(tmp_path)).stderr
+
+
+def test_a_folder_of_refused_files_does_not_end_as_if_all_were_well(tmp_path):
+    (tmp_path / "bad.json").write_text("{")
+    assert fuzz("replay", tmp_path, status=2).stdout.strip() == "1 file was refused. Nothing could be checked."
+
+
 def test_two_runs_share_a_folder_and_a_known_finding_changes_no_file(tmp_path):
     flags = ("--cases", "40", "--seed", "1", "--fail-on-new", "--no-steer")
     with running(tmp_path, *flags) as first, running(tmp_path, *flags) as second:

@@ -42,6 +42,7 @@ def places(node, path=()):
     [
         TEXT.encode("utf-8-sig"),
         TEXT.encode("utf-16"),
+        TEXT.replace('"float32"', '"torch.float32"').encode(),
         TEXT.encode("utf-16-be"),
         TEXT.replace("\n", "\r\n").encode(),
         json.dumps(dict(reversed(json.loads(TEXT).items())), indent="\t").encode(),
@@ -58,6 +59,11 @@ def test_a_case_reads_the_same_however_it_was_saved(tmp_path, saved):
     [
         ("", "the file is empty"),
         (TEXT[:-20], "not valid JSON"),
+        ('{"format": 1, // mine\n}', "line 1, column 15: .*no comments"),
+        ('/* mine */ {"format": 1}', "line 1, column 1: .*no comments"),
+        ('{"outputs": ["t",\n]}', "line 1, column 17: .*trailing comma"),
+        ('{"format": 1,\n}', "line 1, column 13: .*trailing comma"),
+        (edited(["steps"], [{}] * 200_000), "200000 steps, and the limit is 10000"),
         ("[" * 100_000, "nested too deeply"),
         ('{"format": 1, "format": 1}', "appears twice"),
         (edited(["format"], 3), "format 3 is newer"),

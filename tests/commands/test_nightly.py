@@ -2,23 +2,19 @@
 
 import importlib.util
 import shutil
-import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from nights import find, git
 from support import EXAMPLE, fuzz
 
 from fuzz.api.bisecting import Bisection, Release
 from fuzz.case.reading import read_case
 from fuzz.findings.result import Result
+from fuzz.store.shards import Shard
 
 PASS = "coremltools/converters/mil/mil/passes/defs/optimize_elementwise_binary.py"
-
-
-def git(folder, *arguments):
-    command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *arguments]
-    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
 
 
 @pytest.fixture
@@ -52,6 +48,13 @@ def test_nights_follow_a_finding_through_a_fix_and_a_regression(tmp_path, checko
     assert not git(repository, "status", "--porcelain", "corpus")
     assert [len(git(repository, "log", "--oneline", it).splitlines()) for it in ("main", "fuzz-nightly")] == [1, 3]
     assert ",regressed," in git(repository, "show", "fuzz-nightly:results/findings.csv")
+
+
+def test_a_broken_harness_outranks_a_new_cause(tmp_path):
+    find(shard := Shard.at(tmp_path / "shards/mac"), "a1")
+    shard.end(["coreml fails its trivial case"])
+    said = fuzz("nightly", "--from", "shards", "--no-commit", cwd=tmp_path, status=125).stdout
+    assert "1 new" in said and "mac: coreml fails its trivial case" in said
 
 
 def test_bisect_calls_neither_a_broken_release_nor_another_failure_bad():

@@ -26,6 +26,7 @@ def test_the_gradient_is_of_the_sum_of_the_outputs():
     [
         ("t = nonesuch(x)", "has no operator"),
         ("t = add.Nonesuch(x, x)", "overloads of add"),
+        ("t = add.default(x, x)", r"takes no tensors \(overloads of add: Tensor, Scalar\)"),
         ("t = add.Tensor(x, x, beta=1)", 'no argument "beta"'),
         ("t = view(x, [7])", "eager PyTorch rejects"),
         ("t = add.Tensor(x, 'torch.load')", "is no value"),
