@@ -9,6 +9,7 @@ import pandas as pd
 import uv
 from support import EXAMPLE, ROOT, fuzz, json_lines
 
+from fuzz.api.ops_facts import SHIPPED
 from fuzz.case.document import to_text
 from fuzz.store.corpus import Corpus
 
@@ -17,7 +18,7 @@ def test_the_wheel_holds_the_page_the_crate_and_the_example(tmp_path):
     subprocess.run([uv.find_uv_bin(), "build", "--quiet", "--wheel", "--out-dir", tmp_path, ROOT], check=True)
     wheel = zipfile.ZipFile(next(tmp_path.glob("*.whl")))
     assert wheel.read("fuzz/example.json") == EXAMPLE.read_bytes()
-    for name in ("reports/page/index.html", "backends/burn/crate/releases/0.13.2/Cargo.lock", "py.typed"):
+    for name in ("reports/page/index.html", "backends/burn/crate/releases/0.13.2/Cargo.lock", "py.typed", SHIPPED):
         assert f"fuzz/{name}" in wheel.namelist()
 
 
@@ -42,4 +43,6 @@ def test_files_of_format_1_still_open_whole(tmp_path):
     fuzz("report", cwd=tmp_path / "new", status=0)
     for path in tmp_path.glob("results/*.csv"):
         old = pd.read_csv(path)
+        if path.name == "ops.csv":  # it is derived, and format 1 also blamed the `neg` that only feeds a faulty `neg_`
+            old.loc[(old["op"] == "neg") & (old["backend"] == "coreml"), ["status", "findings"]] = "never tried", 0
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "new/results" / path.name)[old.columns], old)

@@ -1,7 +1,7 @@
 """Cuts a failing case or model down to one minimal case for each cause."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -59,13 +59,13 @@ def attempts(
     target: str | os.PathLike[str] | Case, named: Sequence[Spec], strict: bool, out: Path | None
 ) -> Iterator[Attempt]:
     label = Path("case") if isinstance(target, Case) else Path(target)
-    model = "" if isinstance(target, Case) else _model_name(os.fspath(target))
+    model = "" if isinstance(target, Case) else model_name(os.fspath(target))
     case = None if model else target if isinstance(target, Case) else read_case(label)
     with Runner() as runner:
         try:
             if case is None:
                 subject = runner.run(Record(model))
-                specs = _specs_for_model(named, subject)
+                specs = specs_for_model(named, subject.settings)
             else:
                 subject, specs = Subject(case), specs_for(case, named)
             if not specs:
@@ -84,7 +84,7 @@ def attempts(
             raise located(label, CaseError(str(error))) from None
 
 
-def _model_name(target: str) -> str:
+def model_name(target: str) -> str:
     """With an absolute path, as workers run elsewhere. Empty for a case file."""
     path, _, function = target.rpartition(":") if ".py:" in target else (target, "", "")
     if Path(path).suffix not in (".py", ".pt2"):
@@ -96,11 +96,11 @@ def _model_name(target: str) -> str:
     return str(Path(path).absolute()) + (f":{function}" if function else "")
 
 
-def _specs_for_model(named: Sequence[Spec], subject: Subject) -> list[Spec]:
+def specs_for_model(named: Sequence[Spec], settings: Mapping[str, str]) -> list[Spec]:
     specs = [
         complete(spec, options)
         for spec in named or ready_backends()
-        for options in find_backend(spec.name).model_options(spec, subject.settings)
+        for options in find_backend(spec.name).model_options(spec, settings)
     ]
     return list({str(spec): spec for spec in specs}.values())
 

@@ -12,7 +12,7 @@ import typer
 
 from fuzz.backends.spec import BackendError
 from fuzz.case.model import CaseError
-from fuzz.cli import backends, bisect, generate, nightly, reduce, replay, repro, run, triage
+from fuzz.cli import backends, bisect, generate, nightly, ops, reduce, replay, repro, run, triage
 from fuzz.cli.common import BAD_USE, NOT_JUDGED, UsageError, print_error
 from fuzz.runner.client import RunnerDied
 from fuzz.store.files import StoreError
@@ -28,6 +28,7 @@ for command in (
     run.run,
     replay.replay,
     reduce.reduce,
+    ops.ops,
     repro.repro,
     bisect.bisect,
     generate.generate,

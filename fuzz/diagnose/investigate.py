@@ -49,7 +49,7 @@ def investigate(
         if confirmed.outcome == Outcome.UNCHECKED and not confirmed.failure:
             return None
         return Unstable(case, original_spec, verdict)
-    if confirmed.outcome in NUMERIC and not _fails_on_other_data(examiner, small, spec, confirmed):
+    if confirmed.outcome in NUMERIC and not fails_on_other_data(examiner, small, spec, confirmed):
         return Coincidence(small)
     small = replace(small, finding=identify(examiner, small, spec, small_eager, confirmed))
     return Found(small, spec, confirmed, origins, examiner.runs - runs_before)
@@ -83,7 +83,7 @@ def _silently_wrong_before(examiner: Examiner, case: Case, spec: Spec, verdict: 
     return (before, earlier) if earlier.outcome in (Outcome.SHAPE, Outcome.DTYPE) else None
 
 
-def _fails_on_other_data(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> bool:
+def fails_on_other_data(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> bool:
     failures = 0
     for seed in range(_OTHER_DATA):
         try:

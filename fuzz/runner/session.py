@@ -2,10 +2,11 @@
 
 from fuzz.case.model import Case
 from fuzz.case.outcomes import BUGS
-from fuzz.diagnose import causes, identify
+from fuzz.diagnose import causes, identify, uses
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.investigate import investigate
 from fuzz.diagnose.records import Attempt, Coincidence, Found, Subject, Unstable
+from fuzz.diagnose.use_records import Trial, Uses
 from fuzz.eager.run import run_case
 from fuzz.findings.knowledge import Knowledge
 from fuzz.findings.result import Result
@@ -50,6 +51,12 @@ class Session:
 
     def list_ops(self, task: tasks.ListOps) -> list[str]:
         return drawing.generated_ops(task.wanted)
+
+    def list_uses(self, task: tasks.ListUses) -> Uses:
+        return uses.isolate(task.model)[0]
+
+    def try_use(self, task: tasks.TryUse) -> Trial:
+        return uses.try_use(self.examiner, uses.isolate(task.model)[1][task.place], task.spec)
 
     def check_backend(self, task: tasks.CheckBackend) -> list[str]:
         return conformance.check(self.examiner, task.spec, task.cases)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.diagnose.records import Attempt, Coincidence, Subject, Unstable
+from fuzz.diagnose.use_records import Trial, Uses
 from fuzz.findings.knowledge import Knowledge
 from fuzz.findings.result import Result
 from fuzz.oracle.verdict import Verdict
@@ -116,6 +117,28 @@ class ListOps(Task[list[str]]):
 
     def run(self, session: Session) -> list[str]:
         return session.list_ops(self)
+
+
+@dataclass(frozen=True)
+class ListUses(Task[Uses]):
+    """Records a model, and gives its distinct uses of ops."""
+
+    model: str
+
+    def run(self, session: Session) -> Uses:
+        return session.list_uses(self)
+
+
+@dataclass(frozen=True)
+class TryUse(Task[Trial]):
+    """One of those, by its place. Their values stay in the runner, and a new runner records the model again."""
+
+    model: str
+    place: int
+    spec: Spec
+
+    def run(self, session: Session) -> Trial:
+        return session.try_use(self)
 
 
 @dataclass(frozen=True)

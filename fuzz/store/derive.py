@@ -1,13 +1,14 @@
 """The rows of `findings.csv` and `ops.csv`, from the details and from what runs and replays saw."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fuzz.case.model import Finding
 from fuzz.case.outcomes import Outcome
+from fuzz.findings.blame import blames, is_live, seen_in
 from fuzz.findings.causes import families
-from fuzz.findings.states import OpStatus, State
+from fuzz.findings.states import OpStatus
 from fuzz.store.journal import Journal
 from fuzz.store.lifecycle import by_signature, on_runtime, state_of
 from fuzz.store.schema import DERIVED, DESCRIBED, TABLES
@@ -50,15 +51,17 @@ def derive_findings(
     return journal.shown_in(rows, {key: str(each["link"]).strip() for key, each in details.items() if each.get("link")})
 
 
-def derive_ops(known: Sequence[Row], findings: Iterable[Row]) -> list[Row]:
-    """A live finding decides an op's status. An op whose findings are all fixed has been seen to agree."""
-    tried = {(row["op"], row["backend"]) for row in known if row["status"] != OpStatus.NEVER_TRIED}
+def derive_ops(
+    known: Sequence[Row], findings: Mapping[str, Row], details: Mapping[str, Mapping[str, Any]]
+) -> list[Row]:
+    """A live finding decides the status of the ops that it blames. If they are all over, the op was seen to agree."""
+    tried = {(row["op"], row["backend"]) for row in known if row["status"] == OpStatus.AGREES}
     live = defaultdict(list)
-    for row in findings:
-        if row["state"] != State.FIXED:
-            ops = row["ops"].split()
-            for op in {each for each in ops if each.strip("_") == row["culprit"].strip("_")} or set(ops):
-                live[op, row["backend"]].append(row["outcome"])
+    for blame in blames(seen_in(row, details.get(signature, {})) for signature, row in findings.items()):
+        if is_live(findings[blame.seen.signature]):
+            live[blame.op, blame.seen.name].append(blame.seen.outcome)
+        else:
+            tried.add((blame.op, blame.seen.name))
     cells = {(row["op"], row["backend"]) for row in known} | live.keys()
     rows, backends = [], sorted({backend for _, backend in cells})
     for op in sorted({op for op, _ in cells}):

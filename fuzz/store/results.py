@@ -140,7 +140,7 @@ class Results:
             added = {name: self.waiting(name) + _filled(name, tables.get(name, ())) for name in (*LOGS, "ops")}
             logs = {name: self._extend(name, added[name]) for name in LOGS}
             rows = derive_findings(sheet, dict(self.details()), logs, journal)  # a campaign's loop may add to them
-            ops = derive_ops(self._stored("ops") + added["ops"], rows.values())
+            ops = derive_ops(self._stored("ops") + added["ops"], rows, self.details())
             write_table(self.folder / "findings.csv", TABLES["findings"].columns, rows.values())
             write_table(self.folder / "ops.csv", TABLES["ops"].columns, ops)
             for path, text in running.items():

@@ -1,0 +1,64 @@
+"""What stored results hold about ops: those of a results folder, and those that the package ships."""
+
+import importlib.resources
+import json
+from dataclasses import astuple, dataclass, replace
+
+import msgspec
+
+from fuzz.findings.blame import Seen, is_live, seen_in
+from fuzz.findings.states import OpStatus
+from fuzz.store.results import Results
+
+SHIPPED = "op_results.json"  # in the package; scripts/op_results.py writes it
+
+
+@dataclass(frozen=True)
+class Tried:
+    """The ops that one backend was seen to get right."""
+
+    backend: str
+    version: str  # of its latest run
+    evidence: tuple[str, ...]  # of all its runs, the latest first: a row does not say which of them saw an op
+    agreed: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Facts:
+    ops: tuple[str, ...]
+    tried: tuple[Tried, ...]  # where a backend has several, the first to have an op speaks for it
+    failures: tuple[Seen, ...]  # that still count
+    closed: frozenset[str] = frozenset()  # the signatures of those that do not
+
+    def over(self, older: "Facts") -> "Facts":
+        """A short run knows little, so what the older results found stands until these say that it is fixed."""
+        ours = self.closed | {each.signature for each in self.failures}
+        failures = (*self.failures, *(each for each in older.failures if each.signature not in ours))
+        return replace(self, ops=(*sorted({*self.ops, *older.ops}),), tried=self.tried + older.tried, failures=failures)
+
+
+def facts_in(results: Results) -> Facts:
+    cells, rows, details = results.table("ops"), results.findings(), results.details()
+    runs = sorted(results.table("runs"), key=lambda run: run["started"], reverse=True)
+    tried = []
+    for backend in sorted({row["backend"] for row in [*cells, *runs]}):
+        own = [run for run in runs if run["backend"] == backend]
+        agreed = sorted(it["op"] for it in cells if it["backend"] == backend and it["status"] == OpStatus.AGREES)
+        evidence = tuple(dict.fromkeys(run["evidence"] for run in own))
+        tried.append(Tried(backend, own[0]["version"] if own else "", evidence, tuple(agreed)))
+    closed = frozenset(signature for signature, row in rows.items() if not is_live(row))
+    failures = [seen_in(rows[it], details.get(it, {})) for it in sorted(rows.keys() - closed)]
+    return Facts(tuple(sorted({cell["op"] for cell in cells})), tuple(tried), tuple(failures), closed)
+
+
+def shipped_facts() -> Facts:
+    table = json.loads(importlib.resources.files("fuzz").joinpath(SHIPPED).read_bytes())
+    failures = [dict(zip(Seen.__dataclass_fields__, row, strict=True)) for row in table["failures"]]
+    return msgspec.convert(table | {"failures": failures}, Facts)
+
+
+def shipped_text(facts: Facts) -> str:
+    """A line a record, so that a change to the results reads well as a diff."""
+    tried = ",\n".join(json.dumps(vars(each)) for each in facts.tried)
+    failures = ",\n".join(json.dumps(astuple(each), separators=(",", ":")) for each in facts.failures)
+    return f'{{"ops": {json.dumps(facts.ops)},\n"tried": [\n{tried}\n],\n"failures": [\n{failures}\n]}}\n'

@@ -1,0 +1,55 @@
+"""Tries every distinct use of an op in a model on each backend."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fuzz.api.reducing import specs_for_model
+from fuzz.backends.protocol import Status
+from fuzz.backends.registry import require_ready
+from fuzz.backends.spec import BackendError, Spec
+from fuzz.case.model import CaseError
+from fuzz.case.outcomes import Outcome
+from fuzz.case.reading import located
+from fuzz.diagnose.use_records import Trial, Use
+from fuzz.findings.op_support import Support
+from fuzz.runner.client import Runner, RunnerDied
+from fuzz.runner.tasks import ListUses, TryUse
+
+
+@dataclass(frozen=True)
+class Column:
+    spec: Spec
+    status: Status
+
+
+class OpTable:
+    """Records the model at once, and tries its uses as the rows are read."""
+
+    def __init__(self, runner: Runner, model: str, label: Path, named: Sequence[Spec]) -> None:
+        self._runner, self._model = runner, model
+        try:
+            listed = runner.run(ListUses(model))
+        except (CaseError, RunnerDied) as error:
+            raise located(label, CaseError(str(error))) from None
+        self.uses, self.notes = listed.uses, listed.notes
+        self.columns = [Column(spec, require_ready(spec)) for spec in specs_for_model(named, listed.settings)]
+        if not self.columns:
+            raise BackendError("no backend is ready; `fuzz backends` says what each needs")
+        self._broken: dict[str, str] = {}
+
+    def rows(self) -> Iterator[tuple[Use, list[Trial]]]:
+        for place, use in enumerate(self.uses):
+            yield use, [self._trial(place, column.spec) for column in self.columns]
+
+    def _trial(self, place: int, spec: Spec) -> Trial:
+        """Neither a use that ends the runner nor a backend that stops working costs the rest of the table."""
+        try:
+            why = self._broken.get(str(spec))
+            if why is None:
+                return self._runner.run(TryUse(self._model, place, spec))
+        except RunnerDied as error:
+            why = str(error)
+        except BackendError as error:
+            why = self._broken[str(spec)] = str(error).partition("\n")[0]
+        return Trial(Support.UNCHECKED, Outcome.UNCHECKED, why)

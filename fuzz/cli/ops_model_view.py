@@ -1,0 +1,87 @@
+"""Prints a model's op table, each row as soon as it is known. Both forms return the statuses that it held."""
+
+from collections import Counter, defaultdict
+
+from rich.text import Text
+
+from fuzz.api.ops_model import Column, OpTable
+from fuzz.cli.common import counted, err, out, print_json, printable
+from fuzz.cli.ops_marks import FOOTNOTE, WIDTH, cell, is_starred
+from fuzz.diagnose.use_records import Trial, Use
+from fuzz.findings.op_support import Support
+
+_PLACES = 3  # of one entry: a model repeats a line in every layer
+
+
+def print_rows(table: OpTable) -> set[Support]:
+    seen = set()
+    for note in table.notes:
+        err.print(printable(f"not checked: {note}"))
+    for use, trials in table.rows():
+        for column, trial in zip(table.columns, trials, strict=True):
+            status = column.status
+            what = {"op": use.op.split(".")[1], "overload": use.op, "use": use.text, "count": use.count}
+            ran = {"backend": column.spec.portable, "version": status.version, "evidence": status.evidence}
+            print_json(what | {"places": use.places} | ran | vars(trial) | {"caveat": status.caveat})
+            seen.add(trial.status)
+    return seen
+
+
+def show(table: OpTable) -> set[Support]:
+    labels = [_label(column, table.columns) for column in table.columns]
+    widths = [max(WIDTH, len(label) + 2) for label in labels]
+    for column in table.columns:
+        caveat = f": {column.status.caveat}" if column.status.caveat else ""
+        out.print(printable(f"{column.spec.portable} ({column.status.version}, {column.status.evidence}){caveat}"))
+    out.print(f"\n{''.join(map(str.ljust, labels, widths))}times  use", style="bold")
+    tried: list[tuple[Use, list[Trial]]] = []
+    for use, trials in table.rows():
+        cells = [cell(it.status, it.values_checked, width) for it, width in zip(trials, widths, strict=True)]
+        out.print(Text.assemble(*cells, printable(f"{use.count:5}  {use.text}")))
+        tried.append((use, trials))
+    if any(is_starred(it.status, it.values_checked) for _, trials in tried for it in trials):
+        out.print(FOOTNOTE)
+    for status in (Support.FAILS, Support.UNSUPPORTED, Support.UNCHECKED):
+        _explain(status, labels, tried)
+    for note in table.notes:
+        out.print(printable(f"\nnot checked: {note}"), style="yellow")
+    steps = counted(sum(use.count for use in table.uses), "step")
+    out.print(
+        f"\n{counted(len(tried), 'distinct use')} of {counted(len({it.op for it in table.uses}), 'op')}, in {steps}."
+    )
+    for place, label in enumerate(labels):
+        counts = Counter(trials[place].status for _, trials in tried)
+        out.print(f"  {label}: {', '.join(f'{counts[each]} {each}' for each in Support if counts[each])}")
+    out.print("Each use ran by itself. `fuzz reduce` checks the whole model, where graph passes join ops.")
+    return {trial.status for _, trials in tried for trial in trials}
+
+
+def _label(column: Column, columns: list[Column]) -> str:
+    """Its name, and only what tells it from the other columns of that backend."""
+    spec = column.spec
+    others = [each.spec for each in columns if each.spec.name == spec.name]
+    release = f"@{column.status.version}" if any(each.release != spec.release for each in others) else ""
+    options = [value for key, value in spec.options.items() if any(it.options.get(key) != value for it in others)]
+    return printable(spec.name + release + (f":{','.join(options)}" if options else ""))
+
+
+def _explain(status: Support, labels: list[str], tried: list[tuple[Use, list[Trial]]]) -> None:
+    """Uses of one op that end alike share an entry."""
+    groups: dict[tuple[str, str, str], list[Use]] = defaultdict(list)
+    for use, trials in tried:
+        alike = defaultdict(list)
+        for label, trial in zip(labels, trials, strict=True):
+            if trial.status == status:
+                alike[trial.detail].append(label)
+        for detail, names in alike.items():
+            groups[use.op, ", ".join(names), detail].append(use)
+    for (op, backends, detail), uses in groups.items():
+        out.print(Text.assemble("\n", cell(status, True), printable(f" on {backends}: {op}: {detail}")))
+        if status != Support.UNCHECKED:
+            for use in uses:
+                out.print(printable(f"    {use.text}"))
+        places = list(dict.fromkeys(place for use in uses for place in use.places))
+        for place in places[:_PLACES]:
+            out.print(printable(f"    at {place}"))
+        if len(places) > _PLACES:
+            out.print(f"    and at {len(places) - _PLACES} more, which --json lists")

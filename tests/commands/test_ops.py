@@ -1,0 +1,206 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+from support import ROOT, fuzz, is_ready, json_lines, needs, program, spec, tensor
+
+from fuzz.api.ops_facts import SHIPPED, facts_in, shipped_facts, shipped_text
+from fuzz.api.ops_names import UnknownOp, op_named
+from fuzz.api.ops_stored import answers, known_facts
+from fuzz.case.model import Finding
+from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.uses import isolate, try_use
+from fuzz.findings.blame import blames, seen_in
+from fuzz.store.corpus import Entry
+from fuzz.store.results import Results
+
+MODEL = """import torch
+
+class Net(torch.nn.Module):
+    def forward(self, x):
+        for _ in range(3):
+            x = (x - 0.5).tanh()
+        x = (x * x).reshape(8).tanh()
+        y = x - 0.5
+        total = y.sum().exp()
+        return y.relu_().digamma(), total
+
+def build():
+    return Net(), (torch.rand(2, 4),)
+"""
+
+
+def blamed(*findings):
+    """Each is a culprit and a trigger."""
+    records = [
+        {"backend": "b", "culprit": culprit, "trigger": steps.split(), "ops": ops or _ops(steps)}
+        for culprit, steps, ops in ((*each, "")[:3] for each in findings)
+    ]
+    return [each.op for each in blames(seen_in({"signature": "s"}, record) for record in records)]
+
+
+def _ops(steps):
+    return " ".join(step.split(".")[0] for step in steps.split())
+
+
+@pytest.mark.parametrize(
+    ("findings", "ops"),
+    [
+        ([("neg", "neg.const")], ["neg"]),
+        ([("cumsum", "sum cumsum.rank0"), ("sort", "sum sort.rank0")], ["cumsum", "sort"]),
+        ([("a_pass", "mul add neg")], ["mul", "add"]),
+        ([("a_pass", "sum.dim div neg")], ["sum", "div"]),
+        ([("neg_", "neg select neg_.view")], ["neg_"]),
+        ([("__iand__", "neg.int iand_.int", "neg __iand__")], ["__iand__"]),
+        ([("_aa", "aa", "_aa")], ["_aa"]),
+        ([("abs", "topk abs")], ["abs"]),
+        ([("abs", "topk abs"), ("mul", "topk mul")], ["topk", "topk"]),
+        ([("abs", "atan.dynamic abs"), ("mul", "atan.dynamic mul")], ["abs", "mul"]),
+    ],
+)
+def test_a_bystander_is_not_blamed(findings, ops):
+    assert blamed(*findings) == ops
+
+
+def stored(folder, state="failing", evidence="mock"):
+    case = program("t = mul.Tensor(x, 2); u = cumsum(t, -1); v = neg(u)", x=tensor(2))
+    finding = Finding("coreml:frontend=export,precision=fp32", "9.0", "error", "s", culprit="a_pass", summary="no")
+    finding = replace(finding, trigger=["mul", "cumsum.int.negdim", "neg"])
+    results = Results(folder)
+    results.describe(Entry(folder / "s.json", replace(case, finding=finding)))
+    results.update(
+        runs=[{"run": "1", "started": "2026", "backend": "coreml", "version": "9.0", "evidence": evidence}],
+        ops=[{"op": op, "backend": "coreml", "status": it} for op, it in (("relu", "agrees"), ("cumsum", "fails"))],
+        history=[{"signature": "s", "state": state, "recorded": "2026"}],
+    )
+    return results
+
+
+def test_stored_results_give_the_conditions_in_words(tmp_path):
+    cells = {row["op"]: row["status"] for row in stored(tmp_path).table("ops")}
+    assert cells == {"cumsum": "fails", "mul": "fails", "relu": "agrees"}
+    cumsum, relu, neg = answers(known_facts(tmp_path, alone=True), ["cumsum", "relu", "neg"], [])
+    assert [each.text for each in cumsum.conditions] == [
+        "raises an error with an integer tensor and a negative axis after mul, in the pass a_pass, "
+        "under frontend=export"
+    ]
+    assert (relu.status, relu.values_checked, relu.caveat) == ("works", False, "values were not checked")
+    assert (cumsum.status, neg.status) == ("fails", "unchecked")
+
+
+def test_a_short_run_hides_no_shipped_failure_until_it_is_fixed(tmp_path):
+    results = stored(tmp_path, "fixed", "interpreter")
+    (alone,) = answers(known_facts(tmp_path, alone=True), ["cumsum"], ["coreml"])
+    (both,) = answers(known_facts(tmp_path, alone=False), ["cumsum"], ["coreml"])
+    assert (alone.status, alone.values_checked, both.status) == ("works", True, "fails")
+    fixed = frozenset(signature for each in both.conditions for signature in each.signatures)
+    (after,) = answers(replace(facts_in(results), closed=fixed).over(shipped_facts()), ["cumsum"], ["coreml"])
+    assert after.status == "works"
+
+
+@pytest.mark.parametrize(
+    ("op", "spellings"),
+    [
+        ("cumsum", "cumsum aten.cumsum.default torch.cumsum aten::cumsum torch.ops.aten.cumsum Tensor.cumsum()"),
+        ("layer_norm", "F.layer_norm torch.nn.functional.layer_norm nn.LayerNorm"),
+        ("add_", "add_ add_.Tensor"),
+        ("linalg_norm", "torch.linalg.norm"),
+        ("fft_rfft", "torch.fft.rfft"),  # real, though nothing is stored about it
+    ],
+)
+def test_an_op_is_known_by_any_of_its_names(op, spellings):
+    known = ["add", "add_", "cumsum", "layer_norm", "linalg_norm", "norm"]
+    assert {op_named(each, known) for each in spellings.split()} == {op}
+    with pytest.raises(UnknownOp, match="did you mean cumsum"):
+        op_named("torch.cumsun", known)
+
+
+def test_an_installed_package_answers_without_torch(tmp_path):
+    (tmp_path / "torch").mkdir()
+    (tmp_path / "torch/__init__.py").write_text("raise SystemExit('torch was imported')")
+    rows = json_lines(fuzz("ops", "neg", "--json", cwd=tmp_path, status=0, PYTHONPATH=str(tmp_path)))
+    by_backend = {row["backend"]: row for row in rows}
+    assert by_backend["libtorch"]["status"] == "works" and not by_backend["ttnn"]["values_checked"]
+    assert all("neg" in each["signatures"][0] for each in by_backend["coreml"]["conditions"])
+    assert sum(len(each["signatures"]) for each in by_backend["coreml"]["conditions"]) < 5
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("cumsun", "did you mean cumsum"),
+        ("add --backend nonesuch", 'no backend "nonesuch"'),
+        ("add --backend coreml:precision=fp16", "give a model"),
+        ("add --results nowhere", "holds no results"),
+        ("add model.py:build", "tried by itself"),
+        ("model.py", "name the function"),
+    ],
+)
+def test_bad_use_names_its_cause(tmp_path, arguments, cause):
+    (tmp_path / "model.py").write_text(MODEL)
+    assert cause in fuzz("ops", *arguments.split(), cwd=tmp_path, status=2).stderr
+
+
+def test_the_shipped_table_is_that_of_the_committed_results():
+    if subprocess.run(["git", "status", "--porcelain", "results"], cwd=ROOT, capture_output=True).stdout:
+        pytest.skip("results/ has changes that are not committed")
+    facts = facts_in(Results(ROOT / "results"))
+    current = (ROOT / "fuzz" / SHIPPED).read_text() == shipped_text(facts)
+    assert current, f"run {sys.executable} scripts/op_results.py"
+    assert shipped_facts() == replace(facts, closed=frozenset())
+
+
+@pytest.fixture
+def model(tmp_path):
+    (tmp_path / "model.py").write_text(MODEL)
+    return f"{tmp_path}/model.py:build"
+
+
+def test_each_distinct_use_gets_the_values_that_it_had(model):
+    listed, programs = isolate(model)
+    assert [(use.text, use.count) for use in listed.uses if use.op.startswith(("aten.tanh", "aten.mul"))] == [
+        ("tanh(x: f32[2,4])", 3),
+        ("mul(x: f32[2,4], x)", 1),
+        ("tanh(x: f32[8])", 1),
+    ]
+    cases = {use.op.split(".")[1]: each.case for use, each in zip(listed.uses, programs, strict=True)}
+    assert all(min(each.data) < 0 for op in ("sum", "relu_") for each in cases[op].tensors.values())
+    assert [[step.name for step in cases[op].steps] for op in ("exp", "relu_")] == [
+        ["select", "exp"],
+        ["clone", "relu_"],
+    ]
+
+
+def test_an_op_is_not_blamed_for_the_steps_that_feed_it(model):
+    listed, programs = isolate(model)
+    (exp,) = (each for use, each in zip(listed.uses, programs, strict=True) if use.op == "aten.exp.default")
+    examiner = Examiner()
+    try:
+        trials = [try_use(examiner, exp, spec(f"control:fault=raise,op={op}")) for op in ("select", "exp")]
+    finally:
+        examiner.close()
+    assert [each.status for each in trials] == ["unchecked", "fails"]
+
+
+@needs("ttnn", is_ready("ttnn"))
+def test_a_model_gets_a_whole_table_past_faults_and_gaps(model):
+    rows = json_lines(fuzz("ops", model, "-b", "control:fault=scale,op=tanh", "-b", "ttnn", "--json", status=1))
+    control, mock = rows[::2], rows[1::2]
+    assert len(control) == len(mock) == 10
+    wrong = [(row["op"], row["outcome"], row["places"]) for row in control if row["status"] != "works"]
+    assert [(op, outcome, place.split(":")[1].split()[0]) for op, outcome, (place,) in wrong] == [
+        ("tanh", "value", "6"),
+        ("tanh", "value", "7"),
+    ]
+    assert {row["status"] for row in mock if row["op"] == "relu_"} == {"unchecked"}
+    assert sum(row["status"] == "works" for row in mock) >= 7
+    assert not any(row["values_checked"] for row in mock)
+
+
+def test_the_table_reads_side_by_side(model):
+    shown = fuzz("ops", model, "-b", "control", "-b", "control:fault=crash,op=digamma", status=1).stdout
+    assert [line.split() for line in shown.splitlines() if line.endswith("  1  digamma(x: f32[8])")] == [
+        ["works", "fails", "1", "digamma(x:", "f32[8])"]
+    ]
+    assert "model.py:10 (Net)" in shown and "10 distinct uses of 8 ops, in 14 steps" in shown
