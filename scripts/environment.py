@@ -1,4 +1,7 @@
-"""Sets up the checkout's one pinned environment, .venv, unless it is current. Runs on any Python from 3.8 on."""
+"""Sets up the checkout's one pinned environment, .venv, unless it is current. Runs on any Python from 3.8 on.
+
+With `--oldest-torch`, also sets up .venv/oldest-torch, which differs only in having the oldest torch that is allowed.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +23,9 @@ STAMP = VENV / "installed"
 TOOLS = ROOT / ".venv-uv"
 #: In order of preference. Only 3.12 has a ttnn wheel, and the pinned NumPy has none for later versions.
 PYTHONS = ("3.12", "3.11")
+OLDEST_TORCH = VENV / "oldest-torch"
+_PLATFORMS = "Linux with glibc 2.28 or later on x86-64 or Arm, or macOS 14 or later on Apple silicon"
+_WITH_TORCH = re.compile(r"(torch|triton|nvidia-.*|cuda-.*)==")  # each torch pins its own
 
 
 def say(text: str) -> None:
@@ -32,6 +38,27 @@ def succeeds(*command: str | Path, quiet: bool = False) -> bool:
         return subprocess.run(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, cwd=ROOT).returncode == 0
     except OSError:
         return False
+
+
+def platform_problem() -> str:
+    """Why the pinned torch has no wheel here, or nothing."""
+    machine = platform.machine()
+    if sys.platform == "darwin":
+        if machine != "arm64":
+            return "this Python is for Intel Macs (on Apple silicon, it runs under Rosetta)"
+        version = platform.mac_ver()[0]
+        # A Python that was built for an older macOS sees every later one as 10.16.
+        return f"this is macOS {version}" if _numbers(version) < (14,) and version != "10.16" else ""
+    if sys.platform != "linux" or machine not in ("x86_64", "aarch64"):
+        return f"this is {sys.platform} on {machine}"
+    library, version = platform.libc_ver()
+    if library != "glibc":
+        return "this system has no glibc"
+    return f"this is glibc {version}" if _numbers(version) < (2, 28) else ""
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)))
 
 
 def get_uv() -> str:
@@ -61,11 +88,17 @@ def create(uv: str) -> str:
 
 
 def install(wanted: str) -> None:
+    if problem := platform_problem():
+        sys.exit(f"fuzz: torch has no wheel here: {problem}. It needs {_PLATFORMS}.")
+    fits = f"import sys; sys.exit('%d.%d' % sys.version_info[:2] not in {PYTHONS})"
+    exists = succeeds(VENV / "bin/python", "--version", quiet=True)
+    if exists and not succeeds(VENV / "bin/python", "-c", fits, quiet=True):
+        sys.exit(f"fuzz: the pinned versions have wheels for Python {' and '.join(PYTHONS)} only. Move .venv away.")
     cuda = sys.platform == "linux" and os.environ.get("UV_TORCH_BACKEND") != "cpu"
     size = "about 3 GB (UV_TORCH_BACKEND=cpu takes torch's CPU build: 0.5 GB)" if cuda else "about 0.5 GB"
     say(f"setting up .venv, once. This downloads {size}.")
     uv = get_uv()
-    if not succeeds(VENV / "bin/python", "--version", quiet=True):
+    if not exists:
         version = create(uv)
         if version != PYTHONS[0] and (sys.platform, platform.machine()) == ("linux", "x86_64"):
             say(f"there is no Python {PYTHONS[0]} here, so this uses {version}, for which TT-NN has no wheel")
@@ -74,6 +107,24 @@ def install(wanted: str) -> None:
     if not succeeds(uv, "pip", "install", *options, "--editable", ".[ttnn,cluster,dev]"):
         sys.exit("fuzz: the install failed; the cause is above. Run the same command to try again.")
     STAMP.write_text(wanted)
+
+
+def install_oldest_torch() -> None:
+    """It lies inside .venv, so it goes whenever the pins change."""
+    stamp = OLDEST_TORCH / STAMP.name
+    if stamp.exists():
+        return
+    oldest = re.findall(r'"torch>=([\d.]+)', (ROOT / "pyproject.toml").read_text())[0]
+    say(f"setting up {OLDEST_TORCH.relative_to(ROOT)} with torch {oldest}, once")
+    uv, pins = get_uv(), OLDEST_TORCH / "constraints.txt"
+    if not succeeds(uv, "venv", "--quiet", "--clear", "--python", VENV / "bin/python", OLDEST_TORCH):
+        sys.exit("fuzz: cannot make that environment; the cause is above.")
+    lines = (ROOT / "constraints.txt").read_text().splitlines()
+    pins.write_text("\n".join([f"torch=={oldest}", *(line for line in lines if not _WITH_TORCH.match(line))]))
+    options = ("--quiet", "--compile-bytecode", "--python", str(OLDEST_TORCH), "--constraint", str(pins))
+    if not succeeds(uv, "pip", "install", *options, "--editable", ".", "pytest", "pytest-xdist"):
+        sys.exit("fuzz: the install failed; the cause is above. Run the same command to try again.")
+    stamp.touch()
 
 
 def main() -> None:
@@ -87,6 +138,8 @@ def main() -> None:
                 VENV
             )  # its scripts hold the checkout's old path, or it has packages that are no longer wanted
         install(wanted)
+    if "--oldest-torch" in sys.argv[1:]:
+        install_oldest_torch()
 
 
 if __name__ == "__main__":

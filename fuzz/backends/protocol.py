@@ -199,6 +199,10 @@ class Backend(ABC):
         """In order. Whatever happens outside them belongs to the backend itself."""
         return ()
 
+    def tested_torch(self, spec: Spec) -> str | None:
+        """The newest torch that its makers tested this release with, if they say. Bug reports mention a newer one."""
+        return None
+
     def install(self, spec: Spec, say: Callable[[str], None]) -> None:
         """Makes the backend ready, reporting progress through `say`, or raises `BackendError`."""
         raise BackendError(f"{self.name} has nothing to install; `fuzz backends` says what it needs")

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 import torch
+from packaging.version import Version
 
 from fuzz.backends.messages import Failure, Frame, Request
 from fuzz.backends.protocol import Fault, Program
@@ -143,12 +144,21 @@ def _program(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Pr
     return find_backend(spec.name).reproducer(fault)
 
 
+def _untested_torch(spec: Spec) -> list[str]:
+    """Maintainers ask about this first. A later patch release is no news to them."""
+    tested = find_backend(spec.name).tested_torch(spec)
+    if tested is None or Version(torch.__version__).release[:2] <= Version(tested).release[:2]:
+        return []
+    return [f"That torch is newer than {tested}, the newest that this release was tested with."]
+
+
 def _what_ran(spec: Spec) -> str:
     status = status_of(spec)
     options = ", ".join(f"{key}={value}" for key, value in spec.options.items() if value)
     facts = [
         f"{spec.name} {status.version}" + (f" ({code(options)})" if options else ""),
         f"torch {torch.__version__.partition('+')[0]}, on {platform.system()} {platform.machine()}",
+        *_untested_torch(spec),
         " ".join(
             filter(None, [_EVIDENCE.get(status.evidence, status.evidence), status.caveat and f"Note: {status.caveat}."])
         ),

@@ -83,6 +83,9 @@ class CoreML(Backend):
             return Status(
                 False, source.version, advice=f"run `fuzz backends --install {Spec(self.name, spec.release)}`"
             )
+        if source.lacks_wheel:
+            advice = "coremltools has no wheel for this platform; use x86-64 Linux or macOS, with Python 3.11 to 3.13"
+            return Status(False, source.version, advice=advice)
         return Status(True, source.version, Evidence.RUNTIME if sys.platform == "darwin" else Evidence.INTERPRETER)
 
     def abilities(self, spec: Spec) -> frozenset[Ability]:
@@ -102,6 +105,9 @@ class CoreML(Backend):
     def install(self, spec: Spec, say: Callable[[str], None]) -> None:
         if environment := source_of(spec.release).environment:
             environment.install(say)
+
+    def tested_torch(self, spec: Spec) -> str | None:
+        return source_of(spec.release).tested_torch
 
     def releases(self) -> list[str]:
         return published(PACKAGE, OLDEST)

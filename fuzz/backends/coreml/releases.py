@@ -1,6 +1,7 @@
 """Where the coremltools that a spec names comes from: our own environment, the cache, or a checkout."""
 
 import functools
+import importlib.util
 import re
 import sys
 from dataclasses import dataclass
@@ -24,6 +25,26 @@ class Source:
     @property
     def python(self) -> str:
         return self.environment.python if self.environment else sys.executable
+
+    @property
+    def tested_torch(self) -> str | None:
+        """The version above which coremltools warns as it is imported."""
+        home = self.checkout or (self.environment.folder if self.environment else _our_folder().parent)
+        try:
+            return re.findall(r'_TORCH_MAX_VERSION = "(.+?)"', (home / PACKAGE / "_deps/__init__.py").read_text())[0]
+        except (OSError, IndexError):
+            return None
+
+    @property
+    def lacks_wheel(self) -> bool:
+        """Where none fits, installers build it without its native libraries, and every conversion then raises."""
+        return self.environment is None and not any(_our_folder().glob("libmilstoragepython*"))
+
+
+@functools.cache
+def _our_folder() -> Path:
+    found = importlib.util.find_spec(PACKAGE)
+    return Path(found.origin).parent if found and found.origin else Path(PACKAGE)
 
 
 @functools.cache
