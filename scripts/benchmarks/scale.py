@@ -1,16 +1,15 @@
-"""Time and memory at the usual size and at ten times it: of the corpus and its history, and of a model."""
+"""What a year of results costs a run and the other commands, and what ten times the steps cost a reduction."""
 
 import os
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
-from benchmarks.common import ROOT
-from fuzz.case.model import Finding
-from fuzz.case.reading import read_case
-from fuzz.store.corpus import Corpus
+from benchmarks.year import FINDINGS, RUNS, SIGHTINGS_A_RUN, make_year
 from fuzz.store.results import Results
 
 _MODEL = """import torch
@@ -19,43 +18,49 @@ def build():
     layers.insert({blocks}, torch.nn.Tanh())
     return torch.nn.Sequential(*layers).eval(), (torch.rand(4, 256),)
 """
-_COMMANDS = (
-    "triage",
-    "report",
-    "merge shard",
-    "run -b control --cases 1 -j 1",
-    "reduce model.py:build -b control:fault=raise,op=tanh",
-)
 
 
-def _fill(folder: Path, times: int) -> None:
-    """Usual: 500 findings, 30 runs that each saw 100 of them, and a model of 40 steps."""
-    case, corpus, results = read_case(ROOT / "corpus/case.json"), Corpus(folder / "corpus"), Results(folder / "results")
-    names = [f"coreml-{number}" for number in range(500 * times)]
-    for name in names:
-        results.describe(corpus.add(replace(case, finding=replace(case.finding or Finding(), signature=name))))
-    runs = [
-        {"run": str(number), "started": f"2026-01-01T{number:06}", "backend": "coreml"} for number in range(30 * times)
-    ]
-    results.update(
-        runs=runs, sightings=[run | {"signature": name, "hits": "1"} for run in runs for name in names[:100]]
-    )
-    (folder / "shard").symlink_to(folder)
-    (folder / "model.py").write_text(_MODEL.format(blocks=20 * times))
+class _Cost(NamedTuple):
+    wall: float
+    cpu: float
+    megabytes: float  # of the largest process
 
 
-def _cost(command: str, folder: Path) -> tuple[float, float]:
-    """CPU seconds, and the megabytes of the largest process."""
-    process = subprocess.Popen([sys.executable, "-m", "fuzz", *command.split()], cwd=folder, stdout=subprocess.DEVNULL)
+def _cost(command: str, folder: Path) -> _Cost:
+    words, started = [sys.executable, "-P", "-m", "fuzz", *command.split()], time.monotonic()
+    process = subprocess.Popen(words, cwd=folder, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert os.waitstatus_to_exitcode(status) in (0, 1), command
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return _Cost(time.monotonic() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as usual, tempfile.TemporaryDirectory() as large:
-        _fill(Path(usual), 1)
-        _fill(Path(large), 10)
-        for command in _COMMANDS:
-            (time, memory), (more_time, more_memory) = _cost(command, Path(usual)), _cost(command, Path(large))
-            print(f"{command.split()[0]:8}time x{more_time / time:.1f}, memory x{more_memory / memory:.1f}", flush=True)
+def _runs(empty: Path, year: Path, seconds: float) -> None:
+    """At the same moment, so that both have the same machine. The control backend's cases are the cheapest."""
+    with ThreadPoolExecutor() as threads:
+        command = f"run --backend control --time {seconds}s --seed 1 --jobs 1 --no-compare"
+        costs = list(threads.map(_cost, [command] * 2, (empty, year)))
+    alone, beside = (int(Results(each / "results").table("runs")[-1]["cases"]) for each in (empty, year))
+    print(f"run: {beside} cases beside the year, {alone} beside nothing: {beside / alone:.0%}")
+    print(f"run: {costs[1].wall:.0f} s from start to exit beside the year, {costs[0].wall:.0f} s beside nothing")
+
+
+def _reduction(folder: Path) -> None:
+    costs = []
+    for blocks in (20, 200):
+        (folder / "model.py").write_text(_MODEL.format(blocks=blocks))
+        costs.append(_cost("reduce model.py:build -b control:fault=raise,op=tanh", folder))
+    longer, larger = costs[1].cpu / costs[0].cpu, costs[1].megabytes / costs[0].megabytes
+    print(f"reduce, 400 steps against 40: time x{longer:.1f}, memory x{larger:.1f}")
+
+
+def main(seconds: float = 90, model: bool = True) -> None:
+    with tempfile.TemporaryDirectory() as nothing, tempfile.TemporaryDirectory() as scratch:
+        empty, year = Path(nothing), Path(scratch)
+        make_year(year)
+        print(f"a year: {FINDINGS} findings, {RUNS} runs, {RUNS * SIGHTINGS_A_RUN} sightings", flush=True)
+        _runs(empty, year, seconds)
+        for command in ("triage", "report", f"merge {empty}"):
+            cost = _cost(command, year)
+            print(f"{command.split()[0]}: {cost.cpu:.1f} CPU s, {cost.megabytes:.0f} MB", flush=True)
+        if model:
+            _reduction(empty)

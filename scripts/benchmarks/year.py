@@ -1,0 +1,43 @@
+"""A year of nightly results, made by repeating the committed ones under other names."""
+
+import itertools
+import json
+import shutil
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from benchmarks.common import ROOT
+from fuzz.case.document import to_text
+from fuzz.case.model import Finding
+from fuzz.store.corpus import Corpus
+from fuzz.store.results import Results
+
+FINDINGS, RUNS, SIGHTINGS_A_RUN = 10_000, 365, 700
+
+
+def make_year(folder: Path, backend: str = "control") -> None:
+    """Writes corpus/ and results/. Every finding is that backend's, so a run of it must learn them all."""
+    details, results = Results(ROOT / "results").details(), Results(folder / "results")
+    entries, names = itertools.cycle(Corpus(ROOT / "corpus").entries.items()), []
+    for inner in ("corpus", "results/details", "results/steering"):
+        (folder / inner).mkdir(parents=True)
+    for number, (signature, entry) in enumerate(itertools.islice(entries, FINDINGS)):
+        finding, copy = entry.case.finding or Finding(), number // len(details)
+        names.append(name := f"{signature}-{copy}")
+        finding = replace(finding, backend=backend, signature=name, family=f"{finding.family}-{copy}")
+        own = {"backend": backend, "signature": name, "family": finding.family, "case": f"{name}.json"}
+        (folder / f"corpus/{name}.json").write_text(to_text(replace(entry.case, finding=finding)))
+        (folder / f"results/details/{name}.json").write_text(json.dumps(details[signature] | own, indent=1))
+    shutil.copy(ROOT / "results/steering/coreml.json", folder / f"results/steering/{backend}.json")
+    runs, sightings = [], []
+    for night in range(RUNS):
+        started = (datetime.now(UTC) - timedelta(days=RUNS - night)).strftime("%Y-%m-%dT%H:%M:%SZ")
+        ran = {"run": started.replace("-", "").replace(":", ""), "version": "9.0", "evidence": "native"}
+        runs.append(
+            ran | {"started": started, "finished": started, "backend": backend, "seconds": 3600, "cases": 40000}
+        )
+        newest = max(SIGHTINGS_A_RUN, FINDINGS * (night + 1) // RUNS)
+        seen = names[newest - SIGHTINGS_A_RUN : newest]
+        sightings += [ran | {"signature": name, "outcome": "error", "hits": 3} for name in seen]
+    results.update(runs=runs, sightings=sightings, ops=Results(ROOT / "results").table("ops"))
