@@ -16,7 +16,8 @@ _LOG_EVERY = 30  # seconds between progress lines where there is no terminal
 _NOTABLE_GAPS = 0.05  # the share of unchecked cases above which their reasons are shown
 
 
-def watch(plan: Plan, events: Iterable[Event]) -> Finished:
+def watch(plan: Plan, events: Iterable[Event], passing: bool = False) -> Finished:
+    """If the plan's folders are `passing`, as a night's are, files go by their names alone."""
     budget = [f"{it:.10g} {unit}" for it, unit in ((plan.seconds, "s"), (plan.cases, "cases each")) if it]
     where = plan.cluster or counted(plan.jobs, "job")
     out.print(f"Fuzzing {', '.join(map(str, plan.backends))}: {' or '.join(budget)}, {where}, --seed {plan.seed}")
@@ -31,15 +32,14 @@ def watch(plan: Plan, events: Iterable[Event]) -> Finished:
                     logged = event.seconds
                     out.print(f"{event.seconds:.0f} s: {sum(each.cases for each in event.tallies)} cases")
             elif isinstance(event, NewFinding):
-                outcome = event.finding.outcome or ""
-                out.print(
-                    Text.assemble(f"{event.seconds:5.0f} s  ", (f"{outcome:12}", style_of(outcome)), str(event.path))
-                )
+                outcome, path = event.finding.outcome or "", event.path.name if passing else event.path
+                out.print(Text.assemble(f"{event.seconds:5.0f} s  ", (f"{outcome:12}", style_of(outcome)), str(path)))
             elif isinstance(event, Notice):
-                (out if out.is_terminal else err).print(printable(event.text), style="yellow")
+                text = event.text.replace(f"{plan.results.parent}/", "") if passing else event.text
+                (out if out.is_terminal else err).print(printable(text), style="yellow")
             else:
                 finished = event
-    _close(plan, finished)
+    _close(plan, finished, passing)
     return finished
 
 
@@ -59,7 +59,7 @@ def _table(tallies: Sequence[Tally], caption: str = "") -> Table:
     return table
 
 
-def _close(plan: Plan, finished: Finished) -> None:
+def _close(plan: Plan, finished: Finished, passing: bool) -> None:
     out.print()
     if not out.is_terminal:
         out.width = max(out.width, 120)
@@ -72,12 +72,11 @@ def _close(plan: Plan, finished: Finished) -> None:
             for reason, count in tally.gaps.most_common(3):
                 out.print(printable(f"{tally.spec.name}: {count} unchecked: {reason}"), style="dim")
     if finished.pending:
-        out.print(
-            f"{counted(finished.pending, 'failure')} not yet reduced: kept in {plan.results}/pending for the next run."
-        )
+        kept = "pending/" if passing else plan.results / "pending"
+        out.print(f"{counted(finished.pending, 'failure')} not yet reduced: kept in {kept} for the next run.")
     verb = "Stopped after" if finished.interrupted or finished.lost else "Ran for"
     out.print(f"{verb} {finished.seconds:.0f} s. {_found(finished)}")
-    if any(tally.new for tally in finished.tallies):
+    if any(tally.new for tally in finished.tallies) and not passing:
         out.print(f"`fuzz replay {plan.corpus}/NAME.json` shows one; `fuzz report` builds the dashboard.")
     if finished.lost:
         print_error(finished.lost)

@@ -68,7 +68,7 @@ def nightly(
             work = night.begin()
             plan = replace(plan, corpus=work.corpus, results=work.results)
             out.print(f"Replayed {counted(night.replay(plan), 'case')}.")
-            night.fuzzed(carry_out(plan))
+            night.fuzzed(carry_out(plan, passing=night.commits))
         report = night.finish(shards or [], push)
     out.print(printable(f"\n{report.summary}"))
     if report.commit:

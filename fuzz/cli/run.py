@@ -97,9 +97,9 @@ def make_plan(
     )
 
 
-def carry_out(plan: Plan) -> Finished:
+def carry_out(plan: Plan, passing: bool = False) -> Finished:
     with _stop_on_signals() as stop:
-        return watch(plan, run_campaign(plan, stop))
+        return watch(plan, run_campaign(plan, stop), passing)
 
 
 @contextlib.contextmanager

@@ -8,6 +8,7 @@ from support import program, tensor
 
 from fuzz.store.branch import Branch
 from fuzz.store.files import StoreError
+from fuzz.store.git import Git
 from fuzz.store.leftovers import PENDING, keep_case
 
 
@@ -212,6 +213,28 @@ def test_the_next_night_takes_up_one_that_was_killed(project):
         find(night.begin(), "c1")
     assert signatures(project.operator.night().changes.alarming) == ["c1"]
     assert not list(project.operator.folder.glob(".git/fuzz/*/nights/*/*"))
+
+
+@pytest.mark.parametrize("tracked", [True, False])
+@pytest.mark.parametrize("command", ["commit-tree", "push", "update-ref", "ls-tree"])
+def test_a_night_killed_as_it_lands_is_counted_once(tmp_path, monkeypatch, tracked, command):
+    operator, attempt, landing = (project := Project(tmp_path, tracked)).operator, Git.attempt, []
+
+    def killed_after(git, *arguments, **rest):
+        done = attempt(git, *arguments, **rest)
+        landing.extend(["begun"] * (arguments[0] == "commit-tree"))
+        if landing and arguments[0] == command:
+            raise KeyboardInterrupt
+        return done
+
+    operator.night("c1")
+    edit_sheet(operator.folder, "a1" if tracked else "c1", note="mine")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Git, "attempt", killed_after)
+        operator.night("c1", "d1")
+    assert not operator.night().problems
+    rows = project.rows()
+    assert (rows["c1"]["hits"], rows["d1"]["case"], rows["a1" if tracked else "c1"]["note"]) == ("2", "d1.json", "mine")
 
 
 def test_a_broken_shard_is_reported_by_the_merge_even_when_unpacked_flat(project, tmp_path):
