@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fuzz.api.bisecting import Bisection, Release, bisect
     from fuzz.api.checking import check_backend
-    from fuzz.api.reducing import Reduction, reduce
+    from fuzz.api.reducing import Reduction, check, reduce
     from fuzz.api.replaying import replay
     from fuzz.backends.messages import Call, Failure, Frame, Observation, Request, Shortfall, Snapshot
     from fuzz.backends.protocol import (
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "api.bisecting": ("Bisection", "Release", "bisect"),
     "api.checking": ("check_backend",),
-    "api.reducing": ("Reduction", "reduce"),
+    "api.reducing": ("Reduction", "check", "reduce"),
     "api.replaying": ("replay",),
     "backends.messages": ("Call", "Failure", "Frame", "Observation", "Request", "Shortfall", "Snapshot"),
     "backends.protocol": (
@@ -114,6 +114,7 @@ __all__ = [
     "Step",
     "Tensor",
     "bisect",
+    "check",
     "check_backend",
     "failure_from",
     "from_torch",

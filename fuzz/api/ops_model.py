@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fuzz.api.reducing import specs_for_model
 from fuzz.backends.protocol import Status
-from fuzz.backends.registry import require_ready
+from fuzz.backends.registry import ready_backends, require_ready
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import CaseError
 from fuzz.case.outcomes import Outcome
@@ -14,7 +13,7 @@ from fuzz.case.reading import located
 from fuzz.diagnose.use_records import Trial, Use
 from fuzz.findings.op_support import Support
 from fuzz.runner.client import Runner, RunnerDied
-from fuzz.runner.tasks import ListUses, TryUse
+from fuzz.runner.tasks import ListUses, LoadModel, TryUse
 
 
 @dataclass(frozen=True)
@@ -30,10 +29,11 @@ class OpTable:
         self._runner, self._model = runner, model
         try:
             listed = runner.run(ListUses(model))
+            specs = runner.run(LoadModel(model, tuple(named or ready_backends())))
         except (CaseError, RunnerDied) as error:
             raise located(label, CaseError(str(error))) from None
         self.uses, self.notes = listed.uses, listed.notes
-        self.columns = [Column(spec, require_ready(spec)) for spec in specs_for_model(named, listed.settings)]
+        self.columns = [Column(spec, require_ready(spec)) for spec in specs]
         if not self.columns:
             raise BackendError("no backend is ready; `fuzz backends` says what each needs")
         self._broken: dict[str, str] = {}

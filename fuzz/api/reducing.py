@@ -1,20 +1,31 @@
-"""Cuts a failing case or model down to one minimal case for each cause."""
+"""Says whether a case or a model is right on a backend, and cuts it down to one minimal case for each cause."""
 
+import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from fuzz.api.selection import Backends, as_specs, specs_for
-from fuzz.backends.registry import complete, find_backend, ready_backends, require_ready
+from fuzz.backends.registry import find_backend, ready_backends, require_ready
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.document import to_text
-from fuzz.case.model import Case, CaseError
+from fuzz.case.model import Case, CaseError, Finding
+from fuzz.case.outcomes import Outcome
 from fuzz.case.reading import located, read_case
-from fuzz.diagnose.records import Attempt, Cause, Subject
-from fuzz.runner.client import Runner, RunnerDied
-from fuzz.runner.tasks import Record, Survey
+from fuzz.diagnose.records import Attempt, Cause, Progress
+from fuzz.eager.live import SUFFIX, write_live
+from fuzz.findings.result import Result, result_of
+from fuzz.runner.client import OutOfTime, Runner, RunnerDied
+from fuzz.runner.tasks import LoadModel, SurveyCase, SurveyModel, Task
 from fuzz.store.files import file_for, locked, write_whole
+
+Target = str | os.PathLike[str] | Case
+#: A `Result` opens an attempt, and says only what will run. An `Attempt` closes it.
+Event = Result | Progress | Cause | Attempt
 
 
 @dataclass(frozen=True)
@@ -22,6 +33,7 @@ class Reduction:
     """True when all is well, so that `assert fuzz.reduce(...)` is a test, and its failure shows every cause."""
 
     attempts: list[Attempt]
+    stopped: str = field(default="", kw_only=True)  # why it ended before all was tried
 
     @property
     def causes(self) -> list[Cause]:
@@ -34,82 +46,146 @@ class Reduction:
 
     @property
     def ok(self) -> bool:
-        return not self.fails and any(attempt.result.ok for attempt in self.attempts)
+        """Where the user's own conversion was tried, no other backend can vouch for it."""
+        deciding = [attempt for attempt in self.attempts if attempt.own] or self.attempts
+        return not self.fails and not self.stopped and any(attempt.result.ok for attempt in deciding)
 
     def __bool__(self) -> bool:
+        """Pytest cuts a long repr short, but shows whole what a failing test printed."""
+        if not self.ok and "PYTEST_CURRENT_TEST" in os.environ:
+            print(self)
         return self.ok
 
     def __repr__(self) -> str:
-        rest = [line for attempt in self.attempts for line in (attempt.unexplained, *attempt.unchecked) if line]
-        return "\n\n".join([*map(str, self.causes), *rest]) or "no fault was found"
+        unexplained = [attempt.unexplained for attempt in self.attempts if attempt.unexplained]
+        unchecked = [f"not checked: {line}" for attempt in self.attempts for line in attempt.unchecked]
+        parts = [*map(str, self.causes), *unexplained, *dict.fromkeys(unchecked), *filter(None, [self.stopped])]
+        return "\n\n".join(parts) or "no fault was found"
 
 
 def reduce(
-    target: str | os.PathLike[str] | Case,
+    target: Target,
     backend: Backends = None,
     *,
     strict: bool = False,
     out: str | os.PathLike[str] | None = None,
+    package: str | os.PathLike[str] | None = None,
+    seconds: float | None = None,
 ) -> Reduction:
-    """`target` is a case, a case file, `FILE.py:FUNCTION` or `MODEL.pt2`. Minimal cases go to `out`, if given."""
-    return Reduction(list(attempts(target, as_specs(backend), strict, Path(out) if out else None)))
+    """`target` is a case, a case file, `FILE.py:FUNCTION` or `MODEL.pt2`. Minimal cases go to `out`, if given.
+
+    `package` is a finished conversion to hold against the model.
+    """
+    search = Search(as_specs(backend), strict, Path(out) if out else None, Path(package) if package else None, seconds)
+    return search.run(target)
 
 
-def attempts(
-    target: str | os.PathLike[str] | Case, named: Sequence[Spec], strict: bool, out: Path | None
-) -> Iterator[Attempt]:
-    label = Path("case") if isinstance(target, Case) else Path(target)
-    model = "" if isinstance(target, Case) else model_name(os.fspath(target))
-    case = None if model else target if isinstance(target, Case) else read_case(label)
-    with Runner() as runner:
+def check(module: Any, inputs: Any, backend: Backends = None, **settings: Any) -> Reduction:
+    """`reduce` for a live module. `settings` are the converter's own arguments, and `after` or `package`.
+
+    Without a backend, it is tried on those that convert models.
+    """
+    named = as_specs(backend) or [spec for spec in ready_backends() if find_backend(spec.name).takes_models]
+    with tempfile.TemporaryDirectory(prefix="fuzz-") as folder:
+        path, label = Path(folder, f"model{SUFFIX}"), Path(type(module).__name__)
         try:
-            if case is None:
-                subject = runner.run(Record(model))
-                specs = specs_for_model(named, subject.settings)
-            else:
-                subject, specs = Subject(case), specs_for(case, named)
-            if not specs:
-                raise BackendError("no backend is ready; `fuzz backends` says what each needs")
-            shown: set[str] = set()
-            for spec in specs:
-                require_ready(spec)
-                fixed = [key for each in named if each.name == spec.name for key in each.options]
-                fixed = list(spec.options) if model else fixed
-                attempt = runner.run(Survey(subject, spec, strict, tuple(fixed), frozenset(shown)))
-                causes = [_written(cause, out) for cause in attempt.causes]
-                attempt = replace(attempt, result=replace(attempt.result, case=label), causes=causes)
-                shown.update(cause.result.signature or "" for cause in attempt.causes)
-                yield attempt
-        except (CaseError, RunnerDied) as error:
-            raise located(label, CaseError(str(error))) from None
+            write_live(path, (module, inputs, settings))
+        except CaseError as error:
+            raise located(label, error) from None
+        return Search(named).run(path, label)
+
+
+@dataclass
+class Search:
+    named: Sequence[Spec]
+    strict: bool = False
+    out: Path | None = None
+    package: Path | None = None
+    seconds: float | None = None
+    watch: Callable[[Event], None] = lambda event: None
+    survives_ctrl_c: bool = False
+
+    def run(self, target: Target, label: Path | None = None) -> Reduction:
+        """What has been found is kept if the time runs out."""
+        label = label or (Path("case") if isinstance(target, Case) else Path(target))
+        model = "" if isinstance(target, Case) else model_name(os.fspath(target))
+        case = None if model else target if isinstance(target, Case) else read_case(target)
+        until, attempts = time.monotonic() + (self.seconds or math.inf), list[Attempt]()
+        with Runner() as runner:
+            try:
+                for spec, task in self._tasks(runner, model, case, until):
+                    self._attempt(runner, spec, task, label, until, attempts)
+            except (CaseError, RunnerDied) as error:
+                if not any(attempt.causes for attempt in attempts):
+                    raise located(label, CaseError(str(error))) from None
+                return Reduction(attempts, stopped=f"stopped: {error}")
+            except OutOfTime:
+                return Reduction(attempts, stopped=f"stopped after {self.seconds:g} s")
+            except KeyboardInterrupt:
+                if not self.survives_ctrl_c:
+                    raise
+                return Reduction(attempts, stopped="stopped by Ctrl-C")
+        return Reduction(attempts)
+
+    def _tasks(self, runner: Runner, model: str, case: Case | None, until: float) -> list[tuple[Spec, Task[Attempt]]]:
+        if self.package and not (model and self.package.exists()):
+            raise CaseError(f"the package {self.package} does not exist" if model else "a package needs a model")
+        tasks: list[tuple[Spec, Task[Attempt]]] = []
+        if case is None:
+            package = str(self.package.absolute()) if self.package else ""
+            self.watch(Progress("loading the model"))
+            specs = runner.run(LoadModel(model, tuple(self.named or ready_backends()), package), until=until)
+            tasks = [(spec, SurveyModel(model, spec, self.strict, package)) for spec in specs]
+        else:
+            for spec in specs_for(case, self.named):
+                fixed = tuple(key for each in self.named if each.name == spec.name for key in each.options)
+                tasks.append((spec, SurveyCase(case, spec, self.strict, fixed)))
+        if not tasks:
+            raise BackendError("no backend is ready; `fuzz backends` says what each needs")
+        return tasks
+
+    def _attempt(
+        self, runner: Runner, spec: Spec, task: Task[Attempt], label: Path, until: float, attempts: list[Attempt]
+    ) -> None:
+        """Adds one to `attempts`, even if it is cut short."""
+        status, told = require_ready(spec), dict[str | None, Cause]()
+        ran = Finding(spec.portable, status.version, Outcome.UNCHECKED.value, evidence=str(status.evidence))
+        opening = result_of(Case({}, [], []), label, ran, status.caveat)
+
+        def tell(news: Cause | Progress) -> None:
+            if isinstance(news, Progress):
+                self.watch(news)
+            elif news.result.signature not in told:
+                self.watch(told.setdefault(news.result.signature, self._written(news)))
+
+        self.watch(opening)
+        attempt = Attempt(opening, unchecked=["whatever had not been reached"])
+        try:
+            attempt = runner.run(task, tell, until)
+            told = {cause.result.signature: self._written(cause) for cause in attempt.causes}
+        finally:
+            attempts.append(replace(attempt, result=replace(attempt.result, case=label), causes=list(told.values())))
+            self.watch(attempts[-1])
+
+    def _written(self, cause: Cause) -> Cause:
+        if self.out is None or cause.result.signature is None or not cause.result.program.outputs:
+            return cause
+        path = file_for(self.out, cause.result.signature)
+        with locked(self.out):
+            if not path.exists():
+                write_whole(path, to_text(cause.result.program))
+        return replace(cause, result=replace(cause.result, case=path))
 
 
 def model_name(target: str) -> str:
     """With an absolute path, as workers run elsewhere. Empty for a case file."""
     path, _, function = target.rpartition(":") if ".py:" in target else (target, "", "")
-    if Path(path).suffix not in (".py", ".pt2"):
+    if Path(path).suffix == ".mlpackage":
+        raise CaseError(f"{path} is held against its module: name the model, and give the package with --package")
+    if Path(path).suffix not in (".py", ".pt2", SUFFIX):
         return ""
     if not Path(path).is_file():
         raise CaseError(f"{path}: No such file")
     if path.endswith(".py") and not function:
         raise CaseError(f"{path}: name the function that builds the model, as in {path}:build")
     return str(Path(path).absolute()) + (f":{function}" if function else "")
-
-
-def specs_for_model(named: Sequence[Spec], settings: Mapping[str, str]) -> list[Spec]:
-    specs = [
-        complete(spec, options)
-        for spec in named or ready_backends()
-        for options in find_backend(spec.name).model_options(spec, settings)
-    ]
-    return list({str(spec): spec for spec in specs}.values())
-
-
-def _written(cause: Cause, out: Path | None) -> Cause:
-    if out is None or cause.result.signature is None:
-        return cause
-    path = file_for(out, cause.result.signature)
-    with locked(out):
-        if not path.exists():
-            write_whole(path, to_text(cause.result.program))
-    return replace(cause, result=replace(cause.result, case=path))

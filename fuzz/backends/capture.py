@@ -2,34 +2,18 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 from unittest import mock
 
 import torch
 from torch.export import exported_program
 
+from fuzz.backends.interface import Axis
 from fuzz.backends.messages import Observation, Shortfall
-from fuzz.case.model import Sizes, Tensor
+from fuzz.case.model import Tensor
 
 _COLLECT = exported_program._collect_all_valid_cia_ops
 _composite_ops = functools.cache(_COLLECT)
-
-
-@dataclass(frozen=True)
-class Axis:
-    """A flexible axis. Those with one name have one size in every call."""
-
-    name: str
-    sizes: Sizes
-
-    @property
-    def least(self) -> int:
-        return min(self.sizes) if isinstance(self.sizes, list) else self.sizes["min"]
-
-    @property
-    def most(self) -> int | None:
-        return max(self.sizes) if isinstance(self.sizes, list) else self.sizes.get("max")
 
 
 #: For each input, its flexible axes by their place.
@@ -55,16 +39,21 @@ def trace(module: torch.nn.Module, inputs: Sequence[torch.Tensor], flexible: Fle
     return program
 
 
-def export(module: torch.nn.Module, inputs: Sequence[torch.Tensor], flexible: Flexible = ()) -> Any:
+def export(
+    module: torch.nn.Module, inputs: Sequence[torch.Tensor], flexible: Flexible = (), loosely: bool = False
+) -> Any:
+    """With `loosely`, export may narrow a range rather than refuse it; the program then refuses the other sizes."""
     shapes: Any = torch.export.ShapesCollection()
     for tensor, axes in zip(inputs, flexible, strict=False):
         if axes:
-            shapes[tensor] = {place: _dimension(axis) for place, axis in axes.items()}
+            shapes[tensor] = {
+                place: torch.export.Dim.DYNAMIC if loosely else _dimension(axis) for place, axis in axes.items()
+            }
     return _functional(torch.export.export(module, tuple(inputs), dynamic_shapes=shapes if any(flexible) else None))
 
 
 def run_captured(program: Any, calls: Sequence[Sequence[torch.Tensor]]) -> list[Sequence[torch.Tensor] | Exception]:
-    """What torch's own capture gives for each call, or raises."""
+    """What torch's own capture gives for each call, or raises. A trace no longer converts after this."""
     module = program if isinstance(program, torch.jit.ScriptModule) else program.module()
     results: list[Sequence[torch.Tensor] | Exception] = []
     with torch.no_grad(), torch.jit.optimized_execution(False):
@@ -92,18 +81,18 @@ def _functional(program: Any) -> Any:
     That lists every composite op and overrides each one's kernels, to keep them whole. Only the graph's own need it,
     unless some op is rewritten all the same, and then the work is done in full.
     """
-    before = _operators(program)
+    before = operators(program)
     if not any(each._schema.is_mutable for each in before):
         needed = _composite_ops() & set(before)
         with mock.patch.object(exported_program, _COLLECT.__name__, lambda: set(needed)):
             quick = program.run_decompositions({})
-        if _operators(quick) == before:
+        if operators(quick) == before:
             return quick
     with mock.patch.object(exported_program, _COLLECT.__name__, lambda: set(_composite_ops())):
         return program.run_decompositions({})
 
 
-def _operators(program: Any) -> list[Any]:
+def operators(program: Any) -> list[Any]:
     return [node.target for node in program.graph.nodes if isinstance(node.target, torch._ops.OpOverload)]
 
 

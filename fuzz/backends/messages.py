@@ -36,6 +36,9 @@ class Request:
     _: KW_ONLY
     calls: list[Call] = field(default_factory=list)  # those after the first, for a backend with `Ability.CALLS`
     script: str = ""  # a reproducer of ours in Python, to run in the place of the case; `serve` answers it
+    shipped: bool = False  # the program is a user's, or a part of one: also fill in `Observation.variants`
+    package: str = ""  # with `model`: a finished conversion of it, to run in the place of a new one
+    bypass: list[str] = field(default_factory=list)  # with `model`: calls in it to leave out, for `Bypassing`
     wire: int = WIRE
 
 
@@ -68,6 +71,7 @@ class Snapshot:
     outputs: list[Array]
     _: KW_ONLY
     stage: str = ""  # the name of the `Stage` that made them
+    text: str = ""  # the program, if it is short
 
 
 class Shortfall(StrEnum):
@@ -76,7 +80,40 @@ class Shortfall(StrEnum):
     CAPTURE = "capture"  # torch cannot capture the program, or captures it wrongly
     WORKER = "worker"  # the worker broke the protocol
     ABILITY = "ability"  # the backend cannot do all that the case asks for
+    LOWERING = "lowering"  # the harness cannot give some step to the backend
     DELEGATION = "delegation"  # some step did not run on the backend
+
+
+class Variant(StrEnum):
+    """The same conversion with one thing changed, which tells what is at fault."""
+
+    EXACT = "exact"  # in full precision
+    WIDE = "wide"  # in its own precision, but with float32's range
+    PLAIN = "plain"  # before compression
+    DECODED = "decoded"  # before compression, but with the weights that compression left
+
+
+@dataclass(frozen=True)
+class Overflow:
+    """A value that the backend's precision cannot hold, made from values that it can."""
+
+    op: str  # the backend's own
+    magnitude: float
+
+
+@dataclass(frozen=True)
+class Weight:
+    """What compression did to one. `error` and `allowed` are those of the element that does worst by its scheme.
+
+    With no `allowed`, the weight was not checked. With no `error` either, it has no match in the plain program.
+    """
+
+    name: str
+    scheme: str
+    shape: tuple[int, ...]
+    error: float | None
+    allowed: float | None
+    snr: float | None  # of the whole weight, in decibels
 
 
 class Reply(StrEnum):
@@ -113,6 +150,13 @@ class Observation:
     delegated: list[int] | None = None
     #: Whether the program that ran was compiled from `Request.compiled_for`. A Python worker need only read that.
     reused: bool = False
+    overflows: list[Overflow] = field(default_factory=list)  # in the order in which they happened
+    variants: dict[Variant, "Observation"] = field(default_factory=dict)
+    weights: list[Weight] = field(default_factory=list)
+    compressed_by: str = ""  # the pass or the step that made `weights`
+    chosen_dtypes: list[int] = field(default_factory=list)  # the places of the outputs whose dtype the user chose
+    missing: list[str] = field(default_factory=list)  # beside a failure: each op that has no converter, as `aten.erf`
+    cautions: list[str] = field(default_factory=list)  # the user's `file:line` wherever the tracer fixed a value
     wire: int = 1  # the version in which this is written; the first did not say
 
     @property

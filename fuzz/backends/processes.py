@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fuzz.backends.offshoot import Offshoot
 from fuzz.backends.protocol import Launch
 from fuzz.backends.serve import FORK_SOCKET
 from fuzz.backends.spec import BackendError
@@ -45,12 +46,12 @@ class Process:
 class Spawner:
     """Makes one process at a time for a launch. All share one scratch folder, `TMPDIR`, which holds their log too."""
 
-    def __init__(self, launch: Launch, in_scratch: bool = True) -> None:
-        """Without `in_scratch`, they run in our own folder."""
-        self._launch, self._in_scratch = launch, in_scratch
+    def __init__(self, launch: Launch, in_scratch: bool = True, inherit: bool = False) -> None:
+        """Without `in_scratch`, they run in our own folder. With `inherit`, forks descend from this process."""
+        self._launch, self._in_scratch, self._inherit = launch, in_scratch, inherit
         self._scratch = tempfile.TemporaryDirectory(prefix="fuzz-", ignore_cleanup_errors=True)
         self._log = Path(self._scratch.name, "worker.log").open("ab+", buffering=0)  # noqa: SIM115 - until close()
-        self._parent: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._parent: tuple[subprocess.Popen[bytes] | Offshoot, socket.socket] | None = None
 
     def spawn(self) -> Process:
         self.clear_log()
@@ -97,7 +98,10 @@ class Spawner:
             ours, theirs = socket.socketpair()
             with theirs:
                 streams = {"stdin": subprocess.DEVNULL, "stdout": self._log, "pass_fds": [theirs.fileno()]}
-                self._parent = self._start({FORK_SOCKET: str(theirs.fileno())}, **streams), ours
+                if self._inherit:
+                    self._parent = Offshoot(self._launch, self._scratch.name, self._log.fileno(), theirs), ours
+                else:
+                    self._parent = self._start({FORK_SOCKET: str(theirs.fileno())}, **streams), ours
         control = self._parent[1]
         with contextlib.suppress(OSError):
             socket.send_fds(control, [b"f"], [requests, replies])

@@ -13,7 +13,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
+from fuzz.backends.interface import Interface
 from fuzz.backends.messages import Failure
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import Array, Case, Role, Step, Tensor
@@ -54,6 +56,9 @@ class Option:
     #: The option chooses what really runs (a mode, a card), so only the command line sets it, never a case.
     local: bool = False
     selects_code: bool = False  # each choice has faults of its own, so steering learns about each apart
+    checks_less: bool = field(
+        default=False, kw_only=True
+    )  # with it set no case agrees, so the trivial one goes without
 
     @property
     def default(self) -> str:
@@ -83,6 +88,9 @@ class Launch:
     #: For `python_worker` commands on Linux: import once, then fork each new worker, which makes a restart cheap.
     #: Safe only if importing the worker's module opens no device and starts no thread that the library relies on.
     forks: bool = False
+    #: With `forks`: it needs nothing that our own process lacks, so it may start as a copy of a runner that holds a
+    #: user's model, and share its imports and weights.
+    inherits: bool = field(default=False, kw_only=True)
 
 
 def python_worker(factory: str, *arguments: str, python: str = sys.executable) -> tuple[str, ...]:
@@ -227,6 +235,10 @@ class Backend(ABC):
     def model_options(self, spec: Spec, settings: Mapping[str, str]) -> list[dict[str, str]]:
         """The options to try a user's model with, given the text of their own arguments for the converter."""
         return [{}]
+
+    def interface(self, settings: Mapping[str, Any]) -> Interface:
+        """What a user's own arguments for the converter say, if it `takes_models`. Called in a runner."""
+        return Interface()
 
     def profile(self, spec: Spec) -> Profile:
         """What to generate for it."""

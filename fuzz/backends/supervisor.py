@@ -56,8 +56,11 @@ class Supervisor:
             self._spawner.clear_log()
         self._unsent = memoryview(line + b"\n")
 
-    def receive(self, memory: float, seconds: float = math.inf) -> bytes:
-        """The next line. Raises `Lost` if the process ends first, or needs more resident bytes or time than this."""
+    def receive(self, memory: float, seconds: float = math.inf, until: float = math.inf) -> bytes:
+        """The next line. Raises `Lost` if the process ends first, or needs more resident bytes or time than this.
+
+        `seconds` are by its `Clock`, and `until` is by `time.monotonic()`.
+        """
         process, searched = self._process, 0
         assert process is not None
         clock, next_look = Clock(process.pid), time.monotonic() + _POLL
@@ -69,7 +72,7 @@ class Supervisor:
                 next_look = time.monotonic() + _POLL
                 if resident_bytes(process.pid) > memory:
                     raise self._lost(Overrun.MEMORY)
-                if seconds < math.inf and clock.has_passed(seconds):
+                if time.monotonic() > until or (seconds < math.inf and clock.has_passed(seconds)):
                     raise self._lost(Overrun.TIME)
         line, self._received = bytes(self._received[:end]), self._received[end + 1 :]
         return line

@@ -22,9 +22,11 @@ _decoder = msgspec.json.Decoder(Observation)
 class Worker:
     """Starts its process on demand, and again after a death, a `restart` or the launch's lifetime."""
 
-    def __init__(self, launch: Launch, clean_up: Callable[[int], None] = lambda pid: None) -> None:
+    def __init__(
+        self, launch: Launch, clean_up: Callable[[int], None] = lambda pid: None, inherit: bool = False
+    ) -> None:
         self._launch, self._served = launch, 0
-        self.supervisor = Supervisor(Spawner(launch), clean_up)
+        self.supervisor = Supervisor(Spawner(launch, inherit=inherit), clean_up)
 
     def observe(self, request: Request, eager_seconds: float = 0) -> Observation:
         """A death, a hang or a memory blow-up comes back as a failure at the stage `DIED`."""

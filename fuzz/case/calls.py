@@ -17,7 +17,7 @@ def further_inputs(case: Case) -> list[dict[str, Array]]:
 
 
 def each_call(case: Case) -> list[Case]:
-    """For each call, a case without state or further calls that gives its outputs, then the state after it.
+    """For each call, a case to run once, that gives its outputs and then the states after it.
 
     Where there is state, that case runs the earlier calls first, so that their rounding counts towards its bounds.
     """
@@ -56,11 +56,12 @@ def _at_second_size(tensor: Tensor) -> Array:
     return Array(dtype=tensor.dtype, shape=[tensor.dynamic.get(str(axis), it) for axis, it in enumerate(tensor.shape)])
 
 
-def _filled(array: Array, first: Array) -> Array:
+def _filled(array: Array, first: Tensor) -> Array:
     """Without values of its own, it has those of the first call, repeated or cut short."""
     bare = Array(dtype=array.dtype, shape=array.shape)
     if array.has_values:
         return replace(bare, data=array.data, bytes=array.bytes)
+    first = first.spelled()
     if first.bytes is None:
         return replace(bare, data=list(itertools.islice(itertools.cycle(first.data or [0]), array.size)))
     raw, count = base64.b64decode(first.bytes) or b"\0", array.size * DTYPES[array.dtype].bits // 8
@@ -73,7 +74,6 @@ def _as_input(case: Case, name: str, array: Array) -> Tensor:
 
 def _after(earlier: list[Case], call: Case) -> Case:
     tensors, steps = dict(call.tensors), []
-    tensors.update((name, replace(tensor, role=Role.CONSTANT)) for name, tensor in call.states.items())
     for number, each in enumerate(earlier, 1):
         own = [*each.inputs, *(name for step in each.steps for name in step.outs)]
         names = {name: f"{name} of call {number}" for name in own}  # no name in a file has a space

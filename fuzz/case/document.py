@@ -20,7 +20,7 @@ def format_needed(case: Case) -> int:
 def to_document(case: Case) -> dict[str, Any]:
     document: dict[str, Any] = {
         "format": format_needed(case),
-        "tensors": {name: _present(tensor, _TENSOR_KEYS) for name, tensor in case.tensors.items()},
+        "tensors": {name: _present(tensor.spelled(), _TENSOR_KEYS) for name, tensor in case.tensors.items()},
         "steps": [_present(step, ("out", "op", "args", "kwargs")) for step in case.steps],
         "outputs": case.outputs,
     }

@@ -13,6 +13,8 @@ from enum import StrEnum
 from typing import Any
 
 FORMAT = 2  # the newest; a case is written in the oldest that can hold it
+#: The `origin` of a user's model and of every part of it. An overflow, or a size that tracing fixed, is a fault there.
+SHIPPED = "model"
 
 #: The only steps that are not ATen operators: arithmetic on sizes, and the profiler's markers.
 SCALAR_OPS = frozenset(f"operator.{name}" for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "neg"))
@@ -65,6 +67,10 @@ class Tensor(Array):
     requires_grad: bool = False
     dynamic: dict[str, int] = field(default_factory=dict)  # by axis: a second size, at which the case runs again
     flexible: dict[str, Sizes] = field(default_factory=dict)  # by axis: what the compiled program must accept
+
+    def spelled(self) -> Tensor:
+        """With its values as `data` or `bytes`, if it only borrows them."""
+        return self
 
     def varies(self, axis: int | None = None) -> bool:
         """Whether this axis, or any, may have another size in another call."""

@@ -16,12 +16,13 @@ class Outcome(StrEnum):
     PRECISION = "precision"
     SKIPPED = "skipped"
     UNCHECKED = "unchecked"
+    OVERFLOW = "overflow"
 
 
 SILENT = (Outcome.SHAPE, Outcome.DTYPE, Outcome.VALUE, Outcome.GRADIENT)  # in the order in which they are checked
-NUMERIC = (Outcome.VALUE, Outcome.GRADIENT)  # only a mode that computes values can show these
+NUMERIC = (Outcome.VALUE, Outcome.GRADIENT, Outcome.OVERFLOW)  # only a mode that computes values can show these
 DEATHS = (Outcome.CRASH, Outcome.HANG)
-BUGS = (*SILENT, Outcome.ERROR, *DEATHS)
+BUGS = (*SILENT, Outcome.OVERFLOW, Outcome.ERROR, *DEATHS)
 FINDINGS = (*BUGS, Outcome.UNSUPPORTED)
 PASSES = (Outcome.AGREE, Outcome.PRECISION)
 NOT_JUDGED = (Outcome.SKIPPED, Outcome.UNCHECKED)

@@ -1,129 +1,91 @@
-"""Finds every cause in a program: reduces the first, cuts it out, and goes on past it."""
+"""Finds every cause in a case or a recording: reduces the first, cuts it out, and goes on past it."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from fuzz.backends.messages import Shortfall
 from fuzz.backends.registry import find_backend, status_of
 from fuzz.backends.spec import Spec
-from fuzz.case.model import Case, Finding
+from fuzz.case.model import SHIPPED, Case
 from fuzz.case.outcomes import NOT_JUDGED, PASSES, Outcome
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.identify import as_seen
-from fuzz.diagnose.investigate import investigate
-from fuzz.diagnose.records import Attempt, Cause, Coincidence, Found, Subject
-from fuzz.diagnose.traits import trigger_of
-from fuzz.eager.models import load_model
-from fuzz.eager.recording import record_model
+from fuzz.diagnose.locate import blame, cause_of, merged, reduced
+from fuzz.diagnose.records import Attempt, Cause, Coincidence, Found, Tell
+from fuzz.eager.arrays import without_weights
 from fuzz.eager.run import Run, run_case
-from fuzz.findings.result import as_recorded, result_of
-from fuzz.findings.stored import identity_of
+from fuzz.findings.result import result_of
 from fuzz.oracle.verdict import Verdict
-from fuzz.reducer.edits import without_steps
-from fuzz.reducer.minimise import cut_down, is_bulky
-
-
-def record(target: str) -> Subject:
-    model = load_model(target)
-    recording = record_model(model.module)
-    settings = {key: repr(value) for key, value in model.settings.items()}
-    return Subject(recording.case, target, recording.places, settings, recording.notes)
+from fuzz.reducer.digest import use_of
+from fuzz.reducer.edits import keeping, without_steps
 
 
 def survey(
-    examiner: Examiner, subject: Subject, spec: Spec, strict: bool, fixed: Sequence[str], shown: Set[str]
+    examiner: Examiner,
+    whole: Case,
+    spec: Spec,
+    strict: bool,
+    fixed: Sequence[str],
+    places: Mapping[str, str],
+    tell: Tell,
 ) -> Attempt:
-    """Options named in `fixed` are not reduced. Causes with a signature in `shown` need no workaround again."""
-    case: Case | None = replace(subject.case, finding=None)
-    causes: dict[str, tuple[Found, list[str]]] = {}
-    first, unchecked, unexplained = None, list(subject.notes), ""
+    """Options named in `fixed` are not reduced. `places` has the user's line for a step's result."""
+    case: Case | None = replace(whole, finding=None)
+    causes: dict[str | None, Cause] = {}
+    first, unchecked, unexplained = None, [], ""
     while case is not None:
         eager = run_case(case)
         verdict = examiner.examine(case, spec, eager)
         first = first or verdict
-        found = None
-        if verdict.is_finding(strict):
-            before = examiner.runs
-            found = investigate(examiner, _roughly_cut(examiner, case, eager, spec, verdict), spec, strict, fixed)
-            found = replace(found, runs=examiner.runs - before) if isinstance(found, Found) else found
+        found = reduced(examiner, case, spec, verdict, strict, fixed) if verdict.is_finding(strict) else None
         if isinstance(found, Found):
-            case = _note_and_cut(found, case, eager, subject, causes)
-            continue
-        if isinstance(found, Coincidence):
-            unchecked.append(f"{verdict.detail}, but other data of the same kind does not show it")
-            first = replace(verdict, outcome=Outcome.PRECISION) if first is verdict else first
-        elif verdict.is_finding(strict):
-            unexplained = f"{verdict.outcome} ({verdict.detail}), which a fresh worker does not repeat"
-        elif verdict.outcome in NOT_JUDGED:
-            unchecked.append(("past the causes above: " if causes else "") + verdict.detail)
-        break
+            blamed = blame(found, case, eager)
+            cause = replace(cause_of(found, blamed.shown, places), workaround=_without_its_pass(examiner, found))
+            tell(cause)
+            causes[cause.result.signature] = merged(causes.get(cause.result.signature), cause)
+            cut = {place for place, step in enumerate(case.steps) if not set(blamed.cut).isdisjoint(step.outs)}
+        elif verdict.shortfall == Shortfall.LOWERING and case.origin == SHIPPED:
+            cut, why = _without_a_lowering(examiner, case, eager, spec, verdict)
+            line = next(filter(None, (places.get(name) for name in case.steps[min(cut)].outs)), "")
+            unchecked.append(why + f", at {line}" * bool(line))
+        else:
+            if isinstance(found, Coincidence):
+                unchecked.append(f"{verdict.detail}, but other data of the same kind does not show it")
+                first = replace(verdict, outcome=Outcome.PRECISION) if first is verdict else first
+            elif verdict.is_finding(strict):
+                unexplained = f"{verdict.outcome} ({verdict.detail}), which a fresh worker does not repeat"
+            elif verdict.outcome in NOT_JUDGED:
+                unchecked.append("past the causes above: " * bool(causes) + verdict.detail)
+            break
+        case = without_steps(case, eager, cut) if cut else None
     assert first is not None
-    caveat = status_of(spec).caveat
-    worked = [
-        Cause(
-            as_recorded(it.case, None, caveat),
-            places,
-            "" if key in shown else _workaround(examiner, subject, spec, it, len(causes)),
-            it.runs,
-        )
-        for key, (it, places) in causes.items()
-    ]
-    cured = len(worked) == 1 and worked[0].workaround  # and so the model itself has been converted
-    if subject.model and not cured and find_backend(spec.name).takes_models:
-        own = examiner.examine(subject.case, spec, model=subject.model)
-        symptoms = {each.verdict.symptom for each, _ in causes.values()}
-        if causes and own.failure and own.is_finding() and own.symptom not in symptoms:
-            unexplained = f"the model as it stands also fails in a way that its recording does not: {_said(own)}"
-        elif not causes and own.is_finding():
-            first, unexplained = own, f"the model fails as it stands, but its recording does not: {_said(own)}"
-        elif own.outcome in NOT_JUDGED and own.detail not in unchecked:
-            first = own if not causes and own.shortfall == Shortfall.CAPTURE else first
-            unchecked.append(f"the model as it stands: {own.detail}")
-    return Attempt(result_of(subject.case, None, as_seen(spec, first), caveat), worked, unchecked, unexplained)
+    if whole.origin == SHIPPED and first.outcome in PASSES and not first.values_checked:
+        first = replace(first, outcome=Outcome.UNCHECKED, detail="its values")
+        unchecked.append(first.detail)
+    result = result_of(without_weights(whole), None, as_seen(spec, first), status_of(spec).caveat)
+    return Attempt(result, list(causes.values()), unchecked, unexplained, accuracy=list(first.accuracy))
 
 
-def _roughly_cut(examiner: Examiner, case: Case, eager: Run, spec: Spec, verdict: Verdict) -> Case:
-    """A diagnosis evaluates the program after every pass, so it waits until the program is small."""
-    if not is_bulky(eager) or verdict.outcome == Outcome.PRECISION:
-        return case
-    return cut_down(
-        case, lambda it: examiner.examine(it, spec, twice=False).symptom == verdict.symptom, verdict.subject
-    )
+def _without_a_lowering(
+    examiner: Examiner, case: Case, eager: Run, spec: Spec, verdict: Verdict
+) -> tuple[set[int], str]:
+    """The first step that the harness cannot give the backend, and every other like it."""
+    lowered = find_backend(spec.name).profile(spec).ops
+    if lacking := next((step.op for step in case.steps if lowered is not None and step.op not in lowered), None):
+        return {
+            place for place, step in enumerate(case.steps) if step.op == lacking
+        }, f"there is no lowering for {lacking}"
+    low, high = 0, len(case.steps)  # the first `low` steps can be lowered, and the first `high` cannot
+    while high - low > 1:
+        middle = (low + high) // 2
+        part = examiner.examine(keeping(case, eager, range(middle)), spec, twice=False)
+        low, high, verdict = (low, middle, part) if part.shortfall == Shortfall.LOWERING else (middle, high, verdict)
+    constants = case.constants
+    uses = [use_of(step, eager, constants) for step in case.steps]
+    return {place for place, use in enumerate(uses) if use == uses[low]}, verdict.detail
 
 
-def _note_and_cut(
-    found: Found, case: Case, eager: Run, subject: Subject, causes: dict[str, tuple[Found, list[str]]]
-) -> Case | None:
-    finding = found.case.finding or Finding()
-    known, whole = identity_of(found.case), trigger_of(case, eager)
-    needed = [place for place, step in enumerate(case.steps) if step.outs and step.outs in found.steps]
-    cut = set(needed[-1:])
-    if (
-        finding.outcome == Outcome.UNSUPPORTED and len(needed) == 1
-    ):  # the same op elsewhere needs no reduction of its own
-        cut |= {it.place for guilty in whole.steps if guilty.place in needed for it in whole.steps if it == guilty}
-    if not cut and known and (place := known.trigger.find_in(whole)) is not None:
-        cut = {place}
-    names = [name for place in sorted({*needed, *cut}) for name in case.steps[place].outs]
-    found, earlier = causes.get(finding.signature or "", (found, []))
-    places = dict.fromkeys([*earlier, *(subject.places[name] for name in names if name in subject.places)])
-    causes[finding.signature or ""] = found, list(places)
-    return without_steps(case, eager, cut) if cut else None
-
-
-def _workaround(examiner: Examiner, subject: Subject, spec: Spec, found: Found, causes: int) -> str:
-    """Tried on the whole model where this is its only cause, and else on the minimal case."""
+def _without_its_pass(examiner: Examiner, found: Found) -> str:
     graph_pass = found.verdict.graph_pass
-    offer = find_backend(spec.name).without_pass(spec, graph_pass) if graph_pass else None
-    if offer is None:
-        return ""
-    case, model = (subject.case, subject.model) if causes == 1 else (found.case, "")
-    verdict = examiner.examine(case, offer[0], model=model)
-    if model and verdict.outcome == Outcome.UNCHECKED:
-        verdict = examiner.examine(case, offer[0])
-    return offer[1] if verdict.outcome in PASSES else ""
-
-
-def _said(verdict: Verdict) -> str:
-    where = f" in {verdict.failure.culprit or verdict.failure.function}" if verdict.failure else ""
-    return f"{verdict.outcome}{where}: {verdict.detail}"
+    offer = find_backend(found.spec.name).without_pass(found.spec, graph_pass) if graph_pass else None
+    return offer[1] if offer and examiner.examine(found.case, offer[0]).outcome in PASSES else ""

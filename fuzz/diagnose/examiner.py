@@ -13,11 +13,12 @@ from fuzz.backends.spec import BackendError, Spec
 from fuzz.backends.worker import Worker
 from fuzz.case.calls import each_call, further_inputs
 from fuzz.case.dtypes import kind
-from fuzz.case.model import Case
+from fuzz.case.model import SHIPPED, Case
 from fuzz.case.outcomes import DEATHS, PASSES, SILENT, Outcome
 from fuzz.diagnose.records import Unstable
 from fuzz.eager.run import Run, run_case, run_once
 from fuzz.oracle.judge import judge
+from fuzz.oracle.shipped import judge_shipped
 from fuzz.oracle.verdict import Verdict
 
 _CPU_SECONDS = 300  # for eager and the oracle on one case; the system then ends the runner with SIGPROF
@@ -30,6 +31,7 @@ class Examiner:
         self._workers: dict[Launch, Worker] = {}
         self._hung_on: dict[Launch, Case | None] = {}
         self.runs = 0
+        self._holds_a_model = False
         self.unstable: Unstable | None = None  # the last death that a second worker did not repeat
 
     def examine(
@@ -39,19 +41,18 @@ class Examiner:
         eager: Run | None = None,
         diagnose: bool = False,
         twice: bool = True,
-        model: str = "",
     ) -> Verdict:
         """With `diagnose`, a silent fault names its graph pass. Without `twice`, one death counts as a crash."""
         self.renew_time_limit()
         eager = eager or run_case(case)
         if lacking := _lacking(case, spec):
             return Verdict(Outcome.UNCHECKED, f"{spec.name} {lacking}", shortfall=Shortfall.ABILITY)
-        request = Request(case, dict(spec.options), eager.types, diagnose, model=model)
+        request = Request(case, dict(spec.options), eager.types, diagnose, shipped=case.origin == SHIPPED)
         verdict = _of_all_calls(case, self._each_verdict(request, eager, spec))
         self._hung_on[find_backend(spec.name).launch(spec)] = case if verdict.outcome == Outcome.HANG else None
         if verdict.outcome not in DEATHS or not twice:
             return verdict
-        again = self.examine(case, spec, eager, diagnose, twice=False, model=model)
+        again = self.examine(case, spec, eager, diagnose, twice=False)
         if again.outcome not in DEATHS:
             self.unstable = Unstable(case, spec, verdict)
         return again
@@ -65,6 +66,12 @@ class Examiner:
         """The next case gets a worker that has seen nothing but the trivial case."""
         self._worker(spec)[1].supervisor.stop()
 
+    def hold_model(self) -> None:
+        """Says that this process has just loaded a model. Workers that can share it start again, as copies of it."""
+        self._holds_a_model = True
+        for launch in [launch for launch in self._workers if launch.inherits]:
+            self._workers.pop(launch).close()
+
     def renew_time_limit(self) -> None:
         signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
 
@@ -76,14 +83,14 @@ class Examiner:
     def _each_verdict(self, request: Request, eager: Run, spec: Spec) -> Iterator[Verdict]:
         """One for each call, for as long as they are wanted."""
         backend, case = find_backend(spec.name), request.case
-        cases = each_call(case)
+        cases, judging = each_call(case), judge_shipped if request.shipped else judge
         runs = [run_once(cases[0]) if case.states else eager, *eager.later]
         at_once = Ability.CALLS in backend.abilities(spec)
         if at_once:
             calls = [Call(it, run.types) for it, run in zip(further_inputs(case), eager.later, strict=True)]
             request = replace(request, calls=calls)
         first = self.observe(request, spec, sum(run.seconds for run in runs))
-        yield judge(cases[0], runs[0], _with_states(first, case), backend, spec)
+        yield judging(cases[0], runs[0], with_states(first, case), backend, spec)
         for place, (call, run) in enumerate(zip(cases[1:], runs[1:], strict=True)):
             if not at_once:
                 seen = self.observe(replace(request, case=call, types=run.types, compiled_for=case), spec, run.seconds)
@@ -94,7 +101,7 @@ class Examiner:
                 seen = first.later[place]
             else:
                 seen = Observation(gap="the worker did not answer this call", shortfall=Shortfall.WORKER)
-            yield judge(call, run, _with_states(seen, case), backend, spec)
+            yield judging(call, run, with_states(seen, case), backend, spec)
 
     def observe(self, request: Request, spec: Spec, eager_seconds: float = 0) -> Observation:
         launch, worker = self._worker(spec)
@@ -108,13 +115,16 @@ class Examiner:
         backend = find_backend(spec.name)
         launch = backend.launch(spec)
         if launch not in self._workers:
-            self._workers[launch] = Worker(launch, backend.clean_up)
+            self._workers[launch] = Worker(launch, backend.clean_up, self._holds_a_model and launch.inherits)
         return launch, self._workers[launch]
 
     def _prove(self, worker: Worker, spec: Spec, hung_on: Case | None) -> None:
         backend = find_backend(spec.name)
         options = backend.options(spec)
-        plain = spec.with_options({key: each.default for key, each in options.items() if each.weights})
+        defaults = {key: each.default for key, each in options.items() if each.weights}
+        plain = replace(
+            spec, options={key: it for key, it in spec.options.items() if not options[key].checks_less} | defaults
+        )
         case = backend.trivial_case(plain)
         eager = run_case(case)
         verdict = judge(case, eager, worker.observe(Request(case, dict(plain.options), eager.types)), backend, plain)
@@ -139,13 +149,14 @@ def _lacking(case: Case, spec: Spec) -> str:
     return ""
 
 
-def _with_states(seen: Observation, case: Case) -> Observation:
+def with_states(seen: Observation, case: Case) -> Observation:
     """States are judged as further outputs."""
     if not case.states or seen.reply != Reply.RAN or seen.outputs is None:
         return seen
     if not case.states.keys() <= seen.states.keys():
         return Observation(gap=seen.gap or "the worker gave no state", shortfall=seen.shortfall or Shortfall.WORKER)
-    return replace(seen, outputs=[*seen.outputs, *(seen.states[name] for name in case.states)])
+    variants = {key: with_states(each, case) for key, each in seen.variants.items()}
+    return replace(seen, outputs=[*seen.outputs, *(seen.states[name] for name in case.states)], variants=variants)
 
 
 def _of_all_calls(case: Case, verdicts: Iterator[Verdict]) -> Verdict:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
-from fuzz.case.model import Case, CaseError
+from fuzz.case.model import SHIPPED, Case, CaseError
 from fuzz.case.outcomes import NUMERIC, Outcome
 from fuzz.case.stand_ins import TO_RANK_0
 from fuzz.diagnose.examiner import Examiner
@@ -49,7 +49,8 @@ def investigate(
         if confirmed.outcome == Outcome.UNCHECKED and not confirmed.failure:
             return None
         return Unstable(case, original_spec, verdict)
-    if confirmed.outcome in NUMERIC and not fails_on_other_data(examiner, small, spec, confirmed):
+    by_its_data = confirmed.outcome == Outcome.OVERFLOW and small.origin == SHIPPED  # and those are the user's own
+    if confirmed.outcome in NUMERIC and not by_its_data and not fails_on_other_data(examiner, small, spec, confirmed):
         return Coincidence(small)
     small = replace(small, finding=identify(examiner, small, spec, small_eager, confirmed))
     return Found(small, spec, confirmed, origins, examiner.runs - runs_before)

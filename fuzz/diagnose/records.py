@@ -1,12 +1,16 @@
 """What a diagnosis ends in. Needs no torch, since the driver reads these."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field
 
 from fuzz.backends.spec import Spec
 from fuzz.case.display import program_text
 from fuzz.case.model import Case
+from fuzz.case.outcomes import SILENT
 from fuzz.findings.result import Result
-from fuzz.oracle.verdict import Verdict
+from fuzz.oracle.verdict import Accuracy, Verdict
+
+_SHOWN_PLACES = 6  # a deep model has one in every layer
 
 
 @dataclass(frozen=True)
@@ -37,33 +41,53 @@ class Coincidence:
 
 
 @dataclass(frozen=True)
-class Subject:
-    """What `reduce` works on: a case, which may be the recording of a model."""
-
-    case: Case
-    model: str = ""
-    places: dict[str, str] = field(default_factory=dict)  # for a step's result: the user's file, line and module
-    settings: dict[str, str] = field(default_factory=dict)  # the user's arguments for the converter, as text
-    notes: list[str] = field(default_factory=list)  # what the recording does not hold
-
-
-@dataclass(frozen=True)
 class Cause:
     result: Result  # of the minimal case, which is `result.program`
     places: list[str]  # in the user's model: "file:line (module)"
     workaround: str = ""  # lines that were tried, and make the fault go away
     runs: int = 0  # of the backend, to reduce it
 
+    _: KW_ONLY
+    steps: list[str] = field(default_factory=list)  # the results, in the whole program, of the steps that take part
+    effect: str = ""  # on the whole model's outputs
+    note: str = ""
+
+    @property
+    def lines(self) -> list[str]:
+        """All that is known beyond the result. A fault that only the model itself shows has no minimal case."""
+        program = program_text(self.result.program).splitlines() if self.result.program.outputs else []
+        places = [f"at {place}" for place in self.places[:_SHOWN_PLACES]]
+        places += [f"and at {len(self.places) - _SHOWN_PLACES} more places"] * (len(self.places) > _SHOWN_PLACES)
+        return [*program, *places, *[f"in your model, {self.effect}"] * bool(self.effect), *filter(None, [self.note])]
+
+    @property
+    def title(self) -> str:
+        result = self.result
+        return f"{'after' if result.in_pass and result.outcome in SILENT else 'in'} {result.culprit}: {result.detail}"
+
     def __str__(self) -> str:
-        lines = [f"{self.result.backend}: {self.result.outcome} in {self.result.culprit}: {self.result.detail}"]
-        return "\n".join([*lines, program_text(self.result.program), *(f"at {place}" for place in self.places)])
+        return "\n".join([f"{self.result.backend}: {self.result.outcome} {self.title}", *self.lines])
 
 
 @dataclass(frozen=True)
 class Attempt:
     """The whole program on one backend with one set of options."""
 
-    result: Result
+    result: Result  # its program has no weights
     causes: list[Cause] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)  # what was not looked at, and why
     unexplained: str = ""  # a failure that no cause accounts for
+    _: KW_ONLY
+    accuracy: list[Accuracy] = field(default_factory=list)  # of each of a model's outputs and states
+    notes: list[str] = field(default_factory=list)  # what was checked
+    own: bool = False  # whether this is the user's own conversion, and not a recording of their model
+
+
+@dataclass(frozen=True)
+class Progress:
+    text: str
+    lasting: bool = False  # worth reading later too
+
+
+#: Passes something on to the user at once.
+Tell = Callable[[Cause | Progress], None]

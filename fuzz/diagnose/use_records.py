@@ -19,7 +19,6 @@ class Use:
 @dataclass(frozen=True)
 class Uses:
     uses: list[Use]  # in the order in which the model first has them
-    settings: dict[str, str]  # the user's arguments for the converter, as text
     notes: list[str]  # what the recording does not hold
 
 

@@ -2,14 +2,48 @@
 
 import base64
 import math
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from fuzz.case.model import Array, Tensor
+from fuzz.case.model import Array, Case, Role, Tensor
 
 _READABLE_SIZE = 4096  # larger tensors are written as bytes: nobody reads their values, and lists of them are slow
+
+
+@dataclass(frozen=True, kw_only=True)
+class Borrowed(Tensor):
+    """A weight of a recorded model, which is copied only if it has to leave the process."""
+
+    held: torch.Tensor = field(compare=False, repr=False)
+
+    @property
+    def has_values(self) -> bool:
+        return True
+
+    def spelled(self) -> Tensor:
+        return replace(self.bare(), bytes=from_torch(self.held).bytes)
+
+    def bare(self) -> Tensor:
+        return Tensor(**{each.name: getattr(self, each.name) for each in fields(Tensor)})
+
+    def __reduce__(self) -> Any:
+        return replace, (self.spelled(),)
+
+
+def borrowed(tensor: torch.Tensor) -> Tensor:
+    if tensor.numel() <= _READABLE_SIZE:
+        return leaf(tensor, Role.CONSTANT)
+    return Borrowed(role=Role.CONSTANT, dtype=dtype_name(tensor.dtype), shape=list(tensor.shape), held=tensor.detach())
+
+
+def without_weights(case: Case) -> Case:
+    """For showing: each borrowed weight keeps only its dtype and shape."""
+    return replace(
+        case, tensors={name: it.bare() if isinstance(it, Borrowed) else it for name, it in case.tensors.items()}
+    )
 
 
 def dtype_name(dtype: torch.dtype) -> str:
@@ -17,7 +51,9 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 
 def to_torch(array: Array) -> torch.Tensor:
-    """A fresh tensor that shares no memory."""
+    """A fresh tensor that shares no memory, unless it is `Borrowed`: nothing may write into that."""
+    if isinstance(array, Borrowed):
+        return array.held.reshape(array.shape).detach()
     dtype = getattr(torch, array.dtype)
     if array.size == 0:
         return torch.empty(array.shape, dtype=dtype)

@@ -1,7 +1,13 @@
-"""Loads a user's model. Both kinds of file are code, so this runs only in a child process."""
+"""Loads a user's model. Every kind of file is code, so this runs only in a child process."""
 
+from __future__ import annotations
+
+import contextlib
+import functools
 import importlib.util
+import os
 import sys
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,57 +16,124 @@ import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from fuzz.case.model import CaseError
+from fuzz.eager.live import SUFFIX, read_live
+
+#: Keys among the converter's arguments that are ours: a step that follows conversion, and a finished model.
+AFTER, PACKAGE = "after", "package"
 
 
 class FlatModule(torch.nn.Module):
-    """The user's module, taking and returning flat tuples of tensors, as a converter needs."""
+    """The user's module, taking and returning flat tuples of tensors, as a converter needs.
+
+    It has the module's own children, parameters and buffers under their own names, which converters go by.
+    """
 
     def __init__(self, model: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         super().__init__()
-        self.model = model
-        self.training = model.training
-        self.leaves, self.layout = tree_flatten((args, kwargs))
+        if isinstance(model, torch.jit.ScriptModule):
+            self.add_module("scripted", model)
+        else:
+            for key in ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set"):
+                vars(self)[key] = vars(model)[key]
+        self.training = getattr(model, "training", False)
+        leaves, layout = tree_flatten((args, kwargs))
+        self._parts = lambda: (model, leaves, layout)  # hidden from all that searches a module for modules and tensors
+        #: Gives a context for each run, from its inputs.
+        self.around_each_run: Callable[[Sequence[torch.Tensor]], Any] = contextlib.nullcontext
+
+    @property
+    def wrapped(self) -> torch.nn.Module:
+        return self._parts()[0]
 
     def example_inputs(self) -> tuple[torch.Tensor, ...]:
-        tensors = (each for each in self.leaves if isinstance(each, torch.Tensor))
+        tensors = (each for each in self._parts()[1] if isinstance(each, torch.Tensor))
         return tuple(each.detach().clone().requires_grad_(each.requires_grad) for each in tensors)
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        given = iter(inputs)
-        leaves = [next(given) if isinstance(each, torch.Tensor) else each for each in self.leaves]
-        args, kwargs = tree_unflatten(leaves, self.layout)
-        return tuple(each for each in tree_leaves(self.model(*args, **kwargs)) if isinstance(each, torch.Tensor))
+        (model, leaves, layout), given = self._parts(), iter(inputs)
+        args, kwargs = tree_unflatten([next(given) if isinstance(it, torch.Tensor) else it for it in leaves], layout)
+        with self.around_each_run(inputs):
+            outputs = model(*args, **kwargs)
+        return tuple(each for each in tree_leaves(outputs) if isinstance(each, torch.Tensor))
+
+    @contextlib.contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Puts back every buffer that a run writes into or replaces."""
+        before = [(name, it, it._version, it.detach().clone()) for name, it in self.wrapped.named_buffers()]
+        try:
+            yield
+        finally:
+            now = dict(self.wrapped.named_buffers())
+            for name, buffer, version, values in before:
+                if buffer._version != version:
+                    buffer.detach_().copy_(values)
+                if now.get(name) is not buffer:
+                    owner, _, attribute = name.rpartition(".")
+                    setattr(self.wrapped.get_submodule(owner), attribute, buffer)
 
 
 @dataclass(frozen=True)
 class Model:
     module: FlatModule
-    settings: dict[str, Any]  # the user's own keyword arguments for the converter
+    settings: dict[str, Any]  # the user's own keyword arguments for the converter, with `AFTER` and `PACKAGE`
+    captured: Any = None  # the user's own ScriptModule or ExportedProgram, which is converted as it is
 
 
+@functools.lru_cache(maxsize=1)
 def load_model(target: str) -> Model:
-    """`target` is `FILE.py:FUNCTION` or `FILE.pt2`. Equal seeds give every process the same random weights."""
+    """`target` is `FILE.py:FUNCTION`, `FILE.pt2` or a live module's file. A forked worker finds it loaded.
+
+    Equal seeds give every process the same random weights.
+    """
     torch.manual_seed(0)
     if target.endswith(".pt2"):
         try:
-            program = torch.export.load(target)
+            built: Any = (torch.export.load(target), None)
         except Exception as error:
             raise CaseError(f"not a program saved by torch.export.save ({type(error).__name__})") from None
-        if program.example_inputs is None:
+    elif target.endswith(SUFFIX):
+        built = read_live(Path(target))
+    else:
+        path, _, function = target.rpartition(":")
+        built = _call(Path(path), function)
+    torch.set_num_threads(1)  # whatever the file chose: a fork does not survive torch's threads
+    return _model_from(built)
+
+
+def _model_from(built: Any) -> Model:
+    kinds = (torch.nn.Module, torch.export.ExportedProgram)
+    if not (isinstance(built, (tuple, list)) and len(built) in (2, 3, 4) and isinstance(built[0], kinds)):
+        raise CaseError("the function must return (module, inputs) or (module, inputs, converter arguments)")
+    parts: list[Any] = [*built, None, None]
+    given, inputs, settings, last = parts[:4]
+    inputs = (inputs,) if isinstance(inputs, torch.Tensor) else inputs
+    if not isinstance(settings or {}, dict):
+        raise CaseError("the converter's arguments must be a dict")
+    settings = dict(settings or {}) | ({} if last is None else {AFTER if callable(last) else PACKAGE: last})
+    if settings.get(AFTER) is not None and not callable(settings[AFTER]):
+        raise CaseError(f'"{AFTER}" must be a function that takes the converted model and returns the final one')
+    if settings.get(PACKAGE) is not None:
+        settings[PACKAGE] = os.path.abspath(settings[PACKAGE])
+    if isinstance(given, torch.export.ExportedProgram):
+        if inputs is None and given.example_inputs is None:
             raise CaseError("the program was saved without its example inputs")
-        module = program.module(check_guards=False)
+        module = given.module()
         module.training = False
-        return Model(FlatModule(module, *program.example_inputs), {})
-    path, _, function = target.rpartition(":")
-    built = _call(Path(path), function)
-    if not (isinstance(built, (tuple, list)) and len(built) in (2, 3) and isinstance(built[0], torch.nn.Module)):
-        raise CaseError(f"{function}() must return (module, inputs) or (module, inputs, converter arguments)")
-    inputs = (built[1],) if isinstance(built[1], torch.Tensor) else built[1]
-    settings = (built[2] if len(built) == 3 else None) or {}
-    if not isinstance(inputs, (tuple, list, dict)) or not isinstance(settings, dict):
-        raise CaseError(f"{function}() must give its inputs as a tuple or a dict, and converter arguments as a dict")
-    args, kwargs = ((), inputs) if isinstance(inputs, dict) else (tuple(inputs), {})
-    return Model(FlatModule(built[0], args, kwargs), settings)
+        args, kwargs = given.example_inputs if inputs is None else _arguments(inputs, settings)
+        return Model(FlatModule(module, args, kwargs), settings, given)
+    scripted = given if isinstance(given, torch.jit.ScriptModule) else None
+    return Model(FlatModule(given, *_arguments(inputs, settings)), settings, scripted)
+
+
+def _arguments(inputs: Any, settings: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Named inputs take the order in which the converter's `inputs` name them."""
+    if isinstance(inputs, (tuple, list)):
+        return tuple(inputs), {}
+    if not hasattr(inputs, "keys"):
+        raise CaseError("the example inputs must be a tensor, a tuple or a dict")
+    order = [getattr(each, "name", None) for each in settings.get("inputs") or ()]
+    names = sorted(inputs.keys(), key=lambda name: order.index(name) if name in order else len(order))
+    return (), {name: inputs[name] for name in names}
 
 
 def _call(path: Path, function: str) -> Any:

@@ -1,44 +1,54 @@
 """Records a model as a case by running it, with the user's own line for each step.
 
 The ops are seen before dispatch, as `torch.export` sees them, but on real tensors: control flow that depends on
-values is followed, not refused.
+values is followed, not refused. A recording writes into no leaf but a state, so it gives the same on every run.
 """
 
 import contextlib
-import os
-import sys
-import sysconfig
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from pathlib import Path
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 
 from fuzz.case.dtypes import DTYPES
-from fuzz.case.model import PROFILER_OPS, Case, CaseError, Step, Tensor
-from fuzz.eager.arrays import dtype_name, leaf, spell
+from fuzz.case.model import PROFILER_OPS, Case, CaseError, Role, Step, Tensor
+from fuzz.eager.aliasing import memory_of
+from fuzz.eager.arrays import borrowed, dtype_name, leaf, spell
+from fuzz.eager.bypass import site_of
 from fuzz.eager.models import FlatModule
 from fuzz.eager.operators import find_operator
-from fuzz.eager.run import run_case
-from fuzz.eager.spying import spying
+from fuzz.eager.places import call_site, users_line
+from fuzz.eager.spying import spying, spying_on_factories
 
-_NOT_THE_USERS = (str(Path(torch.__file__).parent), str(Path(__file__).parent.parent), "<")
 _IGNORED_ARGUMENTS = ("pin_memory", "device", "layout")  # the same in every case
 
 
 @dataclass(frozen=True)
 class Recording:
     case: Case
-    places: dict[str, str]
-    notes: list[str]
+    places: dict[str, str]  # for a step's result: the user's file, line and module
+    notes: list[str]  # what it does not hold
+    outputs: list[torch.Tensor]  # the module's own, then its states
+    sites: dict[str, str] = field(default_factory=dict)  # for a step's result: its call, as `Bypassing` knows it
+    foreign: dict[str, list[str]] = field(default_factory=dict)  # the places of each op outside ATen
+    states: dict[str, str] = field(default_factory=dict)  # for each state of the case: the buffer's name
+    forgotten: list[str] = field(default_factory=list)  # buffers that the run changed, and that are no states
 
 
-def record_model(module: FlatModule) -> Recording:
-    inputs = module.example_inputs()
-    recorder = _Recorder(module, inputs)
+def record_model(
+    module: FlatModule, inputs: Sequence[torch.Tensor] | None = None, states: Sequence[str] = ()
+) -> Recording:
+    """One call, on the example inputs unless others are given. `states` names buffers. The module's state moves on."""
+    inputs = (
+        module.example_inputs()
+        if inputs is None
+        else [it.detach().clone().requires_grad_(it.requires_grad) for it in inputs]
+    )
+    recorder = _Recorder(module, inputs, states)
     try:
-        with recorder.following(module), spying(recorder.record):
+        with recorder.following(), spying_on_factories(recorder.record_factory), spying(recorder.record):
             outputs = module(*inputs)
     except CaseError:
         raise
@@ -46,74 +56,133 @@ def record_model(module: FlatModule) -> Recording:
         raise CaseError(f"the model fails on eager PyTorch: {type(error).__name__}: {error}") from None
     if not outputs:
         raise CaseError("the model returns no tensor")
-    case = Case(recorder.tensors, recorder.steps, [recorder.name_of(each) for each in outputs])
-    notes = list(dict.fromkeys(recorder.notes))
-    if module.training and any(step.name in ("dropout", "batch_norm") for step in case.steps):
-        notes.append("the model is in training mode; call .eval() on it unless that is meant")
-    run_case(case)
-    return Recording(case, recorder.places, notes)
+    return recorder.finished(outputs)
 
 
 class _Recorder:
-    def __init__(self, module: FlatModule, inputs: tuple[torch.Tensor, ...]) -> None:
-        self.tensors: dict[str, Tensor] = {}
-        self.steps: list[Step] = []
-        self.places: dict[str, str] = {}
-        self.notes: list[str] = []
+    def __init__(self, module: FlatModule, inputs: Sequence[torch.Tensor], states: Sequence[str]) -> None:
+        self._module, self._buffers = module, dict(module.wrapped.named_buffers())
+        self._tensors: dict[str, Tensor] = {}
+        self._steps: list[Step] = []
+        self._places: dict[str, str] = {}
+        self._sites: dict[str, str] = {}
+        self._foreign: dict[str, list[str]] = {}
+        self._notes: list[str] = []
         self._names: dict[int, tuple[str, Any]] = {}  # holding a value keeps its id from being reused
+        self._leaves: dict[int, list[str]] = {}  # by their memory
+        self._written: dict[str, None] = {}  # leaves
         self._modules: list[str] = []
+        self._inside = False
         self._gradients = any(each.requires_grad for each in inputs)
         for index, tensor in enumerate(inputs):
-            self._add_leaf(f"x{index}", tensor, "input")
+            self._add_leaf(f"x{index}", tensor, Role.INPUT)
+        self._states = {
+            "state_" + re.sub(r"\W", "_", name, flags=re.ASCII): name for name in states if name in self._buffers
+        }
+        for name, buffer in self._states.items():
+            self._add_leaf(name, self._buffers[buffer], Role.STATE)
 
     @contextlib.contextmanager
-    def following(self, module: FlatModule) -> Iterator[None]:
-        """Keeps track of which of the model's modules is running."""
+    def following(self) -> Iterator[None]:
+        """Keeps track of which of the model's modules is running. A scripted one does not say."""
         with contextlib.ExitStack() as hooks:
-            for name, each in module.model.named_modules():
+            for name, each in self._module.wrapped.named_modules():
+                if isinstance(each, torch.jit.ScriptModule):
+                    hooks.enter_context(torch.jit.fuser("none"))
+                    continue
                 label = f"{name}: {type(each).__name__}" if name else type(each).__name__
                 hooks.enter_context(each.register_forward_pre_hook(lambda *_, it=label: self._modules.append(it)))
                 hooks.enter_context(each.register_forward_hook(lambda *_: self._modules.pop() and None))
             yield
 
+    def record_factory(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return func(*args, **kwargs) if self._inside else self.record(func, args, kwargs)
+
     def record(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        outer, self._inside = self._inside, True
+        try:
+            return func(*args, **kwargs) if outer else self._record(func, args, kwargs)
+        finally:
+            self._inside = outer
+
+    def finished(self, outputs: Sequence[torch.Tensor]) -> Recording:
+        names, now = list(map(self._name_of, outputs)), dict(self._module.wrapped.named_buffers())
+        for name, buffer in self._states.items():
+            if now[buffer] is not self._buffers[buffer]:  # the module has put another tensor in its place
+                self._steps.append(Step(f"{name}_new", "aten.copy_.default", [f"%{name}", self._write(now[buffer])]))
+        copied = [name for name in self._written if name not in self._states]
+        tensors = {f"{name}_given" if name in copied else name: tensor for name, tensor in self._tensors.items()}
+        steps = [Step(name, "aten.clone.default", [f"%{name}_given"]) for name in copied] + self._steps
+        if self._module.training and any(step.name in ("dropout", "batch_norm") for step in steps):
+            self._notes.append("the model is in training mode; call .eval() on it unless that is meant")
+        forgotten = [
+            name
+            for name, it in self._buffers.items()
+            if name not in self._states.values()
+            and (now.get(name) is not it or self._names.get(id(it), ("",))[0] in copied)
+        ]
+        seen = [each.detach().clone() for each in (*outputs, *(now[buffer] for buffer in self._states.values()))]
+        notes = list(dict.fromkeys(self._notes))
+        new = {name: f"output{place}" for place, name in reversed(list(enumerate(names))) if name in self._places}
+        case = Case(tensors, [step.renamed(new) for step in steps], [new.get(name, name) for name in names])
+        places, sites = ({new.get(name, name): it for name, it in each.items()} for each in (self._places, self._sites))
+        return Recording(case, places, notes, seen, sites, self._foreign, self._states, forgotten)
+
+    def _record(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         op = str(func)
         if not op.startswith("aten.") and op not in PROFILER_OPS:
-            self.notes.append(f"{op} is not an ATen op, so its results were recorded as constants")
+            if not op.startswith("prim."):  # TorchScript asks for a tensor's device or layout so
+                self._foreign.setdefault(op, []).append(self._place())
+                self._notes.append(f"{op} at {self._place()} is not an ATen op; its results were recorded as constants")
             return func(*args, **kwargs)
         written = self._write(list(args)), {k: self._write(v) for k, v in kwargs.items() if k not in _IGNORED_ARGUMENTS}
+        if func._schema.is_mutable and args and isinstance(args[0], torch.Tensor):
+            self._before_writing(args[0])
         result = func(*args, **kwargs)
         results = list(result) if isinstance(result, (list, tuple)) else [] if result is None else [result]
         if op not in PROFILER_OPS and not (results and all(isinstance(each, torch.Tensor) for each in results)):
             if results:
-                self.notes.append(f"a value read with {op} at {self._place()} is fixed at what it was for these inputs")
+                self._notes.append(
+                    f"a value read with {op} at {self._place()} is fixed at what it was for these inputs"
+                )
             return result
         find_operator(op)
-        names = [f"t{len(self.steps)}" + f"_{i}" * (len(results) > 1) for i in range(len(results))]
+        names = [f"t{len(self._steps)}" + f"_{i}" * (len(results) > 1) for i in range(len(results))]
         self._names.update((id(each), (name, each)) for name, each in zip(names, results, strict=True))
-        self.steps.append(Step(names[0] if result is not None and results[0] is result else names, op, *written))
-        self.places.update(dict.fromkeys(names, self._place()))
+        self._steps.append(Step(names[0] if result is not None and results[0] is result else names, op, *written))
+        self._places.update(dict.fromkeys(names, self._place()))
+        if op not in PROFILER_OPS:
+            self._sites.update(dict.fromkeys(names, site_of(call_site(), results)))
         return result
 
-    def name_of(self, tensor: torch.Tensor) -> str:
+    def _before_writing(self, target: torch.Tensor) -> None:
+        """A leaf only borrows its values, so it takes a copy of them before they change."""
+        for name in self._leaves.pop(memory_of(target), ()):
+            self._written[name] = None
+            with torch._C._DisableTorchDispatch():
+                self._tensors[name] = self._tensors[name].spelled()
+
+    def _name_of(self, tensor: torch.Tensor) -> str:
         if id(tensor) not in self._names:
-            self._add_leaf(f"c{len(self.tensors)}", tensor, "constant")
+            self._add_leaf(f"c{len(self._tensors)}", tensor, Role.CONSTANT)
         return self._names[id(tensor)][0]
 
-    def _add_leaf(self, name: str, tensor: torch.Tensor, role: str) -> None:
+    def _add_leaf(self, name: str, tensor: torch.Tensor, role: Role) -> None:
         if dtype_name(tensor.dtype) not in DTYPES:
             raise CaseError(f"the model has a {dtype_name(tensor.dtype)} tensor, which a case cannot hold")
         self._names[id(tensor)] = name, tensor
+        self._leaves.setdefault(memory_of(tensor), []).append(name)
         with torch._C._DisableTorchDispatch():
-            self.tensors[name] = replace(leaf(tensor, role), requires_grad=self._gradients and tensor.requires_grad)
+            made = borrowed(tensor) if role == Role.CONSTANT else leaf(tensor, role)
+        self._tensors[name] = replace(made, requires_grad=self._gradients and tensor.requires_grad)
 
     def _write(self, argument: Any) -> Any:
         if isinstance(argument, (list, tuple)):
             return [self._write(each) for each in argument]
         if isinstance(argument, torch.Tensor):
-            return f"%{self.name_of(argument)}"
+            return f"%{self._name_of(argument)}"
         if isinstance(argument, torch.ScriptObject):  # a profiler's marker, which comes back as another object
-            opened = [step for step in self.steps if step.op in PROFILER_OPS]
+            opened = [step for step in self._steps if step.op in PROFILER_OPS]
             closed = {name for step in opened for name in step.operands}
             return f"%{[name for step in opened for name in step.outs if name not in closed][-1]}"
         if isinstance(argument, (torch.dtype, torch.layout, torch.memory_format, torch.device)):
@@ -121,14 +190,5 @@ class _Recorder:
         return None if isinstance(argument, torch.Generator) else spell(argument)
 
     def _place(self) -> str:
-        frame: Any = sys._getframe()
-        while frame and frame.f_code.co_filename.startswith(
-            (*_NOT_THE_USERS, sysconfig.get_path("stdlib") + "/contextlib")
-        ):
-            frame = frame.f_back
-        module = f"({self._modules[-1]})" if self._modules else ""
-        if frame is None:
-            return module.strip("()")
-        path = frame.f_code.co_filename
-        path = path.partition("site-packages/")[2] or min(path, os.path.relpath(path), key=len)
-        return f"{path}:{frame.f_lineno} {module}".strip()
+        line, module = users_line(), self._modules[-1] if self._modules else ""
+        return f"{line} ({module})" if line and module else line or module

@@ -9,7 +9,8 @@ import torch
 
 from fuzz.case.calls import each_call
 from fuzz.case.model import Array, Case, CaseError, Step
-from fuzz.eager.arrays import to_torch, type_of
+from fuzz.eager.aliasing import MAY_COPY
+from fuzz.eager.arrays import Borrowed, to_torch, type_of
 from fuzz.eager.operators import bind, find_operator
 from fuzz.eager.uninitialised import call_zeroed
 
@@ -41,7 +42,20 @@ def run_step(step: Step, values: dict[str, Any], caller: Caller | None = None) -
 
 
 def leaves(case: Case) -> dict[str, torch.Tensor]:
-    return {name: to_torch(tensor).requires_grad_(tensor.requires_grad) for name, tensor in case.tensors.items()}
+    written = _may_be_written(case) if any(isinstance(each, Borrowed) for each in case.tensors.values()) else ()
+    found = {name: to_torch(it).clone() if name in written else to_torch(it) for name, it in case.tensors.items()}
+    return {name: tensor.requires_grad_(case.tensors[name].requires_grad) for name, tensor in found.items()}
+
+
+def _may_be_written(case: Case) -> set[str]:
+    names: set[str] = set()
+    for step in reversed(case.steps):
+        if step.writes or (
+            not names.isdisjoint(step.outs)
+            and (step.name in MAY_COPY or getattr(find_operator(step.op).call, "is_view", False))
+        ):
+            names.update(step.operands[:1])
+    return names
 
 
 def run_case(case: Case, given: Mapping[str, torch.Tensor] | None = None, caller: Caller | None = None) -> Run:

@@ -24,6 +24,26 @@ class _Spy(SchemaCheckMode):
         return self._handler(func, args, kwargs or {})
 
 
+class _FactorySpy(TorchDispatchMode):
+    def __init__(self, handler: Handler) -> None:
+        super().__init__()
+        self._handler = handler
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Nothing is compiled here, and guarding against the compiler means a second spent on importing it."""
+        return False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        reads = any("Tensor" in str(each.type) for each in func._schema.arguments)
+        return func(*args, **kwargs or {}) if reads else self._handler(func, args, kwargs or {})
+
+
+def spying_on_factories(handler: Handler) -> TorchDispatchMode:
+    """`spying` misses the ops that make a tensor from no other, such as `zeros` and `randn`."""
+    return _FactorySpy(handler)
+
+
 @contextlib.contextmanager
 def spying(handler: Handler) -> Iterator[None]:
     with enable_python_dispatcher(), enable_pre_dispatch(), _Spy(handler):

@@ -10,25 +10,22 @@ from fuzz.backends.protocol import Arithmetic, Backend, Difference, Phase, Rule
 from fuzz.backends.spec import Spec
 from fuzz.backends.supervisor import Overrun
 from fuzz.case.display import type_text
-from fuzz.case.model import Array, Case, CaseError
+from fuzz.case.model import SHIPPED, Array, Case, CaseError
 from fuzz.case.outcomes import DEATHS, PASSES, SILENT, Outcome
-from fuzz.eager.arrays import from_torch, type_of
+from fuzz.eager.arrays import from_torch, to_torch, type_of
 from fuzz.eager.run import Run
 from fuzz.findings.symptom import headline
 from fuzz.oracle.bounds import Key, results_of
-from fuzz.oracle.values import Values
+from fuzz.oracle.values import Values, worst_element
 from fuzz.oracle.verdict import Verdict
 
 _ASPECTS = (Outcome.SHAPE, Outcome.DTYPE)  # each is an attribute of an array too
+_INFINITE = 1e300  # the wire has no infinity, so the magnitude of a constant that was rounded to one is larger
 
 
 def judge(case: Case, eager: Run, observation: Observation, backend: Backend, spec: Spec) -> Verdict:
     """Never `agree` unless the backend gave everything that the case asks for."""
-    try:
-        verdict = _Judge(case, eager, backend, spec).verdict(observation)
-    except CaseError as error:
-        verdict = Verdict(Outcome.UNCHECKED, f"the float64 reference does not run: {error}")
-    return verdict if verdict.expected else replace(verdict, expected=list(map(type_of, eager.outputs)))
+    return Judge(case, eager, backend, spec).verdict(observation)
 
 
 def _sort_failure(failure: Failure, backend: Backend, spec: Spec) -> Verdict:
@@ -44,19 +41,39 @@ def _sort_failure(failure: Failure, backend: Backend, spec: Spec) -> Verdict:
     return Verdict(outcome, detail, failure, graph_pass=failure.culprit, stage=failure.stage, named=rule.symptom)
 
 
-class _Judge:
-    def __init__(self, case: Case, eager: Run, backend: Backend, spec: Spec) -> None:
+class Judge:
+    def __init__(self, case: Case, eager: Run, backend: Backend, spec: Spec, values: Values | None = None) -> None:
         self._case, self._eager, self._backend, self._spec = case, eager, backend, spec
         self._expected = results_of(eager) | dict[Key, torch.Tensor](enumerate(eager.outputs))  # complex ones whole
-        self._values = Values(case, eager, backend.arithmetic(case, spec))
+        self._values = values or Values(case, eager, backend.arithmetic(case, spec))
+        self._chosen_dtypes: list[int] = []
 
     def verdict(self, seen: Observation) -> Verdict:
+        self._chosen_dtypes = seen.chosen_dtypes
+        try:
+            verdict = self._verdict(seen)
+        except CaseError as error:
+            verdict = Verdict(Outcome.UNCHECKED, f"the float64 reference does not run: {error}")
+        return verdict if verdict.expected else replace(verdict, expected=list(map(type_of, self._eager.outputs)))
+
+    def overflow(self, place: int, actual: Array, seen: Observation) -> Verdict:
+        """For an output that is spoilt because some value left the range."""
+        effect = self._name(place) + worst_element(self._expected[place], actual)
+        first = (f"{it.op} reaches {it.magnitude:.3g}" for it in seen.overflows if it.magnitude < _INFINITE)
+        detail = f"{next(first, 'a value leaves the range')}, so {effect}"
+        return replace(self._finding(Outcome.OVERFLOW, place, actual, ""), detail=detail, effect=effect)
+
+    def _verdict(self, seen: Observation) -> Verdict:
         if seen.limit:
             return Verdict(Outcome.SKIPPED, seen.limit)
         verdict = _sort_failure(seen.failure, self._backend, self._spec) if seen.failure else self._compare(seen)
         if verdict.is_finding() and seen.captured is not None and self._captured_wrongly(seen.captured):
             detail = "torch's own capture of the program already differs from eager"
             return Verdict(Outcome.UNCHECKED, detail, shortfall=Shortfall.CAPTURE)
+        if verdict.graph_pass and seen.snapshots:
+            return replace(verdict, before=seen.snapshots[-1].text)
+        if verdict.outcome == Outcome.PRECISION and seen.overflows and self._case.origin != SHIPPED:
+            verdict = self._own_overflow(seen) or verdict
         if verdict.outcome in SILENT:
             return self._blamed(verdict, seen.snapshots)
         if seen.gap and not verdict.is_finding() and verdict.outcome != Outcome.SKIPPED:
@@ -67,6 +84,14 @@ class _Judge:
                 detail = f"the backend left {', '.join(dict.fromkeys(left))} to the CPU"
                 return replace(verdict, outcome=Outcome.UNCHECKED, detail=detail, shortfall=Shortfall.DELEGATION)
         return verdict
+
+    def _own_overflow(self, seen: Observation) -> Verdict | None:
+        """Outside a user's model it counts only where eager comes nowhere near the end of the range."""
+        for place, (expected, array) in enumerate(zip(self._eager.outputs, seen.outputs or (), strict=True)):
+            spoilt = array.has_values and array.size == expected.numel() and not to_torch(array).isfinite().all()
+            if spoilt and self._values.is_tame(place):
+                return self.overflow(place, array, seen)
+        return None
 
     def _compare(self, seen: Observation) -> Verdict:
         if seen.miscount:
@@ -92,7 +117,8 @@ class _Judge:
         for aspect in _ASPECTS:
             for index, array in enumerate(arrays):
                 expected = type_of(self._expected[index])
-                if not self._differs(aspect, self._name(index), expected, array):
+                chosen = aspect == Outcome.DTYPE and index in self._chosen_dtypes
+                if chosen or not self._differs(aspect, self._name(index), expected, array):
                     continue
                 if aspect == Outcome.SHAPE and len(array.shape) == len(expected.shape) and self._shape_may_vary(index):
                     return Verdict(Outcome.PRECISION, "rounding can change an output's shape", actual=_types(arrays))
@@ -175,28 +201,35 @@ class _Judge:
 
     def _captured_wrongly(self, captured: list[Array]) -> bool:
         expected = list(map(type_of, self._eager.outputs))
-        if _types(captured) != expected:
+        if _types(captured) != expected[: len(expected) - len(self._case.states)]:
             return True
         values = Values(self._case, self._eager, Arithmetic())
         return any(values.compare(index, array).wrong for index, array in enumerate(captured))
 
     def _blamed(self, verdict: Verdict, snapshots: list[Snapshot]) -> Verdict:
         """With the pass and the stage after the last snapshot that is free of this fault."""
-        first_wrong = None
+        first_wrong, last_right = None, None
         for snapshot in reversed(snapshots):
             then = self._outputs(snapshot.outputs)
             if then.outcome == verdict.outcome:
                 first_wrong = snapshot
             elif not then.is_finding() and (verdict.outcome != Outcome.VALUE or then.values_checked):
+                last_right = snapshot
                 break
-        else:  # no snapshot was right, so no pass can be blamed
+        if last_right is None:  # no snapshot was right, so no pass can be blamed
             return (
                 replace(verdict, stage=snapshots[0].stage) if first_wrong and first_wrong is snapshots[0] else verdict
             )
         if first_wrong is None:  # every snapshot was right, so it went wrong as it ran
             running = (stage.name for stage in self._backend.stages(self._spec) if stage.phase == Phase.RUN)
             return replace(verdict, stage=next(running, ""))
-        return replace(verdict, graph_pass=first_wrong.name, stage=first_wrong.stage)
+        return replace(
+            verdict,
+            graph_pass=first_wrong.name,
+            stage=first_wrong.stage,
+            before=last_right.text,
+            after=first_wrong.text,
+        )
 
 
 def _types(arrays: list[Array]) -> list[Array]:

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import torch
 
 from fuzz.backends.protocol import Arithmetic
+from fuzz.case.dtypes import SPECIAL_FLOATS
 from fuzz.case.model import Array, Case
 from fuzz.eager.arrays import dtype_name, to_torch
 from fuzz.eager.run import Run
+from fuzz.oracle import spread
 from fuzz.oracle.bounds import Bounds, Key, results_of, same
 from fuzz.oracle.pairs import as_pairs
 from fuzz.oracle.precision import coarsest
@@ -20,6 +22,7 @@ _CLOSE = 4  # epsilons within which two numbers are the same without further ado
 _NEGLIGIBLE = 4e-6
 #: Elements in a result whose reruns would take minutes, and the share of its largest that is let through without them.
 _LARGE, _LARGE_SLACK = 2**20, 1e-4
+_HEADROOM, _TAME_RERUNS = 16, 16  # a sum of a few such numbers still fits; reruns show an unstable result
 _SLOPES_TRIED = 12  # suspect elements of one gradient; each costs three runs
 _SLOPE_AGREEMENT = 1e-3  # relative; one-sided differences are only first-order accurate
 
@@ -52,12 +55,28 @@ class Values:
         drifts = not _close(expected, actual, coarsest([dtype_name(expected.dtype)]).epsilon).all()
         if not drifts or _close(expected, actual, self._precision.epsilon).all():
             return Comparison(drifts=drifts)
-        suspects = _worst_first(expected, actual, self.bounds.unexplained(key, actual))
+        suspects = worst_first(expected, actual, self.bounds.unexplained(key, actual))
         if isinstance(key, str):
             suspects = [index for index in suspects[:_SLOPES_TRIED] if self._slopes_side_with_eager(key, index, actual)]
         if not suspects and _negligible(expected.double(), actual, _NEGLIGIBLE):
             return Comparison()
-        return Comparison(_describe(expected, actual, suspects), close=False, drifts=True)
+        return Comparison(describe(expected, actual, suspects), close=False, drifts=True)
+
+    def is_tame(self, place: int) -> bool:
+        """Whether every number in the program is far inside the range, and rounding alone keeps this output finite."""
+        largest = self._precision.largest / _HEADROOM
+        scalars = [it for step in self._case.steps for it in (*step.args, *step.kwargs.values())]
+        tensors = [it for it in self._eager.values.values() if isinstance(it, torch.Tensor) and it.numel()]
+        if any(
+            it in SPECIAL_FLOATS if isinstance(it, str) else isinstance(it, (int, float)) and abs(it) > largest
+            for it in scalars
+        ):
+            return False
+        if not all(as_pairs(each.detach()).double().abs().max() <= largest for each in tensors):
+            return False
+        reruns = (spread.rerun(self._case, self._precision.epsilon, number) for number in range(_TAME_RERUNS))
+        expected = self._expected[place].double()
+        return all(it and it[place].shape == expected.shape and _negligible(expected, it[place], 0.1) for it in reruns)
 
     def compare_echo(self, given: Array, echo: Array) -> str:
         """A tensor that was only stored and read back may be rounded, and nothing more."""
@@ -69,7 +88,7 @@ class Values:
             tiny = (size < self._precision.smallest_normal) & (actual.abs() < self._precision.smallest_normal)
             unrepresentable = tiny | (size > self._precision.largest) | expected.isnan()
         wrong = ~(_close(expected, actual, self._precision.epsilon) | unrepresentable)
-        return _describe(expected, actual, _worst_first(expected, actual, wrong))
+        return describe(expected, actual, worst_first(expected, actual, wrong))
 
     def _slopes_side_with_eager(self, name: str, index: int, actual: torch.Tensor) -> bool:
         """At a kink the two slopes differ, and any convention is right."""
@@ -78,6 +97,13 @@ class Values:
         if math.isfinite(got):
             tolerance = min(tolerance, abs(got - expected) / 4)
         return all(abs(slope - expected) <= tolerance for slope in self.bounds.slopes(name, index))
+
+
+def worst_element(expected: torch.Tensor, array: Array) -> str:
+    """`[0, 1] is inf, not 245`."""
+    expected = as_pairs(expected)
+    actual = as_pairs(to_torch(array)).double().reshape(expected.shape)
+    return describe(expected, actual, worst_first(expected, actual, ~same(expected.double(), actual))[:1])
 
 
 def _close(expected: torch.Tensor, actual: torch.Tensor, epsilon: float) -> torch.Tensor:
@@ -90,13 +116,13 @@ def _negligible(expected: torch.Tensor, actual: torch.Tensor, share: float) -> b
     return bool((actual - expected).abs_().max() <= share * expected.abs().max() < math.inf)
 
 
-def _worst_first(expected: torch.Tensor, actual: torch.Tensor, wrong: torch.Tensor) -> list[int]:
+def worst_first(expected: torch.Tensor, actual: torch.Tensor, wrong: torch.Tensor) -> list[int]:
     indices = wrong.reshape(-1).nonzero().reshape(-1)
     distances = (actual - expected.double()).abs().reshape(-1)[indices].nan_to_num(torch.inf)
     return indices[distances.argsort(descending=True, stable=True)].tolist()
 
 
-def _describe(expected: torch.Tensor, actual: torch.Tensor, suspects: list[int]) -> str:
+def describe(expected: torch.Tensor, actual: torch.Tensor, suspects: list[int]) -> str:
     if not suspects:
         return ""
     place = [int(each) for each in torch.unravel_index(torch.tensor(suspects[0]), expected.shape)]

@@ -2,10 +2,20 @@
 
 from dataclasses import dataclass, field
 
-from fuzz.backends.messages import Failure, Shortfall
+from fuzz.backends.messages import Failure, Shortfall, Variant, Weight
 from fuzz.case.model import Array
 from fuzz.case.outcomes import FINDINGS, Outcome
 from fuzz.findings.symptom import Symptom, symptom_of
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """How close one output of a model is to eager's."""
+
+    name: str
+    largest: float  # error
+    snr: float  # signal to noise, in decibels
+    judged: float  # the share of its elements that were really held to a bound
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,12 @@ class Verdict:
     shortfall: Shortfall | None = None  # why it is unchecked
     values_checked: bool = False
     drifts: bool = False  # some value differs by more than eager's own dtype would explain
+    before: str = ""  # the program as text, before and after `graph_pass`, if the backend gives that
+    after: str = ""
+    effect: str = ""  # of an overflow, on the subject
+    variant: Variant | None = None  # of the conversion, if only that showed it
+    weight: Weight | None = None  # the one that compression got wrong
+    accuracy: tuple[Accuracy, ...] = ()  # for a shipped program
 
     def is_finding(self, strict: bool = False) -> bool:
         return self.outcome in FINDINGS or (strict and self.outcome == Outcome.PRECISION)

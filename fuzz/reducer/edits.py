@@ -27,7 +27,7 @@ def keeping(case: Case, eager: Run, places: Collection[int]) -> Case:
                 tensors[name] = recorded(eager.values[name], Role.CONSTANT if name in constant else Role.INPUT)
                 for call, run in zip(calls, eager.later, strict=False):
                     call[name] = from_torch(run.values[name])
-                tensors[name] = _as_flexible_as(tensors[name], [call[name] for call in calls if name in call])
+                tensors[name] = as_flexible_as(tensors[name], [call[name] for call in calls if name in call])
         sizes = (name for name in step.operands if name not in defined and name not in tensors)
         steps.append(step.substitute({name: _number(eager, name) for name in sizes}))
     read = {name for step in steps for name in step.operands}
@@ -40,7 +40,7 @@ def keeping(case: Case, eager: Run, places: Collection[int]) -> Case:
     return without_unused(Case(tensors, steps, outputs, calls=calls, origin=case.origin))
 
 
-def _as_flexible_as(tensor: Tensor, later: list[Array]) -> Tensor:
+def as_flexible_as(tensor: Tensor, later: list[Array]) -> Tensor:
     """A recorded value is flexible on each axis that has other sizes in further calls."""
     seen = zip(tensor.shape, *(each.shape for each in later if len(each.shape) == len(tensor.shape)), strict=True)
     ranges = {str(axis): {"min": min(sizes), "max": max(sizes)} for axis, sizes in enumerate(seen)}

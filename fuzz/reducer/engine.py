@@ -9,6 +9,7 @@ import torch
 from fuzz.case.document import to_line
 from fuzz.case.model import Case, CaseError
 from fuzz.eager.aliasing import MAY_COPY, memory_of
+from fuzz.eager.arrays import Borrowed, without_weights
 from fuzz.eager.run import Run, run_case
 from fuzz.reducer.edits import renamed, without_unused
 
@@ -53,7 +54,8 @@ class Reducer:
 
 
 def _identity(case: Case) -> bytes:
-    return hashlib.sha256(to_line(renamed(case)).encode()).digest()
+    weights = [each.held.data_ptr() for each in case.tensors.values() if isinstance(each, Borrowed)]
+    return hashlib.sha256(f"{to_line(renamed(without_weights(case)))}{weights}".encode()).digest()
 
 
 def _hazards(case: Case, eager: Run) -> set[str]:

@@ -1,5 +1,6 @@
 """The driver's handle on a runner process."""
 
+import math
 import os
 import signal
 import sys
@@ -11,6 +12,7 @@ import psutil
 from fuzz.backends.processes import Spawner
 from fuzz.backends.protocol import Launch
 from fuzz.backends.supervisor import Lost, Overrun, Supervisor
+from fuzz.diagnose.records import Tell
 from fuzz.runner import wire
 from fuzz.runner.tasks import Reply, Task
 
@@ -23,6 +25,10 @@ _LAUNCH = Launch((sys.executable, "-P", "-m", "fuzz.runner.main"))
 
 class RunnerDied(Exception):
     """Eager PyTorch crashed, or ran out of memory or time. Never a finding."""
+
+
+class OutOfTime(Exception):
+    """The time that the user gave is up."""
 
 
 class Runner:
@@ -39,14 +45,18 @@ class Runner:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def run(self, task: Task[Reply]) -> Reply:
+    def run(self, task: Task[Reply], tell: Tell = lambda news: None, until: float = math.inf) -> Reply:
+        """`tell` hears what the task says on its way. Raises `OutOfTime` when `time.monotonic()` passes `until`."""
         with self._busy:
             if self._closed:
                 raise RunnerDied("the run was stopped")
             self._supervisor.send(wire.encode(task))
             try:
-                reply = wire.decode(self._supervisor.receive(MEMORY_LIMIT))
+                while isinstance(reply := wire.decode(self._supervisor.receive(MEMORY_LIMIT, until=until)), wire.Aside):
+                    tell(reply.news)
             except Lost as lost:
+                if lost.overrun == Overrun.TIME:
+                    raise OutOfTime from None
                 raise RunnerDied(_last_words(lost)) from None
         if isinstance(reply, Exception):
             raise reply

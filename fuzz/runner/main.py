@@ -34,16 +34,20 @@ class _Process:
         threading.Thread(target=self._listen, args=(requests,), daemon=True).start()
         from fuzz.runner.session import Session  # after the thread, since importing torch takes seconds
 
-        self._session = Session()
-        gc.freeze()
         with open(replies, "wb") as writer, contextlib.suppress(BrokenPipeError):
+
+            def send(message: object) -> None:
+                writer.write(wire.encode(message) + b"\n")
+                writer.flush()
+
+            self._session = Session(lambda news: send(wire.Aside(news)))
+            gc.freeze()
             while True:
                 task = wire.decode(self._lines.get())
                 assert isinstance(task, Task)
                 with self._busy:
                     reply = _run(task, self._session)
-                writer.write(wire.encode(reply) + b"\n")
-                writer.flush()
+                send(reply)
         threading.Event().wait()  # the other thread is ending the process
 
     def _listen(self, requests: int) -> None:

@@ -1,11 +1,12 @@
 """Carries out tasks, and holds what lasts between them: the workers, and what a campaign knows."""
 
+from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.case.outcomes import BUGS
 from fuzz.diagnose import causes, identify, uses
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.investigate import investigate
-from fuzz.diagnose.records import Attempt, Coincidence, Found, Subject, Unstable
+from fuzz.diagnose.records import Attempt, Coincidence, Found, Tell, Unstable
 from fuzz.diagnose.use_records import Trial, Uses
 from fuzz.eager.run import run_case
 from fuzz.findings.knowledge import Knowledge
@@ -14,12 +15,14 @@ from fuzz.oracle.verdict import Verdict
 from fuzz.reports import bug_report
 from fuzz.reports.details import details_of, elsewhere
 from fuzz.runner import conformance, drawing, probe, tasks
+from fuzz.runner.models import Models
 from fuzz.runner.replies import Filed, Probed
 
 
 class Session:
-    def __init__(self) -> None:
-        self.examiner = Examiner()
+    def __init__(self, tell: Tell) -> None:
+        self.examiner, self.tell = Examiner(), tell
+        self._models = Models(self.examiner, tell)
         self._known: dict[str, Knowledge] = {}
 
     def validate(self, task: tasks.Validate) -> None:
@@ -61,8 +64,11 @@ class Session:
     def check_backend(self, task: tasks.CheckBackend) -> list[str]:
         return conformance.check(self.examiner, task.spec, task.cases)
 
-    def record(self, task: tasks.Record) -> Subject:
-        return causes.record(task.model)
+    def survey_case(self, task: tasks.SurveyCase) -> Attempt:
+        return causes.survey(self.examiner, task.case, task.spec, task.strict, task.fixed, {}, self.tell)
 
-    def survey(self, task: tasks.Survey) -> Attempt:
-        return causes.survey(self.examiner, task.subject, task.spec, task.strict, task.fixed, task.shown)
+    def load_model(self, task: tasks.LoadModel) -> list[Spec]:
+        return self._models.specs_for(task.model, task.backends, task.package)
+
+    def survey_model(self, task: tasks.SurveyModel) -> Attempt:
+        return self._models.survey(task.model, task.spec, task.strict, task.package)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
-from fuzz.diagnose.records import Attempt, Coincidence, Subject, Unstable
+from fuzz.diagnose.records import Attempt, Coincidence, Unstable
 from fuzz.diagnose.use_records import Trial, Uses
 from fuzz.findings.knowledge import Knowledge
 from fuzz.findings.result import Result
@@ -153,22 +153,38 @@ class CheckBackend(Task[list[str]]):
 
 
 @dataclass(frozen=True)
-class Record(Task[Subject]):
-    model: str
+class SurveyCase(Task[Attempt]):
+    """Every cause of one case's failure on one backend. Each is also told as soon as it is known."""
 
-    def run(self, session: Session) -> Subject:
-        return session.record(self)
-
-
-@dataclass(frozen=True)
-class Survey(Task[Attempt]):
-    """Every cause of one program's failure on one backend."""
-
-    subject: Subject
+    case: Case
     spec: Spec
     strict: bool
     fixed: tuple[str, ...]  # the options that are not reduced
-    shown: frozenset[str]  # the signatures that need no workaround again
 
     def run(self, session: Session) -> Attempt:
-        return session.survey(self)
+        return session.survey_case(self)
+
+
+@dataclass(frozen=True)
+class LoadModel(Task[list[Spec]]):
+    """Each way in which the model is to be tried on these backends."""
+
+    model: str
+    backends: tuple[Spec, ...]
+    package: str = ""
+
+    def run(self, session: Session) -> list[Spec]:
+        return session.load_model(self)
+
+
+@dataclass(frozen=True)
+class SurveyModel(Task[Attempt]):
+    """As `SurveyCase`, for a user's model."""
+
+    model: str
+    spec: Spec
+    strict: bool
+    package: str = ""
+
+    def run(self, session: Session) -> Attempt:
+        return session.survey_model(self)

@@ -2,6 +2,16 @@
 
 import base64
 import pickle
+from dataclasses import dataclass
+
+from fuzz.diagnose.records import Cause, Progress
+
+
+@dataclass(frozen=True)
+class Aside:
+    """Sent while a task runs. Any other message is its reply."""
+
+    news: Cause | Progress
 
 
 def encode(value: object) -> bytes:

@@ -9,7 +9,7 @@ from typing import Any
 import coremltools as ct
 from coremltools.converters.mil.frontend.torch.torch_op_registry import _TORCH_OPS_REGISTRY
 
-from fuzz.backends.coreml import worker
+from fuzz.backends.coreml import conversion, worker
 from fuzz.backends.messages import Request
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
@@ -59,7 +59,7 @@ def main(cases: int = 2500, seed: int = 1) -> None:
     monitoring.use_tool_id(monitoring.COVERAGE_ID, "reach")
     monitoring.register_callback(monitoring.COVERAGE_ID, monitoring.events.PY_START, note_call)
     monitoring.set_events(monitoring.COVERAGE_ID, monitoring.events.PY_START)
-    watcher: Any = worker._passes
+    watcher: Any = conversion.passes
     reset = watcher.reset
     watcher.reset = lambda on_change: reset(lambda name, program: changing.add(name))
     for op in OPS:

@@ -37,7 +37,7 @@ class Crate:
         try:
             lowered = lower(case, request.types, self._minor, request.options["operands"] == "move")
         except Gap as gap:
-            return Observation(gap=str(gap))
+            return Observation(gap=str(gap), shortfall=Shortfall.LOWERING)
         replies: list[bytes] = []
         program = json.dumps(_program(case, lowered, request.options["device"])).encode()
         self._library.fuzz_run(program, _REPLY(replies.append))

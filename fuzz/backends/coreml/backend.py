@@ -3,13 +3,17 @@
 import platform
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from packaging.version import Version
 
 from fuzz.backends.coreml import checkout, stages
+from fuzz.backends.coreml.interface import interface_of
 from fuzz.backends.coreml.releases import OLDEST, PACKAGE, source_of
 from fuzz.backends.coreml.remedies import NEEDED_PASSES, settings_to_try
 from fuzz.backends.coreml.rules import RULES
+from fuzz.backends.coreml.targets import loadable_targets
+from fuzz.backends.interface import Interface
 from fuzz.backends.protocol import (
     Ability,
     Arithmetic,
@@ -27,7 +31,7 @@ from fuzz.backends.protocol import (
 )
 from fuzz.backends.spec import Spec
 from fuzz.case.dtypes import kind
-from fuzz.case.model import Case
+from fuzz.case.model import SHIPPED, Case
 from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.case.profile import Profile
 from fuzz.case.remedy import Setting
@@ -48,7 +52,7 @@ def _bool_as_float(difference: Difference) -> bool:
 
 
 def _half_output(difference: Difference) -> bool:
-    half = difference.options["precision"] == "fp16"
+    half = difference.options["precision"] == "fp16" or difference.name in difference.case.states
     return half and kind(difference.expected.dtype) == "float" and difference.actual.dtype == "float16"
 
 
@@ -68,12 +72,17 @@ class CoreML(Backend):
 
     def options(self, spec: Spec) -> Mapping[str, Option]:
         version = Version(source_of(spec.release).version)
-        weights = tuple(weight * (version >= Version(since)) for since, weight in _TARGETS.values())
+        loadable = loadable_targets()
+        weights = tuple(
+            weight * (version >= Version(since) and name in loadable) for name, (since, weight) in _TARGETS.items()
+        )
         return {
             # Export costs five traces. Small errors vanish in fp16.
             "frontend": Option(("trace", "export"), (6, 1 if version.major >= 8 else 0), selects_code=True),
             "precision": Option(("fp32", "fp16"), (7, 1)),
             "target": Option(tuple(_TARGETS), weights),
+            # `neuralnetwork`, in the place of an ML program. It has no target or precision.
+            "format": Option((), checks_less=True),
             "skip": Option(()),  # graph passes to leave out, joined by +
         }
 
@@ -89,7 +98,7 @@ class CoreML(Backend):
         return Status(True, source.version, Evidence.RUNTIME if sys.platform == "darwin" else Evidence.INTERPRETER)
 
     def abilities(self, spec: Spec) -> frozenset[Ability]:
-        return frozenset({Ability.CALLS})
+        return frozenset({Ability.CALLS, Ability.STATE})
 
     def stages(self, spec: Spec) -> Sequence[Stage]:
         version = source_of(spec.release).version
@@ -120,7 +129,8 @@ class CoreML(Backend):
         if source.checkout:
             variables[checkout.VARIABLE] = str(source.checkout)
         command = python_worker("fuzz.backends.coreml.start:Converter", spec.options["frontend"], python=source.python)
-        return Launch(command, tuple(variables.items()), lifetime=_LIFETIME, forks=True)
+        ours = not source.environment and not source.checkout
+        return Launch(command, tuple(variables.items()), lifetime=_LIFETIME, forks=True, inherits=ours)
 
     def profile(self, spec: Spec) -> Profile:
         return Profile(
@@ -128,7 +138,8 @@ class CoreML(Backend):
         )
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
-        return Arithmetic("float16" if spec.options["precision"] == "fp16" else "float32", int_bits=32)
+        half = spec.options["precision"] == "fp16" or (case.origin != SHIPPED and bool(case.states))
+        return Arithmetic("float16" if half else "float32", int_bits=32)
 
     def reproducer(self, fault: Fault) -> Program:
         from fuzz.backends.coreml.reproducer import script  # needs torch, which a declaration must not import
@@ -148,8 +159,7 @@ class CoreML(Backend):
         return skipping + settings_to_try(spec, outcome, self.options(spec))
 
     def model_options(self, spec: Spec, settings: Mapping[str, str]) -> list[dict[str, str]]:
-        options = {}
-        if "compute_precision" in settings:
-            options["precision"] = "fp32" if "FLOAT32" in settings["compute_precision"] else "fp16"
-        options.update(("target", each) for each in _TARGETS if each in settings.get("minimum_deployment_target", ""))
-        return [options | {"frontend": frontend} for frontend in ("trace", "export")]
+        return [{"frontend": frontend} for frontend in ("trace", "export")]
+
+    def interface(self, settings: Mapping[str, Any]) -> Interface:
+        return interface_of(settings)

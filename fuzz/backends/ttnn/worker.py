@@ -9,7 +9,7 @@ from typing import Any
 import ttnn
 
 from fuzz.backends.lowering import Gap, Operand
-from fuzz.backends.messages import Failure, Frame, Observation, Request
+from fuzz.backends.messages import Failure, Frame, Observation, Request, Shortfall
 from fuzz.backends.serve import failure_from
 from fuzz.backends.ttnn.calls import Call, Calls, Constant
 from fuzz.backends.ttnn.cards import claim_card
@@ -45,7 +45,7 @@ class Device:
         try:
             steps = lower(case, request.types, request.options)
         except Gap as gap:
-            return Observation(gap=str(gap))
+            return Observation(gap=str(gap), shortfall=Shortfall.LOWERING)
         try:
             for name, tensor in case.tensors.items():
                 placed = self._evaluate(Calls(request.options).placed(tensor.dtype), {})

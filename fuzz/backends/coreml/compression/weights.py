@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,24 +12,10 @@ from fuzz.backends.coreml import mil
 from fuzz.backends.coreml.mil.program import Operation, Variable
 from fuzz.backends.coreml.mil.registry import Array
 from fuzz.backends.coreml.mil.schedule import all_operations, is_constexpr
+from fuzz.backends.messages import Weight
 
 from .allowance import Allowance, Scheme, schemes_of
 from .constants import Constants, counterparts, was_compressed
-
-
-@dataclass(frozen=True)
-class Weight:
-    """`error` and `allowed` are those of the element that most exceeds what is allowed, or else comes nearest to it.
-
-    With no `allowed`, the weight was not checked. With no `error` either, it has no match in the plain program.
-    """
-
-    name: str
-    scheme: str  # `Scheme`s, joined by +
-    shape: tuple[int, ...]
-    error: float | None
-    allowed: float | None
-    snr: float | None  # of the whole weight, in decibels
 
 
 def is_compressed(program: Any) -> bool:

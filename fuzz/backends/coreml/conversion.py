@@ -1,0 +1,94 @@
+"""One run of the converter, and what the converted model gives."""
+
+import contextlib
+import gc
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import coremltools as ct
+from coremltools.converters.mil.converter import _reset_conversion_state
+
+from fuzz.backends.coreml import mil, stages
+from fuzz.backends.coreml.outputs import Calls, declared, evaluated, predicted
+from fuzz.backends.coreml.passes import PassWatcher
+from fuzz.backends.messages import Observation, Snapshot
+from fuzz.backends.serve import failure_from
+
+ON_MAC = sys.platform == "darwin"
+_MOST_OPS_SHOWN = 200  # a longer program is not kept as text
+passes = PassWatcher()
+
+
+class Failed(Exception):
+    """The argument is what the worker saw instead of a model."""
+
+
+class Conversion:
+    """With `watched`, it keeps what those calls give after each graph pass."""
+
+    def __init__(self, watched: Calls | None = None) -> None:
+        self._watched = watched
+        self._snapshots: list[list[Snapshot]] = [[] for _ in watched.feeds] if watched else []
+
+    @contextlib.contextmanager
+    def of(self, program: Any, settings: Mapping[str, Any]) -> Iterator[Any]:
+        """The model, whose files last until the block ends. Raises `Failed`."""
+        passes.reset(self._take_snapshots if self._watched else None)
+        try:
+            model = ct.convert(program, **settings)
+        except Exception as error:
+            _reset_conversion_state()
+            stage = stages.OPTIMISE if passes.running else stages.CONVERT
+            failure = failure_from(error, stage, "coremltools", passes.running)
+            raise Failed(
+                Observation(failure=failure, snapshots=self._snapshots[0][-1:] if self._watched else [])
+            ) from None
+        finally:
+            passes.reset(None)
+        try:
+            yield model
+        finally:
+            shutil.rmtree(getattr(model, "package_path", None) or "", ignore_errors=True)
+            gc.freeze()  # every conversion ends in a full collection, which would walk all that earlier ones leaked
+
+    def with_snapshots(self, seen: list[Observation]) -> list[Observation]:
+        if not self._watched:
+            return seen
+        return [replace(each, snapshots=taken) for each, taken in zip(seen, self._snapshots, strict=False)]
+
+    def _take_snapshots(self, name: str, program: Any) -> None:
+        assert self._watched is not None
+        try:
+            seen = evaluated(program, replace(self._watched, shipped=False))
+            text = str(program) if len(program.functions["main"].operations) <= _MOST_OPS_SHOWN else ""
+        except Exception:  # between passes a program need not be whole, and looking must not disturb the conversion
+            return
+        stage = stages.OPTIMISE if name else stages.CONVERT
+        for each, taken in zip(seen, self._snapshots, strict=True):
+            if each.outputs is not None:
+                taken.append(Snapshot(name, [*each.outputs, *each.states.values()], stage=stage, text=text))
+
+
+def program_of(model: Any) -> mil.Program:
+    """Raises `Failed` for a model whose values we cannot have."""
+    if not isinstance(model, ct.models.MLModel):
+        raise Failed(Observation(gap=f"the conversion gives a {type(model).__name__}, not a Core ML model"))
+    if model._spec.WhichOneof("Type") != "mlProgram":
+        shapes = (
+            None
+            if model._mil_program is None or model._spec.description.predictedFeatureName
+            else declared(model._mil_program)
+        )
+        checked = "errors and shapes" if shapes else "errors"
+        raise Failed(Observation(shapes, gap=f"its values, since a neuralnetwork is checked for {checked} only"))
+    try:
+        return mil.load(model)
+    except (mil.NotCovered, mil.InvalidProgram) as error:
+        raise Failed(Observation(gap=f"the MIL evaluator cannot read the model: {error}")) from None
+
+
+def observed(model: Any, program: mil.Program, calls: Calls) -> list[Observation]:
+    return list(predicted(model, program, calls)) if ON_MAC else evaluated(program, calls)

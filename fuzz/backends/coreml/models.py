@@ -1,0 +1,129 @@
+"""Converts a user's model as they would, and calls it as the request says."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from coremltools.converters.mil.frontend.torch.torch_op_registry import _TORCH_OPS_REGISTRY
+
+from fuzz.backends import capture
+from fuzz.backends.coreml.conversion import Failed
+from fuzz.backends.coreml.interface import flattened, interface_of
+from fuzz.backends.coreml.requests import calls_of, flexible_of, torch_calls, with_captured
+from fuzz.backends.coreml.settings import compressing_passes, input_types, settings_for
+from fuzz.backends.coreml.variants import finished_package, own_conversion
+from fuzz.backends.interface import Port
+from fuzz.backends.messages import Observation, Request
+from fuzz.eager.bypass import Bypassing
+from fuzz.eager.models import AFTER, PACKAGE, Model, load_model
+from fuzz.eager.places import is_users
+
+
+def observe_model(request: Request) -> list[Observation]:
+    """Raises `Failed`. The process must not be used again, since a conversion may write into the module."""
+    model, frontend = load_model(request.model), request.options["frontend"]
+    own: dict[str, Any] = model.settings | ({PACKAGE: request.package} if request.package else {})
+    ports, as_module = interface_of(own).inputs, calls_of(request)
+    calls = replace(as_module, feeds=[_as_pixels(feed, ports) for feed in as_module.feeds])
+    as_given = frontend == "export" and isinstance(model.captured, torch.export.ExportedProgram)
+    if not own.get("inputs") and not as_given and (frontend == "trace" or any(flexible_of(request))):
+        own = own | {"inputs": input_types(list(request.case.inputs.values()), flexible_of(request))}
+
+    def settings() -> dict[str, Any]:
+        return settings_for(request.options, own)
+
+    if own.get(PACKAGE):
+        return finished_package(own[PACKAGE], lambda: _captured(model, request), settings, calls)
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always", torch.jit.TracerWarning)
+        program = _captured(model, request)
+    fixed = (each for each in warned if each.category is torch.jit.TracerWarning and is_users(each.filename))
+    cautions = list(dict.fromkeys(f"{each.filename}:{each.lineno}" for each in fixed))
+
+    def run(program: Any) -> list[Sequence[torch.Tensor] | Exception]:
+        with model.module.unchanged():
+            return capture.run_captured(program, torch_calls(request))
+
+    ours = program is not model.captured and (frontend == "trace" or bool(request.calls))
+    spoils_weights = bool(compressing_passes(own))
+    ran = run(_captured(model, request)) if ours and spoils_weights else None
+    try:
+        seen = own_conversion(program, settings, own.get(AFTER), calls, as_module if request.diagnose else None)
+    except Failed as failed:
+        if failed.args[0].failure:
+            return [replace(failed.args[0], missing=list(dict.fromkeys(_without_a_converter(program))))]
+        seen = [failed.args[0]] * len(calls.feeds)
+    seen = [replace(_with_chosen_dtypes(each, own), cautions=cautions) for each in seen]
+    return with_captured(seen, ran or run(program), frontend) if ours else seen
+
+
+def _captured(model: Model, request: Request) -> Any:
+    frontend, calls = request.options["frontend"], torch_calls(request)
+    try:
+        if isinstance(model.captured, torch.jit.ScriptModule) and frontend == "trace":
+            return model.captured
+        if isinstance(model.captured, torch.export.ExportedProgram) and frontend == "export":
+            return model.captured.run_decompositions({}) if model.captured.dialect == "TRAINING" else model.captured
+        if request.bypass:
+            model.module.around_each_run = contextlib.nullcontext
+            model.module.around_each_run = Bypassing(model.module, calls[0], request.bypass).replay
+        flexible = flexible_of(request)
+        with model.module.unchanged():
+            if frontend == "trace":
+                return capture.trace(model.module, calls[0] if request.bypass else model.module.example_inputs())
+            # Export takes a size of 1 for a fixed one.
+            roomy = (
+                it for it in calls if all(x.shape[at] > 1 for x, axes in zip(it, flexible, strict=True) for at in axes)
+            )
+            return capture.export(model.module, next(roomy, calls[0]), flexible, loosely=True)
+    except Exception as error:
+        raise Failed(capture.not_captured(error)) from None
+
+
+def _as_pixels(feed: Sequence[np.ndarray], ports: Sequence[Port]) -> list[np.ndarray]:
+    """The converted model applies an image's scale and bias itself."""
+    given = list(feed)
+    for place, port in enumerate(ports[: len(given)]):
+        if port.pixels:
+            bias = np.reshape(port.pixels.bias, (-1, 1, 1))
+            given[place] = np.rint((given[place] - bias) / port.pixels.scale).astype(np.float32)
+    return given
+
+
+def _with_chosen_dtypes(seen: Observation, own: dict[str, Any]) -> Observation:
+    """An output whose dtype the user chose is judged by its values alone."""
+    chosen = [getattr(each, "dtype", None) or hasattr(each, "color_layout") for each in flattened(own.get("outputs"))]
+    variants = {key: _with_chosen_dtypes(each, own) for key, each in seen.variants.items()}
+    return replace(seen, variants=variants, chosen_dtypes=[place for place, each in enumerate(chosen) if each])
+
+
+def _without_a_converter(program: Any) -> Iterator[str]:
+    """The converter stops at the first, but its registry tells them all."""
+    if isinstance(program, torch.jit.ScriptModule):
+        graph = program.inlined_graph
+        torch._C._jit_pass_dce(graph)
+        kinds = [kind for kind in _kinds(graph) if not kind.startswith("prim::")]
+    else:
+        kinds = [each.name().partition(".")[0] for each in capture.operators(program)]
+    for kind in kinds:
+        namespace, _, name = kind.partition("::")
+        spellings = (name, kind, f"{namespace}.{name}", *(f"{name}.{each}" for each in _overloads(program, kind)))
+        if not name.startswith("_assert") and not any(map(_TORCH_OPS_REGISTRY.get_func, map(str.lower, spellings))):
+            yield f"{namespace}.{name}"
+
+
+def _overloads(program: Any, kind: str) -> set[str]:
+    if isinstance(program, torch.jit.ScriptModule):
+        return set()
+    return {each._overloadname for each in capture.operators(program) if each.name().partition(".")[0] == kind}
+
+
+def _kinds(block: Any) -> Iterator[str]:
+    for node in block.nodes():
+        yield node.kind()
+        for inner in node.blocks():
+            yield from _kinds(inner)

@@ -1,0 +1,155 @@
+"""A user's own conversion, and the others that tell which of its steps is at fault."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from coremltools.converters.mil.mil import types
+
+from fuzz.backends.coreml import compression, mil, stages
+from fuzz.backends.coreml.conversion import ON_MAC, Conversion, Failed, observed, program_of
+from fuzz.backends.coreml.outputs import Calls, evaluated
+from fuzz.backends.coreml.package import open_package
+from fuzz.backends.coreml.settings import compressing_passes, in_fp32, uncompressed
+from fuzz.backends.messages import Observation, Variant, Weight
+from fuzz.backends.serve import failure_from
+from fuzz.case.model import Array
+from fuzz.eager.arrays import to_torch
+
+#: Gives fresh arguments for the converter, which spoils those that it gets.
+Settings = Callable[[], dict[str, Any]]
+_NOTICEABLE = 0.01  # of an output's largest value: where fp16 and fp32 differ by more, range may be why
+
+
+def own_conversion(
+    captured: Any, settings: Settings, after: Callable[[Any], Any] | None, calls: Calls, watched: Calls | None
+) -> list[Observation]:
+    """Compression comes last, as it may write into the module's weights. Raises `Failed`."""
+    conversion, in_pipeline = Conversion(watched), compressing_passes(settings())
+    with contextlib.ExitStack() as models:
+        model = models.enter_context(conversion.of(captured, uncompressed(settings())))
+        program = program_of(model)
+        model._mil_program = model._mil_program if after else None  # another copy of every weight
+        plain = conversion.with_snapshots(observed(model, program, calls))
+        exact = _in_fp32(captured, settings, calls) if _has_fp16(program) else None
+        plain = with_wide(program, plain, calls, exact)
+        if not (after or in_pipeline):
+            return _joined(plain, Variant.EXACT, exact)
+        names = [name.partition("::")[2] for name in in_pipeline]
+        if in_pipeline:
+            model = models.enter_context(Conversion().of(captured, settings()))
+        if after:
+            model, names = _after(after, model), [*names, _name_of(after)]
+        return _joined(_compressed(model, program, plain, calls, "+".join(names)), Variant.EXACT, exact)
+
+
+def finished_package(path: str, capture: Callable[[], Any], settings: Settings, calls: Calls) -> list[Observation]:
+    """If it is compressed, our own conversion shows what its weights were."""
+    model = open_package(path)
+    program = program_of(model)
+    if not compression.is_compressed(program):
+        return with_wide(program, observed(model, program, calls), calls)
+    try:
+        with Conversion().of(capture(), uncompressed(settings())) as ours:
+            plain = program_of(ours)
+            seen = with_wide(plain, observed(ours, plain, calls), calls)
+            return _compressed(model, plain, seen, calls, "compression")
+    except Failed:
+        gap = "its values: it is compressed, and the module does not convert to show what its weights were"
+        return [
+            Observation(each.outputs and list(map(_bare, each.outputs)), gap=gap)
+            for each in observed(model, program, calls)
+        ]
+
+
+def with_wide(
+    program: Any, seen: list[Observation], calls: Calls, exact: Sequence[Observation] | None = None
+) -> list[Observation]:
+    """Adds what the program gives with a wider range, unless fp32 shows that its own was enough."""
+    if ON_MAC or not _has_fp16(program) or (exact and all(map(_alike, seen, exact))):
+        return seen
+    return _joined(seen, Variant.WIDE, evaluated(program, calls, wide=True))
+
+
+def _in_fp32(captured: Any, settings: Settings, calls: Calls) -> list[Observation]:
+    try:
+        with Conversion().of(captured, in_fp32(uncompressed(settings()))) as model:
+            model._mil_program = None
+            return observed(model, program_of(model), calls)
+    except Failed as failed:
+        return [failed.args[0]] * len(calls.feeds)
+
+
+def _after(step: Callable[[Any], Any], model: Any) -> Any:
+    try:
+        return step(model)
+    except Exception as error:
+        failure = failure_from(error, stages.COMPRESS, "coremltools", _name_of(step))
+        gap = f"the step after conversion raises {failure.type} in its own code: {failure.message}"
+        raise Failed(Observation(failure=failure) if failure.frames else Observation(gap=gap)) from None
+
+
+def _name_of(step: Any) -> str:
+    """A lambda or a wrapper is named by the compression that it calls."""
+    step = getattr(step, "func", step)
+    called = [name for name in getattr(getattr(step, "__code__", None), "co_names", ()) if name.endswith("_weights")]
+    return "+".join(called) or getattr(step, "__name__", type(step).__name__).strip("<>")
+
+
+def _compressed(model: Any, plain: mil.Program, before: list[Observation], calls: Calls, by: str) -> list[Observation]:
+    program = program_of(model)
+    weights, seen = list(map(_finite, compression.weigh(plain, program))), observed(model, program, calls)
+    try:
+        decoded = evaluated(compression.decoded(plain, program), calls)
+    except mil.NotCovered as error:
+        seen, decoded = [replace(each, gap=each.gap or f"its values, because of {error}") for each in seen], None
+    seen = [replace(each, weights=weights, compressed_by=by) for each in seen]
+    return _joined(_joined(seen, Variant.PLAIN, before), Variant.DECODED, decoded)
+
+
+def _finite(weight: Weight) -> Weight:
+    """JSON has no infinity."""
+    numbers = {key: getattr(weight, key) for key in ("error", "allowed", "snr")}
+    plain: dict[str, Any] = {
+        key: float(np.nan_to_num(it, nan=sys.float_info.max)) for key, it in numbers.items() if it is not None
+    }
+    return replace(weight, shape=tuple(map(int, weight.shape)), **plain)
+
+
+def _joined(seen: list[Observation], variant: Variant, others: Sequence[Observation] | None) -> list[Observation]:
+    if others is None or len(others) < len(seen):
+        return seen
+    return [replace(it, variants=it.variants | {variant: other}) for it, other in zip(seen, others, strict=False)]
+
+
+def _has_fp16(program: Any) -> bool:
+    """Apart from its states, which always are."""
+    main = program.functions["main"]
+    states = ("read_state", "cast", "const")
+    return any(
+        it.dtype is types.fp16 for op in main.operations if op.op_type not in states for it in op.outputs
+    ) or any(
+        each.dtype is types.fp16 for each in (*main.outputs, *(main.inputs[name] for name in mil.input_names(program)))
+    )
+
+
+def _alike(narrow: Observation, exact: Observation) -> bool:
+    ours, theirs = (_values(each) for each in (narrow, exact))
+    if [each.shape for each in ours] != [each.shape for each in theirs]:
+        return False
+    sizes = (np.median(np.abs(each)) + np.abs(each) for each in theirs)
+    return all(
+        (np.abs(one - other) <= _NOTICEABLE * size).all() for one, other, size in zip(ours, theirs, sizes, strict=True)
+    )
+
+
+def _values(seen: Observation) -> list[np.ndarray]:
+    arrays: Mapping[Any, Array] = dict(enumerate(seen.outputs or ())) | seen.states
+    return [to_torch(each).float().numpy() for each in arrays.values() if each.has_values and each.size]
+
+
+def _bare(array: Array) -> Array:
+    return Array(dtype=array.dtype, shape=array.shape)

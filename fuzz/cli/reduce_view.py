@@ -1,0 +1,143 @@
+"""Shows a reduction as it goes."""
+
+import contextlib
+import math
+import textwrap
+import time
+from collections.abc import Iterator
+
+from rich.status import Status
+from rich.text import Text
+
+from fuzz.api.reducing import Event, Reduction
+from fuzz.case.outcomes import Outcome
+from fuzz.cli.common import counted, err, out, print_json, printable, style_of
+from fuzz.diagnose.records import Attempt, Cause, Progress
+from fuzz.findings.result import Result
+from fuzz.oracle.verdict import Accuracy
+
+_QUIET_SECONDS = 10  # a log gets no progress lines from a reduction that is over by then
+
+
+class _View:
+    def __init__(self) -> None:
+        self._shown: set[str | None] = set()  # signatures
+        self._status: Status | None = None
+        self._started = time.monotonic()
+
+    @contextlib.contextmanager
+    def progress(self) -> Iterator[None]:
+        with (
+            Status("", console=out)
+            if out.is_terminal and isinstance(self, TextView)
+            else contextlib.nullcontext() as self._status
+        ):
+            yield
+
+    def _show_progress(self, progress: Progress) -> None:
+        seconds = time.monotonic() - self._started
+        if self._status:
+            self._status.update(Text(printable(progress.text), style="dim"))
+        elif seconds > _QUIET_SECONDS or progress.lasting:
+            err.print(printable(f"{seconds:.0f} s: {progress.text}"), style="dim")
+
+
+class JsonView(_View):
+    def show(self, event: Event) -> None:
+        if isinstance(event, Progress):
+            self._show_progress(event)
+        if not isinstance(event, Attempt):
+            return
+        figures = [{key: _number(value) for key, value in vars(each).items()} for each in event.accuracy]
+        whole = {"unchecked": event.unchecked, "outputs": figures, "notes": event.notes}
+        for cause in event.causes:
+            if cause.result.signature not in self._shown:
+                self._shown.add(cause.result.signature)
+                own = {key: getattr(cause, key) for key in ("places", "workaround", "runs", "effect", "note")}
+                print_json(cause.result.to_json() | own | whole)
+        if event.unexplained or not event.causes:
+            print_json(event.result.to_json() | {"detail": event.unexplained or event.result.detail} | whole)
+
+    def close(self, reduction: Reduction) -> None:
+        if reduction.stopped:
+            err.print(printable(reduction.stopped))
+
+
+class TextView(_View):
+    def show(self, event: Event) -> None:
+        if isinstance(event, Result):
+            out.print(Text.assemble((event.backend, "bold"), f" ({event.version}, {event.evidence})"))
+        elif isinstance(event, Progress):
+            out.print(printable(f"  {event.text}")) if event.lasting else self._show_progress(event)
+        elif isinstance(event, Cause):
+            self._show_cause(event)
+        else:
+            self._show_attempt(event)
+
+    def close(self, reduction: Reduction) -> None:
+        if reduction.stopped:
+            out.print(printable(f"It {reduction.stopped}, so there may be more."), style="yellow")
+        out.print(printable(_summary(reduction)))
+
+    def _show_cause(self, cause: Cause) -> None:
+        result, again = cause.result, cause.result.signature in self._shown
+        self._shown.add(result.signature)
+        title = f"in {result.culprit}, as above" if again else cause.title
+        out.print(Text.assemble("\n  ", (result.outcome.upper(), style_of(result.outcome)), printable(f" {title}")))
+        if not again:
+            _indented([*cause.lines, *[f"written to {result.case}"] * bool(result.case)], 4)
+
+    def _show_attempt(self, attempt: Attempt) -> None:
+        result = attempt.result
+        for cause in attempt.causes:
+            if cause.workaround:
+                _indented(["", f"The conversion is right without {cause.result.culprit}:"], 2)
+                _indented([cause.workaround], 4)
+        verdict = counted(len(attempt.causes), "cause") if attempt.causes else result.outcome
+        size = f"{counted(len(result.program.steps), 'step')}: " * bool(result.program.outputs)
+        out.print(Text.assemble("\n" * bool(attempt.causes), f"  {size}", (verdict, style_of(result.outcome))))
+        _indented([*map(_figures, attempt.accuracy), *attempt.notes], 2)
+        for note in filter(
+            None, [attempt.unexplained, *(f"not checked: {it}" for it in attempt.unchecked), result.caveat]
+        ):
+            out.print(printable(f"  {note}"), style="yellow")
+        out.print()
+
+
+def _indented(lines: list[str], spaces: int) -> None:
+    if lines:
+        out.print(printable(textwrap.indent("\n".join(lines), " " * spaces)))
+
+
+def _figures(accuracy: Accuracy) -> str:
+    error = (
+        f"largest error {accuracy.largest:.3g}, signal to noise {accuracy.snr:.1f} dB" if accuracy.largest else "exact"
+    )
+    return f"{accuracy.name}: {error}, {math.floor(accuracy.judged * 100)}% of elements judged"
+
+
+def _number(value: object) -> object:
+    """As a case writes an infinity."""
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _summary(reduction: Reduction) -> str:
+    attempts = reduction.attempts
+    if reduction.fails:
+        fine = [each.result.backend for each in attempts if each.own and each.result.ok and Reduction([each]).ok]
+        advice = " `fuzz repro CASE --issue` writes a bug report for one." * any(
+            it.result.case for it in reduction.causes
+        )
+        found = (
+            f"{counted(len(reduction.causes), 'cause')}."
+            if reduction.causes
+            else "It fails, but no cause could be cut out of it."
+        )
+        return found + f" No fault was found with {' or '.join(fine)}." * bool(fine) + advice
+    if not reduction.ok:
+        return "No fault found, but the results were not judged: see what was not checked."
+    if any(each.own and each.result.outcome == Outcome.PRECISION for each in attempts):
+        return "No fault found, but rounding moves some results by more than 2%. `--strict` names the step."
+    if any(each.unchecked or each.result.caveat or not each.result.ok for each in attempts):
+        return "No fault found, apart from what was not checked."
+    return "All is well: the results agree with eager PyTorch."

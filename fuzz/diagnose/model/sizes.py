@@ -1,0 +1,146 @@
+"""The inputs at which a user's converted model is called."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from fuzz.backends.interface import Axis, Pixels, Port
+from fuzz.case.model import allows
+
+Shapes = tuple[tuple[int, ...], ...]  # one for each input
+
+_LEVELS = 32  # of grey; an example with fewer is not a picture in the model's own scale
+_MASK_SIZE = 1e4  # floats this large are a mask, whose order matters
+
+
+def first_shapes(ports: Sequence[Port], examples: Sequence[torch.Tensor]) -> Shapes:
+    """The example's, if the converted model takes them; else its default."""
+    given = tuple(tuple(each.shape) for each in examples)
+    return given if all(map(_takes, ports, given)) else _at(ports, given, _default, 0)
+
+
+def other_shapes(
+    ports: Sequence[Port], first: Shapes, affordable: Callable[[Shapes], bool]
+) -> tuple[list[Shapes], list[str]]:
+    """Each listed shape, and a range's default, bounds and odd sizes between: small first. Also what was left out."""
+    found = [_at(ports, first, _default, place) for place in range(max((len(it.shapes) for it in ports), default=0))]
+    left_out = [
+        f"the listed shape {text_of(each)}, which is too large to evaluate" for each in found if not affordable(each)
+    ]
+    found = list(filter(affordable, found))
+    ranges = {axis.name: axis for port in ports if not port.shapes for axis in port.axes.values()}
+    if ranges:
+        share = 1.0
+        while not affordable(top := _at(ports, first, _towards_the_top(share), 0)) and share > 2**-40:
+            share /= 2
+        if share < 1 or any(axis.most is None for axis in ranges.values()):
+            left_out.append(f"sizes above {text_of(top)}: the upper bound is too large to evaluate")
+        below, above = _odd(lambda axis, now: axis.least), _odd(_towards_the_top(min(share, 0.5)))
+        order = list(ranges)
+
+        def mixed(axis: Axis, now: int) -> int:
+            return (above, below)[order.index(axis.name) % 2](axis, now)
+
+        picks = (_default, lambda axis, now: axis.least, below, above, mixed)
+        found += [*(_at(ports, first, pick, 0) for pick in picks), top]
+    return sorted(set(found) - {first}, key=lambda each: (elements(each), each)), left_out
+
+
+def inputs_at(
+    shapes: Shapes, examples: Sequence[torch.Tensor], ports: Sequence[Port], number: int
+) -> list[torch.Tensor]:
+    """The example's values, repeated to fill the shapes. In further calls, plain floats are shuffled."""
+    random, inputs = torch.Generator().manual_seed(number), []
+    for place, (shape, example) in enumerate(zip(shapes, examples, strict=True)):
+        values = example.detach()
+        for axis, size in enumerate(shape):
+            if size != values.shape[axis]:
+                values = values.index_select(axis, torch.arange(size) % values.shape[axis])
+        if number and values.is_floating_point() and len(values.unique()) > 2 and values.abs().max() < _MASK_SIZE:
+            values = values.reshape(-1)[torch.randperm(values.numel(), generator=random)].reshape(shape)
+        if place < len(ports) and (pixels := ports[place].pixels):
+            values = _as_picture(values, pixels, random)
+        inputs.append(values.clone().requires_grad_(example.requires_grad))
+    return inputs
+
+
+def exported_ports(program: Any) -> list[Port]:
+    """The dynamic shapes of an exported program. One size may be a function of another, so they are listed."""
+    names = set(program.graph_signature.user_inputs)
+    values = [node.meta.get("val") for node in program.graph.nodes if node.op == "placeholder" and node.name in names]
+    shapes = [
+        [getattr(getattr(it, "node", None), "expr", it) for it in each.shape]
+        for each in values
+        if isinstance(each, torch.Tensor)
+    ]
+    symbols = {symbol for shape in shapes for size in shape for symbol in getattr(size, "free_symbols", ())}
+    levels = {}
+    for symbol in symbols:
+        bounds = program.range_constraints[symbol]
+        least = max(1, int(bounds.lower))
+        most = int(bounds.upper) if bounds.upper < 2**31 else 2 * least + 64
+        levels[symbol] = [least, min(most, (least + 2) | 1), min(most, (least + most) // 2 | 1), most]
+    ports = []
+    for shape in shapes if symbols else ():
+        listed = [
+            [
+                int(size.subs({it: levels[it][level] for it in symbols})) if hasattr(size, "subs") else size
+                for size in shape
+            ]
+            for level in range(4)
+        ]
+        spans = {place: {"min": listed[0][place], "max": listed[-1][place]} for place in range(len(shape))}
+        axes = {at: Axis(str(shape[at]), span) for at, span in spans.items() if getattr(shape[at], "free_symbols", ())}
+        ports.append(Port("", listed, axes))
+    return ports
+
+
+def elements(shapes: Shapes) -> int:
+    return sum(map(math.prod, shapes))
+
+
+def text_of(shapes: Shapes) -> str:
+    return " ".join(f"[{','.join(map(str, each))}]" for each in shapes)
+
+
+def _takes(port: Port, shape: tuple[int, ...]) -> bool:
+    ranged = not port.shapes or any(isinstance(axis.sizes, dict) for axis in port.axes.values())
+    if ranged:
+        return all(place < len(shape) and allows(axis.sizes, shape[place]) for place, axis in port.axes.items())
+    return list(shape) in map(list, port.shapes) or len(shape) != len(port.shapes[0])
+
+
+def _at(ports: Sequence[Port], base: Shapes, pick: Callable[[Axis, int], int], listed: int) -> Shapes:
+    """Inputs that list their shapes take them in step, as Core ML has it."""
+    shapes = list(base)
+    for place, port in enumerate(ports[: len(base)]):
+        if port.shapes and len(port.shapes[0]) == len(base[place]):
+            shapes[place] = tuple(port.shapes[listed % len(port.shapes)])
+        elif not port.shapes:
+            sizes = enumerate(base[place])
+            shapes[place] = tuple(pick(port.axes[at], size) if at in port.axes else size for at, size in sizes)
+    return tuple(shapes)
+
+
+def _default(axis: Axis, now: int) -> int:
+    return max(axis.least, axis.default or now)
+
+
+def _towards_the_top(share: float) -> Callable[[Axis, int], int]:
+    return lambda axis, now: now + math.ceil(((axis.most or 2 * now + 1) - now) * share)
+
+
+def _odd(end: Callable[[Axis, int], int]) -> Callable[[Axis, int], int]:
+    """An odd size halfway to that end."""
+    return lambda axis, now: min((now + end(axis, now)) // 2 | 1, axis.most or 2 * now + 1)
+
+
+def _as_picture(values: torch.Tensor, pixels: Pixels, random: torch.Generator) -> torch.Tensor:
+    """What the module sees of whole pixels: those nearest the example, or random ones if it is no picture."""
+    bias = torch.tensor(pixels.bias, dtype=values.dtype).reshape(-1, 1, 1)
+    whole = ((values - bias) / pixels.scale).round().clamp(0, 255)
+    if len(whole.unique()) < _LEVELS:
+        whole = torch.randint(256, values.shape, generator=random).to(values.dtype)
+    return whole * pixels.scale + bias

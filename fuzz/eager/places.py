@@ -1,0 +1,50 @@
+"""Where in a user's code an op is called."""
+
+import contextlib
+import functools
+import itertools
+import os
+import sys
+from pathlib import Path
+from types import CodeType, FrameType
+
+import torch
+
+_TORCH = Path(torch.__file__).parent
+_PLUMBING = (f"{_TORCH}/", f"{Path(__file__).parent.parent}/", "<frozen", "<eval_with_key", contextlib.__file__)
+_LAYERS, _EVERY_LAYER = f"{_TORCH}/nn/modules/", f"{_TORCH}/nn/modules/module.py"
+
+
+def users_line() -> str:
+    """`file:line` of the innermost frame that is neither torch's nor ours. Empty if there is none."""
+    frame = _caller(layers=False)
+    return "" if frame is None else f"{shortened(frame.f_code.co_filename)}:{frame.f_lineno}"
+
+
+def call_site() -> str:
+    """Tells one call in the source from every other, also on one line, and inside torch's own layers."""
+    frame = _caller(layers=True)
+    return "" if frame is None else _site(frame.f_code, frame.f_lasti)
+
+
+def shortened(path: str) -> str:
+    return path.partition("site-packages/")[2] or min(path, os.path.relpath(path), key=len)
+
+
+def is_users(path: str) -> bool:
+    return not path.startswith(_PLUMBING)
+
+
+def _caller(layers: bool) -> FrameType | None:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        path = frame.f_code.co_filename
+        if is_users(path) or (layers and path.startswith(_LAYERS) and path != _EVERY_LAYER):
+            break
+        frame = frame.f_back
+    return frame
+
+
+@functools.cache
+def _site(code: CodeType, offset: int) -> str:
+    return f"{code.co_filename}:{next(itertools.islice(code.co_positions(), offset // 2, None))}"

@@ -1,0 +1,123 @@
+"""Judges a program that someone means to ship, where a value that overflows or a size that tracing fixes is a fault.
+
+It asks in turn: does it convert, is the converter right in full precision, does the model survive its own precision,
+and did compression keep to its scheme?
+"""
+
+from dataclasses import replace
+
+from fuzz.backends.messages import Observation, Shortfall, Variant
+from fuzz.backends.protocol import Arithmetic, Backend, Phase
+from fuzz.backends.spec import Spec
+from fuzz.case.model import Case
+from fuzz.case.outcomes import NOT_JUDGED, PASSES, SILENT, Outcome
+from fuzz.eager.arrays import to_torch
+from fuzz.eager.run import Run
+from fuzz.findings.symptom import headline
+from fuzz.oracle.judge import Judge
+from fuzz.oracle.model_values import ModelValues, accuracy_of, distance
+from fuzz.oracle.verdict import Verdict
+
+#: As shares of an element's scale. Where full precision has shown the converter to be right, low precision is wrong
+#: only when it is grossly so: a converter may split an op into parts that lose more than the whole would.
+_GROSS = 0.25
+_SPOILT = 0.02  # less than this harms no result, whatever left the range
+_CURED = 4  # a wider range must make the error this many times smaller, for the range to be its cause
+_MOSTLY = 0.5  # of an output's elements must have been judged, for a verdict on it
+
+
+def judge_shipped(case: Case, eager: Run, seen: Observation, backend: Backend, spec: Spec) -> Verdict:
+    return _Questions(case, eager, backend, spec).verdict(seen)
+
+
+class _Questions:
+    def __init__(self, case: Case, eager: Run, backend: Backend, spec: Spec) -> None:
+        self._case, self._eager, self._backend, self._spec = case, eager, backend, spec
+        self._arithmetic = backend.arithmetic(case, spec)
+
+    def verdict(self, seen: Observation) -> Verdict:
+        if captured := self._capture_fault(seen):
+            return captured
+        plain = seen.variants.get(Variant.PLAIN, seen) if seen.outputs else seen
+        exact = seen.variants.get(Variant.EXACT)
+        wide, exactly = self._ask(exact, Arithmetic(int_bits=self._arithmetic.int_bits)) if exact else (None, None)
+        vouched = wide is not None and wide.outcome in PASSES and wide.values_checked
+        verdict, values = self._ask(plain, self._arithmetic, _GROSS * vouched)
+        if verdict.outcome == Outcome.SKIPPED and verdict.failure:  # a documented limit, but this model is past it
+            return replace(verdict, outcome=Outcome.UNSUPPORTED)
+        if verdict.failure or verdict.outcome in (Outcome.SHAPE, Outcome.DTYPE) or not seen.outputs:
+            return verdict
+        if wide and wide.outcome in SILENT and not wide.failure:
+            verdict = replace(wide, variant=Variant.EXACT)
+        elif overflow := self._overflow(plain, verdict):
+            verdict = overflow
+        elif plain is not seen and not verdict.is_finding():
+            verdict = self._compression_fault(seen) or verdict
+        judged = (exactly if exactly and vouched else values).judged
+        accuracy = tuple(
+            accuracy_of(name, expected, array, judged.get(place, 1 if verdict.is_finding() else 0))
+            for place, (name, expected, array) in enumerate(
+                zip(self._case.outputs, self._eager.outputs, seen.outputs, strict=False)
+            )
+            if array.has_values and array.size == expected.numel()
+        )
+        verdict = replace(verdict, accuracy=accuracy)
+        if verdict.outcome not in PASSES:
+            return verdict
+        if seen.gap:
+            return replace(verdict, outcome=Outcome.UNCHECKED, detail=seen.gap)
+        if blind := next((each for each in accuracy if each.judged < _MOSTLY), None):
+            detail = (
+                f"only {blind.judged:.0%} of {blind.name} could be judged: rounding or chance can move the rest far"
+            )
+            return replace(verdict, outcome=Outcome.UNCHECKED, detail=detail, subject=blind.name)
+        return verdict
+
+    def _ask(self, seen: Observation, arithmetic: Arithmetic, excused: float = 0) -> tuple[Verdict, ModelValues]:
+        values = ModelValues(self._case, self._eager, arithmetic, excused)
+        judge = Judge(self._case, self._eager, self._backend, self._spec, values)
+        return judge.verdict(replace(seen, captured=None)), values
+
+    def _capture_fault(self, seen: Observation) -> Verdict | None:
+        """The converter was handed a program that is wrong already."""
+        stage = self._stage(Phase.CAPTURE)
+        if seen.failure and seen.failure.stage == stage:
+            detail = f"the captured program raises {seen.failure.type}: {headline(seen.failure.message)}"
+            return Verdict(Outcome.ERROR, detail, seen.failure, stage=stage, named=stage, shortfall=Shortfall.CAPTURE)
+        if seen.captured is None or seen.failure:
+            return None
+        arrays = [*seen.captured, *(self._eager.types[name] for name in self._case.states)]  # it gives no states
+        verdict, _ = self._ask(Observation(arrays), Arithmetic())
+        return replace(verdict, stage=stage, named=stage, shortfall=Shortfall.CAPTURE) if verdict.is_finding() else None
+
+    def _overflow(self, seen: Observation, verdict: Verdict) -> Verdict | None:
+        wider = seen.variants.get(Variant.WIDE)
+        if verdict.outcome in NOT_JUDGED or not (seen.outputs and wider and wider.outputs):
+            return None
+        for place, (expected, narrow, wide) in enumerate(
+            zip(self._eager.outputs, seen.outputs, wider.outputs, strict=False)
+        ):
+            if narrow.has_values and narrow.size == wide.size == expected.numel():
+                error = distance(expected, narrow)
+                if error > _SPOILT and error > _CURED * distance(expected, wide):
+                    return Judge(self._case, self._eager, self._backend, self._spec).overflow(place, narrow, seen)
+        return None
+
+    def _compression_fault(self, seen: Observation) -> Verdict | None:
+        """Each weight is held to its scheme, and the program to the weights as they were decoded."""
+        blame = Verdict(Outcome.VALUE, graph_pass=seen.compressed_by, stage=self._stage(Phase.COMPRESS))
+        for weight in seen.weights:
+            if weight.error is not None and weight.allowed is not None and weight.error > weight.allowed:
+                detail = f"the {weight.scheme} weight {weight.name} is off by {weight.error:.3g}"
+                return replace(blame, detail=f"{detail}, where its scheme allows {weight.allowed:.3g}", weight=weight)
+        decoded = seen.variants.get(Variant.DECODED)
+        pairs = zip(self._case.outputs, seen.outputs or (), decoded.outputs or (), strict=False) if decoded else ()
+        for name, actual, wanted in pairs:
+            if not (actual.has_values and wanted.has_values):
+                continue
+            if actual.shape != wanted.shape or distance(to_torch(wanted), actual) > _GROSS:
+                return replace(blame, detail=f"{name} is not what the decoded weights give", subject=name)
+        return None
+
+    def _stage(self, phase: Phase) -> str:
+        return next((each.name for each in self._backend.stages(self._spec) if each.phase == phase), str(phase))
