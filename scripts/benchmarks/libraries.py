@@ -20,7 +20,15 @@ def library_folder() -> Path:
     marker = folder / "installed"
     with installing(folder, print):
         if not marker.exists() or marker.read_text().split() != _PINS:
-            options = ["--quiet", "--compile-bytecode", "--no-deps", "--python", sys.executable, "--target", str(folder)]
+            options = [
+                "--quiet",
+                "--compile-bytecode",
+                "--no-deps",
+                "--python",
+                sys.executable,
+                "--target",
+                str(folder),
+            ]
             run_installer([uv.find_uv_bin(), "pip", "install", *options, *_PINS], print)
             marker.write_text(" ".join(_PINS))
     return folder

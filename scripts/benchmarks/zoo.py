@@ -1,4 +1,4 @@
-"""Real architectures, as `fuzz reduce` takes them. Their libraries are installed into the cache for benchmarks alone."""
+"""Real architectures, as `fuzz reduce` takes them."""
 
 import sys
 from collections.abc import Callable
@@ -32,7 +32,7 @@ class Picking(nn.Module):
 
 
 def _settled(model: nn.Module, *shape: int) -> nn.Module:
-    """Random weights with a fresh batch norm's statistics let the signal die out or blow up, as no trained model does."""
+    """Random weights with a fresh batch norm's statistics let the signal die out, as no trained model does."""
     for each in model.modules():
         if isinstance(each, nn.BatchNorm2d):
             each.momentum = 1
@@ -165,7 +165,11 @@ def smollm2() -> Built:
 
     model = AutoModelForCausalLM.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct", dtype=torch.float32)
     model.config.use_cache = False
-    return Picking(model, "logits", "input_ids", "attention_mask"), (torch.randint(1000, 20000, (1, 16)), torch.ones(1, 16).long()), IOS17
+    return (
+        Picking(model, "logits", "input_ids", "attention_mask"),
+        (torch.randint(1000, 20000, (1, 16)), torch.ones(1, 16).long()),
+        IOS17,
+    )
 
 
 #: Those that coremltools 9.0 converts.
