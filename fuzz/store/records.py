@@ -5,6 +5,7 @@ A file is written once and never changed, so copies of the folder join by union,
 
 import hashlib
 import json
+import secrets
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
@@ -78,7 +79,7 @@ def read_records(results: Path) -> dict[str, Record]:
 def write_records(results: Path, records: Iterable[Record]) -> None:
     if ordered := list(by_id(records).values()):
         text = "".join(json.dumps(asdict(record)) + "\n" for record in ordered)
-        write_whole(results / FOLDER / f"{ordered[-1].time[:10]}-{_digest(text)[:12]}.jsonl", text)
+        write_whole(results / FOLDER / f"{ordered[-1].time[:10]}-{secrets.token_hex(6)}.jsonl", text)
 
 
 def _digest(text: str) -> str:

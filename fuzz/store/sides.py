@@ -66,7 +66,8 @@ class Blend:
             role, version = self.layout.role(path), (path, blob.id)
             if version in known and (version not in restored or role not in (Role.FILE, Role.TABLE)):
                 continue
-            if role == Role.TABLE:
+            # Under its own name, an untracked file would be in the way when its checkout pulls the branch.
+            if role == Role.TABLE or (role == Role.DECISIONS and version not in whole.written):
                 tables[path] = blob
             elif path not in self.files or (path, self._id(path)) in had:
                 if role == Role.FILE and path not in self.files and path in once_here and version not in restored:

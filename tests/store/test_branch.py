@@ -48,6 +48,28 @@ def test_a_reset_undoes_no_decision(project, by):
     assert (project.rows()["a1"]["status"], project.rows()["a1"]["decision_conflict"]) == ("wontfix", "")
 
 
+def test_an_operator_can_stash_and_pull_the_merged_branch(project):
+    operator = project.operator
+    operator.triage().decide(["a1"], {"status": "wontfix"})
+    operator.night("c1")
+    git(project.origin, "branch", "--force", "main", BRANCH)
+    operator.git("stash")
+    operator.git("pull", "--ff-only")
+    operator.night()
+    assert project.rows()["a1"]["status"] == operator.triage().rows["a1"]["status"] == "wontfix"
+
+
+def test_a_squashed_pull_request_brings_back_no_deleted_case(project):
+    project.operator.night("c1")
+    maintainer, reviewer = project.clone(), project.reviewer()
+    maintainer.git("merge", "--squash", f"origin/{BRANCH}")
+    maintainer.commit()
+    reviewer.git("rm", "corpus/c1.json")
+    reviewer.commit()
+    project.clone().night()
+    assert "corpus/c1.json" not in project.files() and project.rows()["c1"]["hits"] == "1"
+
+
 def test_a_sheet_committed_without_its_records_carries_the_decisions(project):
     operator = project.operator
     for status in ("confirmed", "reported"):
