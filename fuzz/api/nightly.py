@@ -13,6 +13,7 @@ from fuzz.campaign.events import Finished, Plan
 from fuzz.case.model import CaseError, Finding
 from fuzz.findings.identity import Identity
 from fuzz.findings.result import as_recorded
+from fuzz.findings.states import State
 from fuzz.findings.stored import with_identity
 from fuzz.findings.trigger import Trigger
 from fuzz.reports.summary import headline, summary_text
@@ -81,6 +82,8 @@ class Night(contextlib.ExitStack):
     def fuzzed(self, finished: Finished) -> None:
         self._problems += filter(None, [*finished.broken.values(), finished.lost])
         self._problems += ["no case could be judged"] * (not finished.judged)
+        hit = (row["signature"] for row in finished.changes.regressed if row["state"] == State.REGRESSED)
+        self._notices += [f"{each} is marked fixed, and its case passes, but others failed like it" for each in hit]
 
     def finish(self, folders: Sequence[Path] = (), push: bool = False) -> Report:
         """Takes the shards in `folders`, and writes summary.md and junit.xml. It commits if it is to."""
@@ -103,7 +106,7 @@ class Night(contextlib.ExitStack):
 
         def report(draft: Draft) -> str:
             self._before, self._runs_before = draft.before, draft.runs_before
-            notices, problems = workspace.notices + draft.notices, self._problems + draft.problems
+            notices, problems = workspace.notices + draft.notices + self._notices, self._problems + draft.problems
             reports.append(self._report(draft.folders, draft.corpus, draft.findings, notices, problems))
             return f"Record a night of fuzzing\n\n{headline(reports[-1].changes)}\n"
 

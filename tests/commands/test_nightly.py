@@ -1,16 +1,19 @@
 """Nights in a scratch repository, against a copy of coremltools in which a pass is fixed, then broken again."""
 
 import importlib.util
+import queue
+import re
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from nights import find, git
-from support import EXAMPLE, fuzz
+from support import EXAMPLE, ROOT, fuzz
 
 from fuzz.api.bisecting import Bisection, Release
 from fuzz.case.reading import read_case
+from fuzz.cli import replay
 from fuzz.findings.result import Result
 from fuzz.store.shards import Shard
 
@@ -55,6 +58,20 @@ def test_a_broken_harness_outranks_a_new_cause(tmp_path):
     shard.end(["coreml fails its trivial case"])
     said = fuzz("nightly", "--from", "shards", "--no-commit", cwd=tmp_path, status=125).stdout
     assert "1 new" in said and "mac: coreml fails its trivial case" in said
+
+
+def test_the_workflow_uses_no_action_on_node_20():
+    first_on_24 = {"checkout": 5, "setup-python": 6, "cache": 5, "upload-artifact": 6, "download-artifact": 7}
+    used = re.findall(r"uses: actions/([\w-]+)@v(\d+)", (ROOT / ".github/workflows/nightly.yml").read_text())
+    assert {name for name, _ in used} == first_on_24.keys()
+    assert [name for name, major in used if int(major) < first_on_24[name]] == []
+
+
+def test_a_long_replay_says_that_it_is_still_working(monkeypatch):
+    said = queue.SimpleQueue()
+    monkeypatch.setattr(replay, "_QUIET", 0.01)
+    monkeypatch.setattr(replay.err, "print", lambda text, style: said.put(text))
+    assert "Still judging" in next(replay._with_progress(said.get(timeout=60) for _ in range(1)))
 
 
 def test_bisect_calls_neither_a_broken_release_nor_another_failure_bad():
