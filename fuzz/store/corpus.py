@@ -61,7 +61,7 @@ class Corpus:
 
 def case_files(folder: Path) -> list[Path]:
     found = (path for path in folder.rglob("*") if path.suffix.lower() == ".json" and not path.is_dir())
-    return sorted(path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+    return sorted(path for path in found if not any(part.startswith(".") for part in path.parts[len(folder.parts) :]))
 
 
 def _size(case: Case) -> tuple[int, int]:

@@ -115,7 +115,7 @@ class Results:
             self.describe(corpus.entries[signature])
         for signature, record in self.details().items() if corpus.folder.is_dir() else ():
             entry, had = corpus.entries.get(signature), str(record.get("case", ""))
-            name = entry.path.relative_to(corpus.folder).as_posix() if entry else ""
+            name = "/".join(entry.path.parts[len(corpus.folder.parts) :]) if entry else ""
             if name != had and (entry or (whole and not (corpus.folder / had).exists())):
                 self.store_details(signature, record | {"case": name})
                 changed = True
