@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from packaging.version import Version
 
-from fuzz.backends.messages import Failure, Frame, Request
+from fuzz.backends.messages import Failure, Request
 from fuzz.backends.protocol import Fault, Program
 from fuzz.backends.registry import find_backend, status_of
 from fuzz.backends.seen import Seen
@@ -25,7 +25,7 @@ from fuzz.oracle.verdict import Verdict
 from fuzz.reports.markdown import fenced, heading
 from fuzz.reports.summary import code
 from fuzz.reports.titles import title_of
-from fuzz.reports.wording import with_values, without_our_frames
+from fuzz.reports.wording import frame_text, place_of, with_values, without_our_frames
 
 _LONGEST_WORKAROUND = 40  # lines; a decomposition can have hundreds
 _EVIDENCE: dict[str, str] = {
@@ -59,12 +59,15 @@ def repro(examiner: Examiner, case: Case, spec: Spec, as_issue: bool) -> tuple[V
 def issue_text(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, details: Mapping[str, Any]) -> str:
     """The report of one finding. `details` are as the results folder keeps them."""
     expected, actual = ("\n".join(map(array_text, each)) for each in (verdict.expected, verdict.actual))
-    title = title_of({"expected": expected, "actual": actual, **details})
+    ops = " ".join(step.name for step in case.steps)
+    title = title_of({"expected": expected, "actual": actual, "ops": ops, **details})
     failure = verdict.failure
     sections = {
         "Expected": [fenced(expected)],
         "Actual": [fenced(_raised(failure) if failure else f"{actual}\n{verdict.detail}".strip("\n"))],
         "Where": [_where(spec, verdict, details)],
+        f"The program before {code(verdict.graph_pass)}": _listing(verdict.before),
+        "The program after it": _listing(verdict.after),
         "To reproduce": _test(examiner, case, spec, verdict),
         "Workaround": _workaround(Mending.from_json(details["remedy"])) if details.get("remedy") else [],
         "What ran": [_what_ran(spec)],
@@ -85,16 +88,15 @@ def _where(spec: Spec, verdict: Verdict, details: Mapping[str, Any]) -> str:
     for stage in find_backend(spec.name).stages(spec):
         if stage.name == verdict.stage:
             lines.append(f"That is in the stage {code(stage.name)} of {stage.owner} {stage.version}.")
-    place = Frame(*details["place"]) if details.get("place") else None
-    raised = verdict.failure.frames[-1] if verdict.failure and verdict.failure.frames else None
-    lines += [f"The code to look at is {_frame(place)}."] if place and place != raised else []
-    lines += [f"It is raised in {_frame(raised)}."] if raised else []
+    place, frames = place_of(details), verdict.symptom.frames
+    raised = frame_text(frames[-1]) if frames else ""
+    lines += [f"The code to look at is {code(place)}."] * (place not in ("", raised))
+    lines += [f"It is raised at {code(raised)}."] * bool(raised)
     return "\n".join(f"- {line}" for line in lines)
 
 
-def _frame(frame: Frame) -> str:
-    place = code(frame.file + f":{frame.line}" * bool(frame.line))
-    return f"{code(frame.function)}, at {place}" if frame.function else place
+def _listing(program: str) -> list[str]:
+    return [fenced(program.strip("\n"))] if program else []
 
 
 def _workaround(mending: Mending) -> list[str]:
@@ -120,13 +122,8 @@ def _program(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Pr
     differs = bool(fails and verdict.subject)
     expected = verdict.expected[0] if differs else None
     fault = Fault(case, spec, outcome, verdict.subject, expected, types, status.version, status.evidence)
-    clean = False
 
     def run(script: str) -> Failure | None:
-        nonlocal clean
-        if not clean:  # a worker that has diagnosed a case may still be watching its backend
-            examiner.fresh(spec)
-        clean = True
         seen = examiner.observe(Request(case, dict(spec.options), types, script=script), spec)
         return seen.failure or (Failure("", RuntimeError.__name__, seen.gap) if seen.gap else None)
 

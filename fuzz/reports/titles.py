@@ -10,6 +10,8 @@ from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.outcomes import Outcome
 from fuzz.case.stand_ins import STAND_IN_NAMES
+from fuzz.findings.blame import seen_in
+from fuzz.findings.trigger import THROUGH_VIEW
 
 Details = Mapping[str, Any]
 
@@ -28,7 +30,6 @@ _OPERANDS = {
     "dynamic": "a flexible shape",
     "state": "state",
     "size": "a traced size",
-    "view": "a view",
 }
 _ARGUMENTS = {"negdim": "a negative axis", "dtype_int": "an integer `dtype`", "dtype_bool": "`dtype=bool`"}
 _SILENTLY: dict[str, str] = {
@@ -37,8 +38,9 @@ _SILENTLY: dict[str, str] = {
     Outcome.SHAPE: "gives the wrong shape",
     Outcome.DTYPE: "gives the wrong dtype",
     Outcome.PRECISION: "loses precision",
-    "overflow": "overflows",
+    Outcome.OVERFLOW: "overflows",
 }
+_LOUDLY: dict[str, str] = {Outcome.CRASH: "crashes", Outcome.HANG: "hangs", Outcome.UNSUPPORTED: "is refused"}
 
 
 def title_of(details: Details) -> str:
@@ -54,9 +56,6 @@ def title_of(details: Details) -> str:
         text = f"{_subject(steps)} {verb}"
     evidence = symptom.get("named") or _evidence(details)
     return text + _settings(str(details.get("backend", ""))) + f": {evidence}" * bool(evidence)
-
-
-_LOUDLY: dict[str, str] = {Outcome.CRASH: "crashes", Outcome.HANG: "hangs", Outcome.UNSUPPORTED: "is refused"}
 
 
 def titles_of(causes: Mapping[str, Details]) -> dict[str, str]:
@@ -77,16 +76,13 @@ def titles_of(causes: Mapping[str, Details]) -> dict[str, str]:
     return titles
 
 
-def _steps(details: Details) -> list[tuple[str, list[str]]]:
+def _steps(details: Details) -> list[tuple[str, tuple[str, ...]]]:
     """Each op with its traits, without those that only stand for some producer or consumer."""
-    steps = [(op, traits) for op, *traits in (str(each).split(".") for each in details.get("trigger") or ())]
-    if facts := details.get("facts"):
-        steps = [(each["op"], each["traits"]) for each in facts.get("steps", ())]
-    steps = steps or [(op, []) for op in str(details.get("ops", "")).split()]
-    return [(op, traits) for op, traits in steps if op not in STAND_IN_NAMES or "view" in traits] or steps
+    steps = list(seen_in({"signature": ""}, details).steps)
+    return [(op, traits) for op, traits in steps if op not in STAND_IN_NAMES or THROUGH_VIEW in traits] or steps
 
 
-def _subject(steps: Sequence[tuple[str, list[str]]]) -> str:
+def _subject(steps: Sequence[tuple[str, tuple[str, ...]]]) -> str:
     if not steps or steps[0][0] == "input":
         return "a tensor that is only passed through"
     if len(steps) > _STEPS_IN_FULL:
@@ -94,20 +90,22 @@ def _subject(steps: Sequence[tuple[str, list[str]]]) -> str:
     parts = []
     for op, traits in steps:
         operands = _listed([_OPERANDS[each] for each in traits if each in _OPERANDS])
-        arguments = _listed([_ARGUMENTS.get(each, f"`{each}`") for each in traits if each not in _OPERANDS])
-        parts.append(f"`{op}`" + f" of {operands}" * bool(operands) + f" with {arguments}" * bool(arguments))
+        arguments = _listed(
+            [_ARGUMENTS.get(each, f"`{each}`") for each in traits if each not in (*_OPERANDS, THROUGH_VIEW)]
+        )
+        text = f"`{op}`" + f" of {operands}" * bool(operands) + f" with {arguments}" * bool(arguments)
+        parts.append(text + " through a view" * (THROUGH_VIEW in traits))
     return " followed by ".join(parts)
 
 
 def _evidence(details: Details) -> str:
-    """Values are left out, since another case of the same fault has others."""
     outcome, summary = details.get("outcome"), str(details.get("summary") or "")
     if outcome in (Outcome.SHAPE, Outcome.DTYPE):
         actual, expected = (str(details.get(key) or "").split() for key in ("actual", "expected"))
         if actual and expected and actual[0] != expected[0]:
             return f"{actual[0]}, not {expected[0]}"
-    elif outcome in _SILENTLY:
-        return ""
+    elif outcome in _SILENTLY:  # the name of the element means nothing without the program
+        summary = summary.rpartition(" is ")[2]
     return textwrap.shorten(summary.replace("`", "'"), _MESSAGE, placeholder=" ...")
 
 

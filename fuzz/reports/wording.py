@@ -1,7 +1,10 @@
 """What a report and the dashboard both say about a finding. Needs no torch."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
+from fuzz.backends.messages import Frame
 from fuzz.case.display import array_text, program_text
 from fuzz.case.model import Case
 
@@ -17,3 +20,14 @@ def with_values(case: Case) -> str:
     """The program, after the values of its tensors."""
     values = [f"{name} = {array_text(tensor)}" for name, tensor in case.tensors.items() if tensor.data]
     return "\n".join([*values, program_text(case)])
+
+
+def place_of(details: Mapping[str, Any]) -> str:
+    """Where in the backend to look: the place that experiments found, or else its innermost frame."""
+    located = (details.get("cause") or {}).get("place")
+    frame = Frame(**located) if located else Frame(*details["frames"][-1]) if details.get("frames") else None
+    return frame_text(frame) if frame else ""
+
+
+def frame_text(frame: Frame) -> str:
+    return frame.file + f":{frame.line}" * bool(frame.line) + f", in {frame.function}" * bool(frame.function)

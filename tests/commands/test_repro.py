@@ -7,7 +7,7 @@ import pytest
 from benchmarks.reproducers import run_program, shows_its_fault
 from support import CASES, EXAMPLE, ROOT, constant, fuzz, is_ready, needs, program, spec, tensor
 
-from fuzz.case.model import Array
+from fuzz.case.model import SHIPPED, Array
 from fuzz.case.reading import read_case
 from fuzz.reports.bug_report import repro
 from fuzz.store.corpus import Corpus
@@ -96,6 +96,33 @@ def test_a_fault_in_a_later_call_is_tested_in_that_call(examiner):
     assert "it fails" in note_of(text) and "ct.RangeDim(1, 5" in text and "predict(mlmodel, call_2)" in text
 
 
+STATE = {"x": tensor(2, data=[0.25, 0.0]), "s": tensor(2, data=[1.0, 2.0], role="state")}
+LISTED = {"x": tensor(2, data=[0.25, 0.0], flexible={"0": [2, 4]})}
+
+
+@pytest.mark.parametrize(
+    ("case", "backend", "shows"),
+    [
+        (
+            replace(program("t = any(x); u = add_.Tensor(s, t)", **STATE), calls=[{}]),
+            "coreml:target=iOS18",
+            "ct.StateType",
+        ),
+        (program("t = any(x)", **LISTED), "coreml", "ct.EnumeratedShapes([(2,), (4,)]"),
+        (read_case(EXAMPLE), "coreml:format=neuralnetwork", 'convert_to="neuralnetwork"'),
+        (
+            replace(program("t = mul.Tensor(x, x)", x=tensor(1, data=[300.0])), origin=SHIPPED),
+            "coreml:precision=fp16",
+            "FLOAT16",
+        ),
+    ],
+    ids=["state", "listed shapes", "neuralnetwork", "overflow"],
+)
+def test_a_test_converts_as_the_case_did(examiner, case, backend, shows):
+    text = printed(examiner, case, backend)
+    assert "it fails with AssertionError" in note_of(text) and shows in text
+
+
 def test_the_passes_that_a_case_leaves_out_stay_out(examiner):
     text = printed(examiner, read_case(EXAMPLE), "coreml:skip=fuse_elementwise_to_batchnorm")
     assert "it passes" in note_of(text) and '{"common::fuse_elementwise_to_batchnorm"}' in text
@@ -106,7 +133,8 @@ def test_a_failure_in_a_pass_is_located_without_our_frames(examiner):
     case.tensors["b"] = constant(2, 1, 1)
     report = repro(examiner, case, spec("coreml"), as_issue=True)[1]
     assert report.startswith("# coreml 9.0: `fuse_conv_bias` fails on `conv2d` followed by `add`: ValueError")
-    assert re.search(r"`coremltools/converters/mil/[\w/]+\.py:\d+`", report) and "fuzz" not in report
+    assert "= add(" in report.partition("## The program before `fuse_conv_bias`")[2]
+    assert re.search(r"`coremltools/converters/mil/[\w/]+\.py:\d+, in \w+", report) and "fuzz" not in report
 
 
 def test_a_family_gives_one_report_with_what_maintainers_ask_for(tmp_path):
@@ -123,6 +151,7 @@ def test_a_family_gives_one_report_with_what_maintainers_ask_for(tmp_path):
     assert report.startswith("# coreml 9.0: `fuse_elementwise_to_batchnorm` gives the wrong shape for `mul`")
     for part in ("## Expected", "## Actual", "```python", "of coremltools 9.0", "evaluator", "x = f32[1,1,1,1] 4"):
         assert part in report
+    assert "= batch_norm(" in report.partition("## The program after it")[2].partition("## ")[0]
     assert "pipeline.remove_passes" in report.partition("## Workaround")[2]
     assert "ValueError" in report.partition("## Other symptoms")[2] and "https://example.org/1" in report
     assert "torch.ops" not in report and "fuzz" not in report

@@ -23,7 +23,10 @@ def details(outcome, *trigger, **rest):
             details("error", "sum", "flatten.rank0", summary="IndexError: no"),
             "`flatten` of a 0-dim tensor fails: IndexError: no",
         ),
-        (details("value", "pow", "sqrt", culprit="fuse"), "`fuse` gives wrong values for `pow` followed by `sqrt`"),
+        (
+            details("value", "pow", "sqrt", culprit="fuse", summary="t[0] is -6, not 6"),
+            "`fuse` gives wrong values for `pow` followed by `sqrt`: -6, not 6",
+        ),
         (
             details("dtype", "pad.int", actual="f32[2] 1", expected="i32[2] 1"),
             "`pad` of integers gives the wrong dtype: f32[2], not i32[2]",

@@ -1,16 +1,21 @@
 """The lines with which a printed test converts its model, as the worker does."""
 
+import itertools
 import json
+import math
 from collections.abc import Mapping, Sequence
 
 import torch
 
-from fuzz.backends.capture import Axis, flexible_axes
+from fuzz.backends.capture import flexible_axes
+from fuzz.backends.coreml.interface import NEURAL_NETWORK
+from fuzz.backends.interface import Axis
 from fuzz.case.calls import further_inputs
 from fuzz.case.model import Case, Tensor
 from fuzz.eager.spelling import variable
 
 _UNBOUNDED = 2**16  # an mlprogram needs an upper bound
+_MOST_SHAPES = 128  # that Core ML lets one input list
 
 
 def conversion_lines(case: Case, options: Mapping[str, str]) -> list[str]:
@@ -20,20 +25,25 @@ def conversion_lines(case: Case, options: Mapping[str, str]) -> list[str]:
     lines, settings = [], []
     if options["frontend"] == "trace":
         lines.append(f"program = torch.jit.trace(Model().eval(), {fresh(case, 'inputs')}, check_trace=False)")
-        settings.append(_listed("inputs", list(map(_input_type, case.inputs.values(), axes))))
-        if case.states:
-            settings.append(_listed("states", [_state_type(name, it) for name, it in case.states.items()]))
+        may_list = sum(map(bool, axes)) == 1  # before iOS18, only one input may list its shapes
+        types = [_input_type(it, own, may_list) for it, own in zip(case.inputs.values(), axes, strict=True)]
+        settings.append(_listed("inputs", types))
     else:
         if any(axes):
             lines.append(_listed("shapes", list(map(_dimensions, axes)), " = "))
         lines.append(f"program = torch.export.export(Model().eval(), inputs{', dynamic_shapes=shapes' * any(axes)})")
         lines.append("program = program.run_decompositions({})")
-    settings += [
-        'convert_to="mlprogram"',
-        f"minimum_deployment_target=ct.target.{options['target']}",
-        f"compute_precision=ct.precision.FLOAT{options['precision'][2:]}",
-        "compute_units=ct.ComputeUnit.CPU_ONLY",
-    ]
+    if case.states:
+        settings.append(_listed("states", [_state_type(name, it) for name, it in case.states.items()]))
+    if options.get("format") == NEURAL_NETWORK:
+        settings.append(f'convert_to="{NEURAL_NETWORK}"')
+    else:
+        settings += [
+            'convert_to="mlprogram"',
+            f"minimum_deployment_target=ct.target.{options['target']}",
+            f"compute_precision=ct.precision.FLOAT{options['precision'][2:]}",
+        ]
+    settings.append("compute_units=ct.ComputeUnit.CPU_ONLY")
     if skipped := [json.dumps(f"common::{name}") for name in options.get("skip", "").split("+") if name]:
         lines += ["pipeline = ct.PassPipeline.DEFAULT", f"pipeline.remove_passes({{{', '.join(skipped)}}})"]
         settings.append("pass_pipeline=pipeline")
@@ -55,11 +65,15 @@ def _listed(name: str, items: Sequence[str], equals: str = "=") -> str:
     return f"{name}{equals}[{inner}]"
 
 
-def _input_type(tensor: Tensor, axes: Mapping[int, Axis]) -> str:
+def _input_type(tensor: Tensor, axes: Mapping[int, Axis], may_list: bool) -> str:
     sizes = list(map(str, tensor.shape))
     for place, axis in axes.items():
         sizes[place] = f'ct.RangeDim({axis.least}, {axis.most or _UNBOUNDED}, {sizes[place]}, symbol="{axis.name}")'
-    return f"ct.TensorType(shape=[{', '.join(sizes)}], dtype=np.{'bool_' if tensor.dtype == 'bool' else tensor.dtype})"
+    shape = f"[{', '.join(sizes)}]"
+    choices = [axes[place].sizes if place in axes else [size] for place, size in enumerate(tensor.shape)]
+    if may_list and all(isinstance(it, list) for it in choices) and 1 < math.prod(map(len, choices)) <= _MOST_SHAPES:
+        shape = f"ct.EnumeratedShapes({list(itertools.product(*choices))}, default={tensor.shape})"
+    return f"ct.TensorType(shape={shape}, dtype=np.{'bool_' if tensor.dtype == 'bool' else tensor.dtype})"
 
 
 def _state_type(name: str, tensor: Tensor) -> str:
