@@ -15,6 +15,7 @@ from fuzz.diagnose.records import Attempt, Cause, Coincidence, Found, Tell
 from fuzz.eager.arrays import without_weights
 from fuzz.eager.run import Run, run_case
 from fuzz.findings.result import result_of
+from fuzz.oracle.shipped import unless_blind
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.digest import use_of
 from fuzz.reducer.edits import keeping, without_steps
@@ -36,6 +37,7 @@ def survey(
     while case is not None:
         eager = run_case(case)
         verdict = examiner.examine(case, spec, eager)
+        verdict = verdict if strict and verdict.drifts else unless_blind(verdict)
         first = first or verdict
         found = reduced(examiner, case, spec, verdict, strict, fixed) if verdict.is_finding(strict) else None
         if isinstance(found, Found):

@@ -80,6 +80,7 @@ class Attempt:
     _: KW_ONLY
     accuracy: list[Accuracy] = field(default_factory=list)  # of each of a model's outputs and states
     notes: list[str] = field(default_factory=list)  # what was checked
+    lossy: bool = False  # whether compression has changed weights, so that the results are not meant to be eager's
     own: bool = False  # whether this is the user's own conversion, and not a recording of their model
 
 

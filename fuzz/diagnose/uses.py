@@ -63,7 +63,7 @@ def isolate(target: str) -> tuple[Uses, list[Isolated]]:
         use = uses[key]
         use.count += 1
         use.places = list(dict.fromkeys(filter(None, [*use.places, *map(recording.places.get, step.outs)])))
-    return Uses(list(uses.values()), recording.notes), programs
+    return Uses(list(uses.values()), recording.limits), programs
 
 
 def _text(step: Step, operands: Mapping[str, torch.Tensor], roles: Mapping[str, Role]) -> str:

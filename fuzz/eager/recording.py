@@ -29,12 +29,18 @@ _IGNORED_ARGUMENTS = ("pin_memory", "device", "layout")  # the same in every cas
 class Recording:
     case: Case
     places: dict[str, str]  # for a step's result: the user's file, line and module
-    notes: list[str]  # what it does not hold
+    notes: list[str]  # what neither it nor a capture of the model holds
     outputs: list[torch.Tensor]  # the module's own, then its states
     sites: dict[str, str] = field(default_factory=dict)  # for a step's result: its call, as `Bypassing` knows it
     foreign: dict[str, list[str]] = field(default_factory=dict)  # the places of each op outside ATen
     states: dict[str, str] = field(default_factory=dict)  # for each state of the case: the buffer's name
     forgotten: list[str] = field(default_factory=list)  # buffers that the run changed, and that are no states
+
+    @property
+    def limits(self) -> list[str]:
+        """All that running the recording, in the place of the model, leaves unchecked."""
+        foreign = (f"{op} at {places[0]}, which is not an ATen op" for op, places in self.foreign.items())
+        return [*self.notes, *foreign]
 
 
 def record_model(
@@ -133,7 +139,6 @@ class _Recorder:
         if not op.startswith("aten.") and op not in PROFILER_OPS:
             if not op.startswith("prim."):  # TorchScript asks for a tensor's device or layout so
                 self._foreign.setdefault(op, []).append(self._place())
-                self._notes.append(f"{op} at {self._place()} is not an ATen op; its results were recorded as constants")
             return func(*args, **kwargs)
         written = self._write(list(args)), {k: self._write(v) for k, v in kwargs.items() if k not in _IGNORED_ARGUMENTS}
         if func._schema.is_mutable and args and isinstance(args[0], torch.Tensor):

@@ -60,7 +60,8 @@ class Judge:
         """For an output that is spoilt because some value left the range."""
         effect = self._name(place) + worst_element(self._expected[place], actual)
         first = (f"{it.op} reaches {it.magnitude:.3g}" for it in seen.overflows if it.magnitude < _INFINITE)
-        detail = f"{next(first, 'a value leaves the range')}, so {effect}"
+        unbounded = (f"{it.op} gives no finite number" for it in reversed(seen.overflows))
+        detail = f"{next(first, next(unbounded, 'a value leaves the range'))}, so {effect}"
         return replace(self._finding(Outcome.OVERFLOW, place, actual, ""), detail=detail, effect=effect)
 
     def _verdict(self, seen: Observation) -> Verdict:

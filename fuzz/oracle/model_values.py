@@ -16,7 +16,7 @@ from fuzz.oracle.verdict import Accuracy
 
 #: Each of these is a share of an element's scale: its own size, plus the usual size in its tensor.
 _SAME = 2e-5  # what another order of summing gives in float32, through many layers; no rerun is needed below it
-_CLOSE = 0.02  # `agree` rather than `precision`, for a difference that rounding explains
+_CLOSE, _CLOSE_AT_WORST = 0.01, 0.1  # `agree` rather than `precision`, for a difference that rounding explains
 _LOOSE = 0.25  # an element with a wider bound than this has not been judged
 _FAST_MATH = 1e-6  # the relative error of the quick float32 kernels that accelerators use
 _MARGIN = 8  # times what the reruns moved an element, and the usual element
@@ -52,7 +52,8 @@ class ModelValues(Values):
             if self._reruns >= (_MOST_RERUNS if wrong.any() else _FEWEST_RERUNS):
                 break
         self.judged[key] = (equal | wrong | (bound <= scale * _LOOSE)).double().mean().item()
-        close = bool((error <= scale * _CLOSE).all())
+        shares = torch.where(equal, 0, error / scale).nan_to_num(torch.inf, torch.inf)
+        close = bool(shares.square().mean().sqrt() <= _CLOSE and shares.max() <= _CLOSE_AT_WORST)
         shown = self._expected[key]
         return Comparison(describe(shown, actual, worst_first(shown, actual, wrong)[:1]), close, not close)
 
@@ -87,7 +88,7 @@ def distance(expected: torch.Tensor, array: Array | torch.Tensor) -> float:
 
 def scale_of(expected: torch.Tensor) -> torch.Tensor:
     size = expected.abs().nan_to_num(0, 0, 0)
-    return size + (_usual(size) or (size.mean().item() if size.numel() else 0))
+    return size + _usual(size)
 
 
 def _both(expected: torch.Tensor, array: Array | torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -104,7 +105,7 @@ def _errors(expected: torch.Tensor, actual: torch.Tensor) -> torch.Tensor:
 
 
 def _usual(sizes: torch.Tensor) -> float:
-    """The upper quartile of the finite sizes, leaving out those that only stand for an infinity."""
-    sample = sizes.reshape(-1)[:: max(1, sizes.numel() // _SAMPLE) | 1]
-    sample = sample[sample < 1e30]
+    """The upper quartile of the sizes, leaving out zeros and those that only stand for an infinity."""
+    sample = sizes[(sizes > 0) & (sizes < 1e30)]
+    sample = sample[:: max(1, len(sample) // _SAMPLE) | 1]
     return sample.quantile(0.75).item() if sample.numel() else 0

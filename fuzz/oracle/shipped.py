@@ -4,6 +4,7 @@ It asks in turn: does it convert, is the converter right in full precision, does
 and did compression keep to its scheme?
 """
 
+import math
 from dataclasses import replace
 
 from fuzz.backends.messages import Observation, Shortfall, Variant
@@ -28,6 +29,15 @@ _MOSTLY = 0.5  # of an output's elements must have been judged, for a verdict on
 
 def judge_shipped(case: Case, eager: Run, seen: Observation, backend: Backend, spec: Spec) -> Verdict:
     return _Questions(case, eager, backend, spec).verdict(seen)
+
+
+def unless_blind(verdict: Verdict) -> Verdict:
+    """A whole model does not pass on an output that was mostly not judged."""
+    blind = next((each for each in verdict.accuracy if each.judged < _MOSTLY), None)
+    if blind is None or verdict.outcome not in PASSES:
+        return verdict
+    detail = f"{1 - blind.judged:.0%} of {blind.name}, which rounding or chance can move too far to judge"
+    return replace(verdict, outcome=Outcome.UNCHECKED, detail=detail)
 
 
 class _Questions:
@@ -66,11 +76,6 @@ class _Questions:
             return verdict
         if seen.gap:
             return replace(verdict, outcome=Outcome.UNCHECKED, detail=seen.gap)
-        if blind := next((each for each in accuracy if each.judged < _MOSTLY), None):
-            detail = (
-                f"only {blind.judged:.0%} of {blind.name} could be judged: rounding or chance can move the rest far"
-            )
-            return replace(verdict, outcome=Outcome.UNCHECKED, detail=detail, subject=blind.name)
         return verdict
 
     def _ask(self, seen: Observation, arithmetic: Arithmetic, excused: float = 0) -> tuple[Verdict, ModelValues]:
@@ -91,15 +96,16 @@ class _Questions:
         return replace(verdict, stage=stage, named=stage, shortfall=Shortfall.CAPTURE) if verdict.is_finding() else None
 
     def _overflow(self, seen: Observation, verdict: Verdict) -> Verdict | None:
+        """A wider range cures it, or it is not finite: rounding can also lead a value out, as it does to `log(0)`."""
         wider = seen.variants.get(Variant.WIDE)
         if verdict.outcome in NOT_JUDGED or not (seen.outputs and wider and wider.outputs):
             return None
-        for place, (expected, narrow, wide) in enumerate(
-            zip(self._eager.outputs, seen.outputs, wider.outputs, strict=False)
-        ):
+        for place, (narrow, wide) in enumerate(zip(seen.outputs, wider.outputs, strict=False)):
+            expected = self._eager.outputs[place]
             if narrow.has_values and narrow.size == wide.size == expected.numel():
                 error = distance(expected, narrow)
-                if error > _SPOILT and error > _CURED * distance(expected, wide):
+                cured = error > _SPOILT and error > _CURED * distance(expected, wide)
+                if cured or (error == math.inf and seen.overflows):
                     return Judge(self._case, self._eager, self._backend, self._spec).overflow(place, narrow, seen)
         return None
 

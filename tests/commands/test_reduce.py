@@ -15,7 +15,8 @@ def model(tmp_path, body, returned="Model().eval(), (torch.rand(2, 3),)"):
 
 def test_a_model_reduces_to_its_pass_its_line_and_a_workaround(tmp_path):
     (tmp_path / "small.py").write_text((MODELS / "log_binomial.py").read_text().replace("512", "48"))
-    (cause,) = json_lines(fuzz("reduce", "small.py:build", "-b", "coreml", "--json", cwd=tmp_path, status=1))
+    backend = "coreml:precision=fp32"
+    (cause,) = json_lines(fuzz("reduce", "small.py:build", "-b", backend, "--json", cwd=tmp_path, status=1))
     assert cause["culprit"] == "fuse_elementwise_to_batchnorm"
     assert cause["places"] == ["small.py:20 (BinomialBins)"]
     assert "remove_passes" in cause["workaround"]

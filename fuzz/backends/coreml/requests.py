@@ -36,7 +36,7 @@ def with_captured(
     def join(one: Observation, result: Sequence[torch.Tensor] | Exception) -> Observation:
         if not isinstance(result, Exception):
             return replace(one, captured=list(map(from_torch, result)))
-        message = (str(result).strip().splitlines() or [""])[-1]
+        message = (str(result).strip().splitlines() or [""])[-1].removeprefix("RuntimeError: ")
         if frontend == "trace":
             return Observation(failure=Failure(stages.CAPTURE, type(result).__name__, message), cautions=one.cautions)
         gap = f"torch's own capture of the program raises {type(result).__name__}: {message}"

@@ -6,7 +6,7 @@ from dataclasses import replace
 from fuzz.backends.messages import Shortfall, Variant
 from fuzz.backends.registry import status_of
 from fuzz.backends.spec import Spec
-from fuzz.case.model import Case, CaseError
+from fuzz.case.model import SHIPPED, Case, CaseError
 from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.identify import as_seen
@@ -21,10 +21,11 @@ from fuzz.findings.result import result_of
 from fuzz.findings.signature import slug
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.digest import digests, only
-from fuzz.reducer.edits import without_steps
+from fuzz.reducer.edits import cone, keeping, without_steps
 
 _STRICT_FP16 = "This is strict fp16. Apple's compute units may keep more range, so a device may hide it, or only some."
 _TRACING = "Tracing is at fault, not the converter: the trace keeps a number that it saw in the example inputs."
+_FEW_STEPS = 6
 _IN_FP32 = "Seen in your conversion in fp32, where rounding cannot hide it."
 
 
@@ -66,6 +67,8 @@ class Explainer:
             return self.without_a_case(verdict, verdict.graph_pass, self._using_a_weight_like(verdict))
         if self._subject.package:
             return None
+        if verdict.outcome == Outcome.PRECISION:
+            return self._drift(verdict)
         exact = verdict.variant == Variant.EXACT
         spec = self._spec.with_options(self._subject.interface.exact) if exact else self._spec
         for program in self._programs(verdict.call):
@@ -73,7 +76,7 @@ class Explainer:
             cause = cause or self._from(self._parts(program), program, spec, lambda it: it.symptom == verdict.symptom)
             if cause:
                 note = _IN_FP32 if exact else _STRICT_FP16 if verdict.outcome == Outcome.OVERFLOW else ""
-                return replace(cause, effect=cause.effect or ("" if verdict.failure else verdict.detail), note=note)
+                return replace(cause, effect="" if verdict.failure else verdict.effect or verdict.detail, note=note)
         return None
 
     def without_a_case(self, verdict: Verdict, culprit: str, places: list[str]) -> Cause:
@@ -132,9 +135,28 @@ class Explainer:
                 self._leave_out(overflow.still_outside(case, eager, first))
                 result = replace(cause.result, culprit=step.name, detail=overflow.how_far(case, eager, first))
                 return replace(
-                    cause, result=result, places=self._places(step.outs), steps=step.outs, effect=verdict.effect
-                )
+                    cause, result=result, places=self._places(step.outs), steps=step.outs)
         return None
+
+    def _drift(self, verdict: Verdict) -> Cause:
+        """The first step after which rounding has moved the values noticeably, with a case if a few steps suffice."""
+        case = replace(self._subject.calls[verdict.call].recording.case, origin=SHIPPED)
+        eager, low, high = run_case(case), 0, len(case.steps)
+
+        def drifts(verdict: Verdict) -> bool:
+            return verdict.drifts
+
+        while high - low > 1:
+            middle = (low + high) // 2
+            part = keeping(case, eager, range(middle))
+            low, high = (low, middle) if first_that_fails(self._examiner, [part], self._spec, drifts) else (middle, high)
+        step = case.steps[low]
+        near = only(case, eager, set(sorted(cone(case, eager, step.outs))[-_FEW_STEPS:]))
+        cause = self._from([near], case, self._spec, drifts)
+        self.cut.clear()  # going on past it would only name the next of many
+        if cause is None:
+            verdict = replace(verdict, detail="rounding builds up over many steps, and is first noticeable here")
+        return cause or self.without_a_case(verdict, step.name, self._places(step.outs))
 
     def _tracing(self, own: Own) -> Cause:
         subject, verdict = self._subject, own.verdict

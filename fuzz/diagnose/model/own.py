@@ -12,7 +12,7 @@ from fuzz.diagnose.examiner import Examiner, with_states
 from fuzz.diagnose.model import sizes
 from fuzz.diagnose.model.flexible import with_flexible_inputs
 from fuzz.diagnose.model.subject import Subject
-from fuzz.oracle.shipped import judge_shipped
+from fuzz.oracle.shipped import judge_shipped, unless_blind
 from fuzz.oracle.verdict import Accuracy, Verdict
 
 _NOT_REPEATED = (
@@ -64,6 +64,7 @@ def _judged(subject: Subject, place: int, seen: Observation, first: Observation,
     if not subject.repeats and not seen.failure:
         return Verdict(Outcome.UNCHECKED, seen.gap or _NOT_REPEATED)
     verdict = judge_shipped(call.case, call.eager, with_states(seen, subject.case), find_backend(spec.name), spec)
+    verdict = unless_blind(verdict)
     if not place or verdict.outcome in PASSES or (seen.gap and seen.gap == first.gap):
         return replace(verdict, call=place)
     where = f"in call {place + 1}" if states else f"at {sizes.text_of(call.shapes)}"

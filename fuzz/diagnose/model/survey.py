@@ -43,7 +43,7 @@ def survey_model(examiner: Examiner, subject: Subject, spec: Spec, strict: bool,
     result = result_of(without_weights(subject.case), None, as_seen(spec, verdict), status_of(spec).caveat)
     notes = list(_notes(subject, first))
     return Attempt(
-        result, causes, unchecked, search.unexplained, accuracy=list(verdict.accuracy), notes=notes, own=True
+        result, causes, unchecked, search.unexplained, accuracy=list(verdict.accuracy), notes=notes, own=True, lossy=bool(first.seen.weights)
     )
 
 
@@ -102,7 +102,9 @@ class _Search:
 
     def _give_up(self, own: Own, later: bool) -> None:
         said = _said(own.verdict)
-        if later:
+        if any(cause.result.seen == own.verdict.symptom for cause in self.causes.values()):
+            self.unchecked.append(f"{_PAST}the rest of the conversion")
+        elif later:
             self.unchecked.append(f"{_PAST}{said}, which may only come from leaving them out")
         elif self._explainer.doubted:
             self.unchecked.append(f"{own.verdict.detail}, but other data of the same kind does not show it")
