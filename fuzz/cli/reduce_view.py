@@ -137,7 +137,9 @@ def _summary(reduction: Reduction) -> str:
     if not reduction.ok:
         return "No fault found, but the results were not judged: see what was not checked."
     if any(each.own and each.result.outcome == Outcome.PRECISION for each in attempts):
-        return "No fault found, but rounding moves some results by more than 2%. `--strict` names the step."
+        return "No fault found, but rounding moves some results by more than 1%. `--strict` names the step."
     if any(each.unchecked or each.result.caveat or not each.result.ok for each in attempts):
         return "No fault found, apart from what was not checked."
+    if any(each.lossy for each in attempts):
+        return "All is well: the conversion is right, and compression loses what the figures show."
     return "All is well: the results agree with eager PyTorch."

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from fuzz.backends.messages import Shortfall
 from fuzz.backends.registry import status_of
 from fuzz.backends.spec import Spec
 from fuzz.case.model import SHIPPED, Case, CaseError
@@ -17,6 +18,7 @@ from fuzz.findings.stored import identity_of
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.minimise import cut_down, is_bulky
 
+_GROSS = 20  # decibels of signal to noise
 _MANY_STEPS = 30  # more than any generated case has
 
 
@@ -38,13 +40,24 @@ def reduced(
         case = cut_down(
             case, lambda it: examiner.examine(it, spec, twice=False).symptom == verdict.symptom, verdict.subject
         )
-    found: Found | Unstable | Coincidence | None = None
-    if case.origin == SHIPPED and verdict.outcome != Outcome.PRECISION:
-        plain = replace(case, origin=None)
-        if examiner.examine(plain, spec).symptom == verdict.symptom:
-            found = investigate(examiner, plain, spec, strict, fixed)
-    found = found or investigate(examiner, case, spec, strict, fixed)
+    found = _as_plain(examiner, case, spec, verdict, fixed) or investigate(examiner, case, spec, strict, fixed)
+    if isinstance(found, Found) and found.case.origin == SHIPPED and found.verdict.outcome == Outcome.VALUE:
+        # The exact bounds give up behind a mask, but now have a short program. Without them only a gross error counts.
+        plain = _as_plain(examiner, replace(found.case, finding=None), spec, found.verdict, fixed)
+        gross = found.verdict.shortfall == Shortfall.CAPTURE or any(it.snr < _GROSS for it in found.verdict.accuracy)
+        found = replace(plain, steps=found.steps) if isinstance(plain, Found) else found if gross else Coincidence(case)
     return replace(found, runs=examiner.runs - before) if isinstance(found, Found) else found
+
+
+def _as_plain(
+    examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, fixed: Sequence[str]
+) -> Found | Unstable | Coincidence | None:
+    """None unless the case is a user's, and would fail in the same way in a campaign."""
+    plain = replace(case, origin=None)
+    if case.origin != SHIPPED or not verdict.is_finding():
+        return None
+    alike = examiner.examine(plain, spec, diagnose=bool(verdict.graph_pass)).symptom == verdict.symptom
+    return investigate(examiner, plain, spec, fixed=fixed) if alike else None
 
 
 def first_that_fails(

@@ -47,7 +47,9 @@ class Models:
         self._tell(Progress("running its recording"))
         places = subject.recording.places
         attempt = causes.survey(self._examiner, subject.case, spec, strict, list(spec.options), places, self._tell)
-        return replace(attempt, unchecked=[*dict.fromkeys(subject.unchecked + subject.recording.limits), *attempt.unchecked])
+        return replace(
+            attempt, unchecked=[*dict.fromkeys(subject.unchecked + subject.recording.limits), *attempt.unchecked]
+        )
 
     def subject(self, target: str, spec: Spec, package: str = "") -> Subject:
         package = package or load_model(target).settings.get(PACKAGE) or ""

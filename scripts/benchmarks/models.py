@@ -19,14 +19,21 @@ def main(backend: str = "coreml:frontend=trace", only: str = "") -> None:
         start = cpu_seconds()
         healthy = fuzz.reduce(f"{zoo.__file__}:{name}", backend)
         figures = [each for attempt in healthy.attempts for each in attempt.accuracy]
-        worst = f"{min(it.snr for it in figures):.0f} dB, {min(it.judged for it in figures):.0%} judged" if figures else ""
-        print(f"{name:28}{'passes' if healthy else repr(healthy)}, {worst}, {cpu_seconds() - start:.0f} CPU s", flush=True)
+        worst = (
+            f"{min(it.snr for it in figures):.0f} dB, {min(it.judged for it in figures):.0%} judged" if figures else ""
+        )
+        print(
+            f"{name:28}{'passes' if healthy else repr(healthy)}, {worst}, {cpu_seconds() - start:.0f} CPU s", flush=True
+        )
         alarms += not healthy
         start = cpu_seconds()
         faulty = fuzz.reduce(f"{planted.__file__}:{name}", backend)
         here = Path(planted.__file__).name
         found = any(it.result.culprit == planted.OP and any(here in at for at in it.places) for it in faulty.causes)
-        print(f"{'  with the fault':28}{'located' if found else repr(faulty)}, {cpu_seconds() - start:.0f} CPU s", flush=True)
+        print(
+            f"{'  with the fault':28}{'located' if found else repr(faulty)}, {cpu_seconds() - start:.0f} CPU s",
+            flush=True,
+        )
         located += found
     print(f"{alarms} of {len(names)} healthy models do not pass; the fault is located in {located}")
     raise typer.Exit(bool(alarms) or located < _MUST_LOCATE * len(names))

@@ -1,5 +1,6 @@
 """Our side of Apple's runtime. coremltools' own Python runs; only its native proxy is a stand-in."""
 
+import collections
 import gc
 import os
 import platform
@@ -188,3 +189,34 @@ def test_a_classifier_gives_its_probabilities_in_order(mac):
     answering(mac, lambda *_: {"classLabel": "b", "classLabel_probs": {"a": 0.25, "b": 0.625, "c": 0.125}})
     with Session(model) as session:
         assert [each.tolist() for each in session.call(X)] == [[[0.125, 0.25, 0.625]]]
+
+
+@pytest.mark.parametrize(
+    ("answer", "outcome", "said"),
+    [
+        (np.array([1.0, 0.0]), "agree", ""),
+        (np.array([[1.0, 0.0]]), "shape", "is f32[1,2]"),
+        (RuntimeError('{\n    NSLocalizedDescription = "It broke.";\n}'), "error", "It broke."),
+        (RuntimeError("Failed to create a working directory"), "unchecked", "no room"),
+    ],
+)
+def test_on_a_mac_the_runtimes_answer_is_what_is_judged(mac, monkeypatch, answer, outcome, said):
+    from support import program, spec, tensor
+
+    from fuzz.backends.coreml import conversion, worker
+    from fuzz.backends.messages import Request
+    from fuzz.backends.registry import find_backend
+    from fuzz.eager.run import run_case
+    from fuzz.oracle.judge import judge
+
+    def predict(features, state):
+        if isinstance(answer, Exception):
+            raise answer
+        return collections.defaultdict(lambda: answer)
+
+    answering(mac, predict)
+    monkeypatch.setattr(conversion, "ON_MAC", True)
+    case, chosen = program("t = relu(x)", x=tensor(2, data=[1.0, -1.0])), spec("coreml")
+    seen = worker.Converter("trace")(Request(case, dict(chosen.options), {}))
+    verdict = judge(case, run_case(case), seen, find_backend("coreml"), chosen)
+    assert verdict.outcome == outcome and said in verdict.detail

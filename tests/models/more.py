@@ -24,7 +24,9 @@ def two_errors():
 
 
 def only_its_recording_would_fail():
-    return Formula(lambda self, x: x.relu() if torch.jit.is_tracing() else x.relu() + 0 * x.abs().add(1).lgamma()), (torch.rand(2, 3),)
+    return Formula(lambda self, x: x.relu() if torch.jit.is_tracing() else x.relu() + 0 * x.abs().add(1).lgamma()), (
+        torch.rand(2, 3),
+    )
 
 
 def scaled_image():
@@ -64,6 +66,14 @@ def quantised_afterwards():
     config = cto.OptimizationConfig(cto.OpLinearQuantizerConfig(dtype="int4", granularity="per_block", block_size=16))
     after = {"after": lambda model: cto.linear_quantize_weights(model, config)}
     return nn.Linear(64, 64).eval(), (torch.randn(1, 64),), IOS18 | after
+
+
+def own_palette():
+    def table(weight):
+        return np.array([-1.0, 1.0], weight.dtype), (weight.ravel() > 0.1).astype(np.uint8)
+
+    config = cto.OptimizationConfig(cto.OpPalettizerConfig(mode="custom", lut_function=table))
+    return nn.Linear(64, 64).eval(), (torch.randn(1, 64),), IOS17, lambda model: cto.palettize_weights(model, config)
 
 
 def old_format():

@@ -2,15 +2,17 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from coremltools.converters.mil.mil import types
+from coremltools.optimize.coreml import OptimizationConfig
 
 from fuzz.backends.coreml import compression, mil, stages
-from fuzz.backends.coreml.conversion import ON_MAC, Conversion, Failed, observed, program_of
+from fuzz.backends.coreml.conversion import Conversion, Failed, observed, program_of
 from fuzz.backends.coreml.outputs import Calls, evaluated
 from fuzz.backends.coreml.package import open_package
 from fuzz.backends.coreml.settings import compressing_passes, in_fp32, uncompressed
@@ -39,11 +41,13 @@ def own_conversion(
         if not (after or in_pipeline):
             return _joined(plain, Variant.EXACT, exact)
         names = [name.partition("::")[2] for name in in_pipeline]
-        if in_pipeline:
-            model = models.enter_context(Conversion().of(captured, settings()))
-        if after:
-            model, names = _after(after, model), [*names, _name_of(after)]
-        return _joined(_compressed(model, program, plain, calls, "+".join(names)), Variant.EXACT, exact)
+        with _configs_used() as configs:
+            if in_pipeline:
+                model = models.enter_context(Conversion().of(captured, settings()))
+            if after:
+                model, names = _after(after, model), [*names, _name_of(after)]
+        own_tables = any(getattr(each, "lut_function", None) for each in configs)
+        return _joined(_compressed(model, program, plain, calls, "+".join(names), own_tables), Variant.EXACT, exact)
 
 
 def finished_package(path: str, capture: Callable[[], Any], settings: Settings, calls: Calls) -> list[Observation]:
@@ -69,7 +73,7 @@ def with_wide(
     program: Any, seen: list[Observation], calls: Calls, exact: Sequence[Observation] | None = None
 ) -> list[Observation]:
     """Adds what the program gives with a wider range, unless fp32 shows that its own was enough."""
-    if ON_MAC or not _has_fp16(program) or (exact and all(map(_alike, seen, exact))):
+    if not _has_fp16(program) or (exact and all(map(_alike, seen, exact))):
         return seen
     return _joined(seen, Variant.WIDE, evaluated(program, calls, wide=True))
 
@@ -81,6 +85,19 @@ def _in_fp32(captured: Any, settings: Settings, calls: Calls) -> list[Observatio
             return observed(model, program_of(model), calls)
     except Failed as failed:
         return [failed.args[0]] * len(calls.feeds)
+
+
+@contextlib.contextmanager
+def _configs_used() -> Iterator[list[Any]]:
+    """A compressed model does not say whether the user's own function made its palettes, for which no rule holds."""
+    used, real = [], OptimizationConfig._get_const_op_config
+
+    def noting(config: Any, *arguments: Any) -> Any:
+        used.append(real(config, *arguments))
+        return used[-1]
+
+    with mock.patch.object(OptimizationConfig, real.__name__, noting):
+        yield used
 
 
 def _after(step: Callable[[Any], Any], model: Any) -> Any:
@@ -99,9 +116,9 @@ def _name_of(step: Any) -> str:
     return "+".join(called) or getattr(step, "__name__", type(step).__name__).strip("<>")
 
 
-def _compressed(model: Any, plain: mil.Program, before: list[Observation], calls: Calls, by: str) -> list[Observation]:
+def _compressed(model: Any, plain: mil.Program, before: list[Observation], calls: Calls, by: str, own_tables: bool = False) -> list[Observation]:
     program = program_of(model)
-    weights, seen = list(map(_finite, compression.weigh(plain, program))), observed(model, program, calls)
+    weights, seen = list(map(_finite, compression.weigh(plain, program, own_tables=own_tables))), observed(model, program, calls)
     try:
         decoded = evaluated(compression.decoded(plain, program), calls)
     except mil.NotCovered as error:

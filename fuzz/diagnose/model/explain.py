@@ -134,8 +134,7 @@ class Explainer:
                 step = case.steps[first]
                 self._leave_out(overflow.still_outside(case, eager, first))
                 result = replace(cause.result, culprit=step.name, detail=overflow.how_far(case, eager, first))
-                return replace(
-                    cause, result=result, places=self._places(step.outs), steps=step.outs)
+                return replace(cause, result=result, places=self._places(step.outs), steps=step.outs)
         return None
 
     def _drift(self, verdict: Verdict) -> Cause:
@@ -149,7 +148,9 @@ class Explainer:
         while high - low > 1:
             middle = (low + high) // 2
             part = keeping(case, eager, range(middle))
-            low, high = (low, middle) if first_that_fails(self._examiner, [part], self._spec, drifts) else (middle, high)
+            low, high = (
+                (low, middle) if first_that_fails(self._examiner, [part], self._spec, drifts) else (middle, high)
+            )
         step = case.steps[low]
         near = only(case, eager, set(sorted(cone(case, eager, step.outs))[-_FEW_STEPS:]))
         cause = self._from([near], case, self._spec, drifts)

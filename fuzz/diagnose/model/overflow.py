@@ -39,10 +39,8 @@ def still_outside(case: Case, eager: Run, place: int) -> list[str]:
     """The results of this step, and of every step that takes one on while it is out of range."""
     names = list(case.steps[place].outs)
     for step in case.steps[place + 1 :]:
-        if any(
-            name in names and name in eager.types and magnitude(eager.values[name]) > _RANGE.max
-            for name in step.operands
-        ):
+        sizes = (magnitude(eager.values[name]) for name in step.operands if name in names and name in eager.types)
+        if any(size > _RANGE.max or 0 < size < _RANGE.tiny for size in sizes):
             names += step.outs
     return names
 

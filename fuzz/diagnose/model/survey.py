@@ -43,7 +43,14 @@ def survey_model(examiner: Examiner, subject: Subject, spec: Spec, strict: bool,
     result = result_of(without_weights(subject.case), None, as_seen(spec, verdict), status_of(spec).caveat)
     notes = list(_notes(subject, first))
     return Attempt(
-        result, causes, unchecked, search.unexplained, accuracy=list(verdict.accuracy), notes=notes, own=True, lossy=bool(first.seen.weights)
+        result,
+        causes,
+        unchecked,
+        search.unexplained,
+        accuracy=list(verdict.accuracy),
+        notes=notes,
+        own=True,
+        lossy=bool(first.seen.weights),
     )
 
 
