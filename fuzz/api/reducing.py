@@ -80,11 +80,14 @@ def reduce(
     return search.run(target)
 
 
-def check(module: Any, inputs: Any, backend: Backends = None, **settings: Any) -> Reduction:
+def check(module: Any = None, inputs: Any = None, /, backend: Backends = None, **settings: Any) -> Reduction:
     """`reduce` for a live module. `settings` are the converter's own arguments, and `after` or `package`.
 
-    Without a backend, it is tried on those that convert models.
+    Without a backend, it is tried on those that convert models. `inputs=` is the converter's argument of that name,
+    unless the example inputs have not been given.
     """
+    module = settings.pop("module", module)
+    inputs = settings.pop("inputs", None) if inputs is None else inputs
     named = as_specs(backend) or [spec for spec in ready_backends() if find_backend(spec.name).takes_models]
     with tempfile.TemporaryDirectory(prefix="fuzz-") as folder:
         path, label = Path(folder, f"model{SUFFIX}"), Path(type(module).__name__)

@@ -12,8 +12,9 @@ from fuzz.backends.supervisor import Lost, Supervisor, scrub
 from fuzz.case.document import to_document
 
 _START_ALLOWANCE = 120  # seconds more for a worker's first case, which pays for imports on a cold disk
-#: A large case gets the launch's timeout once more for each of these: bytes sent, steps, and elements computed.
-_BYTES_PER_TIMEOUT, _STEPS_PER_TIMEOUT, _ELEMENTS_PER_TIMEOUT = 2**24, 200, 2**22
+#: A large case gets the launch's timeout once more for each of these: bytes sent, values, and elements computed.
+_BYTES_PER_TIMEOUT, _VALUES_PER_TIMEOUT, _ELEMENTS_PER_TIMEOUT = 2**24, 200, 2**22
+_TIMES_FOR_A_MODEL = 10  # it is loaded, captured, converted several times and perhaps compressed
 _TIMES_EAGER = 100  # an evaluator or a simulator may be this much slower than eager, and not hang
 _BYTES_PER_ELEMENT = 64  # of further memory: copies in the backend, and the reply as text
 _decoder = msgspec.json.Decoder(Observation)
@@ -36,7 +37,8 @@ class Worker:
             it.size for types in (request.types, *(call.types for call in request.calls)) for it in types.values()
         )
         scale = 1 + len(message) / _BYTES_PER_TIMEOUT + elements / _ELEMENTS_PER_TIMEOUT
-        scale += len(request.case.steps) / _STEPS_PER_TIMEOUT
+        scale += len(request.types) / _VALUES_PER_TIMEOUT
+        scale *= _TIMES_FOR_A_MODEL if request.model else 1
         seconds = self._launch.timeout * scale + eager_seconds * _TIMES_EAGER + _START_ALLOWANCE * (not self._served)
         self.supervisor.send(message)
         try:

@@ -1,5 +1,6 @@
 """`fuzz reduce`."""
 
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -27,6 +28,8 @@ def reduce(
 ) -> None:
     """Check a model's conversion or a case, and cut it down to one minimal case for each cause."""
     view, seconds = JsonView() if as_json else TextView(), None if time is None else duration(time)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     with view.progress():
         reduction = Search(named_backends(backend), strict, folder, package, seconds, view.show, True).run(target)
     view.close(reduction)

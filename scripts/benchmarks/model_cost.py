@@ -45,9 +45,13 @@ def _measure(*command: str) -> Cost:
 
     with tempfile.TemporaryDirectory() as folder:
         variables = os.environ | {"PYTHONPATH": str(_ZOO.parents[1])}
-        process = psutil.Popen(command, cwd=folder, env=variables, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+        process = psutil.Popen(
+            command, cwd=folder, env=variables, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+        )
         threading.Thread(target=sample, args=(process,)).start()
-        causes = (line for line in process.stdout if line.strip().startswith(tuple(f"{it.upper()} " for it in FINDINGS)))
+        causes = (
+            line for line in process.stdout if line.strip().startswith(tuple(f"{it.upper()} " for it in FINDINGS))
+        )
         cost.failed = next(causes, None) is not None
         if not cost.failed:
             cost.failed = process.wait() != 0
@@ -59,7 +63,9 @@ def _measure(*command: str) -> Cost:
     return cost
 
 
-def main(models: str = "resnet18,minilm_flexible,minilm,dinov2,smollm2", backend: str = "coreml:frontend=trace") -> None:
+def main(
+    models: str = "resnet18,minilm_flexible,minilm,dinov2,smollm2", backend: str = "coreml:frontend=trace"
+) -> None:
     """A model that fails is measured up to its first cause."""
     for name in models.split(","):
         plain = _measure(sys.executable, "-c", _PLAIN.format(name=name))

@@ -29,8 +29,7 @@ def observe_model(request: Request) -> list[Observation]:
     own: dict[str, Any] = model.settings | ({PACKAGE: request.package} if request.package else {})
     ports, as_module = interface_of(own).inputs, calls_of(request)
     calls = replace(as_module, feeds=[_as_pixels(feed, ports) for feed in as_module.feeds])
-    as_given = frontend == "export" and isinstance(model.captured, torch.export.ExportedProgram)
-    if not own.get("inputs") and not as_given and (frontend == "trace" or any(flexible_of(request))):
+    if not own.get("inputs") and (frontend == "trace" or (any(flexible_of(request)) and model.captured is None)):
         own = own | {"inputs": input_types(list(request.case.inputs.values()), flexible_of(request))}
 
     def settings() -> dict[str, Any]:
@@ -48,7 +47,7 @@ def observe_model(request: Request) -> list[Observation]:
         with model.module.unchanged():
             return capture.run_captured(program, torch_calls(request))
 
-    ours = program is not model.captured and (frontend == "trace" or bool(request.calls))
+    ours = not _is_as_given(model, frontend) and (frontend == "trace" or bool(request.calls))
     spoils_weights = bool(compressing_passes(own))
     ran = run(_captured(model, request)) if ours and spoils_weights else None
     try:
@@ -61,13 +60,17 @@ def observe_model(request: Request) -> list[Observation]:
     return with_captured(seen, ran or run(program), frontend) if ours else seen
 
 
+def _is_as_given(model: Model, frontend: str) -> bool:
+    """Whether the user has captured it in this way themselves."""
+    return isinstance(model.captured, torch.jit.ScriptModule if frontend == "trace" else torch.export.ExportedProgram)
+
+
 def _captured(model: Model, request: Request) -> Any:
     frontend, calls = request.options["frontend"], torch_calls(request)
     try:
-        if isinstance(model.captured, torch.jit.ScriptModule) and frontend == "trace":
-            return model.captured
-        if isinstance(model.captured, torch.export.ExportedProgram) and frontend == "export":
-            return model.captured.run_decompositions({}) if model.captured.dialect == "TRAINING" else model.captured
+        if _is_as_given(model, frontend):
+            unready = frontend == "export" and model.captured.dialect == "TRAINING"
+            return model.captured.run_decompositions({}) if unready else model.captured
         if request.bypass:
             model.module.around_each_run = contextlib.nullcontext
             model.module.around_each_run = Bypassing(model.module, calls[0], request.bypass).replay

@@ -116,9 +116,14 @@ def _name_of(step: Any) -> str:
     return "+".join(called) or getattr(step, "__name__", type(step).__name__).strip("<>")
 
 
-def _compressed(model: Any, plain: mil.Program, before: list[Observation], calls: Calls, by: str, own_tables: bool = False) -> list[Observation]:
+def _compressed(
+    model: Any, plain: mil.Program, before: list[Observation], calls: Calls, by: str, own_tables: bool = False
+) -> list[Observation]:
     program = program_of(model)
-    weights, seen = list(map(_finite, compression.weigh(plain, program, own_tables=own_tables))), observed(model, program, calls)
+    weights, seen = (
+        list(map(_finite, compression.weigh(plain, program, own_tables=own_tables))),
+        observed(model, program, calls),
+    )
     try:
         decoded = evaluated(compression.decoded(plain, program), calls)
     except mil.NotCovered as error:
