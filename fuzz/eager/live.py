@@ -2,6 +2,7 @@
 
 import importlib.machinery
 import io
+import marshal
 import pickle
 import sys
 import types
@@ -17,6 +18,8 @@ SUFFIX = ".live"
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, types.CodeType):  # whole: cloudpickle leaves out its file, and so the user's line
+            return marshal.loads, (marshal.dumps(value),)
         torch = sys.modules.get("torch")
         if torch and isinstance(value, (torch.jit.ScriptModule, torch.export.ExportedProgram)):
             saver = torch.jit if isinstance(value, torch.jit.ScriptModule) else torch.export

@@ -1,4 +1,4 @@
-"""CPU time and peak memory of `fuzz reduce`, against a whole plain process that loads, traces and converts the model."""
+"""CPU time and peak memory of `fuzz reduce`, against a plain process that loads, traces and converts the model."""
 
 import contextlib
 import os
