@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from fuzz.api.fixing import draft_for, require_writable, why_no_script, with_script
 from fuzz.api.selection import Backends, as_specs, specs_for
 from fuzz.backends.registry import find_backend, ready_backends, require_ready
 from fuzz.backends.spec import BackendError, Spec
@@ -16,14 +17,16 @@ from fuzz.case.document import to_text
 from fuzz.case.model import Case, CaseError, Finding
 from fuzz.case.outcomes import Outcome
 from fuzz.case.reading import located, read_case
+from fuzz.diagnose.fixes import is_short
 from fuzz.diagnose.records import Attempt, Cause, Progress
 from fuzz.eager.live import SUFFIX, write_live
 from fuzz.findings.result import Result, result_of
 from fuzz.runner.client import OutOfTime, Runner, RunnerDied
-from fuzz.runner.tasks import LoadModel, SurveyCase, SurveyModel, Task
+from fuzz.runner.tasks import LoadModel, Mend, SurveyCase, SurveyModel
 from fuzz.store.files import file_for, locked, write_whole
 
 Target = str | os.PathLike[str] | Case
+Survey = SurveyCase | SurveyModel
 #: A `Result` opens an attempt, and says only what will run. An `Attempt` closes it.
 Event = Result | Progress | Cause | Attempt
 
@@ -34,6 +37,12 @@ class Reduction:
 
     attempts: list[Attempt]
     stopped: str = field(default="", kw_only=True)  # why it ended before all was tried
+    no_script: str = field(default="", kw_only=True)  # why the fix that was asked for was not written
+
+    @property
+    def script(self) -> Path | None:
+        """The fix, if one was written."""
+        return next((each.fix.script for each in self.attempts if each.fix and each.fix.script), None)
 
     @property
     def causes(self) -> list[Cause]:
@@ -60,6 +69,9 @@ class Reduction:
         unexplained = [attempt.unexplained for attempt in self.attempts if attempt.unexplained]
         unchecked = [f"not checked: {line}" for attempt in self.attempts for line in attempt.unchecked]
         parts = [*map(str, self.causes), *unexplained, *dict.fromkeys(unchecked), *filter(None, [self.stopped])]
+        parts += [f"{self.script} converts it"] * bool(self.script) + [f"no fix: {self.no_script}"] * bool(
+            self.no_script
+        )
         return "\n\n".join(parts) or "no fault was found"
 
 
@@ -71,13 +83,15 @@ def reduce(
     out: str | os.PathLike[str] | None = None,
     package: str | os.PathLike[str] | None = None,
     seconds: float | None = None,
+    fix: str | os.PathLike[str] | None = None,
 ) -> Reduction:
     """`target` is a case, a case file, `FILE.py:FUNCTION` or `MODEL.pt2`. Minimal cases go to `out`, if given.
 
-    `package` is a finished conversion to hold against the model.
+    `package` is a finished conversion to hold against the model. `fix` names a script to write, whose `convert()`
+    gives the model converted with its remedies; `Reduction.script` or `no_script` says what became of it.
     """
-    search = Search(as_specs(backend), strict, Path(out) if out else None, Path(package) if package else None, seconds)
-    return search.run(target)
+    folder, finished, file = (Path(each) if each else None for each in (out, package, fix))
+    return Search(as_specs(backend), strict, folder, finished, seconds, fix=file).run(target)
 
 
 def check(module: Any = None, inputs: Any = None, /, backend: Backends = None, **settings: Any) -> Reduction:
@@ -88,7 +102,7 @@ def check(module: Any = None, inputs: Any = None, /, backend: Backends = None, *
     """
     module = settings.pop("module", module)
     inputs = settings.pop("inputs", None) if inputs is None else inputs
-    named = as_specs(backend) or [spec for spec in ready_backends() if find_backend(spec.name).takes_models]
+    named = as_specs(backend) or _converters()
     with tempfile.TemporaryDirectory(prefix="fuzz-") as folder:
         path, label = Path(folder, f"model{SUFFIX}"), Path(type(module).__name__)
         try:
@@ -96,6 +110,10 @@ def check(module: Any = None, inputs: Any = None, /, backend: Backends = None, *
         except CaseError as error:
             raise located(label, error) from None
         return Search(named).run(path, label)
+
+
+def _converters() -> list[Spec]:
+    return [spec for spec in ready_backends() if find_backend(spec.name).takes_models]
 
 
 @dataclass
@@ -107,12 +125,21 @@ class Search:
     seconds: float | None = None
     watch: Callable[[Event], None] = lambda event: None
     survives_ctrl_c: bool = False
+    fix: Path | None = None  # the script to write, by the first attempt that is right or can be made so
 
     def run(self, target: Target, label: Path | None = None) -> Reduction:
         """What has been found is kept if the time runs out."""
         label = label or (Path("case") if isinstance(target, Case) else Path(target))
         model = "" if isinstance(target, Case) else model_name(os.fspath(target))
         case = None if model else target if isinstance(target, Case) else read_case(target)
+        if self.fix:
+            require_writable(self.fix, model, self.package)
+        reduction = self._run(model, case, label)
+        if self.fix and not reduction.script:
+            return replace(reduction, no_script=reduction.stopped or why_no_script(reduction.attempts))
+        return reduction
+
+    def _run(self, model: str, case: Case | None, label: Path) -> Reduction:
         until, attempts = time.monotonic() + (self.seconds or math.inf), list[Attempt]()
         with Runner() as runner:
             try:
@@ -130,14 +157,15 @@ class Search:
                 return Reduction(attempts, stopped="stopped by Ctrl-C")
         return Reduction(attempts)
 
-    def _tasks(self, runner: Runner, model: str, case: Case | None, until: float) -> list[tuple[Spec, Task[Attempt]]]:
+    def _tasks(self, runner: Runner, model: str, case: Case | None, until: float) -> list[tuple[Spec, Survey]]:
         if self.package and not (model and self.package.exists()):
             raise CaseError(f"the package {self.package} does not exist" if model else "a package needs a model")
-        tasks: list[tuple[Spec, Task[Attempt]]] = []
+        tasks: list[tuple[Spec, Survey]] = []
         if case is None:
             package = str(self.package.absolute()) if self.package else ""
             self.watch(Progress("loading the model"))
-            specs = runner.run(LoadModel(model, tuple(self.named or ready_backends()), package), until=until)
+            backends = self.named or (_converters() if self.fix else ready_backends())
+            specs = runner.run(LoadModel(model, tuple(backends), package), until=until)
             tasks = [(spec, SurveyModel(model, spec, self.strict, package)) for spec in specs]
         else:
             for spec in specs_for(case, self.named):
@@ -148,7 +176,7 @@ class Search:
         return tasks
 
     def _attempt(
-        self, runner: Runner, spec: Spec, task: Task[Attempt], label: Path, until: float, attempts: list[Attempt]
+        self, runner: Runner, spec: Spec, task: Survey, label: Path, until: float, attempts: list[Attempt]
     ) -> None:
         """Adds one to `attempts`, even if it is cut short."""
         status, told = require_ready(spec), dict[str | None, Cause]()
@@ -166,6 +194,11 @@ class Search:
         try:
             attempt = runner.run(task, tell, until)
             told = {cause.result.signature: self._written(cause) for cause in attempt.causes}
+            file = None if Reduction(attempts).script else self.fix
+            if attempt.causes or file:
+                with draft_for(file) as draft:
+                    attempt = with_script(runner.run(Mend(task, attempt, draft), tell, until), file)
+                told = {cause.result.signature: self._written(cause) for cause in attempt.causes}
         finally:
             attempts.append(replace(attempt, result=replace(attempt.result, case=label), causes=list(told.values())))
             self.watch(attempts[-1])
@@ -177,7 +210,10 @@ class Search:
         with locked(self.out):
             if not path.exists():
                 write_whole(path, to_text(cause.result.program))
-        return replace(cause, result=replace(cause.result, case=path))
+            lines = None if is_short(cause.workaround) else path.with_suffix(".py")
+            if lines:
+                write_whole(lines, cause.workaround + "\n")
+        return replace(cause, result=replace(cause.result, case=path), workaround_file=lines)
 
 
 def model_name(target: str) -> str:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -178,6 +178,14 @@ class Program:
     text: str
 
 
+@dataclass(frozen=True)
+class FixCode:
+    arguments: tuple[str, ...]  # statements that change the dict `arguments`, the user's own for the converter
+    convert: str  # the function that takes `(model, inputs, arguments)`, and gives something with `save(path)`
+    modules: tuple[str, ...]  # that define what those name; `fuzz.remedies.source` copies from them
+    suffix: str  # of the saved model
+
+
 class Backend(ABC):
     """Every `spec` but those given to `options` and `install` holds a value for each option."""
 
@@ -231,6 +239,18 @@ class Backend(ABC):
         """Its own settings that may get round a fault, the mildest first. `graph_pass` is the one at fault, if any."""
         offer = self.without_pass(spec, graph_pass) if graph_pass else None
         return [Setting(Change(RemedyKind.SKIP_PASS, graph_pass), offer[0].options, offer[1])] if offer else []
+
+    def with_setting(self, spec: Spec, options: Mapping[str, str]) -> Spec:
+        """With the options of one more `Setting`, and without undoing those that it has."""
+        return spec.with_options(options)
+
+    def range_remedies(self, spec: Spec, script: Path) -> Iterable[Setting]:
+        """Settings that keep a few ops of the model from the script's `build()` in fp32, the fewest first."""
+        return ()
+
+    def fix_code(self, spec: Spec, own: Mapping[str, str], changes: Sequence[Change]) -> FixCode | None:
+        """Its part of a script that converts a model, if it `takes_models`. `own` is `Interface.options`."""
+        return None
 
     def model_options(self, spec: Spec, settings: Mapping[str, str]) -> list[dict[str, str]]:
         """The options to try a user's model with, given the text of their own arguments for the converter."""

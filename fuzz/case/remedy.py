@@ -79,6 +79,7 @@ _WORDS = {
 class Change:
     kind: RemedyKind
     subject: str  # the op's short name, or the setting's value: a pass, a target, a frontend
+    names: tuple[str, ...] = ()  # of the backend's own ops, where the subject only counts them
 
     def __str__(self) -> str:
         return _WORDS[self.kind].format(self.subject)
@@ -129,7 +130,10 @@ class Mending:
     @staticmethod
     def from_json(stored: Mapping[str, Any]) -> Mending:
         def changes(owner: Mapping[str, Any]) -> tuple[Change, ...]:
-            return tuple(Change(RemedyKind(each["kind"]), each["subject"]) for each in owner["changes"])
+            return tuple(
+                Change(RemedyKind(each["kind"]), each["subject"], tuple(each.get("names", ())))
+                for each in owner["changes"]
+            )
 
         tried = tuple(Trial(changes(each), each["outcome"]) for each in stored["tried"])
         return Mending(changes(stored), stored["lines"], tried, stored["values_checked"])

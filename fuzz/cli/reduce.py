@@ -24,13 +24,17 @@ def reduce(
     time: Annotated[
         str | None, typer.Option("--time", metavar="10m", help="Stop then, and keep what is found.")
     ] = None,
+    fix: Annotated[
+        Path | None, typer.Option("--fix", metavar="FILE.py", help="Write a tested script that converts the model.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Check a model's conversion or a case, and cut it down to one minimal case for each cause."""
+    """Check a model's conversion or a case, and cut it down to one minimal case and a remedy for each cause."""
     view, seconds = JsonView() if as_json else TextView(), None if time is None else duration(time)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     with view.progress():
-        reduction = Search(named_backends(backend), strict, folder, package, seconds, view.show, True).run(target)
+        reduction = Search(named_backends(backend), strict, folder, package, seconds, view.show, True, fix).run(target)
     view.close(reduction)
-    raise typer.Exit(FOUND if reduction.fails else 0 if reduction.ok else NOT_JUDGED)
+    done = reduction.script if fix else reduction.ok
+    raise typer.Exit(0 if done else FOUND if reduction.fails else NOT_JUDGED)

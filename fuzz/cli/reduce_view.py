@@ -12,6 +12,7 @@ from rich.text import Text
 from fuzz.api.reducing import Event, Reduction
 from fuzz.case.outcomes import Outcome
 from fuzz.cli.common import counted, err, out, print_json, printable, style_of
+from fuzz.cli.remedy_view import fix_json, remedy_lines, script_line
 from fuzz.diagnose.records import Attempt, Cause, Progress
 from fuzz.findings.result import Result
 from fuzz.oracle.verdict import Accuracy
@@ -22,6 +23,7 @@ _QUIET_SECONDS = 10  # a log gets no progress lines from a reduction that is ove
 class _View:
     def __init__(self) -> None:
         self._shown: set[str | None] = set()  # signatures
+        self._remedies: set[str] = set()
         self._status: Status | None = None
         self._started = time.monotonic()
 
@@ -54,13 +56,16 @@ class JsonView(_View):
             if cause.result.signature not in self._shown:
                 self._shown.add(cause.result.signature)
                 own = {key: getattr(cause, key) for key in ("places", "workaround", "runs", "effect", "note")}
-                print_json(cause.result.to_json() | own | whole)
+                print_json(cause.result.to_json() | own | whole | fix_json(cause, event.fix))
         if event.unexplained or not event.causes:
-            print_json(event.result.to_json() | {"detail": event.unexplained or event.result.detail} | whole)
+            detail = {"detail": event.unexplained or event.result.detail}
+            print_json(event.result.to_json() | detail | whole | fix_json(None, event.fix))
 
     def close(self, reduction: Reduction) -> None:
         if reduction.stopped:
             err.print(printable(reduction.stopped))
+        if line := script_line(reduction):
+            err.print(printable(line))
 
 
 class TextView(_View):
@@ -78,6 +83,8 @@ class TextView(_View):
         if reduction.stopped:
             out.print(printable(f"It {reduction.stopped}, so there may be more."), style="yellow")
         out.print(printable(_summary(reduction)))
+        if line := script_line(reduction):
+            out.print(printable(line))
 
     def _show_cause(self, cause: Cause) -> None:
         result, again = cause.result, cause.result.signature in self._shown
@@ -89,10 +96,6 @@ class TextView(_View):
 
     def _show_attempt(self, attempt: Attempt) -> None:
         result = attempt.result
-        for cause in attempt.causes:
-            if cause.workaround:
-                _indented(["", f"The conversion is right without {cause.result.culprit}:"], 2)
-                _indented([cause.workaround], 4)
         verdict = counted(len(attempt.causes), "cause") if attempt.causes else result.outcome
         size = f"{counted(len(result.program.steps), 'step')}: " * bool(result.program.outputs)
         out.print(Text.assemble("\n" * bool(attempt.causes), f"  {size}", (verdict, style_of(result.outcome))))
@@ -101,6 +104,7 @@ class TextView(_View):
             None, [attempt.unexplained, *(f"not checked: {it}" for it in attempt.unchecked), result.caveat]
         ):
             out.print(printable(f"  {note}"), style="yellow")
+        _indented(list(remedy_lines(attempt, self._remedies)), 2)
         out.print()
 
 

@@ -42,7 +42,7 @@ def survey(
         found = reduced(examiner, case, spec, verdict, strict, fixed) if verdict.is_finding(strict) else None
         if isinstance(found, Found):
             blamed = blame(found, case, eager)
-            cause = replace(cause_of(found, blamed.shown, places), workaround=_without_its_pass(examiner, found))
+            cause = cause_of(found, blamed.shown, places)
             tell(cause)
             causes[cause.result.signature] = merged(causes.get(cause.result.signature), cause)
             cut = {place for place, step in enumerate(case.steps) if not set(blamed.cut).isdisjoint(step.outs)}
@@ -85,9 +85,3 @@ def _without_a_lowering(
     constants = case.constants
     uses = [use_of(step, eager, constants) for step in case.steps]
     return {place for place, use in enumerate(uses) if use == uses[low]}, verdict.detail
-
-
-def _without_its_pass(examiner: Examiner, found: Found) -> str:
-    graph_pass = found.verdict.graph_pass
-    offer = find_backend(found.spec.name).without_pass(found.spec, graph_pass) if graph_pass else None
-    return offer[1] if offer and examiner.examine(found.case, offer[0]).outcome in PASSES else ""

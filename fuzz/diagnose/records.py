@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
 
 from fuzz.backends.spec import Spec
 from fuzz.case.display import program_text
 from fuzz.case.model import Case
 from fuzz.case.outcomes import SILENT
+from fuzz.case.remedy import Mending
+from fuzz.diagnose.fixes import Fix, is_short
 from fuzz.findings.result import Result
 from fuzz.oracle.verdict import Accuracy, Verdict
 
@@ -51,6 +54,8 @@ class Cause:
     steps: list[str] = field(default_factory=list)  # the results, in the whole program, of the steps that take part
     effect: str = ""  # on the whole model's outputs
     note: str = ""
+    remedy: Mending | None = None  # None if none was looked for. Its lines are for the minimal case
+    workaround_file: Path | None = None  # holds `workaround`, where that is too long to show
 
     @property
     def lines(self) -> list[str]:
@@ -66,7 +71,9 @@ class Cause:
         return f"{'after' if result.in_pass and result.outcome in SILENT else 'in'} {result.culprit}: {result.detail}"
 
     def __str__(self) -> str:
-        return "\n".join([f"{self.result.backend}: {self.result.outcome} {self.title}", *self.lines])
+        remedy = [] if self.remedy is None else [f"remedy: {self.remedy}" if self.remedy else str(self.remedy)]
+        remedy += [self.remedy.lines] if self.remedy and is_short(self.remedy.lines) else []
+        return "\n".join([f"{self.result.backend}: {self.result.outcome} {self.title}", *self.lines, *remedy])
 
 
 @dataclass(frozen=True)
@@ -82,6 +89,7 @@ class Attempt:
     notes: list[str] = field(default_factory=list)  # what was checked
     lossy: bool = False  # whether compression has changed weights, so that the results are not meant to be eager's
     own: bool = False  # whether this is the user's own conversion, and not a recording of their model
+    fix: Fix | None = None  # what it does with its causes' remedies in force
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ import torch
 
 from fuzz.remedies.calls import Call, fixed_shape, in_order, tensors_in, with_rank
 
+#: Half of what float16 holds, which leaves room to add to it.
+HALF_LIMIT = 32752.0
 AXES = re.compile(r"(start_|end_)?dim(s|ension|\d)?|axis\d?|source|destination")
 
 
@@ -139,12 +141,11 @@ def factors_apart(call: Call) -> Any:
     return call._replace(args=args).again()
 
 
+def beyond_half(value: Any) -> bool:
+    return isinstance(value, float) and torch.finfo(torch.float16).max < abs(value) < math.inf
+
+
 def within_half_range(call: Call) -> Any:
-    """Clamps numbers that stand for infinity, as in a mask, to what leaves float16 room to add to them."""
-    limit = torch.finfo(torch.float16).max / 2
-    changes = {
-        name: max(-limit, min(value, limit))
-        for name, value in call.args.items()
-        if isinstance(value, float) and 2 * limit < abs(value) < float("inf")
-    }
+    """Clamps numbers that stand for infinity, as in a mask."""
+    changes = {name: math.copysign(HALF_LIMIT, value) for name, value in call.args.items() if beyond_half(value)}
     return call.again(**changes) if changes else None

@@ -3,10 +3,10 @@
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
-from fuzz.remedies.calls import op_name, tensors_in, uncaptured
+from fuzz.remedies.calls import fixed_shape, op_name, tensors_in, uncaptured
 from fuzz.remedies.modes import Remedy
 from fuzz.remedies.writes import root_of, writes_in_place
 
@@ -24,16 +24,19 @@ class Fold(Remedy):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = op_name(func), kwargs or {}
         reads_type_only = name in ("size", "shape", "numel") or name.startswith("new_") or name.endswith("_like")
-        operands = tensors_in((args[1:] if reads_type_only else args, kwargs))
-        if any(root_of(each) in self.varying for each in operands) or is_random(name):
+        given = tree_leaves((args[1:] if reads_type_only else args, kwargs))
+        if any(root_of(each) in self.varying for each in tensors_in(given)) or is_random(name):
             result = func(*args, **kwargs)
             changed = tensors_in([result, args[0] if writes_in_place(name) else None])
             self.varying.update({root_of(each): True for each in changed})
             return result
-        exporting = any(isinstance(each, torch._subclasses.FakeTensor) for each in tensors_in((args, kwargs)))
-        if name != self.op or writes_in_place(name) or exporting:
+        unknown = (torch._subclasses.FakeTensor, torch.SymInt)  # export holds no weight's values
+        if name != self.op or writes_in_place(name) or any(isinstance(each, unknown) for each in given):
             return func(*args, **kwargs)
         with uncaptured():
+            if reads_type_only:
+                shape = fixed_shape(args[0]) if name.endswith("_like") else []
+                args = torch.zeros(shape, dtype=args[0].dtype), *args[1:]
             result = tree_map_only(torch.Tensor, lambda it: it.detach().clone(), func(*args, **kwargs))
         return tree_map_only(torch.Tensor, torch.clone, result)  # the model may write into it
 

@@ -6,6 +6,7 @@ from fuzz.case.outcomes import BUGS
 from fuzz.diagnose import causes, identify, uses
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.investigate import investigate
+from fuzz.diagnose.mend.attempts import mend_case, mend_model
 from fuzz.diagnose.records import Attempt, Coincidence, Found, Tell, Unstable
 from fuzz.diagnose.use_records import Trial, Uses
 from fuzz.eager.run import run_case
@@ -66,6 +67,13 @@ class Session:
 
     def survey_case(self, task: tasks.SurveyCase) -> Attempt:
         return causes.survey(self.examiner, task.case, task.spec, task.strict, task.fixed, {}, self.tell)
+
+    def mend(self, task: tasks.Mend) -> Attempt:
+        of = task.survey
+        if isinstance(of, tasks.SurveyCase):
+            return mend_case(self.examiner, of.case, of.spec, task.attempt, self.tell)
+        subject = self._models.subject(of.model, of.spec, of.package)
+        return mend_model(self.examiner, subject, of.spec, task.attempt, task.draft, self.tell)
 
     def load_model(self, task: tasks.LoadModel) -> list[Spec]:
         return self._models.specs_for(task.model, task.backends, task.package)

@@ -188,3 +188,15 @@ class SurveyModel(Task[Attempt]):
 
     def run(self, session: Session) -> Attempt:
         return session.survey_model(self)
+
+
+@dataclass(frozen=True)
+class Mend(Task[Attempt]):
+    """The attempt that one of those two gave, with remedies. A script is tried at `draft`, if that is given."""
+
+    survey: SurveyCase | SurveyModel
+    attempt: Attempt
+    draft: Path | None = None
+
+    def run(self, session: Session) -> Attempt:
+        return session.mend(self)

@@ -2,15 +2,15 @@
 
 import platform
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from packaging.version import Version
 
-from fuzz.backends.coreml import checkout, stages
+from fuzz.backends.coreml import checkout, remedies, stages
 from fuzz.backends.coreml.interface import interface_of
 from fuzz.backends.coreml.releases import OLDEST, PACKAGE, source_of
-from fuzz.backends.coreml.remedies import NEEDED_PASSES, settings_to_try
 from fuzz.backends.coreml.rules import RULES
 from fuzz.backends.coreml.targets import loadable_targets
 from fuzz.backends.interface import Interface
@@ -21,6 +21,7 @@ from fuzz.backends.protocol import (
     Convention,
     Difference,
     Fault,
+    FixCode,
     Launch,
     Option,
     Phase,
@@ -34,7 +35,7 @@ from fuzz.case.dtypes import kind
 from fuzz.case.model import SHIPPED, Case
 from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.case.profile import Profile
-from fuzz.case.remedy import Setting
+from fuzz.case.remedy import Change, Setting
 from fuzz.environments.python import installed_version, published
 
 #: Each deployment target, with the release that brought it and how often `run` picks it.
@@ -155,8 +156,17 @@ class CoreML(Backend):
         return spec.with_options({"skip": "+".join(filter(None, [spec.options.get("skip"), graph_pass]))}), lines
 
     def remedies(self, spec: Spec, outcome: str, graph_pass: str) -> list[Setting]:
-        skipping = super().remedies(spec, outcome, "" if graph_pass in NEEDED_PASSES else graph_pass)
-        return skipping + settings_to_try(spec, outcome, self.options(spec))
+        skipping = super().remedies(spec, outcome, "" if graph_pass in remedies.NEEDED_PASSES else graph_pass)
+        return skipping + remedies.settings_to_try(spec, outcome, graph_pass, self.options(spec))
+
+    def with_setting(self, spec: Spec, options: Mapping[str, str]) -> Spec:
+        return remedies.combined(spec, options)
+
+    def range_remedies(self, spec: Spec, script: Path) -> Iterable[Setting]:
+        return remedies.ops_to_keep_in_fp32(spec, self.launch(spec), script)
+
+    def fix_code(self, spec: Spec, own: Mapping[str, str], changes: Sequence[Change]) -> FixCode:
+        return remedies.code_for(spec, own, changes)
 
     def model_options(self, spec: Spec, settings: Mapping[str, str]) -> list[dict[str, str]]:
         return [{"frontend": frontend} for frontend in ("trace", "export")]

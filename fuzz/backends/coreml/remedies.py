@@ -1,22 +1,30 @@
 """The converter's own settings that can get round a fault. Standard library only."""
 
-from collections.abc import Mapping
+import json
+import os
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
-from fuzz.backends.protocol import Option
+from fuzz.backends.protocol import FixCode, Launch, Option
 from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import Outcome
 from fuzz.case.remedy import Change, RemedyKind, Setting
 
+_TO_FP16 = "add_fp16_cast"
 #: Without these a program may evaluate well and yet not be what was asked for, or what Core ML loads: they make names
 #: unique, make constants of the arguments that must be constant, and set the precision.
-NEEDED_PASSES = ("dedup_op_and_var_names", "const_elimination", "add_fp16_cast")
+NEEDED_PASSES = ("dedup_op_and_var_names", "const_elimination", _TO_FP16)
 _CAPTURES = {
     "trace": "program = torch.jit.trace(model, inputs)",
     "export": "program = torch.export.export(model, inputs).run_decompositions({})",
 }
 
 
-def settings_to_try(spec: Spec, outcome: str, options: Mapping[str, Option]) -> list[Setting]:
+def settings_to_try(spec: Spec, outcome: str, graph_pass: str, options: Mapping[str, Option]) -> list[Setting]:
+    if outcome == Outcome.OVERFLOW or (outcome == Outcome.VALUE and graph_pass == _TO_FP16):
+        lines = "ct.convert(..., compute_precision=ct.precision.FLOAT32)"
+        return [Setting(Change(RemedyKind.KEEP_FP32, "every op"), {"precision": "fp32"}, lines)]
     later = sorted(each for each in _available(options["target"]) if each > spec.options["target"])
     settings = []
     if later and outcome in (Outcome.ERROR, Outcome.UNSUPPORTED):  # an op set only gains ops and dtypes
@@ -38,3 +46,45 @@ def _for_target(target: str, milder: tuple[Setting, ...] = ()) -> Setting:
 def _for_frontend(frontend: str) -> Setting:
     lines = f"{_CAPTURES[frontend]}\nct.convert(program, ...)"
     return Setting(Change(RemedyKind.FRONTEND, frontend), {"frontend": frontend}, lines)
+
+
+def combined(spec: Spec, options: Mapping[str, str]) -> Spec:
+    """Passes to leave out add up, and of two targets the later holds."""
+    skipped = [name for each in (spec.options, options) for name in each.get("skip", "").split("+") if name]
+    joined = {"skip": "+".join(dict.fromkeys(skipped))} if skipped else {}
+    return spec.with_options({**options, **joined, "target": max(spec.options["target"], options.get("target", ""))})
+
+
+def ops_to_keep_in_fp32(spec: Spec, launch: Launch, script: Path) -> Iterator[Setting]:
+    """The fewest first, then also those whose values are further from the end of fp16's range."""
+    answer = script.with_suffix(".json")
+    code = f"import sys; sys.path.append(sys.argv[1]); import {__package__}.ranges as it; it.write_ops(*sys.argv[2:])"
+    arguments = map(str, [Path(__file__).parents[3], script, spec.options["frontend"], answer])
+    command = [launch.command[0], "-P", "-c", code, *arguments]
+    subprocess.run(command, env=os.environ | dict(launch.environment), stdin=subprocess.DEVNULL, capture_output=True)
+    lists = json.loads(answer.read_text(encoding="utf-8")) if answer.exists() else []
+    for names in dict.fromkeys(tuple(each) for each in lists if each):
+        lines = (
+            f"kept = {json.dumps(names)}  # the converter's names for them, which hold for this capture of this model\n"
+            "precision = ct.transform.FP16ComputePrecision(op_selector=lambda op: op.name not in kept)\n"
+            "ct.convert(..., compute_precision=precision)"
+        )
+        yield Setting(Change(RemedyKind.KEEP_FP32, f"{len(names)} op{'s' * (len(names) > 1)}", names), {}, lines)
+
+
+def code_for(spec: Spec, own: Mapping[str, str], changes: Sequence[Change]) -> FixCode:
+    """`own` are the options that the user's arguments stand for; only what differs from them is written."""
+    options, values = spec.options, dict[str, str]()
+    if options.get("format") and not own.get("format"):
+        values["convert_to"] = json.dumps(options["format"])
+    if not options.get("format") and options["target"] != own.get("target"):
+        values["minimum_deployment_target"] = f"ct.target.{options['target']}"
+    if not options.get("format") and options["precision"] != own.get("precision"):
+        values["compute_precision"] = f"ct.precision.FLOAT{options['precision'].removeprefix('fp')}"
+    if options.get("skip"):
+        values["pass_pipeline"] = f"without_passes(arguments, {json.dumps(options['skip'].split('+'))})"
+    kept = [name for each in changes if each.kind == RemedyKind.KEEP_FP32 for name in each.names]
+    if kept and options["precision"] == "fp16":
+        values["compute_precision"] = f"keeping_fp32(arguments, {json.dumps(kept)})"
+    lines = tuple(f'arguments["{key}"] = {value}' for key, value in values.items())
+    return FixCode(lines, f"convert_by_{options['frontend']}", (f"{__package__}.converting",), ".mlpackage")

@@ -20,7 +20,7 @@ from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.edits import keeping
 
 #: Runs of the backend for rewrites, after which only settings are tried. Few remedies are found later than this.
-RUNS = 20
+_RUNS = 20
 _DEPTH = 6  # rewrites in one remedy
 _BEFORE_REWRITES = (RemedyKind.SKIP_PASS, RemedyKind.KEEP_FP32)
 _SEEDS = 3  # of other data, which eager may reject
@@ -31,7 +31,7 @@ def mend(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Mendin
 
     A remedy holds in every call of the case, and on other data. A hang is not mended: each try could cost a timeout.
     """
-    search, before = Search(examiner, case, spec, verdict), examiner.runs
+    search, before = Search(examiner, case, spec, verdict, []), examiner.runs
     found = next(search.remedies(), None) if verdict.outcome != Outcome.HANG else None
     tried, runs = tuple(search.tried), examiner.runs - before
     if found is None:
@@ -53,9 +53,10 @@ class Candidate:
 
 
 class Search:
-    def __init__(self, examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, runs: int = RUNS) -> None:
-        self.tried: list[Trial] = []
-        self._examiner, self._backend, self._runs = examiner, find_backend(spec.name), runs
+    def __init__(self, examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, tried: list[Trial]) -> None:
+        """What does not work is added to `tried`."""
+        self.tried = tried
+        self._examiner, self._backend, self._runs = examiner, find_backend(spec.name), _RUNS
         self._start = Candidate((), replace(case, finding=None), spec, verdict)
         self._seen = [self._start.case, rewritten(self._start.case, ())]
 

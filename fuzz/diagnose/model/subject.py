@@ -88,8 +88,23 @@ def subject_of(target: str, interface: Interface, package: str = "") -> Subject:
     return Subject(target, package, interface, calls, unchecked + left_out, repeats)
 
 
-def _call(model: Model, interface: Interface, shapes: sizes.Shapes, number: int) -> Call:
+def with_other_data(subject: Subject) -> Subject:
+    """With one more call, in which whole numbers such as tokens are in another order too, if eager takes that."""
+    if subject.recording.states or subject.recording.forgotten or not subject.repeats:
+        return subject  # a stateful model has further calls already
+    model, number = load_model(subject.target), len(subject.calls)
+    for reordered in (True, False):
+        with model.module.unchanged(), contextlib.suppress(CaseError):
+            call = _call(model, subject.interface, subject.calls[0].shapes, number, reordered)
+            return replace(subject, calls=[*subject.calls, call])
+    return subject
+
+
+def _call(model: Model, interface: Interface, shapes: sizes.Shapes, number: int, reordered: bool = False) -> Call:
     inputs = sizes.inputs_at(shapes, model.module.example_inputs(), interface.inputs, number)
+    for place, each in enumerate(inputs if reordered else ()):
+        if not each.is_floating_point() and len(each.unique()) > 2:  # a mask stays as it is
+            inputs[place] = each.roll(1)
     torch.manual_seed(0)
     recording = record_model(model.module, inputs, interface.states)
     case = each_call(replace(recording.case, origin=SHIPPED))[0]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from fuzz.backends.messages import Observation, Variant
-from fuzz.backends.registry import find_backend, status_of
+from fuzz.backends.registry import status_of
 from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import NOT_JUDGED, PASSES, SILENT, Outcome
 from fuzz.diagnose.examiner import Examiner
@@ -38,8 +38,6 @@ def survey_model(examiner: Examiner, subject: Subject, spec: Spec, strict: bool,
         unchecked.append(f"{_PAST}every call but the first")
     if verdict.outcome in NOT_JUDGED or (verdict.is_finding() and not causes and not search.unexplained):
         verdict = replace(verdict, outcome=Outcome.UNCHECKED)
-    if len(causes) == 1:
-        causes = [replace(causes[0], workaround=_without_its_pass(examiner, subject, spec, causes[0]))]
     result = result_of(without_weights(subject.case), None, as_seen(spec, verdict), status_of(spec).caveat)
     notes = list(_notes(subject, first))
     return Attempt(
@@ -119,12 +117,6 @@ class _Search:
             self.unexplained = f"the package differs from the module: {said}"
         else:
             self.unexplained = f"the model fails as it stands, but its recording does not: {said}"
-
-
-def _without_its_pass(examiner: Examiner, subject: Subject, spec: Spec, cause: Cause) -> str:
-    in_pass = cause.result.in_pass and cause.result.program.steps
-    offer = find_backend(spec.name).without_pass(spec, cause.result.culprit or "") if in_pass else None
-    return offer[1] if offer and convert_own(examiner, subject, offer[0]).verdict.outcome in PASSES else ""
 
 
 def _unchecked_variants(seen: Observation) -> Iterator[str]:

@@ -1,0 +1,58 @@
+"""The file that `--fix` names: whether it may be written, and what became of it."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from fuzz.case.model import CaseError
+from fuzz.diagnose.fixes import Mended, is_as_written
+from fuzz.diagnose.records import Attempt
+from fuzz.store.files import write_whole
+
+
+def require_writable(file: Path, model: str, package: Path | None) -> None:
+    """Before any work. Only a script of ours that nobody has edited is ever replaced."""
+    if not model:
+        raise CaseError("--fix needs a model, as FILE.py:FUNCTION or MODEL.pt2; a case's remedy is shown without it")
+    if package:
+        raise CaseError("--fix converts the model anew, so it takes no --package")
+    if file.suffix != ".py" or file.is_dir():
+        raise CaseError(f"--fix {file}: name a Python file, such as fix.py")
+    if not file.parent.is_dir() or not os.access(file.parent, os.W_OK):
+        raise CaseError(f"--fix {file}: {file.parent} is not a folder that can be written to")
+    if file.exists() and file.stat().st_size and not is_as_written(file.read_text(encoding="utf-8", errors="replace")):
+        raise CaseError(f"--fix {file}: it exists, and is not a script as --fix wrote it; move it or name another file")
+
+
+@contextlib.contextmanager
+def draft_for(file: Path | None) -> Iterator[Path | None]:
+    """Beside the file, so that the script finds the model in the same way from both."""
+    draft = file and file.absolute().with_name(f".{file.stem}-{os.getpid()}.py")
+    try:
+        yield draft
+    finally:
+        if draft:
+            draft.unlink(missing_ok=True)
+
+
+def with_script(attempt: Attempt, file: Path | None) -> Attempt:
+    """Gives a draft that has passed its name."""
+    if not (file and attempt.fix and attempt.fix.script):
+        return attempt
+    write_whole(file, attempt.fix.script.read_bytes())
+    return replace(attempt, fix=replace(attempt.fix, script=file))
+
+
+def why_no_script(attempts: Sequence[Attempt]) -> str:
+    own = [each for each in attempts if each.own]
+    if not own:
+        names = " or ".join(dict.fromkeys(each.result.name for each in attempts)) or "these backends"
+        return f"there is no converted model to return for {names}, where ops run one by one; paste the lines above"
+    fixes = [each.fix for each in own if each.fix]
+    if said := next((each.no_script for each in fixes if each.no_script), ""):
+        return said
+    if any(each.whole == Mended.RUNS for each in fixes) or not any(each.causes or each.unexplained for each in own):
+        return "the converted model's values could not be held against the module"
+    return "no remedy makes the whole model right"

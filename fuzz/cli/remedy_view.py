@@ -1,0 +1,76 @@
+"""An attempt's remedies, as text and as JSON."""
+
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+from fuzz.api.reducing import Reduction
+from fuzz.cli.common import counted
+from fuzz.diagnose.fixes import Fix, Mended, is_short
+from fuzz.diagnose.records import Attempt, Cause
+
+_MOST_TRIALS = 8
+
+
+def remedy_lines(attempt: Attempt, shown: set[str]) -> Iterator[str]:
+    """`shown` has the lines of earlier attempts, and gets these."""
+    for cause in attempt.causes:
+        if cause.remedy and cause.workaround in shown:
+            yield from ["", f"Remedy for {cause.result.culprit}: as above."]
+        elif cause.remedy is not None:
+            yield from ["", *_of_one(cause)]
+    shown.update(cause.workaround for cause in attempt.causes)
+    if attempt.fix and any(cause.remedy for cause in attempt.causes):
+        yield from ["", _of_the_whole(attempt.fix, len(attempt.causes))]
+
+
+def fix_json(cause: Cause | None, fix: Fix | None) -> dict[str, Any]:
+    remedy = cause.remedy.to_json() if cause and cause.remedy is not None else None
+    return {"remedy": remedy, "mended": fix and fix.whole, "script": fix and fix.script and str(fix.script)}
+
+
+def script_line(reduction: Reduction) -> str:
+    for attempt in reduction.attempts:
+        if (fix := attempt.fix) and fix.script:
+            return (
+                f"Wrote {fix.script}. Its convert() was run in a clean process, and the result "
+                f"agrees with your module in {counted(fix.calls, 'call')}{_figure(fix)}."
+            )
+    if reduction.no_script:
+        return f"No script was written: {reduction.no_script}."
+    mendable = any(
+        each.own and each.causes and each.fix and each.fix.whole == Mended.RIGHT for each in reduction.attempts
+    )
+    return "`--fix FILE.py` writes a script that converts the model with its remedies." * mendable
+
+
+def _of_one(cause: Cause) -> Iterator[str]:
+    remedy, culprit = cause.remedy, cause.result.culprit
+    assert remedy is not None
+    if not remedy:
+        yield f"No remedy for {culprit}" + (" works. Tried:" if remedy.tried else " is known: no rewrite applies.")
+        yield from (f"  {each}" for each in remedy.tried[:_MOST_TRIALS])
+        yield from [f"  and {len(remedy.tried) - _MOST_TRIALS} more"] * (len(remedy.tried) > _MOST_TRIALS)
+        return
+    yield f"Remedy for {culprit}: {', then '.join(map(str, remedy.changes))}."
+    general = cause.workaround != remedy.lines
+    if is_short(remedy.lines):
+        yield textwrap.indent("# on the minimal case:\n" * general + remedy.lines, "  ")
+    if cause.workaround_file:
+        yield f"  # the lines to paste{' for any module' * general} are in {cause.workaround_file}"
+    elif not is_short(remedy.lines):
+        yield textwrap.indent(cause.workaround, "  ")
+
+
+def _of_the_whole(fix: Fix, causes: int) -> str:
+    with_them = "With these remedies" if causes > 1 else "With this remedy"
+    if fix.whole == Mended.RIGHT:
+        return f"{with_them}, the whole program agrees with eager PyTorch{_figure(fix)}."
+    if fix.whole == Mended.RUNS:
+        return f"{with_them}, the whole program runs. Not checked: {fix.detail}."
+    return f"These hold for the minimal cases only. The whole program is not right: {fix.detail}."
+
+
+def _figure(fix: Fix) -> str:
+    worst = min(fix.accuracy, key=lambda each: each.snr, default=None)
+    return f" (signal to noise {worst.snr:.1f} dB at worst)" if worst and worst.largest else ""

@@ -1,0 +1,139 @@
+"""The two kinds of whole program: a case or a recording, and a user's model that a backend converts."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from fuzz.backends import capture
+from fuzz.backends.messages import Shortfall
+from fuzz.backends.protocol import FixCode
+from fuzz.backends.registry import find_backend
+from fuzz.backends.spec import Spec
+from fuzz.case.model import Case, CaseError
+from fuzz.case.outcomes import Outcome
+from fuzz.case.remedy import SETTINGS, Change, RemedyKind
+from fuzz.diagnose import causes
+from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.mend.rewriting import rewritten
+from fuzz.diagnose.mend.script import trial_script
+from fuzz.diagnose.mend.whole import Offer
+from fuzz.diagnose.model.own import convert_own
+from fuzz.diagnose.model.subject import Subject, subject_of, with_other_data
+from fuzz.diagnose.model.survey import survey_model
+from fuzz.diagnose.records import Cause
+from fuzz.eager.arrays import to_torch
+from fuzz.eager.models import load_model
+from fuzz.oracle.model_values import distance
+from fuzz.oracle.verdict import Verdict
+from fuzz.remedies.arguments import HALF_LIMIT, beyond_half
+
+_ALIKE = 1e-3  # of the scale: a decomposition rounds otherwise, and a deep model adds that up
+_NOT_THE_SAME = Verdict(Outcome.UNCHECKED, "with the remedies it differs on eager PyTorch", shortfall=Shortfall.CAPTURE)
+
+
+class WholeCase:
+    def __init__(self, examiner: Examiner, case: Case) -> None:
+        self._examiner, self._case = examiner, replace(case, finding=None)
+
+    def verdict(self, changes: Sequence[Change], spec: Spec) -> Verdict:
+        case = self._with(changes)
+        return self._examiner.examine(case, spec) if case else _NOT_THE_SAME
+
+    def is_changed_by(self, changes: Sequence[Change], spec: Spec) -> bool:
+        return self._with(changes) is None
+
+    def causes(self, changes: Sequence[Change], spec: Spec) -> list[tuple[Cause, bool]]:
+        """A rewritten case has lost its lines, so no cause is laid at a remedy's door."""
+        case = self._with(changes)
+        found = case and causes.survey(self._examiner, case, spec, False, list(spec.options), {}, lambda _: None)
+        return [(each, False) for each in found.causes] if found else []
+
+    def within_fp16(self, changes: Sequence[Change], spec: Spec) -> Iterator[Offer]:
+        return _clamping(self._case)
+
+    def _with(self, changes: Sequence[Change]) -> Case | None:
+        return rewritten(self._case, changes) if any(each.kind not in SETTINGS for each in changes) else self._case
+
+
+class WholeModel:
+    """Each set of changes is a script in `folder`, which a worker converts as it would the user's own file."""
+
+    def __init__(self, examiner: Examiner, subject: Subject, folder: Path) -> None:
+        self.subject, self.folder = with_other_data(subject), folder
+        self._examiner, self._numbers = examiner, itertools.count()
+
+    def code(self, changes: Sequence[Change], spec: Spec) -> FixCode:
+        code = find_backend(spec.name).fix_code(spec, self.subject.interface.options, changes)
+        assert code is not None
+        return code
+
+    def verdict(self, changes: Sequence[Change], spec: Spec) -> Verdict:
+        return convert_own(self._examiner, replace(self.subject, target=self._target(changes, spec)), spec).verdict
+
+    def is_changed_by(self, changes: Sequence[Change], spec: Spec) -> bool:
+        rewrites = any(each.kind not in SETTINGS for each in changes)
+        return rewrites and not self._is_captured(changes, spec) and self._is_captured((), spec)
+
+    def _is_captured(self, changes: Sequence[Change], spec: Spec) -> bool:
+        """Whether torch's own capture of the model gives what the module did, in every call."""
+        calls = [[to_torch(it) for it in each.recording.case.inputs.values()] for each in self.subject.calls]
+        flexible = [port.axes for port in self.subject.interface.inputs]
+        try:
+            module = load_model(self._target(changes, spec)).module
+            with module.unchanged():
+                if spec.options.get("frontend") == "export":
+                    largest = max(calls, key=lambda call: sum(each.numel() for each in call))
+                    program = capture.export(module, largest, flexible, loosely=True)
+                else:
+                    program = capture.trace(module, calls[0])
+                results = capture.run_captured(program, calls)
+        except Exception:  # whatever torch or the user's code raises
+            return False
+        return all(
+            not isinstance(found, Exception) and all(map(_is_like, call.eager.outputs, found))
+            for call, found in zip(self.subject.calls, results, strict=True)
+        )
+
+    def causes(self, changes: Sequence[Change], spec: Spec) -> list[tuple[Cause, bool]]:
+        try:
+            mended = with_other_data(subject_of(self._target(changes, spec), self.subject.interface))
+        except CaseError:
+            return []
+        self._examiner.hold_model()
+        own, now = set(_uses(self.subject).values()), _uses(mended)
+        found = survey_model(self._examiner, mended, spec, False, lambda _: None).causes
+        return [(each, any(now[name] not in own for name in each.steps if name in now)) for each in found]
+
+    def within_fp16(self, changes: Sequence[Change], spec: Spec) -> Iterator[Offer]:
+        backend, script = find_backend(spec.name), self._target(changes, spec).rpartition(":")[0]
+        yield from map(Offer.of, backend.range_remedies(spec, Path(script)))
+        yield from _clamping(self.subject.case)
+
+    def _target(self, changes: Sequence[Change], spec: Spec) -> str:
+        path = self.folder / f"trial{next(self._numbers)}.py"
+        path.write_text(trial_script(self.subject.target, changes, self.code(changes, spec)), encoding="utf-8")
+        return f"{path}:build"
+
+
+def _is_like(expected: torch.Tensor, actual: torch.Tensor) -> bool:
+    return expected.shape == actual.shape and distance(expected, actual) <= _ALIKE
+
+
+def _uses(subject: Subject) -> dict[str, tuple[str, str]]:
+    """For each result, its op and the user's line."""
+    places = subject.recording.places
+    return {name: (step.name, places.get(name, "")) for step in subject.case.steps for name in step.outs}
+
+
+def _clamping(case: Case) -> Iterator[Offer]:
+    steps = [step for step in case.steps if any(map(beyond_half, [*step.args, *step.kwargs.values()]))]
+    if steps:
+        changes = tuple(dict.fromkeys(Change(RemedyKind.CLAMP_CONSTANT, step.name) for step in steps))
+        numbers = {it for step in steps for it in [*step.args, *step.kwargs.values()] if beyond_half(it)}
+        lines = [
+            f"{HALF_LIMIT if each > 0 else -HALF_LIMIT!r}  # in the place of {each:.4g}" for each in sorted(numbers)
+        ]
+        yield Offer(changes, "\n".join(lines))

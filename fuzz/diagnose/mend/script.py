@@ -1,0 +1,68 @@
+"""The script that converts a user's model with remedies in force."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fuzz.backends.protocol import FixCode
+from fuzz.case.remedy import Change
+from fuzz.diagnose.fixes import marked
+from fuzz.eager.models import PACKAGE, load_model
+from fuzz.remedies.catalogue import remedy_sources
+from fuzz.remedies.source import definitions_for, importing_ours, standing_alone
+
+_ABOUT = '''"""Converts a model with the changes below. `convert()` gives the result; run as a program, this saves it.
+
+{changes}
+
+This file was run in a clean process, and its result was held against the unchanged module on eager PyTorch.
+Write it again after a change to the model: a remedy may rely on sizes and names that it had then.
+"""'''
+_MAIN = """if __name__ == "__main__":
+    convert().save(sys.argv[1] if len(sys.argv) > 1 else str(Path(__file__).with_suffix({suffix!r})))"""
+
+
+def users_script(target: str, file: Path, changes: Sequence[Change], code: FixCode) -> str:
+    """It finds the user's file from its own place, so the two can move together."""
+    path, _, function = (target, "", "") if target.endswith(".pt2") else target.rpartition(":")
+    source = f"Path(__file__).resolve().parent / {Path(os.path.relpath(path, file.resolve().parent)).as_posix()!r}"
+    original = f"built_by({source}, {function!r})" if function else f"torch.export.load({source}), None, {{}}"
+    own = f"{_build(original, changes, code)}\n\n\ndef convert():\n    return {code.convert}(*build())"
+    main = _MAIN.format(suffix=code.suffix)
+    imports, definitions = definitions_for(f"{own}\n{main}", code.modules)
+    listed = "\n".join(f"- {json.dumps(str(each))[1:-1]}" for each in changes)  # escaped, as names are the user's
+    head = "\n".join([_ABOUT.format(changes=listed or "- none is needed"), "", *imports])
+    return marked("\n\n\n".join([head, own, "# What those two need.", *definitions, main]) + "\n")
+
+
+def lines_for_a_module(changes: Sequence[Change]) -> str:
+    """What applies these rewrites to any module, whatever its sizes. Empty if the changes are all settings."""
+    remedies = ", ".join(remedy_sources(changes))
+    about = '"""Call this on your module before you trace or export it."""'
+    return remedies and standing_alone(f"def mend(model):\n    {about}\n    return apply_remedies(model, [{remedies}])")
+
+
+def trial_script(target: str, changes: Sequence[Change], code: FixCode) -> str:
+    """With the same `build()`, on the model that our process holds already."""
+    build = _build(f"held({target!r})", changes, code)
+    return importing_ours(f"from {__name__} import held\n{build}", code.modules)
+
+
+def held(target: str) -> tuple[Any, Any, dict[str, Any]]:
+    model = load_model(target)
+    load_model.cache_clear()  # it is about to be changed
+    arguments = {key: value for key, value in model.settings.items() if key != PACKAGE}
+    whole = isinstance(model.captured, torch.export.ExportedProgram) and model.captured.example_inputs is not None
+    return model.captured or model.module, None if whole else model.module.example_inputs(), arguments
+
+
+def _build(original: str, changes: Sequence[Change], code: FixCode) -> str:
+    lines = [f"model, inputs, arguments = {original}"]
+    if remedies := remedy_sources(changes):
+        lines += ["remedies = [", *(f"    {each}," for each in remedies), "]", "model = with_remedies(model, remedies)"]
+    lines += [*code.arguments, "return model, inputs, arguments"]
+    return "\n    ".join(["def build():", *lines])

@@ -1,0 +1,182 @@
+"""Gives each cause the least invasive remedy that makes its minimal case right, and then the whole program."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from fuzz.backends.messages import Shortfall
+from fuzz.backends.registry import complete, find_backend
+from fuzz.backends.spec import Spec
+from fuzz.case.outcomes import PASSES, Outcome
+from fuzz.case.remedy import Change, Mending, RemedyKind, Setting, Trial
+from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.fixes import Fix, Mended
+from fuzz.diagnose.mend.search import Search
+from fuzz.diagnose.records import Cause, Progress, Tell
+from fuzz.eager.run import run_case
+from fuzz.oracle.verdict import Verdict
+
+_ROUNDS = 10  # of the whole program; each mends every cause that is known, and may bring the next to light
+
+
+@dataclass(frozen=True)
+class Offer:
+    changes: tuple[Change, ...]
+    lines: str
+    options: Sequence[tuple[str, str]] = ()
+
+    @staticmethod
+    def of(setting: Setting) -> "Offer":
+        return Offer((setting.change,), setting.lines, tuple(setting.options.items()))
+
+
+class Whole(Protocol):
+    """The program in which the causes were found."""
+
+    def verdict(self, changes: Sequence[Change], spec: Spec) -> Verdict:
+        """On the program with these changes, held against the program without."""
+
+    def is_changed_by(self, changes: Sequence[Change], spec: Spec) -> bool:
+        """Whether these rewrites give other results already in torch, as by fixing a size that may vary."""
+
+    def causes(self, changes: Sequence[Change], spec: Spec) -> list[tuple[Cause, bool]]:
+        """Of the program with these changes, each with whether it lies in steps that a change brought in."""
+
+    def within_fp16(self, changes: Sequence[Change], spec: Spec) -> Iterator[Offer]:
+        """Ways round a fault that fp32 cures, which leave most of the program in fp16."""
+
+
+@dataclass
+class _Patient:
+    cause: Cause
+    offers: Iterator[Offer]
+    tried: list[Trial]
+    parent: "_Patient | None" = None  # the one whose remedy brought this fault in
+    offer: Offer | None = None
+    children: list["_Patient"] = field(default_factory=list)
+
+    @property
+    def in_force(self) -> list[Offer]:
+        return [self.offer, *(offer for each in self.children for offer in each.in_force)] if self.offer else []
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        return tuple(change for each in self.in_force for change in each.changes)
+
+    def advance(self, outcome: str = "") -> bool:
+        """To its next remedy or, if it has none, to the next of the one whose remedy is to blame."""
+        if self.offer:
+            self.tried.append(Trial(self.changes, outcome))
+        self.offer, self.children = next(self.offers, None), []
+        return bool(self.offer or (self.parent and self.parent.advance(self.cause.result.outcome)))
+
+    def family(self) -> Iterator["_Patient"]:
+        yield self
+        for child in self.children:
+            yield from child.family()
+
+
+class Mender:
+    def __init__(self, examiner: Examiner, whole: Whole, spec: Spec, tell: Tell) -> None:
+        self._examiner, self._whole, self._spec, self._tell = examiner, whole, spec, tell
+        self._patients: list[_Patient] = []
+
+    @property
+    def changes(self) -> list[Change]:
+        return list(dict.fromkeys(change for each in self._in_force() for change in each.changes))
+
+    @property
+    def spec(self) -> Spec:
+        """With the settings in force. Two causes may each leave out a pass, or each need another target."""
+        backend, spec = find_backend(self._spec.name), self._spec
+        for offer in self._in_force():
+            spec = backend.with_setting(spec, dict(offer.options))
+        return spec
+
+    def mend(self, causes: Sequence[Cause]) -> tuple[list[Cause], Fix]:
+        """The causes with their remedies, and after them any that showed only once those were in force."""
+        hopeful = all([self._admit(cause) for cause in causes])  # noqa: C419 - each gets its remedy
+        verdict = Verdict(Outcome.UNCHECKED)
+        for _ in range(_ROUNDS if hopeful else 0):
+            self._tell(Progress(f"trying the whole of it: {'; '.join(map(str, self.changes)) or 'as it is'}"))
+            verdict = self._whole.verdict(self.changes, self.spec)
+            if _mended(verdict) != Mended.FAILS or not (hopeful := self._go_on(verdict)):
+                break
+        else:
+            hopeful = False
+        whole = _mended(verdict) if hopeful else Mended.FAILS
+        unmended = any(each.offer is None for each in self._patients)
+        detail = "a cause has no remedy" if unmended else "" if whole == Mended.RIGHT else verdict.detail
+        fix = Fix(whole, detail or "its values" * (whole == Mended.RUNS), accuracy=list(verdict.accuracy))
+        return [_with_remedy(each, whole) for each in self._patients], fix
+
+    def _in_force(self) -> list[Offer]:
+        return [offer for patient in self._patients for offer in patient.in_force]
+
+    def _go_on(self, verdict: Verdict) -> bool:
+        """Changes what is in force, after the whole program has failed. False if nothing is left to try."""
+        if unsound := [each for each in self._patients if self._whole.is_changed_by(each.changes, self.spec)]:
+            return all([each.advance(verdict.outcome) for each in unsound])  # noqa: C419 - each moves on
+        known = {it.cause.result.signature: it for each in self._patients for it in each.family()}
+        found = self._whole.causes(self.changes, self.spec) if verdict.is_finding() else []
+        if not found:
+            return bool(self._patients) and self._patients[-1].advance(verdict.outcome)
+        hopeful = True
+        for cause, brought_in in found:
+            places = set(cause.places)
+            owners = [each for each in self._patients if brought_in and places & set(each.cause.places)]
+            if patient := known.get(cause.result.signature):
+                hopeful &= patient.advance(cause.result.outcome)
+            elif owners:
+                owners[-1].children.append(child := self._patient(cause, owners[-1]))
+                hopeful &= child.advance()
+            else:
+                cause = replace(cause, note=f"{cause.note} It shows once the causes above are mended.".strip())
+                self._tell(cause)
+                hopeful &= self._admit(cause)
+        return hopeful
+
+    def _admit(self, cause: Cause) -> bool:
+        self._patients.append(self._patient(cause))
+        return self._patients[-1].advance()
+
+    def _patient(self, cause: Cause, parent: _Patient | None = None) -> _Patient:
+        tried: list[Trial] = []
+        return _Patient(cause, self._offers(cause, tried), tried, parent)
+
+    def _offers(self, cause: Cause, tried: list[Trial]) -> Iterator[Offer]:
+        self._tell(Progress(f"looking for a remedy for {cause.result.culprit}"))
+        last = []
+        for offer in self._for_its_case(cause, tried):
+            if offer.changes[0].kind != RemedyKind.KEEP_FP32:
+                yield offer
+            else:  # fewer ops may do, and a rewrite too asks less than a whole model in fp32
+                yield from self._whole.within_fp16(self.changes, self.spec)
+                last.append(offer)
+        yield from last
+
+    def _for_its_case(self, cause: Cause, tried: list[Trial]) -> Iterator[Offer]:
+        """A minimal overflow ends where its value is out of range, so only the whole program can show a cure."""
+        result, case = cause.result, cause.result.program
+        if result.outcome == Outcome.OVERFLOW or not case.outputs:
+            graph_pass = (result.culprit or "") * result.in_pass
+            for setting in find_backend(self._spec.name).remedies(self.spec, result.outcome, graph_pass):
+                yield from map(Offer.of, [*setting.milder, setting])
+        elif result.outcome not in (Outcome.HANG, Outcome.PRECISION):
+            spec = complete(replace(Spec.parse(result.backend), release=self._spec.release))
+            verdict = self._examiner.diagnosed(case, spec, run_case(case))
+            for found in Search(self._examiner, case, spec, verdict, tried).remedies():
+                yield Offer.of(found.setting) if found.setting else Offer(found.changes, found.lines)
+
+
+def _mended(verdict: Verdict) -> Mended:
+    if verdict.outcome in PASSES:
+        return Mended.RIGHT if verdict.values_checked else Mended.RUNS
+    ours = verdict.outcome == Outcome.UNCHECKED and verdict.shortfall not in (Shortfall.CAPTURE, Shortfall.WORKER)
+    return Mended.RUNS if ours else Mended.FAILS
+
+
+def _with_remedy(patient: _Patient, whole: Mended) -> Cause:
+    lines = "\n# and for what that brings in:\n".join(each.lines for each in patient.in_force)
+    remedy = Mending(patient.changes, lines, tuple(patient.tried), values_checked=whole == Mended.RIGHT)
+    return replace(patient.cause, workaround=lines, remedy=remedy)

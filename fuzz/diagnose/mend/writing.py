@@ -1,0 +1,39 @@
+"""Writes the script for a mended model, but only once it has been seen to work."""
+
+import os
+import subprocess
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from fuzz.backends.registry import find_backend
+from fuzz.backends.spec import Spec
+from fuzz.case.outcomes import PASSES
+from fuzz.case.remedy import Change
+from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.fixes import Fix
+from fuzz.diagnose.mend.programs import WholeModel
+from fuzz.diagnose.mend.script import users_script
+from fuzz.diagnose.model.own import convert_own
+
+
+def checked(examiner: Examiner, whole: WholeModel, changes: Sequence[Change], spec: Spec, draft: Path, fix: Fix) -> Fix:
+    """Writes `draft`, runs it as a user would, and holds the model that it saves against the module."""
+    code, launch = whole.code(changes, spec), find_backend(spec.name).launch(spec)
+    package = whole.folder / f"mended{code.suffix}"
+    draft.write_text(users_script(whole.subject.target, draft, changes, code), encoding="utf-8")
+    done = subprocess.run(
+        [launch.command[0], "-B", draft, package],
+        env=os.environ | dict(launch.environment),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode:
+        said = (done.stderr.strip().splitlines() or [f"it ends with status {done.returncode}"])[-1]
+        return replace(fix, no_script=f"the script fails in a clean process: {said}")
+    own = convert_own(examiner, replace(whole.subject, package=str(package)), spec)
+    if own.verdict.outcome not in PASSES or not own.verdict.values_checked:
+        return replace(fix, no_script=f"the script's model is {own.verdict.outcome}: {own.verdict.detail}")
+    return replace(fix, script=draft, accuracy=list(own.verdict.accuracy), calls=len(whole.subject.calls))

@@ -1,0 +1,70 @@
+"""Builds a user's model as `fuzz reduce` does, for a script that cannot import this package."""
+
+import importlib.util
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_flatten, tree_unflatten
+
+from fuzz.remedies.calls import tensors_in
+from fuzz.remedies.modes import Remedy, apply_remedies
+
+
+def built_by(path: Path, function: str) -> tuple[Any, Any, dict[str, Any]]:
+    """The model, its example inputs and the converter's arguments. Equal seeds give the same random weights."""
+    torch.manual_seed(0)
+    spec: Any = importlib.util.spec_from_file_location(f"_model_{path.stem}", path)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, str(path.parent))
+    spec.loader.exec_module(module)
+    return as_built(getattr(module, function)())
+
+
+def as_built(built: Any) -> tuple[Any, Any, dict[str, Any]]:
+    """A step that follows conversion is kept under "after". A package that was made earlier is of no use here."""
+    model, inputs, arguments, last = [*built, None, None][:4]
+    arguments = {key: value for key, value in (arguments or {}).items() if key != "package"}
+    return model, inputs, arguments | ({"after": last} if callable(last) else {})
+
+
+def with_remedies(model: Any, remedies: list[Remedy]) -> Any:
+    """An exported program is exported again, with the ranges of its sizes."""
+    if not isinstance(model, torch.export.ExportedProgram):
+        return apply_remedies(model, remedies)
+    fed = [node.meta["val"] for node in model.graph.nodes if node.name in model.graph_signature.user_inputs]
+    shapes: Any = torch.export.ShapesCollection()
+    for example, tensor in zip(tensors_in(model.example_inputs), tensors_in(fed), strict=True):
+        sizes: Any = tensor.shape
+        flexible = {axis: size.node.expr for axis, size in enumerate(sizes) if isinstance(size, torch.SymInt)}
+        shapes[example] = {axis: dimension_of(it, model.range_constraints[it]) for axis, it in flexible.items()}
+    return torch.export.export(apply_remedies(model.module(), remedies), *model.example_inputs, dynamic_shapes=shapes)
+
+
+def dimension_of(symbol: Any, bounds: Any) -> Any:
+    most = int(bounds.upper) if bounds.upper < sys.maxsize else None
+    return torch.export.Dim(str(symbol), min=int(bounds.lower), max=most) if symbol.is_Symbol else torch.export.Dim.AUTO
+
+
+class Flat(torch.nn.Module):
+    """The model with its own names for weights and state, taking and returning flat tuples of tensors."""
+
+    def __init__(self, model: Any, inputs: Any, order: list[str]) -> None:
+        super().__init__()
+        for key in ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set"):
+            vars(self)[key] = vars(model)[key]
+        self.training = model.training
+        self.parts = lambda: (model, *tree_flatten(call_with(inputs, order)))
+
+    def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        (model, leaves, layout), given = self.parts(), iter(inputs)
+        args, kwargs = tree_unflatten([next(given) if isinstance(it, torch.Tensor) else it for it in leaves], layout)
+        return tuple(tensors_in(model(*args, **kwargs)))
+
+
+def call_with(inputs: Any, order: list[str]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Named inputs come in this `order`, and any others after them."""
+    if not hasattr(inputs, "keys"):
+        return (inputs,) if isinstance(inputs, torch.Tensor) else tuple(inputs), {}
+    return (), {name: inputs[name] for name in sorted(inputs.keys(), key=[*order, *inputs.keys()].index)}

@@ -1,0 +1,31 @@
+"""Models whose conversion needs mending."""
+
+import coremltools as ct
+import torch
+from torch import nn
+
+
+class Formula(nn.Module):
+    def __init__(self, formula):
+        super().__init__()
+        self.formula, self.mix = formula, nn.Linear(4, 4)
+        self.eval()
+
+    def forward(self, x, scale=1):
+        return {"result": self.formula(self.mix(x)) * scale}
+
+
+def flexible():
+    """Folding `new_ones` suits its minimal case, but not the model's other sizes."""
+    rows = ct.TensorType("rows", (ct.RangeDim(2, 9, default=3), 4))
+    model = Formula(lambda x: torch.cat([x, x.new_ones(x.size(0), 1)], 1).cumsum(-2))
+    arguments = {"inputs": [rows], "outputs": [ct.TensorType("sums")], "minimum_deployment_target": ct.target.iOS16}
+    return model, {"x": torch.randn(3, 4), "scale": 2}, arguments
+
+
+def overflow_behind_a_missing_op():
+    return Formula(lambda x: torch.addcmul(x, x + 400, x + 400) * 0.001), (torch.randn(2, 4),)
+
+
+def hopeless():
+    return Formula(lambda x: x.asinh().flipud()), (torch.randn(2, 4),)

@@ -1,0 +1,94 @@
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from support import EXAMPLE, fuzz
+
+import fuzz as api
+from fuzz.backends.coreml import mil
+from fuzz.diagnose.fixes import is_as_written, marked
+
+MODELS = Path(__file__).with_name("models.py")
+TRACE = "coreml:frontend=trace"
+
+
+def evaluated(model, x):
+    program = mil.load(model)
+    return torch.from_numpy(mil.evaluate(program, {mil.input_names(program)[0]: x.numpy()})[0]).float()
+
+
+def original(name):
+    torch.manual_seed(0)
+    return runpy.run_path(str(MODELS))[name]()[0]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_script_keeps_the_users_arguments_and_holds_at_other_sizes(tmp_path):
+    folder = tmp_path / "it's mine"
+    folder.mkdir()
+    shutil.copy(MODELS, folder)
+    done = fuzz("reduce", "models.py:flexible", "--backend", TRACE, "--fix", "fix.py", cwd=folder, status=0)
+    assert "Remedy for cumsum: give cumsum no negative argument." in done.stdout
+    assert "Remedy for new_ones: replace new_ones by torch's decomposition, at any size." in done.stdout
+    assert "2 causes." in done.stdout
+    assert "Wrote fix.py." in done.stdout
+    assert sorted(each.name for each in folder.glob("*.py")) == ["fix.py", "models.py"]
+    moved = folder.rename(tmp_path / "moved")
+    assert "import fuzz" not in (moved / "fix.py").read_text().replace("from", "import")
+    model, x = runpy.run_path(str(moved / "fix.py"))["convert"](), torch.randn(8, 4)
+    description = model.get_spec().description
+    assert (description.input[0].name, description.output[0].name) == ("rows", "sums")
+    expected = original("flexible")(x, 2)["result"]
+    torch.testing.assert_close(evaluated(model, x), expected, atol=0.05, rtol=0.01)
+
+    pasted = runpy.run_path(str(next((moved / "reduced").glob("*new_ones*.py"))))
+    traced = torch.jit.trace(pasted["mend"](original("flexible")), x[:3], check_trace=False, strict=False)
+    assert "aten::new_ones" not in str(traced.inlined_graph)
+    torch.testing.assert_close(traced(x)["result"] * 2, expected)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_cause_behind_another_is_mended_in_turn(tmp_path):
+    reduction = api.reduce(f"{MODELS}:overflow_behind_a_missing_op", TRACE, fix=tmp_path / "fix.py")
+    assert reduction.script == tmp_path / "fix.py"
+    changes = [change for cause in reduction.causes for change in cause.remedy.changes]
+    assert [each.kind for each in changes] == ["decomposition", "keep_fp32"]
+    assert len(changes[1].names) < 5
+    model, x = runpy.run_path(str(reduction.script))["convert"](), torch.randn(2, 4)
+    torch.testing.assert_close(
+        evaluated(model, x), original("overflow_behind_a_missing_op")(x)["result"], atol=0, rtol=0.01
+    )
+
+
+def test_without_a_remedy_nothing_is_written_and_it_says_what_was_tried(tmp_path):
+    done = fuzz("reduce", f"{MODELS}:hopeless", "--backend", TRACE, "--fix", "fix.py", "--json", cwd=tmp_path, status=1)
+    rows = {row["culprit"]: row for row in map(json.loads, done.stdout.splitlines())}
+    assert rows["flipud"]["remedy"]["changes"]
+    assert not rows["asinh"]["remedy"]["changes"]
+    assert [each["changes"][0]["kind"] for each in rows["asinh"]["remedy"]["tried"]] == ["target", "frontend"]
+    assert {(row["mended"], row["script"]) for row in rows.values()} == {("fails", None)}
+    assert "No script was written: no remedy makes the whole model right." in done.stderr
+    assert not list(tmp_path.glob("*.py"))
+
+
+@pytest.mark.parametrize(
+    ("target", "file", "said"),
+    [
+        (f"{MODELS}:flexible", "mine.py", "it exists, and is not a script as --fix wrote it"),
+        (f"{MODELS}:flexible", "edited.py", "it exists, and is not a script as --fix wrote it"),
+        (f"{MODELS}:flexible", "fix.txt", "name a Python file"),
+        (f"{MODELS}:flexible", "nowhere/fix.py", "is not a folder"),
+        (EXAMPLE, "fix.py", "--fix needs a model"),
+    ],
+)
+def test_a_file_that_must_not_be_written_is_refused_before_any_work(tmp_path, target, file, said):
+    texts = {"mine.py": "x = 1\n", "edited.py": marked("x = 1\n") + "y = 2\n"}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    with pytest.raises(api.CaseError, match=said):
+        api.reduce(target, TRACE, fix=tmp_path / file)
+    assert {each.name: each.read_text() for each in tmp_path.iterdir()} == texts
+    assert is_as_written(marked("x = 1\n"))
