@@ -45,5 +45,6 @@ class Port:
 class Interface:
     inputs: Sequence[Port] = ()  # none if the user has not described them
     states: Sequence[str] = ()  # the module's buffers that the converted model keeps from call to call
+    implies_states: Sequence[str] = ()  # the frontends under which, without `states`, every written buffer is one
     options: Mapping[str, str] = field(default_factory=dict)  # those that stand for the user's arguments
     exact: Mapping[str, str] = field(default_factory=dict)  # those that give `Variant.EXACT`

@@ -155,6 +155,7 @@ class Observation:
     weights: list[Weight] = field(default_factory=list)
     compressed_by: str = ""  # the pass or the step that made `weights`
     chosen_dtypes: list[int] = field(default_factory=list)  # the places of the outputs whose dtype the user chose
+    input_dtypes: list[str] = field(default_factory=list)  # as a converted model takes them
     missing: list[str] = field(default_factory=list)  # beside a failure: each op that has no converter, as `aten.erf`
     cautions: list[str] = field(default_factory=list)  # the user's `file:line` wherever the tracer fixed a value
     wire: int = 1  # the version in which this is written; the first did not say

@@ -68,6 +68,7 @@ def record_model(
 class _Recorder:
     def __init__(self, module: FlatModule, inputs: Sequence[torch.Tensor], states: Sequence[str]) -> None:
         self._module, self._buffers = module, dict(module.wrapped.named_buffers())
+        self._versions = {name: buffer._version for name, buffer in self._buffers.items()}
         self._tensors: dict[str, Tensor] = {}
         self._steps: list[Step] = []
         self._places: dict[str, str] = {}
@@ -121,12 +122,10 @@ class _Recorder:
         steps = [Step(name, "aten.clone.default", [f"%{name}_given"]) for name in copied] + self._steps
         if self._module.training and any(step.name in ("dropout", "batch_norm") for step in steps):
             self._notes.append("the model is in training mode; call .eval() on it unless that is meant")
-        forgotten = [
-            name
-            for name, it in self._buffers.items()
-            if name not in self._states.values()
-            and (now.get(name) is not it or self._names.get(id(it), ("",))[0] in copied)
-        ]
+        changed = (
+            name for name, it in self._buffers.items() if now.get(name) is not it or it._version != self._versions[name]
+        )
+        forgotten = [name for name in changed if name not in self._states.values()]
         seen = [each.detach().clone() for each in (*outputs, *(now[buffer] for buffer in self._states.values()))]
         notes = list(dict.fromkeys(self._notes))
         new = {name: f"output{place}" for place, name in reversed(list(enumerate(names))) if name in self._places}

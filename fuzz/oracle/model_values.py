@@ -41,7 +41,7 @@ class ModelValues(Values):
         expected, actual = _both(self._expected[key], array)
         error, scale = _errors(expected, actual), scale_of(expected) * is_float
         equal = error <= scale * max(_SAME, self._precision.epsilon)
-        self.judged[key] = 1
+        self.judged[key] = 1 - expected.isnan().sum().item() / max(1, expected.numel())
         if equal.all():
             return Comparison()
         while True:
@@ -51,7 +51,7 @@ class ModelValues(Values):
             wrong = ~equal & ~expected.isnan() & (error > bound) & (error > scale * self._excused)
             if self._reruns >= (_MOST_RERUNS if wrong.any() else _FEWEST_RERUNS):
                 break
-        self.judged[key] = (equal | wrong | (bound <= scale * _LOOSE)).double().mean().item()
+        self.judged[key] = (~expected.isnan() & (equal | wrong | (bound <= scale * _LOOSE))).double().mean().item()
         shares = torch.where(equal, 0, error / scale).nan_to_num(torch.inf, torch.inf)
         close = bool(shares.square().mean().sqrt() <= _CLOSE and shares.max() <= _CLOSE_AT_WORST)
         shown = self._expected[key]

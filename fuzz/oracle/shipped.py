@@ -36,7 +36,7 @@ def unless_blind(verdict: Verdict) -> Verdict:
     blind = next((each for each in verdict.accuracy if each.judged < _MOSTLY), None)
     if blind is None or verdict.outcome not in PASSES:
         return verdict
-    detail = f"{1 - blind.judged:.0%} of {blind.name}, which rounding or chance can move too far to judge"
+    detail = f"{1 - blind.judged:.0%} of {blind.name}, where eager has NaN, or rounding or chance can move it far"
     return replace(verdict, outcome=Outcome.UNCHECKED, detail=detail)
 
 

@@ -19,9 +19,8 @@ from fuzz.eager.models import PACKAGE, load_model
 class Models:
     def __init__(self, examiner: Examiner, tell: Tell) -> None:
         self._examiner, self._tell = examiner, tell
-        self._last: tuple[tuple[str, str, str], Subject] | None = (
-            None  # one only, as it holds a reference for each call
-        )
+        #: One only, as it holds a reference for each call. It is known by all that it was made from.
+        self._last: tuple[tuple[str, ...], Subject] | None = None
 
     def specs_for(self, target: str, backends: Sequence[Spec], package: str) -> list[Spec]:
         """An option comes from the flag, else from the user's arguments for the converter, else from its default."""
@@ -53,10 +52,17 @@ class Models:
 
     def subject(self, target: str, spec: Spec, package: str = "") -> Subject:
         package = package or load_model(target).settings.get(PACKAGE) or ""
-        key = (target, package, spec.name if find_backend(spec.name).takes_models else "")
+        interface = self._interface(target, spec, package)
+        subject = self._subject(target, spec, package, interface)
+        if subject.recording.forgotten and spec.options.get("frontend") in interface.implies_states:
+            return self._subject(target, spec, package, replace(interface, states=subject.recording.forgotten))
+        return subject
+
+    def _subject(self, target: str, spec: Spec, package: str, interface: Interface) -> Subject:
+        key = (target, package, spec.name if find_backend(spec.name).takes_models else "", *interface.states)
         if self._last is None or self._last[0] != key:
             self._tell(Progress("running the model on eager PyTorch"))
-            self._last = key, subject_of(target, self._interface(target, spec, package), package)
+            self._last = key, subject_of(target, interface, package)
             self._examiner.hold_model()
         return self._last[1]
 

@@ -136,3 +136,23 @@ def named_inputs():
 
     inputs = [ct.TensorType("b", (3,)), ct.TensorType("a", (2,))]
     return Two().eval(), {"a": torch.rand(2), "b": torch.rand(3)}, {"inputs": inputs}
+
+
+def ids_without_a_dtype():
+    return nn.Embedding(5000, 8).eval(), (torch.tensor([[4001, 7]]),), IOS17 | {"inputs": [ct.TensorType("x", (1, 2))]}
+
+
+def undeclared_state():
+    return Formula(lambda self, x: self.total.add_(x) * 2, total=torch.zeros(4)), (torch.rand(4),), IOS18
+
+
+def six_axes():
+    return Formula(lambda self, x: x.view(1, 2, 2, 2, 2, 3).transpose(2, 3).relu().flatten(1)), (torch.rand(48),)
+
+
+def nan_on_eager():
+    return Formula(lambda self, x: (x - 2).log()), (torch.rand(4),)
+
+
+def in_half():
+    return nn.Linear(8, 8).half().eval(), (torch.randn(1, 8).half(),)

@@ -29,6 +29,7 @@ def source_at(place):
         ("more.py:harmless_mask", 1),
         ("more.py:running_total", 5),
         ("more.py:named_inputs", 1),
+        ("more.py:in_half", 1),
     ],
 )
 def test_a_healthy_model_is_judged_whole_and_passes_strictly(attempt, target, calls):
@@ -49,6 +50,7 @@ def test_a_healthy_model_is_judged_whole_and_passes_strictly(attempt, target, ca
         ("conversions.py:flexible_resize", "trace", "error", "upsample_bilinear2d", "interpolate", "may be 2 to 3"),
         ("conversions.py:learnt_exponent_in_the_old_format", "trace", "error", "pow", "pow", "TypeError"),
         ("more.py:harmless_mask_then_overflow", "trace", "overflow", "exp", "exp()", r"2.\d+e\+08"),
+        ("more.py:six_axes", "trace", "unsupported", "view", "view", "rank <= 5"),
         ("more.py:square_underflows", "trace", "overflow", "mul", "x * x", "smallest normal"),
         ("more.py:fault_behind_a_mask", "trace", "value", "noop_elimination", "remainder", "in your model"),
         ("more.py:view_fixed_by_tracing", "trace", "error", "trace", "reshape", "the tracer warned"),
@@ -90,6 +92,18 @@ def test_a_weight_outside_its_scheme_is_wrong_and_ordinary_loss_is_a_figure(atte
     assert not own.causes and "no scheme says" in own.unchecked[0]
 
 
+def test_integers_that_become_fp16_inputs_are_named(attempt):
+    (cause,) = attempt("more.py:ids_without_a_dtype").causes
+    assert "4001 becomes 4000" in cause.result.detail
+
+
+def test_a_written_buffer_is_a_state_under_export_and_is_said_to_be_forgotten_under_trace(attempt):
+    assert "its buffer total" in attempt("more.py:undeclared_state").unchecked[0]
+    exported = attempt("more.py:undeclared_state", "coreml:frontend=export")
+    assert (exported.result.outcome, exported.unchecked) == ("agree", [])
+    assert [each.name for each in exported.accuracy] == ["output0", "state_total"]
+
+
 def test_a_scripted_module_gives_the_converters_error(attempt):
     found = attempt("conversions.py:scripted_branches", "coreml")
     assert found.result.outcome == "error" and "Block.set_outputs" in found.unexplained
@@ -108,7 +122,13 @@ def test_a_cause_behind_another_is_seen_in_the_models_own_conversion(attempt):
 
 
 @pytest.mark.parametrize(
-    ("name", "why"), [("old_format", "errors and shapes only"), ("noise", "chance"), ("counts_its_calls", "second run")]
+    ("name", "why"),
+    [
+        ("old_format", "errors and shapes only"),
+        ("noise", "chance"),
+        ("counts_its_calls", "second run"),
+        ("nan_on_eager", "NaN"),
+    ],
 )
 def test_what_was_not_judged_does_not_pass(attempt, name, why):
     found = attempt(f"more.py:{name}")

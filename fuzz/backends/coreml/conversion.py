@@ -41,6 +41,8 @@ class Conversion:
             model = ct.convert(program, **settings)
         except Exception as error:
             _reset_conversion_state()
+            if isinstance(error, ImportError):
+                raise Failed(not_installed(error)) from None
             stage = stages.OPTIMISE if passes.running else stages.CONVERT
             failure = failure_from(error, stage, "coremltools", passes.running)
             raise Failed(
@@ -70,6 +72,11 @@ class Conversion:
         for each, taken in zip(seen, self._snapshots, strict=True):
             if each.outputs is not None:
                 taken.append(Snapshot(name, [*each.outputs, *each.states.values()], stage=stage, text=text))
+
+
+def not_installed(error: ImportError) -> Observation:
+    """Some of the converter's options need a package of their own."""
+    return Observation(gap=f"this conversion, for which a package is missing here: {error}")
 
 
 def program_of(model: Any) -> mil.Program:

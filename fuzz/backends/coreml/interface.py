@@ -19,8 +19,8 @@ def interface_of(settings: Mapping[str, Any]) -> Interface:
         from fuzz.backends.coreml.package import described  # needs coremltools
 
         found = described(settings["package"])
-        return Interface(ports or found.inputs, states or found.states, options | dict(found.options))
-    return Interface(ports, states, options, {"precision": "fp32"})
+        return Interface(ports or found.inputs, states or found.states, options=options | dict(found.options))
+    return Interface(ports, states, () if states else ("export",), options, {"precision": "fp32"})
 
 
 def options_of(settings: Mapping[str, Any]) -> dict[str, str]:

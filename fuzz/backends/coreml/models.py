@@ -30,7 +30,9 @@ def observe_model(request: Request) -> list[Observation]:
     ports, as_module = interface_of(own).inputs, calls_of(request)
     calls = replace(as_module, feeds=[_as_pixels(feed, ports) for feed in as_module.feeds])
     if not own.get("inputs") and (frontend == "trace" or (any(flexible_of(request)) and model.captured is None)):
-        own = own | {"inputs": input_types(list(request.case.inputs.values()), flexible_of(request))}
+        half = "float32" if request.options["target"] == "iOS15" else "float16"  # which has no fp16 inputs
+        arrays = [replace(it, dtype=half) if it.dtype == "float16" else it for it in request.case.inputs.values()]
+        own = own | {"inputs": input_types(arrays, flexible_of(request))}
 
     def settings() -> dict[str, Any]:
         return settings_for(request.options, own)

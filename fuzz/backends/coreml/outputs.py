@@ -29,6 +29,9 @@ class Calls:
 def evaluated(program: Any, calls: Calls, wide: bool = False) -> list[Observation]:
     """By our evaluator. States that the calls do not name start from zeros each time."""
     names = dict(zip(calls.states, mil.state_names(program), strict=False))
+    described = program.functions["main"].inputs
+    if [tuple(described[own].shape) for own in names.values()] != [each.shape for each in calls.states.values()]:
+        return [Observation(gap="the converted model has other states than the program")] * len(calls.feeds)
     kept = {own: calls.states[name] for name, own in names.items()}
     seen = []
     for inputs in calls.feeds:
@@ -106,7 +109,8 @@ def _read(
                 bare, gap=f"an output is declared {list(each.shape)} and evaluates to {list(value.shape)}"
             )
     pairs = zip(main.outputs, values, strict=True)
-    return Observation([_array(value, None if widened else _dtype(each)) for each, value in pairs])
+    outputs = [_array(value, None if widened else _dtype(each)) for each, value in pairs]
+    return Observation(outputs, input_dtypes=[_dtype(main.inputs[name]) for name in names] if shipped else [])
 
 
 def _dtype(variable: Any) -> str:

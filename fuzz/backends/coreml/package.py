@@ -31,7 +31,7 @@ def described(path: str) -> Interface:
     half = any(each.dtype is fp16 for op in main.operations if op.op_type != "read_state" for each in op.outputs)
     options = {"target": TARGET_NAMES.get(spec.specificationVersion, "iOS15"), "precision": "fp16" if half else "fp32"}
     states = [each.name for each in getattr(spec.description, "state", ())]
-    return Interface([_port(each, main) for each in spec.description.input], states, options)
+    return Interface([_port(each, main) for each in spec.description.input], states, options=options)
 
 
 def _port(feature: Any, main: Any) -> Port:

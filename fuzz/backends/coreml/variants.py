@@ -12,7 +12,7 @@ from coremltools.converters.mil.mil import types
 from coremltools.optimize.coreml import OptimizationConfig
 
 from fuzz.backends.coreml import compression, mil, stages
-from fuzz.backends.coreml.conversion import Conversion, Failed, observed, program_of
+from fuzz.backends.coreml.conversion import Conversion, Failed, not_installed, observed, program_of
 from fuzz.backends.coreml.outputs import Calls, evaluated
 from fuzz.backends.coreml.package import open_package
 from fuzz.backends.coreml.settings import compressing_passes, in_fp32, uncompressed
@@ -103,6 +103,8 @@ def _configs_used() -> Iterator[list[Any]]:
 def _after(step: Callable[[Any], Any], model: Any) -> Any:
     try:
         return step(model)
+    except ImportError as error:
+        raise Failed(not_installed(error)) from None
     except Exception as error:
         failure = failure_from(error, stages.COMPRESS, "coremltools", _name_of(step))
         gap = f"the step after conversion raises {failure.type} in its own code: {failure.message}"

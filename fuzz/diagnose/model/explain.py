@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+import torch
+
 from fuzz.backends.messages import Shortfall, Variant
 from fuzz.backends.registry import status_of
 from fuzz.backends.spec import Spec
+from fuzz.case.dtypes import kind
 from fuzz.case.model import SHIPPED, Case, CaseError
 from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.examiner import Examiner
@@ -15,6 +18,7 @@ from fuzz.diagnose.model import flexible, overflow, tracing
 from fuzz.diagnose.model.own import Own
 from fuzz.diagnose.model.subject import Subject
 from fuzz.diagnose.records import Cause, Coincidence, Found
+from fuzz.eager.arrays import to_torch
 from fuzz.eager.places import shortened
 from fuzz.eager.run import run_case
 from fuzz.findings.result import result_of
@@ -65,6 +69,8 @@ class Explainer:
             return self._tracing(own)
         if own.seen.compressed_by and verdict.graph_pass == own.seen.compressed_by:
             return self.without_a_case(verdict, verdict.graph_pass, self._using_a_weight_like(verdict))
+        if not verdict.variant and not verdict.failure and (narrowed := self._narrowed_input(own)):
+            return narrowed
         if self._subject.package:
             return None
         if verdict.outcome == Outcome.PRECISION:
@@ -135,6 +141,21 @@ class Explainer:
                 self._leave_out(overflow.still_outside(case, eager, first))
                 result = replace(cause.result, culprit=step.name, detail=overflow.how_far(case, eager, first))
                 return replace(cause, result=result, places=self._places(step.outs), steps=step.outs)
+        return None
+
+    def _narrowed_input(self, own: Own) -> Cause | None:
+        """Integers, such as a vocabulary's, that the converted model takes as floats too coarse to hold them."""
+        inputs = self._subject.calls[own.verdict.call].recording.case.inputs.values()
+        for place, (tensor, dtype) in enumerate(zip(inputs, own.seen.input_dtypes, strict=False)):
+            given = to_torch(tensor)
+            taken = given.to(getattr(torch, dtype)).double()
+            if kind(tensor.dtype) == "int" and kind(dtype) == "float" and (changed := taken != given).any():
+                example = f"{given[changed][0]} becomes {taken[changed][0]:.0f}"
+                detail = (
+                    f"the converted model takes input {place} as {dtype}, in which {example}; give it an integer dtype"
+                )
+                cause = self.without_a_case(replace(own.verdict, detail=detail), "inputs", [])
+                return replace(cause, effect=own.verdict.effect or own.verdict.detail, note="")
         return None
 
     def _drift(self, verdict: Verdict) -> Cause:

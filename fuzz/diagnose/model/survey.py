@@ -57,6 +57,7 @@ class _Search:
         self._examiner, self._subject, self._spec, self._tell = examiner, subject, spec, tell
         self._explainer = Explainer(examiner, subject, spec, strict)
         self._bypass: set[str] = set()
+        self._left_out: set[str] = set()  # the results of those calls
         self.causes: dict[str | None, Cause] = {}
         self.unchecked: list[str] = []
         self.unexplained = ""
@@ -68,12 +69,12 @@ class _Search:
         if not (own.verdict.named and own.seen.missing):
             self._tell(Progress(f"looking for the cause of {_said(own.verdict)}"))
             cause = self._explainer.explain(own) or (None if later else self._by_its_pass(own))
-            found += [self._take(cause)] if cause else []
+            found += [cause if self._follows_from_another(cause) else self._take(cause)] if cause else []
             if cause is None:
                 self._give_up(own, later)
         sites = {self._subject.recording.sites.get(name, "") for name in self._explainer.cut} - {""}
         if found and not self.unexplained and sites - self._bypass:
-            self._bypass |= sites
+            self._bypass, self._left_out = sites, set(self._explainer.cut)
             return sorted(sites)
         if found or (later and own.seen.missing):
             self.unchecked.append(f"{_PAST}the rest of the conversion")
@@ -90,6 +91,17 @@ class _Search:
                 self._give_up(own, later=False)
             else:
                 self.unchecked.append(f"{op}, which is in the captured graph and seems to have no converter")
+
+    def _follows_from_another(self, cause: Cause) -> bool:
+        """A recorded value is refused just as the call that made it was, such as one with too many axes."""
+        steps = [step for step in self._subject.case.steps if not set(cause.steps).isdisjoint(step.outs)]
+        reads = {name for step in steps for name in step.operands}
+        raised = [each.result.seen for each in self.causes.values()]
+        return (
+            cause.result.outcome in (Outcome.ERROR, Outcome.UNSUPPORTED)
+            and cause.result.seen in raised
+            and not reads.isdisjoint(self._left_out)
+        )
 
     def _take(self, cause: Cause) -> Cause:
         self._tell(cause)
