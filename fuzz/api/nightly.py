@@ -1,6 +1,7 @@
 """A night, stage by stage: start from the fetched branch, replay, then after the campaign report and commit."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from pathlib import Path
 from fuzz.api.junit import junit_xml
 from fuzz.api.replaying import Replayer
 from fuzz.api.tracking import Kind, Standing, Tracker
+from fuzz.backends.registry import status_of
 from fuzz.campaign.events import Finished, Plan
 from fuzz.case.model import CaseError, Finding
 from fuzz.findings.identity import Identity
@@ -67,7 +69,8 @@ class Night(contextlib.ExitStack):
         """Marks what is fixed or back again, and returns how many cases ran. An absent backend marks nothing."""
         corpus, tracker = Corpus(plan.corpus), Tracker(plan.results)
         for spec in plan.backends:
-            with Replayer([spec], keep_options=True) as replayer:
+            stale = functools.partial(tracker.depth_for, version=status_of(spec).version)
+            with Replayer([spec], keep_options=True, depth=stale) as replayer:
                 for entry in (each for each in corpus.entries.values() if each.backend == spec.name):
                     try:
                         for result in replayer.run(entry.case, entry.path):

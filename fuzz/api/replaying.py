@@ -1,7 +1,7 @@
 """Runs stored cases again."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from fuzz.api.selection import Backends, as_specs, only_local, specs_for
@@ -11,7 +11,7 @@ from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import Case, CaseError, Finding
 from fuzz.case.outcomes import Outcome
 from fuzz.case.reading import located, read_case
-from fuzz.findings.result import Result, result_of
+from fuzz.findings.result import Depth, Result, result_of
 from fuzz.runner.client import Runner, RunnerDied
 from fuzz.runner.tasks import Replay, Validate
 from fuzz.store.corpus import case_files
@@ -23,7 +23,7 @@ def replay(case: str | os.PathLike[str] | Case, backend: Backends = None, *, str
     Raises `CaseError` for a bad file, and `BackendError` for a named backend that is misspelled or not ready.
     """
     named = as_specs(backend)
-    with Replayer(named, strict) as replayer:
+    with Replayer(named, strict, depth=lambda case: Depth.CAUSE) as replayer:
         if isinstance(case, Case):
             return replayer.run(case, None)
         results = []
@@ -36,10 +36,15 @@ def replay(case: str | os.PathLike[str] | Case, backend: Backends = None, *, str
 
 class Replayer:
     def __init__(
-        self, named: Sequence[Spec], strict: bool = False, everywhere: bool = False, keep_options: bool = False
+        self,
+        named: Sequence[Spec],
+        strict: bool = False,
+        everywhere: bool = False,
+        keep_options: bool = False,
+        depth: Callable[[Case], Depth] = lambda case: Depth.NAME,
     ) -> None:
         """With `keep_options`, a case's own options win over a named backend's, but for those that are local."""
-        self._keep_options = keep_options
+        self._keep_options, self._depth = keep_options, depth
         self._named, self._strict, self._everywhere = named, strict, everywhere
         self._runner = Runner()
         self.left_out = 0
@@ -94,7 +99,7 @@ class Replayer:
                 raise BackendError(f"{spec.name} is not ready: {status.advice}")
             if spec.name in self.broken:
                 raise BackendError(self.broken[spec.name])
-            return self._runner.run(Replay(case, spec, self._strict, path))
+            return self._runner.run(Replay(case, spec, self._strict, path, self._depth(case)))
         except BackendError as error:
             if status.ready:
                 self.broken[spec.name] = str(error)

@@ -7,11 +7,14 @@ from pathlib import Path
 
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
+from fuzz.case.model import Case
 from fuzz.case.outcomes import NOT_JUDGED, Evidence
-from fuzz.findings.result import Result
+from fuzz.findings.facts import facts_in
+from fuzz.findings.result import Depth, Result
 from fuzz.findings.states import IGNORED_STATUSES, OnRuntime, State
 from fuzz.store.corpus import Entry
 from fuzz.store.lifecycle import at_or_after, by_signature, is_back, next_state
+from fuzz.store.refresh import is_stale, note_fix, refresh
 from fuzz.store.results import Results
 from fuzz.store.tables import Row
 
@@ -43,6 +46,13 @@ class Tracker:
         self._findings, self._histories = self.results.findings(), self.results.histories()
         self.standings: list[Standing] = []
 
+    def depth_for(self, case: Case, version: str = "") -> Depth:
+        """How far to look into a case for its family. Given the release that runs, also for details that are stale."""
+        details = self.results.details_of((case.finding and case.finding.signature) or "")
+        if version:
+            return Depth.DETAILS if is_stale(details, version) else Depth.NAME
+        return Depth.NAME if facts_in(details) else Depth.CAUSE
+
     def note(self, result: Result) -> Standing:
         self.standings.append(self._standing(result))
         return self.standings[-1]
@@ -55,6 +65,10 @@ class Tracker:
             if not (recorded and recorded.signature and result.case):
                 continue
             self.results.describe(Entry(result.case, result.program))
+            if result.is_recorded and _same_options(result.backend, recorded.backend or result.name):
+                refresh(self.results, result)
+            elif each.new_state == State.FIXED:
+                note_fix(self.results, recorded.signature, result.version)
             seen = {"signature": recorded.signature, "version": result.version}
             if each.new_state:
                 history.append(seen | {"state": each.new_state, "evidence": result.evidence, "recorded": time})

@@ -39,6 +39,7 @@ class Request:
     shipped: bool = False  # the program is a user's, or a part of one: also fill in `Observation.variants`
     package: str = ""  # with `model`: a finished conversion of it, to run in the place of a new one
     bypass: list[str] = field(default_factory=list)  # with `model`: calls in it to leave out, for `Bypassing`
+    trace: str = ""  # a Python package, whose lines `Observation.lines` is to list
     wire: int = WIRE
 
 
@@ -158,6 +159,7 @@ class Observation:
     input_dtypes: list[str] = field(default_factory=list)  # as a converted model takes them
     missing: list[str] = field(default_factory=list)  # beside a failure: each op that has no converter, as `aten.erf`
     cautions: list[str] = field(default_factory=list)  # the user's `file:line` wherever the tracer fixed a value
+    lines: list[Frame] = field(default_factory=list)  # those of `Request.trace` that ran, by when each first did
     wire: int = 1  # the version in which this is written; the first did not say
 
     @property

@@ -15,6 +15,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from fuzz.backends.code import Code
 from fuzz.backends.interface import Interface
 from fuzz.backends.messages import Failure
 from fuzz.backends.spec import BackendError, Spec
@@ -119,8 +120,12 @@ class Rule:
     #: Where one symptom is raised from several places, as by each frontend: what stands for them all in a signature.
     symptom: str = ""
     file: str = field(default="", kw_only=True)  # that of the backend's innermost frame
+    #: For a limit that shows as any number of failures: whether this program, failing so, is outside it.
+    when: Callable[[Failure, Case], bool] | None = field(default=None, kw_only=True)
 
-    def matches(self, failure: Failure) -> bool:
+    def matches(self, failure: Failure, case: Case | None = None) -> bool:
+        if self.when and not (case and self.when(failure, case)):
+            return False
         in_file = re.search(self.file, failure.frames[-1].file if failure.frames else "") is not None
         return in_file and all(re.search(getattr(self, key), getattr(failure, key)) for key in _RULE_KEYS)
 
@@ -195,6 +200,8 @@ class Backend(ABC):
     takes_models: bool = False  # whether its worker answers `Request.model`
     rules: Sequence[Rule] = ()
     conventions: Sequence[Convention] = ()
+    code: Code | None = None  # a map of its source, if that is Python; causes are then told apart by their place in it
+    as_shipped: Mapping[str, str] = {}  # the options that turn off any debugging switch which its worker sets
     recovery: str = ""  # what to tell the user when a worker no longer passes the trivial case after a hang
 
     def options(self, spec: Spec) -> Mapping[str, Option]:

@@ -16,6 +16,7 @@ from pathlib import PurePath
 from types import CodeType
 from typing import Any, NoReturn
 
+from fuzz.backends.code import lines_run
 from fuzz.backends.messages import WIRE, Call, Failure, Frame, Observation, Request, Shortfall
 from fuzz.case.document import from_document
 from fuzz.case.model import Array
@@ -107,7 +108,7 @@ def _serve(observe: Observer, requests: int, replies: int) -> NoReturn:
     with open(requests, "rb") as reader, open(replies, "wb") as writer:
         for line in reader:
             try:
-                reply = _encode(_answer(observe, _decode(line)))
+                reply = _encode(_with_lines(observe, _decode(line)))
             except Exception as error:  # the worker's own code raised, and a fault of ours is never a finding
                 gap = f"the worker raised {type(error).__name__}: {error}"
                 reply = _encode(Observation(gap=gap, shortfall=Shortfall.WORKER))
@@ -124,6 +125,14 @@ class _Watched(Request):
         if name == "compiled_for":
             vars(self)["was_read"] = True
         return super().__getattribute__(name)
+
+
+def _with_lines(observe: Observer, request: Request) -> Observation:
+    if not request.trace:
+        return _answer(observe, request)
+    with lines_run(request.trace) as lines:
+        seen = _answer(observe, request)
+    return replace(seen, lines=[_frame(code, line) for code, line in lines if code.co_name != "<module>"])
 
 
 def _answer(observe: Observer, request: Request) -> Observation:

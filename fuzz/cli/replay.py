@@ -14,7 +14,7 @@ from fuzz.api.junit import junit_xml
 from fuzz.api.replaying import Replayer
 from fuzz.api.tracking import Kind, Standing, Tracker
 from fuzz.case.display import program_text
-from fuzz.case.model import CaseError
+from fuzz.case.model import Case, CaseError
 from fuzz.case.outcomes import Outcome
 from fuzz.cli.common import (
     BAD_USE,
@@ -35,7 +35,7 @@ from fuzz.cli.common import (
     printable,
     style_of,
 )
-from fuzz.findings.result import Result
+from fuzz.findings.result import Depth, Result
 from fuzz.store.files import write_whole
 
 _Item = list[Result] | CaseError
@@ -51,7 +51,7 @@ def replay(
     check: Annotated[bool, typer.Option("--check", help="Exit 1 only for a finding that is new or back.")] = False,
     same: Annotated[bool, typer.Option("--same", help="Exit 125 for a failure other than the recorded one.")] = False,
     strict: StrictFlag = False,
-    record: Annotated[bool, typer.Option("--record", help="Mark what is fixed or back again in the results.")] = False,
+    record: Annotated[bool, typer.Option("--record", help="Refresh the results: states, facts and details.")] = False,
     results: ResultsFlag = RESULTS,
     as_json: JsonFlag = False,
     junit: Annotated[Path | None, typer.Option("--junit", metavar="FILE", help="Also write JUnit XML.")] = None,
@@ -61,7 +61,11 @@ def replay(
         raise UsageError("--check and --same ask different questions; give one of them")
     tracker, bad = Tracker(results), []
     in_full = len(paths) == 1 and not paths[0].is_dir()
-    with Replayer(named_backends(backend), strict, everywhere) as replayer:
+
+    def depth(case: Case) -> Depth:
+        return Depth.DETAILS if record else tracker.depth_for(case) if as_json else Depth.NAME
+
+    with Replayer(named_backends(backend), strict, everywhere, depth=depth) as replayer:
         for item in _with_progress(replayer.run_paths(paths, own_only=check and not everywhere)):
             if isinstance(item, CaseError):
                 print_error(item)
@@ -73,6 +77,8 @@ def replay(
                 continue
             for each in standings:
                 known = {key: each.row.get(key) or None for key in ("status", "link")}
+                if each.row and each.result.is_finding and depth(each.result.program) == Depth.NAME:
+                    known["family"] = each.row["family"]  # as people have joined and split them
                 print_json(each.result.to_json() | known | {"standing": each.kind}) if as_json else _show_briefly(each)
     if replayer.left_out:
         err.print(f"--check leaves out {counted(replayer.left_out, 'case')} of other backends.", style="dim")

@@ -1,4 +1,4 @@
-"""Names a failure: its culprit, its signature and its family."""
+"""Names a failure: its culprit, its signature and its rough family."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -13,21 +13,32 @@ from fuzz.case.display import type_text
 from fuzz.case.model import Case, CaseError, Finding
 from fuzz.case.outcomes import NUMERIC, SILENT, Outcome
 from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.records import Found
 from fuzz.diagnose.traits import trigger_of
 from fuzz.eager.run import Run, run_case
 from fuzz.findings.identity import Identity
 from fuzz.findings.result import Result, result_of
-from fuzz.findings.signature import family, signature
-from fuzz.findings.stored import with_identity
+from fuzz.findings.signature import rough_family, signature
+from fuzz.findings.stored import identity_of, with_identity
 from fuzz.findings.trigger import THROUGH_VIEW
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.edits import keeping
 
 
 def replay(examiner: Examiner, case: Case, spec: Spec, strict: bool = False, path: Path | None = None) -> Result:
+    return replayed(examiner, case, spec, strict, path)[0]
+
+
+def replayed(
+    examiner: Examiner, case: Case, spec: Spec, strict: bool = False, path: Path | None = None
+) -> tuple[Result, Found]:
+    """The second is for looking further into a failure."""
     eager = run_case(case)
     verdict = examiner.examine(case, spec, eager, diagnose=True)
     finding = identify(examiner, case, spec, eager, verdict) if verdict.is_finding(strict) else as_seen(spec, verdict)
+    if case.finding and finding.signature and _is_as_recorded(case, spec, finding, verdict):
+        finding = replace(finding, signature=case.finding.signature)
+    found = Found(replace(case, finding=finding), spec, verdict, [], 0)
     result = replace(
         result_of(case, path, finding, status_of(spec).caveat),
         seen=verdict.symptom,
@@ -41,8 +52,21 @@ def replay(examiner: Examiner, case: Case, spec: Spec, strict: bool = False, pat
     # A mode without values still checks its round trip, so a value fault that it found can be seen to be gone.
     if recorded and recorded.outcome in NUMERIC and blind and recorded.evidence != result.evidence:
         detail = f"the recorded {recorded.outcome} fault cannot show here"
-        return replace(result, outcome=Outcome.UNCHECKED, detail=detail)
-    return result
+        return replace(result, outcome=Outcome.UNCHECKED, detail=detail), found
+    family = recorded.family if recorded and result.is_recorded else None
+    return replace(result, family=family or result.family), found
+
+
+def _is_as_recorded(case: Case, spec: Spec, finding: Finding, verdict: Verdict) -> bool:
+    """Whether this is the failure that the case records, however the rules sorted it then. A finding keeps its name."""
+    recorded, known = case.finding or Finding(), identity_of(case)
+    if not (known and recorded.signature and verdict.failure) or recorded.backend_name != spec.name:
+        return False
+    if known.trigger.steps != trigger_of(case, run_case(case)).steps:
+        return False
+    if known.symptom == verdict.symptom:
+        return recorded.culprit == finding.culprit
+    return known.symptom == replace(verdict, outcome=known.symptom.outcome, named="").symptom
 
 
 def as_seen(spec: Spec, verdict: Verdict) -> Finding:
@@ -71,7 +95,7 @@ def identify(examiner: Examiner, case: Case, spec: Spec, eager: Run, verdict: Ve
     return replace(
         with_identity(as_seen(spec, verdict), identity),
         signature=signature(spec.name, identity, op),
-        family=family(spec.name, identity, op, through_view, verdict.read_back),
+        family=rough_family(spec.name, identity, op, through_view, verdict.read_back),
         culprit=verdict.graph_pass or (case.steps[nodes[-1].place].name if nodes else op),
     )
 

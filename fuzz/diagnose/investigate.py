@@ -10,6 +10,7 @@ from fuzz.case.model import SHIPPED, Case, CaseError
 from fuzz.case.outcomes import NUMERIC, Outcome
 from fuzz.case.stand_ins import TO_RANK_0
 from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.explain import located
 from fuzz.diagnose.identify import fails_alike, identify
 from fuzz.diagnose.other_data import with_other_data
 from fuzz.diagnose.records import Coincidence, Found, Unstable
@@ -53,7 +54,7 @@ def investigate(
     if confirmed.outcome in NUMERIC and not by_its_data and not fails_on_other_data(examiner, small, spec, confirmed):
         return Coincidence(small)
     small = replace(small, finding=identify(examiner, small, spec, small_eager, confirmed))
-    return Found(small, spec, confirmed, origins, examiner.runs - runs_before)
+    return located(examiner, Found(small, spec, confirmed, origins, examiner.runs - runs_before))
 
 
 def _reduce(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, fixed: Sequence[str]) -> tuple[Case, Spec]:

@@ -10,6 +10,7 @@ from fuzz.case.model import Case
 from fuzz.case.outcomes import SILENT
 from fuzz.case.remedy import Mending
 from fuzz.diagnose.fixes import Fix, is_short
+from fuzz.findings.facts import Facts
 from fuzz.findings.result import Result
 from fuzz.oracle.verdict import Accuracy, Verdict
 
@@ -25,6 +26,8 @@ class Found:
     verdict: Verdict
     steps: list[list[str]]  # for each essential step, its results' names as they were before the reduction
     runs: int  # of the backend
+    facts: Facts | None = field(default=None, kw_only=True)  # `fuzz.diagnose.explain` fills in these two
+    mending: Mending | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

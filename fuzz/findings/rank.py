@@ -1,23 +1,108 @@
-"""The order in which causes deserve attention."""
+"""The order in which causes deserve attention: by their harm to code that people ship. Hits play no part."""
 
 from collections.abc import Iterable, Mapping
+from enum import IntEnum
 from typing import Any
 
-from fuzz.case.outcomes import DEATHS, FINDINGS, NUMERIC, SILENT
-from fuzz.findings.states import State
+from fuzz.case.outcomes import DEATHS, FINDINGS, NUMERIC, SILENT, Outcome
+from fuzz.findings.facts import Facts, Oddity, facts_in
+from fuzz.findings.states import State, Status
 
 #: Silent wrong results first: a crash is at least noticed.
 SEVERITY = tuple(dict.fromkeys((*NUMERIC, *SILENT, *DEATHS, *FINDINGS)))
+_LARGE = 0.1  # of a tensor's scale: nobody would take it for rounding
+_NEGLIGIBLE = 1e-3  # on all data that was tried: no more than half precision loses anyway
+
+
+class Usage(IntEnum):
+    """How likely it is that someone's code meets a finding."""
+
+    ORDINARY = 0
+    UNUSUAL = 1
+    CONTRIVED = 2
+    DEGENERATE = 3
+    REFUSED = 4  # the backend says that it cannot do this
+    ARTIFICIAL = 5  # it takes something that only a test would do
+
+
+_USAGE = {
+    Oddity.EMPTY: Usage.DEGENERATE,
+    Oddity.RANK_0: Usage.DEGENERATE,
+    Oddity.NONFINITE: Usage.DEGENERATE,
+    Oddity.CONSTANT: Usage.CONTRIVED,
+    Oddity.SIZE_1: Usage.CONTRIVED,
+    Oddity.WIDENING: Usage.CONTRIVED,
+    Oddity.RUN_TIME_WEIGHT: Usage.CONTRIVED,
+    Oddity.BOOLS: Usage.CONTRIVED,
+    Oddity.ONE_PIECE: Usage.CONTRIVED,
+    Oddity.LONG: Usage.CONTRIVED,
+    Oddity.RAW_SPELLING: Usage.ARTIFICIAL,
+    Oddity.DEBUG_SWITCH: Usage.ARTIFICIAL,
+}  # any other is only unusual
+_HARM: dict[str, str] = {
+    Outcome.VALUE: "silently wrong values",
+    Outcome.GRADIENT: "a silently wrong gradient",
+    Outcome.SHAPE: "a silently wrong shape",
+    Outcome.DTYPE: "a silently wrong dtype",
+    Outcome.CRASH: "a crash",
+    Outcome.HANG: "a hang",
+    Outcome.ERROR: "an error",
+    Outcome.UNSUPPORTED: "a refusal",
+}
 
 
 def ranked(rows: Iterable[dict[str, str]], details: Mapping[str, Mapping[str, Any]]) -> list[dict[str, str]]:
     """Rows of `findings.csv`, the most important cause first. The rows of a cause are together, its best first."""
     causes: dict[str, list[dict[str, str]]] = {}
-    for row in sorted(rows, key=_importance):
+    for row in sorted(rows, key=lambda row: _importance(row, details.get(row["signature"], {}))):
         causes.setdefault(row["family"], []).append(row)
     return [row for cause in causes.values() for row in cause]
 
 
-def _importance(row: Mapping[str, str]) -> tuple[bool, int, int]:
-    severity = next((place for place, each in enumerate(SEVERITY) if each == row["outcome"]), len(SEVERITY))
-    return row["state"] == State.FIXED, severity, -int(row["hits"]) if row["hits"].isdecimal() else 0
+def reason(details: Mapping[str, Any]) -> str:
+    """Why a finding ranks where it does."""
+    outcome, facts = str(details.get("outcome", "")), facts_in(details)
+    harm = _HARM.get(outcome, outcome)
+    if facts is None or outcome == Outcome.UNSUPPORTED:
+        return harm
+    sizes = []
+    if facts.worst and not facts.worst.nonfinite:
+        sizes.append(f"off by {facts.worst.relative * 100:.3g}% on {facts.worst.data}")
+    if facts.breaks:
+        sizes.append(f"not finite on {facts.breaks.data}")
+    usage = usage_of(outcome, facts)
+    odd = ", ".join(each.text for each in facts.oddities) or ("plain layers" if facts.layer else "plain ops")
+    if _is_negligible(facts):
+        return f"{harm}, but at most {sizes[0]}; {odd}"
+    return f"{', '.join([harm, *sizes])}; {usage.name.lower()} code: {odd}"
+
+
+def usage_of(outcome: str, facts: Facts | None) -> Usage:
+    """Two things that are unusual make a case contrived. A finding without facts is taken for an unusual one."""
+    if facts is None or outcome == Outcome.UNSUPPORTED:
+        return Usage.REFUSED if outcome == Outcome.UNSUPPORTED else Usage.UNUSUAL
+    levels = [_USAGE.get(each, Usage.UNUSUAL) for each in facts.oddities]
+    levels += [Usage.CONTRIVED] * (len(levels) > 1 or _is_negligible(facts))
+    return max(levels, default=Usage.ORDINARY)
+
+
+def _is_negligible(facts: Facts) -> bool:
+    return facts.worst is not None and facts.breaks is None and facts.worst.relative < _NEGLIGIBLE
+
+
+def _importance(row: Mapping[str, str], details: Mapping[str, Any]) -> tuple[Any, ...]:
+    outcome, facts = row["outcome"], facts_in(details)
+    size = facts.worst.relative if facts and facts.worst and not facts.breaks else 1
+    severity = next((place for place, each in enumerate(SEVERITY) if each == outcome), len(SEVERITY))
+    return (
+        row["state"] == State.FIXED,
+        row.get("status", "") not in ("", Status.NEW),
+        usage_of(outcome, facts),
+        0 if outcome in NUMERIC else severity,
+        size < _LARGE,
+        not (facts and facts.layer),
+        -size,
+        len(facts.oddities) if facts else 0,
+        len(row.get("ops", "").split()),
+        row["signature"],
+    )

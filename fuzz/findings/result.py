@@ -1,12 +1,22 @@
 """The result of one case on one backend."""
 
 from dataclasses import dataclass, field
+from enum import IntEnum
 from pathlib import Path
+from typing import Any
 
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, Finding
 from fuzz.case.outcomes import FINDINGS, Outcome
 from fuzz.findings.symptom import Symptom
+
+
+class Depth(IntEnum):
+    """How far a replay looks into a failure. Each level costs a few more runs of the backend."""
+
+    NAME = 0  # its family is the recorded one, or else a rough one
+    CAUSE = 1
+    DETAILS = 2
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,9 @@ class Result:
     expected: str = field(default="", repr=False)
     actual: str = field(default="", repr=False)
     seen: Symptom | None = field(default=None, repr=False, kw_only=True)  # what `symptom` says in words
+    family: str | None = field(default=None, kw_only=True)  # its cause; set exactly when this is a finding
+    #: What the case would now record, and the finding's details, if those were asked for.
+    refreshed: tuple[Finding, dict[str, Any]] | None = field(default=None, repr=False, kw_only=True)
 
     @property
     def name(self) -> str:
@@ -63,7 +76,7 @@ class Result:
         return recorded.outcome == self.outcome and recorded.culprit in (None, self.culprit)
 
     def to_json(self) -> dict[str, str | None]:
-        keys = ("backend", "version", "evidence", "outcome", "signature", "culprit", "detail", "caveat")
+        keys = ("backend", "version", "evidence", "outcome", "signature", "family", "culprit", "detail", "caveat")
         return {"case": str(self.case) if self.case else None} | {key: getattr(self, key) for key in keys}
 
 
@@ -71,7 +84,8 @@ def result_of(case: Case, path: Path | None, finding: Finding, caveat: str = "")
     seen = (finding.backend, finding.version, finding.evidence, finding.outcome, finding.summary)
     backend, version, evidence, outcome, detail = (each or "" for each in seen)
     names = (finding.signature, finding.culprit)
-    return Result(case, path, backend, version, evidence, outcome, detail, *names, caveat, finding.symptom or "")
+    said = (caveat, finding.symptom or "")
+    return Result(case, path, backend, version, evidence, outcome, detail, *names, *said, family=finding.family)
 
 
 def as_recorded(case: Case, path: Path | None, caveat: str = "") -> Result:

@@ -1,4 +1,4 @@
-"""Names a failure, and the family of failures that share its root. A name is never read again."""
+"""Names a failure, and guesses at its family. A name is never read again."""
 
 import hashlib
 import re
@@ -16,8 +16,8 @@ def signature(backend: str, identity: Identity, op: str) -> str:
     return slug(backend, symptom.outcome, culprit, "+".join(steps), symptom.named, symptom.exception, symptom.function)
 
 
-def family(backend: str, identity: Identity, op: str, through_view: bool, read_back: bool) -> str:
-    """Errs towards merging, so that a count of families does not overstate the bugs found."""
+def rough_family(backend: str, identity: Identity, op: str, through_view: bool, read_back: bool) -> str:
+    """What one run says of the cause, for where experiments add nothing. It errs towards merging."""
     symptom = identity.symptom
     if symptom.graph_pass:
         # A fusion has one root whatever its symptom. A pass that is wrong on a single op treats each op apart.

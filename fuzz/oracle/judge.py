@@ -28,13 +28,13 @@ def judge(case: Case, eager: Run, observation: Observation, backend: Backend, sp
     return Judge(case, eager, backend, spec).verdict(observation)
 
 
-def _sort_failure(failure: Failure, backend: Backend, spec: Spec) -> Verdict:
+def _sort_failure(failure: Failure, case: Case, backend: Backend, spec: Spec) -> Verdict:
     if any(it.name == failure.stage and it.phase == Phase.CAPTURE for it in backend.stages(spec)):
         detail = f"torch cannot capture the program: {failure.type}: {headline(failure.message)}"
         return Verdict(Outcome.UNCHECKED, detail, shortfall=Shortfall.CAPTURE)
     died = failure.stage == DIED
     default = Outcome.ERROR if not died else Outcome.HANG if failure.type == Overrun.TIME else Outcome.CRASH
-    rule = next((rule for rule in backend.rules if rule.matches(failure)), Rule(default, source=""))
+    rule = next((rule for rule in backend.rules if rule.matches(failure, case)), Rule(default, source=""))
     outcome = Outcome(rule.outcome)
     message = headline("\n".join(reversed(failure.message.splitlines())) if died else failure.message)
     detail = f"{failure.type}: {message}" if message and outcome not in DEATHS else failure.type
@@ -67,7 +67,9 @@ class Judge:
     def _verdict(self, seen: Observation) -> Verdict:
         if seen.limit:
             return Verdict(Outcome.SKIPPED, seen.limit)
-        verdict = _sort_failure(seen.failure, self._backend, self._spec) if seen.failure else self._compare(seen)
+        verdict = (
+            _sort_failure(seen.failure, self._case, self._backend, self._spec) if seen.failure else self._compare(seen)
+        )
         if verdict.is_finding() and seen.captured is not None and self._captured_wrongly(seen.captured):
             detail = "torch's own capture of the program already differs from eager"
             return Verdict(Outcome.UNCHECKED, detail, shortfall=Shortfall.CAPTURE)

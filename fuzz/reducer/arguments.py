@@ -21,7 +21,7 @@ def fewer_arguments(case: Case, eager: Run) -> Iterator[Case]:
     for place, step in enumerate(case.steps):
         optional = list(optional_arguments(step))
         for names in [optional] * (len(optional) > 1) + [[name] for name in reversed(optional)]:
-            yield with_step(case, place, _without(step, names))
+            yield with_step(case, place, without_arguments(step, names))
 
 
 def no_defaults(case: Case, eager: Run) -> Iterator[Case]:
@@ -29,11 +29,11 @@ def no_defaults(case: Case, eager: Run) -> Iterator[Case]:
     steps = []
     for step in case.steps:
         optional = {each.name for each in find_operator(step.op).parameters if not each.required}
-        steps.append(_without(step, list(optional - set(optional_arguments(step)))))
+        steps.append(without_arguments(step, list(optional - set(optional_arguments(step)))))
     yield replace(case, steps=steps)
 
 
-def _without(step: Step, names: list[str]) -> Step:
+def without_arguments(step: Step, names: list[str]) -> Step:
     required = {each.name for each in find_operator(step.op).parameters if each.required}
     given = named_arguments(step).items()
     kept = {name: None if name in names else it for name, it in given if name not in names or name in required}

@@ -9,14 +9,17 @@ from fuzz.case.display import array_text, program_text
 from fuzz.case.model import Case
 from fuzz.case.outcomes import SILENT, Outcome
 from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.explain import explained
 from fuzz.diagnose.records import Found
+from fuzz.findings.facts import as_details
 from fuzz.oracle.verdict import Verdict
 from fuzz.reports.bug_report import issue_text
 
 
 def details_of(examiner: Examiner, found: Found) -> dict[str, Any]:
+    found = explained(examiner, found)
     case, verdict = found.case, found.verdict
-    assert case.finding is not None
+    assert case.finding is not None and found.facts is not None
     failure = verdict.failure
     differs = verdict.outcome in (*SILENT, Outcome.PRECISION)
     details = {key: value for key, value in asdict(case.finding).items() if value is not None} | {
@@ -28,6 +31,8 @@ def details_of(examiner: Examiner, found: Found) -> dict[str, Any]:
         "error": f"{failure.traceback}\n{failure.type}: {failure.message}".strip("\n") if failure else "",
         "frames": [[frame.file, frame.function, frame.line] for frame in verdict.symptom.frames],
         "caveat": status_of(found.spec).caveat,
+        **as_details(found.facts),
+        **({"remedy": found.mending.to_json()} if found.mending is not None else {}),
     }
     return details | {"report": issue_text(examiner, case, found.spec, verdict, details)}
 

@@ -1,17 +1,20 @@
 """Carries out tasks, and holds what lasts between them: the workers, and what a campaign knows."""
 
+from dataclasses import replace
+
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.case.outcomes import BUGS
 from fuzz.diagnose import causes, identify, uses
 from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.explain import located
 from fuzz.diagnose.investigate import investigate
 from fuzz.diagnose.mend.attempts import mend_case, mend_model
 from fuzz.diagnose.records import Attempt, Coincidence, Found, Tell, Unstable
 from fuzz.diagnose.use_records import Trial, Uses
 from fuzz.eager.run import run_case
 from fuzz.findings.knowledge import Knowledge
-from fuzz.findings.result import Result
+from fuzz.findings.result import Depth, Result
 from fuzz.oracle.verdict import Verdict
 from fuzz.reports import bug_report
 from fuzz.reports.details import details_of, elsewhere
@@ -30,7 +33,14 @@ class Session:
         run_case(task.case)
 
     def replay(self, task: tasks.Replay) -> Result:
-        return identify.replay(self.examiner, task.case, task.spec, task.strict, task.path)
+        result, found = identify.replayed(self.examiner, task.case, task.spec, task.strict, task.path)
+        if not result.is_finding or task.depth == Depth.NAME:
+            return result
+        found = located(self.examiner, found)
+        assert found.case.finding is not None
+        wanted = task.depth == Depth.DETAILS and result.is_recorded
+        refreshed = (found.case.finding, details_of(self.examiner, found)) if wanted else None
+        return replace(result, family=found.case.finding.family, refreshed=refreshed)
 
     def reproduce(self, task: tasks.Reproduce) -> tuple[Verdict, str]:
         return bug_report.repro(self.examiner, task.case, task.spec, task.as_issue)

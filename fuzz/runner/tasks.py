@@ -12,7 +12,7 @@ from fuzz.case.model import Case
 from fuzz.diagnose.records import Attempt, Coincidence, Unstable
 from fuzz.diagnose.use_records import Trial, Uses
 from fuzz.findings.knowledge import Knowledge
-from fuzz.findings.result import Result
+from fuzz.findings.result import Depth, Result
 from fuzz.oracle.verdict import Verdict
 from fuzz.runner.replies import Filed, Probed
 
@@ -44,6 +44,7 @@ class Replay(Task[Result]):
     spec: Spec
     strict: bool = False
     path: Path | None = None
+    depth: Depth = Depth.NAME
 
     def run(self, session: Session) -> Result:
         return session.replay(self)

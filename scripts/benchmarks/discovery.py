@@ -59,7 +59,7 @@ def main(
     for name, seconds in times.items():
         print(f"{name:36}{'not found' if seconds is None else f'{seconds:5.0f} s'}")
     print(f"{sum(each is not None for each in times.values())} of {len(times)} known faults found again")
-    print(f"{len(done.bugs)} bug signatures in {len(done.families)} families, from {done.tally.cases} cases")
+    print(f"{len(done.bugs)} bug signatures in {len(done.families)} causes, from {done.tally.cases} cases")
     print(f"{done.tally.outcomes['unchecked'] / done.tally.cases:.1%} unchecked, most often for:")
     print(*(f"{count:6} {reason}" for reason, count in done.tally.gaps.most_common(_REASONS)), sep="\n")
     for window in samples.values():

@@ -97,10 +97,10 @@ def main(cpu: float = 300, seed: int = 1) -> None:
     cases, bugs = _fuzz_with(graph, cpu, seed)
     families = {each.family or "" for each in bugs}
     print(
-        f"NNSmith: {len(bugs)} signatures in {len(families)} families, from {cases} cases",
+        f"NNSmith: {len(bugs)} signatures in {len(families)} causes, from {cases} cases",
         *sorted(families),
         sep="\n  ",
     )
     done = campaign("coreml", cpu=cpu, seed=seed, jobs=1)
-    print(f"ours: {len(done.bugs)} signatures in {len(done.families)} families, from {done.tally.cases} cases")
-    print(f"ratio of families: {len(done.families) / len(families):.1f}")
+    print(f"ours: {len(done.bugs)} signatures in {len(done.families)} causes, from {done.tally.cases} cases")
+    print(f"ratio of causes: {len(done.families) / len(families):.1f}")

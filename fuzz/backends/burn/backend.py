@@ -44,6 +44,12 @@ class Burn(Backend):
     rules = (
         Rule(Outcome.UNSUPPORTED, "src/tensor/api/check.rs: a stated restriction", stage="^check$"),
         Rule(
+            Outcome.GRADIENT,
+            "src/tensor/api/autodiff.rs, backward: it panics if no op has kept the tensor in the graph",
+            message="backward requires a tracked",
+            symptom="missing",
+        ),
+        Rule(
             Outcome.UNSUPPORTED,
             "a panic that says so",
             type="panic",

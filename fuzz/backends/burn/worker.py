@@ -89,12 +89,20 @@ def _panicked(stage: str, message: str, frames: list[str]) -> Observation:
     if inner := re.search(r'Err` value: Torch\("(.*?)(\\nException raised|"\)$)', message, re.DOTALL):
         message = inner[1].replace("\\n", "\n").replace("\\'", "'").replace('\\"', '"')
     if check := re.search(r"Tensor Operation Error ===\s*Operation: '(.*?)'\s*Reason:\s*1\. (.*)", message, re.DOTALL):
-        message, stage = f"{check[1]}: {check[2].strip()}", "check"
+        message = f"{check[1]}: {check[2].strip()}"
+        stage = stage if _is_inner(check[1], names) else "check"
     shown = list(dict.fromkeys(names))[:_SHOWN_FRAMES][::-1]
     lines, own = "\n".join(f"  {name}" for name in shown), tuple(Frame(it.partition("::")[0], it) for it in shown)
     crate, *path = names[0].split("::")
     failure = Failure(stage, "panic", message, f"{crate}.{path[-1]}", traceback=lines, frames=own)
     return Observation(failure=failure, restart=True)
+
+
+def _is_inner(checked: str, names: list[str]) -> bool:
+    """Whether the op whose check failed was called by another of Burn's, which then chose its arguments."""
+    *inner, called = (name.rpartition("::")[2] for name in names)
+    op = checked.lower().replace(" ", "_")
+    return op in inner and op not in called
 
 
 def _short(frame: str) -> str:

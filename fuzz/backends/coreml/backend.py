@@ -11,7 +11,7 @@ from packaging.version import Version
 from fuzz.backends.coreml import checkout, remedies, stages
 from fuzz.backends.coreml.interface import interface_of
 from fuzz.backends.coreml.releases import OLDEST, PACKAGE, source_of
-from fuzz.backends.coreml.rules import RULES
+from fuzz.backends.coreml.rules import CODE, RULES
 from fuzz.backends.coreml.targets import loadable_targets
 from fuzz.backends.interface import Interface
 from fuzz.backends.protocol import (
@@ -69,6 +69,7 @@ class CoreML(Backend):
     summary = "coremltools' converter, through torch.jit.trace and torch.export"
     takes_models = True
     rules = RULES
+    code = CODE
     conventions = CONVENTIONS
 
     def options(self, spec: Spec) -> Mapping[str, Option]:

@@ -1,6 +1,9 @@
 """LibTorch needs nothing but torch."""
 
-from fuzz.backends.protocol import Backend, Fault, Launch, Program, Status, python_worker
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from fuzz.backends.protocol import Backend, Fault, Launch, Option, Program, Status, python_worker
 from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import Evidence
 from fuzz.case.profile import Profile
@@ -10,6 +13,10 @@ from fuzz.environments.python import installed_version
 class LibTorch(Backend):
     name = "libtorch"
     summary = "forward and backward through TorchScript's C++ executor"
+    as_shipped = MappingProxyType({"inlining": "on"})
+
+    def options(self, spec: Spec) -> Mapping[str, Option]:
+        return {"inlining": Option(())}  # any value leaves torch's debugging switch alone
 
     def status(self, spec: Spec) -> Status:
         version = (installed_version("torch") or "").partition("+")[0]

@@ -18,9 +18,10 @@ from fuzz.eager.run import gradients
 class Executor:
     def __init__(self) -> None:
         warnings.simplefilter("ignore")
-        torch._C._debug_set_autodiff_subgraph_inlining(False)  # otherwise small graphs go back to eager's formulas
 
     def __call__(self, request: Request) -> Observation:
+        # With inlining, as torch is shipped, small graphs go back to eager's formulas.
+        torch._C._debug_set_autodiff_subgraph_inlining(bool(request.options.get("inlining")))
         case = tracked_as_inputs(request.case)
         module = CaseModule(case)
         try:

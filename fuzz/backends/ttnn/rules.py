@@ -1,12 +1,19 @@
 """How TT-NN's failures are sorted, and what it does differently by design. Sources are paths in tt-metal."""
 
-from fuzz.backends.messages import DIED
+from fuzz.backends.messages import DIED, Failure
 from fuzz.backends.protocol import Convention, Difference, Rule
 from fuzz.backends.ttnn.calls import stored_as
 from fuzz.case.dtypes import kind
+from fuzz.case.model import Case
 from fuzz.case.outcomes import Outcome
 
 VALIDATION = "validate"  # the stage of a check under ttnn/operations/
+
+
+def _adds_no_matrix(failure: Failure, case: Case) -> bool:
+    added = [case.tensors.get(step.operands[0]) for step in case.steps if step.name == "addmm"]
+    return any(each is None or len(each.shape) < 2 for each in added)
+
 
 RULES = (
     Rule(
@@ -33,6 +40,20 @@ RULES = (
         message=r"Out of Memory|beyond max L1 size|clash with L1 buffers",
     ),
     Rule(Outcome.ERROR, "tt_metal/jit_build: a kernel that does not compile", message="Failed to generate binaries"),
+    Rule(
+        Outcome.UNSUPPORTED,
+        "ttnn/cpp/ttnn/operations/matmul/matmul_nanobind.cpp, addmm: input_tensor needs the shape of the result",
+        file="/shape_base",
+        symptom="addmm needs a matrix to add",
+        when=_adds_no_matrix,
+    ),
+    Rule(
+        Outcome.ERROR,
+        "ttnn/cpp/ttnn/operations/data_movement: it rejects a shape that the op which was called chose for it",
+        stage=VALIDATION,
+        file="/data_movement/(reshape|tilize|untilize)",
+        message=r"(?i)\A.*(shape|volume)",
+    ),
     Rule(Outcome.UNSUPPORTED, "ttnn/cpp/ttnn/operations: a check that states a restriction", stage=VALIDATION),
     Rule(
         Outcome.UNSUPPORTED,

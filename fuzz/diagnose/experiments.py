@@ -1,0 +1,124 @@
+"""Experiments on a reduced case: which step is first wrong, what its fault needs, and where in the backend it is."""
+
+from dataclasses import replace
+
+import msgspec
+
+from fuzz.backends.code import Code, Part
+from fuzz.backends.messages import Frame
+from fuzz.backends.registry import find_backend, status_of
+from fuzz.backends.spec import Spec
+from fuzz.case.dtypes import kind
+from fuzz.case.model import Case
+from fuzz.case.outcomes import BUGS, SILENT, Outcome
+from fuzz.case.remedy import RemedyKind
+from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.identify import identify
+from fuzz.diagnose.needs import Tried, needs_of
+from fuzz.diagnose.neighbours import is_pointwise, runs
+from fuzz.diagnose.oddities import has_layer, oddities_of
+from fuzz.diagnose.places import lines_of, lowered_in, only_in, outermost_name, raised_in
+from fuzz.eager.run import Run, run_case
+from fuzz.findings.facts import Condition, Facts, Need
+from fuzz.findings.trigger import notable_places
+from fuzz.oracle.verdict import Verdict
+from fuzz.reducer.edits import keeping
+
+#: A case with more steps has not been reduced, and experiments on it would cost much and say little.
+MOST_STEPS = 24
+#: What a remedy takes away, for where no single edit of the case cures it.
+_REMEDIED = {
+    RemedyKind.POSITIVE_ARGUMENTS: Condition.NEGATIVE_AXIS,
+    RemedyKind.BROADCAST: Condition.BROADCAST,
+    RemedyKind.LEADING_AXIS: Condition.RANK,
+    RemedyKind.MATRIX_AXES: Condition.RANK,
+}
+
+
+def facts_of(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, remedy: RemedyKind | None) -> Facts:
+    """`case.finding` is what `identify` made of this verdict, which names the pass at fault if there is one."""
+    backend, finding = find_backend(spec.name), case.finding
+    assert finding is not None
+    tried = Tried(replace(case, finding=None), spec, verdict)
+    # Each try of a hang costs a timeout, and a refusal states its own cause.
+    experiments = verdict.outcome in BUGS and verdict.outcome != Outcome.HANG and 0 < len(case.steps) <= MOST_STEPS
+    if experiments and (earlier := _first_wrong(examiner, tried)) is not tried:
+        tried, finding = earlier, identify(examiner, earlier.case, spec, run_case(earlier.case), earlier.verdict)
+    case, verdict, eager = tried.case, tried.verdict, run_case(tried.case)
+    cures = dict(needs_of(examiner, tried, eager)) if experiments else {}
+    needs = tuple(cures) or tuple(Need(it) for key, it in _REMEDIED.items() if key == remedy)
+    symptom, code, places = verdict.symptom, backend.code, notable_places(case)
+    folded = code is not None and verdict.graph_pass in code.folding
+    last = case.steps[places[-1]].name if places else "input"
+    facts = Facts(
+        op=last if verdict.graph_pass else finding.culprit or last,
+        outcome=verdict.outcome,
+        rough=finding.family or "",
+        graph_pass="" if folded else verdict.graph_pass,
+        limit=verdict.named if any(it.when and it.symptom == verdict.named for it in backend.rules) else "",
+        named=verdict.named,
+        exception=symptom.exception,
+        gist=symptom.gist,
+        check=code.check_in(verdict.failure.message) if code and verdict.failure else "",
+        place=symptom.frames[-1] if symptom.frames else None,
+        needs=needs,
+        remedy=remedy,
+        promotes=_promotes(case, eager),
+        through_view=_writes_beside_a_view(case, eager),
+        layer=has_layer(case),
+        oddities=oddities_of(examiner, tried, eager, needs) if experiments else (),
+        fails_in=status_of(spec).version,
+    )
+    if code is None:
+        return facts
+    lowering, place = raised_in(symptom.frames, code)
+    if experiments and (folded or not verdict.failure):
+        lowering, place = _by_lines(examiner, tried, code, bool(facts.graph_pass), [*filter(None, cures.values())])
+    name = outermost_name(lowering) if lowering else ""
+    return msgspec.structs.replace(facts, lowering=name, place=place, part=place and code.part_of(place))
+
+
+def _without_last(case: Case) -> Case | None:
+    """None if that leaves no program, as when the other steps only compute sizes."""
+    before = keeping(case, run_case(case), range(len(case.steps) - 1))
+    return before if before.steps and runs(before) else None
+
+
+def _first_wrong(examiner: Examiner, tried: Tried) -> Tried:
+    """A step that fails on an operand which is wrong already is innocent, whatever it raises."""
+    while before := _without_last(tried.case):
+        verdict = examiner.diagnosed(before, tried.spec, run_case(before))
+        if verdict.outcome not in SILENT:
+            break
+        tried = Tried(before, tried.spec, verdict)
+    return tried
+
+
+def _by_lines(
+    examiner: Examiner, tried: Tried, code: Code, in_pass: bool, passing: list[Tried]
+) -> tuple[Frame | None, Frame | None]:
+    """The function that lowers the last step, and where the case parts from its nearest neighbour that passes."""
+    lines, shorter = lines_of(examiner, tried.case, tried.spec, code), _without_last(tried.case)
+    before = lines_of(examiner, shorter, tried.spec, code) if shorter else []
+    if in_pass:
+        own = [each for each in lines if tried.verdict.graph_pass in f"{each.file}:{each.function}"]
+        return None, only_in(own, before, code, [Part.PASS])
+    lowering = lowered_in(lines, before, code)
+    nearest = next((each for each in passing if each.spec == tried.spec), None)
+    theirs = lines_of(examiner, nearest.case, nearest.spec, code) if nearest else lines
+    return lowering, only_in(lines, [*theirs, *before], code, [Part.LOWERING, Part.DEFINITION]) or lowering
+
+
+def _writes_beside_a_view(case: Case, eager: Run) -> bool:
+    views = (getattr(each, "_base", None) is not None for each in eager.values.values())
+    return any(step.writes for step in case.steps) and any(views)
+
+
+def _promotes(case: Case, eager: Run) -> str:
+    """Torch's elementwise ops compute on bools as numbers, and those with a float result take integers."""
+    if not case.steps or not is_pointwise(last := case.steps[-1]):
+        return ""
+    kinds = {kind(eager.types[name].dtype) for name in last.operands if name in eager.types}
+    if kinds and kinds <= {"int", "bool"} and kind(eager.types[last.outs[0]].dtype) == "float":
+        return "int"
+    return "bool" if kinds == {"bool"} else ""

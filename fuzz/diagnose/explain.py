@@ -1,0 +1,35 @@
+"""Gives a finding its facts, its remedy and the family that follows from them."""
+
+from dataclasses import replace
+
+import msgspec
+
+from fuzz.case.outcomes import BUGS, NUMERIC
+from fuzz.diagnose.amplify import amplify
+from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.experiments import MOST_STEPS, facts_of
+from fuzz.diagnose.mend import mend
+from fuzz.diagnose.records import Found
+from fuzz.findings.naming import cause_name
+
+
+def located(examiner: Examiner, found: Found) -> Found:
+    """With all that decides its family. A refusal states its own cause, so it costs no run."""
+    case, spec, verdict = found.case, found.spec, found.verdict
+    assert case.finding is not None
+    mending = mend(examiner, case, spec, verdict) if verdict.outcome in BUGS and len(case.steps) <= MOST_STEPS else None
+    facts = facts_of(examiner, case, spec, verdict, mending.changes[0].kind if mending else None)
+    finding = replace(case.finding, family=cause_name(spec.name, facts))
+    return replace(found, case=replace(case, finding=finding), facts=facts, mending=mending)
+
+
+def explained(examiner: Examiner, found: Found) -> Found:
+    """Also with what decides its rank, and with a way round a refusal."""
+    found = found if found.facts else located(examiner, found)
+    assert found.facts is not None
+    if found.verdict.outcome in NUMERIC:
+        worst, breaks = amplify(examiner, found.case, found.spec, found.verdict)
+        return replace(found, facts=msgspec.structs.replace(found.facts, worst=worst, breaks=breaks))
+    if found.mending is None and len(found.case.steps) <= MOST_STEPS:
+        return replace(found, mending=mend(examiner, found.case, found.spec, found.verdict))
+    return found

@@ -1,0 +1,70 @@
+"""What a fault needs: the things about a reduced case without which it goes away."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fuzz.backends.registry import find_backend
+from fuzz.backends.spec import Spec
+from fuzz.case.model import Case
+from fuzz.case.outcomes import NOT_JUDGED, NUMERIC, PASSES, SILENT
+from fuzz.diagnose.amplify import on_ordinary_data
+from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.neighbours import neighbours
+from fuzz.eager.operators import optional_arguments
+from fuzz.eager.run import Run
+from fuzz.findings.facts import Condition, Need
+from fuzz.oracle.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class Tried:
+    case: Case
+    spec: Spec
+    verdict: Verdict
+
+
+def needs_of(examiner: Examiner, failing: Tried, eager: Run) -> Iterator[tuple[Need, Tried | None]]:
+    """Each need, with the neighbour that passes without it, if there is one."""
+    for need, cases in neighbours(failing.case, eager):
+        others = []
+        for case in cases:
+            others.append(_try(examiner, failing, case, failing.spec, need))
+            if others[-1].verdict.outcome in PASSES:
+                yield need, others[-1]
+                break
+        else:
+            if _is_needed_anyway(need, failing, [each.verdict for each in others]):
+                yield need, None
+    for key, option in find_backend(failing.spec.name).options(failing.spec).items():
+        if option.weights and failing.spec.options[key] != option.default:
+            need = Need(Condition.OPTION, key)
+            other = _try(examiner, failing, failing.case, failing.spec.with_options({key: option.default}), need)
+            if other.verdict.outcome in PASSES:
+                yield need, other
+
+
+def _try(examiner: Examiner, failing: Tried, case: Case, spec: Spec, need: Need) -> Tried:
+    """One set of numbers can hide a wrong value, so a neighbour of such a case has to pass on others too."""
+    verdict = examiner.examine(case, spec, twice=False)
+    by_luck = failing.verdict.outcome in NUMERIC and need.condition in (Condition.ARGUMENT, Condition.SIZE_1)
+    for _, other in on_ordinary_data(case) if by_luck and verdict.outcome in PASSES else ():
+        if (seen := examiner.examine(other, spec, twice=False)).outcome == failing.verdict.outcome:
+            return Tried(other, spec, seen)
+    return Tried(case, spec, verdict)
+
+
+def _is_needed_anyway(need: Need, failing: Tried, others: list[Verdict]) -> bool:
+    """No neighbour passes: eager may accept none, or a second fault may lie behind the first."""
+    if any(_alike(failing.verdict, each) for each in others):
+        return False
+    if need.condition == Condition.BROADCAST:
+        return any(each.outcome in SILENT for each in others)
+    if need.condition == Condition.ARGUMENT:
+        return not others and isinstance(optional_arguments(failing.case.steps[-1])[need.name], bool)
+    return need.condition in (Condition.EMPTY, Condition.RANK_0)  # the reducer has removed these wherever it could
+
+
+def _alike(ours: Verdict, other: Verdict) -> bool:
+    """A message may describe the operands, so it is not compared."""
+    raised = [(each.outcome, each.symptom.exception, each.symptom.function) for each in (ours, other)]
+    return other.outcome not in NOT_JUDGED and raised[0] == raised[1]

@@ -1,0 +1,87 @@
+"""How far a reduced case is from code that people ship."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import torch
+
+from fuzz.backends.registry import find_backend
+from fuzz.case.dtypes import kind
+from fuzz.case.model import Case, Step
+from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.needs import Tried
+from fuzz.diagnose.neighbours import run_time_weights, runs
+from fuzz.eager.operators import is_axis, optional_arguments
+from fuzz.eager.run import Run
+from fuzz.eager.spelling import step_lines
+from fuzz.eager.uninitialised import UNINITIALISED
+from fuzz.findings.facts import Condition, Need, Oddity
+from fuzz.reducer.arguments import plain_dtypes
+
+#: What the layers of `torch.nn` call.
+_LAYER = re.compile(
+    r"conv|linear$|embedding$|lstm|gru|rnn_|.*_norm$(?<!vector_norm)(?<!matrix_norm)(?<!linalg_norm)|.*_pool\dd|_?upsample"
+    r"|pixel_|(leaky_|p)relu|[cgs]?elu$|silu|softplus|(log_)?softmax|hard(tanh|swish|sigmoid)|scaled_dot|.*_pad\dd"
+)
+#: These count only where an experiment shows the need. The reducer has removed all else that it could.
+_BY_CONDITION = {Condition.BROADCAST: Oddity.WIDENING, Condition.RANK: Oddity.RANK, Condition.SIZE_1: Oddity.SIZE_1}
+_PLAIN_STEPS = 4  # a longer pattern with no layer in it was built to match a pass
+
+
+def has_layer(case: Case) -> bool:
+    return any(_LAYER.match(step.name) for step in case.steps)
+
+
+def oddities_of(examiner: Examiner, failing: Tried, eager: Run, needs: Sequence[Need]) -> tuple[Oddity, ...]:
+    case, spec, backend = failing.case, failing.spec, find_backend(failing.spec.name)
+    found = {_BY_CONDITION[need.condition] for need in needs if need.condition in _BY_CONDITION}
+    found.update(_in_data(case, eager), _in_program(case, needs))
+    if any(option.weights and spec.options[key] != option.default for key, option in backend.options(spec).items()):
+        found.add(Oddity.SETTING)
+    if backend.as_shipped:
+        shipped = examiner.examine(case, spec.with_options(backend.as_shipped), twice=False)
+        found.update([Oddity.DEBUG_SWITCH] * (shipped.outcome != failing.verdict.outcome))
+    return tuple(each for each in Oddity if each in found)
+
+
+def _in_data(case: Case, eager: Run) -> Iterator[Oddity]:
+    last = case.steps[-1]
+    first, results = (
+        [eager.types[it] for it in names if it in eager.types] for names in (last.operands[:1], last.outs)
+    )
+    if any(each.size == 0 for each in eager.types.values()):
+        yield Oddity.EMPTY
+    if any(not each.shape for each in first + results * ([] in last.args)):
+        yield Oddity.RANK_0
+    if not all(eager.values[name].isfinite().all() for name in case.tensors):
+        yield Oddity.NONFINITE
+    if case.constants.issuperset(last.operands) or any(step.name in UNINITIALISED for step in case.steps):
+        yield Oddity.CONSTANT
+    if run_time_weights(case):
+        yield Oddity.RUN_TIME_WEIGHT
+    if (floats := next(plain_dtypes(case, eager))) != case:
+        kinds = {kind(it.dtype) for name, it in case.tensors.items() if it != floats.tensors[name]}
+        mixed = any(it.dtype == "float32" for it in case.tensors.values()) and runs(floats)
+        yield Oddity.MIXED if mixed else Oddity.BOOLS if "bool" in kinds else Oddity.DTYPE
+
+
+def _in_program(case: Case, needs: Sequence[Need]) -> Iterator[Oddity]:
+    last = case.steps[-1]
+    given = optional_arguments(last)
+    switches = {name for name, value in given.items() if isinstance(value, bool) and _LAYER.match(last.name)}
+    named = {need.name for need in needs if need.condition == Condition.ARGUMENT and not is_axis(need.name)}
+    if named and named.isdisjoint(switches):
+        yield Oddity.ARGUMENT
+    if isinstance(last.out, list) and len(last.out) == 1:
+        yield Oddity.ONE_PIECE
+    if any(name in step.operands for name in case.outputs for step in case.steps if not step.writes):
+        yield Oddity.INNER_OUTPUT
+    if len(case.steps) > _PLAIN_STEPS and not has_layer(case):
+        yield Oddity.LONG
+    if any(map(_only_raw, case.steps, step_lines(case))):
+        yield Oddity.RAW_SPELLING
+
+
+def _only_raw(step: Step, line: str) -> bool:
+    """Torch has a function of this name, yet it does not make this call. Other ops are reached under another name."""
+    return f"torch.ops.{step.op}(" in line and any(hasattr(it, step.name) for it in (torch, torch.nn.functional))

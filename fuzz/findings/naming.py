@@ -1,0 +1,91 @@
+"""Names a finding's cause from its facts alone: the place that a patch would change, and what goes wrong there.
+
+So a name never depends on what else has been found, and holds no line number.
+"""
+
+from fuzz.backends.code import Part
+from fuzz.case.outcomes import SILENT, Outcome
+from fuzz.case.remedy import RemedyKind
+from fuzz.findings.facts import Condition, Facts, Need
+from fuzz.findings.signature import slug
+
+_DEGENERATE = (Condition.EMPTY, Condition.RANK_0)
+#: Code that overlooks one of these goes wrong in any number of ways, which one patch cures.
+_OVERLOOKED = (*_DEGENERATE, Condition.BROADCAST, Condition.NEGATIVE_AXIS, Condition.ARGUMENT, Condition.RANK)
+#: These say how a case gets to its fault, and the symptom says more about what that is.
+_INCIDENTAL = (Condition.DTYPE, Condition.WHOLE_NUMBER, Condition.NONFINITE)
+_DTYPES = frozenset({Need(Condition.DTYPE), Need(Condition.ARGUMENT, "dtype")})
+#: Python raises these by itself, in code that never thought of the case.
+_SLIPS = ("IndexError", "KeyError", "AttributeError", "TypeError", "ZeroDivisionError")
+
+
+def cause_name(backend: str, facts: Facts) -> str:
+    parts = _parts(facts)
+    return slug(backend, *(each.strip("_") for each in parts)) if parts else facts.rough
+
+
+def _parts(facts: Facts) -> list[str]:
+    """Empty where the experiments add nothing to the rough family."""
+    if facts.limit:
+        return [facts.limit]
+    if facts.named and facts.outcome not in SILENT:
+        return [facts.op, facts.named]
+    if facts.graph_pass:
+        return [facts.graph_pass, *_in_pass(facts)]
+    if facts.outcome in SILENT:
+        return _silent(facts)
+    if facts.lowering:
+        return _raised_in_lowering(facts)
+    if facts.place and facts.part:
+        return [facts.place.function.rpartition(".")[2], _message(facts)]
+    return []
+
+
+def _in_pass(facts: Facts) -> list[str]:
+    """A rewrite that changes a shape is silent at an output, and raises wherever something reads its result."""
+    if Need(Condition.BROADCAST) in facts.needs:
+        return [Condition.BROADCAST]
+    return [f"wrong {facts.outcome}" if facts.outcome in SILENT else _message(facts)]
+
+
+def _silent(facts: Facts) -> list[str]:
+    if facts.through_view:
+        return ["write through view"]
+    need, wrong = _overlooked(facts), f"wrong {facts.outcome}"
+    if not facts.lowering:
+        if need and need.condition in _DEGENERATE:
+            return [facts.op, facts.outcome, need.word]
+        return [facts.op, facts.outcome] if facts.named else []
+    # A number that is wrong only in some dtypes has been computed in the wrong one.
+    if facts.outcome == Outcome.DTYPE or (facts.outcome == Outcome.VALUE and not _DTYPES.isdisjoint(facts.needs)):
+        return [facts.lowering, f"wrong {Outcome.DTYPE}"]
+    # Only where the passing neighbour has the same operands do the lines that it does not run point at the fault.
+    by_lines = need.condition == Condition.ARGUMENT if need else Need(Condition.CONSTANT) in facts.needs
+    return [_owner(facts) if by_lines else facts.lowering, need.word if need else wrong]
+
+
+def _raised_in_lowering(facts: Facts) -> list[str]:
+    if facts.check and facts.promotes:
+        return ["elementwise", facts.promotes, "operands"]
+    need = _overlooked(facts)
+    if need is None:
+        return [facts.lowering, _message(facts)]
+    # A definition that raises on purpose blames its caller. But none of its callers could do without empty tensors.
+    slipped = need.condition == Condition.RANK_0 and facts.exception in _SLIPS
+    return [_owner(facts) if slipped or need.condition == Condition.EMPTY else facts.lowering, need.word]
+
+
+def _overlooked(facts: Facts) -> Need | None:
+    first = next((each for each in facts.needs if each.condition in (*_OVERLOOKED, *_INCIDENTAL)), None)
+    incidental = first is None or first.condition in _INCIDENTAL or facts.remedy == RemedyKind.TYPED_SCALARS
+    return None if incidental else first
+
+
+def _owner(facts: Facts) -> str:
+    inside = facts.place and facts.part in (Part.DEFINITION, Part.LOWERING)
+    return facts.place.function.partition(".")[0] if facts.place and inside else facts.lowering
+
+
+def _message(facts: Facts) -> str:
+    # Python words an IndexError by the list operation that met the bad index, which says nothing of its root.
+    return facts.check or ("" if facts.exception == "IndexError" else facts.gist) or facts.exception

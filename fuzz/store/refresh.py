@@ -1,0 +1,47 @@
+"""Brings what is stored about a finding up to date with a replay. Its signature stays, and so all that hangs on it."""
+
+import contextlib
+from dataclasses import replace
+from typing import Any
+
+from fuzz.case.document import to_text
+from fuzz.findings.facts import KEY, REFRESHED, facts_in
+from fuzz.findings.result import Result
+from fuzz.store.files import StoreError, write_whole
+from fuzz.store.lifecycle import at_or_after
+from fuzz.store.results import Results
+
+#: Where and how it was first found, and what people added. A replay changes none of them.
+_LASTING = ("backend", "version", "evidence", "link", "environment")
+
+
+def is_stale(details: dict[str, Any], version: str) -> bool:
+    """Whether a replay on this release could add to these details."""
+    facts = facts_in(details)
+    return facts is None or not at_or_after(facts.fails_in, version) or bool(facts.fixed_in)
+
+
+def refresh(results: Results, result: Result) -> None:
+    """For a replay that showed the recorded failure. One on an older release, or by other means, changes nothing."""
+    recorded = result.recorded
+    assert recorded is not None and recorded.signature is not None and result.case is not None
+    old = results.details_of(recorded.signature)
+    facts = facts_in(old)
+    latest = facts.fails_in if facts else recorded.version or ""
+    if not result.refreshed or result.evidence != recorded.evidence or not at_or_after(result.version, latest):
+        return
+    finding, details = result.refreshed
+    new = old | {key: value for key, value in details.items() if key not in _LASTING} | {REFRESHED: True}
+    if new != old:
+        results.store_details(recorded.signature, new)
+    finding = replace(finding, **{key: getattr(recorded, key) for key in _LASTING})
+    if finding != recorded:
+        with contextlib.suppress(StoreError):  # a corpus may be read-only, and the details hold all of this
+            write_whole(result.case, to_text(replace(result.program, finding=finding)))
+
+
+def note_fix(results: Results, signature: str, version: str) -> None:
+    """The release that fixes a finding is evidence of its cause."""
+    details = results.details_of(signature)
+    if facts_in(details):
+        results.store_details(signature, details | {KEY: details[KEY] | {"fixed_in": version}})

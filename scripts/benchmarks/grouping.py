@@ -1,0 +1,47 @@
+"""Scores the families of a results folder against model-labelled root causes of Core ML findings."""
+
+import csv
+import time
+import zlib
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+from benchmarks.common import ROOT
+from fuzz.findings.causes import families
+from fuzz.findings.rank import ranked
+from fuzz.store.results import Results
+
+#: The place in coremltools 9.0 that one patch would change. Where `shown_by` is `patch`, one was seen to cure it.
+LABELS = Path(__file__).with_name("labels") / "causes.csv"
+_MANY = 10_000
+
+
+def b_cubed(causes: Mapping[str, str], family: Mapping[str, str]) -> tuple[float, float]:
+    """For each finding, the share of its family that has its cause and of its cause that is in its family, averaged."""
+    pairs = [(cause, family[signature]) for signature, cause in causes.items()]
+    both, in_cause, in_family = Counter(pairs), Counter(causes.values()), Counter(name for _, name in pairs)
+    precision = sum(both[cause, name] / in_family[name] for cause, name in pairs)
+    recall = sum(both[cause, name] / in_cause[cause] for cause, name in pairs)
+    return precision / len(pairs), recall / len(pairs)
+
+
+def main(results: Path = ROOT / "results", labels: Path = LABELS) -> None:
+    """Without people's joins and splits. The halves are by a hash of the cause's name."""
+    store = Results(results)
+    details = store.details()
+    family = families(details, (), ())
+    with labels.open(newline="") as file:
+        given = {row["signature"]: row["cause"] for row in csv.DictReader(file)}
+    causes = {signature: cause for signature, cause in given.items() if signature in family}
+    print(f"{len(causes)} of {len(given)} labelled findings are in {results.name}")
+    for title, halves in (("all", (0, 1)), ("first half", (0,)), ("second half", (1,))):
+        if some := {key: cause for key, cause in causes.items() if zlib.crc32(cause.encode()) % 2 in halves}:
+            precision, recall = b_cubed(some, family)
+            print(f"{title:12}{len(set(some.values())):3} causes: precision {precision:.3f}, recall {recall:.3f}")
+    rows = store.current()
+    copies = [(f"{key}-{copy}", key) for copy in range(_MANY // len(details) + 1) for key in details][:_MANY]
+    many, start = {name: details[key] for name, key in copies}, time.process_time()
+    grouped = families(many, (), ())
+    ranked([rows[key] | {"signature": name, "family": grouped[name]} for name, key in copies], many)
+    print(f"{len(many)} findings are grouped and ranked in {time.process_time() - start:.2f} CPU seconds")
