@@ -4,12 +4,16 @@ from collections.abc import Iterator
 
 import torch
 
+from fuzz.backends.messages import Request
 from fuzz.backends.spec import Spec
+from fuzz.case.display import array_text
 from fuzz.case.dtypes import kind
-from fuzz.case.model import Case
+from fuzz.case.model import Case, Tensor
+from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.neighbours import runs
-from fuzz.eager.arrays import to_torch
+from fuzz.eager.arrays import from_torch, to_torch
+from fuzz.eager.run import run_case
 from fuzz.findings.facts import Worst
 from fuzz.oracle.pairs import as_pairs
 from fuzz.oracle.verdict import Verdict
@@ -26,12 +30,30 @@ def amplify(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> tup
     found = [_measured("the case's own data", verdict, {})]
     for data, other in on_ordinary_data(case):
         seen = examiner.examine(other, spec, twice=False)
+        if seen.outcome == Outcome.PRECISION and verdict.outcome == Outcome.VALUE:
+            seen = _against_eager(examiner, other, spec, seen)
         if seen.outcome == verdict.outcome:
-            inputs = {name: to_torch(other.tensors[name]).reshape(-1).tolist() for name in _activations(case)}
+            inputs = {name: _flat(other.tensors[name]) for name in _activations(case)}
             found.append(_measured(data, seen, inputs if sum(map(len, inputs.values())) <= _KEPT_VALUES else {}))
     finite = [each for each in found if each and not each.nonfinite]
     breaks = next((each for each in found if each and each.nonfinite), None)
     return max(finite, key=lambda each: each.relative, default=breaks), breaks
+
+
+def _against_eager(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Verdict:
+    """The program is known to be wrong, so a difference counts even on data where the oracle cannot be sure."""
+    eager = run_case(case)
+    outputs = examiner.observe(Request(case, dict(spec.options), eager.types), spec).outputs
+    if verdict.subject not in case.outputs or not outputs or case.calls:
+        return verdict
+    place = case.outputs.index(verdict.subject)
+    expected, actual = from_torch(eager.outputs[place]), outputs[place]
+    detail = f"{verdict.subject} is {array_text(actual)}, not {array_text(expected)}"
+    return Verdict(Outcome.VALUE, detail, expected=[expected], actual=[actual])
+
+
+def _flat(tensor: Tensor) -> list[float]:
+    return [float(f"{each:.4g}") for each in to_torch(tensor).reshape(-1).tolist()]  # the data has no more digits
 
 
 def _activations(case: Case) -> list[str]:

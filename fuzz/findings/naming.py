@@ -9,6 +9,7 @@ from fuzz.case.remedy import RemedyKind
 from fuzz.findings.facts import Condition, Facts, Need
 from fuzz.findings.signature import slug
 
+_QUIET = (*SILENT, Outcome.OVERFLOW)  # nothing is raised
 _DEGENERATE = (Condition.EMPTY, Condition.RANK_0)
 #: Code that overlooks one of these goes wrong in any number of ways, which one patch cures.
 _OVERLOOKED = (*_DEGENERATE, Condition.BROADCAST, Condition.NEGATIVE_AXIS, Condition.ARGUMENT, Condition.RANK)
@@ -28,11 +29,11 @@ def _parts(facts: Facts) -> list[str]:
     """Empty where the experiments add nothing to the rough family."""
     if facts.limit:
         return [facts.limit]
-    if facts.named and facts.outcome not in SILENT:
+    if facts.named and facts.outcome not in _QUIET:
         return [facts.op, facts.named]
     if facts.graph_pass:
         return [facts.graph_pass, *_in_pass(facts)]
-    if facts.outcome in SILENT:
+    if facts.outcome in _QUIET:
         return _silent(facts)
     if facts.lowering:
         return _raised_in_lowering(facts)
@@ -45,20 +46,20 @@ def _in_pass(facts: Facts) -> list[str]:
     """A rewrite that changes a shape is silent at an output, and raises wherever something reads its result."""
     if Need(Condition.BROADCAST) in facts.needs:
         return [Condition.BROADCAST]
-    return [f"wrong {facts.outcome}" if facts.outcome in SILENT else _message(facts)]
+    return [_wrong(facts.outcome) if facts.outcome in _QUIET else _message(facts)]
 
 
 def _silent(facts: Facts) -> list[str]:
     if facts.through_view:
         return ["write through view"]
-    need, wrong = _overlooked(facts), f"wrong {facts.outcome}"
+    need, wrong = _overlooked(facts), _wrong(facts.outcome)
     if not facts.lowering:
         if need and need.condition in _DEGENERATE:
             return [facts.op, facts.outcome, need.word]
         return [facts.op, facts.outcome] if facts.named else []
     # A number that is wrong only in some dtypes has been computed in the wrong one.
     if facts.outcome == Outcome.DTYPE or (facts.outcome == Outcome.VALUE and not _DTYPES.isdisjoint(facts.needs)):
-        return [facts.lowering, f"wrong {Outcome.DTYPE}"]
+        return [facts.lowering, _wrong(Outcome.DTYPE)]
     # Only where the passing neighbour has the same operands do the lines that it does not run point at the fault.
     by_lines = need.condition == Condition.ARGUMENT if need else Need(Condition.CONSTANT) in facts.needs
     return [_owner(facts) if by_lines else facts.lowering, need.word if need else wrong]
@@ -89,3 +90,7 @@ def _owner(facts: Facts) -> str:
 def _message(facts: Facts) -> str:
     # Python words an IndexError by the list operation that met the bad index, which says nothing of its root.
     return facts.check or ("" if facts.exception == "IndexError" else facts.gist) or facts.exception
+
+
+def _wrong(outcome: Outcome) -> str:
+    return f"wrong {outcome}" if outcome in SILENT else outcome

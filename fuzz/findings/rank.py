@@ -42,6 +42,7 @@ _USAGE = {
 _HARM: dict[str, str] = {
     Outcome.VALUE: "silently wrong values",
     Outcome.GRADIENT: "a silently wrong gradient",
+    Outcome.OVERFLOW: "a silent overflow",
     Outcome.SHAPE: "a silently wrong shape",
     Outcome.DTYPE: "a silently wrong dtype",
     Outcome.CRASH: "a crash",
