@@ -49,7 +49,8 @@ def export(
             shapes[tensor] = {
                 place: torch.export.Dim.DYNAMIC if loosely else _dimension(axis) for place, axis in axes.items()
             }
-    return _functional(torch.export.export(module, tuple(inputs), dynamic_shapes=shapes if any(flexible) else None))
+    shapes = shapes if any(flexible) else None
+    return _functional(torch.export.export(module, tuple(inputs), dynamic_shapes=shapes, strict=False))  # as from 2.8
 
 
 def run_captured(program: Any, calls: Sequence[Sequence[torch.Tensor]]) -> list[Sequence[torch.Tensor] | Exception]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from fuzz.backends.messages import Shortfall
 from fuzz.case.outcomes import Outcome
 from fuzz.findings.op_support import Support
 
@@ -28,3 +29,4 @@ class Trial:
     outcome: Outcome
     detail: str = ""
     values_checked: bool = False
+    shortfall: Shortfall | None = None  # why the backend left it unchecked

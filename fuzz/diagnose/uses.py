@@ -10,9 +10,10 @@ from typing import Any
 
 import torch
 
+from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
 from fuzz.case.display import program_text
-from fuzz.case.model import PROFILER_OPS, Case, CaseError, Role, Step, Tensor
+from fuzz.case.model import PROFILER_OPS, SHIPPED, Case, CaseError, Role, Step, Tensor
 from fuzz.case.outcomes import BUGS, NUMERIC, PASSES, Outcome
 from fuzz.case.stand_ins import ELEMENTWISE, VIEW
 from fuzz.diagnose.examiner import Examiner
@@ -59,7 +60,7 @@ def isolate(target: str) -> tuple[Uses, list[Isolated]]:
                 continue  # a size, which is a plain number to the steps that read it
         if key not in uses:
             uses[key] = Use(step.op, text)
-            programs.append(_marker(step) if step.op in PROFILER_OPS else _alone(alone, tensors, results, case.origin))
+            programs.append(_marker(step) if step.op in PROFILER_OPS else _alone(alone, tensors, results))
         use = uses[key]
         use.count += 1
         use.places = list(dict.fromkeys(filter(None, [*use.places, *map(recording.places.get, step.outs)])))
@@ -75,7 +76,7 @@ def _text(step: Step, operands: Mapping[str, torch.Tensor], roles: Mapping[str, 
     return program_text(renamed(Case(types, [replace(step, out=[])], [])))
 
 
-def _alone(step: Step, operands: Mapping[str, Tensor], results: list[str], origin: str | None) -> Isolated:
+def _alone(step: Step, operands: Mapping[str, Tensor], results: list[str]) -> Isolated:
     tensors, first = {}, []
     for name, tensor in operands.items():
         source = f"{name}_recorded"
@@ -87,7 +88,7 @@ def _alone(step: Step, operands: Mapping[str, Tensor], results: list[str], origi
             name, tensor = source, replace(tensor, shape=[1])
         tensors[name] = tensor
     scaffold = without_unused(Case(tensors, first, [each.outs[0] for each in first])) if first else None
-    return Isolated(Case(tensors, [*first, step], results, origin=origin), scaffold)
+    return Isolated(Case(tensors, [*first, step], results, origin=SHIPPED), scaffold)
 
 
 def _marker(start: Step) -> Isolated:
@@ -97,8 +98,16 @@ def _marker(start: Step) -> Isolated:
 
 
 def try_use(examiner: Examiner, use: Isolated, spec: Spec) -> Trial:
+    """A small fault vanishes in a coarse precision, so a use that works is also tried in the backend's exact one."""
+    exact = find_backend(spec.name).interface({}).exact
     try:
-        return _try(examiner, use, spec)
+        trial = _try(examiner, use, spec)
+        if trial.status == Support.WORKS and spec.with_options(exact) != spec:
+            finer = _try(examiner, use, spec.with_options(exact))
+            if finer.outcome in NUMERIC:
+                options = ", ".join(f"{key}={value}" for key, value in exact.items())
+                return replace(finer, detail=f"under {options}, {finer.detail}")
+        return trial
     except CaseError as error:
         return _unchecked(f"it does not run by itself: {error}")
 
@@ -109,7 +118,7 @@ def _try(examiner: Examiner, use: Isolated, spec: Spec) -> Trial:
         return Trial(Support.WORKS, verdict.outcome, verdict.detail, verdict.values_checked)
     # A limit that the worker applies, on an input's dtype say, may not hold for a value inside the model.
     if verdict.outcome == Outcome.UNCHECKED or (verdict.outcome == Outcome.SKIPPED and not verdict.failure):
-        return Trial(Support.UNCHECKED, verdict.outcome, verdict.detail)
+        return Trial(Support.UNCHECKED, verdict.outcome, verdict.detail, shortfall=verdict.shortfall)
     if use.scaffold and (before := examiner.examine(use.scaffold, spec)).outcome not in PASSES:
         return _unchecked(f"its operands cannot be given to it by themselves: {before.detail}")
     if verdict.outcome in (Outcome.UNSUPPORTED, Outcome.SKIPPED):

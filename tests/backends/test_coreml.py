@@ -75,5 +75,5 @@ def test_export_gives_the_graph_that_a_user_gets(steps):
     from fuzz.backends.capture import export
 
     module = CaseModule(program(steps, x=tensor(2, 3)))
-    plain = torch.export.export(module, module.example_inputs()).run_decompositions({})
+    plain = torch.export.export(module, module.example_inputs(), strict=False).run_decompositions({})
     assert str(export(module, module.example_inputs(), [{}]).graph) == str(plain.graph)

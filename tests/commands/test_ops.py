@@ -204,3 +204,14 @@ def test_the_table_reads_side_by_side(model):
         ["works", "fails", "1", "digamma(x:", "f32[8])"]
     ]
     assert "model.py:10 (Net)" in shown and "10 distinct uses of 8 ops, in 14 steps" in shown
+
+
+def test_fp16_shows_an_overflow_and_hides_no_small_fault(tmp_path):
+    (tmp_path / "half.py").write_text(
+        "import torch\nclass Net(torch.nn.Module):\n"
+        "    def forward(self, x):\n        return (x + 20).exp(), (x / 100).reciprocal()\n"
+        "def build():\n    return Net().eval(), (torch.rand(2, 4) + 1,)\n"
+    )
+    rows = json_lines(fuzz("ops", "half.py:build", "-b", "coreml:frontend=trace", "--json", cwd=tmp_path, status=1))
+    assert [row["outcome"] for row in rows if row["status"] != "works"] == ["overflow", "value"]
+    assert [row["op"] for row in rows if row["status"] == "works"] == ["add", "div"]

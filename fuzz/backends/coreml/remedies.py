@@ -17,7 +17,7 @@ _TO_FP16 = "add_fp16_cast"
 NEEDED_PASSES = ("dedup_op_and_var_names", "const_elimination", _TO_FP16)
 _CAPTURES = {
     "trace": "program = torch.jit.trace(model, inputs)",
-    "export": "program = torch.export.export(model, inputs).run_decompositions({})",
+    "export": "program = torch.export.export(model, inputs, strict=False).run_decompositions({})",
 }
 
 

@@ -121,7 +121,7 @@ class _Writer:
             sizes = [max(axis) for axis in zip(*(call[name].shape for call in shapes), strict=True)]
             inputs.append(torch.zeros(sizes, dtype=getattr(torch, tensor.dtype)))
             dynamic.append({axis: torch.export.Dim.AUTO for axis in range(len(sizes)) if tensor.varies(axis)})
-        program = torch.export.export(module, tuple(inputs), dynamic_shapes=(tuple(dynamic),)).module()
+        program = torch.export.export(module, tuple(inputs), dynamic_shapes=(tuple(dynamic),), strict=False).module()
         fed, buffers = iter(self._case.inputs), {buffer: name for name, buffer in module.buffer_names.items()}
         for node in program.graph.nodes:
             if node.op == "placeholder":

@@ -31,7 +31,8 @@ def conversion_lines(case: Case, options: Mapping[str, str]) -> list[str]:
     else:
         if any(axes):
             lines.append(_listed("shapes", list(map(_dimensions, axes)), " = "))
-        lines.append(f"program = torch.export.export(Model().eval(), inputs{', dynamic_shapes=shapes' * any(axes)})")
+        flexible = ", dynamic_shapes=shapes" * any(axes)
+        lines.append(f"program = torch.export.export(Model().eval(), inputs{flexible}, strict=False)")
         lines.append("program = program.run_decompositions({})")
     if case.states:
         settings.append(_listed("states", [_state_type(name, it) for name, it in case.states.items()]))
