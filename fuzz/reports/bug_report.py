@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import torch
@@ -18,9 +18,11 @@ from fuzz.case.model import Case
 from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.case.remedy import Mending
 from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.explain import explained
 from fuzz.diagnose.identify import identify
-from fuzz.diagnose.mend import mend
+from fuzz.diagnose.records import Found
 from fuzz.eager.run import run_case
+from fuzz.findings.facts import Facts, Worst, as_details, facts_in
 from fuzz.oracle.verdict import Verdict
 from fuzz.reports.markdown import fenced, heading
 from fuzz.reports.summary import code
@@ -51,8 +53,10 @@ def repro(examiner: Examiner, case: Case, spec: Spec, as_issue: bool) -> tuple[V
         return verdict, _program(examiner, case, spec, verdict).text
     if not verdict.is_finding():
         return verdict, ""
-    details = asdict(identify(examiner, case, spec, eager, verdict))
-    details["remedy"] = mend(examiner, case, spec, verdict).to_json()
+    finding = identify(examiner, case, spec, eager, verdict)
+    found = explained(examiner, Found(replace(case, finding=finding), spec, verdict, [], 0))
+    details = asdict(finding) | (as_details(found.facts) if found.facts else {})
+    details["remedy"] = None if found.mending is None else found.mending.to_json()
     return verdict, issue_text(examiner, case, spec, verdict, details)
 
 
@@ -65,6 +69,7 @@ def issue_text(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, det
     sections = {
         "Expected": [fenced(expected)],
         "Actual": [fenced(_raised(failure) if failure else f"{actual}\n{verdict.detail}".strip("\n"))],
+        "When it shows": _conditions(facts_in(details)),
         "Where": [_where(spec, verdict, details)],
         f"The program before {code(verdict.graph_pass)}": _listing(verdict.before),
         "The program after it": _listing(verdict.after),
@@ -82,8 +87,23 @@ def _raised(failure: Failure) -> str:
     return f"{without_our_frames(failure.traceback)}\n{failure.type}: {failure.message}".strip("\n")
 
 
+def _conditions(facts: Facts | None) -> list[str]:
+    if facts is None:
+        return []
+    lines = [f"It needs {each.text}." for each in facts.needs]
+    lines += dict.fromkeys(_on_data(each) for each in (facts.worst, facts.breaks) if each)
+    lines += [f"It is gone in {code(facts.fixed_in)}."] * bool(facts.fixed_in)
+    return ["\n".join(f"- {line}" for line in lines)] * bool(lines)
+
+
+def _on_data(worst: Worst) -> str:
+    given = "; ".join(f"{name} = {values}" for name, values in worst.inputs.items())
+    return f"On {worst.data}{f' ({code(given)})' if given else ''}: {code(worst.detail)}."
+
+
 def _where(spec: Spec, verdict: Verdict, details: Mapping[str, Any]) -> str:
-    culprit = code(str(details.get("culprit") or "input"))
+    facts = facts_in(details)
+    culprit = code(verdict.graph_pass or (facts.op if facts else str(details.get("culprit") or "input")))
     lines = [f"It first goes wrong in the {'graph pass' if verdict.graph_pass else 'op'} {culprit}."]
     for stage in find_backend(spec.name).stages(spec):
         if stage.name == verdict.stage:

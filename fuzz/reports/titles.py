@@ -11,11 +11,13 @@ from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.outcomes import Outcome
 from fuzz.case.stand_ins import STAND_IN_NAMES
 from fuzz.findings.blame import seen_in
+from fuzz.findings.facts import facts_in
 from fuzz.findings.trigger import THROUGH_VIEW
 
 Details = Mapping[str, Any]
 
 _MESSAGE = 100  # characters; trackers cut a title at about 250
+_DIGITS, _TELLING = 4, 0.01  # values that begin alike for so long give way to data with this relative error
 _STEPS_IN_FULL = 2  # of a longer trigger, only the ops are named
 #: Any other trait is the name of an argument.
 _OPERANDS = {
@@ -49,6 +51,8 @@ def title_of(details: Details) -> str:
     symptom = (details.get("facts") or {}).get("symptom", {})
     culprit = details.get("culprit")
     in_pass = culprit and (symptom.get("graph_pass") if symptom else culprit not in str(details.get("ops")).split())
+    if facts := facts_in(details):  # a pass that only folds constants is not the one at fault
+        in_pass = in_pass and facts.graph_pass
     verb = _SILENTLY.get(outcome) or _LOUDLY.get(outcome, "fails")
     if in_pass and steps:
         text = f"`{culprit}` {verb} {'for' if outcome in _SILENTLY else 'on'} {_subject(steps)}"
@@ -105,7 +109,11 @@ def _evidence(details: Details) -> str:
         if actual and expected and actual[0] != expected[0]:
             return f"{actual[0]}, not {expected[0]}"
     elif outcome in _SILENTLY:  # the name of the element means nothing without the program
-        summary = summary.rpartition(" is ")[2]
+        summary, facts = summary.rpartition(" is ")[2], facts_in(details)
+        worst = facts and (facts.worst if facts.worst and facts.worst.relative >= _TELLING else facts.breaks)
+        found, _, wanted = summary.partition(", not ")
+        if worst and found[:_DIGITS] == wanted[:_DIGITS]:  # the case's own data makes it look like rounding
+            return f"{'not finite' if worst.nonfinite else f'off by {worst.relative:.0%}'} on {worst.data}"
     return textwrap.shorten(summary.replace("`", "'"), _MESSAGE, placeholder=" ...")
 
 

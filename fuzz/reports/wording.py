@@ -7,6 +7,7 @@ from typing import Any
 from fuzz.backends.messages import Frame
 from fuzz.case.display import array_text, program_text
 from fuzz.case.model import Case
+from fuzz.findings.facts import facts_in
 
 #: A line of a traceback that lies in this package, which wraps parts of a backend in order to watch them.
 _OUR_FRAME = re.compile(r'^ *File "(?:[^"\n]*/)?fuzz/[^"\n]*", line \d+.*\n?', re.MULTILINE)
@@ -24,8 +25,8 @@ def with_values(case: Case) -> str:
 
 def place_of(details: Mapping[str, Any]) -> str:
     """Where in the backend to look: the place that experiments found, or else its innermost frame."""
-    located = (details.get("cause") or {}).get("place")
-    frame = Frame(**located) if located else Frame(*details["frames"][-1]) if details.get("frames") else None
+    facts, frames = facts_in(details), details.get("frames")
+    frame = (facts and facts.place) or (Frame(*frames[-1]) if frames else None)
     return frame_text(frame) if frame else ""
 
 

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks import page
 from benchmarks.year import FINDINGS, RUNS, SIGHTINGS_A_RUN, make_year
 from fuzz.store.results import Results
 
@@ -62,5 +63,6 @@ def main(seconds: float = 90, model: bool = True) -> None:
         for command in ("triage", "report", f"merge {empty}"):
             cost = _cost(command, year)
             print(f"{command.split()[0]}: {cost.cpu:.1f} CPU s, {cost.megabytes:.0f} MB", flush=True)
+        page.main(year / "results/index.html")
         if model:
             _reduction(empty)

@@ -41,6 +41,14 @@ def test_a_title_states_the_fault(finding, title):
     assert title_of(finding) == title
 
 
+def test_an_error_that_looks_like_rounding_is_titled_by_its_worst_data():
+    worst = {"data": "small activations", "detail": "", "relative": 0.69}
+    cause = {"op": "rms_norm", "outcome": "value", "rough": "", "worst": worst}
+    small, large = (details("value", "rms_norm", summary=f"t is {it}, not 1.40329", cause=cause) for it in (1.40327, 9))
+    assert title_of(small).endswith(": off by 69% on small activations")
+    assert title_of(large).endswith(": 9, not 1.40329")
+
+
 def test_causes_that_look_alike_are_told_apart():
     alike = details("value", "std", program="t = std(x)")
     titles = titles_of({"a": alike, "b": alike, "c": alike | {"program": "t = std(y)"}, "d": details("value", "var")})

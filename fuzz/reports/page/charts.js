@@ -1,5 +1,4 @@
 const COLOURS = ["accent", "warn", "good", "other", "bad", "quiet"].map((name) => `var(--${name})`);
-const MARKS = { agrees: "\u2713", fails: "\u2717", unsupported: "\u2205", "never tried": "\u00b7" };
 
 /** `series` maps a backend to its points: a time and a number. */
 function lineChart(id, series, label) {
@@ -29,22 +28,5 @@ function lineChart(id, series, label) {
   byId(id).append(make("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label }, axes, lines), make("p", {}, keys));
 }
 
-function opsGrid() {
-  const backends = [...new Set(data.ops.map(([, backend]) => backend))].sort();
-  const rows = [...groupBy(data.ops, ([op]) => op)].map(([op, cells]) => make("tr", {}, make("th", { scope: "row", title: op }, op), backends.map((backend) => {
-    const [, , status, count] = cells.find((cell) => cell[1] === backend) ?? [op, backend, "never tried", 0];
-    const link = { href: `#${new URLSearchParams({ q: op, backend })}`, tabindex: -1, onclick: () => byId("findings-title").scrollIntoView() };
-    const mark = MARKS[status] ?? "?";
-    return make("td", { class: status.split(" ")[0], title: status, "aria-label": status }, count ? make("a", link, `${mark} ${count}`) : mark);
-  })));
-  const length = Math.max(20, Math.ceil(rows.length / 3));
-  for (let start = 0; start < rows.length; start += length) {
-    const head = make("tr", {}, ["op", ...backends].map((name) => make("th", { scope: "col" }, name)));
-    byId("ops").append(make("table", {}, make("thead", {}, head), make("tbody", {}, rows.slice(start, start + length))));
-  }
-  byId("legend").append(...Object.entries(MARKS).map(([status, mark]) => make("span", { class: `key ${status.split(" ")[0]}` }, `${mark} ${status} `)));
-}
-
-lineChart("growth", data.growth, "Distinct bugs over time, for each backend");
+lineChart("growth", data.growth, "Causes of bugs over time, for each backend");
 lineChart("throughput", data.throughput, "Cases a second in each run, for each backend");
-opsGrid();

@@ -14,15 +14,19 @@ function make(tag, attributes, ...children) {
   return node;
 }
 
-function groupBy(items, key) {
-  const groups = new Map();
-  for (const item of items) {
-    if (!groups.has(key(item))) groups.set(key(item), []);
-    groups.get(key(item)).push(item);
-  }
-  return groups;
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const minute = (time) => time.slice(0, 16).replace("T", " ");
+
+/** A title has its names between backticks. */
+const withCode = (title) => title.split("`").map((part, place) => (place % 2 ? make("code", {}, part) : part));
+
+/** Puts a part of the page in view, and the keyboard there. */
+function goTo(id) {
+  byId(id).focus({ preventScroll: true });
+  (byId(id).closest("section") ?? byId(id)).scrollIntoView();
 }
 
+for (const button of document.querySelectorAll("[data-to]")) button.addEventListener("click", () => goTo(button.dataset.to));
 byId("theme").addEventListener("click", () => {
   const root = document.documentElement;
   const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
