@@ -19,6 +19,7 @@ from fuzz.store.files import StoreError
 from fuzz.store.results import Results
 from fuzz.store.shards import Shard
 from fuzz.store.tables import Row
+from fuzz.store.workspace import last_night
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,13 @@ def reproducer(name: Path, named: Sequence[Spec], as_issue: bool, stored: Shard 
 
     `name` is a case's file or, with `stored`, a family or a signature.
     """
-    subject = _subject(name, stored, as_issue)
+    is_file, warning = name.exists() or name.suffix == ".json", ""
+    try:
+        subject = _subject(name, is_file, stored) if stored and (as_issue or not is_file) else _Subject(name)
+    except StoreError as error:
+        if not is_file:
+            raise
+        subject, warning = _Subject(name), f"the cause's other symptoms are left out: {error}"
     path, case = subject.path, read_case(subject.path)
     try:
         specs = specs_for(case, named)
@@ -52,12 +59,12 @@ def reproducer(name: Path, named: Sequence[Spec], as_issue: bool, stored: Shard 
     recorded = subject.finding.get("backend"), subject.finding.get("symptom")
     if as_issue and recorded == (specs[0].portable, str(verdict.symptom)):  # else it is another fault now
         text = for_cause(text, f"{specs[0].name} {status.version}: {subject.title}", subject.others, subject.links)
-    return text, ""
+    return text, warning
 
 
-def _subject(name: Path, stored: Shard | None, as_issue: bool) -> _Subject:
-    is_file = name.exists() or name.suffix == ".json"
-    if stored is None or not (stored.results / "findings.csv").exists() or (is_file and not as_issue):
+def _subject(name: Path, is_file: bool, stored: Shard) -> _Subject:
+    stored = last_night(stored.results, stored.corpus) or stored
+    if not (stored.results / "findings.csv").exists():
         return _Subject(name)
     results = Results(stored.results)
     triage = Triage(results)

@@ -18,7 +18,6 @@ from fuzz.cli.common import (
     printable,
 )
 from fuzz.store.shards import Shard
-from fuzz.store.workspace import last_night
 
 
 def repro(
@@ -29,8 +28,7 @@ def repro(
     corpus: CorpusFlag = CORPUS,
 ) -> None:
     """Print a standalone test that fails as the case does."""
-    stored = last_night(results, corpus) or Shard(corpus, results)
-    text, warning = reproducer(case, named_backends(backend), issue, stored)
+    text, warning = reproducer(case, named_backends(backend), issue, Shard(corpus, results))
     if warning:
         err.print(printable(warning), style="yellow")
     print(text, end="")

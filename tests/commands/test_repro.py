@@ -156,3 +156,10 @@ def test_a_family_gives_one_report_with_what_maintainers_ask_for(tmp_path):
     assert "ValueError" in report.partition("## Other symptoms")[2] and "https://example.org/1" in report
     assert "torch.ops" not in report and "fuzz" not in report
     assert "no finding or family" in fuzz("repro", "nothing", cwd=tmp_path, status=2).stderr
+
+
+def test_a_broken_results_folder_does_not_stop_the_report_of_a_file(tmp_path):
+    (tmp_path / "findings.csv").write_text("no,header\n")
+    case = CASES / "other/libtorch-max-of-equals.json"
+    done = fuzz("repro", case, "--issue", "--results", tmp_path, status=0)
+    assert "wrong gradient" in done.stdout and "other symptoms are left out" in done.stderr
