@@ -9,7 +9,7 @@ from fuzz.backends.messages import Shortfall, Variant
 from fuzz.backends.registry import status_of
 from fuzz.backends.spec import Spec
 from fuzz.case.dtypes import kind
-from fuzz.case.model import SHIPPED, Case, CaseError
+from fuzz.case.model import PROFILER_OPS, SHIPPED, Case, CaseError
 from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.identify import as_seen
@@ -49,6 +49,8 @@ class Explainer:
         if not places:
             return None
         rest = {place for other in others if other != op for place in self._steps_of(other)}
+        if case.steps[places[0]].op in PROFILER_OPS:  # torch 2.7 traces a marker only if it is also closed
+            rest -= {place for place in rest if case.steps[place].operands == case.steps[places[0]].outs}
         parts = (make() for make in (lambda: only(case, eager, {places[0]}), lambda: without_steps(case, eager, rest)))
         cause = self._from(parts, case, self._spec, lambda it: it.outcome == Outcome.UNSUPPORTED and bool(it.named))
         if cause is None:
