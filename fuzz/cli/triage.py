@@ -66,16 +66,20 @@ def triage(
     rows = store.ranked(signatures, None if names else status)
     if as_json:
         for row in rows:
-            print_json({column: cell for column, cell in row.items() if column != STAMP})
+            cells = {column: cell for column, cell in row.items() if column != STAMP}
+            print_json(cells | {"rank_reason": store.reason(row["signature"])})
         return
     for _, cause in itertools.groupby(rows, key=lambda row: row["family"]):
-        _show(list(cause))
+        members = list(cause)
+        _show(members, store.reason(members[0]["signature"]))
     if not names:
         out.print(f"\n{counted(causes_in(rows), 'cause')}, with {counted(len(rows), 'finding')}.")
 
 
-def _show(cause: Sequence[Row]) -> None:
+def _show(cause: Sequence[Row], reason: str) -> None:
     out.print(printable(cause[0]["family"]), style="bold")
+    if reason:
+        out.print(printable(f"  {reason}"))
     for row in cause:
         runtime = f"  (on the runtime: {row['on_runtime']})" * bool(row["on_runtime"])
         head = f"{row['state']:10}{row['status']:10}{row['hits']:>6}  {row['signature']}{runtime}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
-from fuzz.case.outcomes import NOT_JUDGED, NUMERIC, PASSES, SILENT
+from fuzz.case.outcomes import NOT_JUDGED, NUMERIC, PASSES, SILENT, Outcome
 from fuzz.diagnose.amplify import on_ordinary_data
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.neighbours import neighbours
@@ -59,6 +59,8 @@ def _is_needed_anyway(need: Need, failing: Tried, others: list[Verdict]) -> bool
         return False
     if need.condition == Condition.BROADCAST:
         return any(each.outcome in SILENT for each in others)
+    if need.condition == Condition.RANK:
+        return any(each.outcome == Outcome.UNSUPPORTED and each.named for each in others)
     if need.condition == Condition.ARGUMENT:
         return not others and isinstance(optional_arguments(failing.case.steps[-1])[need.name], bool)
     return need.condition in (Condition.EMPTY, Condition.RANK_0)  # the reducer has removed these wherever it could

@@ -11,7 +11,7 @@ from fuzz.case.model import Case, Step
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.needs import Tried
 from fuzz.diagnose.neighbours import run_time_weights, runs
-from fuzz.eager.operators import is_axis, optional_arguments
+from fuzz.eager.operators import is_axis, named_arguments, optional_arguments
 from fuzz.eager.run import Run
 from fuzz.eager.spelling import step_lines
 from fuzz.eager.uninitialised import UNINITIALISED
@@ -25,6 +25,7 @@ _LAYER = re.compile(
 )
 #: These count only where an experiment shows the need. The reducer has removed all else that it could.
 _BY_CONDITION = {Condition.BROADCAST: Oddity.WIDENING, Condition.RANK: Oddity.RANK, Condition.SIZE_1: Oddity.SIZE_1}
+_IMAGE_RANK = 4
 _PLAIN_STEPS = 4  # a longer pattern with no layer in it was built to match a pass
 
 
@@ -53,6 +54,8 @@ def _in_data(case: Case, eager: Run) -> Iterator[Oddity]:
         yield Oddity.EMPTY
     if any(not each.shape for each in first + results * ([] in last.args)):
         yield Oddity.RANK_0
+    if _LAYER.match(last.name) and "3d" not in last.name and any(len(each.shape) > _IMAGE_RANK for each in first):
+        yield Oddity.RANK
     if not all(eager.values[name].isfinite().all() for name in case.tensors):
         yield Oddity.NONFINITE
     if case.constants.issuperset(last.operands) or any(step.name in UNINITIALISED for step in case.steps):
@@ -70,7 +73,9 @@ def _in_program(case: Case, needs: Sequence[Need]) -> Iterator[Oddity]:
     given = optional_arguments(last)
     switches = {name for name, value in given.items() if isinstance(value, bool) and _LAYER.match(last.name)}
     named = {need.name for need in needs if need.condition == Condition.ARGUMENT and not is_axis(need.name)}
-    if named and named.isdisjoint(switches):
+    lengths = {len(each) for each in named_arguments(last).values() if isinstance(each, list)}
+    shortened = 1 in lengths and len(lengths - {0}) > 1 and _LAYER.match(last.name)  # `stride=[2]` for `[2, 2]`
+    if shortened or (named and named.isdisjoint(switches)):
         yield Oddity.ARGUMENT
     if isinstance(last.out, list) and len(last.out) == 1:
         yield Oddity.ONE_PIECE

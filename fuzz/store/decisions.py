@@ -31,6 +31,10 @@ class Triage:
         rows = rank.ranked(self.rows.values(), self._results.details())
         return [row for row in rows if row["signature"] in chosen and wanted in (None, row["status"])]
 
+    def reason(self, signature: str) -> str:
+        """Why it ranks where it does."""
+        return rank.reason(self._results.details_of(signature))
+
     def named(self, names: Sequence[str]) -> list[str]:
         """The signatures that the names mean. A name is a signature, a family, a case's file, or the start of one."""
         return list(dict.fromkeys(signature for name in names for signature in self._named(name.strip())))
