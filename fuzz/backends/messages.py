@@ -38,7 +38,7 @@ class Request:
     script: str = ""  # a reproducer of ours in Python, to run in the place of the case; `serve` answers it
     shipped: bool = False  # the program is a user's, or a part of one: also fill in `Observation.variants`
     package: str = ""  # with `model`: a finished conversion of it, to run in the place of a new one
-    bypass: list[str] = field(default_factory=list)  # with `model`: calls in it to leave out, for `Bypassing`
+    bypass: list[tuple[str, str]] = field(default_factory=list)  # with `model`: each `Site` in it to leave out
     trace: str = ""  # a Python package, whose lines `Observation.lines` is to list
     wire: int = WIRE
 

@@ -1,5 +1,6 @@
 """Finds every cause in a case or a recording: reduces the first, cuts it out, and goes on past it."""
 
+import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -77,11 +78,12 @@ def _without_a_lowering(
         return {
             place for place, step in enumerate(case.steps) if step.op == lacking
         }, f"there is no lowering for {lacking}"
-    low, high = 0, len(case.steps)  # the first `low` steps can be lowered, and the first `high` cannot
-    while high - low > 1:
-        middle = (low + high) // 2
-        part = examiner.examine(keeping(case, eager, range(middle)), spec, twice=False)
-        low, high, verdict = (low, middle, part) if part.shortfall == Shortfall.LOWERING else (middle, high, verdict)
+
+    def up_to(place: int) -> Verdict:
+        return examiner.examine(keeping(case, eager, range(place + 1)), spec, twice=False)
+
+    places = range(len(case.steps) - 1)
+    first = bisect.bisect_left(places, True, key=lambda place: up_to(place).shortfall == Shortfall.LOWERING)
     constants = case.constants
     uses = [use_of(step, eager, constants) for step in case.steps]
-    return {place for place, use in enumerate(uses) if use == uses[low]}, verdict.detail
+    return {place for place, use in enumerate(uses) if use == uses[first]}, verdict.detail

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -12,17 +12,23 @@ from fuzz.eager.models import FlatModule
 from fuzz.eager.places import call_site
 
 
-def site_of(site: str, results: Sequence[torch.Tensor]) -> str:
+class Site(NamedTuple):
     """A call is known by its place and its results' shapes, as one place may run for several layers."""
-    return f"{site} {[[int(size) for size in each.shape] for each in results]}"
+
+    call: str
+    shapes: str
+
+
+def site_of(call: str, results: Sequence[torch.Tensor]) -> Site:
+    return Site(call, str([[int(size) for size in each.shape] for each in results]))
 
 
 class Bypassing(TorchFunctionMode):
     """Those calls give what they gave on eager. So the module is right only for these inputs."""
 
-    def __init__(self, module: FlatModule, inputs: Sequence[torch.Tensor], sites: Sequence[str]) -> None:
+    def __init__(self, module: FlatModule, inputs: Sequence[torch.Tensor], sites: Sequence[tuple[str, str]]) -> None:
         super().__init__()
-        self._sites, self._places = set(sites), {each.rpartition(" [[")[0] for each in sites}
+        self._sites, self._places = set(map(Site._make, sites)), {call for call, _ in sites}
         self._results: dict[tuple[str, Any], list[Any]] = defaultdict(list)  # by place and function; None runs as it is
         self._zero: torch.Tensor | None = None
         self._left: dict[tuple[str, Any], list[Any]] = {}

@@ -16,7 +16,7 @@ from fuzz.case.dtypes import DTYPES
 from fuzz.case.model import PROFILER_OPS, Case, CaseError, Role, Step, Tensor
 from fuzz.eager.aliasing import memory_of
 from fuzz.eager.arrays import borrowed, dtype_name, leaf, spell
-from fuzz.eager.bypass import site_of
+from fuzz.eager.bypass import Site, site_of
 from fuzz.eager.models import FlatModule
 from fuzz.eager.operators import find_operator
 from fuzz.eager.places import call_site, users_line
@@ -31,8 +31,11 @@ class Recording:
     places: dict[str, str]  # for a step's result: the user's file, line and module
     notes: list[str]  # what neither it nor a capture of the model holds
     outputs: list[torch.Tensor]  # the module's own, then its states
-    sites: dict[str, str] = field(default_factory=dict)  # for a step's result: its call, as `Bypassing` knows it
-    foreign: dict[str, list[str]] = field(default_factory=dict)  # the places of each op outside ATen
+    lines: dict[str, str] = field(default_factory=dict)  # likewise, the file and line alone
+    sites: dict[str, Site] = field(default_factory=dict)  # likewise, its call
+    foreign: dict[str, list[str]] = field(
+        default_factory=dict
+    )  # the places of each op outside ATen, without its overload
     states: dict[str, str] = field(default_factory=dict)  # for each state of the case: the buffer's name
     forgotten: list[str] = field(default_factory=list)  # buffers that the run changed, and that are no states
 
@@ -72,7 +75,8 @@ class _Recorder:
         self._tensors: dict[str, Tensor] = {}
         self._steps: list[Step] = []
         self._places: dict[str, str] = {}
-        self._sites: dict[str, str] = {}
+        self._lines: dict[str, str] = {}
+        self._sites: dict[str, Site] = {}
         self._foreign: dict[str, list[str]] = {}
         self._notes: list[str] = []
         self._names: dict[int, tuple[str, Any]] = {}  # holding a value keeps its id from being reused
@@ -130,14 +134,15 @@ class _Recorder:
         notes = list(dict.fromkeys(self._notes))
         new = {name: f"output{place}" for place, name in reversed(list(enumerate(names))) if name in self._places}
         case = Case(tensors, [step.renamed(new) for step in steps], [new.get(name, name) for name in names])
-        places, sites = ({new.get(name, name): it for name, it in each.items()} for each in (self._places, self._sites))
-        return Recording(case, places, notes, seen, sites, self._foreign, self._states, forgotten)
+        by_name: list[dict[str, Any]] = [self._places, self._lines, self._sites]
+        places, lines, sites = ({new.get(name, name): it for name, it in each.items()} for each in by_name)
+        return Recording(case, places, notes, seen, lines, sites, self._foreign, self._states, forgotten)
 
     def _record(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         op = str(func)
         if not op.startswith("aten.") and op not in PROFILER_OPS:
             if not op.startswith("prim."):  # TorchScript asks for a tensor's device or layout so
-                self._foreign.setdefault(op, []).append(self._place())
+                self._foreign.setdefault(op.rpartition(".")[0], []).append(self._place())
             return func(*args, **kwargs)
         written = self._write(list(args)), {k: self._write(v) for k, v in kwargs.items() if k not in _IGNORED_ARGUMENTS}
         if func._schema.is_mutable and args and isinstance(args[0], torch.Tensor):
@@ -155,6 +160,7 @@ class _Recorder:
         self._names.update((id(each), (name, each)) for name, each in zip(names, results, strict=True))
         self._steps.append(Step(names[0] if result is not None and results[0] is result else names, op, *written))
         self._places.update(dict.fromkeys(names, self._place()))
+        self._lines.update(dict.fromkeys(names, users_line()))
         if op not in PROFILER_OPS:
             self._sites.update(dict.fromkeys(names, site_of(call_site(), results)))
         return result

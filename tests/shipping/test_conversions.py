@@ -42,7 +42,7 @@ def test_a_healthy_model_is_judged_whole_and_passes_strictly(attempt, target, ca
 @pytest.mark.parametrize(
     ("target", "frontend", "outcome", "culprit", "line", "said"),
     [
-        ("conversions.py:default_target", "trace", "error", "pixel_unshuffle", "", "iOS16"),
+        ("conversions.py:default_target", "trace", "unsupported", "pixel_unshuffle", "", "iOS16"),
         ("conversions.py:square_overflows", "trace", "overflow", "mul", "x * x", r"2.45e\+05.*is inf.*strict fp16"),
         ("conversions.py:mask_of_float32_minimum", "trace", "overflow", "mul", "finfo", r"3.4e\+38.*is nan"),
         ("conversions.py:small_fault_under_fp16", "export", "value", "sub", "alpha", "in fp32"),

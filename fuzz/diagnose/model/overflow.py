@@ -3,39 +3,57 @@
 It rounds eager's values to fp16, so it only suggests: the backend has the last word.
 """
 
+import bisect
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from fuzz.case.model import Case, CaseError
-from fuzz.eager.run import Run, run_once
+from fuzz.case.outcomes import Outcome
+from fuzz.diagnose.model.locator import Locator
+from fuzz.diagnose.records import Cause
+from fuzz.eager.run import Run, run_case, run_once
 from fuzz.oracle.model_values import distance
 from fuzz.oracle.watch import magnitude
+from fuzz.reducer.digest import only
 from fuzz.reducer.edits import cone
 
 _RANGE = torch.finfo(torch.float16)
 _SPOILT = 0.02  # of the scale
 
 
-def suspects(case: Case, eager: Run) -> Iterator[tuple[int, set[int]]]:
-    """That step's place, with those of the steps to show it by: itself, then those up to the first spoilt value."""
-    low, high, spoilt = 0, len(case.steps), _narrowed(case, len(case.steps))
-    if not _is_spoilt(eager, spoilt):
-        return
-    while high - low > 1:  # narrowing the first `low` steps does no harm, and narrowing the first `high` does
-        middle = (low + high) // 2
-        run = _narrowed(case, middle)
-        low, high, spoilt = (low, middle, run) if _is_spoilt(eager, run) else (middle, high, spoilt)
-    yield low, {low}
-    for step in case.steps[low + 1 :] if spoilt else ():
+def first_overflow(locator: Locator, case: Case | None) -> Cause | None:
+    if case is None:
+        return None
+    eager = run_case(case)
+    places = range(len(case.steps))
+    first = bisect.bisect_left(places, True, key=lambda place: _is_spoilt(eager, _narrowed(case, place + 1)))
+    if first not in places:
+        return None
+    parts = (only(case, eager, each) for each in _showing(case, eager, first))
+    cause = locator.cause_in(parts, case, lambda it: it.outcome == Outcome.OVERFLOW)
+    if cause is None:
+        return None
+    step = case.steps[first]
+    locator.leave_out(_still_outside(case, eager, first))
+    result = replace(cause.result, culprit=step.name, detail=_how_far(case, eager, first))
+    return replace(cause, result=result, places=locator.places(step.outs), steps=step.outs)
+
+
+def _showing(case: Case, eager: Run, first: int) -> Iterator[set[int]]:
+    """The places of the steps to show it by: the guilty one, then all from there to the first spoilt value."""
+    yield {first}
+    spoilt = _narrowed(case, first + 1)
+    for step in case.steps[first + 1 :]:
         pairs = [(eager.values[name], spoilt.values[name]) for name in step.outs if spoilt and name in eager.types]
         if any(magnitude(one) < _RANGE.max and _differs(one, other) for one, other in pairs):
-            yield low, {place for place in cone(case, eager, step.outs) if place >= low}
+            yield {place for place in cone(case, eager, step.outs) if place >= first}
             return
 
 
-def still_outside(case: Case, eager: Run, place: int) -> list[str]:
+def _still_outside(case: Case, eager: Run, place: int) -> list[str]:
     """The results of this step, and of every step that takes one on while it is out of range."""
     names = list(case.steps[place].outs)
     for step in case.steps[place + 1 :]:
@@ -45,7 +63,7 @@ def still_outside(case: Case, eager: Run, place: int) -> list[str]:
     return names
 
 
-def how_far(case: Case, eager: Run, place: int) -> str:
+def _how_far(case: Case, eager: Run, place: int) -> str:
     """The value at this step that fp16 cannot hold, in words."""
     step = case.steps[place]
     scalars = [abs(each) for each in (*step.args, *step.kwargs.values()) if isinstance(each, (int, float))]

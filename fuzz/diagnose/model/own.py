@@ -12,6 +12,7 @@ from fuzz.diagnose.examiner import Examiner, with_states
 from fuzz.diagnose.model import sizes
 from fuzz.diagnose.model.flexible import with_flexible_inputs
 from fuzz.diagnose.model.subject import Subject
+from fuzz.eager.bypass import Site
 from fuzz.oracle.shipped import judge_shipped, unless_blind
 from fuzz.oracle.verdict import Accuracy, Verdict
 
@@ -29,7 +30,7 @@ class Own:
 
 
 def convert_own(
-    examiner: Examiner, subject: Subject, spec: Spec, bypass: Sequence[str] = (), diagnose: bool = False
+    examiner: Examiner, subject: Subject, spec: Spec, bypass: Sequence[Site] = (), diagnose: bool = False
 ) -> Own:
     """With `bypass`, those calls in the model give their recorded results, so only the first call is made."""
     calls = subject.calls[:1] if bypass else subject.calls

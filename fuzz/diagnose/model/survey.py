@@ -12,11 +12,14 @@ from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.identify import as_seen
 from fuzz.diagnose.locate import merged
 from fuzz.diagnose.model import sizes
-from fuzz.diagnose.model.explain import Explainer
+from fuzz.diagnose.model.explain import explain
+from fuzz.diagnose.model.locator import Locator
+from fuzz.diagnose.model.missing import missing_op
 from fuzz.diagnose.model.own import Own, convert_own
 from fuzz.diagnose.model.subject import Subject
 from fuzz.diagnose.records import Attempt, Cause, Progress, Tell
 from fuzz.eager.arrays import without_weights
+from fuzz.eager.bypass import Site
 from fuzz.findings.result import result_of
 from fuzz.oracle.verdict import Verdict
 
@@ -55,26 +58,26 @@ def survey_model(examiner: Examiner, subject: Subject, spec: Spec, strict: bool,
 class _Search:
     def __init__(self, examiner: Examiner, subject: Subject, spec: Spec, strict: bool, tell: Tell) -> None:
         self._examiner, self._subject, self._spec, self._tell = examiner, subject, spec, tell
-        self._explainer = Explainer(examiner, subject, spec, strict)
-        self._bypass: set[str] = set()
+        self._locator = Locator(examiner, subject, spec, strict)
+        self._bypass: set[Site] = set()
         self._left_out: set[str] = set()  # the results of those calls
         self.causes: dict[str | None, Cause] = {}
         self.unchecked: list[str] = []
         self.unexplained = ""
 
-    def past(self, own: Own) -> list[str]:
+    def past(self, own: Own) -> list[Site]:
         """Takes the causes of this failure. Gives the calls to leave out next, or none if the search ends here."""
         later = bool(self.causes)
         found = list(self._missing(own))
         if not (own.verdict.named and own.seen.missing):
             self._tell(Progress(f"looking for the cause of {_said(own.verdict)}"))
-            cause = self._explainer.explain(own) or (None if later else self._by_its_pass(own))
+            cause = explain(self._locator, own) or (None if later else self._by_its_pass(own))
             found += [cause if self._follows_from_another(cause) else self._take(cause)] if cause else []
             if cause is None:
                 self._give_up(own, later)
-        sites = {self._subject.recording.sites.get(name, "") for name in self._explainer.cut} - {""}
+        sites = {site for name, site in self._subject.recording.sites.items() if name in self._locator.cut}
         if found and not self.unexplained and sites - self._bypass:
-            self._bypass, self._left_out = sites, set(self._explainer.cut)
+            self._bypass, self._left_out = sites, set(self._locator.cut)
             return sorted(sites)
         if found or (later and own.seen.missing):
             self.unchecked.append(f"{_PAST}the rest of the conversion")
@@ -85,7 +88,7 @@ class _Search:
         if ops and not self.causes:
             self._tell(Progress(f"no converter for {', '.join(ops)}", lasting=True))
         for op in ops if not self.causes else ():
-            if cause := self._explainer.missing(op, ops) or self._explainer.foreign(op, own):
+            if cause := missing_op(self._locator, op, ops):
                 yield self._take(cause)
             elif own.verdict.named and op == ops[0]:  # the converter stops at the first
                 self._give_up(own, later=False)
@@ -111,11 +114,11 @@ class _Search:
     def _by_its_pass(self, own: Own) -> Cause | None:
         """Where no part of the recording shows it, the conversion's own passes may still name a culprit."""
         verdict = own.verdict
-        if verdict.outcome in SILENT and not self._subject.package and not self._explainer.doubted:
+        if verdict.outcome in SILENT and not self._subject.package and not self._locator.doubted:
             self._tell(Progress("evaluating your model after each graph pass"))
             spec = self._spec.with_options(self._subject.interface.exact if verdict.variant else {})
             verdict = convert_own(self._examiner, self._subject, spec, diagnose=True).verdict
-        return self._explainer.without_a_case(verdict, verdict.graph_pass, []) if verdict.graph_pass else None
+        return self._locator.without_a_case(verdict, verdict.graph_pass, []) if verdict.graph_pass else None
 
     def _give_up(self, own: Own, later: bool) -> None:
         said = _said(own.verdict)
@@ -123,7 +126,7 @@ class _Search:
             self.unchecked.append(f"{_PAST}the rest of the conversion")
         elif later:
             self.unchecked.append(f"{_PAST}{said}, which may only come from leaving them out")
-        elif self._explainer.doubted:
+        elif self._locator.doubted:
             self.unchecked.append(f"{own.verdict.detail}, but other data of the same kind does not show it")
         elif self._subject.package:
             self.unexplained = f"the package differs from the module: {said}"

@@ -1,0 +1,41 @@
+"""The cause for an op in the user's graph that has no converter."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from fuzz.case.model import Case
+from fuzz.case.outcomes import Outcome
+from fuzz.diagnose.model.locator import Locator
+from fuzz.diagnose.records import Cause
+from fuzz.eager.run import run_case
+from fuzz.oracle.verdict import Verdict
+from fuzz.reducer.digest import only
+from fuzz.reducer.edits import without_steps
+
+
+def missing_op(locator: Locator, op: str, all_missing: Sequence[str]) -> Cause | None:
+    """None if the recording does not have it. A case cannot hold an op outside ATen, but its places are known."""
+    case = locator.subject.case
+    places = _steps_of(case, op)
+    if not places:
+        foreign = locator.subject.recording.foreign.get(op)
+        verdict = Verdict(Outcome.UNSUPPORTED, f"there is no converter for {op}")
+        return locator.without_a_case(verdict, op, list(dict.fromkeys(foreign))) if foreign else None
+
+    def parts() -> Iterator[Case | None]:
+        eager = run_case(case)
+        yield only(case, eager, {places[0]})
+        yield without_steps(case, eager, {at for other in all_missing if other != op for at in _steps_of(case, other)})
+
+    cause = locator.cause_in(parts(), case, lambda it: it.outcome == Outcome.UNSUPPORTED and bool(it.named))
+    if cause is None:
+        return None
+    names = [name for place in places for name in case.steps[place].outs]
+    locator.leave_out(names)
+    return replace(cause, places=locator.places(names), steps=names)
+
+
+def _steps_of(case: Case, op: str) -> list[int]:
+    """Export writes an op that writes as its twin that does not."""
+    name = op.partition(".")[2].removesuffix("_functional").rstrip("_")
+    return [place for place, step in enumerate(case.steps) if step.name.rstrip("_") == name]

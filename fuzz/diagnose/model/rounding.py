@@ -1,0 +1,50 @@
+"""Causes that lie in a conversion's precision, where no value leaves the range."""
+
+import bisect
+from dataclasses import replace
+
+import torch
+
+from fuzz.case.dtypes import kind
+from fuzz.diagnose.locate import first_that_fails
+from fuzz.diagnose.model.locator import Locator
+from fuzz.diagnose.model.own import Own
+from fuzz.diagnose.records import Cause
+from fuzz.eager.arrays import to_torch
+from fuzz.eager.run import run_case
+from fuzz.oracle.verdict import Verdict
+from fuzz.reducer.digest import only
+from fuzz.reducer.edits import cone, keeping
+
+_FEW_STEPS = 6  # a drift that takes more is not worth a case
+
+
+def narrowed_input(locator: Locator, own: Own) -> Cause | None:
+    """Integers, such as a vocabulary's, that the converted model takes as floats too coarse to hold them."""
+    inputs = locator.call(own.verdict.call).inputs.values()
+    for place, (tensor, dtype) in enumerate(zip(inputs, own.seen.input_dtypes, strict=False)):
+        given = to_torch(tensor)
+        taken = given.to(getattr(torch, dtype)).double()
+        if kind(tensor.dtype) == "int" and kind(dtype) == "float" and (changed := taken != given).any():
+            example = f"{given[changed][0]} becomes {taken[changed][0]:.0f}"
+            detail = f"the converted model takes input {place} as {dtype}, in which {example}; give it an integer dtype"
+            cause = locator.without_a_case(replace(own.verdict, detail=detail), "inputs", [])
+            return replace(cause, effect=own.verdict.effect or own.verdict.detail)
+    return None
+
+
+def drift(locator: Locator, verdict: Verdict) -> Cause:
+    """The first step after which rounding has moved the values noticeably, with a case if a few steps suffice."""
+    case = locator.call(verdict.call)
+    eager = run_case(case)
+
+    def drifts_after(place: int) -> bool:
+        part = keeping(case, eager, range(place + 1))
+        return first_that_fails(locator.examiner, [part], locator.spec, lambda it: it.drifts) is not None
+
+    step = case.steps[bisect.bisect_left(range(len(case.steps) - 1), True, key=drifts_after)]
+    near = only(case, eager, set(sorted(cone(case, eager, step.outs))[-_FEW_STEPS:]))
+    cause = locator.cause_in([near], case, lambda it: it.drifts)
+    locator.cut.clear()  # going on past it would only name the next of many
+    gradual = replace(verdict, detail="rounding builds up over many steps, and is first noticeable here")
+    return cause or locator.without_a_case(gradual, step.name, locator.places(step.outs))
