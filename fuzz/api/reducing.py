@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fuzz.api.fixing import draft_for, require_writable, why_no_script, with_script
+from fuzz.api.live import write_live
 from fuzz.api.selection import Backends, as_specs, specs_for
 from fuzz.backends.registry import find_backend, ready_backends, require_ready
 from fuzz.backends.spec import BackendError, Spec
@@ -19,7 +20,7 @@ from fuzz.case.outcomes import Outcome
 from fuzz.case.reading import located, read_case
 from fuzz.diagnose.fixes import is_short
 from fuzz.diagnose.records import Attempt, Cause, Progress
-from fuzz.eager.live import SUFFIX, write_live
+from fuzz.eager.live import SUFFIX
 from fuzz.findings.result import Result, result_of
 from fuzz.runner.client import OutOfTime, Runner, RunnerDied
 from fuzz.runner.tasks import LoadModel, Mend, SurveyCase, SurveyModel

@@ -1,53 +1,13 @@
-"""Hands a module that lives in the caller's process to a runner, through a file. It imports torch only when used."""
+"""Reads the file in which `fuzz.check` hands over a live module. Standard library only."""
 
-import importlib.machinery
-import io
-import marshal
 import pickle
 import sys
-import types
 from pathlib import Path
 from typing import Any
-
-import cloudpickle
 
 from fuzz.case.model import CaseError
 
 SUFFIX = ".live"
-
-
-class _Pickler(cloudpickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, types.CodeType):  # whole: cloudpickle leaves out its file, and so the user's line
-            return marshal.loads, (marshal.dumps(value),)
-        torch = sys.modules.get("torch")
-        if torch and isinstance(value, (torch.jit.ScriptModule, torch.export.ExportedProgram)):
-            saver = torch.jit if isinstance(value, torch.jit.ScriptModule) else torch.export
-            saver.save(value, file := io.BytesIO())
-            return saver.load, (io.BytesIO(file.getvalue()),)
-        # A library's class that a function made, as each of coremltools' dtypes is, must stay the library's own.
-        if isinstance(value, type) and "<locals>" in value.__qualname__ and _can_be_imported(value.__module__):
-            home = sys.modules[value.__module__]
-            if name := next((name for name, each in vars(home).items() if each is value), None):
-                return getattr, (home, name)
-        return super().reducer_override(value)
-
-
-def write_live(path: Path, built: tuple[Any, ...]) -> None:
-    """Code that another process could not import, such as a test's or a notebook's, goes into the file."""
-    registered = cloudpickle.list_registry_pickle_by_value()
-    loose = [it for name, it in list(sys.modules.items()) if name not in registered and _is_loose(name, it)]
-    try:
-        for module in loose:
-            cloudpickle.register_pickle_by_value(module)
-        with path.open("wb") as file:
-            pickle.dump(sys.path, file)
-            _Pickler(file).dump(built)
-    except (pickle.PicklingError, TypeError, AttributeError, RuntimeError) as error:
-        raise CaseError(f"it cannot be pickled ({error}); give fuzz.reduce a function that builds it") from None
-    finally:
-        for module in loose:
-            cloudpickle.unregister_pickle_by_value(module)
 
 
 def read_live(path: Path) -> Any:
@@ -57,16 +17,3 @@ def read_live(path: Path) -> Any:
             return pickle.load(file)
         except Exception as error:
             raise CaseError(f"it does not load in another process ({type(error).__name__}: {error})") from None
-
-
-def _is_loose(name: str, module: object) -> bool:
-    if type(module) is not types.ModuleType or module.__name__ != name or name.partition(".")[0] == "fuzz":
-        return False
-    file = vars(module).get("__file__") or ""
-    return (
-        Path(file).is_absolute() and not file.startswith((sys.prefix, sys.base_prefix)) and not _can_be_imported(name)
-    )
-
-
-def _can_be_imported(name: str) -> bool:
-    return name != "__main__" and importlib.machinery.PathFinder.find_spec(name.partition(".")[0]) is not None

@@ -2,13 +2,14 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
-from fuzz.case.model import Case, CaseError
+from fuzz.case.model import Case, CaseError, Step
 from fuzz.eager.arrays import to_torch
+from fuzz.eager.operators import named_arguments, with_arguments
 from fuzz.eager.run import Run, run_case
 from fuzz.oracle.noise import Noise
 from fuzz.oracle.pairs import as_pairs, by_parts, is_inexact
@@ -19,6 +20,7 @@ RERUNS = 64  # a tie or an edge that each rerun flips one time in five is then m
 _NUDGED_RERUNS = 48  # two kinks that meet fall the same way one time in four
 _NUDGE = 1e-9  # enough to leave a kink, too little to move a smooth gradient
 _MARGIN = 4  # times the largest deviation seen
+_EPSILON_BY_TYPE = ("rms_norm",)  # the ops whose docs say so
 _STEP = 1e-6  # for differences in float64: well above its rounding, well below the data's spacing
 
 #: An output, by its position, or a gradient, by its tensor's name.
@@ -64,7 +66,12 @@ class Bounds:
     """Bounds only ever widen, and are computed only as far as a question needs."""
 
     def __init__(self, case: Case, eager: Run, precision: Precision, int_bits: int) -> None:
-        self._case, self._precision, self._reruns, self._nudged_reruns = case, precision, 0, 0
+        self._case, self._precision, self._reruns, self._nudged_reruns = (
+            _with_own_epsilons(case, eager),
+            precision,
+            0,
+            0,
+        )
         watch = Watch(precision, int_bits)
         reference = _results(self._run(self._leaves(), watch, watch.call))
         self._sized_by_values = watch.sized_by_values
@@ -165,6 +172,20 @@ class Bounds:
             leaves[name].requires_grad_(track)
         with _float64_by_default(), mode or contextlib.nullcontext():
             return run_case(self._case, leaves, widened)
+
+
+def _with_own_epsilons(case: Case, eager: Run) -> Case:
+    """An `eps` that is left out means that of the type which eager computes in, and must not shrink in float64."""
+
+    def settled(step: Step) -> Step:
+        if step.name not in _EPSILON_BY_TYPE or named_arguments(step).get("eps") is not None:
+            return step
+        wide = eager.types[step.operands[0]].dtype == "float64"
+        return with_arguments(
+            step, named_arguments(step) | {"eps": torch.finfo(torch.float64 if wide else torch.float32).eps}
+        )
+
+    return replace(case, steps=list(map(settled, case.steps)))
 
 
 def _widen(argument: Any) -> Any:

@@ -64,6 +64,7 @@ def test_a_mode_without_values_says_that_it_checked_none():
         ("a = fmod.Scalar(x, 0.1); t = logical_not(a)", [2.05], [True], "value"),
         ("t = clamp_min(x, 'inf')", [2.0], [3.4e38], "precision"),
         ("a = sub.Tensor(x, 1); t = atan2(x, a)", [0.0], [0.0], "value"),
+        ("t = rms_norm(x, [1])", [0.0002], [1.0], "value"),
         ("t = rand_like(x)", [1.0], [0.123], "precision"),
     ],
 )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from fuzz.case.model import Case
+from fuzz.case.model import PROFILER_OPS, Case
 from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.model.locator import Locator
 from fuzz.diagnose.records import Cause
@@ -25,7 +25,10 @@ def missing_op(locator: Locator, op: str, all_missing: Sequence[str]) -> Cause |
     def parts() -> Iterator[Case | None]:
         eager = run_case(case)
         yield only(case, eager, {places[0]})
-        yield without_steps(case, eager, {at for other in all_missing if other != op for at in _steps_of(case, other)})
+        rest = {place for other in all_missing if other != op for place in _steps_of(case, other)}
+        if case.steps[places[0]].op in PROFILER_OPS:  # torch 2.7 traces a marker only if it is also closed
+            rest -= {place for place in rest if case.steps[place].operands == case.steps[places[0]].outs}
+        yield without_steps(case, eager, rest)
 
     cause = locator.cause_in(parts(), case, lambda it: it.outcome == Outcome.UNSUPPORTED and bool(it.named))
     if cause is None:
