@@ -172,6 +172,22 @@ def smollm2() -> Built:
     )
 
 
+def distilbert() -> Built:
+    from transformers import AutoModel
+
+    bert = AutoModel.from_pretrained("distilbert/distilbert-base-uncased")
+    model = Picking(bert, "last_hidden_state", "input_ids", "attention_mask")
+    return model, (torch.randint(1000, 20000, (1, 16)), (torch.arange(16) < 12).long()[None]), IOS17
+
+
+def t5_encoder() -> Built:
+    from transformers import T5EncoderModel
+
+    encoder = T5EncoderModel.from_pretrained("google-t5/t5-small")
+    model = Picking(encoder, "last_hidden_state", "input_ids", "attention_mask")
+    return model, (torch.randint(1000, 20000, (1, 16)), (torch.arange(16) < 12).long()[None]), IOS17
+
+
 #: Those that coremltools 9.0 converts.
 CONVERTING: list[Callable[[], Built]] = [
     resnet18,

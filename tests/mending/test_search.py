@@ -9,7 +9,7 @@ from fuzz.case.reading import read_case
 from fuzz.case.remedy import Change, Mending, RemedyKind
 from fuzz.diagnose.mend import mend
 from fuzz.diagnose.mend.rewriting import rewritten
-from fuzz.diagnose.mend.search import Search
+from fuzz.diagnose.mend.search import Log, Search
 from fuzz.eager.run import leaves, run_case
 
 
@@ -52,7 +52,7 @@ def test_parts_that_fail_too_are_rewritten_in_turn_and_the_lines_run(examiner):
 def test_the_lowest_target_that_works_is_taken(examiner):
     case = program("t = pixel_unshuffle(x, 2)", x=tensor(1, 1, 4, 4))
     oldest = spec("coreml:target=iOS15")
-    found = Search(examiner, case, oldest, examiner.examine(case, oldest), []).remedies()
+    found = Search(examiner, case, oldest, examiner.examine(case, oldest), Log()).remedies()
     assert next(each for each in found if each.setting).lines.endswith("minimum_deployment_target=ct.target.iOS16)")
 
 

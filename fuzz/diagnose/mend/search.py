@@ -3,7 +3,7 @@
 import bisect
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
@@ -31,12 +31,13 @@ def mend(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Mendin
 
     A remedy holds in every call of the case, and on other data. A hang is not mended: each try could cost a timeout.
     """
-    search, before = Search(examiner, case, spec, verdict, []), examiner.runs
-    found = next(search.remedies(), None) if verdict.outcome != Outcome.HANG else None
-    tried, runs = tuple(search.tried), examiner.runs - before
+    log = Log()
+    found = (
+        next(Search(examiner, case, spec, verdict, log).remedies(), None) if verdict.outcome != Outcome.HANG else None
+    )
     if found is None:
-        return Mending(tried=tried, runs=runs)
-    return Mending(found.changes, found.lines, tried, found.verdict.values_checked, runs)
+        return Mending(tried=tuple(log.tried), runs=log.runs)
+    return Mending(found.changes, found.lines, tuple(log.tried), found.verdict.values_checked, log.runs)
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,16 @@ class Candidate:
         return self.setting.lines if self.setting else rewrite_lines(self.case)
 
 
+@dataclass
+class Log:
+    tried: list[Trial] = field(default_factory=list)  # what did not work
+    runs: int = 0  # of the backend
+
+
 class Search:
-    def __init__(self, examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, tried: list[Trial]) -> None:
-        """What does not work is added to `tried`."""
-        self.tried = tried
-        self._examiner, self._backend, self._runs = examiner, find_backend(spec.name), _RUNS
+    def __init__(self, examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, log: Log) -> None:
+        self._log = log
+        self._examiner, self._backend = examiner, find_backend(spec.name)
         self._start = Candidate((), replace(case, finding=None), spec, verdict)
         self._seen = [self._start.case, rewritten(self._start.case, ())]
 
@@ -81,12 +87,12 @@ class Search:
     def _rewrites(self) -> Iterator[Candidate]:
         """Single rewrites first. Where one leads to another failure, the step that now fails is rewritten in turn."""
         waiting = deque([self._start])
-        while waiting and self._runs > 0:
+        while waiting and self._log.runs < _RUNS:
             parent, further = waiting.popleft(), []
             steps = self._at_fault(parent) if parent.changes else parent.case.steps
             for change in rewrites_of(steps, parent.verdict.outcome):
                 changes = (*parent.changes, change)
-                case = rewritten(self._start.case, changes) if self._runs > 0 else None
+                case = rewritten(self._start.case, changes) if self._log.runs < _RUNS else None
                 if case is None or case in self._seen:
                     continue
                 self._seen.append(case)
@@ -120,7 +126,7 @@ class Search:
         if verdict.outcome in PASSES and verdict.values_checked:
             verdict = self._on_other_data(changes, case, spec) or verdict
         if verdict.outcome not in PASSES:
-            self.tried.append(Trial(changes, verdict.outcome))
+            self._log.tried.append(Trial(changes, verdict.outcome))
         return Candidate(changes, case, spec, verdict)
 
     def _on_other_data(self, changes: tuple[Change, ...], case: Case, spec: Spec) -> Verdict | None:
@@ -138,7 +144,7 @@ class Search:
         return None
 
     def _examine(self, case: Case, spec: Spec) -> Verdict:
-        self._runs -= 1
+        self._log.runs += 1
         return self._examiner.examine(case, spec, twice=False)
 
 

@@ -11,7 +11,7 @@ from fuzz.case.outcomes import PASSES, Outcome
 from fuzz.case.remedy import Change, Mending, RemedyKind, Setting, Trial
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.fixes import Fix, Mended
-from fuzz.diagnose.mend.search import Search
+from fuzz.diagnose.mend.search import Log, Search
 from fuzz.diagnose.records import Cause, Progress, Tell
 from fuzz.eager.run import run_case
 from fuzz.oracle.verdict import Verdict
@@ -50,7 +50,7 @@ class Whole(Protocol):
 class _Patient:
     cause: Cause
     offers: Iterator[Offer]
-    tried: list[Trial]
+    log: Log
     parent: "_Patient | None" = None  # the one whose remedy brought this fault in
     offer: Offer | None = None
     children: list["_Patient"] = field(default_factory=list)
@@ -66,7 +66,7 @@ class _Patient:
     def advance(self, outcome: str = "") -> bool:
         """To its next remedy or, if it has none, to the next of the one whose remedy is to blame."""
         if self.offer:
-            self.tried.append(Trial(self.changes, outcome))
+            self.log.tried.append(Trial(self.changes, outcome))
         self.offer, self.children = next(self.offers, None), []
         return bool(self.offer or (self.parent and self.parent.advance(self.cause.result.outcome)))
 
@@ -141,13 +141,13 @@ class Mender:
         return self._patients[-1].advance()
 
     def _patient(self, cause: Cause, parent: _Patient | None = None) -> _Patient:
-        tried: list[Trial] = []
-        return _Patient(cause, self._offers(cause, tried), tried, parent)
+        log = Log()
+        return _Patient(cause, self._offers(cause, log), log, parent)
 
-    def _offers(self, cause: Cause, tried: list[Trial]) -> Iterator[Offer]:
+    def _offers(self, cause: Cause, log: Log) -> Iterator[Offer]:
         self._tell(Progress(f"looking for a remedy for {cause.result.culprit}"))
         last = []
-        for offer in self._for_its_case(cause, tried):
+        for offer in self._for_its_case(cause, log):
             if offer.changes[0].kind != RemedyKind.KEEP_FP32:
                 yield offer
             else:  # fewer ops may do, and a rewrite too asks less than a whole model in fp32
@@ -155,7 +155,7 @@ class Mender:
                 last.append(offer)
         yield from last
 
-    def _for_its_case(self, cause: Cause, tried: list[Trial]) -> Iterator[Offer]:
+    def _for_its_case(self, cause: Cause, log: Log) -> Iterator[Offer]:
         """A minimal overflow ends where its value is out of range, so only the whole program can show a cure."""
         result, case = cause.result, cause.result.program
         if result.outcome == Outcome.OVERFLOW or not case.outputs:
@@ -165,7 +165,7 @@ class Mender:
         elif result.outcome not in (Outcome.HANG, Outcome.PRECISION):
             spec = complete(replace(Spec.parse(result.backend), release=self._spec.release))
             verdict = self._examiner.diagnosed(case, spec, run_case(case))
-            for found in Search(self._examiner, case, spec, verdict, tried).remedies():
+            for found in Search(self._examiner, case, spec, verdict, log).remedies():
                 yield Offer.of(found.setting) if found.setting else Offer(found.changes, found.lines)
 
 
@@ -178,5 +178,5 @@ def _mended(verdict: Verdict) -> Mended:
 
 def _with_remedy(patient: _Patient, whole: Mended) -> Cause:
     lines = "\n# and for what that brings in:\n".join(each.lines for each in patient.in_force)
-    remedy = Mending(patient.changes, lines, tuple(patient.tried), values_checked=whole == Mended.RIGHT)
+    remedy = Mending(patient.changes, lines, tuple(patient.log.tried), whole == Mended.RIGHT, patient.log.runs)
     return replace(patient.cause, workaround=lines, remedy=remedy)

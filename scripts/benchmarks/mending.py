@@ -1,0 +1,147 @@
+"""What `--fix` mends: the Core ML families of the corpus, the sample models, and real models."""
+
+import csv
+import statistics
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+import fuzz
+from benchmarks.common import ROOT, cpu_seconds
+from fuzz.backends.registry import complete, find_backend
+from fuzz.backends.spec import Spec
+from fuzz.case.model import Case, CaseError, Tensor
+from fuzz.case.outcomes import Outcome
+from fuzz.case.reading import read_case
+from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.fixes import Mended
+from fuzz.diagnose.mend.programs import WholeModel
+from fuzz.diagnose.mend.whole import Mender
+from fuzz.diagnose.model.subject import subject_of
+from fuzz.diagnose.records import Cause
+from fuzz.eager.models import load_model
+from fuzz.eager.run import run_case
+from fuzz.eager.spelling import module_source
+from fuzz.findings.result import as_recorded
+
+_MODELS, _ZOO = ROOT / "tests/models", Path(__file__).with_name("zoo.py")
+_TRACE, _EXPORT = "coreml:frontend=trace", "coreml:frontend=export"
+_SAMPLES = {
+    "log_binomial": (f"{_MODELS}/log_binomial.py:build", _TRACE),
+    **{
+        name: (f"{_MODELS}/conversions.py:{name}", _EXPORT if name == "small_fault_under_fp16" else _TRACE)
+        for name in ("ops_without_a_converter", "square_overflows", "mask_of_float32_minimum", "small_fault_under_fp16")
+    },
+}
+_REAL = {name: (f"{_ZOO}:{name}", _TRACE) for name in ("minilm", "dinov2", "t5_encoder", "distilbert", "smollm2")}
+_IMPORTS = "import coremltools as ct\nimport numpy as np\nimport torch\nimport torch.nn.functional as F\n\n"
+
+
+@dataclass(frozen=True)
+class Tried:
+    family: str
+    unsupported: bool
+    mended: bool
+    runs: int
+
+
+def main(parts: str = "samples,corpus,real", every: int = 1, verbose: bool = False) -> None:
+    """A part is `samples`, `corpus`, `real` or one model's name. `every` takes each nth family only."""
+    for part in parts.split(","):
+        if part == "corpus":
+            _corpus(every, verbose)
+        else:
+            for name in {"samples": _SAMPLES, "real": _REAL}.get(part, [part]):
+                _model(name, *(_SAMPLES | _REAL)[name])
+
+
+def _model(name: str, target: str, backend: str) -> None:
+    """A model counts if its own conversion has a fault, and a script is written."""
+    start = cpu_seconds()
+    with tempfile.TemporaryDirectory() as folder:
+        reduction = fuzz.reduce(target, backend, fix=Path(folder, "fix.py"))
+    fix = reduction.attempts[0].fix
+    if reduction.script and reduction.causes and fix:
+        said = f"mended, {min(each.snr for each in fix.accuracy):.1f} dB"
+    else:
+        said = f"NOT MENDED: {reduction.no_script or 'it has no fault'}"
+    print(f"{name:26}{said}, {cpu_seconds() - start:.0f} CPU s", flush=True)
+    for cause in reduction.causes:
+        print(f"    {cause.result.outcome} in {cause.result.culprit}: {cause.remedy}", flush=True)
+
+
+def _corpus(every: int, verbose: bool) -> None:
+    torch.set_num_threads(1)
+    examiner, tried = Examiner(), list[Tried]()
+    try:
+        for family, paths in list(_families().items())[::every]:
+            for path in paths:
+                case = read_case(path)
+                said, mended, runs = _as_a_model(examiner, case)
+                unsupported = bool(case.finding and case.finding.outcome == Outcome.UNSUPPORTED)
+                tried.append(Tried(family, unsupported, mended, runs))
+                if verbose:
+                    print("mended" if mended else "NOT", tried[-1].runs, path.stem, said[:300], flush=True)
+    finally:
+        examiner.close()
+    for label, chosen in (("all", tried), ("without unsupported", [each for each in tried if not each.unsupported])):
+        names = {each.family for each in chosen}
+        whole = len(names - {each.family for each in chosen if not each.mended})
+        cases = sum(each.mended for each in chosen)
+        print(
+            f"{label:21}{whole} of {len(names)} families ({whole / len(names):.0%}) have every case mended; "
+            f"{cases} of {len(chosen)} cases ({cases / len(chosen):.0%})"
+        )
+    print(
+        f"{statistics.mean(each.runs for each in tried):.1f} runs of the backend a case, for the search on the case itself"
+    )
+
+
+def _families() -> dict[str, list[Path]]:
+    """As results/ groups them, with their cases that have no empty tensor at any step."""
+    with (ROOT / "results/findings.csv").open(encoding="utf-8-sig", newline="") as file:
+        grouped = {row["signature"]: row["family"] for row in csv.DictReader(file)}
+    families = defaultdict(list)
+    for path in sorted((ROOT / "corpus").glob("*.json")):
+        case = read_case(path)
+        finding = case.finding
+        if finding and finding.backend_name == "coreml" and all(each.size for each in run_case(case).types.values()):
+            families[grouped.get(finding.signature or "") or finding.family or path.stem].append(path)
+    return families
+
+
+def _as_a_model(examiner: Examiner, case: Case) -> tuple[str, bool, int]:
+    """As `--fix` mends a user's file that holds this case, short of the clean process, which costs far more."""
+    assert case.finding is not None
+    spec, cause = complete(Spec.parse(case.finding.backend or "")), Cause(as_recorded(case, None, ""), [])
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "model.py")).write_text(_model_source(case), encoding="utf-8")
+        try:
+            interface = find_backend(spec.name).interface(load_model(f"{path}:build").settings)
+            whole = WholeModel(examiner, subject_of(f"{path}:build", interface), Path(folder))
+            causes, fix = Mender(examiner, whole, spec, lambda _: None).mend([cause])
+        except CaseError as error:
+            return str(error), False, 0
+    remedies = [each.remedy for each in causes if each.remedy is not None]
+    return " | ".join([fix.detail, *map(str, remedies)]), fix.whole == Mended.RIGHT, remedies[0].runs
+
+
+def _model_source(case: Case) -> str:
+    if not case.inputs:  # a converted model needs one
+        case = replace(
+            case, tensors={"unused": Tensor(role="input", dtype="float32", shape=[1], data=[0])} | case.tensors
+        )
+    flexible = any(each.dynamic for each in case.inputs.values())
+    arguments = f'{{"inputs": [{", ".join(map(_input_type, case.inputs.values()))}]}}' if flexible else "{}"
+    return f"{_IMPORTS}{module_source(case)}\n\ndef build():\n    return Model().eval(), inputs, {arguments}\n"
+
+
+def _input_type(tensor: Tensor) -> str:
+    sizes = list(map(str, tensor.shape))
+    for axis, second in tensor.dynamic.items():
+        both = tensor.shape[int(axis)], second
+        sizes[int(axis)] = f'ct.RangeDim({min(both)}, {max(both)}, default={both[0]}, symbol="s{both[0]}_{second}")'
+    return f'ct.TensorType(shape=[{", ".join(sizes)}], dtype=np.dtype("{tensor.dtype}").type)'
