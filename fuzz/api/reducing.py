@@ -205,16 +205,19 @@ class Search:
             self.watch(attempts[-1])
 
     def _written(self, cause: Cause) -> Cause:
-        if self.out is None or cause.result.signature is None or not cause.result.program.outputs:
+        if self.out is None or cause.result.signature is None:
             return cause
         path = file_for(self.out, cause.result.signature)
+        case = path if cause.result.program.outputs else None
+        lines = None if is_short(cause.workaround) else path.with_suffix(".py")
+        if not (case or lines):
+            return cause
         with locked(self.out):
-            if not path.exists():
-                write_whole(path, to_text(cause.result.program))
-            lines = None if is_short(cause.workaround) else path.with_suffix(".py")
+            if case and not case.exists():
+                write_whole(case, to_text(cause.result.program))
             if lines:
                 write_whole(lines, cause.workaround + "\n")
-        return replace(cause, result=replace(cause.result, case=path), workaround_file=lines)
+        return replace(cause, result=replace(cause.result, case=case), workaround_file=lines)
 
 
 def model_name(target: str) -> str:

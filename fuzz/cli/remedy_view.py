@@ -48,7 +48,7 @@ def _of_one(cause: Cause) -> Iterator[str]:
     remedy, culprit = cause.remedy, cause.result.culprit
     assert remedy is not None
     if not remedy:
-        yield f"No remedy for {culprit}" + (" works. Tried:" if remedy.tried else " is known: no rewrite applies.")
+        yield f"No remedy for {culprit}" + (" works. Tried:" if remedy.tried else " applies.")
         yield from (f"  {each}" for each in remedy.tried[:_MOST_TRIALS])
         yield from [f"  and {len(remedy.tried) - _MOST_TRIALS} more"] * (len(remedy.tried) > _MOST_TRIALS)
         return

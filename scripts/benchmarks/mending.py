@@ -95,9 +95,7 @@ def _corpus(every: int, verbose: bool) -> None:
             f"{label:21}{whole} of {len(names)} families ({whole / len(names):.0%}) have every case mended; "
             f"{cases} of {len(chosen)} cases ({cases / len(chosen):.0%})"
         )
-    print(
-        f"{statistics.mean(each.runs for each in tried):.1f} runs of the backend a case, for the search on the case itself"
-    )
+    print(f"{statistics.mean(each.runs for each in tried):.1f} runs of the backend a case, before the whole model")
 
 
 def _families() -> dict[str, list[Path]]:

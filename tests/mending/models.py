@@ -29,3 +29,8 @@ def overflow_behind_a_missing_op():
 
 def hopeless():
     return Formula(lambda x: x.asinh().flipud()), (torch.randn(2, 4),)
+
+
+def branching_on_capture():
+    """As transformers does when it builds a mask."""
+    return Formula(lambda x: x * x.new_ones(1) if torch.jit.is_tracing() else x), (torch.randn(2, 4),)

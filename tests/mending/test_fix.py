@@ -63,6 +63,12 @@ def test_a_cause_behind_another_is_mended_in_turn(tmp_path):
     )
 
 
+def test_an_op_that_only_capture_calls_is_mended():
+    (attempt,) = api.reduce(f"{MODELS}:branching_on_capture", TRACE).attempts
+    assert [str(each.remedy) for each in attempt.causes] == ["compute new_ones ahead of time"]
+    assert attempt.fix.whole == "right"
+
+
 def test_without_a_remedy_nothing_is_written_and_it_says_what_was_tried(tmp_path):
     done = fuzz("reduce", f"{MODELS}:hopeless", "--backend", TRACE, "--fix", "fix.py", "--json", cwd=tmp_path, status=1)
     rows = {row["culprit"]: row for row in map(json.loads, done.stdout.splitlines())}

@@ -49,6 +49,11 @@ def test_parts_that_fail_too_are_rewritten_in_turn_and_the_lines_run(examiner):
     torch.testing.assert_close(scope["t"], run_case(case).outputs[0])
 
 
+def test_a_wrong_value_that_only_passes_for_rounding_is_not_mended(examiner):
+    found = mending(examiner, program("t = rms_norm(x, [2])", x=tensor(2, data=[0.375, -3.0])), "coreml")
+    assert found.changes[0].kind == "composite_parts"
+
+
 def test_the_lowest_target_that_works_is_taken(examiner):
     case = program("t = pixel_unshuffle(x, 2)", x=tensor(1, 1, 4, 4))
     oldest = spec("coreml:target=iOS15")

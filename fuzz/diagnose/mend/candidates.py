@@ -7,13 +7,18 @@ from fuzz.case.outcomes import NUMERIC, Outcome
 from fuzz.case.remedy import SETTINGS, Change, RemedyKind
 from fuzz.case.stand_ins import STAND_IN_NAMES
 
-_OVERFLOW = "overflow"
+_REPLACING = (
+    RemedyKind.FOLD,
+    RemedyKind.DECOMPOSITION,
+    RemedyKind.COMPOSITE_PARTS,
+    RemedyKind.DECOMPOSITION_AT_ANY_SIZE,
+)
 #: These change nearly every call, so they are tried only against the faults that they can cure.
 _ONLY_AGAINST: dict[RemedyKind, Sequence[str]] = {
     RemedyKind.RESULT_CAST: (Outcome.DTYPE,),
     RemedyKind.RESULT_SHAPE: (Outcome.SHAPE, Outcome.ERROR),
     RemedyKind.FLATTEN_FIRST: (Outcome.SHAPE, Outcome.ERROR, Outcome.UNSUPPORTED, *NUMERIC),
-    RemedyKind.CLAMP_CONSTANT: (_OVERFLOW,),
+    RemedyKind.CLAMP_CONSTANT: (Outcome.OVERFLOW,),
 }
 
 
@@ -24,6 +29,12 @@ def rewrites_of(steps: Sequence[Step], outcome: str) -> Iterator[Change]:
         for kind in RemedyKind:
             if kind not in SETTINGS and outcome in _ONLY_AGAINST.get(kind, [outcome]) and _suits(kind, step, outcome):
                 yield Change(kind, step.name)
+
+
+def replacements_of(op: str) -> list[Change]:
+    """The rewrites that can take an op out of a program altogether, for where no step shows how it is called."""
+    kinds = (RemedyKind.OUT_OF_PLACE,) if Step([], f"aten.{op}").writes else _REPLACING
+    return [Change(kind, op) for kind in kinds if op.isidentifier()]
 
 
 def _suits(kind: RemedyKind, step: Step, outcome: str) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, CaseError, Step
-from fuzz.case.outcomes import PASSES, Outcome
+from fuzz.case.outcomes import NUMERIC, PASSES, Outcome
 from fuzz.case.remedy import Change, Mending, RemedyKind, Setting, Trial
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.mend.candidates import rewrites_of
@@ -64,6 +64,8 @@ class Search:
         self._log = log
         self._examiner, self._backend = examiner, find_backend(spec.name)
         self._start = Candidate((), replace(case, finding=None), spec, verdict)
+        # More steps widen the bounds, so a small wrong value that is still there may pass for rounding.
+        self._cures = (Outcome.AGREE,) if verdict.outcome in NUMERIC else PASSES
         self._seen = [self._start.case, rewritten(self._start.case, ())]
 
     def remedies(self) -> Iterator[Candidate]:
@@ -82,7 +84,7 @@ class Search:
     def _with_setting(self, setting: Setting) -> Candidate | None:
         spec = self._start.spec.with_options(setting.options)
         found = replace(self._try((setting.change,), self._start.case, spec), setting=setting)
-        return found if found.verdict.outcome in PASSES else None
+        return found if found.verdict.outcome in self._cures else None
 
     def _rewrites(self) -> Iterator[Candidate]:
         """Single rewrites first. Where one leads to another failure, the step that now fails is rewritten in turn."""
@@ -97,11 +99,21 @@ class Search:
                     continue
                 self._seen.append(case)
                 found = self._try(changes, case, parent.spec)
-                if found.verdict.outcome in PASSES:
-                    yield found
+                if found.verdict.outcome in self._cures:
+                    yield self._pruned(found)
                 elif len(changes) < _DEPTH and _has_moved_on(parent, found):
                     further.append(found)
             waiting.extendleft(reversed(further))
+
+    def _pruned(self, found: Candidate) -> Candidate:
+        """Without each rewrite that a later one of the same op has made needless."""
+        for change in found.changes[:-1]:
+            rest = tuple(each for each in found.changes if each != change)
+            case = rewritten(self._start.case, rest) if change.subject in (each.subject for each in rest) else None
+            if case and case not in self._seen:
+                shorter = self._try(rest, case, found.spec)
+                found = shorter if shorter.verdict.outcome in self._cures else found
+        return found
 
     def _at_fault(self, parent: Candidate) -> list[Step]:
         """The last step of the shortest beginning of the program that fails, and those that give its operands."""
@@ -109,7 +121,7 @@ class Search:
 
         def fails(place: int) -> bool:
             try:
-                return self._examine(keeping(case, eager, range(place + 1)), parent.spec).outcome not in PASSES
+                return self._examine(keeping(case, eager, range(place + 1)), parent.spec).outcome not in self._cures
             except CaseError:
                 return False
 
@@ -123,9 +135,9 @@ class Search:
 
     def _try(self, changes: tuple[Change, ...], case: Case, spec: Spec) -> Candidate:
         verdict = self._examine(case, spec)
-        if verdict.outcome in PASSES and verdict.values_checked:
+        if verdict.outcome in self._cures and verdict.values_checked:
             verdict = self._on_other_data(changes, case, spec) or verdict
-        if verdict.outcome not in PASSES:
+        if verdict.outcome not in self._cures:
             self._log.tried.append(Trial(changes, verdict.outcome))
         return Candidate(changes, case, spec, verdict)
 

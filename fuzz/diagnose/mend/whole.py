@@ -11,6 +11,8 @@ from fuzz.case.outcomes import PASSES, Outcome
 from fuzz.case.remedy import Change, Mending, RemedyKind, Setting, Trial
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.fixes import Fix, Mended
+from fuzz.diagnose.mend.candidates import replacements_of
+from fuzz.diagnose.mend.script import lines_for_a_module
 from fuzz.diagnose.mend.search import Log, Search
 from fuzz.diagnose.records import Cause, Progress, Tell
 from fuzz.eager.run import run_case
@@ -159,9 +161,15 @@ class Mender:
         """A minimal overflow ends where its value is out of range, so only the whole program can show a cure."""
         result, case = cause.result, cause.result.program
         if result.outcome == Outcome.OVERFLOW or not case.outputs:
-            graph_pass = (result.culprit or "") * result.in_pass
-            for setting in find_backend(self._spec.name).remedies(self.spec, result.outcome, graph_pass):
-                yield from map(Offer.of, [*setting.milder, setting])
+            changes = replacements_of(result.culprit or "") if result.outcome == Outcome.UNSUPPORTED else []
+            yield from (Offer((each,), lines_for_a_module([each])) for each in changes)
+            backend, graph_pass = find_backend(self._spec.name), (result.culprit or "") * result.in_pass
+            for setting in backend.remedies(self.spec, result.outcome, graph_pass):
+                utmost = backend.with_setting(self.spec, setting.options)
+                if setting.milder and (verdict := self._whole.verdict(self.changes, utmost)).is_finding():
+                    log.tried.append(Trial((setting.change,), verdict.outcome))
+                else:
+                    yield from map(Offer.of, [*setting.milder, setting])
         elif result.outcome not in (Outcome.HANG, Outcome.PRECISION):
             spec = complete(replace(Spec.parse(result.backend), release=self._spec.release))
             verdict = self._examiner.diagnosed(case, spec, run_case(case))

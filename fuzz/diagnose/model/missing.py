@@ -38,6 +38,14 @@ def missing_op(locator: Locator, op: str, all_missing: Sequence[str]) -> Cause |
     return replace(cause, places=locator.places(names), steps=names)
 
 
+def only_when_captured(locator: Locator, op: str, verdict: Verdict) -> Cause | None:
+    """Code that asks `torch.jit.is_tracing()` may call an op that no run on eager does."""
+    if _steps_of(locator.subject.case, op) or not op.startswith("aten."):
+        return None
+    note = "Only the captured model has this op, and no run on eager, so there is no minimal case."
+    return replace(locator.without_a_case(verdict, op.partition(".")[2], []), note=note)
+
+
 def _steps_of(case: Case, op: str) -> list[int]:
     """Export writes an op that writes as its twin that does not."""
     name = op.partition(".")[2].removesuffix("_functional").rstrip("_")

@@ -14,7 +14,7 @@ from fuzz.diagnose.locate import merged
 from fuzz.diagnose.model import sizes
 from fuzz.diagnose.model.explain import explain
 from fuzz.diagnose.model.locator import Locator
-from fuzz.diagnose.model.missing import missing_op
+from fuzz.diagnose.model.missing import missing_op, only_when_captured
 from fuzz.diagnose.model.own import Own, convert_own
 from fuzz.diagnose.model.subject import Subject
 from fuzz.diagnose.records import Attempt, Cause, Progress, Tell
@@ -91,7 +91,10 @@ class _Search:
             if cause := missing_op(self._locator, op, ops):
                 yield self._take(cause)
             elif own.verdict.named and op == ops[0]:  # the converter stops at the first
-                self._give_up(own, later=False)
+                if cause := only_when_captured(self._locator, op, own.verdict):
+                    yield self._take(cause)
+                else:
+                    self._give_up(own, later=False)
             else:
                 self.unchecked.append(f"{op}, which is in the captured graph and seems to have no converter")
 
