@@ -64,17 +64,34 @@ class Watch(EagerMode):
         # Backends also pass integers through their floats, which hold only so many exactly.
         self._largest_int = min(2 ** (int_bits - 1) - 1, 2 ** (precision.bits + 1))
         self._marked: dict[int, torch.Tensor] = {}  # holding the tensor keeps its address from being reused
+        self._asked_for_memory, self._fresh = False, 0
         self.sized_by_values = False
 
     def unspecified(self, tensor: torch.Tensor) -> bool:
         return tensor.untyped_storage().data_ptr() in self._marked
 
     def call(self, operator: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
-        """Sees whole steps: kernels also ask for fresh memory, but they fill it before they return it."""
+        """Sees whole steps: kernels also ask for fresh memory, but they mostly fill it before they return it."""
+        self._asked_for_memory = False
         result = operator(*args, **kwargs)
-        if leaves_memory_unset(operator):
+        if leaves_memory_unset(operator) or (
+            self._asked_for_memory and self._shows_memory(operator, args, kwargs, result)
+        ):
             self._mark(result)
         return result
+
+    def _shows_memory(self, operator: Any, args: list[Any], kwargs: dict[str, Any], result: Any) -> bool:
+        """Whether the step gives something else when fresh memory holds ones, as a circular pad that crops does."""
+        if operator._schema.is_mutable:
+            return False
+        self._fresh = 1
+        try:
+            other = operator(*args, **kwargs)
+        finally:
+            self._fresh = 0
+        pairs = zip(tensors_in(result), tensors_in(other), strict=True)
+        with torch._C._DisableTorchDispatch():
+            return not all(torch.allclose(one, two, 0, 0, equal_nan=True) for one, two in pairs)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -82,6 +99,9 @@ class Watch(EagerMode):
         rounding = rounding_of(func, any(each.is_complex() for each in operands))
         random_state = torch.get_rng_state() if torch.Tag.nondeterministic_seeded in func.tags else None
         result = call_zeroed(func, args, kwargs)  # what a kernel's fresh memory held must not decide what is judged
+        if leaves_memory_unset(func):
+            self._asked_for_memory = True
+            result = result.fill_(1) if self._fresh else result
         results = list(tensors_in(result))
         self.sized_by_values |= rounding.sized_by_values or not _SIZED_BY_VALUES.isdisjoint(func.tags)
         if results and (

@@ -11,7 +11,7 @@ def main(cases: int = 20_000, gradients: bool = False, seed: int = 1, keep: Path
     done = campaign(f"control:gradients={'yes' if gradients else 'no'}", keep, seed=seed, cases=cases, steer=False)
     tally = done.tally
     raised = tally.suspicions + tally.sightings.total() - len(done.found)
-    print(f"{tally.cases} cases: {dict(+tally.outcomes)}")
+    print(f"{tally.cases} cases:", ", ".join(f"{count} {outcome}" for outcome, count in tally.outcomes.most_common()))
     print(f"{raised} suspicions ({raised / tally.cases:.3%}), {len(done.found)} stored")
     for each in done.found:
         print(f"  {each.finding.signature}: {each.finding.summary}")

@@ -72,6 +72,12 @@ def test_each_element_has_its_own_bound(text, data, answer, outcome):
     assert verdict(program(text, x=tensor(len(data), data=data)), Observation(arrays(answer))).outcome == outcome
 
 
+def test_memory_that_a_kernel_leaves_unset_is_not_judged():
+    cropped, whole = (program(f"t = pad(x, [{left}, 1], 'circular')", x=tensor(1, 1)) for left in (-1, 0))
+    assert verdict(cropped, Observation(arrays([[77.0]]))).outcome == "precision"
+    assert verdict(whole, Observation(arrays([[0.75, 77.0]]))).outcome == "value"
+
+
 def test_a_bound_follows_the_backends_precision():
     seen, case = Observation(arrays([2.72])), program("t = exp(x)", x=tensor(1, data=[1.0]))
     assert verdict(case, seen, "control:precision=fp32").outcome == "value"
