@@ -80,22 +80,20 @@ def _corpus(every: int, verbose: bool) -> None:
         for family, paths in list(_families().items())[::every]:
             for path in paths:
                 case = read_case(path)
-                said, mended, runs = _as_a_model(examiner, case)
                 unsupported = bool(case.finding and case.finding.outcome == Outcome.UNSUPPORTED)
+                if any(it.family == family and not it.mended and it.unsupported <= unsupported for it in tried):
+                    continue  # its family is lost already, in each count that this case is part of
+                said, mended, runs = _as_a_model(examiner, case)
                 tried.append(Tried(family, unsupported, mended, runs))
                 if verbose:
-                    print("mended" if mended else "NOT", tried[-1].runs, path.stem, said[:300], flush=True)
+                    print("mended" if mended else "NOT", runs, family, path.stem, said[:300], flush=True)
     finally:
         examiner.close()
     for label, chosen in (("all", tried), ("without unsupported", [each for each in tried if not each.unsupported])):
         names = {each.family for each in chosen}
         whole = len(names - {each.family for each in chosen if not each.mended})
-        cases = sum(each.mended for each in chosen)
-        print(
-            f"{label:21}{whole} of {len(names)} families ({whole / len(names):.0%}) have every case mended; "
-            f"{cases} of {len(chosen)} cases ({cases / len(chosen):.0%})"
-        )
-    print(f"{statistics.mean(each.runs for each in tried):.1f} runs of the backend a case, before the whole model")
+        print(f"{label:21}{whole} of {len(names)} families ({whole / len(names):.0%}) have every case mended")
+    print(f"{statistics.mean(each.runs for each in tried):.1f} runs of the backend a case, over {len(tried)} cases")
 
 
 def _families() -> dict[str, list[Path]]:

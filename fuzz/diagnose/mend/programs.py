@@ -64,6 +64,7 @@ class WholeModel:
     def __init__(self, examiner: Examiner, subject: Subject, folder: Path) -> None:
         self.subject, self.folder = with_other_data(subject), folder
         self._examiner, self._numbers = examiner, itertools.count()
+        self._kept: dict[tuple[Change, ...], list[Offer]] = {}  # one measurement serves every overflow
 
     def code(self, changes: Sequence[Change], spec: Spec) -> FixCode:
         code = find_backend(spec.name).fix_code(spec, self.subject.interface.options, changes)
@@ -108,8 +109,11 @@ class WholeModel:
         return [(each, any(now[name] not in own for name in each.steps if name in now)) for each in found]
 
     def within_fp16(self, changes: Sequence[Change], spec: Spec) -> Iterator[Offer]:
-        backend, script = find_backend(spec.name), self._target(changes, spec).rpartition(":")[0]
-        yield from map(Offer.of, backend.range_remedies(spec, Path(script)))
+        others = tuple(each for each in changes if each.kind != RemedyKind.KEEP_FP32)
+        if others not in self._kept:
+            script = Path(self._target(others, spec).rpartition(":")[0])
+            self._kept[others] = list(map(Offer.of, find_backend(spec.name).range_remedies(spec, script)))
+        yield from self._kept[others]
         yield from _clamping(self.subject.case)
 
     def _target(self, changes: Sequence[Change], spec: Spec) -> str:
