@@ -39,7 +39,8 @@ def with_remedies(model: Any, remedies: list[Remedy]) -> Any:
         sizes: Any = tensor.shape
         flexible = {axis: size.node.expr for axis, size in enumerate(sizes) if isinstance(size, torch.SymInt)}
         shapes[example] = {axis: dimension_of(it, model.range_constraints[it]) for axis, it in flexible.items()}
-    return torch.export.export(apply_remedies(model.module(), remedies), *model.example_inputs, dynamic_shapes=shapes)
+    module = apply_remedies(model.module(), remedies)
+    return torch.export.export(module, *model.example_inputs, dynamic_shapes=shapes, strict=False)
 
 
 def dimension_of(symbol: Any, bounds: Any) -> Any:

@@ -1,7 +1,8 @@
 """Puts rewrites in force while a module runs, so that tracing and export capture what they compute."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unittest import mock
 
@@ -51,28 +52,31 @@ def type_key(tensor: torch.Tensor) -> tuple[torch.dtype, str]:
 
 def apply_remedies(model: torch.nn.Module, remedies: Sequence[Remedy]) -> torch.nn.Module:
     """Changes `model` itself, which keeps its names and state. Each remedy sees what those before it compute."""
-    running = contextlib.ExitStack()
+    plain = model.forward
 
-    def before(module: torch.nn.Module, args: Any, kwargs: Any) -> None:
-        # A function that torch writes in Python would be shown whole, and hide the ops that it calls.
-        for space in (torch.nn.functional, torch.functional, torch._tensor):
-            for check in [name for name in vars(space) if name.startswith("has_torch_function")]:
-                running.enter_context(mock.patch.object(space, check, lambda *_: False))
+    @functools.wraps(plain)
+    def forward(*args: Any, **kwargs: Any) -> Any:
         for remedy in remedies:
-            remedy.start(module, tensors_in((args, kwargs)))
-        for remedy in reversed(remedies):
-            running.enter_context(remedy)
-
-    def after(module: torch.nn.Module, args: Any, outputs: Any) -> Any:
-        running.close()
+            remedy.start(model, tensors_in((args, kwargs)))
+        with in_force(remedies):
+            outputs = plain(*args, **kwargs)
         for place, remedy in enumerate(remedies):
-            with contextlib.ExitStack() as later:
-                for each in reversed(remedies[place + 1 :]):
-                    later.enter_context(each)
+            with in_force(remedies[place + 1 :]):
                 outputs = remedy.finish(outputs)
         return outputs
 
     if remedies:
-        model.register_forward_pre_hook(before, with_kwargs=True)
-        model.register_forward_hook(after, always_call=True)
+        model.forward = forward
     return model
+
+
+@contextlib.contextmanager
+def in_force(remedies: Sequence[Remedy]) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        # A function that torch writes in Python would be shown whole, and hide the ops that it calls.
+        for space in (torch.nn.functional, torch.functional, torch._tensor):
+            for check in [name for name in vars(space) if name.startswith("has_torch_function")]:
+                stack.enter_context(mock.patch.object(space, check, lambda *_: False))
+        for remedy in reversed(remedies):
+            stack.enter_context(remedy)
+        yield

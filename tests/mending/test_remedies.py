@@ -135,9 +135,12 @@ def test_what_depends_on_an_input_is_not_folded():
     torch.testing.assert_close(traced(data(1)), formula(data(1)))
 
 
-def test_a_model_that_raises_leaves_torch_as_it_was():
+@pytest.mark.parametrize(
+    "run", [torch.nn.Module.__call__, lambda model, x: torch.export.export(model, (x,), strict=False)]
+)
+def test_a_model_that_raises_leaves_torch_as_it_was(run):
     check = F.has_torch_function_unary
     with pytest.raises(RuntimeError):
-        mended(Formula(lambda x: x.view(5)), "twin:view")(data(0))
+        run(mended(Formula(lambda x: x.view(5)), "twin:view"), data(0))
     assert F.has_torch_function_unary is check
     assert not torch.overrides._get_current_function_mode_stack()

@@ -69,7 +69,9 @@ def convert_by_export(model: Any, inputs: Any, arguments: dict[str, Any]) -> Any
                     examples[place] = torch.cat([examples[place]] * 2, axis)
             shapes.append(dict.fromkeys(axes, torch.export.Dim.AUTO))
         module = flat_module(model, inputs, arguments)
-        model = torch.export.export(module, tuple(examples), dynamic_shapes=(tuple(shapes),) if any(shapes) else None)
+        model = torch.export.export(
+            module, tuple(examples), dynamic_shapes=(tuple(shapes),) if any(shapes) else None, strict=False
+        )
     return converted(model.run_decompositions({}) if model.dialect == "TRAINING" else model, arguments)
 
 
