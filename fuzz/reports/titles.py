@@ -1,6 +1,7 @@
 """A title that states a fault, from a finding's details. Needs no torch."""
 
 import functools
+import math
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +18,7 @@ from fuzz.findings.trigger import THROUGH_VIEW
 Details = Mapping[str, Any]
 
 _MESSAGE = 100  # characters; trackers cut a title at about 250
-_DIGITS, _TELLING = 4, 0.01  # values that begin alike for so long give way to data with this relative error
+_TELLING = 0.01  # a relative error below this reads as rounding, so worse data takes its place
 _STEPS_IN_FULL = 2  # of a longer trigger, only the ops are named
 #: Any other trait is the name of an argument.
 _OPERANDS = {
@@ -111,10 +112,17 @@ def _evidence(details: Details) -> str:
     elif outcome in _SILENTLY:  # the name of the element means nothing without the program
         summary, facts = summary.rpartition(" is ")[2], facts_in(details)
         worst = facts and (facts.worst if facts.worst and facts.worst.relative >= _TELLING else facts.breaks)
-        found, _, wanted = summary.partition(", not ")
-        if worst and found[:_DIGITS] == wanted[:_DIGITS]:  # the case's own data makes it look like rounding
+        if worst and _looks_like_rounding(summary):
             return f"{'not finite' if worst.nonfinite else f'off by {worst.relative:.0%}'} on {worst.data}"
     return textwrap.shorten(summary.replace("`", "'"), _MESSAGE, placeholder=" ...")
+
+
+def _looks_like_rounding(values: str) -> bool:
+    try:
+        found, wanted = map(float, values.split(", not "))
+    except ValueError:
+        return False
+    return math.isclose(found, wanted, rel_tol=_TELLING)
 
 
 @functools.cache
