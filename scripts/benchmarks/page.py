@@ -9,17 +9,21 @@ from playwright.sync_api import sync_playwright
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 
 
-def usable_seconds(page_file: Path) -> float:
-    """Wall time from the request until a search has been answered and its first cause shows its program."""
+def usable_seconds(page_file: Path) -> tuple[float, float]:
+    """Until a search is answered and its first cause shows its program: wall time, and the page's own CPU time."""
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=CHROMIUM).new_context(offline=True).new_page()
+        tools = page.context.new_cdp_session(page)
+        tools.send("Performance.enable", {"timeDomain": "threadTicks"})
         started = time.monotonic()
         page.goto(page_file.absolute().as_uri())
         page.get_by_label("Search").fill("conv")
         page.locator(".cause > summary").first.click()
         page.locator(".body pre").first.wait_for()
-        return time.monotonic() - started
+        wall, metrics = time.monotonic() - started, tools.send("Performance.getMetrics")["metrics"]
+        return wall, next(each["value"] for each in metrics if each["name"] == "TaskDuration")
 
 
 def main(page: Path = Path("results/index.html")) -> None:
-    print(f"page: {page.stat().st_size / 1e6:.1f} MB, usable after {usable_seconds(page):.2f} s")
+    wall, cpu = usable_seconds(page)
+    print(f"page: {page.stat().st_size / 1e6:.1f} MB, usable after {wall:.2f} s, with {cpu:.2f} CPU s in the page")
