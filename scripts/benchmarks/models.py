@@ -11,7 +11,7 @@ from benchmarks.common import cpu_seconds
 _MUST_LOCATE = 0.9
 
 
-def main(backend: str = "coreml:frontend=trace", only: str = "") -> None:
+def main(backend: str = "coreml:frontend=trace", only: str = "", plant: bool = True) -> None:
     """`only` has names of models, joined by commas."""
     names = only.split(",") if only else [each.__name__ for each in zoo.CONVERTING]
     alarms = located = 0
@@ -26,6 +26,8 @@ def main(backend: str = "coreml:frontend=trace", only: str = "") -> None:
             f"{name:28}{'passes' if healthy else repr(healthy)}, {worst}, {cpu_seconds() - start:.0f} CPU s", flush=True
         )
         alarms += not healthy
+        if not plant:
+            continue
         start = cpu_seconds()
         faulty = fuzz.reduce(f"{planted.__file__}:{name}", backend)
         here = Path(planted.__file__).name
@@ -35,5 +37,5 @@ def main(backend: str = "coreml:frontend=trace", only: str = "") -> None:
             flush=True,
         )
         located += found
-    print(f"{alarms} of {len(names)} healthy models do not pass; the fault is located in {located}")
-    raise typer.Exit(bool(alarms) or located < _MUST_LOCATE * len(names))
+    print(f"{alarms} of {len(names)} healthy models do not pass" + f"; the fault is located in {located}" * plant)
+    raise typer.Exit(bool(alarms) or (plant and located < _MUST_LOCATE * len(names)))
