@@ -32,6 +32,7 @@ class Request:
     #: case, and feed it the inputs of `case`.
     compiled_for: Case | None = None
     #: `FILE.py:FUNCTION` or `FILE.pt2`, for a backend that `takes_models`: run this, of which `case` is a recording.
+    #: With `Ability.CALLS` it gets only the recording's inputs and states, so that no weight is copied.
     model: str = ""
     _: KW_ONLY
     calls: list[Call] = field(default_factory=list)  # those after the first, for a backend with `Ability.CALLS`

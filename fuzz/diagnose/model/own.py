@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fuzz.backends.messages import Call, Observation, Request, Shortfall
+from fuzz.backends.protocol import Ability
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Array, Case
@@ -35,13 +36,14 @@ def convert_own(
     """With `bypass`, those calls in the model give their recorded results, so only the first call is made."""
     calls = subject.calls[:1] if bypass else subject.calls
     further = [Call({name: _plain(it) for name, it in call.recording.case.inputs.items()}, {}) for call in calls[1:]]
+    at_once = Ability.CALLS in find_backend(spec.name).abilities(spec)  # any other expects the whole recording
     request = Request(
-        _outline(subject),
+        _outline(subject) if at_once else subject.case,
         dict(spec.options),
         calls[0].eager.types,
         diagnose,
         model=subject.target,
-        calls=further,
+        calls=further if at_once else [],
         shipped=True,
         package=subject.package,
         bypass=list(bypass),
