@@ -74,7 +74,7 @@ def broadcast_operands(call: Call) -> Any:
 
 
 def to_rank(tensor: torch.Tensor, rank: int) -> torch.Tensor:
-    while tensor.dim() > rank:
+    for _ in range(tensor.dim() - rank):
         tensor = tensor.squeeze(0)
     return tensor
 

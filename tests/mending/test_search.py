@@ -93,3 +93,8 @@ def test_ttnn_gets_the_same_rewrites(examiner):
 def test_burn_gets_the_same_rewrites(examiner):
     case = program("a, b, c = chunk(x, 4)", ["c"], x=tensor(6))
     assert steps_of(mending(examiner, case, "burn")) == ["composite_parts:chunk"]
+
+
+def test_a_leading_axis_that_cannot_be_taken_off_again_is_no_remedy():
+    case = program("t = stack([x, y])", x=tensor(), y=tensor())
+    assert rewritten(case, [Change(RemedyKind.LEADING_AXIS, "stack")]) is None
