@@ -83,10 +83,11 @@ def _in_program(case: Case, needs: Sequence[Need]) -> Iterator[Oddity]:
         yield Oddity.INNER_OUTPUT
     if len(case.steps) > _PLAIN_STEPS and not has_layer(case):
         yield Oddity.LONG
-    if any(map(_only_raw, case.steps, step_lines(case))):
-        yield Oddity.RAW_SPELLING
+    if _is_raw(last, step_lines(case)[-1]):
+        # Torch's functions pass floats where the schema has integers. Any other call may have a spelling that we lack.
+        yield Oddity.RAW_SPELLING if Need(Condition.WHOLE_NUMBER) in needs else Oddity.ARGUMENT
 
 
-def _only_raw(step: Step, line: str) -> bool:
+def _is_raw(step: Step, line: str) -> bool:
     """Torch has a function of this name, yet it does not make this call. Other ops are reached under another name."""
     return f"torch.ops.{step.op}(" in line and any(hasattr(it, step.name) for it in (torch, torch.nn.functional))

@@ -1,13 +1,19 @@
 """Scores the families of a results folder against model-labelled root causes of Core ML findings."""
 
 import csv
+import random
 import time
 import zlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from benchmarks.common import ROOT
+from benchmarks.common import ROOT, cpu_seconds
+from fuzz.api.selection import specs_for
+from fuzz.case.reading import read_case
+from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.explain import explained
+from fuzz.diagnose.identify import replayed
 from fuzz.findings.causes import families
 from fuzz.findings.rank import ranked
 from fuzz.store.results import Results
@@ -26,8 +32,22 @@ def b_cubed(causes: Mapping[str, str], family: Mapping[str, str]) -> tuple[float
     return precision / len(pairs), recall / len(pairs)
 
 
-def main(results: Path = ROOT / "results", labels: Path = LABELS) -> None:
-    """Without people's joins and splits. The halves are by a hash of the cause's name."""
+def _cost(paths: Sequence[Path]) -> str:
+    examiner, runs, seconds = Examiner(), 0, 0.0
+    for case in map(read_case, paths):
+        found = replayed(examiner, case, specs_for(case, [])[0])[1]  # this also starts the worker
+        runs, seconds = runs - examiner.runs, seconds - cpu_seconds()
+        explained(examiner, found)
+        runs, seconds = runs + examiner.runs, seconds + cpu_seconds()
+    examiner.close()
+    return f"{runs / len(paths):.1f} runs of the backend and {seconds / len(paths):.2f} CPU seconds"
+
+
+def main(results: Path = ROOT / "results", labels: Path = LABELS, sample: int = 30) -> None:
+    """Without people's joins and splits. The halves are by a hash of the cause's name.
+
+    `sample` is how many of the committed labelled cases the cost of the experiments is measured on.
+    """
     store = Results(results)
     details = store.details()
     family = families(details, (), ())
@@ -45,3 +65,5 @@ def main(results: Path = ROOT / "results", labels: Path = LABELS) -> None:
     grouped = families(many, (), ())
     ranked([rows[key] | {"signature": name, "family": grouped[name]} for name, key in copies], many)
     print(f"{len(many)} findings are grouped and ranked in {time.process_time() - start:.2f} CPU seconds")
+    if chosen := random.Random(0).sample(sorted(causes), min(sample, len(causes))):
+        print(f"a finding's facts cost {_cost([ROOT / 'corpus' / rows[each]['case'] for each in chosen])}")
