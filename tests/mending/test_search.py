@@ -97,4 +97,4 @@ def test_burn_gets_the_same_rewrites(examiner):
 
 def test_a_leading_axis_that_cannot_be_taken_off_again_is_no_remedy():
     case = program("t = stack([x, y])", x=tensor(), y=tensor())
-    assert rewritten(case, [Change(RemedyKind.LEADING_AXIS, "stack")]) is None
+    assert rewritten(case, [Change(RemedyKind.LEADING_AXIS, "stack")]).steps == case.steps
