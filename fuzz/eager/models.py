@@ -79,7 +79,7 @@ class Model:
     captured: Any = None  # the user's own ScriptModule or ExportedProgram, which is converted as it is
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=2)  # a model, and the same with remedies; some cannot be built twice in one process
 def load_model(target: str) -> Model:
     """`target` is `FILE.py:FUNCTION`, `FILE.pt2` or a live module's file. A forked worker finds it loaded.
 

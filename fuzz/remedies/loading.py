@@ -30,7 +30,9 @@ def as_built(built: Any) -> tuple[Any, Any, dict[str, Any]]:
 
 
 def with_remedies(model: Any, remedies: list[Remedy]) -> Any:
-    """An exported program is exported again, with the ranges of its sizes."""
+    """An exported program is exported again, with the ranges of its sizes. No remedy reaches into TorchScript."""
+    if isinstance(model, torch.jit.ScriptModule):
+        return model
     if not isinstance(model, torch.export.ExportedProgram):
         return apply_remedies(model, remedies)
     fed = [node.meta["val"] for node in model.graph.nodes if node.name in model.graph_signature.user_inputs]

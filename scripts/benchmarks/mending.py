@@ -37,7 +37,16 @@ _SAMPLES = {
     },
 }
 _REAL = {name: (f"{_ZOO}:{name}", _TRACE) for name in ("minilm", "dinov2", "t5_encoder", "distilbert", "smollm2")}
-_IMPORTS = "import coremltools as ct\nimport numpy as np\nimport torch\nimport torch.nn.functional as F\n\n"
+_IMPORTS = """
+import functools
+
+import coremltools as ct
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+between = functools.cache(lambda *sizes: ct.RangeDim(min(sizes), max(sizes), default=sizes[0]))
+"""
 
 
 @dataclass(frozen=True)
@@ -138,6 +147,5 @@ def _model_source(case: Case) -> str:
 def _input_type(tensor: Tensor) -> str:
     sizes = list(map(str, tensor.shape))
     for axis, second in tensor.dynamic.items():
-        both = tensor.shape[int(axis)], second
-        sizes[int(axis)] = f'ct.RangeDim({min(both)}, {max(both)}, default={both[0]}, symbol="s{both[0]}_{second}")'
+        sizes[int(axis)] = f"between({tensor.shape[int(axis)]}, {second})"
     return f'ct.TensorType(shape=[{", ".join(sizes)}], dtype=np.dtype("{tensor.dtype}").type)'

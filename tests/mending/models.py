@@ -15,10 +15,14 @@ class Formula(nn.Module):
         return {"result": self.formula(self.mix(x)) * scale}
 
 
+def with_ones(x):
+    return torch.cat([x, x.new_ones(x.size(0), 1)], 1).cumsum(-2)
+
+
 def flexible():
-    """Folding `new_ones` suits its minimal case, but not the model's other sizes."""
-    rows = ct.TensorType("rows", (ct.RangeDim(2, 9, default=3), 4))
-    model = Formula(lambda x: torch.cat([x, x.new_ones(x.size(0), 1)], 1).cumsum(-2))
+    """Folding `new_ones` suits its minimal case, but not the model's other sizes. A symbol is made once a process."""
+    rows = ct.TensorType("rows", (ct.RangeDim(2, 9, default=3, symbol="rows"), 4))
+    model = Formula(with_ones)
     arguments = {"inputs": [rows], "outputs": [ct.TensorType("sums")], "minimum_deployment_target": ct.target.iOS16}
     return model, {"x": torch.randn(3, 4), "scale": 2}, arguments
 

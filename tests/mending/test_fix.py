@@ -41,11 +41,13 @@ def test_the_script_keeps_the_users_arguments_and_holds_at_other_sizes(tmp_path)
     model, x = runpy.run_path(str(moved / "fix.py"))["convert"](), torch.randn(8, 4)
     description = model.get_spec().description
     assert (description.input[0].name, description.output[0].name) == ("rows", "sums")
-    expected = original("flexible")(x, 2)["result"]
+    torch.manual_seed(0)
+    module = (models := runpy.run_path(str(MODELS)))["Formula"](models["with_ones"])
+    expected = module(x, 2)["result"]
     torch.testing.assert_close(evaluated(model, x), expected, atol=0.05, rtol=0.01)
 
     pasted = runpy.run_path(str(next((moved / "reduced").glob("*new_ones*.py"))))
-    traced = torch.jit.trace(pasted["mend"](original("flexible")), x[:3], check_trace=False, strict=False)
+    traced = torch.jit.trace(pasted["mend"](module), x[:3], check_trace=False, strict=False)
     assert "aten::new_ones" not in str(traced.inlined_graph)
     torch.testing.assert_close(traced(x)["result"] * 2, expected)
 

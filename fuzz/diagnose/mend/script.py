@@ -11,7 +11,7 @@ import torch
 from fuzz.backends.protocol import FixCode
 from fuzz.case.remedy import Change
 from fuzz.diagnose.fixes import marked
-from fuzz.eager.models import PACKAGE, load_model
+from fuzz.eager.models import PACKAGE, FlatModule, load_model
 from fuzz.remedies.catalogue import remedy_sources
 from fuzz.remedies.source import definitions_for, importing_ours, standing_alone
 
@@ -53,11 +53,16 @@ def trial_script(target: str, changes: Sequence[Change], code: FixCode) -> str:
 
 
 def held(target: str) -> tuple[Any, Any, dict[str, Any]]:
+    """As `built_by`. The module is a new wrapper round the same weights, so remedies leave the original alone."""
     model = load_model(target)
-    load_model.cache_clear()  # it is about to be changed
     arguments = {key: value for key, value in model.settings.items() if key != PACKAGE}
-    whole = isinstance(model.captured, torch.export.ExportedProgram) and model.captured.example_inputs is not None
-    return model.captured or model.module, None if whole else model.module.example_inputs(), arguments
+    inputs = model.module.example_inputs()
+    if model.captured is None:
+        return FlatModule(model.module, inputs, {}), inputs, arguments
+    has_examples = (
+        isinstance(model.captured, torch.export.ExportedProgram) and model.captured.example_inputs is not None
+    )
+    return model.captured, None if has_examples else inputs, arguments
 
 
 def _build(original: str, changes: Sequence[Change], code: FixCode) -> str:
