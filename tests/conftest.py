@@ -5,6 +5,7 @@ import torch
 
 from fuzz.diagnose.examiner import Examiner
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # in the background it is ignored, and children inherit that
 torch.set_num_threads(1)  # as in a runner: threads only wait for each other on tensors this small
 
 

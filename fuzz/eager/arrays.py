@@ -77,12 +77,10 @@ def type_of(tensor: torch.Tensor) -> Array:
 def from_torch(tensor: torch.Tensor) -> Array:
     flat = tensor.detach().reshape(-1)
     dtype, shape = dtype_name(tensor.dtype), list(tensor.shape)
-    if flat.numel() > _READABLE_SIZE:
+    if flat.numel() > _READABLE_SIZE or (flat.is_complex() and flat.numel()):
         raw = flat.resolve_conj().clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy().tobytes()
         return Array(dtype=dtype, shape=shape, bytes=base64.b64encode(raw).decode())
-    data = flat.resolve_conj().resolve_neg().tolist()
-    if flat.is_complex():
-        data = [[spell(value.real), spell(value.imag)] for value in data]
+    data = flat.tolist()
     if flat.is_floating_point() and not math.isfinite(sum(data)):
         data = [spell(value) for value in data]
     return Array(dtype=dtype, shape=shape, data=data)
@@ -92,6 +90,8 @@ def leaf(tensor: torch.Tensor, role: str, requires_grad: bool = False) -> Tensor
     """A case's tensor with these values, float32 ones in the fewest digits that read back the same."""
     array = from_torch(tensor)
     data = array.data
+    if tensor.is_complex() and tensor.numel() <= _READABLE_SIZE:
+        array, data = replace(array, bytes=None), [[spell(it.real), spell(it.imag)] for it in tensor.flatten().tolist()]
     if data is not None and tensor.dtype == torch.float32:
         data = [value if isinstance(value, str) else float(str(np.float32(value))) for value in data]
     return Tensor(

@@ -42,7 +42,7 @@ def only_when_captured(locator: Locator, op: str, verdict: Verdict) -> Cause | N
     """Code that asks `torch.jit.is_tracing()` may call an op that no run on eager does."""
     if _steps_of(locator.subject.case, op) or not op.startswith("aten."):
         return None
-    note = "Only the captured model has this op, and no run on eager, so there is no minimal case."
+    note = "The captured model has this op, but its recording does not, so there is no minimal case."
     return replace(locator.without_a_case(verdict, op.partition(".")[2], []), note=note)
 
 
