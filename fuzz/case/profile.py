@@ -1,6 +1,6 @@
 """The kind of case that a backend can express and finds interesting. Backends declare it; the generator follows."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 
 @dataclass(frozen=True)
@@ -21,3 +21,5 @@ class Profile:
     dynamic: float = 0.0  # the share of cases that read sizes at run time, with an axis that is run at two sizes
     max_steps: int = 8  # a random chain has at most 8; only an idiom uses more
     focus: frozenset[str] = frozenset()  # full names of ops, one of which is in every case
+    _: KW_ONLY
+    theme: str = ""  # the one kind of case that is wanted, as a source names it; empty for any

@@ -1,5 +1,6 @@
 """What a campaign needs from a source of cases."""
 
+from collections.abc import Mapping
 from typing import Protocol
 
 from fuzz.case.model import Case
@@ -17,6 +18,9 @@ class Source(Protocol):
     @property
     def ops(self) -> frozenset[str]:
         """The full names, such as `aten.add.Tensor`, of the ops that it can put in a case on request."""
+
+    def themes(self, profile: Profile) -> Mapping[str, float]:
+        """Its kinds of case, such as idioms, each with its starting share. No two sources use one name."""
 
     def case(self, seed: int, index: int, profile: Profile) -> Case:
         """It depends on these three alone, and keeps to the profile or raises `NothingToGenerate`."""

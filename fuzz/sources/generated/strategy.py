@@ -10,7 +10,7 @@ from fuzz.case.profile import Profile
 from fuzz.eager.run import run_case
 from fuzz.sources.generated.builder import Builder
 from fuzz.sources.generated.dynamic import start_dynamic
-from fuzz.sources.generated.patterns import add_idiom
+from fuzz.sources.generated.patterns import PATTERNS, add_idiom
 from fuzz.sources.generated.record import Op, apply
 from fuzz.sources.generated.table import OPS
 from fuzz.sources.generated.values import NONZERO
@@ -38,21 +38,32 @@ def _weighted(names: frozenset[str] | None) -> list[Op]:
     return [op for name, op in sorted(OPS.items()) if names is None or name in names for _ in range(op.weight)]
 
 
+@functools.cache
+def themes_of(profile: Profile) -> dict[str, float]:
+    """Each share of the profile is one of what those before it leave."""
+    left, shares = 1.0, {}
+    for name, share in (("flexible", profile.dynamic), ("", profile.patterns), ("padding", profile.padding)):
+        shares[name], left = left * share, left * (1 - share)
+    each = shares.pop("") / sum(weight for _, weight in PATTERNS.values())
+    shares |= {name: each * weight for name, (_, weight) in PATTERNS.items()} | {"chain": left}
+    return {name: share for name, share in shares.items() if share}
+
+
 @st.composite
 def cases(draw: st.DrawFn, profile: Profile) -> Case | None:
-    """A case that eager accepts, or now and then None."""
+    """A case of the profile's theme that eager accepts, or now and then None."""
     b = Builder(draw, profile)
     length = min(b.pick(_LENGTHS), profile.max_steps - b.gradients)
-    if not b.gradients and b.chance(profile.dynamic):
+    if profile.theme == "flexible" and not b.gradients:
         with b.attempt():
             start_dynamic(b)
             _weighted_step(b) if b.pinned else None
         _chain(b, min(length, 3))
-    elif b.chance(profile.patterns):
+    elif profile.theme in PATTERNS:
         _chain(b, b.one_of(0, 0, 0, 0, 0, 1))
-        add_idiom(b)
+        add_idiom(b, profile.theme)
         _chain(b, min(len(b.steps) + b.one_of(0, 0, 0, 1, 1, 2), profile.max_steps - b.gradients))
-    elif b.chance(profile.padding):
+    elif profile.theme == "padding":
         with b.attempt():
             apply(b, b.pick(_REDUCES), apply(b, b.pick(_MOVES_ZERO), b.operand("f", 1)))
     else:

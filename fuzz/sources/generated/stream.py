@@ -7,7 +7,8 @@ what else is imported.
 import functools
 import random
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -15,12 +16,13 @@ from hypothesis import HealthCheck, given, settings
 
 from fuzz.case.model import Case
 from fuzz.case.profile import Profile
-from fuzz.sources.generated.strategy import cases
+from fuzz.sources.generated.strategy import cases, themes_of
 from fuzz.sources.generated.table import OPS
 from fuzz.sources.protocol import NothingToGenerate
 
 _BYTES = 3000  # several times what the longest case draws
 _ATTEMPTS = 2000
+_ATTEMPTS_A_THEME = 8  # then another takes its place, since the profile may lack its ops
 
 
 class Generator:
@@ -29,6 +31,9 @@ class Generator:
     name = "generated"
     ops = frozenset(OPS)
 
+    def themes(self, profile: Profile) -> Mapping[str, float]:
+        return themes_of(profile)
+
     def case(self, seed: int, index: int, profile: Profile) -> Case:
         return generate_case(seed, index, profile)
 
@@ -36,10 +41,13 @@ class Generator:
 def generate_case(seed: int, index: int, profile: Profile) -> Case:
     """It depends on these three alone."""
     source = random.Random(f"{seed}/{index}")
-    for _ in range(_ATTEMPTS):
+    themed, shares = profile, themes_of(profile)
+    for attempt in range(_ATTEMPTS):
+        if attempt % _ATTEMPTS_A_THEME == 0 and (attempt or not profile.theme):
+            themed = replace(profile, theme=source.choices(list(shares), list(shares.values()))[0])
         torch.default_generator.manual_seed(0)  # what a random op returns decides which ops fit after it
         with warnings.catch_warnings(action="ignore"):
-            case = _driver(profile)(source.randbytes(_BYTES))
+            case = _driver(themed)(source.randbytes(_BYTES))
         if case is not None:
             return case
     raise NothingToGenerate("no case can be generated from these ops")

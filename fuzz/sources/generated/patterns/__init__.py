@@ -4,6 +4,6 @@ A rewrite goes wrong where its pattern almost matches, and a random chain rarely
 """
 
 from fuzz.sources.generated.patterns import algebra, layers, layout
-from fuzz.sources.generated.patterns.disturb import add_idiom
+from fuzz.sources.generated.patterns.disturb import PATTERNS, add_idiom
 
-__all__ = ["add_idiom", "algebra", "layers", "layout"]
+__all__ = ["PATTERNS", "add_idiom", "algebra", "layers", "layout"]

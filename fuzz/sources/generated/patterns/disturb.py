@@ -10,23 +10,23 @@ from fuzz.sources.generated.values import NONZERO
 
 Pattern = Callable[[Builder], object]
 
-PATTERNS: list[Pattern] = []
+PATTERNS: dict[str, tuple[Pattern, int]] = {}  # by name, each with how often it is picked
 _FLAWS = ("", "order", "order", "rank", "rank", "widen", "widen", "axis", "value", "dtype", "consumer", "several")
 
 
 def pattern(weight: int) -> Callable[[Pattern], Pattern]:
     def decorate(function: Pattern) -> Pattern:
-        PATTERNS.extend([function] * weight)
+        PATTERNS[function.__name__] = function, weight
         return function
 
     return decorate
 
 
-def add_idiom(b: Builder) -> None:
+def add_idiom(b: Builder, name: str) -> None:
     """With one thing off at most, mostly: with two, a rewrite rarely matches at all."""
     b.flaw = b.pick(_FLAWS)
     with b.attempt():
-        b.pick(PATTERNS)(b)
+        PATTERNS[name][0](b)
     if b.flaw == "consumer" and b.results:
         b.kept.append(b.pick(b.results).name)
     b.flaw = ""
