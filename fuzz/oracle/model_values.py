@@ -11,7 +11,7 @@ from fuzz.eager.run import Run
 from fuzz.oracle import spread
 from fuzz.oracle.bounds import Key, same
 from fuzz.oracle.pairs import as_pairs
-from fuzz.oracle.values import Comparison, Values, describe, worst_first
+from fuzz.oracle.values import Comparison, Values, describe
 from fuzz.oracle.verdict import Accuracy
 
 #: Each of these is a share of an element's scale: its own size, plus the usual size in its tensor.
@@ -21,6 +21,7 @@ _LOOSE = 0.25  # an element with a wider bound than this has not been judged
 _FAST_MATH = 1e-6  # the relative error of the quick float32 kernels that accelerators use
 _MARGIN = 8  # times what the reruns moved an element, and the usual element
 _FEWEST_RERUNS, _MOST_RERUNS = 3, 12
+_LARGE = 2**20  # elements
 _SAMPLE = 2**16  # elements from which the usual size is taken
 
 
@@ -41,21 +42,26 @@ class ModelValues(Values):
         expected, actual = _both(self._expected[key], array)
         error, scale = _errors(expected, actual), scale_of(expected) * is_float
         equal = error <= scale * max(_SAME, self._precision.epsilon)
-        self.judged[key] = 1 - expected.isnan().sum().item() / max(1, expected.numel())
+        self.judged[key] = 1 - expected.isnan().count_nonzero().item() / max(1, expected.numel())
         if equal.all():
             return Comparison()
+        while self._reruns < _FEWEST_RERUNS - 1:
+            self._rerun()
+        open_question = ~equal & ~expected.isnan() & (error > scale * self._excused)
         while True:
             self._rerun()
             moved = self._moved[key]
-            bound = _MARGIN * (moved + _usual(moved)) if is_float else torch.where(moved > 0, torch.inf, 0)
-            wrong = ~equal & ~expected.isnan() & (error > bound) & (error > scale * self._excused)
-            if self._reruns >= (_MOST_RERUNS if wrong.any() else _FEWEST_RERUNS):
+            bound = (moved + _usual(moved)).mul_(_MARGIN) if is_float else torch.where(moved > 0, torch.inf, 0)
+            wrong = open_question & (error > bound)
+            if self._reruns == _MOST_RERUNS or not wrong.any():
                 break
-        self.judged[key] = (~expected.isnan() & (equal | wrong | (bound <= scale * _LOOSE))).double().mean().item()
-        shares = torch.where(equal, 0, error / scale).nan_to_num(torch.inf, torch.inf)
-        close = bool(shares.square().mean().sqrt() <= _CLOSE and shares.max() <= _CLOSE_AT_WORST)
+        judged = ~expected.isnan() & (equal | wrong | (bound <= scale * _LOOSE))
+        self.judged[key] = judged.count_nonzero().item() / judged.numel()
+        shares = (error / scale).masked_fill_(equal, 0).nan_to_num_(torch.inf, torch.inf)
+        close = bool(shares.max() <= _CLOSE_AT_WORST and shares.square_().mean().sqrt() <= _CLOSE)
         shown = self._expected[key]
-        return Comparison(describe(shown, actual, worst_first(shown, actual, wrong)[:1]), close, not close)
+        worst = [int(error.masked_fill_(~wrong, -1).argmax())] if wrong.any() else []
+        return Comparison(describe(shown, actual, worst), close, not close)
 
     def _rerun(self) -> None:
         if self._reruns == _MOST_RERUNS:
@@ -63,8 +69,8 @@ class ModelValues(Values):
         outputs = spread.rerun(self._case, max(self._precision.epsilon, _FAST_MATH), self._reruns)
         self._reruns += 1
         for key in range(len(self._case.outputs)):
-            expected = self._expected[key].double()
-            other = None if outputs is None else as_pairs(outputs[key]).double()
+            expected = _widened(self._expected[key])
+            other = None if outputs is None else as_pairs(outputs[key]).to(expected.dtype)
             lost = other is None or other.shape != expected.shape
             moved = torch.full_like(expected, torch.inf) if other is None or lost else _errors(expected, other)
             self._moved[key] = self._moved.get(key, moved).maximum(moved)
@@ -72,9 +78,8 @@ class ModelValues(Values):
 
 def accuracy_of(name: str, expected: torch.Tensor, array: Array, judged: float) -> Accuracy:
     wanted, actual = _both(as_pairs(expected), array)
-    counted = wanted.isfinite()
-    error = _errors(wanted, actual)[counted]
-    signal, noise = wanted[counted].square().sum().item(), error.square().sum().item()
+    error = _errors(wanted, actual).masked_fill_(~wanted.isfinite(), 0)
+    signal, noise = (each.norm(dtype=torch.float64).item() ** 2 for each in (wanted.nan_to_num(0, 0, 0), error))
     ratio = math.inf if not noise else -math.inf if not signal or noise == math.inf else 10 * math.log10(signal / noise)
     return Accuracy(name, error.max().item() if error.numel() else 0, ratio, judged)
 
@@ -82,30 +87,41 @@ def accuracy_of(name: str, expected: torch.Tensor, array: Array, judged: float) 
 def distance(expected: torch.Tensor, array: Array | torch.Tensor) -> float:
     """The largest error, as a share of its element's scale."""
     wanted, actual = _both(as_pairs(expected), array)
-    shares = (_errors(wanted, actual) / scale_of(wanted)).nan_to_num(0, torch.inf)[~wanted.isnan()]
+    shares = _errors(wanted, actual).div_(scale_of(wanted)).nan_to_num_(0, torch.inf).masked_fill_(wanted.isnan(), 0)
     return shares.max().item() if shares.numel() else 0
 
 
 def scale_of(expected: torch.Tensor) -> torch.Tensor:
-    size = expected.abs().nan_to_num(0, 0, 0)
-    return size + _usual(size)
+    size = expected.abs().nan_to_num_(0, 0, 0)
+    return size.add_(_usual(size))
 
 
 def _both(expected: torch.Tensor, array: Array | torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     actual = to_torch(array) if isinstance(array, Array) else array
-    return expected.detach().double(), as_pairs(actual).detach().double().reshape(expected.shape)
+    wanted = _widened(expected.detach())
+    return wanted, as_pairs(actual).detach().to(wanted.dtype).reshape(expected.shape)
+
+
+def _widened(tensor: torch.Tensor) -> torch.Tensor:
+    """A large float32 result stays as it is, since fresh memory then costs more than the arithmetic."""
+    return tensor if tensor.dtype == torch.float32 and tensor.numel() > _LARGE else tensor.double()
 
 
 def _errors(expected: torch.Tensor, actual: torch.Tensor) -> torch.Tensor:
     """Infinite where only one is finite. An infinity may have become the largest finite number."""
+    error = (actual - expected).abs_()
+    if error.sum().isfinite():
+        return error
     saturated = expected.isinf() & (actual * expected.sign() >= torch.finfo(torch.float16).max)
-    return torch.where(
-        same(expected, actual) | saturated, 0, (actual - expected).abs().nan_to_num(torch.inf, torch.inf)
-    )
+    return error.nan_to_num_(torch.inf, torch.inf).masked_fill_(same(expected, actual) | saturated, 0)
 
 
 def _usual(sizes: torch.Tensor) -> float:
     """The upper quartile of the sizes, leaving out zeros and those that only stand for an infinity."""
-    sample = sizes[(sizes > 0) & (sizes < 1e30)]
-    sample = sample[:: max(1, len(sample) // _SAMPLE) | 1]
-    return sample.quantile(0.75).item() if sample.numel() else 0
+    flat = sizes.reshape(-1)
+    for stride in (len(flat) // _LARGE | 1, 1):  # a part will do, unless nearly all are zeros
+        part = flat[::stride]
+        sample = part[(part > 0) & (part < 1e30)]
+        if len(sample) >= _SAMPLE or stride == 1:
+            break
+    return sample[:: len(sample) // _SAMPLE | 1].quantile(0.75).item() if sample.numel() else 0
