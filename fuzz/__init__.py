@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from fuzz.api.checking import check_backend
     from fuzz.api.reducing import Reduction, check, reduce
     from fuzz.api.replaying import replay
+    from fuzz.api.running import Campaign, run
+    from fuzz.backends.library import Library
     from fuzz.backends.messages import Call, Failure, Frame, Observation, Request, Shortfall, Snapshot
     from fuzz.backends.protocol import (
         Ability,
@@ -44,6 +46,8 @@ _HOMES = {
     "api.checking": ("check_backend",),
     "api.reducing": ("Reduction", "check", "reduce"),
     "api.replaying": ("replay",),
+    "api.running": ("Campaign", "run"),
+    "backends.library": ("Library",),
     "backends.messages": ("Call", "Failure", "Frame", "Observation", "Request", "Shortfall", "Snapshot"),
     "backends.protocol": (
         "Ability",
@@ -82,6 +86,7 @@ __all__ = [
     "BackendError",
     "Bisection",
     "Call",
+    "Campaign",
     "Case",
     "CaseError",
     "CaseModule",
@@ -94,6 +99,7 @@ __all__ = [
     "Finding",
     "Frame",
     "Launch",
+    "Library",
     "Observation",
     "Option",
     "Outcome",
@@ -122,6 +128,7 @@ __all__ = [
     "read_case",
     "reduce",
     "replay",
+    "run",
     "to_torch",
 ]
 

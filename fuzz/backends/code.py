@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -43,22 +43,26 @@ class Code:
 
 
 @contextmanager
-def lines_run(package: str) -> Iterator[dict[tuple[CodeType, int], None]]:
-    """Collects each line of the package that this thread runs, in the order in which they are first reached."""
+def lines_run(package: str, files: Sequence[str] = ()) -> Iterator[dict[tuple[CodeType, int], None]]:
+    """Collects each line of the package that this thread runs, in the order in which they are first reached.
+
+    With `files`, only the lines of those.
+    """
     seen: dict[tuple[CodeType, int], None] = {}
-    folder = f"{os.sep}{package}{os.sep}"
-    with (_monitored if hasattr(sys, "monitoring") else _traced)(folder, seen):
+    folder, ends = f"{os.sep}{package}{os.sep}", tuple(f"/{each}" for each in files)
+    wanted = (lambda name: name.endswith(ends)) if files else (lambda name: folder in name)
+    with (_monitored if hasattr(sys, "monitoring") else _traced)(wanted, seen):
         yield seen
 
 
 @contextmanager
-def _monitored(folder: str, seen: dict[tuple[CodeType, int], None]) -> Iterator[None]:
+def _monitored(wanted: Callable[[str], bool], seen: dict[tuple[CodeType, int], None]) -> Iterator[None]:
     """Each line reports once, so this costs next to nothing."""
     monitoring = vars(sys)["monitoring"]  # since Python 3.12
     tool = next(number for number in range(5, -1, -1) if monitoring.get_tool(number) is None)
 
     def on_line(code: CodeType, line: int) -> Any:
-        if folder in code.co_filename:
+        if wanted(code.co_filename):
             seen[code, line] = None
         return monitoring.DISABLE
 
@@ -74,11 +78,11 @@ def _monitored(folder: str, seen: dict[tuple[CodeType, int], None]) -> Iterator[
 
 
 @contextmanager
-def _traced(folder: str, seen: dict[tuple[CodeType, int], None]) -> Iterator[None]:
+def _traced(wanted: Callable[[str], bool], seen: dict[tuple[CodeType, int], None]) -> Iterator[None]:
     def on_event(frame: FrameType, event: str, argument: object) -> Any:
         if event == "line":
             seen[frame.f_code, frame.f_lineno] = None
-        return on_event if folder in frame.f_code.co_filename else None
+        return on_event if wanted(frame.f_code.co_filename) else None
 
     before = sys.gettrace()
     sys.settrace(on_event)

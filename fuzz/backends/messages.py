@@ -41,6 +41,8 @@ class Request:
     package: str = ""  # with `model`: a finished conversion of it, to run in the place of a new one
     bypass: list[tuple[str, str]] = field(default_factory=list)  # with `model`: each `Site` in it to leave out
     trace: str = ""  # a Python package, whose lines `Observation.lines` is to list
+    files: list[str] = field(default_factory=list)  # with `trace`: only those of these files, from the package on
+    passes: list[str] = field(default_factory=list)  # graph passes, for `Observation.rewrites`
     wire: int = WIRE
 
 
@@ -161,6 +163,7 @@ class Observation:
     missing: list[str] = field(default_factory=list)  # beside a failure: each op that has no converter, as `aten.erf`
     cautions: list[str] = field(default_factory=list)  # the user's `file:line` wherever the tracer fixed a value
     lines: list[Frame] = field(default_factory=list)  # those of `Request.trace` that ran, by when each first did
+    rewrites: list[str] = field(default_factory=list)  # those of `Request.passes` that changed the program, or raised
     wire: int = 1  # the version in which this is written; the first did not say
 
     @property

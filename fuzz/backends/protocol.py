@@ -17,6 +17,7 @@ from typing import Any
 
 from fuzz.backends.code import Code
 from fuzz.backends.interface import Interface
+from fuzz.backends.library import Library
 from fuzz.backends.messages import Failure
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import Array, Case, Role, Step, Tensor
@@ -221,6 +222,10 @@ class Backend(ABC):
     def stages(self, spec: Spec) -> Sequence[Stage]:
         """In order. Whatever happens outside them belongs to the backend itself."""
         return ()
+
+    def library(self, spec: Spec) -> Library | None:
+        """Where its Python source is, for `run --pass` and `--diff`. For passes, its worker answers `Request.passes`."""
+        return None
 
     def tested_torch(self, spec: Spec) -> str | None:
         """The newest torch that its makers tested this release with, if they say. Bug reports mention a newer one."""

@@ -130,7 +130,7 @@ class _Watched(Request):
 def _with_lines(observe: Observer, request: Request) -> Observation:
     if not request.trace:
         return _answer(observe, request)
-    with lines_run(request.trace) as lines:
+    with lines_run(request.trace, request.files) as lines:
         seen = _answer(observe, request)
     return replace(seen, lines=[_frame(code, line) for code, line in lines if code.co_name != "<module>"])
 

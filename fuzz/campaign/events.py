@@ -1,6 +1,7 @@
 """What a campaign is asked to do, and what it says as it goes."""
 
 from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from fuzz.backends.protocol import Status
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, Finding
 from fuzz.case.outcomes import Outcome
+from fuzz.runner.aim import Aim, Mark
 from fuzz.store.changes import Changes
 
 
@@ -24,6 +26,29 @@ class Plan:
     steer: bool = True
     others: tuple[Spec, ...] = ()  # the backends on which a new finding is also run
     cluster: str | None = None
+    aims: Mapping[str, Aim] = field(default_factory=dict)  # by backend, as text
+
+
+@dataclass
+class Reach:
+    """How much of its aim a campaign has checked."""
+
+    aim: Aim
+    cases: int = 0  # that reached some goal
+    marks: Counter[Mark] = field(default_factory=Counter)  # the cases that reached each goal
+    places: Counter[tuple[str, str]] = field(default_factory=Counter)  # likewise, by the name and file of some goals
+    inherited: int = 0  # failures that the base has too
+    astray: int = 0  # failures of cases that did not reach the pass
+    unreduced: int = 0  # failures that the base does not have, for whose reduction there was no time
+
+    def count(self, marks: Collection[Mark], times: int = 1) -> None:
+        goals = [each for each in marks if each.is_goal]
+        self.cases += times * bool(goals)
+        self.marks.update(dict.fromkeys(goals, times))
+        self.places.update(dict.fromkeys(((each.name, each.file) for each in goals), times))
+
+    def named(self, name: str) -> int:
+        return sum(count for (each, _), count in self.places.items() if each == name)
 
 
 @dataclass
@@ -40,6 +65,8 @@ class Tally:
     suspicions: int = 0  # failures that went to the reducer
     gaps: Counter[str] = field(default_factory=Counter)  # why cases were unchecked
     agreed_ops: set[str] = field(default_factory=set)
+    themes: Counter[str] = field(default_factory=Counter)  # the cases that were asked of each
+    reach: Reach | None = None  # if the campaign is aimed
 
     @property
     def cases(self) -> int:
@@ -79,6 +106,27 @@ class Finished:
     @property
     def judged(self) -> bool:
         return any(tally.cases > tally.outcomes[Outcome.UNCHECKED] for tally in self.tallies)
+
+    @property
+    def missed(self) -> list[Tally]:
+        """Those that were aimed, and checked nothing of their target."""
+        return [each for each in self.tallies if each.reach and not each.reach.cases]
+
+    @property
+    def checked(self) -> bool:
+        return self.judged and not self.lost and not self.missed and not (self.broken and self._is_aimed)
+
+    @property
+    def alarming(self) -> bool:
+        """Against a base, whatever that does not have counts, known or not."""
+        compared = [(each, each.reach) for each in self.tallies if each.reach and each.reach.aim.base]
+        return (
+            any(tally.new or reach.unreduced for tally, reach in compared) if compared else bool(self.changes.alarming)
+        )
+
+    @property
+    def _is_aimed(self) -> bool:
+        return any(each.reach for each in self.tallies)
 
     @property
     def new_bugs(self) -> list[Finding]:

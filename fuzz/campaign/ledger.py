@@ -8,17 +8,20 @@ from dataclasses import replace
 from fuzz.backends.protocol import Status
 from fuzz.backends.registry import complete
 from fuzz.backends.spec import BackendError, Spec
-from fuzz.campaign.events import Event, NewFinding, Notice, Plan, Tally
+from fuzz.campaign.events import Event, NewFinding, Notice, Plan, Reach, Tally
 from fuzz.campaign.scribe import Scribe
+from fuzz.campaign.sharing import worth_of
 from fuzz.campaign.steering import Steering
 from fuzz.campaign.target import Suspect, Target
 from fuzz.case.model import Case, Finding
-from fuzz.case.outcomes import Outcome
+from fuzz.case.outcomes import NOT_JUDGED, Outcome
 from fuzz.diagnose.records import Coincidence, Unstable
+from fuzz.findings.facts import facts_in
 from fuzz.findings.knowledge import Knowledge
 from fuzz.findings.states import OpStatus, State
 from fuzz.findings.stored import identity_of, with_identity
-from fuzz.runner.replies import Filed, Hit, Probed
+from fuzz.runner.aim import Choice
+from fuzz.runner.replies import Aside, Filed, Hit, Inherited, Probed
 from fuzz.store.changes import Changes, between
 from fuzz.store.corpus import Corpus
 from fuzz.store.leftovers import PENDING, UNSTABLE, keep_case, kept_cases, load_steering, save_steering
@@ -55,9 +58,12 @@ class Ledger:
         return list(self._tallies.values())
 
     def tally(self, target: Target, status: Status) -> Tally:
-        return self._tallies.setdefault((str(target.spec), status.version, status.evidence), Tally(target.spec, status))
+        key = (str(target.spec), status.version, status.evidence)
+        if key not in self._tallies:
+            self._tallies[key] = Tally(target.spec, status, reach=target.aim and Reach(target.aim))
+        return self._tallies[key]
 
-    def probed(self, target: Target, tally: Tally, result: Probed) -> None:
+    def probed(self, target: Target, tally: Tally, result: Probed, choice: Choice | None = None) -> None:
         tally.outcomes[result.outcome] += 1
         tally.compared += result.values_checked
         tally.sightings.update(result.known)
@@ -65,25 +71,43 @@ class Ledger:
         if result.outcome == Outcome.UNCHECKED:
             tally.gaps[result.detail[:_GAP_WORDS]] += 1
         target.steering.learn(result.passed, result.blamed)
+        checked = frozenset() if result.outcome in NOT_JUDGED or result.aside else result.marks
+        if tally.reach:
+            tally.reach.count(checked)
+            tally.reach.inherited += result.aside == Aside.INHERITED
+            tally.reach.astray += result.aside == Aside.ASTRAY
+        if choice:
+            tally.themes[choice.theme] += 1
+            if target.sharing:
+                target.sharing.spent(choice, result.seconds)
+            if target.homing:
+                target.homing.note(choice, result, checked)
         if result.unstable:
             self._unstable(result.unstable)
         if hit := result.hit:
             finding = with_identity(Finding(backend=hit.spec.portable), hit.identity)
             path = keep_case(self._plan.results, PENDING, replace(hit.case, finding=finding))
-            target.suspects.append(Suspect(hit, path, None if result.known else tally))
+            target.suspects.append(Suspect(hit, path, None if result.known else tally, choice, checked))
 
     def explained(self, target: Target, tally: Tally, suspect: Suspect) -> bool:
         """Counts a waiting failure if something found since explains it."""
-        known = target.knowledge.explain(suspect.hit.identity)
-        if known:
+        if known := target.knowledge.explain(suspect.hit.identity):
             tally.sightings[known.signature, suspect.hit.outcome] += 1
-            suspect.path.unlink(missing_ok=True)
-        return known is not None
+        elif not suspect.hit.is_regression and target.inherited.explain(suspect.hit.identity):
+            _uncount(suspect, inherited=True)
+        else:
+            return False
+        suspect.path.unlink(missing_ok=True)
+        return True
 
-    def investigated(self, target: Target, tally: Tally, suspect: Suspect, result: object) -> None:
+    def investigated(self, target: Target, tally: Tally, suspect: Suspect, result: object, seconds: float = 0) -> None:
         tally.suspicions += 1
+        worth = 0.0
         if isinstance(result, Filed):
-            self._found(target, tally, result)
+            worth = self._found(target, tally, result)
+        elif isinstance(result, Inherited):
+            target.inherited.add(result.case)
+            _uncount(suspect, inherited=True)
         else:
             if isinstance(result, Unstable):
                 self._unstable(result)
@@ -93,7 +117,13 @@ class Ledger:
                 counted.outcomes[suspect.hit.outcome] -= 1
                 counted.outcomes[Outcome.PRECISION if isinstance(result, Coincidence) else Outcome.UNCHECKED] += 1
                 counted.gaps["a failure was not confirmed"] += not isinstance(result, Coincidence)
+            if not isinstance(result, Coincidence):
+                _uncount(suspect)
         suspect.path.unlink(missing_ok=True)
+        if target.sharing and suspect.choice:
+            target.sharing.spent(suspect.choice, seconds)
+            if worth:
+                target.sharing.earned(suspect.choice, worth)
 
     def set_aside(self, case: Case, spec: Spec, why: str) -> None:
         finding = Finding(backend=spec.portable, summary=why.partition("\n")[0])
@@ -132,15 +162,19 @@ class Ledger:
                 status = OpStatus.AGREES if op in tally.agreed_ops else OpStatus.NEVER_TRIED
                 ops.append({"op": op, "backend": tally.spec.name, "status": status})
         self._scribe.note({"runs": runs, "sightings": sightings, "ops": ops})
-        for target in self.targets if self._plan.steer else []:
+        for target in self.targets if self._plan.steer and not self._plan.aims else []:
             save_steering(self._plan.results, target.spec.name, target.steering.saved())
 
     def _target(self, spec: Spec) -> Target:
         target = Target(spec, Steering(load_steering(self._plan.results, spec.name) if self._plan.steer else None))
+        target.aim = self._plan.aims.get(str(spec))
+        described = self._results.details()
         for entry in self._corpus.entries.values():
-            if entry.case.finding and entry.case.finding.backend_name == spec.name:
-                target.knowledge.add(entry.case)
-        for path, case in kept_cases(self._plan.results, PENDING):
+            if (known := entry.case.finding) and known.backend_name == spec.name:
+                (target.inherited if target.has_base else target.knowledge).add(entry.case)
+                details = described.get(known.signature or "", {})
+                target.causes.add((details.get("family") or known.family or "", known.outcome == Outcome.UNSUPPORTED))
+        for path, case in () if target.aim else kept_cases(self._plan.results, PENDING):
             finding = case.finding or Finding()
             try:
                 recorded = Spec.parse(finding.backend or "")
@@ -152,7 +186,8 @@ class Ledger:
                 self.events.append(Notice(f"{path}: {error}"))
         return target
 
-    def _found(self, target: Target, tally: Tally, found: Filed) -> None:
+    def _found(self, target: Target, tally: Tally, found: Filed) -> float:
+        """Gives its worth, if its cause is new."""
         finding = found.case.finding
         assert finding is not None and finding.signature is not None and finding.outcome is not None
         entry = self._corpus.add(found.case)
@@ -164,11 +199,24 @@ class Ledger:
         for each in self.targets:
             if each.spec.name == target.spec.name:
                 each.lessons.add(lesson)
-        if finding.signature not in self._known_at_start and finding.signature not in self._new:
+        if finding.signature not in self._new and (target.has_base or finding.signature not in self._known_at_start):
             self._new.add(finding.signature)
             tally.new.append(finding)
-            self.events.append(NewFinding(finding, entry.path, self.seconds, found.case))
+            # The corpus's case of that signature may be one that the base fails on too.
+            path = entry.path if entry.case == found.case else keep_case(self._plan.results, PENDING, found.case)
+            self.events.append(NewFinding(finding, path, self.seconds, found.case))
+        cause = (finding.family or "", finding.outcome == Outcome.UNSUPPORTED)
+        is_new = cause not in target.causes
+        target.causes.add(cause)
+        return worth_of(finding.outcome, facts_in(found.details)) * is_new
 
     def _unstable(self, unstable: Unstable) -> None:
         why = f"{unstable.verdict.outcome} ({unstable.verdict.detail}) shows only sometimes, or only after other cases"
         self.set_aside(unstable.case, unstable.spec, why)
+
+
+def _uncount(suspect: Suspect, inherited: bool = False) -> None:
+    """Its case turns out to have checked nothing of the aim."""
+    if reach := suspect.counted_in and suspect.counted_in.reach:
+        reach.count(suspect.marks, -1)
+        reach.inherited += inherited

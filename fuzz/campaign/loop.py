@@ -16,9 +16,10 @@ from fuzz.campaign.target import Suspect, Target
 from fuzz.case.model import CaseError
 from fuzz.case.outcomes import Outcome
 from fuzz.findings.knowledge import Knowledge
+from fuzz.runner.aim import Choice, Menu
 from fuzz.runner.client import RunnerDied
 from fuzz.runner.replies import Probed
-from fuzz.runner.tasks import Investigate, Learn, ListOps, Probe, Task
+from fuzz.runner.tasks import Investigate, Learn, ListChoices, ListOps, Probe, Task
 from fuzz.store.changes import Changes
 
 _TICK = 0.25  # seconds between progress events
@@ -33,6 +34,7 @@ class _Job:
     tally: Tally
     preamble: list[Task[object]]
     indices: list[int] = field(default_factory=list)
+    choices: list[Choice] = field(default_factory=list)  # for each index
     suspect: Suspect | None = None
     started: float = field(default_factory=time.monotonic)
 
@@ -71,7 +73,7 @@ class _Loop:
     def run(self) -> Iterator[Event]:
         ledger, limit = self._ledger, self._plan.seconds
         while not self._stop.is_set() and (limit is None or ledger.seconds < limit + _OVERTIME):
-            if self._is_due("teach", _TEACH) and self._plan.steer:
+            if self._is_due("teach", _TEACH) and self._plan.steer and not self._plan.aims:
                 for target in ledger.targets:
                     target.lessons.add(Knowledge(avoid=target.steering.changed_chances()))
             if self._is_due("tick", _TICK) or not self._jobs:
@@ -95,6 +97,10 @@ class _Loop:
     def finished(self, seconds: float, changes: Changes) -> Finished:
         ledger = self._ledger
         pending = sum(len(target.suspects) + len(target.reducing) for target in ledger.targets)
+        for target in ledger.targets:
+            for suspect in (*target.suspects, *target.reducing):
+                if suspect.hit.is_regression and suspect.counted_in and suspect.counted_in.reach:
+                    suspect.counted_in.reach.unreduced += target.knowledge.explain(suspect.hit.identity) is None
         stopped = self._stop.is_set()
         return Finished(ledger.run, seconds, ledger.tallies, self._broken, pending, stopped, changes, self.lost)
 
@@ -146,19 +152,23 @@ class _Loop:
         while (suspect := target.next_suspect()) is not None:
             if not self._ledger.explained(target, job.tally, suspect):
                 job.suspect = suspect
-                target.reducing.append(suspect.hit)
+                target.reducing.append(suspect)
                 others = tuple(each for each in plan.others if each.name != target.spec.name)
-                return [Investigate(suspect.hit.case, suspect.hit.spec, others, tuple(target.spec.options))]
+                return [Investigate(suspect.hit.case, suspect.hit.spec, others, tuple(target.spec.options), target.aim)]
         if not self._may_probe() or not target.has_cases(plan.cases):
             return []
         if not self._ledger.all_ops:
             job.preamble.append(ListOps(plan.ops))
+        if not (target.sharing or target.homing) and (target.aim or (plan.steer and not plan.ops)):
+            job.preamble.append(ListChoices(target.spec, plan.ops))
         if (edition := self._taught.get((lane, str(target.spec)))) != target.lessons.edition:
             self._taught[lane, str(target.spec)] = target.lessons.edition
             job.preamble.append(Learn(target.spec, target.lessons.after(edition)))
         left = math.inf if plan.seconds is None else plan.seconds - self._ledger.seconds
         job.indices = target.next_indices(min(lane.batch_seconds, left), plan.cases)
-        return [Probe(target.spec, plan.seed, index, plan.ops) for index in job.indices]
+        job.choices = [target.choose() for _ in job.indices]
+        chosen = zip(job.indices, job.choices, strict=True)
+        return [Probe(target.spec, plan.seed, index, plan.ops, choice, target.aim) for index, choice in chosen]
 
     def _collect(self, lane: Lane, job: _Job, results: list[object]) -> None:
         if self._jobs.get(lane) is not job:
@@ -175,20 +185,22 @@ class _Loop:
                 raise result
             if isinstance(result, RunnerDied):
                 results = [*job.preamble, BackendError(f"a runner does not start: {result}")]
+            if isinstance(result, Menu):
+                target.offer(result, self._plan.seed)
             self._ledger.all_ops = result if isinstance(result, list) else self._ledger.all_ops
         results = results[len(job.preamble) :]
         usable = next((place for place, each in enumerate(results) if isinstance(each, BackendError)), len(results))
         if usable < len(results) and isinstance(error := results[usable], BackendError):
             self._drop(lane, target, error)
         if job.suspect and usable:
-            target.reducing.remove(job.suspect.hit)
-            self._ledger.investigated(target, job.tally, job.suspect, results[0])
+            target.reducing.remove(job.suspect)
+            self._ledger.investigated(target, job.tally, job.suspect, results[0], seconds)
             return
-        for result in results[:usable]:
+        for result, choice in zip(results[:usable], job.choices, strict=False):
             probed = (
                 result if isinstance(result, Probed) else Probed(Outcome.UNCHECKED, str(result).strip().split("\n")[-1])
             )
-            self._ledger.probed(target, job.tally, probed)
+            self._ledger.probed(target, job.tally, probed, choice)
         target.probes += usable
         target.probe_seconds += seconds
         self._take_back(job, usable)
@@ -196,7 +208,7 @@ class _Loop:
     def _take_back(self, job: _Job, finished: int) -> None:
         job.target.returned.extend(job.indices[finished:])
         if job.suspect:
-            job.target.reducing.remove(job.suspect.hit)
+            job.target.reducing.remove(job.suspect)
             job.target.suspects.appendleft(job.suspect)
 
     def _drop(self, lane: Lane, target: Target, error: BackendError) -> None:

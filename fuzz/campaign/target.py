@@ -6,10 +6,13 @@ from pathlib import Path
 
 from fuzz.backends.spec import Spec
 from fuzz.campaign.events import Tally
+from fuzz.campaign.homing import Homing
 from fuzz.campaign.lessons import Lessons
+from fuzz.campaign.sharing import Sharing
 from fuzz.campaign.steering import Steering
 from fuzz.findings.identity import Identity
 from fuzz.findings.knowledge import Knowledge
+from fuzz.runner.aim import PLAIN, Aim, Choice, Mark, Menu
 from fuzz.runner.replies import Hit
 
 _LARGEST_BATCH = 500
@@ -20,6 +23,8 @@ class Suspect:
     hit: Hit
     path: Path  # its file among the pending cases
     counted_in: Tally | None = None  # where its case was counted under this failure's outcome
+    choice: Choice | None = None  # that made its case, if this run did
+    marks: frozenset[Mark] = frozenset()  # that its case was counted as reaching
 
 
 @dataclass
@@ -30,10 +35,30 @@ class Target:
     issued: int = 0  # how many of the stream's cases have been handed out
     returned: deque[int] = field(default_factory=deque)  # handed out, and never run
     suspects: deque[Suspect] = field(default_factory=deque)
-    reducing: list[Hit] = field(default_factory=list)
+    reducing: list[Suspect] = field(default_factory=list)
     seconds: float = 0
     probes: int = 0
     probe_seconds: float = 0
+    aim: Aim | None = None
+    #: Against a base, the findings from before the diff. They explain no case that the base passes.
+    inherited: Knowledge = field(default_factory=Knowledge)
+    causes: set[tuple[str, bool]] = field(default_factory=set)  # each known family, and whether as a refusal
+    sharing: Sharing | None = None  # one of these two chooses each case, once a runner has given the menu
+    homing: Homing | None = None
+
+    @property
+    def has_base(self) -> bool:
+        return self.aim is not None and self.aim.base is not None
+
+    def offer(self, menu: Menu, seed: int) -> None:
+        if self.aim:
+            self.homing = self.homing or Homing(self.aim, menu, seed)
+        else:
+            self.sharing = self.sharing or Sharing(menu.themes, seed)
+
+    def choose(self) -> Choice:
+        chooser = self.homing or self.sharing
+        return chooser.choose() if chooser else PLAIN
 
     @property
     def knowledge(self) -> Knowledge:
@@ -55,7 +80,7 @@ class Target:
     def next_suspect(self) -> Suspect | None:
         """One that no running reduction is likely to explain, so that a cause is reduced once."""
         for suspect in self.suspects:
-            if not any(_may_explain(other.identity, suspect.hit.identity) for other in self.reducing):
+            if not any(_may_explain(other.hit.identity, suspect.hit.identity) for other in self.reducing):
                 self.suspects.remove(suspect)
                 return suspect
         return None

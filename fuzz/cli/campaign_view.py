@@ -1,6 +1,7 @@
 """Shows a campaign: live progress on a terminal, a line now and then in a log, and a closing table."""
 
 import contextlib
+import shlex
 from collections.abc import Iterable, Sequence
 
 from rich.live import Live
@@ -9,6 +10,7 @@ from rich.text import Text
 
 from fuzz.campaign.events import Event, Finished, NewFinding, Notice, Plan, Progress, Tally
 from fuzz.case.outcomes import BUGS, Outcome
+from fuzz.cli.aim_view import conclusion, show_aim, show_reach, warn_if_missed
 from fuzz.cli.common import counted, err, out, print_error, printable, style_of
 from fuzz.store.changes import causes_in
 
@@ -21,16 +23,20 @@ def watch(plan: Plan, events: Iterable[Event], passing: bool = False) -> Finishe
     budget = [f"{it:.10g} {unit}" for it, unit in ((plan.seconds, "s"), (plan.cases, "cases each")) if it]
     where = plan.cluster or counted(plan.jobs, "job")
     out.print(f"Fuzzing {', '.join(map(str, plan.backends))}: {' or '.join(budget)}, {where}, --seed {plan.seed}")
+    for spec in plan.backends if plan.aims else ():
+        show_aim(spec, plan.aims[str(spec)])
     logged = 0.0
     live = Live(console=out, transient=True, auto_refresh=False)
     with live if out.is_terminal else contextlib.nullcontext():
         for event in events:
             if isinstance(event, Progress):
                 if out.is_terminal:
-                    live.update(_table(event.tallies, f"{event.seconds:.0f} s"), refresh=True)
+                    live.update(_table(event.tallies, f"{event.seconds:.0f} s{_on_target(event)}"), refresh=True)
                 elif event.seconds >= logged + _LOG_EVERY:
                     logged = event.seconds
-                    out.print(f"{event.seconds:.0f} s: {sum(each.cases for each in event.tallies)} cases")
+                    out.print(
+                        f"{event.seconds:.0f} s: {sum(each.cases for each in event.tallies)} cases{_on_target(event)}"
+                    )
             elif isinstance(event, NewFinding):
                 outcome, path = event.finding.outcome or "", event.path.name if passing else event.path
                 out.print(Text.assemble(f"{event.seconds:5.0f} s  ", (f"{outcome:12}", style_of(outcome)), str(path)))
@@ -41,6 +47,11 @@ def watch(plan: Plan, events: Iterable[Event], passing: bool = False) -> Finishe
                 finished = event
     _close(plan, finished, passing)
     return finished
+
+
+def _on_target(progress: Progress) -> str:
+    reached = [each.reach.cases for each in progress.tallies if each.reach]
+    return f", {sum(reached)} on target" if reached else ""
 
 
 def _table(tallies: Sequence[Tally], caption: str = "") -> Table:
@@ -71,13 +82,17 @@ def _close(plan: Plan, finished: Finished, passing: bool) -> None:
         if tally.outcomes[Outcome.UNCHECKED] > _NOTABLE_GAPS * tally.cases:
             for reason, count in tally.gaps.most_common(3):
                 out.print(printable(f"{tally.spec.name}: {count} unchecked: {reason}"), style="dim")
+        if tally.reach:
+            show_reach(tally, tally.reach)
     if finished.pending:
         kept = "pending/" if passing else plan.results / "pending"
         out.print(f"{counted(finished.pending, 'failure')} not yet reduced: kept in {kept} for the next run.")
     verb = "Stopped after" if finished.interrupted or finished.lost else "Ran for"
-    out.print(f"{verb} {finished.seconds:.0f} s. {_found(finished)}")
+    out.print(f"{verb} {finished.seconds:.0f} s. {conclusion(finished) or _found(finished)}")
     if any(tally.new for tally in finished.tallies) and not passing:
-        out.print(f"`fuzz replay {plan.corpus}/NAME.json` shows one; `fuzz report` builds the dashboard.")
+        flags = "".join(f" --backend {shlex.quote(str(each))}" for each in plan.backends if plan.aims and each.release)
+        out.print(f"`fuzz replay {plan.corpus}/NAME.json{flags}` shows one; `fuzz report` builds the dashboard.")
+    warn_if_missed(finished)
     if finished.lost:
         print_error(finished.lost)
 

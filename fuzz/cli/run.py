@@ -1,18 +1,17 @@
 """`fuzz run`."""
 
 import contextlib
-import os
-import random
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fuzz.backends.registry import complete, ready_backends, unready_advice
-from fuzz.backends.spec import BackendError, Spec
+from fuzz.api.running import aimed, default_backends, plan_for
+from fuzz.backends.registry import unready_advice
+from fuzz.backends.spec import Spec
 from fuzz.campaign.events import Finished, Plan
 from fuzz.campaign.loop import run_campaign
 from fuzz.cli.campaign_view import watch
@@ -39,8 +38,12 @@ SteerFlag = Annotated[bool, typer.Option("--steer/--no-steer", help="Mostly avoi
 CompareFlag = Annotated[bool, typer.Option("--compare/--no-compare", help="Run each new bug on the other backends.")]
 ClusterFlag = Annotated[str | None, typer.Option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler.")]
 FailFlag = Annotated[bool, typer.Option("--fail-on-new", help="Exit 1 for a new or returned cause.")]
-
-_DEFAULT_SECONDS = 60
+PassFlag = Annotated[
+    list[str] | None, typer.Option("--pass", metavar="NAME", help="Aim at this graph pass. May be repeated.")
+]
+DiffFlag = Annotated[
+    str | None, typer.Option("--diff", metavar="REF", help="Aim at what the backend's checkout changed since REF.")
+]
 
 
 def run(
@@ -52,17 +55,21 @@ def run(
     corpus: CorpusFlag = CORPUS,
     results: ResultsFlag = RESULTS,
     ops: OpsFlag = None,
+    graph_pass: PassFlag = None,
+    diff: DiffFlag = None,
     steer: SteerFlag = True,
     compare: CompareFlag = True,
     cluster: ClusterFlag = None,
     fail_on_new: FailFlag = False,
 ) -> None:
     """Fuzz every backend that is ready, and store each new finding."""
-    plan = make_plan(backend, time, cases, seed, jobs, corpus, results, ops, steer, compare, cluster)
-    finished = carry_out(plan)
-    if fail_on_new and finished.changes.alarming:
+    passes = [name.strip() for flag in graph_pass or () for name in flag.split(",")]
+    plan = make_plan(backend, time, cases, seed, jobs, corpus, results, ops, steer, compare, cluster, passes, diff)
+    with aimed(plan, passes, diff) as plan:
+        finished = carry_out(plan)
+    if fail_on_new and finished.alarming:
         raise typer.Exit(FOUND)
-    raise typer.Exit(0 if finished.judged and not finished.lost else NOT_JUDGED)
+    raise typer.Exit(0 if finished.checked else NOT_JUDGED)
 
 
 def make_plan(
@@ -77,24 +84,17 @@ def make_plan(
     steer: bool,
     compare: bool,
     cluster: str | None,
+    passes: Sequence[str] = (),
+    diff: str | None = None,
 ) -> Plan:
-    seconds = duration(time) if time is not None else None if cases else _DEFAULT_SECONDS
+    seconds = None if time is None else duration(time)
     # A cluster's machines may have backends that this one lacks.
     specs = [Spec.parse(text) for text in backend or ()] if cluster else named_backends(backend)
-    for spec in specs:
-        complete(spec)
     if not specs:
-        specs = ready_backends()
-        for line in unready_advice():
+        for line in () if passes or diff is not None else unready_advice():
             err.print(line, style="dim")
-    if not specs:
-        raise BackendError("no backend is ready; `fuzz backends` says what each needs")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    seed = random.SystemRandom().randrange(2**31) if seed is None else seed
-    others = tuple(ready_backends()) if compare else ()
-    return Plan(
-        tuple(specs), corpus, results, seed, seconds, cases, jobs or cores, op_list(ops), steer, others, cluster
-    )
+        specs = default_backends(passes, diff)
+    return plan_for(specs, seconds, cases, seed, jobs, corpus, results, op_list(ops), steer, compare, cluster)
 
 
 def carry_out(plan: Plan, passing: bool = False) -> Finished:

@@ -16,6 +16,7 @@ from fuzz.case.dtypes import kind
 from fuzz.case.model import SHIPPED, Case
 from fuzz.case.outcomes import DEATHS, PASSES, SILENT, Outcome
 from fuzz.diagnose.records import Unstable
+from fuzz.diagnose.watch import Watch
 from fuzz.eager.run import Run, run_case, run_once
 from fuzz.oracle.judge import judge
 from fuzz.oracle.shipped import judge_shipped
@@ -33,6 +34,7 @@ class Examiner:
         self.runs = 0
         self._holds_a_model = False
         self.unstable: Unstable | None = None  # the last death that a second worker did not repeat
+        self.watch: Watch | None = None
 
     def examine(
         self,
@@ -109,6 +111,8 @@ class Examiner:
             self._prove(worker, spec, self._hung_on.get(launch))
         self.runs += 1
         torch.default_generator.manual_seed(0)
+        if self.watch:
+            return self.watch.noting(worker.observe(self.watch.asking(request), eager_seconds))
         return worker.observe(request, eager_seconds)
 
     def _worker(self, spec: Spec) -> tuple[Launch, Worker]:

@@ -2,6 +2,7 @@
 
 import functools
 import random
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -16,8 +17,11 @@ from fuzz.findings.knowledge import Knowledge
 from fuzz.findings.stored import identity_of
 from fuzz.findings.trigger import Trigger
 from fuzz.reducer.edits import without_steps
+from fuzz.runner.aimed import probe_aimed
+from fuzz.runner.drawing import drawn
 from fuzz.runner.replies import Hit, Probed
 from fuzz.runner.steering_keys import chance_to_cut, steering_keys
+from fuzz.runner.tasks import Probe
 
 _MOST_KNOWN = 4  # known faults that are looked past in one case
 
@@ -52,6 +56,16 @@ class _Running:
             return None
         fixed = rest.tensors.keys() - rest.states
         return None if any(smaller.eager.values[name]._version for name in fixed) else smaller
+
+
+def probe(examiner: Examiner, task: Probe, knowledge: Knowledge) -> Probed:
+    started = time.monotonic()
+    case, spec = drawn(task.given, task.seed, task.index, task.ops, task.choice)
+    if task.aim:
+        probed = probe_aimed(examiner, case, spec, knowledge, task.aim)
+    else:
+        probed = probe_case(examiner, case, spec, knowledge, f"{task.seed}/{task.index}")
+    return replace(probed, seconds=time.monotonic() - started)
 
 
 def probe_case(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge, salt: str) -> Probed:

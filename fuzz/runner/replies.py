@@ -1,6 +1,8 @@
 """What a campaign's tasks tell the driver. Needs no torch."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from enum import StrEnum
 from typing import Any
 
 from fuzz.backends.spec import Spec
@@ -8,6 +10,7 @@ from fuzz.case.model import Case
 from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.records import Unstable
 from fuzz.findings.identity import Identity
+from fuzz.runner.aim import Mark
 
 
 @dataclass(frozen=True)
@@ -17,10 +20,18 @@ class Hit:
     case: Case
     spec: Spec
     identity: Identity
+    is_regression: bool = False  # the base of a diff passes the case
 
     @property
     def outcome(self) -> Outcome:
         return self.identity.symptom.outcome
+
+
+class Aside(StrEnum):
+    """Why an aimed campaign leaves a failure alone."""
+
+    ASTRAY = "astray"  # the case did not reach the pass
+    INHERITED = "inherited"  # the base of the diff has it too
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,20 @@ class Probed:
     blamed: list[str] = field(default_factory=list)
     agreed_ops: list[str] = field(default_factory=list)
     unstable: Unstable | None = None
+    _: KW_ONLY
+    seconds: float = 0
+    # The rest is for an aimed campaign.
+    marks: frozenset[Mark] = frozenset()
+    ops: list[str] = field(default_factory=list)
+    options: Mapping[str, str] = field(default_factory=dict)
+    aside: Aside | None = None
+
+
+@dataclass(frozen=True)
+class Inherited:
+    """A reduced failure that the base of a diff turns out to have too."""
+
+    case: Case
 
 
 @dataclass(frozen=True)

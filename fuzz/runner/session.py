@@ -18,9 +18,10 @@ from fuzz.findings.result import Depth, Result
 from fuzz.oracle.verdict import Verdict
 from fuzz.reports import bug_report
 from fuzz.reports.details import details_of, elsewhere
-from fuzz.runner import conformance, drawing, probe, tasks
+from fuzz.runner import aimed, conformance, drawing, probe, tasks
+from fuzz.runner.aim import Menu
 from fuzz.runner.models import Models
-from fuzz.runner.replies import Filed, Probed
+from fuzz.runner.replies import Filed, Inherited, Probed
 
 
 class Session:
@@ -45,10 +46,14 @@ class Session:
     def reproduce(self, task: tasks.Reproduce) -> tuple[Verdict, str]:
         return bug_report.repro(self.examiner, task.case, task.spec, task.as_issue)
 
-    def investigate(self, task: tasks.Investigate) -> Filed | Unstable | Coincidence | None:
+    def investigate(self, task: tasks.Investigate) -> Filed | Inherited | Unstable | Coincidence | None:
         found = investigate(self.examiner, task.case, task.spec, fixed=task.fixed)
         if not isinstance(found, Found):
             return found
+        if task.aim and task.aim.base:
+            if isinstance(own := aimed.against_base(self.examiner, found, task.case, task.spec, task.aim), Inherited):
+                return own
+            found = own
         others = [elsewhere(self.examiner, found.case, it) for it in task.others if found.verdict.outcome in BUGS]
         blamed = probe.blamed_keys(task.case, task.spec, found.case)
         return Filed(found.case, details_of(self.examiner, found) | {"others": others}, blamed)
@@ -57,8 +62,10 @@ class Session:
         self._known.setdefault(str(task.given), Knowledge()).extend(task.knowledge)
 
     def probe(self, task: tasks.Probe) -> Probed:
-        case, spec = drawing.drawn(task.given, task.seed, task.index, task.ops)
-        return probe.probe_case(self.examiner, case, spec, self._known[str(task.given)], f"{task.seed}/{task.index}")
+        return probe.probe(self.examiner, task, self._known[str(task.given)])
+
+    def list_choices(self, task: tasks.ListChoices) -> Menu:
+        return drawing.menu_for(task.given, task.ops)
 
     def generate(self, task: tasks.Generate) -> list[Case]:
         return [drawing.case_for(task.given, task.seed, index, task.ops) for index in task.indices]

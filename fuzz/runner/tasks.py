@@ -14,7 +14,8 @@ from fuzz.diagnose.use_records import Trial, Uses
 from fuzz.findings.knowledge import Knowledge
 from fuzz.findings.result import Depth, Result
 from fuzz.oracle.verdict import Verdict
-from fuzz.runner.replies import Filed, Probed
+from fuzz.runner.aim import PLAIN, Aim, Choice, Menu
+from fuzz.runner.replies import Filed, Inherited, Probed
 
 if TYPE_CHECKING:
     from fuzz.runner.session import Session
@@ -63,15 +64,16 @@ class Reproduce(Task[tuple[Verdict, str]]):
 
 
 @dataclass(frozen=True)
-class Investigate(Task[Filed | Unstable | Coincidence | None]):
+class Investigate(Task[Filed | Inherited | Unstable | Coincidence | None]):
     """From a failing case to a finding. None if it does not fail."""
 
     case: Case
     spec: Spec
     others: tuple[Spec, ...] = ()  # the backends on which a bug is also run
     fixed: tuple[str, ...] = ()  # the options that are not reduced
+    aim: Aim | None = None
 
-    def run(self, session: Session) -> Filed | Unstable | Coincidence | None:
+    def run(self, session: Session) -> Filed | Inherited | Unstable | Coincidence | None:
         return session.investigate(self)
 
 
@@ -94,9 +96,20 @@ class Probe(Task[Probed]):
     seed: int
     index: int
     ops: tuple[str, ...] = ()
+    choice: Choice = PLAIN
+    aim: Aim | None = None
 
     def run(self, session: Session) -> Probed:
         return session.probe(self)
+
+
+@dataclass(frozen=True)
+class ListChoices(Task[Menu]):
+    given: Spec
+    ops: tuple[str, ...] = ()
+
+    def run(self, session: Session) -> Menu:
+        return session.list_choices(self)
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,39 @@
 """Draws a campaign's cases from every source."""
 
+import functools
 import random
 from collections.abc import Iterable
+from dataclasses import replace
 
 from fuzz.case.model import Case
 from fuzz.case.profile import Profile
 from fuzz.sources.generated.stream import Generator
 from fuzz.sources.protocol import NothingToGenerate, Source
 
-__all__ = ["SOURCES", "NothingToGenerate", "draw_case", "op_names", "ops_named"]
+__all__ = ["SOURCES", "NothingToGenerate", "draw_case", "op_names", "ops_named", "themes_of"]
 
 SOURCES: tuple[Source, ...] = (Generator(),)
 
 
 def draw_case(seed: int, index: int, profile: Profile) -> Case:
-    """It depends on these three alone. Each source that has an op of the profile's focus is as likely as the next."""
-    able = [source for source in SOURCES if not profile.focus or not profile.focus.isdisjoint(source.ops)]
+    """It depends on these three alone. Without a theme, a source is as likely as all of its themes together."""
+    plain = replace(profile, theme="")
+    able = [(source, themes) for source in _able(profile) if (themes := source.themes(plain))]
+    if owners := [source for source, themes in able if profile.theme in themes]:
+        return owners[0].case(seed, index, profile)
     if not able:
         raise NothingToGenerate("no case can be generated from these ops")
-    return random.Random(f"source/{seed}/{index}").choice(able).case(seed, index, profile)
+    weights = [sum(themes.values()) for _, themes in able]
+    return random.Random(f"source/{seed}/{index}").choices(able, weights)[0][0].case(seed, index, plain)
+
+
+def themes_of(profile: Profile) -> dict[str, float]:
+    """Those of every source, with their starting shares."""
+    return {theme: share for source in _able(profile) for theme, share in source.themes(profile).items()}
+
+
+def _able(profile: Profile) -> list[Source]:
+    return [source for source in SOURCES if not profile.focus or not profile.focus.isdisjoint(source.ops)]
 
 
 def ops_named(names: Iterable[str]) -> frozenset[str]:
@@ -37,5 +52,6 @@ def op_names() -> list[str]:
     return sorted({op.split(".")[1] for op in _ops()})
 
 
+@functools.cache
 def _ops() -> frozenset[str]:
     return frozenset().union(*(source.ops for source in SOURCES))

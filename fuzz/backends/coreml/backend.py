@@ -14,6 +14,7 @@ from fuzz.backends.coreml.releases import OLDEST, PACKAGE, source_of
 from fuzz.backends.coreml.rules import CODE, RULES
 from fuzz.backends.coreml.targets import loadable_targets
 from fuzz.backends.interface import Interface
+from fuzz.backends.library import Library
 from fuzz.backends.protocol import (
     Ability,
     Arithmetic,
@@ -116,6 +117,9 @@ class CoreML(Backend):
     def install(self, spec: Spec, say: Callable[[str], None]) -> None:
         if environment := source_of(spec.release).environment:
             environment.install(say)
+
+    def library(self, spec: Spec) -> Library:
+        return source_of(spec.release).library
 
     def tested_torch(self, spec: Spec) -> str | None:
         return source_of(spec.release).tested_torch

@@ -1,9 +1,11 @@
 """Watches the converter's graph passes: which one is running, and the program after each that changes it."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Collection
 from typing import Any
 
 from coremltools.converters.mil.mil.passes.graph_pass import AbstractGraphPass
+from coremltools.converters.mil.mil.passes.pass_registry import PASS_REGISTRY
 
 
 class PassWatcher:
@@ -13,12 +15,42 @@ class PassWatcher:
         self.running = ""  # a pass that raises stays here
         self._on_change: Callable[[str, Any], None] | None = None
         self._shape: list[Any] | None = None
+        self.rewrites = set[str]()
+        self._names: Collection[str] = ()
+        self._wrapped = set[type]()
         original = AbstractGraphPass.__call__
         AbstractGraphPass.__call__ = lambda graph_pass, program: self._apply(original, graph_pass, program)
 
     def reset(self, on_change: Callable[[str, Any], None] | None) -> None:
         """`on_change(name, program)` is called before the first pass, with no name, and after each change."""
         self.running, self._on_change, self._shape = "", on_change, None
+
+    def watch(self, names: Collection[str]) -> None:
+        """From now on, `rewrites` has those of these passes that change a program, or raise.
+
+        It wraps their `apply`, which compression calls directly.
+        """
+        self._names, self.rewrites = names, set()
+        for each in PASS_REGISTRY.passes.values() if names else ():
+            if isinstance(each, type) and each.__name__ in names and each not in self._wrapped:
+                self._wrapped.add(each)
+                graph_pass: Any = each
+                graph_pass.apply = self._watching(graph_pass.apply)
+
+    def _watching(self, apply: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
+        @functools.wraps(apply)
+        def watched(graph_pass: Any, prog: Any) -> None:
+            name = type(graph_pass).__name__
+            if name not in self._names or name in self.rewrites:
+                return apply(graph_pass, prog)
+            before = _structure(prog.functions["main"])
+            self.rewrites.add(name)
+            apply(graph_pass, prog)
+            if _is_same(before, _structure(prog.functions["main"])):
+                self.rewrites.remove(name)
+            return None
+
+        return watched
 
     def _apply(self, original: Callable[[Any, Any], None], graph_pass: Any, program: Any) -> None:
         if self.running:  # one pass calling another
@@ -34,7 +66,7 @@ class PassWatcher:
         if self._on_change is None:
             return
         shape = _structure(program.functions["main"])
-        if self._shape is None or list(map(_identity, shape)) != list(map(_identity, self._shape)):
+        if self._shape is None or not _is_same(shape, self._shape):
             self._on_change(name, program)
         self._shape = shape  # holding the objects keeps their ids from being reused
 
@@ -46,6 +78,10 @@ def _structure(block: Any) -> list[Any]:
         for inner in operation.blocks:
             parts += _structure(inner)
     return parts
+
+
+def _is_same(first: list[Any], second: list[Any]) -> bool:
+    return list(map(_identity, first)) == list(map(_identity, second))
 
 
 def _identity(part: Any) -> int | str:

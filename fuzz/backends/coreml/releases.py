@@ -9,6 +9,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from fuzz.backends.library import Library
 from fuzz.backends.spec import BackendError
 from fuzz.environments.python import OUR_PYTHON, Environment, installed_version, is_version
 
@@ -27,11 +28,21 @@ class Source:
         return self.environment.python if self.environment else sys.executable
 
     @property
+    def home(self) -> Path:
+        """The folder that holds the package."""
+        return self.checkout or (self.environment.folder if self.environment else _our_folder().parent)
+
+    @property
+    def library(self) -> Library:
+        return Library(self.home, PACKAGE, self.checkout is not None, "register_pass", "register_torch_op")
+
+    @property
     def tested_torch(self) -> str | None:
         """The version above which coremltools warns as it is imported."""
-        home = self.checkout or (self.environment.folder if self.environment else _our_folder().parent)
         try:
-            return re.findall(r'_TORCH_MAX_VERSION = "(.+?)"', (home / PACKAGE / "_deps/__init__.py").read_text())[0]
+            return re.findall(r'_TORCH_MAX_VERSION = "(.+?)"', (self.home / PACKAGE / "_deps/__init__.py").read_text())[
+                0
+            ]
         except (OSError, IndexError):
             return None
 

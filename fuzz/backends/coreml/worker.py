@@ -9,7 +9,7 @@ from typing import Any
 import coremltools as ct
 
 from fuzz.backends.capture import FRONTENDS, not_captured, run_captured
-from fuzz.backends.coreml.conversion import Conversion, Failed, observed, program_of
+from fuzz.backends.coreml.conversion import Conversion, Failed, observed, passes, program_of
 from fuzz.backends.coreml.interface import NEURAL_NETWORK
 from fuzz.backends.coreml.models import observe_model
 from fuzz.backends.coreml.requests import calls_of, flexible_of, torch_calls, with_captured
@@ -43,11 +43,12 @@ class Converter:
             return Observation(limit=limit)
         if request.case.tracked:
             return Observation(limit="Core ML computes no gradients")
+        passes.watch(request.passes)
         try:
             seen = observe_model(request) if request.model else _observe_case(_with_input(request))
         except Failed as failed:
             seen = [failed.args[0]] * (1 if failed.args[0].failure else 1 + len(request.calls))
-        return replace(seen[0], later=seen[1:], restart=bool(request.model))
+        return replace(seen[0], later=seen[1:], restart=bool(request.model), rewrites=sorted(passes.rewrites))
 
 
 def _observe_case(request: Request) -> list[Observation]:

@@ -1,0 +1,124 @@
+"""Plans a campaign, and runs one for a program."""
+
+import contextlib
+import math
+import os
+import random
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fuzz.api.selection import Backends, as_specs
+from fuzz.backends.registry import complete, ready_backends
+from fuzz.backends.spec import BackendError, Spec
+from fuzz.campaign.aiming import aim_at, library_of
+from fuzz.campaign.events import Finished, NewFinding, Plan
+from fuzz.campaign.loop import run_campaign
+from fuzz.case.model import Finding
+
+DEFAULT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Campaign:
+    """True if it checked what it was asked to, and found no cause that `run --fail-on-new` would fail for."""
+
+    seed: int
+    cases: int
+    findings: Mapping[Path, Finding]  # the new ones, by their case's file
+    reached: Mapping[str, int]  # for each pass and edited function that it aimed at, the checked cases that got there
+    inherited: int  # failures that the base of the diff has too
+    pending: int  # failures that there was no time to reduce
+    checked: bool  # some case was judged; if it was aimed, one that reached the target
+    alarming: bool
+
+    def __bool__(self) -> bool:
+        return self.checked and not self.alarming
+
+
+def run(
+    backend: Backends = None,
+    *,
+    seconds: float | None = None,
+    cases: int | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    corpus: str | os.PathLike[str] = "corpus",
+    results: str | os.PathLike[str] = "results",
+    ops: str | Iterable[str] = (),
+    passes: str | Iterable[str] = (),
+    diff: str | None = None,
+    steer: bool = True,
+    compare: bool = True,
+) -> Campaign:
+    """`fuzz run`. Raises `BackendError` for a backend that is not ready, or a target that cannot be aimed at."""
+    for name, value in {"seconds": seconds, "cases": cases, "jobs": jobs}.items():
+        if value is not None and not 0 < value < math.inf:
+            raise ValueError(f"{name} must be a positive number, not {value}")
+    specs = as_specs(backend) or default_backends(_listed(passes), diff)
+    plan = plan_for(specs, seconds, cases, seed, jobs, Path(corpus), Path(results), _listed(ops), steer, compare)
+    with aimed(plan, _listed(passes), diff) as plan:
+        *events, finished = (each for each in run_campaign(plan) if isinstance(each, (NewFinding, Finished)))
+    assert isinstance(finished, Finished)
+    if finished.broken and not finished.judged:
+        raise BackendError("\n".join(finished.broken.values()))
+    tallies = finished.tallies
+    names = dict.fromkeys(goal.name for aim in plan.aims.values() for goal in aim.goals)
+    return Campaign(
+        plan.seed,
+        sum(each.cases for each in tallies),
+        {each.path: each.finding for each in events if isinstance(each, NewFinding)},
+        {name: sum(each.reach.named(name) for each in tallies if each.reach) for name in names},
+        sum(each.reach.inherited for each in tallies if each.reach),
+        finished.pending,
+        finished.checked,
+        finished.alarming,
+    )
+
+
+def default_backends(passes: Sequence[str] = (), diff: str | None = None) -> list[Spec]:
+    """All that are ready; for passes, those of them that show theirs."""
+    if diff is not None:
+        raise BackendError("--diff needs a checkout: name it with --backend, as in coreml@PATH")
+    specs = [spec for spec in ready_backends() if not passes or library_of(spec)]
+    if not specs:
+        raise BackendError(
+            f"no backend {'with graph passes ' * bool(passes)}is ready; `fuzz backends` says what each needs"
+        )
+    return specs
+
+
+def plan_for(
+    specs: Sequence[Spec],
+    seconds: float | None,
+    cases: int | None,
+    seed: int | None,
+    jobs: int | None,
+    corpus: Path,
+    results: Path,
+    ops: tuple[str, ...],
+    steer: bool,
+    compare: bool,
+    cluster: str | None = None,
+) -> Plan:
+    for spec in specs:
+        complete(spec)
+    seconds = DEFAULT_SECONDS if seconds is None and not cases else seconds
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    seed = random.SystemRandom().randrange(2**31) if seed is None else seed
+    others = tuple(ready_backends()) if compare else ()
+    return Plan(tuple(specs), corpus, results, seed, seconds, cases, jobs or cores, ops, steer, others, cluster)
+
+
+@contextlib.contextmanager
+def aimed(plan: Plan, passes: Sequence[str], diff: str | None) -> Iterator[Plan]:
+    """The plan is good until the block ends."""
+    if diff is not None and plan.cluster:
+        raise BackendError("--diff cannot run on a cluster, whose machines have neither the checkout nor its base")
+    with contextlib.ExitStack() as stack:
+        specs = plan.backends if passes or diff is not None else ()
+        yield replace(plan, aims={str(spec): stack.enter_context(aim_at(spec, passes, diff)) for spec in specs})
+
+
+def _listed(names: str | Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)

@@ -1,0 +1,65 @@
+"""A Python backend's source as text: its functions, and which of them are registered as passes or for ops.
+
+Nothing is imported from it, so the driver may read it, and so may a checkout that does not import. Standard library only.
+"""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from fuzz.backends.spec import BackendError
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_TESTS = re.compile(r"(^|/)(tests?/|test_[^/]*$|conftest\.py$)")
+
+
+@dataclass(frozen=True)
+class Library:
+    root: Path  # the folder that holds the package
+    package: str
+    is_checkout: bool  # then any folder with another version of the package is a `Spec.release` too
+    pass_decorator: str = ""  # it registers a class or a function as the graph pass of that name
+    lowering_decorator: str = ""  # it registers a function for the op of that name, and for those that it lists
+
+    def holds(self, file: str) -> bool:
+        """Whether a path from the root is code that a case might run."""
+        path = PurePosixPath(file)
+        return path.parts[0] == self.package and path.suffix == ".py" and not _TESTS.search(file)
+
+    def passes(self) -> set[str]:
+        files = (path.relative_to(self.root).as_posix() for path in (self.root / self.package).rglob("*.py"))
+        sources = {file: (self.root / file).read_bytes() for file in files if self.pass_decorator and self.holds(file)}
+        trees = (parsed(text, file) for file, text in sources.items() if self.pass_decorator.encode() in text)
+        return {each.name for tree in trees for each in definitions(tree) if self.is_pass(each)}
+
+    def is_pass(self, definition: Definition) -> bool:
+        return any(_decorations(definition, self.pass_decorator))
+
+    def ops_of(self, definition: Definition) -> set[str]:
+        """The names under which it is registered as a lowering, without their overloads."""
+        found = list(_decorations(definition, self.lowering_decorator))
+        names = [definition.name] * bool(found) + [text for each in found for text in strings_in(each)]
+        return {name.partition(".")[0] for name in names}
+
+
+def parsed(source: bytes, file: str) -> ast.Module:
+    try:
+        return ast.parse(source, file)
+    except (SyntaxError, ValueError) as error:
+        raise BackendError(f"{file} is not valid Python: {error}") from None
+
+
+def definitions(tree: ast.Module | ast.ClassDef) -> list[Definition]:
+    return [each for each in tree.body if isinstance(each, Definition)]
+
+
+def strings_in(node: ast.AST) -> list[str]:
+    return [each.value for each in ast.walk(node) if isinstance(each, ast.Constant) and isinstance(each.value, str)]
+
+
+def _decorations(definition: Definition, name: str) -> Iterator[ast.expr]:
+    for each in definition.decorator_list:
+        if ast.unparse(each.func if isinstance(each, ast.Call) else each).rpartition(".")[2] == name:
+            yield each
