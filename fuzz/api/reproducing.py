@@ -8,9 +8,11 @@ from fuzz.api.selection import specs_for
 from fuzz.backends.registry import status_of
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import CaseError
+from fuzz.case.origin import model_of
 from fuzz.case.reading import located, read_case
+from fuzz.findings.real_models import models_in
 from fuzz.findings.states import State
-from fuzz.reports.cause_report import for_cause
+from fuzz.reports.cause_report import for_cause, naming_models
 from fuzz.reports.titles import Details, titles_of
 from fuzz.runner.client import Runner, RunnerDied
 from fuzz.runner.tasks import Reproduce
@@ -59,6 +61,9 @@ def reproducer(name: Path, named: Sequence[Spec], as_issue: bool, stored: Shard 
     recorded = subject.finding.get("backend"), subject.finding.get("symptom")
     if as_issue and recorded == (specs[0].portable, str(verdict.symptom)):  # else it is another fault now
         text = for_cause(text, f"{specs[0].name} {status.version}: {subject.title}", subject.others, subject.links)
+        text = naming_models(text, models_in(subject.finding, *subject.others))
+    elif as_issue and model_of(case):
+        text = naming_models(text, [model_of(case)])
     return text, warning
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from fuzz.case.outcomes import DEATHS, FINDINGS, NUMERIC, SILENT, Outcome
 from fuzz.findings.facts import Facts, Oddity, facts_in
+from fuzz.findings.real_models import models_in, models_text
 from fuzz.findings.states import State, Status
 
 #: Silent wrong results first: a crash is at least noticed.
@@ -62,6 +63,11 @@ def ranked(rows: Iterable[dict[str, str]], details: Mapping[str, Mapping[str, An
 
 def reason(details: Mapping[str, Any]) -> str:
     """Why a finding ranks where it does."""
+    models = models_in(details)
+    return f"seen in steps of {models_text(models)}: " * bool(models) + _harm(details)
+
+
+def _harm(details: Mapping[str, Any]) -> str:
     outcome, facts = str(details.get("outcome", "")), facts_in(details)
     harm = _HARM.get(outcome, outcome)
     if facts is None or outcome == Outcome.UNSUPPORTED:
@@ -98,6 +104,7 @@ def _importance(row: Mapping[str, str], details: Mapping[str, Any]) -> tuple[Any
     return (
         row["state"] == State.FIXED,
         row.get("status", "") not in ("", Status.NEW),
+        not models_in(details),
         usage_of(outcome, facts),
         0 if outcome in NUMERIC else severity,
         size < _LARGE,

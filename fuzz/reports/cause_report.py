@@ -1,6 +1,7 @@
 """One finding's report as that of its whole cause. Needs no torch."""
 
 from collections.abc import Mapping, Sequence
+from textwrap import fill
 
 from fuzz.reports.markdown import fenced, heading
 from fuzz.reports.titles import Details, title_of
@@ -19,6 +20,15 @@ def for_cause(report: str, title: str, others: Sequence[Details], links: Sequenc
     if links:
         parts += ["## Already reported", fenced("\n".join(links))]
     return "\n\n".join(parts) + "\n"
+
+
+def naming_models(report: str, models: Sequence[str]) -> str:
+    """With the real architectures that have the failing steps, under its title."""
+    if not models:
+        return report
+    title, _, rest = report.partition("\n")
+    said = "It shows in a few steps cut from each of these models, at smaller sizes and with random weights."
+    return f"{title}\n\n{said}\n\n{fenced(fill(', '.join(models), break_on_hyphens=False))}\n{rest}"
 
 
 def _varied(others: Sequence[Details]) -> list[Details]:

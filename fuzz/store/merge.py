@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fuzz.case.model import CaseError
 from fuzz.case.reading import read_case
+from fuzz.findings.real_models import models_in
 from fuzz.store.corpus import Corpus, case_files
 from fuzz.store.files import read_json, write_whole
 from fuzz.store.leftovers import PENDING, UNSTABLE, load_steering, save_steering
@@ -81,6 +82,8 @@ class Additions:
                 path in had.files or (self.results.folder / "details" / path.name).exists()
             ):
                 self.results.store_details(path.stem, read_json(path))
+            elif path not in had.files:
+                self.results.note_models(path.stem, models_in(theirs.details_of(path.stem)))
         for path in (path for kind in (PENDING, UNSTABLE) for path in (shard.results / kind).glob("*.json")):
             if path not in had.files:
                 write_whole(self.results.folder / path.parent.name / path.name, path.read_bytes())

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from fuzz.case.display import program_text
+from fuzz.case.origin import model_of
 from fuzz.case.outcomes import Outcome
+from fuzz.findings.real_models import models_in, with_models
 from fuzz.findings.states import Status
 from fuzz.store.corpus import Corpus, Entry
 from fuzz.store.derive import blank, derive_findings, derive_ops
@@ -102,9 +104,19 @@ class Results:
             steps = {"ops": " ".join(step.name for step in entry.case.steps), "steps": len(entry.case.steps)}
             record = own | steps | {"program": program_text(entry.case)} | dict(details or {})
             self.store_details(finding.signature, record | {"case": entry.path.name})
+        self.note_models(finding.signature, [model_of(entry.case)])
+
+    def note_models(self, signature: str, models: Iterable[str]) -> None:
+        """That a window of each of these real models has shown a finding. Empty names are ignored."""
+        if named := set(filter(None, models)):
+            record = self.details_of(signature)
+            if record and not named.issubset(models_in(record)):
+                self.store_details(signature, with_models(record, named))
 
     def store_details(self, signature: str, record: dict[str, Any]) -> None:
+        """The models that were noted stay, whatever else is replaced."""
         with locked(self.folder / "details"):
+            record = with_models(record, models_in(self.details_of(signature)))
             write_whole(file_for(self.folder / "details", signature), json.dumps(record, indent=1) + "\n")
         self._details[signature] = record
 

@@ -12,8 +12,9 @@ from fuzz.case.reading import read_case
 from fuzz.case.remedy import Mending
 from fuzz.findings import rank
 from fuzz.findings.blame import blames, is_live, seen_in
+from fuzz.findings.real_models import models_in
 from fuzz.findings.states import State
-from fuzz.reports.cause_report import for_cause
+from fuzz.reports.cause_report import for_cause, naming_models
 from fuzz.reports.titles import title_of, titles_of
 from fuzz.reports.wording import place_of, with_values, without_our_frames
 from fuzz.store import changes
@@ -59,6 +60,7 @@ class Causes:
         state = next((each for each in (State.REGRESSED, State.FAILING) if each in states), rows[0]["state"])
         words = [self._titles[family], *(row[key] for row in rows for key in _SEARCHED)]
         words += [str(self._of(row).get("summary") or "") for row in rows]
+        words += models_in(*map(self._of, rows))
         events = [each for row in rows for each in self._results.histories()[row["signature"]][-1:]]
         last = max((it for it in events if it["state"] == state), key=lambda it: it["recorded"], default=None)
         return {
@@ -86,7 +88,8 @@ class Causes:
         if findings[0]["report"]:
             title = f"{first['backend']} {first['version']}: {self._titles[family]}"
             live = [self._of(row) for row in others if row["state"] != State.FIXED]
-            findings[0]["report"] = for_cause(findings[0]["report"], title, live, links)
+            report = for_cause(findings[0]["report"], title, live, links)
+            findings[0]["report"] = naming_models(report, models_in(self._of(first), *live))
         notes = {key: _distinct(row[key] for row in rows) for key in ("note", CONFLICT)}
         return {"findings": findings, "links": links, "notes": notes["note"], "conflicts": notes[CONFLICT]}
 

@@ -1,0 +1,1 @@
+"""The samples that PyTorch tests its own operators with."""

@@ -1,0 +1,36 @@
+"""The source of OpInfo's samples. It has nothing until its pool is in the cache."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from types import MappingProxyType
+
+import msgspec
+
+from fuzz.case.document import from_document
+from fuzz.case.model import Case, Role
+from fuzz.case.origin import OPINFO, origin
+from fuzz.case.profile import Profile
+from fuzz.sources.opinfo.pool import is_ready, pool_path
+from fuzz.sources.pool import Sample, read_pool
+from fuzz.sources.pooled import PooledSource
+
+_RANK_0 = 0.1  # of the samples on a tensor without axes are kept: tests are full of them, and models are not
+
+
+class OpInfo(PooledSource):
+    name = OPINFO
+    shares = MappingProxyType({"layers": 0.03, "elementwise": 0.015, "reductions": 0.01, "other": 0.025})
+
+    def read(self) -> Sequence[Sample]:
+        return read_pool(pool_path()) if is_ready() else ()
+
+    def made(self, sample: Sample, profile: Profile, source: random.Random) -> Case | None:
+        """A sample does not say which operands a model would hold as constants. A layer's weights nearly always are."""
+        case = from_document(msgspec.json.decode(sample.program))
+        first, *others = case.inputs
+        if not case.tensors[first].shape and source.random() >= _RANK_0:
+            return None
+        share = 0.9 if sample.group == "layers" else 0.5
+        held = {name: replace(case.tensors[name], role=Role.CONSTANT) for name in others if source.random() < share}
+        return replace(case, tensors=case.tensors | held, origin=origin(self.name, sample.name))

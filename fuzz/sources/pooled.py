@@ -1,0 +1,73 @@
+"""A source that draws from a pool. Each group of the pool is a theme."""
+
+import abc
+import functools
+import itertools
+import random
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from fuzz.case.model import Case
+from fuzz.case.profile import Profile
+from fuzz.sources.fitting import fitted
+from fuzz.sources.pool import Sample
+from fuzz.sources.protocol import NothingToGenerate
+
+_ATTEMPTS = 500
+
+
+class _Group:
+    """A sample is likelier the rarer its ops are, so that the commonest few do not take all the time."""
+
+    def __init__(self, samples: list[Sample]) -> None:
+        counts = Counter(op for sample in samples for op in set(sample.ops))
+        self.samples = samples
+        self._totals = list(itertools.accumulate(min(counts[op] for op in it.ops) ** -0.5 for it in samples))
+
+    def pick(self, source: random.Random) -> Sample:
+        return source.choices(self.samples, cum_weights=self._totals)[0]
+
+
+class PooledSource(abc.ABC):
+    name: str
+    shares: Mapping[str, float]  # of each group, where the generator's themes have 1 in all
+
+    def __init__(self) -> None:
+        self._groups = functools.cache(self._grouped)
+
+    @abc.abstractmethod
+    def read(self) -> Sequence[Sample]: ...
+
+    @abc.abstractmethod
+    def made(self, sample: Sample, profile: Profile, source: random.Random) -> Case | None:
+        """One of the cases that the sample stands for. It need not run, nor keep to the profile."""
+
+    @functools.cached_property
+    def samples(self) -> Sequence[Sample]:
+        return self.read()
+
+    @functools.cached_property
+    def ops(self) -> frozenset[str]:
+        return frozenset(op for sample in self.samples for op in sample.ops)
+
+    def themes(self, profile: Profile) -> Mapping[str, float]:
+        return {f"{self.name}:{group}": self.shares[group] for group in self._groups(replace(profile, theme=""))}
+
+    def case(self, seed: int, index: int, profile: Profile) -> Case:
+        source, groups = random.Random(f"{self.name}/{seed}/{index}"), self._groups(replace(profile, theme=""))
+        names = [group for group in groups if profile.theme in ("", f"{self.name}:{group}")]
+        with warnings.catch_warnings(action="ignore"):
+            for _ in range(_ATTEMPTS if names else 0):
+                sample = groups[source.choices(names, [self.shares[each] for each in names])[0]].pick(source)
+                if (case := self.made(sample, profile, source)) and (case := fitted(case, profile, source)):
+                    return case
+        raise NothingToGenerate(f"the source {self.name} has no such case")
+
+    def _grouped(self, profile: Profile) -> dict[str, _Group]:
+        found = defaultdict(list)
+        for sample in self.samples:
+            if sample.suits(profile):
+                found[sample.group].append(sample)
+        return {group: _Group(samples) for group, samples in found.items()}

@@ -1,0 +1,56 @@
+"""Keeps the windows of a model that show something new."""
+
+import json
+import random
+from collections import Counter
+from collections.abc import Hashable
+
+import numpy as np
+
+from fuzz.case.model import Step
+from fuzz.eager.operators import is_axis, named_arguments, optional_arguments
+from fuzz.sources.fitting import described, sound_run
+from fuzz.sources.pool import Sample
+from fuzz.sources.windows.cutting import Cut, Outline, cuts_of
+from fuzz.sources.windows.shrinking import shrunk
+
+_ROUNDS = 2  # of windows round each step
+_TRIES = 3  # windows that would not shrink, before what they show is given up
+
+
+class Harvest:
+    def __init__(self, source: random.Random) -> None:
+        self.samples: list[Sample] = []
+        self._source, self._seen = source, Counter[Hashable]()
+
+    def add(self, model: str, outline: Outline) -> int:
+        """`model` is `library/name`. Gives the number of its windows that were kept."""
+        before = len(self.samples)
+        for cut in (each for _ in range(_ROUNDS) for each in cuts_of(outline, self._source)):
+            shown = _features(cut)
+            if any(self._seen[each] < _TRIES for each in shown):
+                self._seen.update(dict.fromkeys(shown, _TRIES if self._kept(model, cut) else 1))
+        return len(self.samples) - before
+
+    def _kept(self, model: str, cut: Cut) -> bool:
+        window = shrunk(cut, self._source)
+        if window is None or (eager := sound_run(case := window.filled(np.random.default_rng(0)))) is None:
+            return False
+        self.samples.append(described(model, model.partition("/")[0], case, eager, window.to_json()))
+        return True
+
+
+def _features(cut: Cut) -> set[Hashable]:
+    """Each kind of step, each pair of ops with the rank that passes between them, and each chain of three ops."""
+    case = cut.window.case
+    feeding = [(step, name, maker) for step in case.steps for name in step.operands if (maker := case.producer(name))]
+    pairs = {(maker.op, len(cut.shapes[name]), step.operands.index(name) > 0, step.op) for step, name, maker in feeding}
+    chains = {(first.op, mid.op, last.op) for last, _, mid in feeding for step, _, first in feeding if step is mid}
+    return {*(_kind(step, cut) for step in case.steps), *pairs, *chains}
+
+
+def _kind(step: Step, cut: Cut) -> Hashable:
+    axes = json.dumps([value for key, value in named_arguments(step).items() if is_axis(key)])
+    constants = cut.window.case.constants
+    operands = tuple((len(cut.shapes[name]), name in constants) for name in step.operands[:3])
+    return step.op, axes, tuple(optional_arguments(step)), operands

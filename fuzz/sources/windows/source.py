@@ -1,0 +1,36 @@
+"""The source of windows."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from types import MappingProxyType
+
+import numpy as np
+
+from fuzz.case.model import Case
+from fuzz.case.origin import WINDOWS, origin
+from fuzz.case.profile import Profile
+from fuzz.sources.pool import Sample, read_pool
+from fuzz.sources.pooled import PooledSource
+from fuzz.sources.windows.disturb import disturbed
+from fuzz.sources.windows.window import Window
+
+POOL = Path(__file__).with_name("pool.jsonl.gz")
+_DISTURBED = 0.65  # of the tries; over a third of them fail, which leaves about half of the cases
+
+
+class Windows(PooledSource):
+    name = WINDOWS
+    shares = MappingProxyType({"torchvision": 0.03, "timm": 0.05, "transformers": 0.07})
+
+    def read(self) -> Sequence[Sample]:
+        return read_pool(POOL)
+
+    def made(self, sample: Sample, profile: Profile, source: random.Random) -> Case | None:
+        """Only a window as the model has it carries the model's name."""
+        window, numbers = Window.from_json(sample.program), np.random.default_rng(source.getrandbits(64))
+        if source.random() >= _DISTURBED:
+            return replace(window.filled(numbers), origin=origin(self.name, sample.name))
+        other = disturbed(window, profile, source)
+        return other and replace(other.filled(numbers), origin=self.name)

@@ -1,0 +1,1 @@
+"""Remakes the pool of windows that the package ships."""
