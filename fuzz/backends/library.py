@@ -1,6 +1,6 @@
 """A Python backend's source as text: its functions, and which of them are registered as passes or for ops.
 
-Nothing is imported from it, so the driver may read it, and so may a checkout that does not import. Standard library only.
+Nothing is imported from it, so the driver may read it, even in a checkout that does not import. Standard library only.
 """
 
 import ast

@@ -119,6 +119,10 @@ class Weight:
     allowed: float | None
     snr: float | None  # of the whole weight, in decibels
 
+    @property
+    def is_off(self) -> bool:
+        return self.error is not None and self.allowed is not None and self.error > self.allowed
+
 
 class Reply(StrEnum):
     RAN = "ran"

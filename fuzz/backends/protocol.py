@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from fuzz.backends.code import Code
+from fuzz.backends.grammar import Grammar
 from fuzz.backends.interface import Interface
 from fuzz.backends.library import Library
 from fuzz.backends.messages import Failure
@@ -31,6 +32,7 @@ class Ability(StrEnum):
     CALLS = "calls"  # it compiles once, for every size that the case allows, and answers `Request.calls`
     STATE = "state"  # it keeps tensors of the role `state` from call to call, and reports them
     COMPLEX = "complex"  # it takes complex tensors
+    COMPLEX_INSIDE = "complex inside"  # only between steps, so it is given their real and imaginary parts
 
 
 class Phase(StrEnum):
@@ -58,13 +60,20 @@ class Option:
     #: The option chooses what really runs (a mode, a card), so only the command line sets it, never a case.
     local: bool = False
     selects_code: bool = False  # each choice has faults of its own, so steering learns about each apart
-    checks_less: bool = field(
-        default=False, kw_only=True
-    )  # with it set no case agrees, so the trivial one goes without
+    #: With it set no case agrees, so the trivial one goes without.
+    checks_less: bool = field(default=False, kw_only=True)
+    #: In the place of choices. It applies only to the cases that `profile` asks for with it, and not to models.
+    grammar: Grammar | None = field(default=None, kw_only=True)
 
     @property
     def default(self) -> str:
         return self.choices[0] if self.choices else ""
+
+    def plainer(self, value: str) -> list[str]:
+        """What the reducer tries in the place of a value, the plainest first."""
+        if self.grammar:
+            return self.grammar.plainer(value)
+        return [self.default] if self.weights and value != self.default else []
 
 
 @dataclass(frozen=True)
@@ -224,7 +233,7 @@ class Backend(ABC):
         return ()
 
     def library(self, spec: Spec) -> Library | None:
-        """Where its Python source is, for `run --pass` and `--diff`. For passes, its worker answers `Request.passes`."""
+        """Where its Python source is, for `run --pass` and `--diff`. Its worker then answers `Request.passes`."""
         return None
 
     def tested_torch(self, spec: Spec) -> str | None:

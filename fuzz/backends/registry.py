@@ -45,6 +45,11 @@ def complete(spec: Spec, fallback: Mapping[str, str] | None = None) -> Spec:
             raise BackendError(
                 f'{spec.name}: {key} cannot be "{value}" (choose from {", ".join(options[key].choices)})'
             )
+        try:
+            if grammar := options[key].grammar:
+                grammar.parts(value)
+        except BackendError as error:
+            raise BackendError(f"{spec.name}: {key}: {error}") from None
     values = {key: given.get(key, option.default) for key, option in options.items()}
     return replace(spec, options={key: value for key, value in values.items() if value})
 

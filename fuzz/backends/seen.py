@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fuzz.backends.messages import Failure
+from fuzz.backends.messages import Failure, Weight
 from fuzz.backends.protocol import Fault
 from fuzz.case.model import Array
 
@@ -19,3 +19,4 @@ class Seen(Fault):
     actual: Array | None = None  # what the backend gave for the subject
     graph_pass: str = ""
     call: int = 0  # the place of the call that goes wrong
+    weight: Weight | None = None  # the one that compression got wrong

@@ -37,7 +37,8 @@ class Spec:
         return Spec(match["name"], match["release"], options)
 
     def with_options(self, options: Mapping[str, str]) -> Spec:
-        return replace(self, options={**self.options, **options})
+        """An empty value unsets its option."""
+        return replace(self, options={key: value for key, value in {**self.options, **options}.items() if value})
 
     @property
     def portable(self) -> str:

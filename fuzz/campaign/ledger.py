@@ -14,6 +14,7 @@ from fuzz.campaign.sharing import worth_of
 from fuzz.campaign.steering import Steering
 from fuzz.campaign.target import Suspect, Target
 from fuzz.case.model import Case, Finding
+from fuzz.case.origin import model_of
 from fuzz.case.outcomes import NOT_JUDGED, Outcome
 from fuzz.diagnose.records import Coincidence, Unstable
 from fuzz.findings.facts import facts_in
@@ -67,6 +68,8 @@ class Ledger:
         tally.outcomes[result.outcome] += 1
         tally.compared += result.values_checked
         tally.sightings.update(result.known)
+        for signature, _ in result.known:
+            self._results.note_models(signature, [result.model])
         tally.agreed_ops.update(result.agreed_ops)
         if result.outcome == Outcome.UNCHECKED:
             tally.gaps[result.detail[:_GAP_WORDS]] += 1
@@ -93,6 +96,7 @@ class Ledger:
         """Counts a waiting failure if something found since explains it."""
         if known := target.knowledge.explain(suspect.hit.identity):
             tally.sightings[known.signature, suspect.hit.outcome] += 1
+            self._results.note_models(known.signature, [model_of(suspect.hit.case)])
         elif not suspect.hit.is_regression and target.inherited.explain(suspect.hit.identity):
             _uncount(suspect, inherited=True)
         else:
@@ -192,6 +196,7 @@ class Ledger:
         assert finding is not None and finding.signature is not None and finding.outcome is not None
         entry = self._corpus.add(found.case)
         self._results.describe(entry, found.details)
+        self._results.note_models(finding.signature, [model_of(found.case)])
         tally.sightings[finding.signature, finding.outcome] += 1
         target.steering.learn([], found.blamed)
         lesson = Knowledge()

@@ -22,4 +22,18 @@ class Profile:
     max_steps: int = 8  # a random chain has at most 8; only an idiom uses more
     focus: frozenset[str] = frozenset()  # full names of ops, one of which is in every case
     _: KW_ONLY
+    flexible: float = 0.0  # the share of cases with flexible axes, as ranges or lists, that are called three times
+    state: float = 0.0  # the share of cases that keep buffers from call to call
+    complex: float = 0.0  # the share of cases that pass through complex numbers
+    wide: float = 0.0  # the share of cases with the axes or the operand counts of real models
+    half: float = 0.0  # the share of cases, of any kind, whose floats are float16
+    extreme: float = 0.0  # likewise, whose floats may be tiny or huge
+    spare: float = 0.0  # the share of steps that are given one more optional argument
+    weights: bool = False  # every case is a layer with weights that are worth compressing
+    picture: tuple[int, ...] = ()  # the shape of every case's first input, an image; 0 stands for any size
     theme: str = ""  # the one kind of case that is wanted, as a source names it; empty for any
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether only cases that were made for it will do."""
+        return self.weights or bool(self.picture)

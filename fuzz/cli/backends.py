@@ -43,7 +43,10 @@ def backends(
                 f", {status.evidence}" * bool(status.evidence),
             )
         )
-        listed = "  ".join(f"{key}={'|'.join(each.choices) or '...'}" for key, each in choices.items())
+        listed = "  ".join(
+            f"{key}={'|'.join(each.grammar.words if each.grammar else each.choices) or '...'}"
+            for key, each in choices.items()
+        )
         for line in filter(None, [backend and backend.summary, listed, status.caveat]):
             out.print(f"{'':10}{line}", style="dim")
         if status.advice:

@@ -12,6 +12,7 @@ from fuzz.case.model import Case, Tensor
 from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.neighbours import runs
+from fuzz.diagnose.parts import in_parts
 from fuzz.eager.arrays import from_torch, to_torch
 from fuzz.eager.run import run_case
 from fuzz.findings.facts import Worst
@@ -42,6 +43,7 @@ def amplify(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> tup
 
 def _against_eager(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Verdict:
     """The program is known to be wrong, so a difference counts even on data where the oracle cannot be sure."""
+    case = in_parts(case, run_case(case), spec)
     eager = run_case(case)
     outputs = examiner.observe(Request(case, dict(spec.options), eager.types), spec).outputs
     if verdict.subject not in case.outputs or not outputs or case.calls:

@@ -15,6 +15,7 @@ from fuzz.case.calls import each_call, further_inputs
 from fuzz.case.dtypes import kind
 from fuzz.case.model import SHIPPED, Case
 from fuzz.case.outcomes import DEATHS, PASSES, SILENT, Outcome
+from fuzz.diagnose.parts import in_parts
 from fuzz.diagnose.records import Unstable
 from fuzz.diagnose.watch import Watch
 from fuzz.eager.run import Run, run_case, run_once
@@ -47,6 +48,8 @@ class Examiner:
         """With `diagnose`, a silent fault names its graph pass. Without `twice`, one death counts as a crash."""
         self.renew_time_limit()
         eager = eager or run_case(case)
+        if (real := in_parts(case, eager, spec)) is not case:
+            return self.examine(real, spec, None, diagnose, twice)
         if lacking := _lacking(case, spec):
             return Verdict(Outcome.UNCHECKED, f"{spec.name} {lacking}", shortfall=Shortfall.ABILITY)
         request = Request(case, dict(spec.options), eager.types, diagnose, shipped=case.origin == SHIPPED)
@@ -126,8 +129,8 @@ class Examiner:
         backend = find_backend(spec.name)
         options = backend.options(spec)
         defaults = {key: each.default for key, each in options.items() if each.weights}
-        plain = replace(
-            spec, options={key: it for key, it in spec.options.items() if not options[key].checks_less} | defaults
+        plain = spec.with_options(
+            {key: "" for key, each in options.items() if each.checks_less or each.grammar} | defaults
         )
         case = backend.trivial_case(plain)
         eager = run_case(case)

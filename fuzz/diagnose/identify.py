@@ -83,7 +83,7 @@ def as_seen(spec: Spec, verdict: Verdict) -> Finding:
 
 
 def identify(examiner: Examiner, case: Case, spec: Spec, eager: Run, verdict: Verdict) -> Finding:
-    identity = Identity(verdict.symptom, trigger_of(case, eager))
+    identity = Identity(verdict.symptom, trigger_of(case, eager, spec))
     trigger = identity.trigger
     nodes = list(trigger.steps) if verdict.outcome == Outcome.PRECISION else trigger.essential
     if not verdict.graph_pass:

@@ -59,18 +59,24 @@ def investigate(
 
 def _reduce(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, fixed: Sequence[str]) -> tuple[Case, Spec]:
     deadline = time.monotonic() + _HANG_SECONDS if verdict.outcome == Outcome.HANG else None
-    options = find_backend(spec.name).options(spec)
-    for key, option in options.items():
-        if option.weights and key not in fixed and spec.options[key] != option.default:
-            plainer = spec.with_options({key: option.default})
-            spec = plainer if fails_alike(examiner, plainer, verdict)(case) else spec
+    spec = _plainer(examiner, case, spec, verdict, fixed)
     fails = fails_alike(examiner, spec, verdict)
     small = minimise(case, lambda each: (not deadline or time.monotonic() < deadline) and fails(each), verdict.subject)
-    for key, option in options.items():  # another step may have stood in the default's way
-        if option.weights and key not in fixed and spec.options[key] != option.default and small != case:
-            plainer = spec.with_options({key: option.default})
-            spec = plainer if fails_alike(examiner, plainer, verdict)(small) else spec
-    return small, spec
+    # Another step may have stood in the default's way.
+    return small, spec if small == case else _plainer(examiner, small, spec, verdict, fixed)
+
+
+def _plainer(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, fixed: Sequence[str]) -> Spec:
+    """Options with a grammar come first, since their words may need some value of another."""
+    options = find_backend(spec.name).options(spec)
+    for key in sorted((key for key in options if key not in fixed), key=lambda key: not options[key].grammar):
+        while True:
+            others = (spec.with_options({key: each}) for each in options[key].plainer(spec.options.get(key, "")))
+            plainer = next((each for each in others if fails_alike(examiner, each, verdict)(case)), None)
+            if plainer is None:
+                break
+            spec = plainer
+    return spec
 
 
 def _silently_wrong_before(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> tuple[Case, Verdict] | None:

@@ -36,9 +36,9 @@ def needs_of(examiner: Examiner, failing: Tried, eager: Run) -> Iterator[tuple[N
             if _is_needed_anyway(need, failing, [each.verdict for each in others]):
                 yield need, None
     for key, option in find_backend(failing.spec.name).options(failing.spec).items():
-        if option.weights and failing.spec.options[key] != option.default:
+        for plainest in option.plainer(failing.spec.options.get(key, ""))[:1]:
             need = Need(Condition.OPTION, key)
-            other = _try(examiner, failing, failing.case, failing.spec.with_options({key: option.default}), need)
+            other = _try(examiner, failing, failing.case, failing.spec.with_options({key: plainest}), need)
             if other.verdict.outcome in PASSES:
                 yield need, other
 

@@ -11,7 +11,7 @@ from fuzz.eager.arrays import to_torch
 from fuzz.eager.operators import find_operator, named_arguments, optional_arguments, with_arguments
 from fuzz.eager.run import Run, run_case
 from fuzz.findings.facts import Condition, Need
-from fuzz.reducer import arguments, shapes
+from fuzz.reducer import arguments, calls, shapes
 from fuzz.reducer.edits import keeping, refilled, with_step, with_tensors, without_unused
 
 _WEIGHTS = frozenset({"weight", "bias", "running_mean", "running_var", "params"})
@@ -36,7 +36,12 @@ def _edits(case: Case, eager: Run) -> Iterator[tuple[Need, list[Case]]]:
         yield Need(Condition.NONFINITE), [_each_leaf(case, _finite)]
     yield Need(Condition.BROADCAST), [_narrowed(case, eager) if len(case.steps) > 1 else _expanded(case)]
     yield Need(Condition.NEGATIVE_AXIS), list(arguments.positive_axes(case, eager))[-1:]
-    yield Need(Condition.DTYPE), [next(arguments.plain_dtypes(case, eager))]
+    odd = {each.dtype for each in leaves.values() if kind(each.dtype) != "complex"} - {"float32"}
+    if odd or not any(kind(each.dtype) == "complex" for each in leaves.values()):
+        yield (
+            Need(Condition.HALF if odd == {"float16"} else Condition.DTYPE),
+            [next(arguments.plain_dtypes(case, eager))],
+        )
     yield Need(Condition.WHOLE_NUMBER), [replace(case, steps=list(map(_with_floats, case.steps)))]
     given = optional_arguments(last)
     for name in sorted(given, key=lambda name: not isinstance(given[name], bool)):  # a switch says most
@@ -50,6 +55,7 @@ def _edits(case: Case, eager: Run) -> Iterator[tuple[Need, list[Case]]]:
         yield Need(Condition.CONSTANT), [with_tensors(case, fed)]
     weights = {name: replace(leaves[name], role=Role.CONSTANT) for name in run_time_weights(case)}
     yield Need(Condition.RUN_TIME_WEIGHT), [with_tensors(case, weights)]
+    yield Need(Condition.STATE), list(calls.no_state(case, eager))[:1]
     if any(each.varies() for each in leaves.values()):
         fixed = _each_leaf(case, lambda it: replace(it, dynamic={}, flexible={}))
         yield Need(Condition.FLEXIBLE), [replace(fixed, calls=[])]

@@ -8,11 +8,13 @@ from fuzz.backends.messages import Frame, Request
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.parts import in_parts
 from fuzz.eager.run import run_case
 
 
 def lines_of(examiner: Examiner, case: Case, spec: Spec, code: Code) -> list[Frame]:
     """But for those of helpers, in the order in which they are first reached."""
+    case = in_parts(case, run_case(case), spec)
     request = Request(case, dict(spec.options), run_case(case).types, trace=code.package)
     lines = examiner.observe(request, spec).lines
     parts = {key: code.part_of(Frame(*key)) for key in {(each.file, each.function) for each in lines}}

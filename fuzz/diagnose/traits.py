@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+from fuzz.backends.registry import find_backend
+from fuzz.backends.spec import Spec
 from fuzz.case.dtypes import DTYPES, kind
 from fuzz.case.model import Case, Step
 from fuzz.eager.operators import is_axis, named_arguments, optional_arguments
@@ -12,8 +14,10 @@ from fuzz.eager.run import Run
 from fuzz.findings.trigger import THROUGH_VIEW, Node, Trigger, notable_places, trigger_from
 
 
-def trigger_of(case: Case, eager: Run) -> Trigger:
+def trigger_of(case: Case, eager: Run, spec: Spec | None = None, inherited: bool = False) -> Trigger:
+    """With `inherited`, a computed operand has the traits of the leaf that the reducer would put in its place."""
     constants, states, nodes = case.constants, case.states, []
+    leaves = eager.types if inherited else case.tensors
     for place in notable_places(case):
         step = case.steps[place]
         traits = set(_traits(step, eager))
@@ -21,10 +25,19 @@ def trigger_of(case: Case, eager: Run) -> Trigger:
             traits.add("const")
         if any(case.tensors[name].varies() for name in step.operands if name in case.tensors):
             traits.add("dynamic")
+        if inherited and any(run.types.get(it) != eager.types.get(it) for it in step.operands for run in eager.later):
+            traits.add("dynamic")
+        if any(leaves[name].dtype == "float16" for name in step.operands if name in leaves):
+            traits.add("f16")
         if not states.keys().isdisjoint(step.operands):
             traits.add("state")
         nodes.append(Node(step.name.strip("_") + "_" * step.writes, tuple(sorted(traits)), place))
-    return trigger_from(case, nodes)
+    return trigger_from(case, nodes, _settings(spec) if spec else ())
+
+
+def _settings(spec: Spec) -> tuple[str, ...]:
+    grammars = {key: it.grammar for key, it in find_backend(spec.name).options(spec).items() if it.grammar}
+    return tuple(word for key, it in grammars.items() for part in it.parts(spec.options.get(key, "")) for word in part)
 
 
 def _traits(step: Step, eager: Run) -> Iterator[str]:

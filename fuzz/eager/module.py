@@ -43,8 +43,8 @@ class CaseModule(torch.nn.Module):
 def _as_people_call(operator: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
     """The tracer follows a size only through torch's Python functions; `torch.ops` would bake in its value."""
     name = operator.__name__.partition(".")[0].replace("sym_size", "size")
-    owner = torch.Tensor if args and isinstance(args[0], torch.Tensor) and hasattr(torch.Tensor, name) else torch
+    owners = [torch.Tensor] * bool(args and isinstance(args[0], torch.Tensor)) + [torch, torch._C._nn]
     if name == "slice" and not kwargs:
         tensor, dim, *bounds = args
         return tensor[(slice(None),) * (dim % tensor.dim()) + (slice(*[*bounds, None, None][:3]),)]
-    return getattr(owner, name, operator)(*args, **kwargs)
+    return next((getattr(each, name) for each in owners if hasattr(each, name)), operator)(*args, **kwargs)

@@ -24,12 +24,14 @@ class Condition(StrEnum):
     BROADCAST = "broadcast"
     NEGATIVE_AXIS = "negdim"
     DTYPE = "dtype"
+    HALF = "half"
     WHOLE_NUMBER = "int_scalar"
     ARGUMENT = "argument"
     RANK = "rank"
     CONSTANT = "const"
     RUN_TIME_WEIGHT = "weight_input"
     FLEXIBLE = "dynamic"
+    STATE = "state"
     SIZE_1 = "size1"
     OPTION = "option"
 
@@ -41,12 +43,14 @@ _CONDITIONS = {
     Condition.BROADCAST: "an operand that broadcasts",
     Condition.NEGATIVE_AXIS: "a negative axis or index",
     Condition.DTYPE: "an integer or bool tensor",
+    Condition.HALF: "a float16 tensor",
     Condition.WHOLE_NUMBER: "a scalar written as an integer",
     Condition.ARGUMENT: "the argument {}",
     Condition.RANK: "a tensor with too few axes, as without a batch",
     Condition.CONSTANT: "operands that are all constants",
     Condition.RUN_TIME_WEIGHT: "a weight that is fed at run time",
     Condition.FLEXIBLE: "a flexible axis",
+    Condition.STATE: "a buffer that is kept from call to call",
     Condition.SIZE_1: "an axis of size 1",
     Condition.OPTION: "the option {}",
 }

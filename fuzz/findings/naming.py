@@ -14,7 +14,7 @@ _DEGENERATE = (Condition.EMPTY, Condition.RANK_0)
 #: Code that overlooks one of these goes wrong in any number of ways, which one patch cures.
 _OVERLOOKED = (*_DEGENERATE, Condition.BROADCAST, Condition.NEGATIVE_AXIS, Condition.ARGUMENT, Condition.RANK)
 #: These say how a case gets to its fault, and the symptom says more about what that is.
-_INCIDENTAL = (Condition.DTYPE, Condition.WHOLE_NUMBER, Condition.NONFINITE)
+_INCIDENTAL = (Condition.DTYPE, Condition.HALF, Condition.WHOLE_NUMBER, Condition.NONFINITE)
 _DTYPES = frozenset({Need(Condition.DTYPE), Need(Condition.ARGUMENT, "dtype")})
 #: Python raises these by itself, in code that never thought of the case.
 _SLIPS = ("IndexError", "KeyError", "AttributeError", "TypeError", "ZeroDivisionError")

@@ -104,8 +104,9 @@ def _importance(row: Mapping[str, str], details: Mapping[str, Any]) -> tuple[Any
     return (
         row["state"] == State.FIXED,
         row.get("status", "") not in ("", Status.NEW),
-        not models_in(details),
+        not models_in(details) or outcome == Outcome.UNSUPPORTED,
         usage_of(outcome, facts),
+        not models_in(details),
         0 if outcome in NUMERIC else severity,
         size < _LARGE,
         not (facts and facts.layer),

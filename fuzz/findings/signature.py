@@ -13,7 +13,8 @@ def signature(backend: str, identity: Identity, op: str) -> str:
     """`op` is the one that first goes wrong. It is left out where the trigger has no other."""
     symptom, steps = identity.symptom, list(dict.fromkeys(map(str, identity.trigger.steps))) or ["input"]
     culprit = symptom.graph_pass or (op if len(steps) > 1 else "")
-    return slug(backend, symptom.outcome, culprit, "+".join(steps), symptom.named, symptom.exception, symptom.function)
+    program = "+".join([*steps, *identity.trigger.settings])
+    return slug(backend, symptom.outcome, culprit, program, symptom.named, symptom.exception, symptom.function)
 
 
 def rough_family(backend: str, identity: Identity, op: str, through_view: bool, read_back: bool) -> str:

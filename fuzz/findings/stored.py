@@ -15,6 +15,7 @@ from fuzz.findings.trigger import Node, Trigger, notable_places, trigger_from
 class _Facts:
     symptom: Symptom
     steps: list[Node]  # the edges between them are the case's own
+    settings: tuple[str, ...] = ()
 
 
 def with_identity(finding: Finding, identity: Identity) -> Finding:
@@ -23,6 +24,7 @@ def with_identity(finding: Finding, identity: Identity) -> Finding:
     steps = [{"op": it.op, "traits": list(it.traits), "place": it.place} for it in identity.trigger.steps]
     words = [str(each) for each in identity.trigger.steps] or ["input"]
     facts = (finding.facts or {}) | {"symptom": symptom, "steps": steps}
+    facts |= {"settings": list(identity.trigger.settings)} if identity.trigger.settings else {}
     return replace(finding, symptom=str(identity.symptom), trigger=words, facts=facts)
 
 
@@ -35,7 +37,7 @@ def identity_of(case: Case) -> Identity | None:
         return None
     names = {place: step.name.strip("_") for place, step in enumerate(case.steps)}
     fits = all(names.get(node.place) == node.op.removesuffix("_") for node in facts.steps)
-    return Identity(facts.symptom, trigger_from(case, facts.steps) if fits else Trigger())
+    return Identity(facts.symptom, trigger_from(case, facts.steps, facts.settings) if fits else Trigger())
 
 
 def _from_words(case: Case, finding: Finding) -> _Facts:

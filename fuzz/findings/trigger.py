@@ -40,6 +40,7 @@ class Trigger:
     steps: tuple[Node, ...] = ()
     feeds: frozenset[tuple[int, int]] = frozenset()  # by place: the second step reads a result of the first
     reads: Mapping[int, frozenset[str]] = field(default_factory=dict, compare=False, repr=False)  # each one's operands
+    settings: tuple[str, ...] = ()  # the words of the backend's options that have a grammar
 
     @functools.cached_property
     def essential(self) -> list[Node]:
@@ -68,7 +69,8 @@ class Trigger:
                     chosen.pop()
             return False
 
-        return chosen[-1].place if wanted and all(options) and extend() else None
+        may_hold = wanted and all(options) and {*self.settings} <= {*other.settings}
+        return chosen[-1].place if may_hold and extend() else None
 
     def _kept(self, first: int, second: int, other: "Trigger", their_first: int, their_second: int) -> bool:
         """Whether two steps of the other are connected at least as closely as two of ours."""
@@ -91,13 +93,13 @@ class Trigger:
         return not self.reads[first].isdisjoint(self.reads[second])
 
 
-def trigger_from(case: Case, nodes: Iterable[Node]) -> Trigger:
+def trigger_from(case: Case, nodes: Iterable[Node], settings: tuple[str, ...] = ()) -> Trigger:
     """The case's own connections between these steps of it."""
     steps = tuple(nodes)
     reads = {node.place: frozenset(case.steps[node.place].operands) for node in steps}
     producers = {name: node.place for node in steps for name in case.steps[node.place].outs}
     feeds = {(producers[name], place) for place, names in reads.items() for name in names if name in producers}
-    return Trigger(steps, frozenset(feeds), reads)
+    return Trigger(steps, frozenset(feeds), reads, settings)
 
 
 def notable_places(case: Case) -> list[int]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from fuzz.backends.messages import DIED, Failure, Observation, Shortfall, Snapshot
+from fuzz.backends.messages import DIED, Failure, Observation, Shortfall, Snapshot, Variant
 from fuzz.backends.protocol import Arithmetic, Backend, Difference, Phase, Rule
 from fuzz.backends.spec import Spec
 from fuzz.backends.supervisor import Overrun
@@ -16,6 +16,7 @@ from fuzz.eager.arrays import from_torch, to_torch, type_of
 from fuzz.eager.run import Run
 from fuzz.findings.symptom import headline
 from fuzz.oracle.bounds import Key, results_of
+from fuzz.oracle.compression import compression_fault
 from fuzz.oracle.values import Values, worst_element
 from fuzz.oracle.verdict import Verdict
 
@@ -25,7 +26,18 @@ _INFINITE = 1e300  # the wire has no infinity, so the magnitude of a constant th
 
 def judge(case: Case, eager: Run, observation: Observation, backend: Backend, spec: Spec) -> Verdict:
     """Never `agree` unless the backend gave everything that the case asks for."""
-    return Judge(case, eager, backend, spec).verdict(observation)
+    plain = observation.variants.get(Variant.PLAIN)
+    if plain is None:
+        return Judge(case, eager, backend, spec).verdict(observation)
+    verdict = Judge(case, eager, backend, spec).verdict(replace(plain, captured=observation.captured))
+    if verdict.outcome not in PASSES:
+        return verdict
+    stage = next((each.name for each in backend.stages(spec) if each.phase == Phase.COMPRESS), "")
+    if fault := compression_fault(case, observation, stage):
+        return replace(fault, expected=verdict.expected)
+    unruled = any(each.allowed is None for each in observation.weights)
+    gap = observation.gap or "a compressed weight, for which no scheme says what is allowed" * unruled
+    return replace(verdict, outcome=Outcome.UNCHECKED, detail=gap) if gap else verdict
 
 
 def _sort_failure(failure: Failure, case: Case, backend: Backend, spec: Spec) -> Verdict:

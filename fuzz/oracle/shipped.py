@@ -12,9 +12,9 @@ from fuzz.backends.protocol import Arithmetic, Backend, Phase
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.case.outcomes import NOT_JUDGED, PASSES, SILENT, Outcome
-from fuzz.eager.arrays import to_torch
 from fuzz.eager.run import Run
 from fuzz.findings.symptom import headline
+from fuzz.oracle.compression import compression_fault
 from fuzz.oracle.judge import Judge
 from fuzz.oracle.model_values import ModelValues, accuracy_of, distance
 from fuzz.oracle.verdict import Verdict
@@ -62,7 +62,7 @@ class _Questions:
         elif overflow := self._overflow(plain, verdict):
             verdict = overflow
         elif plain is not seen and not verdict.is_finding():
-            verdict = self._compression_fault(seen) or verdict
+            verdict = compression_fault(self._case, seen, self._stage(Phase.COMPRESS)) or verdict
         judged = (exactly if exactly and vouched else values).judged
         accuracy = tuple(
             accuracy_of(name, expected, array, judged.get(place, 1 if verdict.is_finding() else 0))
@@ -107,22 +107,6 @@ class _Questions:
                 cured = error > _SPOILT and error > _CURED * distance(expected, wide)
                 if cured or (error == math.inf and seen.overflows):
                     return Judge(self._case, self._eager, self._backend, self._spec).overflow(place, narrow, seen)
-        return None
-
-    def _compression_fault(self, seen: Observation) -> Verdict | None:
-        """Each weight is held to its scheme, and the program to the weights as they were decoded."""
-        blame = Verdict(Outcome.VALUE, graph_pass=seen.compressed_by, stage=self._stage(Phase.COMPRESS))
-        for weight in seen.weights:
-            if weight.error is not None and weight.allowed is not None and weight.error > weight.allowed:
-                detail = f"the {weight.scheme} weight {weight.name} is off by {weight.error:.3g}"
-                return replace(blame, detail=f"{detail}, where its scheme allows {weight.allowed:.3g}", weight=weight)
-        decoded = seen.variants.get(Variant.DECODED)
-        pairs = zip(self._case.outputs, seen.outputs or (), decoded.outputs or (), strict=False) if decoded else ()
-        for name, actual, wanted in pairs:
-            if not (actual.has_values and wanted.has_values):
-                continue
-            if actual.shape != wanted.shape or distance(to_torch(wanted), actual) > _GROSS:
-                return replace(blame, detail=f"{name} is not what the decoded weights give", subject=name)
         return None
 
     def _stage(self, phase: Phase) -> str:

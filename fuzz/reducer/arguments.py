@@ -77,7 +77,7 @@ def plain_dtypes(case: Case, eager: Run) -> Iterator[Case]:
 
 
 def _cast(tensor: Tensor, dtype: str) -> Tensor:
-    return refilled(tensor, to_torch(tensor).to(getattr(torch, dtype)))
+    return refilled(tensor, to_torch(tensor).real.to(getattr(torch, dtype)))
 
 
 def plain_leaves(case: Case, eager: Run) -> Iterator[Case]:

@@ -18,7 +18,7 @@ _TRAITS = (
 )
 _STAND_INS = (simpler_ops.computed_scalars, simpler_ops.plain_ops)
 _LOOKS = (arguments.no_defaults, calls.small_calls, shapes.smaller_sizes, shapes.lower_ranks)
-_BULKY = 2**14  # elements in one value; no generated case has as many
+_BULKY = 2**14  # elements in one value; a generated case seldom has as many
 
 
 def minimise(case: Case, holds: Predicate, subject: str = "") -> Case:

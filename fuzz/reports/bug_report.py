@@ -20,6 +20,7 @@ from fuzz.case.remedy import Mending
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.explain import explained
 from fuzz.diagnose.identify import identify
+from fuzz.diagnose.parts import in_parts
 from fuzz.diagnose.records import Found
 from fuzz.eager.run import run_case
 from fuzz.findings.facts import Facts, Worst, as_details, facts_in
@@ -137,6 +138,7 @@ def _test(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> list[
 
 
 def _program(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Program:
+    case = in_parts(case, run_case(case), spec)
     status, types, fails = status_of(spec), run_case(case).types, verdict.is_finding()
     outcome = verdict.outcome if fails else (case.finding and case.finding.outcome) or Outcome.VALUE
     differs = bool(fails and verdict.subject)
@@ -157,6 +159,7 @@ def _program(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Pr
             actual=actual,
             graph_pass=verdict.graph_pass,
             call=verdict.call,
+            weight=verdict.weight,
         )
     return find_backend(spec.name).reproducer(fault)
 

@@ -25,6 +25,7 @@ _OPERANDS = {
     "int": "integers",
     "bool": "bools",
     "complex": "complex numbers",
+    "f16": "float16",
     "f64": "float64",
     "rank0": "a 0-dim tensor",
     "empty": "an empty tensor",

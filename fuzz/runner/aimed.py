@@ -38,7 +38,7 @@ def probe_aimed(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge
     old = _on_base(examiner, case, spec, aim, verdict) if aim.base else None
     if old is not None and is_no_worse(verdict, old):
         return replace(probed, aside=Aside.INHERITED)
-    identity = Identity(verdict.symptom, trigger_of(case, eager))
+    identity = Identity(verdict.symptom, trigger_of(case, eager, spec, inherited=True))
     if explained := knowledge.explain(identity):
         return replace(probed, known=[(explained.signature, verdict.outcome)])
     return replace(probed, hit=Hit(case, spec, identity, old is not None and old.outcome in PASSES))

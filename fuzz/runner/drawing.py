@@ -1,10 +1,14 @@
 """Case *i* of a campaign, with the options that it runs under."""
 
 import contextlib
+import functools
+import itertools
 import random
 from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from fuzz.backends.grammar import joined
 from fuzz.backends.registry import complete, find_backend
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import Case, CaseError
@@ -12,34 +16,36 @@ from fuzz.case.profile import Profile
 from fuzz.runner.aim import PLAIN, Choice, Menu
 from fuzz.sources.draw import NothingToGenerate, draw_case, op_names, ops_named, themes_of
 
-_OPTION_DRAWS = 64  # enough to meet every theme that only some options have
+_OPTION_DRAWS = 1000  # enough to meet every theme that only some options have
+
+Options = tuple[tuple[str, str], ...]
 
 
 def drawn(given: Spec, seed: int, index: int, ops: tuple[str, ...] = (), choice: Choice = PLAIN) -> tuple[Case, Spec]:
     """It depends on these alone. `given` has only the options that the user fixed."""
     given = replace(given, options={**choice.options, **given.options})
-    for spec in (varied(given, seed, index, draw) for draw in range(_OPTION_DRAWS)):
-        profile = _profile(spec, ops)
-        if not choice.theme or choice.theme in themes_of(profile):
+    for options in itertools.islice(_draws(given, seed, index, not (ops or choice.op)), _OPTION_DRAWS):
+        spec, profile, themes = _setting(given.name, given.release, options, ops)
+        if not choice.theme or choice.theme in themes:
             break
     if choice.op:
         with contextlib.suppress(NothingToGenerate, BackendError):  # these options may rule the op out
             return draw_case(seed, index, _profile(spec, (choice.op,))), spec
-    return draw_case(seed, index, replace(profile, theme=choice.theme)), spec
+    return draw_case(seed, index, replace(profile, theme=choice.theme) if choice.theme else profile), spec
 
 
 def menu_for(given: Spec, ops: tuple[str, ...]) -> Menu:
     """Where the user names ops, those decide what is in a case, and only the options are left to choose."""
-    themes, names = defaultdict[str, float](float), set[str]()
-    for profile, count in Counter(
-        _profile(varied(given, 0, it), ()) for it in range(0 if ops else _OPTION_DRAWS)
-    ).items():
-        for theme, share in themes_of(profile).items():
-            themes[theme] += share * count
+    shares, names = defaultdict[str, float](float), set[str]()
+    draws = itertools.islice(_draws(given, 0, 0, True), 0 if ops else _OPTION_DRAWS)
+    for profile, count in Counter(_setting(given.name, given.release, each, ())[1] for each in draws).items():
+        themes = themes_of(profile)
+        for theme, share in themes.items():
+            shares[theme] += count * share / sum(themes.values())
         names.update(op_names() if profile.ops is None else {op.split(".")[1] for op in profile.ops} & {*op_names()})
     free = {key: it for key, it in find_backend(given.name).options(given).items() if key not in given.options}
     options = {key: dict(zip(it.choices, it.weights, strict=True)) for key, it in free.items() if it.weights}
-    return Menu(dict(themes), frozenset(names), options)
+    return Menu(dict(shares), frozenset(names), options)
 
 
 def case_for(given: Spec | None, seed: int, index: int, ops: tuple[str, ...]) -> Case:
@@ -51,11 +57,30 @@ def generated_ops(wanted: tuple[str, ...]) -> list[str]:
     return op_names()
 
 
-def varied(given: Spec, seed: int, index: int, draw: int = 0) -> Spec:
-    source = random.Random(f"options {seed}/{index}" + f"/{draw}" * bool(draw))
-    options = find_backend(given.name).options(given).items()
-    picked = {key: source.choices(each.choices, each.weights)[0] for key, each in options if each.weights}
-    return complete(given, picked)
+def varied(given: Spec, seed: int, index: int) -> Spec:
+    """Options that suit any program."""
+    return complete(replace(given, options=dict(next(_draws(given, seed, index, False)))))
+
+
+def _draws(given: Spec, seed: int, index: int, any_program: bool) -> Iterator[Options]:
+    """An option with a grammar asks for programs of its own, so it is drawn only where `any_program` will do."""
+    source, options = random.Random(f"options {seed}/{index}"), find_backend(given.name).options(given).items()
+    while True:
+        chosen = {key: source.choices(each.choices, each.weights)[0] for key, each in options if each.weights}
+        chosen |= given.options
+        for key, option in options if any_program else ():
+            if option.grammar and key not in chosen and (value := joined(option.grammar.draw(source, chosen))):
+                chosen[key] = value
+        yield tuple(chosen.items())
+
+
+@functools.lru_cache(maxsize=4096)
+def _setting(
+    name: str, release: str | None, options: Options, ops: tuple[str, ...]
+) -> tuple[Spec, Profile, Mapping[str, float]]:
+    spec = complete(Spec(name, release, dict(options)))
+    profile = _profile(spec, ops)
+    return spec, profile, themes_of(profile)
 
 
 def _profile(spec: Spec | None, ops: tuple[str, ...]) -> Profile:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, CaseError
+from fuzz.case.origin import model_of
 from fuzz.case.outcomes import PASSES, SILENT
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.traits import trigger_of
@@ -34,7 +35,7 @@ class _Running:
 
     @functools.cached_property
     def trigger(self) -> Trigger:
-        return trigger_of(self.case, self.eager)
+        return trigger_of(self.case, self.eager, self.spec, inherited=True)
 
     @functools.cached_property
     def keys(self) -> dict[int, str]:
@@ -65,7 +66,7 @@ def probe(examiner: Examiner, task: Probe, knowledge: Knowledge) -> Probed:
         probed = probe_aimed(examiner, case, spec, knowledge, task.aim)
     else:
         probed = probe_case(examiner, case, spec, knowledge, f"{task.seed}/{task.index}")
-    return replace(probed, seconds=time.monotonic() - started)
+    return replace(probed, seconds=time.monotonic() - started, model=model_of(case))
 
 
 def probe_case(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge, salt: str) -> Probed:

@@ -49,6 +49,7 @@ class Probed:
     unstable: Unstable | None = None
     _: KW_ONLY
     seconds: float = 0
+    model: str = ""  # the real architecture of which it is an undisturbed window
     # The rest is for an aimed campaign.
     marks: frozenset[Mark] = frozenset()
     ops: list[str] = field(default_factory=list)

@@ -8,11 +8,13 @@ from dataclasses import replace
 from fuzz.case.model import Case
 from fuzz.case.profile import Profile
 from fuzz.sources.generated.stream import Generator
+from fuzz.sources.opinfo.source import OpInfo
 from fuzz.sources.protocol import NothingToGenerate, Source
+from fuzz.sources.windows.source import Windows
 
 __all__ = ["SOURCES", "NothingToGenerate", "draw_case", "op_names", "ops_named", "themes_of"]
 
-SOURCES: tuple[Source, ...] = (Generator(),)
+SOURCES: tuple[Source, ...] = (Generator(), Windows(), OpInfo())
 
 
 def draw_case(seed: int, index: int, profile: Profile) -> Case:

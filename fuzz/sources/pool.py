@@ -25,7 +25,8 @@ class Sample(msgspec.Struct, frozen=True, array_like=True):
 
     def suits(self, profile: Profile) -> bool:
         return (
-            self.rank <= profile.max_rank
+            not profile.is_narrow
+            and self.rank <= profile.max_rank
             and self.elements <= profile.max_elements
             and len(self.ops) <= profile.max_steps
             and (profile.ops is None or profile.ops.issuperset(self.ops))

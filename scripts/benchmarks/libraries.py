@@ -1,4 +1,4 @@
-"""Libraries of models, which only benchmarks need. They go into the cache, on top of our own environment."""
+"""Libraries of models, which only benchmarks and harvests need. They go into the cache, on top of our own environment."""
 
 import sys
 from pathlib import Path
@@ -11,7 +11,7 @@ from fuzz.environments.cache import cache_folder, installing, run_installer
 _PINS = """
     anyio==4.16.0 h11==0.16.0 hf-xet==1.8.2 httpcore2==2.18.2 httpx2==2.18.2 huggingface-hub==2.8.0 idna==3.22
     regex==2026.12.23 safetensors==0.8.0 timm==1.0.32 tokenizers==0.23.3 tomlkit==0.15.3 torchvision==0.28.0
-    transformers==5.27.1 truststore==0.10.5 kernels==0.19.3
+    transformers==5.27.1 truststore==0.10.5 kernels==0.19.3 expecttest==0.3.0
 """.split()
 
 

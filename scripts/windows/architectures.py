@@ -22,9 +22,9 @@ _DETECTORS = "ssdlite320_mobilenet_v3_large fasterrcnn_mobilenet_v3_large_320_fp
 _TIMM = """
     vit_tiny_patch16_224 deit_tiny_distilled_patch16_224 fastvit_t8 mobileone_s0 mobilevit_xxs mobilevitv2_050
     mobilenetv4_hybrid_medium tf_efficientnet_lite0 convnextv2_atto efficientformerv2_s0 efficientvit_b0 efficientvit_m0
-    edgenext_xx_small repvit_m0_9 ghostnetv2_100 levit_128s poolformer_s12 xcit_nano_12_p16_224 pit_ti_224 coat_lite_tiny
-    pvt_v2_b0 eva02_tiny_patch14_224 cait_xxs24_224 crossvit_tiny_240 convit_tiny resmlp_12_224 gmlp_ti16_224
-    maxvit_pico_rw_256 nf_regnet_b0 resnest14d skresnet18 lambda_resnet26t gcresnext26ts mixnet_s
+    edgenext_xx_small repvit_m0_9 ghostnetv2_100 levit_128s poolformer_s12 xcit_nano_12_p16_224 pit_ti_224
+    coat_lite_tiny pvt_v2_b0 eva02_tiny_patch14_224 cait_xxs24_224 crossvit_tiny_240 convit_tiny resmlp_12_224
+    gmlp_ti16_224 maxvit_pico_rw_256 nf_regnet_b0 resnest14d skresnet18 lambda_resnet26t gcresnext26ts mixnet_s
     rexnet_100 hrnet_w18_small starnet_s050 swiftformer_xs mambaout_femto resnetblur18 test_nfnet
 """
 _TEXT = """

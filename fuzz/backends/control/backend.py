@@ -1,6 +1,7 @@
 """torch's decompositions, in three precisions, with a fault injected on request."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from fuzz.backends.protocol import (
     Ability,
@@ -57,7 +58,11 @@ class Control(Backend):
         return Launch(command, timeout=2 if spec.options["fault"] == "hang" else 30, memory=2**31, forks=True)
 
     def profile(self, spec: Spec) -> Profile:
-        return Profile(gradients=float(spec.options["gradients"] == "yes"), empty=0.02, special=0.03)
+        plain = Profile(empty=0.02, special=0.03, spare=0.1)
+        if spec.options["gradients"] == "yes":
+            return replace(plain, gradients=1)
+        spectra = 0.1 * (spec.options["precision"] == "fp32")  # torch has no other transforms on a CPU
+        return replace(plain, flexible=0.15, state=0.05, complex=spectra, wide=0.02, half=0.08, extreme=0.1)
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
         return Arithmetic(DTYPES[spec.options["precision"]])

@@ -3,6 +3,7 @@
 import platform
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,11 @@ from packaging.version import Version
 
 from fuzz.backends.coreml import checkout, remedies, stages
 from fuzz.backends.coreml.interface import interface_of
+from fuzz.backends.coreml.pictures import IMAGE, picture_in
 from fuzz.backends.coreml.releases import OLDEST, PACKAGE, source_of
 from fuzz.backends.coreml.rules import CODE, RULES
-from fuzz.backends.coreml.targets import loadable_targets
+from fuzz.backends.coreml.schemes import COMPRESS
+from fuzz.backends.coreml.targets import WITHOUT_STATE, loadable_targets
 from fuzz.backends.interface import Interface
 from fuzz.backends.library import Library
 from fuzz.backends.protocol import (
@@ -42,6 +45,9 @@ from fuzz.environments.python import installed_version, published
 #: Each deployment target, with the release that brought it and how often `run` picks it.
 _TARGETS = {"iOS17": ("7.0", 8), "iOS15": ("7.0", 2), "iOS16": ("7.0", 2), "iOS18": ("8.0", 3), "iOS26": ("9.0", 1)}
 _LIFETIME = 300  # conversions; each leaves symbols and caches behind that slow the next
+_PLAIN = Profile(max_rank=5, scalar_inputs=False, patterns=0.55, max_steps=14, spare=0.08)
+#: Of degenerate input, only enough to notice a new fault: nobody ships it.
+_SHIPPED = replace(_PLAIN, flexible=0.24, complex=0.06, wide=0.02, extreme=0.06, empty=0.004, special=0.01)
 
 
 def _narrowed(difference: Difference) -> bool:
@@ -87,6 +93,8 @@ class CoreML(Backend):
             # `neuralnetwork`, in the place of an ML program. It has no target or precision.
             "format": Option((), checks_less=True),
             "skip": Option(()),  # graph passes to leave out, joined by +
+            "compress": Option((), grammar=COMPRESS if version.major >= 8 else replace(COMPRESS, draw=lambda *_: [])),
+            "image": Option((), grammar=IMAGE),
         }
 
     def status(self, spec: Spec) -> Status:
@@ -101,7 +109,7 @@ class CoreML(Backend):
         return Status(True, source.version, Evidence.RUNTIME if sys.platform == "darwin" else Evidence.INTERPRETER)
 
     def abilities(self, spec: Spec) -> frozenset[Ability]:
-        return frozenset({Ability.CALLS, Ability.STATE})
+        return frozenset({Ability.CALLS, Ability.STATE, Ability.COMPLEX_INSIDE})
 
     def stages(self, spec: Spec) -> Sequence[Stage]:
         version = source_of(spec.release).version
@@ -139,9 +147,10 @@ class CoreML(Backend):
         return Launch(command, tuple(variables.items()), lifetime=_LIFETIME, forks=True, inherits=ours)
 
     def profile(self, spec: Spec) -> Profile:
-        return Profile(
-            max_rank=5, scalar_inputs=False, empty=0.02, special=0.03, patterns=0.5, dynamic=0.04, max_steps=14
-        )
+        target, picture = spec.options.get("target", "iOS17"), picture_in(spec.options)
+        if "compress" in spec.options or picture:
+            return replace(_PLAIN, weights=not picture, picture=picture.shape if picture else ())
+        return replace(_SHIPPED, state=0.2 * (target not in WITHOUT_STATE), half=0.06 * (target != "iOS15"))
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
         half = spec.options["precision"] == "fp16" or (case.origin != SHIPPED and bool(case.states))

@@ -27,10 +27,10 @@ class Failed(Exception):
 
 
 class Conversion:
-    """With `watched`, it keeps what those calls give after each graph pass."""
+    """With `watched`, it keeps what those calls give after each graph pass. A pass in `refed` changes the calls."""
 
-    def __init__(self, watched: Calls | None = None) -> None:
-        self._watched = watched
+    def __init__(self, watched: Calls | None = None, refed: Mapping[str, Calls] | None = None) -> None:
+        self._watched, self._refed = watched, refed or {}
         self._snapshots: list[list[Snapshot]] = [[] for _ in watched.feeds] if watched else []
 
     @contextlib.contextmanager
@@ -63,6 +63,7 @@ class Conversion:
 
     def _take_snapshots(self, name: str, program: Any) -> None:
         assert self._watched is not None
+        self._watched = self._refed.get(name, self._watched)
         try:
             seen = evaluated(program, replace(self._watched, shipped=False))
             text = str(program) if len(program.functions["main"].operations) <= _MOST_OPS_SHOWN else ""

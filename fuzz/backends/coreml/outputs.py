@@ -33,7 +33,7 @@ def evaluated(program: Any, calls: Calls, wide: bool = False) -> list[Observatio
     if [tuple(described[own].shape) for own in names.values()] != [each.shape for each in calls.states.values()]:
         return [Observation(gap="the converted model has other states than the program")] * len(calls.feeds)
     kept = {own: calls.states[name] for name, own in names.items()}
-    seen = []
+    seen: list[Observation] = []
     for inputs in calls.feeds:
         events: list[mil.Overflow] = []
         states = dict(kept)
@@ -41,7 +41,8 @@ def evaluated(program: Any, calls: Calls, wide: bool = False) -> list[Observatio
         def call(feed: dict[str, Any], states: Any = states, events: Any = events) -> list[Any]:
             return mil.evaluate(program, feed, states, events.append, wide=wide)
 
-        one = _read(program, inputs, call, calls.shipped, widened=wide)
+        has_run = any(each.outputs and not each.gap for each in seen)  # so only the new sizes can be what stops it
+        one = _read(program, inputs, call, calls.shipped, widened=wide, must_run=has_run)
         kept = {own: states[own] for own in kept}
         overflows = [Overflow(it.op_type, min(it.magnitude, sys.float_info.max)) for it in events[:_MOST_OVERFLOWS]]
         after = {name: _array(kept[own]) for name, own in names.items()}
@@ -85,6 +86,7 @@ def _read(
     shipped: bool,
     as_given: bool = False,
     widened: bool = False,
+    must_run: bool = False,
 ) -> Observation:
     """An unknown size is taken from the values. With `as_given` all are, since the runtime's word counts."""
     main, names = program.functions["main"], mil.input_names(program)
@@ -98,7 +100,7 @@ def _read(
     except mil.NotCovered as error:
         return Observation(bare, gap=f"the MIL evaluator does not cover {error}")
     except mil.InvalidProgram as error:
-        if shipped:
+        if shipped or must_run:
             return Observation(failure=Failure(stages.PREDICT, "InvalidProgram", f"the program has no result: {error}"))
         return Observation(bare, gap=f"the MIL program has no result: {error}")
     for each, value in zip(main.outputs, values, strict=True):

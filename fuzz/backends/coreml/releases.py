@@ -40,9 +40,8 @@ class Source:
     def tested_torch(self) -> str | None:
         """The version above which coremltools warns as it is imported."""
         try:
-            return re.findall(r'_TORCH_MAX_VERSION = "(.+?)"', (self.home / PACKAGE / "_deps/__init__.py").read_text())[
-                0
-            ]
+            text = (self.home / PACKAGE / "_deps/__init__.py").read_text()
+            return re.findall(r'_TORCH_MAX_VERSION = "(.+?)"', text)[0]
         except (OSError, IndexError):
             return None
 

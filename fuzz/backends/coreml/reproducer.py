@@ -7,6 +7,7 @@ import torch
 from fuzz.backends.coreml import stages
 from fuzz.backends.coreml.regression.carried import has_kernel
 from fuzz.backends.coreml.regression.draft import Check, Draft
+from fuzz.backends.coreml.schemes import compressions
 from fuzz.backends.messages import Failure
 from fuzz.backends.protocol import Fault
 from fuzz.backends.seen import Seen
@@ -53,6 +54,10 @@ def _draft(fault: Fault) -> Draft:
     call = seen.call if seen else len(further_inputs(case))
     rtol, atol = _tolerances(fault)
     draft = Draft(case, fault.spec.options, Check.VALUES, index, call, rtol=rtol, atol=atol)
+    if seen and any(each.function == seen.graph_pass for each in compressions(draft.options.get("compress", ""))):
+        draft = replace(draft, compressed_by=seen.graph_pass)
+        if seen.weight and seen.weight.error and seen.weight.allowed is not None:  # each element has its own allowance
+            return replace(draft, check=Check.WEIGHTS, atol=(min(seen.weight.error, 1e3) + seen.weight.allowed) / 2)
     if fault.outcome in _LOUD:
         at_run_time = seen and seen.failure and seen.failure.stage == stages.PREDICT
         return replace(draft, check=Check.RUNS if at_run_time else Check.CONVERTS)
@@ -84,17 +89,25 @@ def _if_it_shows(fault: Seen, draft: Draft) -> str:
         if failure:  # folding gives other results than the evaluator
             return ""
         draft = replace(draft, kernels=control.kernels)
-    if fault.graph_pass:
+    if fault.graph_pass and not draft.compressed_by:
         skip = "+".join(filter(None, [draft.options.get("skip"), fault.graph_pass]))
         control, failure = _tried(fault, replace(draft, options={**draft.options, "skip": skip}))
         draft = replace(draft, kernels=control.kernels)  # a fix may leave the ops as they were
         facts += [f"passes with {fault.graph_pass} left out"] * (not failure)
     draft, failure = _tried(fault, draft)
-    if not failure or failure.type != (fault.failure.type if fault.failure else AssertionError.__name__):
+    expected = fault.failure.type if fault.failure else AssertionError.__name__
+    if not failure or not (
+        failure.type == expected or (draft.check == Check.RUNS and _is_rejected(fault, draft, failure))
+    ):
         return ""
     where = " on macOS" if fault.evidence == Evidence.RUNTIME else ", without Apple's runtime"
     said = ", and ".join([f"it fails with {failure.type}", *facts])
     return draft.text(f"A test for pytest, or a script. Tried on coremltools {fault.version}{where}: {said}.")
+
+
+def _is_rejected(fault: Seen, draft: Draft, failure: Failure) -> bool:
+    """Whether this call's sizes stop the program, which the same test gets through on the first call's."""
+    return failure.type != NotImplementedError.__name__ and not _tried(fault, replace(draft, call=0))[1]
 
 
 def _for_a_passing_case(fault: Seen, draft: Draft) -> str:

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 
 from fuzz.backends.capture import Flexible, flexible_axes
 from fuzz.backends.coreml import stages
 from fuzz.backends.coreml.outputs import Calls
+from fuzz.backends.coreml.pictures import SCALE, Picture
 from fuzz.backends.messages import Failure, Observation, Request, Shortfall
 from fuzz.case.model import Array
 from fuzz.eager.arrays import from_torch, to_torch
@@ -21,6 +23,15 @@ def torch_calls(request: Request) -> list[list[torch.Tensor]]:
 def calls_of(request: Request) -> Calls:
     feeds = [[each.numpy() for each in call] for call in torch_calls(request)]
     return Calls(feeds, {name: to_torch(it).numpy() for name, it in request.case.states.items()}, request.shipped)
+
+
+def as_pixels(calls: Calls, picture: Picture) -> tuple[dict[str, Calls], Calls]:
+    """What the program takes after each pass that changes that, and in the end."""
+    [[first, *rest]] = calls.feeds
+    turned = first.transpose(0, 3, 1, 2) if picture.channels_last else first
+    pixels = ((turned - np.reshape(picture.biases, (-1, 1, 1))) / SCALE).astype(np.float32)
+    early, late = (replace(calls, feeds=[[each, *rest]]) for each in (turned, pixels))
+    return {"image_input_preprocess": early, "insert_image_preprocessing_ops": late}, late
 
 
 def flexible_of(request: Request) -> Flexible:

@@ -1,5 +1,7 @@
 """How Core ML's failures are sorted, and a map of its source. Paths are under coremltools/converters/."""
 
+import re
+
 from fuzz.backends.code import Code, Part
 from fuzz.backends.coreml import stages
 from fuzz.backends.messages import Failure
@@ -65,6 +67,13 @@ RULES = (
         stage=stages.CONVERT,
         symptom="adaptive_max_pool indices",
         when=_uses_adaptive_pool_indices,
+    ),
+    Rule(
+        Outcome.UNSUPPORTED,
+        "mil/mil/ops/defs/complex_dialect_ops.py: only these ops, and those that the frontend splits, take complex",
+        function="validate_inputs$",
+        symptom="complex operand",
+        when=lambda failure, case: bool(re.search(r"but got .*\bcomplex\d", failure.message)),
     ),
     Rule(Outcome.UNSUPPORTED, "mil/frontend/torch/ops.py: a use that a converter lacks", type="^NotImplementedError$"),
     Rule(Outcome.ERROR, "Python's own words, which refuse nothing", type="^TypeError$", message="unsupported operand"),

@@ -21,7 +21,7 @@ _COMPRESSING = "compression::"
 
 def input_types(inputs: Sequence[Array], flexible: Flexible) -> list[Any]:
     """As someone would describe these inputs. Only one input may list its shapes before iOS18."""
-    described = []
+    described, ranges = [], dict[str, Any]()  # axes that vary together share one object
     for index, (array, axes) in enumerate(zip(inputs, flexible, strict=True)):
         choices = [axes[place].sizes if place in axes else [size] for place, size in enumerate(array.shape)]
         listed = all(isinstance(each, list) for each in choices) and sum(map(bool, flexible)) == 1
@@ -30,7 +30,9 @@ def input_types(inputs: Sequence[Array], flexible: Flexible) -> list[Any]:
             shape = ct.EnumeratedShapes(list(itertools.product(*choices)), default=array.shape)
         else:
             for place, axis in axes.items():
-                shape[place] = ct.RangeDim(axis.least, axis.most or _UNBOUNDED, default=shape[place], symbol=axis.name)
+                if axis.name not in ranges:
+                    ranges[axis.name] = ct.RangeDim(axis.least, axis.most or _UNBOUNDED, shape[place], axis.name)
+                shape[place] = ranges[axis.name]
         described.append(ct.TensorType(f"input{index}", shape, dtype=np.dtype(array.dtype).type))
     return described
 

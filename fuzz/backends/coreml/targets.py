@@ -5,6 +5,7 @@ import sys
 
 #: The first macOS that loads each target (coremltools/converters/mil/_deployment_compatibility.py), oldest first.
 FIRST_MACOS = {"iOS15": 12, "iOS16": 13, "iOS17": 14, "iOS18": 15, "iOS26": 26}
+WITHOUT_STATE = ("iOS15", "iOS16", "iOS17")
 
 
 def loadable_targets() -> tuple[str, ...]:

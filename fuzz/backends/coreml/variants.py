@@ -1,12 +1,15 @@
 """A user's own conversion, and the others that tell which of its steps is at fault."""
 
 import contextlib
+import functools
+import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 from unittest import mock
 
+import coremltools.optimize.coreml as optimize
 import numpy as np
 from coremltools.converters.mil.mil import types
 from coremltools.optimize.coreml import OptimizationConfig
@@ -15,6 +18,7 @@ from fuzz.backends.coreml import compression, mil, stages
 from fuzz.backends.coreml.conversion import Conversion, Failed, not_installed, observed, program_of
 from fuzz.backends.coreml.outputs import Calls, evaluated
 from fuzz.backends.coreml.package import open_package
+from fuzz.backends.coreml.schemes import Compression
 from fuzz.backends.coreml.settings import compressing_passes, in_fp32, uncompressed
 from fuzz.backends.messages import Observation, Variant, Weight
 from fuzz.backends.serve import failure_from
@@ -45,9 +49,28 @@ def own_conversion(
             if in_pipeline:
                 model = models.enter_context(Conversion().of(captured, settings()))
             if after:
-                model, names = _after(after, model), [*names, _name_of(after)]
+                model, names = _after(after, model, _name_of(after)), [*names, _name_of(after)]
         own_tables = any(getattr(each, "lut_function", None) for each in configs)
         return _joined(_compressed(model, program, plain, calls, "+".join(names), own_tables), Variant.EXACT, exact)
+
+
+def compressed_in_turn(
+    model: Any, plain: mil.Program, before: list[Observation], calls: Calls, steps: Sequence[Compression]
+) -> list[Observation]:
+    """It stops at the first step that spoils a weight, which is then the one to blame. Raises `Failed`."""
+    with contextlib.ExitStack() as packages:
+        for step in steps:
+            model = _after(functools.partial(_compress, step), model, step.function)
+            packages.callback(shutil.rmtree, model.package_path or "", ignore_errors=True)
+            seen = _compressed(model, plain, before, calls, step.function)
+            if any(weight.is_off for weight in seen[0].weights):
+                break
+    return seen
+
+
+def _compress(step: Compression, model: Any) -> Any:
+    config = OptimizationConfig(global_config=getattr(optimize, step.config)(**step.arguments))
+    return getattr(optimize, step.function)(model, config, **({"joint_compression": True} if step.joint else {}))
 
 
 def finished_package(path: str, capture: Callable[[], Any], settings: Settings, calls: Calls) -> list[Observation]:
@@ -100,13 +123,13 @@ def _configs_used() -> Iterator[list[Any]]:
         yield used
 
 
-def _after(step: Callable[[Any], Any], model: Any) -> Any:
+def _after(step: Callable[[Any], Any], model: Any, name: str) -> Any:
     try:
         return step(model)
     except ImportError as error:
         raise Failed(not_installed(error)) from None
     except Exception as error:
-        failure = failure_from(error, stages.COMPRESS, "coremltools", _name_of(step))
+        failure = failure_from(error, stages.COMPRESS, "coremltools", name)
         gap = f"the step after conversion raises {failure.type} in its own code: {failure.message}"
         raise Failed(Observation(failure=failure) if failure.frames else Observation(gap=gap)) from None
 

@@ -12,15 +12,18 @@ from fuzz.backends.capture import FRONTENDS, not_captured, run_captured
 from fuzz.backends.coreml.conversion import Conversion, Failed, observed, passes, program_of
 from fuzz.backends.coreml.interface import NEURAL_NETWORK
 from fuzz.backends.coreml.models import observe_model
-from fuzz.backends.coreml.requests import calls_of, flexible_of, torch_calls, with_captured
+from fuzz.backends.coreml.outputs import Calls
+from fuzz.backends.coreml.pictures import picture_in
+from fuzz.backends.coreml.requests import as_pixels, calls_of, flexible_of, torch_calls, with_captured
+from fuzz.backends.coreml.schemes import compressions
 from fuzz.backends.coreml.settings import input_types, settings_for, state_types
-from fuzz.backends.coreml.variants import with_wide
+from fuzz.backends.coreml.targets import WITHOUT_STATE
+from fuzz.backends.coreml.variants import compressed_in_turn, with_wide
 from fuzz.backends.messages import Observation, Request
 from fuzz.case.model import Case, Role, Step, Tensor
 from fuzz.eager.module import CaseModule
 
 _INPUT_DTYPES = ("float32", "float64", "float16", "int32", "int64", "bool")  # input_types.py
-_WITHOUT_STATE = ("iOS15", "iOS16", "iOS17")
 _PLACEHOLDER = Tensor(role=Role.INPUT, dtype="float32", shape=[1], data=[0.0])
 
 
@@ -41,6 +44,8 @@ class Converter:
     def __call__(self, request: Request) -> Observation:
         if limit := _limit(request.options) or (not request.model and _limit_of_case(request.case, request.options)):
             return Observation(limit=limit)
+        if request.model and (option := next((it for it in ("compress", "image") if it in request.options), "")):
+            return Observation(limit=f"the option {option} is for cases; a model gives that in its own arguments")
         if request.case.tracked:
             return Observation(limit="Core ML computes no gradients")
         passes.watch(request.passes)
@@ -59,16 +64,22 @@ def _observe_case(request: Request) -> list[Observation]:
     except Exception as error:
         raise Failed(not_captured(error)) from None
     own: dict[str, Any] = {}
-    if frontend == "trace":
+    picture, as_module, refed = picture_in(request.options), calls, dict[str, Calls]()
+    if frontend == "trace" or picture:
         own["inputs"] = input_types(list(case.inputs.values()), flexible)
+    if picture:
+        own["inputs"][0] = ct.ImageType(own["inputs"][0].name, own["inputs"][0].shape, **picture.arguments)
+        refed, calls = as_pixels(calls, picture)
     if case.states:
         own["states"] = state_types({module.buffer_names[name]: tensor for name, tensor in case.states.items()})
-    conversion = Conversion(calls if request.diagnose else None)
+    conversion = Conversion(as_module if request.diagnose else None, refed)
     try:
         with conversion.of(captured, settings_for(request.options, own)) as model:
             program = program_of(model)
             seen = conversion.with_snapshots(observed(model, program, calls))
             seen = with_wide(program, seen, calls) if request.shipped else seen
+            if steps := compressions(request.options.get("compress", "")):
+                seen = compressed_in_turn(model, program, seen, calls, steps)
     except Failed as failed:
         seen = [failed.args[0]] * len(calls.feeds)
     if request.diagnose or (request.shipped and request.calls):
@@ -88,9 +99,12 @@ def _limit(options: Mapping[str, str]) -> str:
 
 
 def _limit_of_case(case: Case, options: Mapping[str, str]) -> str:
+    picture = picture_in(options)
+    if picture and (case.calls or not picture.fits(next(iter(case.inputs.values()), None))):
+        return "the first input is no such image, of whole pixels"
     if "bfloat16" in (tensor.dtype for tensor in case.tensors.values()):
         return "Core ML has no bfloat16"
-    if case.states and options["target"] in _WITHOUT_STATE:
+    if case.states and options["target"] in WITHOUT_STATE:
         return "a Core ML model has state from iOS18 on"
     if any(not tensor.shape or not tensor.dtype.startswith("float") for tensor in case.states.values()):
         return "a Core ML state is a float tensor with at least one axis"

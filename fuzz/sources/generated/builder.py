@@ -1,6 +1,7 @@
 """A case under construction. Each step runs as it is added, so eager PyTorch is the only shape rule."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +23,7 @@ from fuzz.sources.generated.choices import Choices
 from fuzz.sources.generated.values import ANY, Domain
 
 _RANKS = (0, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 6, 7)
-_LARGEST = 1e4  # beyond it a chain mostly tests overflow, which no two backends share
+_LARGEST = 1e4  # beyond it a chain mostly tests overflow, which only an `extreme` case is for
 
 
 class Rejected(Exception):
@@ -60,6 +61,9 @@ class Builder(Choices):
         self.gradients = self.chance(profile.gradients)
         self.special = not self.gradients and self.chance(profile.special)
         self.empty = self.chance(profile.empty)
+        self.half = not self.gradients and self.chance(profile.half)
+        self.extreme = not self.gradients and self.chance(profile.extreme)
+        self.side = 0  # of every axis, where an idiom wants square shapes
         self.tensors: dict[str, Tensor] = {}
         self.steps: list[Step] = []
         self.results: list[Value] = []
@@ -89,19 +93,25 @@ class Builder(Choices):
     def size(self) -> int:
         if self.flaw == "widen" and self.flag():
             return 1
-        return 0 if self.empty and self.chance(0.3) else self.pick(self.profile.sizes)
+        return 0 if self.empty and self.chance(0.3) else self.side or self.pick(self.profile.sizes)
 
     def dtype(self, kinds: str = "fib") -> str:
-        dtypes = [each for each in self.profile.dtypes if kind(each)[0] in kinds]
+        dtypes = _of_kinds(self.profile.dtypes, kinds)
         if not dtypes:
             raise Rejected
-        return self.pick(dtypes)
+        dtype = self.pick(dtypes)
+        return "float16" if self.half and dtype == "float32" and self.chance(0.9) else dtype
 
     def tensor(self, shape: Sequence[int], dtype: str, constant: float = 0.5, domain: Domain = ANY) -> Value:
         """A new leaf, which is a constant with the given chance and otherwise an input."""
         if math.prod(shape) > self.profile.max_elements or min(shape, default=0) < 0:
             raise Rejected
-        return self.literal(values.fill(self, list(shape), dtype, domain, self.special), dtype, constant)
+        if kind(dtype) == "complex":  # a model's inputs are real
+            return self.add("complex", *(self.tensor(shape, "float32", constant, domain) for _ in range(2)))
+        data = values.fill(self, list(shape), dtype, domain, self.special)
+        if self.extreme and kind(dtype) == "float" and domain.is_open and self.chance(0.7 - constant / 2):
+            data = values.scaled(self, data, dtype)
+        return self.literal(data, dtype, constant)
 
     def literal(self, data: Any, dtype: str, constant: float = 1) -> Value:
         array = np.asarray(data).astype({"float": np.float64, "int": np.int64, "bool": np.bool_}[kind(dtype)])
@@ -135,7 +145,8 @@ class Builder(Choices):
 
         pinned, self.pinned = self.pinned, None
         if pinned is not None:
-            if not fits(pinned):
+            as_float = pinned.kind == "complex" and "f" in kinds and low <= pinned.rank <= high
+            if not (as_float or fits(pinned)):
                 raise Rejected
             return pinned
         if self.results and self.chance(0.85) and fits(self.results[-1]):
@@ -179,6 +190,8 @@ class Builder(Choices):
     def scalar(self, x: Value, domain: Domain = ANY, promote: bool = True) -> Any:
         if self.special and x.kind == "float" and domain is ANY and self.chance(0.4):
             return self.one_of(-math.inf, math.inf)
+        if self.extreme and x.kind == "float" and domain in (ANY, values.NONZERO) and self.chance(0.4):
+            return values.extreme_scalar(self, x.dtype)
         return values.scalar(self, self.one_of("float", "int") if promote and self.chance(0.15) else x.kind, domain)
 
     def axis(self, rank: int) -> int:
@@ -221,18 +234,19 @@ class Builder(Choices):
 
     def _run(self, step: Step) -> Sequence[Any]:
         """A list for an op that returns several results, else a tuple of one."""
-        target = self._values[step.operands[0]] if step.writes else None
-        if target is not None:
-            others = (self._values[name] for name in step.operands[1:])
+        if step.writes:
+            target, *others = (self._values[name] for name in step.operands)
             shared = any(isinstance(each, torch.Tensor) and memory_of(each) == memory_of(target) for each in others)
             if shared or not self.writable(Value("", target)):
                 raise Rejected
+        return self._results(step, self._values)
+
+    def _results(self, step: Step, known: dict[str, Any]) -> Sequence[Any]:
+        target = known[step.operands[0]] if step.writes else None
         before = None if target is None else target.clone()
         caught: list[Any] = []
         try:
-            run_step(
-                step, dict(self._values), lambda call, args, kwargs: caught.append(call_zeroed(call, args, kwargs))
-            )
+            run_step(step, known, lambda call, args, kwargs: caught.append(call_zeroed(call, args, kwargs)))
             results = list(caught[0]) if isinstance(caught[0], (list, tuple)) else (caught[0],)
             if 0 < len(results) <= 6 and all(map(self._acceptable, results)):
                 return results
@@ -250,7 +264,10 @@ class Builder(Choices):
             return False
         if dtype_name(result.dtype) not in DTYPES or not count:
             return not count and self.empty
-        return self.special or result.dtype == torch.bool or result.detach().abs().max().item() <= _LARGEST
+        if self.special or result.dtype == torch.bool:
+            return True
+        size = result.detach().abs().max().item()
+        return math.isfinite(size) if self.extreme else size <= _LARGEST
 
     @contextlib.contextmanager
     def attempt(self) -> Iterator[None]:
@@ -270,6 +287,11 @@ class Builder(Choices):
     def case(self, outputs: list[str]) -> Case:
         used = {name for step in self.steps for name in step.operands}
         return Case({name: each for name, each in self.tensors.items() if name in used}, self.steps, outputs)
+
+
+@functools.cache
+def _of_kinds(dtypes: tuple[str, ...], kinds: str) -> list[str]:
+    return [each for each in dtypes if kind(each)[0] in kinds]
 
 
 def _written(argument: Any) -> Any:

@@ -1,6 +1,6 @@
 """Every decision of the generator, drawn from Hypothesis."""
 
-import functools
+import struct
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -9,26 +9,28 @@ from hypothesis import strategies as st
 
 T = TypeVar("T")
 
-_STEPS = 256  # a chance is drawn as one byte
-
-
-@functools.cache
-def _below(limit: int) -> st.SearchStrategy[int]:
-    return st.integers(0, limit - 1)
+#: A draw costs as much as running a step, so each gives the numbers for many decisions.
+_NUMBERS = struct.Struct("<48I")
+_BLOCK = st.integers(0, 256**_NUMBERS.size - 1)
 
 
 class Choices:
     def __init__(self, draw: Callable[[st.SearchStrategy[int]], int]) -> None:
-        self._draw = draw
+        self._draw, self._numbers = draw, list[int]()
         #: Fills tensors. Drawing each element from Hypothesis would cost more than running the case.
-        self.random = np.random.default_rng(draw(_below(2**32)))
+        self.random = np.random.default_rng(self._number())
+
+    def _number(self) -> int:
+        if not self._numbers:
+            self._numbers = list(_NUMBERS.unpack(self._draw(_BLOCK).to_bytes(_NUMBERS.size)))
+        return self._numbers.pop()
 
     def between(self, low: int, high: int) -> int:
         """Both ends included."""
-        return low if high <= low else low + self._draw(_below(high - low + 1))
+        return low if high <= low else low + self._number() % (high - low + 1)
 
     def chance(self, share: float) -> bool:
-        return share >= 1 or (share > 0 and self._draw(_below(_STEPS)) < share * _STEPS)
+        return share >= 1 or (share > 0 and self._number() < share * 2**32)
 
     def flag(self) -> bool:
         return self.chance(0.5)

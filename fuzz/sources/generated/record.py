@@ -1,10 +1,15 @@
 """One record an op: its name, and a recipe for its arguments."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
+from fuzz.eager.operators import find_operator
 from fuzz.sources.generated.builder import Builder, Value
+from fuzz.sources.generated.spare import spare_argument
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 Recipe = Callable[[Builder], Arguments]
@@ -18,6 +23,8 @@ class Op:
 
     def add_to(self, builder: Builder) -> Value:
         args, kwargs = self.recipe(builder)
+        if builder.chance(builder.profile.spare):
+            kwargs = spare_argument(builder, self.name, len(args)) | kwargs
         return builder.add(self.name.removeprefix("aten."), *args, **kwargs)
 
 
@@ -49,6 +56,23 @@ def apply(builder: Builder, short: str, x: Value) -> Value:
     """Adds an op of the table with `x` as its main operand."""
     builder.pinned = x
     return OPS[f"aten.{short}" if "." in short else f"aten.{short}.default"].add_to(builder)
+
+
+@functools.cache
+def usual_ops() -> list[Op]:
+    return [op for op in OPS.values() if op.weight]
+
+
+@functools.cache
+def elementwise(operands: int) -> list[str]:
+    """The short names of the ops that work element by element on so many tensors, and write into none."""
+    found = []
+    for op in usual_ops():
+        operator = find_operator(op.name)
+        is_pointwise = torch.Tag.pointwise in getattr(operator.call, "tags", ()) and "_." not in op.name
+        if is_pointwise and sum(each.type == "Tensor" for each in operator.parameters) == operands:
+            found.append(op.name.removeprefix("aten."))
+    return found
 
 
 def dtype_argument(builder: Builder, kinds: str = "fib") -> str:

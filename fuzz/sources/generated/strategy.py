@@ -1,23 +1,29 @@
 """The strategy for whole cases."""
 
 import functools
-from dataclasses import replace
+from collections.abc import Callable
+from typing import TypeVar
 
 from hypothesis import strategies as st
 
-from fuzz.case.model import Case, CaseError
+from fuzz.case.model import Case
 from fuzz.case.profile import Profile
-from fuzz.eager.run import run_case
-from fuzz.sources.generated.builder import Builder
-from fuzz.sources.generated.dynamic import start_dynamic
+from fuzz.sources.generated.builder import Builder, Rejected, Value
+from fuzz.sources.generated.calling import Calling
+from fuzz.sources.generated.finish import finished
 from fuzz.sources.generated.patterns import PATTERNS, add_idiom
 from fuzz.sources.generated.record import Op, apply
 from fuzz.sources.generated.table import OPS
-from fuzz.sources.generated.values import NONZERO
+from fuzz.sources.generated.themes.dynamic import start_dynamic
+from fuzz.sources.generated.themes.flexible import feed_a_size, flexible_input, through_a_layer
+from fuzz.sources.generated.themes.sizeable import layer_with_weights, over_a_vocabulary, picture, widen
+from fuzz.sources.generated.themes.spectra import through_complex_numbers
+from fuzz.sources.generated.themes.state import keep_state
+
+B = TypeVar("B", bound=Builder)
 
 _LENGTHS = (1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 7, 8)
 _TRIES_PER_STEP = 6  # recipes guess, and eager rejects about one guess in eight
-_MOST_OUTPUTS = 4
 _MOVES_ZERO = ("add.Tensor", "exp", "cos", "sigmoid", "rsub.Scalar", "reciprocal", "log")
 _REDUCES = (
     "sum",
@@ -34,46 +40,130 @@ _REDUCES = (
 
 
 @functools.cache
-def _weighted(names: frozenset[str] | None) -> list[Op]:
-    return [op for name, op in sorted(OPS.items()) if names is None or name in names for _ in range(op.weight)]
+def _weighted(names: frozenset[str] | None, least: int = 0) -> list[Op]:
+    wanted = (op for name, op in sorted(OPS.items()) if names is None or name in names)
+    return [op for op in wanted for _ in range(max(op.weight, least))]
 
 
 @functools.cache
 def themes_of(profile: Profile) -> dict[str, float]:
     """Each share of the profile is one of what those before it leave."""
-    left, shares = 1.0, {}
-    for name, share in (("flexible", profile.dynamic), ("", profile.patterns), ("padding", profile.padding)):
-        shares[name], left = left * share, left * (1 - share)
-    each = shares.pop("") / sum(weight for _, weight in PATTERNS.values())
-    shares |= {name: each * weight for name, (_, weight) in PATTERNS.items()} | {"chain": left}
+    if profile.is_narrow:
+        return {"weights" if profile.weights else "picture": 1}
+    idioms = {name: weight for name, (_, weight) in PATTERNS.items()}
+    left, shares = 1.0, dict[str, float]()
+    for share, weights in (
+        (profile.flexible, {"flexible chain": 3, "flexible sizes": 4, "flexible layer": 2, "flexible idiom": 1}),
+        (profile.state, {"state": 1}),
+        (profile.complex, {"complex": 1}),
+        (profile.wide, {"wide": 6, "vocabulary": 1}),
+        (profile.dynamic, {"second size": 1}),
+        (profile.patterns, idioms),
+        (profile.padding, {"padding": 1}),
+        (1, {"chain": 1}),
+    ):
+        shares |= {name: left * share * weight / sum(weights.values()) for name, weight in weights.items()}
+        left *= 1 - share
     return {name: share for name, share in shares.items() if share}
 
 
 @st.composite
 def cases(draw: st.DrawFn, profile: Profile) -> Case | None:
     """A case of the profile's theme that eager accepts, or now and then None."""
+    if profile.theme in _OF_SEVERAL_CALLS:
+        calling = Calling(draw, profile)
+        with calling.attempt():
+            _OF_SEVERAL_CALLS[profile.theme](calling)
+        case = finished(calling)
+        return case if case and (case.states or any(each.varies() for each in case.tensors.values())) else None
     b = Builder(draw, profile)
-    length = min(b.pick(_LENGTHS), profile.max_steps - b.gradients)
-    if profile.theme == "flexible" and not b.gradients:
+    with b.attempt():
+        _OF_ONE_CALL.get(profile.theme, _idiom)(b)
+    return finished(b)
+
+
+def _then(b: Builder, *counts: int) -> None:
+    """Adds one of these numbers of random steps, and one more if that may bring in the focus."""
+    count = b.pick(counts) + bool(b.profile.focus and b.profile.focus.isdisjoint(step.op for step in b.steps))
+    _chain(b, min(len(b.steps) + count, b.profile.max_steps - b.gradients))
+
+
+def _idiom(b: Builder) -> None:
+    _then(b, 0, 0, 0, 0, 0, 1)
+    add_idiom(b, b.profile.theme)
+    _then(b, 0, 0, 0, 1, 1, 2)
+
+
+def _begun_by(start: Callable[[B], object], *counts: int) -> Callable[[B], None]:
+    def theme(b: B) -> None:
+        start(b)
+        _then(b, *counts)
+
+    return theme
+
+
+def _step_on(b: Builder, x: Value) -> None:
+    """Some step that takes it."""
+    before = len(b.steps)
+    for _ in range(_TRIES_PER_STEP):
         with b.attempt():
-            start_dynamic(b)
-            _weighted_step(b) if b.pinned else None
-        _chain(b, min(length, 3))
-    elif profile.theme in PATTERNS:
-        _chain(b, b.one_of(0, 0, 0, 0, 0, 1))
-        add_idiom(b, profile.theme)
-        _chain(b, min(len(b.steps) + b.one_of(0, 0, 0, 1, 1, 2), profile.max_steps - b.gradients))
-    elif profile.theme == "padding":
-        with b.attempt():
-            apply(b, b.pick(_REDUCES), apply(b, b.pick(_MOVES_ZERO), b.operand("f", 1)))
-    else:
-        _chain(b, length)
-    return _finish(b)
+            b.pinned = x
+            _weighted_step(b)
+        if len(b.steps) > before:
+            return
+
+
+def _second_size(b: Builder) -> None:
+    if not b.gradients:
+        start_dynamic(b)
+        _weighted_step(b) if b.pinned else None
+
+
+def _padding(b: Builder) -> None:
+    apply(b, b.pick(_REDUCES), apply(b, b.pick(_MOVES_ZERO), b.operand("f", 1)))
+
+
+def _picture(b: Builder) -> None:
+    x = picture(b)
+    _step_on(b, x) if b.flag() else _idiom_on(b, x)
+
+
+def _idiom_on(b: Builder, x: Value) -> None:
+    b.pinned = x
+    add_idiom(b, b.pick(list(PATTERNS)))
+
+
+def _sizes(b: Calling) -> None:
+    x = flexible_input(b)
+    if b.chance(0.25):
+        _step_on(b, x)
+    feed_a_size(b)
+
+
+_OF_ONE_CALL: dict[str, Callable[[Builder], None]] = {
+    "chain": lambda b: _chain(b, min(b.pick(_LENGTHS), b.profile.max_steps - b.gradients)),
+    "complex": _begun_by(through_complex_numbers, 0),
+    "padding": _padding,
+    "picture": _begun_by(_picture, 0, 1),
+    "second size": _begun_by(_second_size, 0, 1, 2),
+    "vocabulary": over_a_vocabulary,
+    "weights": _begun_by(layer_with_weights, 0, 0, 0, 1),
+    "wide": _begun_by(widen, 1, 2, 3),
+}
+_OF_SEVERAL_CALLS: dict[str, Callable[[Calling], None]] = {
+    "flexible chain": _begun_by(lambda b: _step_on(b, flexible_input(b)), 0, 1, 1, 2, 3),
+    "flexible idiom": _begun_by(lambda b: _idiom_on(b, flexible_input(b)), 0, 0, 1),
+    "flexible layer": _begun_by(lambda b: through_a_layer(b, flexible_input(b)), 0, 0, 1),
+    "flexible sizes": _begun_by(_sizes, 0, 0, 1, 2),
+    "state": _begun_by(keep_state, 0),
+}
 
 
 def _weighted_step(b: Builder) -> None:
-    aimed = _weighted(b.profile.focus) if b.profile.focus and b.flag() else None
-    b.pick(aimed or _weighted(b.profile.ops)).add_to(b)
+    aimed = _weighted(b.profile.focus, 1) if b.profile.focus and b.flag() else None
+    if not (ops := aimed or _weighted(b.profile.ops)):
+        raise Rejected
+    b.pick(ops).add_to(b)
 
 
 def _chain(b: Builder, length: int) -> None:
@@ -82,46 +172,3 @@ def _chain(b: Builder, length: int) -> None:
             return
         with b.attempt():
             _weighted_step(b)
-
-
-def _finish(b: Builder) -> Case | None:
-    if not b.results or (b.profile.focus and b.profile.focus.isdisjoint(step.op for step in b.steps)):
-        return None
-    used = {name for step in b.steps for name in step.operands}
-    written = {name for step in b.steps if step.writes and b.kept for name in step.outs}  # the base shows the write
-    outputs = [each for each in b.results if each.name not in used | written or each.name in b.kept]
-    if b.chance(0.12):  # a second consumer
-        outputs.insert(0, b.pick(b.results))
-    outputs = list({each.name: each for each in outputs}.values())[-_MOST_OUTPUTS:]
-    if b.gradients:
-        outputs = [each for each in outputs if each.tensor.requires_grad]
-        for index, output in enumerate(outputs):
-            with b.attempt():  # all-ones would hide a gradient that is transposed
-                if output.tensor.numel() > 1 or b.flag():
-                    outputs[index] = b.add("mul.Tensor", output, b.tensor(output.shape, output.dtype, 1, NONZERO))
-    case = _without_dead_steps(b.case([each.name for each in outputs]))
-    return case if case.outputs and _holds(case) else None
-
-
-def _without_dead_steps(case: Case) -> Case:
-    if any(step.writes for step in case.steps):
-        return case
-    needed, steps = set(case.outputs), []
-    for step in reversed(case.steps):
-        if not needed.isdisjoint(step.outs):
-            steps.append(step)
-            needed.update(step.operands)
-    return replace(case, tensors={name: it for name, it in case.tensors.items() if name in needed}, steps=steps[::-1])
-
-
-def _holds(case: Case) -> bool:
-    """Whether the runs that the builder has not made work too: the backward pass, and the second size."""
-    try:
-        if any(tensor.varies() for tensor in case.tensors.values()):
-            return all(each.isfinite().all() and each.numel() for run in run_case(case).later for each in run.outputs)
-        if case.tracked:
-            found = run_case(case).gradients.values()
-            return all(each is None or each.isfinite().all() for each in found)
-    except CaseError:
-        return False
-    return True

@@ -20,7 +20,7 @@ from fuzz.sources.generated.strategy import cases, themes_of
 from fuzz.sources.generated.table import OPS
 from fuzz.sources.protocol import NothingToGenerate
 
-_BYTES = 3000  # several times what the longest case draws
+_BYTES = 6000  # several times what the longest case draws
 _ATTEMPTS = 2000
 _ATTEMPTS_A_THEME = 8  # then another takes its place, since the profile may lack its ops
 

@@ -13,6 +13,8 @@ from fuzz.sources.generated.choices import Choices
 _EXACT = np.array([0, 1, 2, -1, 0.5])  # what rewrites and kernels treat specially
 _FLOATS = (0.0, 1.0, 2.0, -1.0, 0.5, 0.5, 1.5, -0.5, 3.0, 0.1, -2.5, 0.25, 0.7)
 _INTS = (0, 1, 1, 2, 2, -1, 3, -2, 5)
+_POWERS = (-24, -17, -12, -9, -6, 4, 6, 8, 10, 12)  # of two: from a variance near its epsilon to an outlier's square
+_SMALL_SCALARS = (1e-12, 1e-8, 1e-6, 1e-5, 1 / 255)
 _SPECIAL = np.array([np.inf, -np.inf, -np.inf, np.nan])
 
 
@@ -24,8 +26,13 @@ class Domain:
     high: float = math.inf
     nonzero: bool = False
 
+    @property
+    def is_open(self) -> bool:
+        """Whether numbers stay in it, near enough, however they are scaled."""
+        return self.high == math.inf and (self.low == -math.inf or 0 <= self.low < 1)
+
     def holds(self, tensor: torch.Tensor) -> bool:
-        if self is ANY or not tensor.numel():
+        if self is ANY or not tensor.numel() or tensor.is_complex():
             return True
         low, high = (each.item() for each in tensor.detach().aminmax())
         return self.low <= low and high <= self.high and not (self.nonzero and not tensor.all())
@@ -66,6 +73,24 @@ def fill(choices: Choices, shape: list[int], dtype: str, domain: Domain, special
     if domain.nonzero:
         numbers[numbers == 0] = 1
     return numbers.reshape(shape)
+
+
+def scaled(choices: Choices, numbers: np.ndarray, dtype: str) -> np.ndarray:
+    """All of them, or a few outliers."""
+    power = choices.pick(_POWERS)
+    factor = 2.0 ** (max(power, -9) if dtype == "float16" else power)  # float16 would lose the digits of smaller ones
+    return numbers * (
+        factor if choices.chance(0.8) else np.where(choices.random.random(numbers.shape) < 0.3, factor, 1)
+    )
+
+
+def mask_value(choices: Choices, dtype: str) -> float:
+    """What models add to the scores that they want ignored."""
+    return choices.pick([-1e4, torch.finfo(getattr(torch, dtype)).min, -65504.0, -1e4 if dtype == "float16" else -1e9])
+
+
+def extreme_scalar(choices: Choices, dtype: str) -> float:
+    return mask_value(choices, dtype) if choices.chance(0.3) else choices.pick([*_SMALL_SCALARS, 255.0, 1e4, 32768.0])
 
 
 def scalar(choices: Choices, of_kind: str, domain: Domain = ANY) -> Any:

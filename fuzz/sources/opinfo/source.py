@@ -1,8 +1,9 @@
-"""The source of OpInfo's samples. It has nothing until its pool is in the cache."""
+"""The source of OpInfo's samples."""
 
 import random
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from types import MappingProxyType
 
 import msgspec
@@ -11,10 +12,10 @@ from fuzz.case.document import from_document
 from fuzz.case.model import Case, Role
 from fuzz.case.origin import OPINFO, origin
 from fuzz.case.profile import Profile
-from fuzz.sources.opinfo.pool import is_ready, pool_path
 from fuzz.sources.pool import Sample, read_pool
 from fuzz.sources.pooled import PooledSource
 
+POOL = Path(__file__).with_name("pool.jsonl.gz")
 _RANK_0 = 0.1  # of the samples on a tensor without axes are kept: tests are full of them, and models are not
 
 
@@ -23,7 +24,7 @@ class OpInfo(PooledSource):
     shares = MappingProxyType({"layers": 0.03, "elementwise": 0.015, "reductions": 0.01, "other": 0.025})
 
     def read(self) -> Sequence[Sample]:
-        return read_pool(pool_path()) if is_ready() else ()
+        return read_pool(POOL)
 
     def made(self, sample: Sample, profile: Profile, source: random.Random) -> Case | None:
         """A sample does not say which operands a model would hold as constants. A layer's weights nearly always are."""

@@ -30,7 +30,7 @@ def disturbed(window: Window, profile: Profile, source: random.Random) -> Window
         _dtype,
         _consumer,
         _constant,
-        *[_flexible] * 2 * bool(profile.dynamic),
+        *[_flexible] * 2 * bool(profile.dynamic or profile.flexible),
     ]
     options = list(source.choice(ways)(window, profile))
     return source.choice(options) if options else None
@@ -115,7 +115,7 @@ def _constant(window: Window, profile: Profile) -> Iterator[Window]:
 
 
 def _flexible(window: Window, profile: Profile) -> Iterator[Window]:
-    """Every input's axes of one size vary together, and steps that spelled that size read it, as a model's code does."""
+    """The inputs' axes of one size vary together, and steps that spelled that size read it, as a model's code does."""
     case = window.case
     for size in sorted({size for tensor in case.inputs.values() for size in tensor.shape if size > 1}):
         axes = {

@@ -9,6 +9,8 @@ import torch
 
 from fuzz.backends.capture import flexible_axes
 from fuzz.backends.coreml.interface import NEURAL_NETWORK
+from fuzz.backends.coreml.pictures import picture_in
+from fuzz.backends.coreml.schemes import compressions
 from fuzz.backends.interface import Axis
 from fuzz.case.calls import further_inputs
 from fuzz.case.model import Case, Tensor
@@ -25,15 +27,20 @@ def conversion_lines(case: Case, options: Mapping[str, str]) -> list[str]:
     lines, settings = [], []
     if options["frontend"] == "trace":
         lines.append(f"program = torch.jit.trace(Model().eval(), {fresh(case, 'inputs')}, check_trace=False)")
-        may_list = sum(map(bool, axes)) == 1  # before iOS18, only one input may list its shapes
-        types = [_input_type(it, own, may_list) for it, own in zip(case.inputs.values(), axes, strict=True)]
-        settings.append(_listed("inputs", types))
     else:
         if any(axes):
             lines.append(_listed("shapes", list(map(_dimensions, axes)), " = "))
         flexible = ", dynamic_shapes=shapes" * any(axes)
         lines.append(f"program = torch.export.export(Model().eval(), inputs{flexible}, strict=False)")
         lines.append("program = program.run_decompositions({})")
+    if (picture := picture_in(options)) or options["frontend"] == "trace":
+        may_list = sum(map(bool, axes)) == 1  # before iOS18, only one input may list its shapes
+        ranges: dict[str, str] = {}
+        types = [_input_type(it, own, may_list, ranges) for it, own in zip(case.inputs.values(), axes, strict=True)]
+        lines += [f"{name} = {text}" for name, text in ranges.items()]
+        if picture:
+            types[0] = f"ct.ImageType(shape={next(iter(case.inputs.values())).shape}, {_keywords(picture.arguments)})"
+        settings.append(_listed("inputs", types))
     if case.states:
         settings.append(_listed("states", [_state_type(name, it) for name, it in case.states.items()]))
     if options.get("format") == NEURAL_NETWORK:
@@ -52,6 +59,22 @@ def conversion_lines(case: Case, options: Mapping[str, str]) -> list[str]:
     return [*"\n".join(lines).splitlines(), "mlmodel = ct.convert(", *arguments, ")"]
 
 
+def compression_lines(options: Mapping[str, str], last: str) -> list[str]:
+    """They read `mlmodel`, and define `compressed`. `last` is the function after which they stop, if any."""
+    lines = []
+    for step in compressions(options.get("compress", "")):
+        source, joint = ("compressed", ", joint_compression=True") if step.joint else ("mlmodel", "")
+        lines.append(f"config = cto.{step.config}({_keywords(step.arguments)})")
+        lines.append(f"compressed = cto.{step.function}({source}, cto.OptimizationConfig(config){joint})")
+        if step.function == last:
+            break
+    return lines
+
+
+def _keywords(arguments: Mapping[str, object]) -> str:
+    return ", ".join(f"{key}={json.dumps(it) if isinstance(it, str) else it}" for key, it in arguments.items())
+
+
 def fresh(case: Case, inputs: str) -> str:
     """A program that writes gets copies."""
     return f"copy.deepcopy({inputs})" if any(step.writes for step in case.steps) else inputs
@@ -66,14 +89,15 @@ def _listed(name: str, items: Sequence[str], equals: str = "=") -> str:
     return f"{name}{equals}[{inner}]"
 
 
-def _input_type(tensor: Tensor, axes: Mapping[int, Axis], may_list: bool) -> str:
-    sizes = list(map(str, tensor.shape))
-    for place, axis in axes.items():
-        sizes[place] = f'ct.RangeDim({axis.least}, {axis.most or _UNBOUNDED}, {sizes[place]}, symbol="{axis.name}")'
-    shape = f"[{', '.join(sizes)}]"
+def _input_type(tensor: Tensor, axes: Mapping[int, Axis], may_list: bool, ranges: dict[str, str]) -> str:
+    """It adds the ranges that it names."""
     choices = [axes[place].sizes if place in axes else [size] for place, size in enumerate(tensor.shape)]
     if may_list and all(isinstance(it, list) for it in choices) and 1 < math.prod(map(len, choices)) <= _MOST_SHAPES:
         shape = f"ct.EnumeratedShapes({list(itertools.product(*choices))}, default={tensor.shape})"
+    else:
+        for place, axis in axes.items():
+            ranges[axis.name] = f"ct.RangeDim({axis.least}, {axis.most or _UNBOUNDED}, default={tensor.shape[place]})"
+        shape = f"[{', '.join(axes[at].name if at in axes else str(size) for at, size in enumerate(tensor.shape))}]"
     return f"ct.TensorType(shape={shape}, dtype=np.{'bool_' if tensor.dtype == 'bool' else tensor.dtype})"
 
 

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
+from fuzz.backends.coreml.pictures import SCALE, picture_in
 from fuzz.backends.coreml.regression.carried import sources
-from fuzz.backends.coreml.regression.conversion import buffer_name, conversion_lines, fresh
+from fuzz.backends.coreml.regression.conversion import buffer_name, compression_lines, conversion_lines, fresh
+from fuzz.backends.coreml.schemes import Compression, compressions
 from fuzz.case.calls import further_inputs
 from fuzz.case.model import Array, Case, Role, Tensor
 from fuzz.eager.spelling import module_source, tensor_source
@@ -16,7 +18,11 @@ _NOT_JUDGED = 125  # as our own commands exit, and as `git bisect run` reads it
 _IMPORTS = (
     {"copy": "import copy", "sys": "import sys", "unittest": "import unittest"},
     {"np": "import numpy as np", "torch": "import torch", "F": "import torch.nn.functional as F"},
-    {"ct": "import coremltools as ct", "mb": "from coremltools.converters.mil import Builder as mb"},
+    {
+        "ct": "import coremltools as ct",
+        "cto": "import coremltools.optimize.coreml as cto",
+        "mb": "from coremltools.converters.mil import Builder as mb",
+    },
 )
 
 
@@ -29,6 +35,7 @@ class Check(StrEnum):
     DECLARED_DTYPE = "output_dtype"
     SHAPE = "predicted_shape"
     VALUES = "values"
+    WEIGHTS = "compressed_weights"
 
     @property
     def predicts(self) -> bool:
@@ -48,6 +55,7 @@ class Draft:
     kernels: tuple[str, ...] = ()
     needs_runtime: bool = False  # off macOS it skips
     expected: Array | None = None  # in the place of what PyTorch gives
+    compressed_by: str = ""  # the function of the option `compress` that is at fault; without one, none is called
 
     def text(self, note: str) -> str:
         name = "Test" + "".join(dict.fromkeys(_camel(step.name) for step in self.case.steps[:4]))
@@ -70,14 +78,19 @@ class Draft:
 
     def _helpers(self) -> list[str]:
         if not self.check.predicts:
-            return []
+            return sources(["weights_of"] * (self.check == Check.WEIGHTS))
         entry, *kernels = ["predict_in_turn", "read_state", "coreml_update_state"] if self.case.states else ["predict"]
+        images = ["predict_on_image"] * bool(picture_in(self.options))
         kernels += self.kernels
         table = ", ".join(f'"{name}": {name}' for name in kernels)
-        return [*sources([entry, *kernels]), f"KERNELS = {{{table}}}"]
+        return [*sources([entry, *images, *kernels]), f"KERNELS = {{{table}}}"]
 
     def _body(self) -> list[str]:
         lines = [*conversion_lines(self.case, self.options), ""]
+        if self.compressed_by:
+            lines += [*compression_lines(self.options, self.compressed_by), ""]
+        if self.check == Check.WEIGHTS:
+            return lines + self._weights()
         if self.needs_runtime:
             lines += ['if sys.platform != "darwin":', "    print(mlmodel._mil_program)"]
             lines += ['    raise unittest.SkipTest("predict() needs macOS")', ""]
@@ -101,6 +114,19 @@ class Draft:
             "        assert size == wanted or types.symbolic.is_symbolic(size), said",
         ]
 
+    def _weights(self) -> list[str]:
+        kept = " * (after != 0)" * any(each.function == "prune_weights" for each in self._compressions)
+        return [
+            "plain, decoded = weights_of(mlmodel), weights_of(cto.decompress_weights(compressed))",
+            "for after in decoded:",
+            f"    errors = [np.abs((after - it){kept}).max() for it in plain if it.shape == after.shape]",
+            f"    assert min(errors) <= {self.atol:.2g}",
+        ]
+
+    @property
+    def _compressions(self) -> list[Compression]:
+        return compressions(self.options.get("compress", ""))
+
     def _prediction(self) -> list[str]:
         names = ["inputs", *(f"call_{place + 1}" for place in range(1, self.call + 1))]
         if buffers := list(map(buffer_name, self.case.states)):
@@ -110,6 +136,11 @@ class Draft:
             lines.append(f"outputs = [model(*each) for each in {fresh(self.case, 'calls')}][-1]")
             wanted = [*(f"outputs[{it}]" for it in range(len(self.case.outputs))), *(f"model.{it}" for it in buffers)]
             expected = wanted[self.index]
+        elif picture := picture_in(self.options):
+            image = "inputs[0]" + ".permute(0, 3, 1, 2)" * picture.channels_last
+            lines = [f"pixels = ({image} - torch.tensor({picture.biases}).view(-1, 1, 1)) / {SCALE}"]
+            lines.append(f'actual = predict_on_image(mlmodel, (pixels, *inputs[1:]), "{picture.layout}")[{self.index}]')
+            expected = f"Model().eval()(*{fresh(self.case, 'inputs')})[{self.index}]"
         else:
             lines = [f"actual = predict(mlmodel, {names[-1]})[{self.index}]"]
             expected = f"Model().eval()(*{fresh(self.case, names[-1])})[{self.index}]"

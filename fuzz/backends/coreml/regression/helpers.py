@@ -7,6 +7,7 @@ gets wrong does no harm: a test is printed only if it gives the values that the 
 
 import sys
 
+import coremltools.optimize.coreml as cto
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -24,6 +25,23 @@ def predict(mlmodel, inputs):
         return fold(main, feed)
     found = mlmodel.predict({name: each.astype(np.float32) for name, each in feed.items()})
     return [found[each.name] for each in main.outputs]
+
+
+def predict_on_image(mlmodel, inputs, layout):
+    if sys.platform != "darwin":
+        return predict(mlmodel, inputs)
+    from PIL import Image
+
+    main = mlmodel._mil_program.functions["main"]
+    pixels = inputs[0][0].permute(1, 2, 0).to(torch.uint8).numpy()
+    image = Image.fromarray(pixels[..., 0] if layout == "G" else pixels[..., :: -1 if layout == "BGR" else 1])
+    found = mlmodel.predict(dict(zip(main.inputs, [image, *(each.numpy() for each in inputs[1:])], strict=True)))
+    return [found[each.name] for each in main.outputs]
+
+
+def weights_of(mlmodel):
+    found = cto.get_weights_metadata(mlmodel, weight_threshold=15).values()
+    return [each.val.astype(np.float32) for each in found]
 
 
 def predict_in_turn(mlmodel, calls, state):

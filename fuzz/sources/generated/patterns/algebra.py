@@ -7,7 +7,8 @@ import numpy as np
 
 from fuzz.sources.generated.builder import Builder, Value
 from fuzz.sources.generated.patterns.disturb import combine, number, pattern, per_channel, power, square
-from fuzz.sources.generated.record import OPS, apply
+from fuzz.sources.generated.record import apply, elementwise, usual_ops
+from fuzz.sources.generated.values import mask_value
 
 
 @pattern(4)
@@ -47,7 +48,7 @@ def casts(b: Builder) -> None:
 @pattern(3)
 def repeated_work(b: Builder) -> None:
     """One op twice on one operand, with arguments that are equal or nearly so."""
-    x, op = b.operand("f"), b.pick(list(OPS.values()))
+    x, op = b.operand("f"), b.pick(usual_ops())
     x = b.add("abs", x) if b.flag() else x
     b.pinned = x
     args, kwargs = op.recipe(b)
@@ -70,7 +71,7 @@ def constant_folding(b: Builder) -> None:
     for _ in range(b.between(1, 2)):
         b.pinned = x
         before = set(b.tensors)
-        x = b.pick(list(OPS.values())).add_to(b)
+        x = b.pick(usual_ops()).add_to(b)
         for name in set(b.tensors) - before:
             b.tensors[name] = replace(b.tensors[name], role="constant", requires_grad=False)
     combine(b, b.one_of("add", "mul"), x, b.tensor(x.shape[-1:] or [1], b.dtype("f"), 0))
@@ -143,12 +144,27 @@ def constant_condition(b: Builder) -> None:
 
 
 @pattern(2)
+def masked_scores(b: Builder) -> None:
+    x, b.extreme = b.operand("f", 2), True
+    value, keep = mask_value(b, x.dtype), b.random.random(x.shape[-b.between(1, 2) :]) < 0.6
+    keep[..., :1] = True
+    if b.flag():
+        y = b.add("masked_fill.Scalar", x, b.literal(~keep, "bool", 0.3), value)
+    else:
+        inverted = b.add("rsub.Scalar", b.literal(keep, x.dtype, 0.2), 1.0)
+        y = combine(b, "add", x, b.add("mul.Tensor", inverted, value))
+    b.add(*b.one_of(("softmax.int", y, -1), ("softmax.int", y, -1), ("log_softmax.int", y, -1), ("amax", y, [-1])))
+
+
+@pattern(2)
 def scalar_arithmetic(b: Builder) -> None:
     """Full reductions that meet, as in a loss."""
     x = b.operand("f", 1)
     totals = [b.add(b.one_of("sum", "sum", "mean", "max"), each) for each in (x, b.partner(x))]
     if b.flag():
         totals[0] = combine(b, b.one_of("add", "mul"), totals[0], number(b, totals[0], 2))
-    y = combine(b, b.one_of("div", "div", "mul", "add", "sub"), totals[0], totals[1])
+    if b.chance(0.25):
+        totals[1] = b.literal(2, x.dtype)
+    y = combine(b, b.one_of("div", "div", "mul", "add", "sub", b.pick(elementwise(2))), totals[0], totals[1])
     if b.chance(0.4):
         b.add("unsqueeze", y, b.axis(y.rank + 1))

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from fuzz.sources.generated.builder import Builder, Value
+from fuzz.sources.generated.record import elementwise
 from fuzz.sources.generated.values import NONZERO
 
 Pattern = Callable[[Builder], object]
 
 PATTERNS: dict[str, tuple[Pattern, int]] = {}  # by name, each with how often it is picked
-_FLAWS = ("", "order", "order", "rank", "rank", "widen", "widen", "axis", "value", "dtype", "consumer", "several")
+_ARITHMETIC = ("add.Tensor", "sub.Tensor", "mul.Tensor", "div.Tensor", "maximum", "minimum", "pow.Tensor_Tensor")
+_FLAWS = ("", "order", "order", "rank", "rank", "widen", "widen", "axis", "value", "dtype", "consumer", "op", "several")
 
 
 def pattern(weight: int) -> Callable[[Pattern], Pattern]:
@@ -25,11 +27,12 @@ def pattern(weight: int) -> Callable[[Pattern], Pattern]:
 def add_idiom(b: Builder, name: str) -> None:
     """With one thing off at most, mostly: with two, a rewrite rarely matches at all."""
     b.flaw = b.pick(_FLAWS)
+    b.side = b.one_of(0, 0, 0, 2, 3) if b.flaw != "widen" else 0  # on a square shape, a wrong axis is silent
     with b.attempt():
         PATTERNS[name][0](b)
     if b.flaw == "consumer" and b.results:
         b.kept.append(b.pick(b.results).name)
-    b.flaw = ""
+    b.flaw, b.side = "", 0
 
 
 def number(b: Builder, x: Value, value: float) -> Any:
@@ -61,6 +64,9 @@ def per_channel(b: Builder, x: Value, axis: int, like: Value | None = None) -> V
 def combine(b: Builder, name: str, x: Value, other: Any, swap: float | None = None) -> Value:
     """`x op other`, or the other way round."""
     op = name if "." in name or name in ("maximum", "minimum") else f"{name}.Tensor"
+    if b.flaw == "op" and b.chance(0.4):  # a rewrite may accept more of the class than it is right for
+        name = op = b.pick(_ARITHMETIC if b.chance(0.7) else elementwise(2))
+        other = other if isinstance(other, Value) else b.literal(other, x.dtype)
     if not (b.off("order") if swap is None else b.chance(swap)):
         return b.add(op, x, other)
     if isinstance(other, Value):

@@ -37,7 +37,7 @@ def after_convolution(b: Builder) -> None:
 
 @pattern(3)
 def pad_then_convolve(b: Builder) -> None:
-    axes = b.one_of(2, 2, 1)
+    axes = b.one_of(2, 2, 2, 1, 3)
     x = image(b, axes, unbatched=0)
     channels_last = b.chance(0.4)
     widths = [0, 0] * channels_last + [b.between(0, 2) for _ in range(2 * axes + 2 * b.chance(0.1))]

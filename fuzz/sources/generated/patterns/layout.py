@@ -4,12 +4,13 @@ import math
 
 from fuzz.sources.generated.builder import Builder, Value
 from fuzz.sources.generated.patterns.disturb import pattern
-from fuzz.sources.generated.record import apply
+from fuzz.sources.generated.record import apply, elementwise
 from fuzz.sources.generated.table.in_place import target
 from fuzz.sources.generated.table.indexing import END
 from fuzz.sources.generated.table.spatial import image
 
-_BETWEEN = "relu add.Tensor mul.Tensor sub.Tensor cat mean.dim sum.dim_IntList amax pad softmax.int split.Tensor prelu"
+_BETWEEN = "relu add.Tensor mul.Tensor sub.Tensor cat pad softmax.int split.Tensor prelu"
+_REDUCTIONS = "mean.dim sum.dim_IntList amax amin prod.dim_int logsumexp linalg_vector_norm argmax cumsum"
 _WRITES = "add_.Tensor mul_.Tensor copy_ copy_ fill_.Scalar zero_ relu_ masked_fill_.Scalar"
 _VIEWS = "select.int slice.Tensor slice.Tensor narrow transpose.int view unsqueeze unbind.int"
 
@@ -24,7 +25,7 @@ def transposes_round_an_op(b: Builder) -> None:
     order = b.shuffled(range(x.rank))
     y = b.add("permute", x, [axis - x.rank * b.chance(0.1) for axis in order])
     for _ in range(b.one_of(0, 1, 1, 1, 2)):
-        y = apply(b, b.pick(_BETWEEN.split()), y)
+        y = apply(b, b.pick(b.one_of(_BETWEEN.split(), _REDUCTIONS.split(), elementwise(1), elementwise(2))), y)
     inverse = [order.index(axis) for axis in range(x.rank)]
     b.add("permute", y, inverse) if y.rank == x.rank and b.chance(0.8) else apply(b, "permute", y)
 

@@ -4,6 +4,7 @@ from fuzz.sources.generated.record import OPS
 from fuzz.sources.generated.table import (
     elementwise,
     factory,
+    fourier,
     in_place,
     indexing,
     linear,
@@ -13,4 +14,16 @@ from fuzz.sources.generated.table import (
     spatial,
 )
 
-__all__ = ["OPS", "elementwise", "factory", "in_place", "indexing", "linear", "norm", "reduction", "shape", "spatial"]
+__all__ = [
+    "OPS",
+    "elementwise",
+    "factory",
+    "fourier",
+    "in_place",
+    "indexing",
+    "linear",
+    "norm",
+    "reduction",
+    "shape",
+    "spatial",
+]

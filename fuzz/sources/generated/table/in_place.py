@@ -35,6 +35,15 @@ define("index_put_", lambda b: index_put(b, target(b, "fib", 1)), 2)
 define("scatter_.src", lambda b: call(*scatter(b, target(b, "fi", 1), False, True)))
 
 
+@op("index_copy_")
+def _(b: Builder) -> Arguments:
+    x = target(b, "fi", 1)
+    axis, shape = b.axis(x.rank), x.shape
+    places = b.shuffled(range(shape[axis]))[: b.between(1, 2)]
+    shape[axis] = len(places)
+    return call(x, axis, b.literal(places, "int64", 0.5), b.tensor(shape, x.dtype))
+
+
 @op("copy_", 2)
 def _(b: Builder) -> Arguments:
     x = target(b, "fib")

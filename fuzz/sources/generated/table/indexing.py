@@ -162,4 +162,7 @@ def _(b: Builder) -> Arguments:
 def _(b: Builder) -> Arguments:
     x = b.operand("fi", 1)
     edges = np.sort(b.random.integers(-3, 4, [*(x.shape[:-1] if b.flag() else []), b.between(1, 4)]))
+    if b.chance(b.profile.spare):
+        backwards = np.flip(edges, -1)
+        return call(b.literal(backwards, x.dtype, 0.6), x, sorter=b.literal(backwards.argsort(), "int64"))
     return call(b.literal(edges, x.dtype, 0.6), x, **b.maybe(right=True))

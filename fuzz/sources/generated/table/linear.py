@@ -81,9 +81,11 @@ def _(b: Builder) -> Arguments:
 def _(b: Builder) -> Arguments:
     query, length = b.operand("f", 2, 4), b.between(1, 4)
     batch = query.shape[:-2]
-    key = b.tensor([*batch, length, query.shape[-1]], query.dtype, 0.2)
-    value = b.tensor([*batch, length, query.shape[-1] if b.flag() else b.size()], query.dtype, 0.2)
-    options = b.maybe(0.3, scale=b.one_of(0.5, 1.0, 2.0))
+    grouped = bool(batch) and b.chance(0.15)
+    heads = [*batch[:-1], b.one_of(1, max(1, batch[-1] // 2))] if grouped else batch
+    key = b.tensor([*heads, length, query.shape[-1]], query.dtype, 0.2)
+    value = b.tensor([*heads, length, query.shape[-1] if b.flag() else b.size()], query.dtype, 0.2)
+    options = b.maybe(0.3, scale=b.one_of(0.5, 1.0, 2.0)) | b.maybe(grouped, enable_gqa=True)
     style, scores = b.between(0, 3), [*(batch if b.flag() else []), query.shape[-2], length]
     if style == 1:
         options["is_causal"] = True
@@ -99,10 +101,14 @@ def _(b: Builder) -> Arguments:
 def _recurrent(gates: int) -> Recipe:
     def recipe(b: Builder) -> Arguments:
         x, hidden, biased, both, batch_first = b.operand("f", 3, 3), b.between(1, 3), b.flag(), b.chance(0.3), b.flag()
-        shapes = [[gates * hidden, x.shape[2]], [gates * hidden, hidden], *[[gates * hidden]] * 2 * biased]
-        weights = [b.tensor(shape, x.dtype, 1) for shape in shapes * (1 + both)]
-        states = [b.tensor([1 + both, x.shape[not batch_first], hidden], x.dtype) for _ in range(1 + (gates == 4))]
-        return call(x, states if gates == 4 else states[0], weights, biased, 1, 0.0, False, both, batch_first)
+        widths, weights = [x.shape[2], *[hidden * (1 + both)] * b.chance(0.2)], list[Value]()
+        for width in widths:
+            shapes = [[gates * hidden, width], [gates * hidden, hidden], *[[gates * hidden]] * 2 * biased]
+            weights += [b.tensor(shape, x.dtype, 1) for shape in shapes * (1 + both)]
+        shape = [(1 + both) * len(widths), x.shape[not batch_first], hidden]
+        states = [b.tensor(shape, x.dtype) for _ in range(1 + (gates == 4))]
+        first = states if gates == 4 else states[0]
+        return call(x, first, weights, biased, len(widths), b.one_of(0.0, 0.0, 0.1), False, both, batch_first)
 
     return recipe
 

@@ -32,7 +32,7 @@ def _with_statistics(b: Builder, low: int, own_statistics: float) -> Arguments:
     x = b.operand("f", low, 5)
     channels, own = x.shape[1:2], b.chance(own_statistics)
     running = [None, None] if own else [b.tensor(channels, x.dtype, 1), b.tensor(channels, x.dtype, 1, POSITIVE)]
-    return call(x, *_affine(b, channels, x), *running, own, 0.1, _epsilon(b), False)
+    return call(x, *_affine(b, channels, x), *running, own, b.one_of(0.1, 0.01), _epsilon(b), b.flag())
 
 
 @op("batch_norm", 2)

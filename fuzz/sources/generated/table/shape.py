@@ -119,14 +119,18 @@ def _(b: Builder) -> Arguments:
 @op("repeat_interleave.self_int")
 def _(b: Builder) -> Arguments:
     x = b.operand()
-    return call(x, b.between(1, 3), **b.maybe(0.7, dim=b.axis(x.rank)))
+    count, axis = b.between(1, 3), b.axis(x.rank)
+    if x.rank and b.chance(b.profile.spare):
+        return call(x, count, axis, output_size=count * x.shape[axis])
+    return call(x, count, **b.maybe(0.7, dim=axis))
 
 
 @op("repeat_interleave.self_Tensor")
 def _(b: Builder) -> Arguments:
     x = b.operand(low=1)
     axis = b.axis(x.rank)
-    return call(x, b.literal(b.random.integers(1, 3, b.one_of(1, x.shape[axis])), "int64"), axis)
+    counts = b.random.integers(1, 3, b.one_of(1, x.shape[axis]))
+    return call(x, b.literal(counts, "int64"), axis, **b.maybe(b.profile.spare, output_size=int(counts.sum())))
 
 
 @op("diagonal")

@@ -12,14 +12,13 @@ from fuzz.sources.generated.values import Domain
 def image(b: Builder, axes: int, unbatched: float = 0.12) -> Value:
     """A float tensor with a channel axis and that many spatial ones."""
     if b.pinned is not None:
-        return b.operand("f", axes + 1, axes + 2)
+        return b.operand("f", axes + 1 + (not unbatched), axes + 2)
     rank = axes + 2 - b.chance(unbatched)
     if b.flaw != "widen" and b.results and b.results[-1].rank == rank and b.results[-1].kind == "float":
         return b.results[-1]
-    spatial = [b.between(1, 6 if axes < 3 else 4) for _ in range(axes)]
-    return b.tensor(
-        [b.between(1, 2), 1 if b.flaw == "widen" else b.between(1, 4), *spatial][-rank:], b.dtype("f"), 0.03
-    )
+    spatial = [b.side or b.between(1, 6 if axes < 3 else 4) for _ in range(axes)]
+    channels = 1 if b.flaw == "widen" else b.side or b.between(1, 4)
+    return b.tensor([b.between(1, 2), channels, *spatial][-rank:], b.dtype("f"), 0.03)
 
 
 def _each(b: Builder, axes: int, *choices: int) -> list[int]:
@@ -28,6 +27,8 @@ def _each(b: Builder, axes: int, *choices: int) -> list[int]:
 
 
 def _window(b: Builder, x: Value, axes: int) -> list[int]:
+    if b.side and b.flag():  # the result is then as square as the operand
+        return [1] * axes
     return [b.between(1, min(3, size)) for size in x.shape[-axes:]]
 
 
@@ -39,11 +40,12 @@ def _convolution(axes: int, named_padding: bool, b: Builder) -> Arguments:
     x = image(b, axes)
     channels = x.shape[-axes - 1]
     groups = _groups(b, channels)
-    width = groups * (1 if b.off("widen") else b.between(1, 3))
+    width = groups * (1 if b.off("widen") else channels // groups if b.side else b.between(1, 3))
     weight = b.tensor([width, channels // groups, *_window(b, x, axes)], x.dtype, 0.9)
     bias = b.tensor([width], x.dtype, 0.9) if b.flag() else None
     if named_padding:
-        return call(x, weight, bias, [1] * axes, b.one_of("same", "same", "valid"), _each(b, axes, 1, 1, 2), groups)
+        stride, padding = ([1] * axes, "same") if b.chance(0.67) else (_each(b, axes, 1, 2), "valid")
+        return call(x, weight, bias, stride, padding, _each(b, axes, 1, 1, 2), groups)
     if groups == 1 and b.chance(0.4):
         return call(x, weight, *[bias] * (bias is not None))
     return call(x, weight, bias, _each(b, axes, 1, 1, 2), _each(b, axes, 0, 1, 2), _each(b, axes, 1, 1, 2), groups)
@@ -120,16 +122,18 @@ def _(b: Builder) -> Arguments:
 def _(b: Builder) -> Arguments:
     window, blocks = [b.between(1, 2), b.between(1, 2)], [b.between(1, 3), b.between(1, 3)]
     stride = window if b.chance(0.7) else [1, 1]
-    size = [(count - 1) * step + each for count, step, each in zip(blocks, stride, window, strict=True)]
+    dilation, padding = b.one_of(1, 1, 1, 2), b.one_of(0, 0, 0, 1)
+    axes = zip(blocks, stride, window, strict=True)
+    size = [(count - 1) * step + (each - 1) * dilation + 1 - 2 * padding for count, step, each in axes]
     shape = [b.between(1, 2), b.between(1, 2) * math.prod(window), math.prod(blocks)][b.chance(0.15) :]
-    return call(b.tensor(shape, b.dtype("f"), 0), size, window, [1, 1], [0, 0], stride)
+    return call(b.tensor(shape, b.dtype("f"), 0), size, window, [dilation] * 2, [padding] * 2, stride)
 
 
 @op("grid_sampler")
 def _(b: Builder) -> Arguments:
     x = image(b, 2, unbatched=0)
     grid = b.tensor([x.shape[0], b.between(1, 3), b.between(1, 3), 2], x.dtype, 0.4, Domain(-1.4, 1.4))
-    return call(x, grid, b.between(0, 1), b.between(0, 2), b.flag())
+    return call(x, grid, b.one_of(0, 0, 0, 1, 1, 2), b.between(0, 2), b.flag())
 
 
 @op("affine_grid_generator")

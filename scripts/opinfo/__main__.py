@@ -1,16 +1,14 @@
-"""Records OpInfo's samples into a pool: `python -m fuzz.sources.opinfo.harvest FILE [NAME]...`."""
+"""`PYTHONPATH=scripts python -m opinfo` records the samples, and rewrites the pool that the package ships."""
 
 import random
 import sys
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
-from torch.testing._internal.common_methods_invocations import op_db
-from torch.testing._internal.opinfo.core import BinaryUfuncInfo, ReductionOpInfo, UnaryUfuncInfo
+from benchmarks.libraries import library_folder
 from torch.utils._pytree import tree_leaves
 
 from fuzz.case.document import to_line
@@ -19,8 +17,9 @@ from fuzz.case.reading import parse_case
 from fuzz.eager.models import FlatModule
 from fuzz.eager.recording import record_model
 from fuzz.sources.fitting import described, sound_run
-from fuzz.sources.opinfo.left_out import is_left_out
+from fuzz.sources.opinfo.source import POOL
 from fuzz.sources.pool import Sample, write_pool
+from opinfo.left_out import is_left_out
 
 #: How many samples of an OpInfo are kept at most. A few have many hundreds, which differ little.
 _MOST = {torch.float32: 60, torch.int32: 12, torch.bool: 4}
@@ -73,6 +72,8 @@ def _same(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
 
 
 def _group(info: Any) -> str:
+    from torch.testing._internal.opinfo.core import BinaryUfuncInfo, ReductionOpInfo, UnaryUfuncInfo
+
     if isinstance(info, (UnaryUfuncInfo, BinaryUfuncInfo)):
         return "elementwise"
     if isinstance(info, ReductionOpInfo):
@@ -80,14 +81,16 @@ def _group(info: Any) -> str:
     return "layers" if info.name.startswith(("nn.", "grid_sampler", "_upsample")) else "other"
 
 
-def main(target: str, *names: str) -> None:
+def main() -> None:
+    sys.path.append(str(library_folder()))  # torch's test code imports expecttest
+    from torch.testing._internal.common_methods_invocations import op_db
+
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    infos = [each for each in op_db if not is_left_out(each.full_name) and (not names or each.full_name in names)]
+    infos = [each for each in op_db if not is_left_out(each.full_name)]
     samples = [sample for info in infos for sample in samples_of(info)]
-    write_pool(Path(target), samples)
+    write_pool(POOL, samples)
     print(f"kept {len(samples)} samples of {len({op for sample in samples for op in sample.ops})} overloads")
 
 
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+main()

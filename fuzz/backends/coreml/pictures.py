@@ -1,0 +1,54 @@
+"""The option `image`: the first input is an image, whose pixels the model scales and shifts. Standard library only."""
+
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fuzz.backends.grammar import Grammar, Parts
+from fuzz.case.model import Tensor
+
+SCALE = 1 / 16
+_LAYOUTS = {"rgb": "RGB", "bgr": "BGR", "grey": "G"}
+_BIASES = (-8.0, -7.5, -8.5)  # one for each channel, so that a wrong order shows
+
+
+@dataclass(frozen=True)
+class Picture:
+    layout: str
+    channels_last: bool
+
+    @property
+    def biases(self) -> list[float]:
+        return list(_BIASES[: len(self.layout)])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """0 stands for any size."""
+        return (1, 0, 0, len(self.layout)) if self.channels_last else (1, len(self.layout), 0, 0)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """For `ct.ImageType`."""
+        bias = self.biases if self.biases[1:] else self.biases[0]
+        return {"color_layout": self.layout, "scale": SCALE, "bias": bias, "channel_first": not self.channels_last}
+
+    def fits(self, tensor: Tensor | None) -> bool:
+        """Whether pixels give exactly these values."""
+        if tensor is None or tensor.dtype != "float32" or tensor.varies() or len(tensor.shape) != len(self.shape):
+            return False
+        shaped = all(wanted in (0, size) for wanted, size in zip(self.shape, tensor.shape, strict=True))
+        return shaped and all(abs(float(it)) <= 7 and float(it) % SCALE == 0 for it in tensor.data or ["nan"])
+
+
+def picture_in(options: Mapping[str, str]) -> Picture | None:
+    return next((Picture(_LAYOUTS[head], bool(words)) for head, *words in IMAGE.parts(options.get("image", ""))), None)
+
+
+def _drawn(source: random.Random, options: Mapping[str, str]) -> Parts:
+    if "compress" in options or source.random() >= 0.015:
+        return []
+    return [[source.choice(["rgb", *_LAYOUTS]), *["last"] * (source.random() < 0.3)]]
+
+
+IMAGE = Grammar(dict.fromkeys(_LAYOUTS, ("last",)), _drawn)

@@ -1,0 +1,38 @@
+"""A case for a backend that computes with complex numbers, but takes and gives only real ones."""
+
+from dataclasses import replace
+
+from fuzz.backends.protocol import Ability
+from fuzz.backends.registry import find_backend
+from fuzz.backends.spec import Spec
+from fuzz.case.dtypes import kind
+from fuzz.case.model import SHIPPED, Case, Step
+from fuzz.eager.run import Run
+from fuzz.reducer.edits import refilled
+
+
+def in_parts(case: Case, eager: Run, spec: Spec) -> Case:
+    """A complex leaf is made from two real ones, and a complex output is viewed as pairs, under its own name.
+
+    The reducer can then cut a program anywhere. The case itself comes back if it needs none of this.
+    """
+    leaves, outputs = (
+        [name for name in names if kind(eager.types[name].dtype) == "complex"] for names in (case.tensors, case.outputs)
+    )
+    if not (leaves or outputs) or Ability.COMPLEX_INSIDE not in find_backend(spec.name).abilities(spec):
+        return case
+    if case.origin == SHIPPED or (leaves and (case.calls or case.states)):
+        return case
+    tensors, steps = {name: it for name, it in case.tensors.items() if name not in leaves}, list(case.steps)
+    for name in leaves:
+        parts = {f"{name}_{part}": getattr(eager.values[name].resolve_conj(), part) for part in ("real", "imag")}
+        tensors |= {key: refilled(case.tensors[name], values) for key, values in parts.items()}
+        steps.insert(0, Step(name, "aten.complex.default", [f"%{key}" for key in parts]))
+    whole = {name: f"{name}_complex" for name in outputs}
+    steps = [step.renamed(whole) for step in steps]
+    for name, inner in whole.items():
+        if eager.values[name].is_conj():  # only a flag, which a copy applies
+            steps.append(Step(f"{name}_resolved", "aten.clone.default", [f"%{inner}"]))
+            inner = f"{name}_resolved"
+        steps.append(Step(name, "aten.view_as_real.default", [f"%{inner}"]))
+    return replace(case, tensors=tensors, steps=steps)

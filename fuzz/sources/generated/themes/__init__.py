@@ -1,0 +1,1 @@
+"""Ways to begin a case, for the things that a random chain would never have."""

@@ -1,0 +1,1 @@
+"""Records the samples that PyTorch tests its own operators with."""
