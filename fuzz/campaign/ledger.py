@@ -61,7 +61,7 @@ class Ledger:
     def tally(self, target: Target, status: Status) -> Tally:
         key = (str(target.spec), status.version, status.evidence)
         if key not in self._tallies:
-            self._tallies[key] = Tally(target.spec, status, reach=target.aim and Reach(target.aim))
+            self._tallies[key] = Tally(target.spec, status, reach=Reach(target.aim) if target.aim else None)
         return self._tallies[key]
 
     def probed(self, target: Target, tally: Tally, result: Probed, choice: Choice | None = None) -> None:

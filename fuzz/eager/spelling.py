@@ -141,10 +141,10 @@ def _means(text: str, step: Step, values: Mapping[str, Any]) -> bool:
 
     scope, wanted = {variable(name): each for name, each in copies().items()}, copies()
     try:
-        torch.manual_seed(0)
+        torch.default_generator.manual_seed(0)
         with spying(note):
             result = eval(text, {"torch": torch, "F": torch.nn.functional}, scope)
-        torch.manual_seed(0)
+        torch.default_generator.manual_seed(0)
         with spying(note):
             run_step(step, wanted)
         results = list(result) if isinstance(result, (list, tuple)) else [result]

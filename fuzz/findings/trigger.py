@@ -29,7 +29,8 @@ class Node:
 
     def covers(self, known: "Node") -> bool:
         any_write = THROUGH_VIEW in known.traits and known.op in STAND_IN_NAMES
-        return (any_write or known.op in (self.op, self.op.removesuffix("_"))) and {*known.traits} <= {*self.traits}
+        needed = {*known.traits} - ({"rank0"} if any_write else set())  # the plainest view, of a vector, has no axes
+        return (any_write or known.op in (self.op, self.op.removesuffix("_"))) and needed <= {*self.traits}
 
     def __str__(self) -> str:
         return ".".join([self.op, *self.traits])

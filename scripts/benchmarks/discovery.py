@@ -2,20 +2,25 @@
 
 import functools
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import fuzz
-from benchmarks.common import CORES, KNOWN, campaign, resident_megabytes
+from benchmarks.common import CORES, KNOWN, ROOT, campaign, resident_megabytes
 from fuzz.api.selection import specs_for
+from fuzz.backends.spec import Spec
 from fuzz.campaign.events import NewFinding, Progress
+from fuzz.case.dtypes import kind
 from fuzz.case.model import Case
+from fuzz.eager.run import run_case
 from fuzz.findings.stored import identity_of
 from fuzz.runner.client import Runner
 from fuzz.runner.replies import Filed
 from fuzz.runner.tasks import Investigate
 
 _WINDOWS, _REASONS = 6, 15
+_EARLY = 600  # seconds
+_SAMPLES = ("flexible_resize", "palettised_with_scale")  # models from public reports
 
 
 def known_findings(folder: Path, only: str) -> dict[str, Case]:
@@ -32,6 +37,35 @@ def _is_again(known: Case, new: NewFinding) -> bool:
     """By the campaign's own rule: a stored finding that would keep the known case from being reduced."""
     ours, theirs = identity_of(known), identity_of(new.case)
     return bool(ours and theirs and theirs.find_in(ours) is not None)
+
+
+def _features(new: NewFinding) -> set[str]:
+    """The reducer has removed each of these that the fault does not need."""
+    case, options = new.case, Spec.parse(new.finding.backend or "").options
+    dtypes = {each.dtype for each in run_case(case).types.values()}
+    found = {
+        "flexibility": any(each.varies() for each in case.tensors.values()),
+        "state": bool(case.states),
+        "compression": "compress" in options,
+        "half precision": "float16" in dtypes or options["precision"] == "fp16",
+        "complex numbers": any(kind(each) == "complex" for each in dtypes),
+    }
+    return {name for name, present in found.items() if present}
+
+
+def _print_features(bugs: list[NewFinding]) -> None:
+    """A cause counts only if none of its findings does without them all."""
+    causes = defaultdict[str | None, list[set[str]]](list)
+    for each in bugs:
+        causes[each.finding.family].append(_features(each))
+    needing = [set[str]().union(*found) for found in causes.values() if all(found)]
+    counts = Counter(name for names in needing for name in names)
+    print(f"{len(needing)} causes need one of:", ", ".join(f"{name} {count}" for name, count in counts.most_common()))
+    for name in _SAMPLES:
+        reduction = fuzz.reduce(f"{ROOT}/tests/models/conversions.py:{name}", "coreml:frontend=trace")
+        for family in (cause.result.family for cause in reduction.causes):
+            same = [f"{it.finding.signature} ({it.seconds:.0f} s)" for it in bugs if it.finding.family == family]
+            print(f"{name}, whose cause is {family}:", *same or ["not found"], sep="\n  ")
 
 
 def main(
@@ -59,6 +93,9 @@ def main(
     for name, seconds in times.items():
         print(f"{name:36}{'not found' if seconds is None else f'{seconds:5.0f} s'}")
     print(f"{sum(each is not None for each in times.values())} of {len(times)} known faults found again")
+    print(f"{sum(it is not None and it <= _EARLY for it in times.values())} of them in the first {_EARLY} s")
+    if not until:
+        _print_features(done.bugs)
     print(f"{len(done.bugs)} bug signatures in {len(done.families)} causes, from {done.tally.cases} cases")
     print(f"{done.tally.outcomes['unchecked'] / done.tally.cases:.1%} unchecked, most often for:")
     print(*(f"{count:6} {reason}" for reason, count in done.tally.gaps.most_common(_REASONS)), sep="\n")

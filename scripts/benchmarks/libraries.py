@@ -1,4 +1,4 @@
-"""Libraries of models, which only benchmarks and harvests need. They go into the cache, on top of our own environment."""
+"""Libraries that only benchmarks and harvests need. They go into the cache, on top of our own environment."""
 
 import sys
 from pathlib import Path

@@ -10,21 +10,19 @@ import coremltools as ct
 from coremltools.converters.mil.frontend.torch.torch_op_registry import _TORCH_OPS_REGISTRY
 
 from fuzz.backends.coreml import conversion, worker
-from fuzz.backends.messages import Request
-from fuzz.backends.registry import find_backend
+from fuzz.backends.messages import Call, Request
 from fuzz.backends.spec import Spec
+from fuzz.case.calls import further_inputs
 from fuzz.case.model import Case
 from fuzz.case.profile import Profile
-from fuzz.runner.drawing import varied
+from fuzz.runner.drawing import drawn, varied
 from fuzz.sources.generated.stream import NothingToGenerate, generate_case
 from fuzz.sources.generated.table import OPS
 
-#: Converter functions that are not for an op on float, integer or bool tensors, by reason.
+#: Converter functions that are not for an op on plain tensors, by reason.
 _OTHER_KINDS = {
     "TorchScript's own structure and Python values": """constant tupleconstruct listconstruct tupleunpack tupleindex
         getitem loop _if append numtotensor implicittensortonum _bool _int dim dtype is_floating_point""",
-    "complex numbers": """complex real imag view_as_real stft
-        fft_fft fft_fftn fft_rfft fft_rfftn fft_ifft fft_ifftn fft_irfft fft_irfftn""",
     "quantised tensors": """quantize_per_tensor quantize_per_channel choose_qparams_per_token_asymmetric dequantize
         dequantize_affine quant_noop quantized_matmul quantized_linear quantized_linear_relu quantized_conv2d
         quantized_conv2d_relu quantized_add quantized_add_relu quantized_mul quantized_embedding
@@ -41,8 +39,8 @@ def _case_of(op: str, seed: int, index: int) -> Case:
         return generate_case(seed, index, replace(plain, focus=frozenset({op}), max_steps=3))
 
 
-def main(cases: int = 2500, seed: int = 1) -> None:
-    """Each op of the table runs alone under both frontends, then the stream runs as in a campaign."""
+def main(cases: int = 4000, seed: int = 1, converters: bool = True) -> None:
+    """With `converters`, each op of the table runs alone under both frontends. Then a campaign's stream runs."""
     logging.disable(logging.CRITICAL)
     functions = {each.__code__: each.__name__ for each in _TORCH_OPS_REGISTRY.name_to_func_mapping.values()}
     called, changing = set[str](), set[str]()
@@ -53,7 +51,8 @@ def main(cases: int = 2500, seed: int = 1) -> None:
 
     def convert(case: Case, spec: Spec) -> None:
         with contextlib.suppress(Exception):
-            worker.Converter(spec.options["frontend"])(Request(case, dict(spec.options), {}))
+            calls = [Call(inputs, {}) for inputs in further_inputs(case)]
+            worker.Converter(spec.options["frontend"])(Request(case, dict(spec.options), {}, calls=calls))
 
     monitoring: Any = vars(sys)["monitoring"]  # from Python 3.12 on
     monitoring.use_tool_id(monitoring.COVERAGE_ID, "reach")
@@ -62,15 +61,14 @@ def main(cases: int = 2500, seed: int = 1) -> None:
     watcher: Any = conversion.passes
     reset = watcher.reset
     watcher.reset = lambda on_change: reset(lambda name, program: changing.add(name))
-    for op in OPS:
+    for op in OPS if converters else ():
         for index, frontend in enumerate(("trace", "trace", "export")):
             convert(_case_of(op, seed, index), varied(Spec("coreml", None, {"frontend": frontend}), seed, index))
     for index in range(cases):
-        spec = varied(Spec("coreml"), seed, index)
-        convert(generate_case(seed, index, find_backend("coreml").profile(spec)), spec)
+        convert(*drawn(Spec("coreml"), seed, index))
     counted = set(functions.values()) - {name for names in _OTHER_KINDS.values() for name in names.split()}
     passes = {name.partition("::")[2] for name in ct.PassPipeline.DEFAULT.passes}
-    print(f"{len(functions)} converter functions, of which {len(counted)} are for float, integer and bool tensors")
+    print(f"{len(functions)} converter functions, of which {len(counted)} are for ops on plain tensors")
     print(f"{len(counted & called)} run ({len(counted & called) / len(counted):.0%}). Not:", *sorted(counted - called))
     print(
         f"{len(passes & changing)} of {len(passes)} default passes change a program. Not:", *sorted(passes - changing)

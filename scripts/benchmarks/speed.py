@@ -1,29 +1,36 @@
-"""Core ML cases a CPU second against a plain conversion loop, our share of the time, and two jobs against one."""
+"""Core ML cases a CPU second against a plain conversion loop, our share of the time, a replay, and two jobs."""
 
 import contextlib
 import gc
 import logging
+import statistics
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import coremltools as ct
 import torch
 
-from benchmarks.common import campaign, cpu_seconds
+from benchmarks.common import ROOT, campaign, cpu_seconds
 from fuzz.backends.capture import FRONTENDS, trace
 from fuzz.backends.coreml import worker
-from fuzz.backends.messages import Request
+from fuzz.backends.messages import Call, Request
 from fuzz.backends.registry import complete, find_backend
 from fuzz.backends.spec import Spec
-from fuzz.campaign.events import Progress
+from fuzz.case.calls import further_inputs
 from fuzz.case.model import Case
 from fuzz.diagnose.examiner import Examiner
 from fuzz.eager.module import CaseModule
-from fuzz.sources.generated.stream import generate_case
+from fuzz.sources.draw import draw_case
 
 _BACKEND = "coreml:frontend=trace,precision=fp32,target=iOS17"
+_REPEATS = 5
 
 
 def _plain(case: Case) -> None:
@@ -54,26 +61,36 @@ def _library_seconds(cases: list[Case], spec: Spec) -> tuple[float, float]:
     with mock.patch.object(ct, "convert", timed(ct.convert)), mock.patch.dict(FRONTENDS, trace=timed(trace)):
         start, observe = time.process_time(), worker.Converter("trace")
         for case in cases:
-            observe(Request(case, dict(spec.options), {}))
+            observe(Request(case, dict(spec.options), {}, calls=[Call(it, {}) for it in further_inputs(case)]))
     return inside, time.process_time() - start - inside
 
 
-def _seconds_for(cases: int, jobs: int) -> float:
-    """The same cases and so nearly the same reductions, timed from the first result on."""
-    times: list[float] = []
-
-    def watch(progress: Progress) -> None:
-        times.extend(progress.seconds for tally in progress.tallies if tally.cases)
-
-    return campaign(_BACKEND, watch=watch, seed=1, cases=cases, jobs=jobs, steer=False).finished.seconds - times[0]
+def _cases_in(seconds: float, *jobs: int) -> int:
+    """Of runs at once from empty corpora, each with its number of jobs."""
+    with ThreadPoolExecutor() as threads:
+        runs = [threads.submit(campaign, _BACKEND, seed=seed, seconds=seconds, jobs=it) for seed, it in enumerate(jobs)]
+    return sum(each.result().tally.cases for each in runs)
 
 
-def main(cases: int = 200, campaign_cases: int = 600) -> None:
+def _replay_against_its_script() -> tuple[float, float]:
+    """The median wall times, taken in turn."""
+    case, times = str(ROOT / "corpus/case.json"), list[float]()
+    ours = [sys.executable, "-P", "-m", "fuzz"]
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "script.py").write_bytes(subprocess.check_output([*ours, "repro", case], cwd=folder))
+        for command in [[*ours, "replay", case], [sys.executable, "script.py"]] * _REPEATS:
+            start = time.monotonic()
+            assert subprocess.run(command, cwd=folder, capture_output=True).returncode == 1
+            times.append(time.monotonic() - start)
+    return statistics.median(times[::2]), statistics.median(times[1::2])
+
+
+def main(cases: int = 300, seconds: float = 90) -> None:
     logging.disable(logging.CRITICAL)
     torch.set_num_threads(1)
     spec = complete(Spec.parse(_BACKEND))
     profile = find_backend("coreml").profile(spec)
-    sample = [generate_case(1, index, profile) for index in range(cases)]
+    sample = [draw_case(1, index, profile) for index in range(cases)]
     _plain(sample[0])
     start = time.process_time()
     list(map(_plain, sample))
@@ -83,10 +100,14 @@ def main(cases: int = 200, campaign_cases: int = 600) -> None:
         examiner.examine(sample[0], spec)
         start, own = cpu_seconds(), time.process_time()
         for index in range(cases):
-            examiner.examine(generate_case(1, index, profile), spec)
+            examiner.examine(draw_case(1, index, profile), spec)
         ours, own = cpu_seconds() - start, time.process_time() - own
     print(f"cases a CPU second: plain {cases / plain:.1f}, ours {cases / ours:.1f}, ratio {plain / ours:.1f}")
     print(f"in our own code: {(own + besides) / (own + besides + inside):.0%}", flush=True)
-    if campaign_cases:
-        one, two = _seconds_for(campaign_cases, 1), _seconds_for(campaign_cases, 2)
-        print(f"seconds for {campaign_cases} cases: one job {one:.0f}, two {two:.0f}, ratio {one / two:.2f}")
+    replay, script = _replay_against_its_script()
+    print(
+        f"seconds for one case: replay {replay:.2f}, its script {script:.2f}, ratio {replay / script:.2f}", flush=True
+    )
+    if seconds:
+        together, apart = _cases_in(seconds, 2), _cases_in(seconds, 1, 1)
+        print(f"cases in {seconds:.0f} s: two jobs {together}, two runs {apart}, ratio {together / apart:.2f}")

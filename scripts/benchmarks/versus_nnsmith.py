@@ -1,4 +1,4 @@
-"""NNSmith's graphs against ours on Core ML, in equal CPU time, through one oracle, reducer and set of signatures."""
+"""NNSmith's graphs and OpInfo's samples against our stream on Core ML, in equal CPU time, through one oracle."""
 
 import contextlib
 import itertools
@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import torch
 import uv
 
 from benchmarks.common import campaign, cpu_seconds
@@ -26,7 +25,8 @@ from fuzz.environments.cache import cache_folder, run_installer
 from fuzz.findings.knowledge import Knowledge
 from fuzz.runner.drawing import varied
 from fuzz.runner.probe import probe_case
-from fuzz.sources.generated.stream import generate_case
+from fuzz.sources.draw import draw_case
+from fuzz.sources.opinfo.source import OpInfo
 
 _RATE_SECONDS = 10
 
@@ -42,11 +42,13 @@ def _nnsmith() -> Callable[[int], FlatModule]:
     from nnsmith.graph_gen import model_gen
     from nnsmith.materialize.torch import TorchModelCPU
     from nnsmith.narrow_spec import auto_opset
+    from nnsmith.util import set_seed
 
+    set_seed(0)  # it tries each op on random shapes, and some draws end its set-up
     opset = auto_opset(TorchModelCPU)
 
     def graph(seed: int) -> FlatModule:
-        torch.manual_seed(seed)
+        set_seed(seed)
         settings: dict[str, Any] = {
             "max_nodes": 5,
             "max_elem_per_tensor": 2048,
@@ -69,12 +71,12 @@ def _rate(make: Callable[[int], object]) -> float:
     return count / (time.process_time() - start)
 
 
-def _fuzz_with(graph: Callable[[int], FlatModule], cpu: float, seed: int) -> tuple[int, list[Finding]]:
+def _fuzz_with(make: Callable[[int], Case], cpu: float, seed: int) -> tuple[int, list[Finding]]:
     end, knowledge, findings, cases = cpu_seconds() + cpu, Knowledge(), dict[str | None, Finding](), 0
     with contextlib.closing(Examiner()) as examiner:
         for index in itertools.takewhile(lambda _: cpu_seconds() < end, itertools.count()):
             try:
-                case: Case = record_model(graph(seed * 10**6 + index)).case
+                case = make(seed * 10**6 + index)
             except Exception:  # NNSmith gives up on some graphs, and eager rejects others
                 continue
             cases += 1
@@ -88,19 +90,20 @@ def _fuzz_with(graph: Callable[[int], FlatModule], cpu: float, seed: int) -> tup
 
 
 def main(cpu: float = 300, seed: int = 1) -> None:
-    graph, profile = _nnsmith(), find_backend("coreml").profile(Spec("coreml"))
+    graph, profile, opinfo = _nnsmith(), find_backend("coreml").profile(Spec("coreml")), OpInfo()
     theirs = _rate(lambda index: (module := graph(index))(*module.example_inputs()))
-    ours = _rate(lambda index: run_case(generate_case(seed, index, profile)))
-    print(
-        f"generated and run a CPU second: NNSmith {theirs:.0f}, ours {ours:.0f}, ratio {ours / theirs:.1f}", flush=True
-    )
-    cases, bugs = _fuzz_with(graph, cpu, seed)
-    families = {each.family or "" for each in bugs}
-    print(
-        f"NNSmith: {len(bugs)} signatures in {len(families)} causes, from {cases} cases",
-        *sorted(families),
-        sep="\n  ",
-    )
+    ours = _rate(lambda index: run_case(draw_case(seed, index, profile)))
+    print(f"generated and run a CPU second: NNSmith {theirs:.0f}, ours {ours:.0f}, ratio {ours / theirs:.1f}")
     done = campaign("coreml", cpu=cpu, seed=seed, jobs=1)
-    print(f"ours: {len(done.bugs)} signatures in {len(done.families)} causes, from {done.tally.cases} cases")
-    print(f"ratio of causes: {len(done.families) / len(families):.1f}")
+    print(
+        f"ours: {len(done.bugs)} signatures in {len(done.families)} causes, from {done.tally.cases} cases", flush=True
+    )
+    rivals: dict[str, Callable[[int], Case]] = {
+        "NNSmith": lambda index: record_model(graph(index)).case,
+        "OpInfo": lambda index: opinfo.case(seed, index, profile),
+    }
+    for name, make in rivals.items():
+        cases, bugs = _fuzz_with(make, cpu, seed)
+        causes = len({each.family for each in bugs})
+        ratio = f"ours are {len(done.families) / causes:.1f} times as many"
+        print(f"{name}: {len(bugs)} signatures in {causes} causes, from {cases} cases; {ratio}", flush=True)

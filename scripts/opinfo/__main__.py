@@ -30,7 +30,7 @@ _MOST_RESULTS = 6
 class _Calling(torch.nn.Module):
     def __init__(self, info: Any) -> None:
         super().__init__()
-        self.forward = info.op  # type: ignore[method-assign]
+        self.forward = info.op
         self.eval()
 
 

@@ -1,6 +1,7 @@
 """Nights in a scratch repository, against a copy of coremltools in which a pass is fixed, then broken again."""
 
 import importlib.util
+import itertools
 import queue
 import re
 import shutil
@@ -12,9 +13,12 @@ from nights import find, git
 from support import EXAMPLE, ROOT, fuzz
 
 from fuzz.api.bisecting import Bisection, Release
+from fuzz.backends.spec import Spec
+from fuzz.case.display import program_text
 from fuzz.case.reading import read_case
 from fuzz.cli import replay
 from fuzz.findings.result import Result
+from fuzz.runner.drawing import drawn
 from fuzz.store.shards import Shard
 
 PASS = "coremltools/converters/mil/mil/passes/defs/optimize_elementwise_binary.py"
@@ -36,10 +40,16 @@ def test_nights_follow_a_finding_through_a_fix_and_a_regression(tmp_path, checko
     git(repository, "add", ".")
     git(repository, "commit", "-m", "Start")
 
+    options = "frontend=trace,precision=fp32,target=iOS17"
+    firsts = (drawn(Spec.parse(f"coreml:{options}"), seed, 0, ("tanh",))[0] for seed in itertools.count())
+    harmless = next(
+        seed for seed, case in enumerate(firsts) if re.fullmatch(r"t0 = tanh.x0: f32\S*", program_text(case))
+    )
+
     def night(status):
         git(repository, "clean", "-fdx")  # all that a night knows comes from the branch
-        backend = f"coreml@{checkout}:frontend=trace,precision=fp32,target=iOS17"
-        flags = ("--cases", 1, "--seed", 2, "--ops", "tanh", "--jobs", 1, "--no-compare")
+        backend = f"coreml@{checkout}:{options}"
+        flags = ("--cases", 1, "--seed", harmless, "--ops", "tanh", "--jobs", 1, "--no-compare")
         return fuzz("nightly", "-b", backend, *flags, cwd=repository, status=status).stdout
 
     (checkout / PASS).write_text(original + "\nfuse_elementwise_to_batchnorm.apply = lambda self, program: None\n")

@@ -31,9 +31,8 @@ def cases_of_every_op_and_idiom(monkeypatch):
             profile = Profile(focus=frozenset({name}), max_steps=3, gradients=gradients, patterns=0)
             with contextlib.suppress(*[NothingToGenerate] * gradients):
                 yield from (stream.generate_case(0, index, profile) for index in range(2))
-    for number, idiom in enumerate(dict.fromkeys(disturb.PATTERNS)):
-        monkeypatch.setattr(disturb, "PATTERNS", [idiom])
-        profile = Profile(patterns=1, gradients=0.5, max_steps=16)
+    for number, idiom in enumerate(disturb.PATTERNS):
+        profile = Profile(theme=idiom, gradients=0.5, max_steps=16)
         yield from (stream.generate_case(number, index, profile) for index in range(8))
 
 

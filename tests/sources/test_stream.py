@@ -67,14 +67,18 @@ def test_an_unknown_op_is_named():
         ops_named(["add", "nonesuch"])
 
 
-def test_a_campaign_draws_the_generators_stream():
-    assert [draw_case(1, index, Profile()) for index in range(5)] == [generate_case(1, i, Profile()) for i in range(5)]
+def test_a_campaign_draws_from_every_source():
+    drawn = [draw_case(1, index, Profile()) for index in range(100)]
+    assert {(case.origin or "").partition(":")[0] for case in drawn} == {"", "windows", "opinfo"}
+    assert all(case.origin or case == sample()[index] for index, case in enumerate(drawn))
     assert {"add", "cumsum"} <= set(op_names())
     with pytest.raises(NothingToGenerate):
         draw_case(0, 0, Profile(focus=frozenset({"aten.nonesuch.default"})))
 
 
-@pytest.mark.parametrize("profile", [Profile(), Profile(gradients=0.5, dynamic=0.5, empty=0.3, special=0.2)])
+@pytest.mark.parametrize(
+    "profile", [Profile(), Profile(gradients=0.5, dynamic=0.5, flexible=0.2, empty=0.3, special=0.2)]
+)
 def test_what_fresh_memory_holds_steers_no_choice(profile):
     aimed = replace(profile, focus=ops_named(["empty_like", "new_empty"]))
 

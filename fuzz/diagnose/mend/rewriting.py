@@ -33,15 +33,24 @@ def rewritten(case: Case, changes: Sequence[Change]) -> Case | None:
     """None if the result is no case, or eager does not give the same for it in every call."""
     try:
         other = _recorded(case, changes)
-        torch.manual_seed(0)
+        torch.default_generator.manual_seed(0)
         expected = run_case(case)
-        torch.manual_seed(0)
+        torch.default_generator.manual_seed(0)
         actual = run_case(other)
     except Exception:  # torch raises every kind of exception, and a remedy that raises is just not one
         return None
     unspecified = any("empty" in step.name for step in case.steps)
     runs = zip([expected, *expected.later], [actual, *actual.later], strict=True)
     return other if all(_same(a, b, unspecified) for a, b in runs) else None
+
+
+def may_apply(case: Case, changes: Sequence[Change]) -> bool:
+    """Whether the last change does anything at fixed sizes. Finding that out at flexible ones would cost an export."""
+    if not any(each.varies() for each in case.inputs.values()):
+        return True
+    tensors = {name: replace(each, dynamic={}, flexible={}) for name, each in case.tensors.items()}
+    fixed = replace(case, tensors=tensors, calls=[])
+    return rewritten(fixed, changes) not in (None, rewritten(fixed, changes[:-1]))
 
 
 def _same(expected: Run, actual: Run, unspecified: bool) -> bool:

@@ -13,7 +13,7 @@ from fuzz.case.remedy import Change, Mending, RemedyKind, Setting, Trial
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.mend.candidates import rewrites_of
 from fuzz.diagnose.mend.lines import rewrite_lines
-from fuzz.diagnose.mend.rewriting import rewritten
+from fuzz.diagnose.mend.rewriting import may_apply, rewritten
 from fuzz.diagnose.other_data import with_other_data
 from fuzz.eager.run import run_case
 from fuzz.oracle.verdict import Verdict
@@ -94,7 +94,8 @@ class Search:
             steps = self._at_fault(parent) if parent.changes else parent.case.steps
             for change in rewrites_of(steps, parent.verdict.outcome):
                 changes = (*parent.changes, change)
-                case = rewritten(self._start.case, changes) if self._log.runs < _RUNS else None
+                worth_trying = self._log.runs < _RUNS and may_apply(self._start.case, changes)
+                case = rewritten(self._start.case, changes) if worth_trying else None
                 if case is None or case in self._seen:
                     continue
                 self._seen.append(case)

@@ -50,7 +50,7 @@ def _relations(case: Case, shapes: Shapes) -> Relations:
             for one, many in _regrouped(operands[0], results[0]):
                 if len(one) == 1 < len(many):
                     found[one[0]].append((True, many))
-        for whole, parts in ((results[0], operands), (*operands[:1], results))[: 1 + bool(operands)]:
+        for whole, parts in [(results[0], operands), *((first, results) for first in operands[:1])]:
             for axis, size in enumerate(whole):
                 pieces = [part[axis] for part in parts if len(part) == len(whole)]
                 if len(pieces) > 1 and sum(pieces) == size and all(pieces):

@@ -33,4 +33,4 @@ class Windows(PooledSource):
         if source.random() >= _DISTURBED:
             return replace(window.filled(numbers), origin=origin(self.name, sample.name))
         other = disturbed(window, profile, source)
-        return other and replace(other.filled(numbers), origin=self.name)
+        return replace(other.filled(numbers), origin=self.name) if other else None

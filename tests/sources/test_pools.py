@@ -1,0 +1,87 @@
+import random
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import torch
+from support import ROOT, fuzz
+
+from fuzz.case.origin import model_of
+from fuzz.case.profile import Profile
+from fuzz.eager.models import FlatModule
+from fuzz.eager.recording import record_model
+from fuzz.eager.run import run_case
+from fuzz.findings import rank
+from fuzz.sources.draw import ops_named
+from fuzz.sources.generated.table import OPS
+from fuzz.sources.opinfo.source import OpInfo
+from fuzz.sources.windows.cutting import outline_of
+from fuzz.sources.windows.harvest import Harvest
+from fuzz.sources.windows.source import Windows
+from fuzz.sources.windows.window import Window
+from fuzz.store.results import Results
+
+
+def test_a_window_is_a_models_own_steps_at_small_sizes():
+    layers = [torch.nn.Conv2d(3, 96, 3), torch.nn.BatchNorm2d(96), torch.nn.GELU(), torch.nn.AdaptiveAvgPool2d(1)]
+    with torch.no_grad():
+        whole = record_model(FlatModule(torch.nn.Sequential(*layers).eval(), (torch.randn(1, 3, 64, 48),), {})).case
+    harvest = Harvest(random.Random(0))
+    assert harvest.add("test/stem", outline_of(whole))
+    for sample in harvest.samples:
+        case = Window.from_json(sample.program).filled(np.random.default_rng(0))
+        assert " ".join(sample.ops) in " ".join(step.op for step in whole.steps)
+        assert max(each.size for each in run_case(case).types.values()) <= 2048
+
+
+def test_only_an_undisturbed_window_names_its_model():
+    source = Windows()
+    cases = [source.case(1, index, Profile(flexible=0.2)) for index in range(200)]
+    named = [case for case in cases if model_of(case)]
+    assert 60 < len(named) < 160
+    assert {model_of(case).partition("/")[0] for case in named} == {"torchvision", "timm", "transformers"}
+    windows = {(sample.name, sample.ops) for sample in source.samples}
+    assert all((model_of(case), tuple(step.op for step in case.steps)) in windows for case in named)
+
+
+def test_pools_keep_to_a_profile_and_repeat_themselves():
+    profile = Profile(ops=ops_named(["add", "mul", "relu", "sum"]), dtypes=("float32",), max_rank=3, gradients=1)
+    for source in (Windows(), OpInfo()):
+        cases = [source.case(1, index, profile) for index in range(20)]
+        assert cases == [type(source)().case(1, index, profile) for index in range(20)]
+        assert all(case.tracked and {step.op for step in case.steps} <= profile.ops for case in cases)
+        assert not source.themes(replace(profile, weights=True))
+    assert len(OpInfo().ops - OPS.keys()) > 100
+
+
+def test_drawing_imports_no_library_of_models_and_none_of_torchs_tests():
+    code = """
+import sys
+from fuzz.case.profile import Profile
+from fuzz.sources.draw import SOURCES
+for source in SOURCES:
+    source.case(0, 0, Profile())
+print(*sys.modules)"""
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
+    assert "fuzz.sources.opinfo.source" in loaded
+    assert not {"torchvision", "timm", "transformers", "torch.testing._internal.opinfo"} & set(loaded)
+
+
+def test_a_cause_that_a_real_model_triggers_names_it(tmp_path):
+    backend = "control:precision=fp32,fault=raise,op=hardswish_"
+    fuzz("run", "-b", backend, "--ops", "hardswish_", "--cases", 20, "--seed", 1, "-j", 1, "--no-compare", cwd=tmp_path)
+    [details] = Results(tmp_path / "results").details().values()
+    assert details["models"] and details["models"][0] in rank.reason(details)
+
+
+def test_a_bug_in_a_real_model_ranks_first_but_a_refusal_does_not():
+    details = {
+        "refused": {"outcome": "unsupported", "models": ["timm/a"]},
+        "silent": {"outcome": "value"},
+        "real": {"outcome": "error", "models": ["timm/a"]},
+    }
+    rows = [
+        {"signature": it, "family": it, "state": "failing", "steps": "1", "hits": "1"} | details[it] for it in details
+    ]
+    assert [row["signature"] for row in rank.ranked(rows, details)] == ["real", "silent", "refused"]
