@@ -34,12 +34,12 @@ _GROUPS: dict[str, Rounding] = {
     """
     _conj_physical _local_scalar_dense _unique2 _unsafe_index all amax amin aminmax any block_diag bucketize ceil
     channel_shuffle clamp clamp_max clamp_min complex conj_physical convert_element_type copysign count_nonzero
-    diag_embed diagonal_backward embedding empty_strided eye floor fmax fmin hardshrink hardtanh hardtanh_backward
-    im2col index_fill isin isneginf isposinf lift_fresh logical_and logical_not logical_or logical_xor masked_scatter
-    masked_select maximum minimum mode new_empty_strided new_ones new_zeros nonzero ones pixel_shuffle pixel_unshuffle
-    reflection_pad1d reflection_pad2d reflection_pad3d relu repeat_interleave replication_pad1d replication_pad2d
-    replication_pad3d rot90 round scatter searchsorted select_backward select_scatter sign signbit slice_backward
-    slice_scatter take threshold threshold_backward tril triu trunc upsample_nearest1d upsample_nearest2d
+    diag_embed diagonal_backward embedding empty_strided equal eye floor fmax fmin hardshrink hardtanh hardtanh_backward
+    im2col index_copy index_fill isin isneginf isposinf lift_fresh logical_and logical_not logical_or logical_xor
+    masked_scatter masked_select maximum minimum mode new_empty_strided new_ones new_zeros nonzero ones pixel_shuffle
+    pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d relu repeat_interleave replication_pad1d
+    replication_pad2d replication_pad3d rot90 round scatter searchsorted select_backward select_scatter sign signbit
+    slice_backward slice_scatter take threshold threshold_backward tril triu trunc upsample_nearest1d upsample_nearest2d
     upsample_nearest3d zero zeros
     """: _EXACT,
     "_to_copy copy": replace(_MOVES, casts=True),

@@ -69,9 +69,9 @@ def test_a_spoilt_weight_is_blamed_on_its_step_and_keeps_only_the_words_that_mat
 
 
 def test_an_option_that_a_fault_does_not_need_is_dropped(examiner):
-    case = program("t = std(x)", x=tensor(1, 3, 2, 2, data=[*range(-6, 6)]))
+    case = program("a = pow.Tensor_Scalar(x, 2); t = sqrt(a)", x=tensor(1, 3, 2, 2, data=[*range(-6, 6)]))
     found = investigate(examiner, case, spec("coreml:target=iOS18,compress=quantise,image=bgr"))
-    assert found.spec == spec("coreml")
+    assert (found.spec, found.verdict.graph_pass) == (spec("coreml"), "fuse_pow2_sqrt")
 
 
 @pytest.mark.parametrize(
@@ -93,6 +93,6 @@ def test_a_program_may_begin_and_end_in_complex_numbers(examiner):
 
 
 def test_a_wrong_word_is_named():
-    with pytest.raises(BackendError, match='compress: quantise has no word "4bit" .*int4'):
+    with pytest.raises(BackendError, match=r'compress: quantise has no word "4bit" .*int4'):
         spec("coreml:compress=quantise-4bit")
     assert COMPRESS.plainer("prune-most+quantise") == ["", "quantise", "prune-most", "prune+quantise"]
