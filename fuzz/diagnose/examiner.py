@@ -32,6 +32,7 @@ class Examiner:
     def __init__(self) -> None:
         self._workers: dict[Launch, Worker] = {}
         self._hung_on: dict[Launch, Case | None] = {}
+        self._proved_with: dict[Launch, Spec] = {}  # a later spec may be a remedy that the backend declines
         self.runs = 0
         self._holds_a_model = False
         self.unstable: Unstable | None = None  # the last death that a second worker did not repeat
@@ -111,7 +112,8 @@ class Examiner:
     def observe(self, request: Request, spec: Spec, eager_seconds: float = 0) -> Observation:
         launch, worker = self._worker(spec)
         if not worker.supervisor.running:
-            self._prove(worker, spec, self._hung_on.get(launch))
+            self._prove(worker, self._proved_with.get(launch, spec), self._hung_on.get(launch))
+            self._proved_with.setdefault(launch, spec)
         self.runs += 1
         torch.default_generator.manual_seed(0)
         if self.watch:

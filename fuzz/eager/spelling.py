@@ -152,6 +152,8 @@ def _means(text: str, step: Step, values: Mapping[str, Any]) -> bool:
             torch.testing.assert_close(results, [wanted[name] for name in step.outs], equal_nan=True)
     except Exception:
         return False
+    if step.name == "slice" and not all(isinstance(values[name], torch.Tensor) for name in step.operands):
+        return True  # eager leaves out a slice that happens to take everything, but tracing keeps one that reads a size
     return len(reached) == 2 and reached[0] == reached[1]
 
 

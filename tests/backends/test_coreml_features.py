@@ -96,3 +96,9 @@ def test_a_wrong_word_is_named():
     with pytest.raises(BackendError, match=r'compress: quantise has no word "4bit" .*int4'):
         spec("coreml:compress=quantise-4bit")
     assert COMPRESS.plainer("prune-most+quantise") == ["", "quantise", "prune-most", "prune+quantise"]
+
+
+def test_a_setting_that_is_declined_does_not_pass_for_a_broken_worker(examiner):
+    assert examiner.examine(LINEAR, spec("coreml")).outcome == "agree"
+    examiner.fresh(spec("coreml"))
+    assert examiner.examine(LINEAR, spec("coreml:skip=palettize_weights")).outcome == "skipped"
