@@ -104,6 +104,11 @@ class Ledger:
         suspect.path.unlink(missing_ok=True)
         return True
 
+    def sweep(self, target: Target) -> None:
+        """Counts this run's waiting failures that have been explained meanwhile."""
+        waiting = [it for it in target.suspects if not (it.counted_in and self.explained(target, it.counted_in, it))]
+        target.suspects = deque(waiting)
+
     def investigated(self, target: Target, tally: Tally, suspect: Suspect, result: object, seconds: float = 0) -> None:
         tally.suspicions += 1
         worth = 0.0

@@ -1,4 +1,4 @@
-"""The campaign: keeps every lane busy, reductions first, and gives each backend equal time."""
+"""The campaign: keeps every lane busy, promising reductions first, and gives each backend equal time."""
 
 import functools
 import math
@@ -25,6 +25,7 @@ from fuzz.store.changes import Changes
 _TICK = 0.25  # seconds between progress events
 _TEACH = 3  # seconds between updates of the steering that lanes know
 _SAVE = 10  # seconds between writes of the counts; findings themselves are written at once
+_EARLY = 0.75  # of the time; after it no failure waits for cases
 _OVERTIME = 15  # seconds for running reductions to finish after the time is up
 
 
@@ -80,6 +81,8 @@ class _Loop:
                 self._muster()
                 yield Progress(ledger.seconds, ledger.tallies)
             if self._is_due("save", _SAVE):
+                for target in ledger.targets:
+                    ledger.sweep(target)
                 ledger.save()
             self._idle = [lane for lane in self._idle if not self._assign(lane)]
             if not self._jobs and (self._idle or not self._may_probe()):
@@ -91,6 +94,8 @@ class _Loop:
             finally:
                 while ledger.events:
                     yield ledger.events.popleft()
+        for target in ledger.targets:
+            ledger.sweep(target)
         if self._plan.cluster and not self._stop.is_set():
             self._check_served()
 
@@ -149,7 +154,8 @@ class _Loop:
 
     def _work_for(self, job: _Job, lane: Lane) -> list[Task[object]]:
         plan, target = self._plan, job.target
-        while (suspect := target.next_suspect()) is not None:
+        is_early = plan.seconds is not None and self._ledger.seconds < _EARLY * plan.seconds
+        while (suspect := target.next_suspect(is_early and target.has_cases(plan.cases))) is not None:
             if not self._ledger.explained(target, job.tally, suspect):
                 job.suspect = suspect
                 target.reducing.append(suspect)
@@ -194,6 +200,7 @@ class _Loop:
             self._drop(lane, target, error)
         if job.suspect and usable:
             target.reducing.remove(job.suspect)
+            target.dull_seconds += seconds * target.is_dull(job.suspect)
             self._ledger.investigated(target, job.tally, job.suspect, results[0], seconds)
             return
         for result, choice in zip(results[:usable], job.choices, strict=False):

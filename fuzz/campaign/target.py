@@ -10,15 +10,18 @@ from fuzz.campaign.homing import Homing
 from fuzz.campaign.lessons import Lessons
 from fuzz.campaign.sharing import Sharing
 from fuzz.campaign.steering import Steering
+from fuzz.case.outcomes import Outcome
 from fuzz.findings.identity import Identity
 from fuzz.findings.knowledge import Knowledge
 from fuzz.runner.aim import PLAIN, Aim, Choice, Mark, Menu
 from fuzz.runner.replies import Hit
 
 _LARGEST_BATCH = 500
+#: While cases are still wanted, the failures that promise little get so many seconds, and this share of all.
+_DULL_SECONDS, _DULL_SHARE = 10, 0.2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Suspect:
     hit: Hit
     path: Path  # its file among the pending cases
@@ -37,6 +40,7 @@ class Target:
     suspects: deque[Suspect] = field(default_factory=deque)
     reducing: list[Suspect] = field(default_factory=list)
     seconds: float = 0
+    dull_seconds: float = 0
     probes: int = 0
     probe_seconds: float = 0
     aim: Aim | None = None
@@ -77,9 +81,22 @@ class Target:
     def has_cases(self, limit: int | None) -> bool:
         return bool(self.returned) or limit is None or self.issued < limit
 
-    def next_suspect(self) -> Suspect | None:
-        """One that no running reduction is likely to explain, so that a cause is reduced once."""
-        for suspect in self.suspects:
+    def is_dull(self, suspect: Suspect) -> bool:
+        """A refusal, or a known error that another op raises. Few of those are new causes of bugs."""
+        symptom = suspect.hit.identity.symptom
+        is_familiar = (
+            symptom.outcome == Outcome.ERROR and not symptom.graph_pass and symptom in self.knowledge.by_symptom
+        )
+        return is_familiar or symptom.outcome == Outcome.UNSUPPORTED
+
+    def next_suspect(self, may_wait: bool = False) -> Suspect | None:
+        """One that no running reduction is likely to explain, so that a cause is reduced once. Dull ones come last."""
+        wanted = [each for each in self.suspects if not self.is_dull(each)]
+        if not may_wait:
+            wanted += sorted(filter(self.is_dull, self.suspects), key=lambda it: it.hit.outcome == Outcome.UNSUPPORTED)
+        elif self.dull_seconds < _DULL_SECONDS + _DULL_SHARE * self.seconds:
+            wanted += filter(self.is_dull, self.suspects)
+        for suspect in wanted:
             if not any(_may_explain(other.hit.identity, suspect.hit.identity) for other in self.reducing):
                 self.suspects.remove(suspect)
                 return suspect

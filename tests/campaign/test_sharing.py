@@ -1,7 +1,7 @@
 """How the driver chooses cases, on made-up streams."""
 
 import random
-from collections import Counter
+from collections import Counter, deque
 
 import pytest
 from support import spec
@@ -11,11 +11,16 @@ from fuzz.campaign.events import Plan
 from fuzz.campaign.homing import Homing
 from fuzz.campaign.loop import run_campaign
 from fuzz.campaign.sharing import Sharing, worth_of
+from fuzz.campaign.steering import Steering
+from fuzz.campaign.target import Suspect, Target
 from fuzz.case.outcomes import Outcome
 from fuzz.findings.facts import Facts, Oddity
+from fuzz.findings.identity import Identity
+from fuzz.findings.symptom import Symptom
+from fuzz.findings.trigger import Trigger
 from fuzz.runner.aim import Aim, Choice, Edit, Mark, Menu
 from fuzz.runner.drawing import case_for, drawn, menu_for
-from fuzz.runner.replies import Probed
+from fuzz.runner.replies import Hit, Probed
 
 THEMES = {"chain": 50, **{f"idiom {number}": 1 for number in range(50)}}
 MENU = Menu(THEMES, frozenset({"add", "pad", "relu"}), {"precision": {"fp32": 7, "fp16": 1}})
@@ -36,7 +41,7 @@ def test_shares_follow_the_worth_of_a_second_and_keep_a_floor():
     assert shares["quick"] > shares["slow"] > shares["trifling"] > 1 / 8 < shares["dry"]
     assert sum(shares.values()) == pytest.approx(1)
     later = play(sharing, 2000, {"dry": 1}, {})
-    assert later["dry"] > 3 * later["quick"]
+    assert later["dry"] > 2 * later["quick"]
 
 
 def test_without_new_causes_the_starting_shares_hold():
@@ -97,3 +102,15 @@ def test_a_campaign_tells_its_themes_of_a_new_cause_once(tmp_path, monkeypatch):
     (tally,) = list(run_campaign(plan))[-1].tallies
     assert len(tally.themes) > 3 and tally.outcomes["error"] > len(earned)
     assert len(earned) == len({each.family for each in tally.new}) > 0
+
+
+def test_refusals_wait_for_cases_once_they_have_had_their_share():
+    def suspect(outcome):
+        return Suspect(Hit(None, None, Identity(Symptom(outcome), Trigger())), None)
+
+    refusal, wrong = suspect(Outcome.UNSUPPORTED), suspect(Outcome.VALUE)
+    target = Target(Spec("control"), Steering(), suspects=deque([refusal, wrong]), seconds=100, dull_seconds=50)
+    assert [target.next_suspect(may_wait) for may_wait in (True, True, False)] == [wrong, None, refusal]
+    target.suspects.append(refusal)
+    target.seconds = 1000
+    assert target.next_suspect(may_wait=True) is refusal

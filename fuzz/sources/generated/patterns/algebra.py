@@ -77,13 +77,13 @@ def constant_folding(b: Builder) -> None:
     combine(b, b.one_of("add", "mul"), x, b.tensor(x.shape[-1:] or [1], b.dtype("f"), 0))
 
 
-@pattern(2)
+@pattern(3)
 def gelu(b: Builder) -> None:
     x = b.operand("f")
     if b.flag():
         inner = b.add("erf", combine(b, "div", x, number(b, x, math.sqrt(2)), 0.05))
     else:
-        cubic = combine(b, "add", combine(b, "mul", power(b, x, 3), number(b, x, 0.044715)), x)
+        cubic = combine(b, "add", x, combine(b, "mul", power(b, x, 3), number(b, x, 0.044715)))
         inner = b.add("tanh", combine(b, "mul", cubic, number(b, x, math.sqrt(2 / math.pi))))
     factors = b.shuffled([combine(b, "add", inner, number(b, x, 1)), x])
     if b.flag():

@@ -6,7 +6,7 @@ import numpy as np
 
 from fuzz.sources.generated.builder import Builder, Value
 from fuzz.sources.generated.patterns.disturb import combine, number, pattern, per_channel, scale, shift, square
-from fuzz.sources.generated.record import apply
+from fuzz.sources.generated.record import apply, elementwise
 from fuzz.sources.generated.table.spatial import image
 
 
@@ -69,6 +69,16 @@ def after_product(b: Builder) -> None:
 
 
 @pattern(2)
+def computed_weights(b: Builder) -> None:
+    """As weight norms, masks and gates make them. A converter can fold only some such ops."""
+    x = b.operand("f", 2, 3)
+    name = b.one_of("_weight_norm", "batch_norm", "layer_norm", "silu", "tril", b.pick(elementwise(1)))
+    y = b.add(b.one_of("matmul", "matmul", "linear"), x, apply(b, name, b.tensor(x.shape[-1:] * 2, x.dtype, 1)))
+    if b.flag():
+        shift(b, y, per_channel(b, y, -1))
+
+
+@pattern(2)
 def transposed_product(b: Builder) -> None:
     x = b.operand("f", 2, 4)
     turned = b.add("transpose.int", x, -1, -2) if b.chance(0.7) else apply(b, "permute", x)
@@ -78,7 +88,7 @@ def transposed_product(b: Builder) -> None:
 @pattern(1)
 def lookup_as_product(b: Builder) -> None:
     count, dtype = b.between(1, 4), b.dtype("f")
-    hot = b.add("one_hot", b.literal(b.random.integers(0, count, b.shape(1, 2)), "int64", 0), count)
+    hot = b.add("one_hot", b.literal(b.random.integers(0, count, b.shape(b.one_of(1, 3), 3)), "int64", 0), count)
     hot = b.add("to.dtype", hot, f"torch.{dtype}") if b.flag() else hot
     b.add("matmul", hot, b.tensor([count, b.size()], hot.dtype, 1))
 

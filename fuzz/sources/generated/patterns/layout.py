@@ -34,6 +34,12 @@ def transposes_round_an_op(b: Builder) -> None:
 def twice(b: Builder) -> None:
     x = b.operand("f", 1)
     name = b.one_of("pad", "pad", "pad", "reshape", "transpose.int", "permute", "slice.Tensor", "flip", "repeat")
+    if name == "pad" and b.flag():  # as when a layer pads what its caller has padded
+        mode = b.one_of((), (), ("constant", 1.5), ("reflect",), ("replicate",))
+        for _ in range(2):
+            widths = [b.one_of(0, 0, 1, 2) for _ in range(2 * b.between(1, min(2, x.rank)))]
+            x = b.add("pad", x, widths, *(("constant", -1.0) if b.off("value") else mode))
+        return
     for _ in range(b.one_of(2, 2, 3)):
         x = apply(b, name, x)
 
