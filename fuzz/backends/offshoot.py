@@ -1,4 +1,4 @@
-"""Starts a forking worker's parent as a copy of this process, which has paid for a model's imports and weights."""
+"""Starts a forking worker's parent as a copy of this process, which has paid for imports and a model's weights."""
 
 import contextlib
 import gc

@@ -99,8 +99,8 @@ class Launch:
     #: For `python_worker` commands on Linux: import once, then fork each new worker, which makes a restart cheap.
     #: Safe only if importing the worker's module opens no device and starts no thread that the library relies on.
     forks: bool = False
-    #: With `forks`: it needs nothing that our own process lacks, so it may start as a copy of a runner that holds a
-    #: user's model, and share its imports and weights.
+    #: With `forks`: it needs nothing that our own process lacks, so it may start as a copy of a runner, and share
+    #: its imports and a user's model.
     inherits: bool = field(default=False, kw_only=True)
 
 

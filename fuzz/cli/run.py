@@ -34,7 +34,7 @@ TimeFlag = Annotated[str | None, typer.Option("--time", metavar="10m", help="How
 CasesFlag = Annotated[int | None, typer.Option("--cases", min=1, metavar="N", help="Stop after N cases a backend.")]
 SeedFlag = Annotated[int | None, typer.Option("--seed", metavar="N", help="[default: a new one]")]
 JobsFlag = Annotated[int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="[default: the cores]")]
-SteerFlag = Annotated[bool, typer.Option("--steer/--no-steer", help="Mostly avoid steps that are known to fail.")]
+SteerFlag = Annotated[bool, typer.Option("--steer/--no-steer", help="Favour what finds causes; avoid known faults.")]
 CompareFlag = Annotated[bool, typer.Option("--compare/--no-compare", help="Run each new bug on the other backends.")]
 ClusterFlag = Annotated[str | None, typer.Option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler.")]
 FailFlag = Annotated[bool, typer.Option("--fail-on-new", help="Exit 1 for a new or returned cause.")]

@@ -34,7 +34,7 @@ class Examiner:
         self._hung_on: dict[Launch, Case | None] = {}
         self._proved_with: dict[Launch, Spec] = {}  # a later spec may be a remedy that the backend declines
         self.runs = 0
-        self._holds_a_model = False
+        self._is_copied = False
         self.unstable: Unstable | None = None  # the last death that a second worker did not repeat
         self.watch: Watch | None = None
 
@@ -72,9 +72,13 @@ class Examiner:
         """The next case gets a worker that has seen nothing but the trivial case."""
         self._worker(spec)[1].supervisor.stop()
 
+    def share_imports(self) -> None:
+        """From now on, workers that can start as copies of this process do, which saves importing torch again."""
+        self._is_copied = True
+
     def hold_model(self) -> None:
         """Says that this process has just loaded a model. Workers that can share it start again, as copies of it."""
-        self._holds_a_model = True
+        self.share_imports()
         for launch in [launch for launch in self._workers if launch.inherits]:
             self._workers.pop(launch).close()
 
@@ -124,7 +128,7 @@ class Examiner:
         backend = find_backend(spec.name)
         launch = backend.launch(spec)
         if launch not in self._workers:
-            self._workers[launch] = Worker(launch, backend.clean_up, self._holds_a_model and launch.inherits)
+            self._workers[launch] = Worker(launch, backend.clean_up, self._is_copied and launch.inherits)
         return launch, self._workers[launch]
 
     def _prove(self, worker: Worker, spec: Spec, hung_on: Case | None) -> None:

@@ -34,6 +34,7 @@ class Session:
         run_case(task.case)
 
     def replay(self, task: tasks.Replay) -> Result:
+        self.examiner.share_imports()
         result, found = identify.replayed(self.examiner, task.case, task.spec, task.strict, task.path)
         if not result.is_finding or task.depth == Depth.NAME:
             return result
