@@ -109,6 +109,9 @@ class Noise(EagerMode):
 
     def _round(self, tensor: torch.Tensor) -> torch.Tensor:
         rounded = self._precision.round(tensor)
+        if self._saturates:  # converters also keep a number that underflows, such as an epsilon, from being zero
+            smallest = self._precision.smallest_normal * self._precision.epsilon
+            rounded = torch.where((rounded == 0) & (tensor != 0), tensor.sign() * smallest, rounded)
         if self._flushes:
             rounded = torch.where(rounded.abs() < self._precision.smallest_normal, rounded * 0, rounded)
         # A later view may rely on the strides that the kernel chose.

@@ -102,3 +102,13 @@ def test_a_setting_that_is_declined_does_not_pass_for_a_broken_worker(examiner):
     assert examiner.examine(LINEAR, spec("coreml")).outcome == "agree"
     examiner.fresh(spec("coreml"))
     assert examiner.examine(LINEAR, spec("coreml:skip=palettize_weights")).outcome == "skipped"
+
+
+def test_a_constant_that_fp16_keeps_from_being_zero_is_only_rounded(examiner):
+    case = program("t = stack([a, x])", a=constant(2, data=[-3e-9, 1e-10]), x=tensor(2))
+    assert examiner.examine(case, spec("coreml:precision=fp16")).outcome == "precision"
+
+
+def test_a_result_that_stays_in_half_precision_has_a_test_that_fails(examiner):
+    case = program("h = to.dtype(x, 'torch.float16'); t = softmax.int(h, 0, 'torch.float32')", x=tensor(2))
+    assert reduced(examiner, case, "coreml")[0].verdict.outcome == "dtype"

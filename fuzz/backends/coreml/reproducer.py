@@ -62,7 +62,7 @@ def _draft(fault: Fault) -> Draft:
         at_run_time = seen and seen.failure and seen.failure.stage == stages.PREDICT
         return replace(draft, check=Check.RUNS if at_run_time else Check.CONVERTS)
     if fault.outcome == Outcome.DTYPE:
-        return replace(draft, check=Check.DECLARED_DTYPE, integer=kind(fault.types[results[index]].dtype) == "int")
+        return replace(draft, check=Check.DECLARED_DTYPE, dtype=fault.types[results[index]].dtype)
     return replace(draft, check=Check.DECLARED_SHAPES) if fault.outcome == Outcome.SHAPE else draft
 
 

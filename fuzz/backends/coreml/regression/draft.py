@@ -11,6 +11,7 @@ from fuzz.backends.coreml.regression.carried import sources
 from fuzz.backends.coreml.regression.conversion import buffer_name, compression_lines, conversion_lines, fresh
 from fuzz.backends.coreml.schemes import Compression, compressions
 from fuzz.case.calls import further_inputs
+from fuzz.case.dtypes import kind
 from fuzz.case.model import Array, Case, Role, Tensor
 from fuzz.eager.spelling import module_source, tensor_source
 
@@ -49,7 +50,7 @@ class Draft:
     check: Check
     index: int = 0  # of the result that is checked, among the outputs and then the states
     call: int = 0
-    integer: bool = False  # whether the result's dtype must be one
+    dtype: str = ""  # PyTorch's, for the result
     rtol: float = 0
     atol: float = 0
     kernels: tuple[str, ...] = ()
@@ -101,9 +102,12 @@ class Draft:
             return [*lines, f"assert len(outputs) == {len(self.case.outputs)}"]
         lines.append(f"expected = Model().eval()(*{fresh(self.case, 'inputs')})")
         if self.check == Check.DECLARED_DTYPE:
-            found, kind = f"outputs[{self.index}].dtype", "int" if self.integer else "float"
+            found = f"outputs[{self.index}].dtype"
+            is_right = f"types.is_{'int' if kind(self.dtype) == 'int' else 'float'}({found})"
+            if self.dtype == "float32" and self.options["precision"] == "fp32":
+                is_right = f"{found} == types.fp32"
             said = f"{{types.builtin_to_string({found})}}, where PyTorch gives {{expected[{self.index}].dtype}}"
-            return [*lines, f'said = f"{said}"', f"assert types.is_{kind}({found}), said"]
+            return [*lines, f'said = f"{said}"', f"assert {is_right}, said"]
         return [
             *lines,
             "np.testing.assert_equal(len(outputs), len(expected))",
