@@ -13,6 +13,7 @@ from fuzz.campaign.events import NewFinding, Progress
 from fuzz.case.dtypes import kind
 from fuzz.case.model import Case
 from fuzz.eager.run import run_case
+from fuzz.findings.result import Result
 from fuzz.findings.stored import identity_of
 from fuzz.runner.client import Runner
 from fuzz.runner.replies import Filed
@@ -63,9 +64,15 @@ def _print_features(bugs: list[NewFinding]) -> None:
     print(f"{len(needing)} causes need one of:", ", ".join(f"{name} {count}" for name, count in counts.most_common()))
     for name in _SAMPLES:
         reduction = fuzz.reduce(f"{ROOT}/tests/models/conversions.py:{name}", "coreml:frontend=trace")
-        for family in (cause.result.family for cause in reduction.causes):
-            same = [f"{it.finding.signature} ({it.seconds:.0f} s)" for it in bugs if it.finding.family == family]
-            print(f"{name}, whose cause is {family}:", *same or ["not found"], sep="\n  ")
+        for result in (cause.result for cause in reduction.causes):
+            same = [f"{it.finding.signature} ({it.seconds:.0f} s)" for it in bugs if _is_like(result, it)]
+            print(f"{name}, whose cause is {result.family}:", *same or ["not found"], sep="\n  ")
+
+
+def _is_like(result: Result, new: NewFinding) -> bool:
+    """A model's fault in compression has no case to experiment on, so it has only its pass to be known by."""
+    in_one_pass = (result.outcome, result.culprit) == (new.finding.outcome, new.finding.culprit)
+    return new.finding.family == result.family or (in_one_pass and "compression" in _features(new))
 
 
 def main(
