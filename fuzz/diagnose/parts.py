@@ -19,7 +19,8 @@ def in_parts(case: Case, eager: Run, spec: Spec) -> Case:
     leaves, outputs = (
         [name for name in names if kind(eager.types[name].dtype) == "complex"] for names in (case.tensors, case.outputs)
     )
-    if not (leaves or outputs) or Ability.COMPLEX_INSIDE not in find_backend(spec.name).abilities(spec):
+    abilities = find_backend(spec.name).abilities(spec)
+    if not (leaves or outputs) or Ability.COMPLEX in abilities or Ability.COMPLEX_INSIDE not in abilities:
         return case
     if case.origin == SHIPPED or (leaves and (case.calls or case.states)):
         return case

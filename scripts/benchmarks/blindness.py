@@ -25,7 +25,7 @@ def measure(fault: str, precision: str, cases: int, seed: int, reduced: int = 0)
     """Counts the cases that the fault `moved`, the ones `caught`, and the first `reduced` of them that are `stored`."""
     options = {"precision": precision, "size": "0.01" if precision == "fp32" else "0.1"}
     clean = complete(Spec("control", options=options | {"gradients": "yes" if fault == "backward" else "no"}))
-    profile, counts = replace(find_backend("control").profile(clean), special=0), Counter[str]()
+    profile, counts = replace(find_backend("control").profile(clean), special=0, half=0), Counter[str]()
     with contextlib.closing(Examiner()) as examiner:
         for index in range(cases):
             case = generate_case(seed, index, profile)

@@ -6,6 +6,7 @@ import random
 import statistics
 from dataclasses import replace
 
+import torch
 import typer
 
 from benchmarks.common import KNOWN
@@ -18,6 +19,7 @@ from fuzz.case.reading import read_case
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.investigate import investigate
 from fuzz.diagnose.records import Found
+from fuzz.eager.operators import find_operator
 from fuzz.sources.generated.stream import generate_case
 
 _UNRELATED = 10
@@ -32,13 +34,17 @@ def buried(examiner: Examiner, case: Case, spec: Spec, seed: int) -> Case:
             Step("near", "aten.flip.default", ["%far", [0]]),
             Step(name, "aten.flip.default", ["%near", [0]]),
         ]
-    profile = replace(find_backend(spec.name).profile(spec), dynamic=0, empty=0, special=0)
+    profile = replace(find_backend(spec.name).profile(spec), dynamic=0, flexible=0, state=0, empty=0, special=0)
     for index in itertools.count():
         missing = len(case.steps) + _UNRELATED - sum(map(len, chains))
         if not missing:
             break
         filler = _prefixed(generate_case(seed, index, profile), f"f{index}_")
-        if len(filler.steps) <= missing and examiner.examine(filler, spec).outcome == Outcome.AGREE:
+        # Where a shape depends on values, a program that cannot be evaluated declares none, and is unchecked.
+        is_sized = not any(
+            torch.Tag.dynamic_output_shape in getattr(find_operator(it.op).call, "tags", ()) for it in filler.steps
+        )
+        if is_sized and len(filler.steps) <= missing and examiner.examine(filler, spec).outcome == Outcome.AGREE:
             tensors |= filler.tensors
             chains.append(list(filler.steps))
             outputs += filler.outputs

@@ -101,7 +101,7 @@ def test_tt_nn_tells_a_limit_from_a_bug(stage, file, message, added, outcome):
 @pytest.mark.parametrize("tracer", ["_traced", *["_monitored"] * hasattr(sys, "monitoring")])
 def test_both_tracers_see_the_branch_that_ran_each_time(tracer):
     def lines(text):
-        with getattr(code, tracer)("/json/", seen := {}):
+        with getattr(code, tracer)(lambda file: "/json/" in file, seen := {}):
             json.loads(text)
         return {line for where, line in seen if where.co_name == "loads"}
 
