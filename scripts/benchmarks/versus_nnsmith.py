@@ -16,15 +16,16 @@ from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, CaseError, Finding
 from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.examiner import Examiner
-from fuzz.diagnose.investigate import investigate
-from fuzz.diagnose.records import Found
 from fuzz.eager.models import FlatModule
 from fuzz.eager.recording import record_model
 from fuzz.eager.run import run_case
 from fuzz.environments.cache import cache_folder, run_installer
 from fuzz.findings.knowledge import Knowledge
+from fuzz.runner.client import Runner, RunnerDied
 from fuzz.runner.drawing import varied
 from fuzz.runner.probe import probe_case
+from fuzz.runner.replies import Filed
+from fuzz.runner.tasks import Investigate
 from fuzz.sources.draw import draw_case
 from fuzz.sources.opinfo.source import OpInfo
 
@@ -73,17 +74,17 @@ def _rate(make: Callable[[int], object]) -> float:
 
 def _fuzz_with(make: Callable[[int], Case], cpu: float, seed: int) -> tuple[int, list[Finding]]:
     end, knowledge, findings, cases = cpu_seconds() + cpu, Knowledge(), dict[str | None, Finding](), 0
-    with contextlib.closing(Examiner()) as examiner:
+    with contextlib.closing(Examiner()) as examiner, Runner() as runner:  # a reduction can crash eager
         for index in itertools.takewhile(lambda _: cpu_seconds() < end, itertools.count()):
             try:
                 case = make(seed * 10**6 + index)
             except Exception:  # NNSmith gives up on some graphs, and eager rejects others
                 continue
             cases += 1
-            with contextlib.suppress(CaseError):
+            with contextlib.suppress(CaseError, RunnerDied):
                 hit = probe_case(examiner, case, varied(Spec("coreml"), seed, index), knowledge, "").hit
-                found = hit and investigate(examiner, hit.case, hit.spec)
-                if isinstance(found, Found) and (finding := found.case.finding):
+                found = hit and runner.run(Investigate(hit.case, hit.spec))
+                if isinstance(found, Filed) and (finding := found.case.finding):
                     findings.setdefault(finding.signature, finding)
                     knowledge.add(found.case)
     return cases, [each for each in findings.values() if each.outcome != Outcome.UNSUPPORTED]
