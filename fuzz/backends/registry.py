@@ -35,9 +35,12 @@ def find_backend(name: str) -> Backend:
 
 def complete(spec: Spec, fallback: Mapping[str, str] | None = None) -> Spec:
     """The spec with every option: its own, else the fallback's (a case's, say), else the default."""
-    options = find_backend(spec.name).options(spec)
-    borrowed = {key: value for key, value in (fallback or {}).items() if key not in options or not options[key].local}
-    given = borrowed | dict(spec.options)
+    declare = find_backend(spec.name).options
+    options, given = declare(spec), dict(spec.options)
+    if fallback:  # an option may exist only beside some choice of another
+        borrowed = {key: value for key, value in fallback.items() if key not in options or not options[key].local}
+        there, options = (declare(replace(spec, options=each)) for each in (borrowed, borrowed | given))
+        given = {key: value for key, value in borrowed.items() if key in options or key not in there} | given
     for key, value in given.items():
         if key not in options:
             raise BackendError(f'{spec.name} has no option "{key}" (it has: {", ".join(options) or "none"})')

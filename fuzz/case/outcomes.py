@@ -37,3 +37,4 @@ class Evidence(StrEnum):
     SIMULATOR = "simulator"
     DEVICE = "device"
     NATIVE = "native"
+    SOFTWARE = "software"  # a GPU's code, on a driver that runs it on the CPU

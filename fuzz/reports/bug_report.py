@@ -38,6 +38,7 @@ _EVIDENCE: dict[str, str] = {
     Evidence.SIMULATOR: "The real library ran on the vendor's simulator, not on hardware.",
     Evidence.DEVICE: "The real library ran on hardware.",
     Evidence.NATIVE: "The real library ran.",
+    Evidence.SOFTWARE: "The real library ran its GPU kernels on a software driver.",
 }
 
 

@@ -2,11 +2,13 @@
 
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from fuzz.backends.burn import install
+from fuzz.backends.burn.adapter import adapter_status
 from fuzz.backends.burn.lowering import rows_for
 from fuzz.backends.burn.program import MAX_RANK
-from fuzz.backends.burn.releases import RELEASES, find_release
+from fuzz.backends.burn.releases import RELEASES, UNFUSED, release_for
 from fuzz.backends.burn.reproducer import main_source
 from fuzz.backends.protocol import (
     Arithmetic,
@@ -28,6 +30,11 @@ from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.case.profile import Profile
 
 _LIBRARY_PATH = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
+_WORKER = "fuzz.backends.burn.worker:Crate"
+_DEVICES = ("libtorch", "rust", "wgpu")
+#: A kernel is compiled for each vector width, which follows from the sizes, and fusion tells sizes apart only by which
+#: are equal. So a few sizes, on both sides of the width 4, save compiling and make equal axes common.
+_WGPU_SIZES = (1, 2, 3, 4, 4, 4, 8)
 
 
 def _no_rank_0(difference: Difference) -> bool:
@@ -40,7 +47,7 @@ def _backends_own_storage(difference: Difference) -> bool:
 
 class Burn(Backend):
     name = "burn"
-    summary = "Burn's Tensor API with autodiff, on LibTorch or on its own Rust backend"
+    summary = "Burn's Tensor API with autodiff, on LibTorch, its own Rust backend or Wgpu"
     rules = (
         Rule(Outcome.UNSUPPORTED, "src/tensor/api/check.rs: a stated restriction", stage="^check$"),
         Rule(
@@ -70,39 +77,50 @@ class Burn(Backend):
     )
 
     def options(self, spec: Spec) -> Mapping[str, Option]:
-        return {
-            "device": Option(("libtorch", "rust"), (3, 1), selects_code=True),
-            "operands": Option(("move", "clone"), (4, 1)),
-        }
+        """Wgpu is a build of its own, so it runs only when it is named, and nothing then moves a case off it."""
+        operands = Option(("move", "clone"), (4, 1))
+        if spec.options.get("device") != "wgpu":
+            return {"device": Option(_DEVICES, (3, 1, 0), selects_code=True), "operands": operands}
+        fusion = Option(("on", "off"), (3, 1), selects_code=True)
+        return {"device": Option(_DEVICES, selects_code=True), "operands": operands, "fusion": fusion}
 
     def status(self, spec: Spec) -> Status:
-        release = find_release(spec.release)
-        if install.is_installed(release):
-            return Status(True, release.version, Evidence.NATIVE)
-        command = f"run `fuzz backends --install {Spec(self.name, spec.release)}`"
-        return Status(False, release.version, advice=", then ".join(filter(None, [install.missing_tool(), command])))
+        release = release_for(spec)
+        if not install.is_installed(release):
+            wanted = Spec(self.name, spec.release, {"device": "wgpu"} if release.wgpu else {})
+            steps = [install.missing_tool(release), f"run `fuzz backends --install {wanted}`"]
+            return Status(False, release.version, advice=", then ".join(filter(None, steps)))
+        if release.wgpu:
+            return adapter_status(install.built_library(release), release.version)
+        return Status(True, release.version, Evidence.NATIVE)
 
     def install(self, spec: Spec, say: Callable[[str], None]) -> None:
-        install.install(find_release(spec.release), say)
+        install.install(release_for(spec), say)
 
     def releases(self) -> list[str]:
         return list(reversed(RELEASES))
 
     def launch(self, spec: Spec) -> Launch:
-        release = find_release(spec.release)
-        command = python_worker(
-            "fuzz.backends.burn.worker:Crate", str(install.built_library(release)), str(release.minor)
-        )
+        release = release_for(spec)
+        command = python_worker(_WORKER, str(install.built_library(release)), str(release.minor))
+        if release.wgpu:
+            variables = (("LP_NUM_THREADS", "1"), *[UNFUSED] * (spec.options["fusion"] == "off"))
+            return Launch(command, variables, 60, lifetime=2000, forks=True)
         libraries = str(install.libtorch_folder(release.libtorch) / "lib")
         return Launch(command, ((_LIBRARY_PATH, libraries), ("RAYON_NUM_THREADS", "1")), 10, lifetime=5000, forks=True)
 
     def profile(self, spec: Spec) -> Profile:
-        ops = frozenset(rows_for(find_release(spec.release).minor))
-        dtypes = ("float32",) * 20 + ("int64", "int64", "bool")
-        return Profile(ops, dtypes, max_rank=MAX_RANK, empty=0.03, gradients=0.75, patterns=0.15, max_steps=7)
+        release = release_for(spec)
+        ops, dtypes = frozenset(rows_for(release.minor)), ("float32",) * 20 + ("int64", "int64", "bool")
+        profile = Profile(ops, dtypes, max_rank=MAX_RANK, empty=0.03, gradients=0.75, patterns=0.15, max_steps=7)
+        if not release.wgpu:
+            return profile
+        # Autodiff is the same code as on the CPU, where a case costs a hundredth as much.
+        return replace(profile, sizes=_WGPU_SIZES, empty=0.01, gradients=0.3)
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
-        return Arithmetic(int_bits=32)
+        """WGSL lets a driver's `sin`, `cos` and `atan` be off by 2**-11, which is as coarse as TF32."""
+        return Arithmetic("tfloat32" if release_for(spec).wgpu else "float32", int_bits=32)
 
     def reproducer(self, fault: Fault) -> Program:
-        return Program("rust", main_source(fault, find_release(fault.spec.release)))
+        return Program("rust", main_source(fault, release_for(fault.spec)))

@@ -37,18 +37,18 @@ def libtorch_folder(libtorch: LibTorch) -> Path:
 
 
 def built_library(release: Release) -> Path:
-    return cache() / f"worker-{release.version}-{_digest(release)}{_SUFFIX}"
+    return cache() / f"worker-{release.version}{'-wgpu' * release.wgpu}-{_digest(release)}{_SUFFIX}"
 
 
 def is_installed(release: Release) -> bool:
-    return built_library(release).exists() and libtorch_folder(release.libtorch).exists()
+    return built_library(release).exists() and (release.wgpu or libtorch_folder(release.libtorch).exists())
 
 
-def missing_tool() -> str:
+def missing_tool(release: Release) -> str:
     """What to install before the crate can be built, or nothing."""
     if shutil.which("cargo") is None:
         return "install Rust with rustup, which gives cargo"
-    if shutil.which(os.environ.get("CXX", "c++")) is None:
+    if not release.wgpu and shutil.which(os.environ.get("CXX", "c++")) is None:
         return "install a C++ compiler, such as g++"
     return ""
 
@@ -57,10 +57,10 @@ def install(release: Release, say: Say) -> None:
     if is_installed(release):
         say(f"burn {release.version} is up to date")
         return
-    if missing := missing_tool():
+    if missing := missing_tool(release):
         raise InstallError(f"cannot build burn {release.version}: {missing}")
-    with installing(libtorch_folder(release.libtorch), say):
-        if not libtorch_folder(release.libtorch).exists():
+    with installing(_target(release) if release.wgpu else libtorch_folder(release.libtorch), say):
+        if not release.wgpu and not libtorch_folder(release.libtorch).exists():
             _fetch(release.libtorch, say)
         if not built_library(release).exists():
             _build(release, say)
@@ -72,6 +72,11 @@ def cargo_variables(release: Release) -> dict[str, str]:
         "LIBTORCH_CXX11_ABI": str(int(release.libtorch.cxx11_abi)),
         "CARGO_TARGET_DIR": str(_target(release)),
     }
+
+
+def features(release: Release) -> list[str]:
+    """Cargo's arguments that choose this build."""
+    return ["--no-default-features", "--features", "wgpu"] * release.wgpu
 
 
 def cargo(release: Release, arguments: Sequence[str], say: Say) -> None:
@@ -103,7 +108,7 @@ def _manifest(release: Release) -> Path:
 
 
 def _target(release: Release) -> Path:
-    return cache() / f"target-{release.libtorch.version}"
+    return cache() / f"target-{'wgpu' if release.wgpu else release.libtorch.version}"
 
 
 @functools.cache
@@ -134,11 +139,11 @@ def _fetch(libtorch: LibTorch, say: Say) -> None:
 
 
 def _build(release: Release, say: Say) -> None:
-    say(f"building the worker for burn {release.version}; the first build takes several minutes")
+    say(f"building the worker for burn {release.version}{' on Wgpu' * release.wgpu}; the first build takes minutes")
     library = built_library(release)
     # Cargo judges by time stamps, which an unpacked wheel or a second checkout can make older than the last build.
     cargo(release, ["clean", "--quiet", "--package", "fuzz-burn"], say)
-    cargo(release, ["build"], say)
+    cargo(release, ["build", *features(release)], say)
     partial = library.with_suffix(".partial")
     shutil.copy(_target(release) / "debug" / f"libfuzz_burn{_SUFFIX}", partial)
     partial.rename(library)

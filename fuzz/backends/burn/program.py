@@ -1,10 +1,11 @@
 """A program for the crate, under construction: calls of Burn's methods on named tensors. Standard library only."""
 
+import functools
 import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from fuzz.backends.lowering import Operand, require
+from fuzz.backends.lowering import Operand, Row, require
 
 MAX_RANK = 5  # the highest that the crate has compiled in
 _KINDS = ("bool", "int", "float")  # in torch's order of promotion
@@ -70,6 +71,33 @@ class Program:
     def dropped(self, x: Operand, axis: int) -> Operand:
         """Without an axis that a reduction has kept."""
         return self.call("squeeze_dim", x, axis % x.rank, rank=x.rank - 1) if x.rank > 1 else x
+
+    def reshaped(self, x: Operand, shape: list[int]) -> Operand:
+        require(0 not in shape, "a reshape to an empty shape, as 0 there keeps an axis")
+        return replace(self.call("reshape", x, shape or [1], rank=len(shape)), shape=shape)
+
+    def cropped(self, x: Operand, shape: list[int], starts: list[int] | None = None) -> Operand:
+        """The part of this shape that begins at `starts`, or at the first element."""
+        window = [[start, start + size, 1] for start, size in zip(starts or [0] * len(shape), shape, strict=True)]
+        return x if x.shape == shape and not starts else replace(self.call("slice", x, window), shape=shape)
+
+    def full(self, shape: list[int], value: Any, kind: str) -> Operand:
+        made = self.call(f"full_{kind}", shape or [1], scalar(value, kind), rank=len(shape), kind=kind)
+        return replace(made, shape=shape)
+
+
+def through_ints(row: Row) -> Row:
+    """For a method that bool tensors lack. A user casts them to ints, and the first result back."""
+
+    @functools.wraps(row)
+    def lower(p: Program, *args: Any, **kwargs: Any) -> Any:
+        if p.result.kind != "bool":
+            return row(p, *args, **kwargs)
+        p.result = replace(p.result, dtype=_DTYPES["int"])
+        results = row(p, *(p.to(each, "int") if isinstance(each, Operand) else each for each in args), **kwargs)
+        return [p.to(results[0], "bool"), *results[1:]] if isinstance(results, list) else p.to(results, "bool")
+
+    return lower
 
 
 def scalar(value: Any, kind: str) -> Any:

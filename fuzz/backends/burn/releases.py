@@ -5,7 +5,7 @@ import tomllib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fuzz.backends.spec import BackendError
+from fuzz.backends.spec import BackendError, Spec
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Release:
     libtorch: LibTorch
     manifest: str  # its folder under `crate/releases/`
     checkout: Path | None = None  # whose crates take the place of the published ones
+    wgpu: bool = False  # the build for Wgpu, which has no other device and links no LibTorch
 
     @property
     def minor(self) -> int:
@@ -43,6 +44,20 @@ RELEASES = {
     )
 }
 NEWEST = next(iter(RELEASES.values()))
+
+#: Burn's own switch: with no search for fusions allowed, every op runs as a kernel of its own.
+UNFUSED = ("BURN_FUSION_MAX_EXPLORATIONS", "0")
+_WGPU_SINCE = 22
+
+
+def release_for(spec: Spec) -> Release:
+    """The build that has the spec's device."""
+    release = find_release(spec.release)
+    if spec.options.get("device") != "wgpu":
+        return release
+    if release.minor < _WGPU_SINCE:
+        raise BackendError(f"burn@{spec.release}: device=wgpu needs Burn 0.{_WGPU_SINCE} or later")
+    return replace(release, wgpu=True)
 
 
 @functools.cache

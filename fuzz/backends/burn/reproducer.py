@@ -1,12 +1,15 @@
 """A Rust `main` that makes a case's calls, and a test that runs it, with its Cargo dependencies in a comment."""
 
+import json
 import re
+import tomllib
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fuzz.backends.burn.install import CRATE
 from fuzz.backends.burn.lowering import lower, values_of
 from fuzz.backends.burn.program import Call
-from fuzz.backends.burn.releases import Release
+from fuzz.backends.burn.releases import UNFUSED, Release
 from fuzz.backends.lowering import Gap
 from fuzz.backends.protocol import Fault
 from fuzz.backends.spec import BackendError
@@ -28,7 +31,7 @@ fn should_match_pytorch() {
 _CHECK = """
 fn check(actual: Vec<f64>, shape: &[usize], expected: &[f64], expected_shape: &[usize]) {
     assert_eq!(shape, expected_shape);
-    let close = |(a, b): (&f64, &f64)| a == b || (a - b).abs() <= 1e-5 * b.abs().max(0.1);
+    let close = |(a, b): (&f64, &f64)| a == b || (a - b).abs() <= TOLERANCE * b.abs().max(0.1);
     assert!(actual.iter().zip(expected).all(close), "{actual:?}, where PyTorch gives {expected:?}");
 }
 """
@@ -41,7 +44,7 @@ def main_source(fault: Fault, release: Release) -> str:
     except Gap as gap:
         raise BackendError(f"burn: {gap}") from None
     writer = _Writer(minor)
-    lines = writer.device(fault.spec.options["device"] == "libtorch")
+    lines = writer.device(fault.spec.options)
     for name, tensor in case.tensors.items():
         leaf = writer.leaf(tensor, values_of(tensor)) + ".require_grad()" * tensor.requires_grad
         lines.append(f"let {lowered.leaves[name]} = {leaf};")
@@ -59,20 +62,35 @@ def main_source(fault: Fault, release: Release) -> str:
         lines.append(
             f"check(found.to_data().{values}.collect(), &found.dims(), &[{numbers}], &{expected.shape or [1]});"
         )
+    check = _CHECK.replace("TOLERANCE", "1e-3" if release.wgpu else "1e-5")
     body = "".join(f"    {line}\n" for line in lines)
-    return f"{_header(release, body)}\nfn main() {{\n{body}}}\n{_TEST}{_CHECK * (expected is not None)}"
+    return f"{_header(release, body)}\nfn main() {{\n{body}}}\n{_TEST}{check * (expected is not None)}"
 
 
 def _header(release: Release, body: str) -> str:
-    manifest = (CRATE / "releases" / release.manifest / "Cargo.toml").read_text()
-    crates = [line for line in manifest.splitlines() if line.startswith("burn-") and "burn-backend" not in line]
     used = [
         name
         for name in ("Bool", "Data", "Int", "Shape", "Slice", "Tensor", "TensorData", "activation", "module", "ops")
         if re.search(rf"\b{name}\b", body)
     ]
-    comment = [f"Needs LibTorch {release.libtorch.version}, and in Cargo.toml:", "[dependencies]", *crates]
+    needs = "a GPU or a software Vulkan" if release.wgpu else f"LibTorch {release.libtorch.version}"
+    comment = [f"Needs {needs}, and in Cargo.toml:", "[dependencies]", *_dependencies(release)]
     return "".join(f"// {line}\n" for line in comment) + f"use burn_tensor::{{{', '.join(used)}}};\n"
+
+
+def _dependencies(release: Release) -> Iterator[str]:
+    """Burn's crates as our manifest has them, with the features that this build turns on."""
+    manifest = tomllib.loads((CRATE / "releases" / release.manifest / "Cargo.toml").read_text())
+    chosen = [each.partition("/") for each in manifest["features"].get("wgpu" if release.wgpu else "cpu", ())]
+    for name, given in manifest["dependencies"].items():
+        if not name.startswith("burn-") or name == "burn-backend":
+            continue
+        if isinstance(given, str):
+            yield f'{name} = "{given}"'
+        else:
+            features = [*given.get("features", ()), *(feature for crate, _, feature in chosen if crate == name)]
+            pairs = (f"{key} = {json.dumps(value)}" for key, value in (given | {"features": features}).items())
+            yield f"{name} = {{ {', '.join(pairs)} }}"
 
 
 def _number(value: Any) -> str:
@@ -85,7 +103,12 @@ class _Writer:
     def __init__(self, minor: int) -> None:
         self._minor = minor
 
-    def device(self, libtorch: bool) -> list[str]:
+    def device(self, options: Mapping[str, str]) -> list[str]:
+        if options["device"] == "wgpu":
+            unfused = f'unsafe {{ std::env::set_var("{UNFUSED[0]}", "{UNFUSED[1]}") }}; // no fusion'
+            device = "let device = burn_tensor::Device::wgpu(Default::default()).autodiff();"
+            return [unfused, device] if options["fusion"] == "off" else [device]
+        libtorch = options["device"] == "libtorch"
         if self._minor >= 22:
             return [f"let device = burn_tensor::Device::{'libtorch' if libtorch else 'flex'}().autodiff();"]
         inner = (

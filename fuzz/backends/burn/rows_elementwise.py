@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fuzz.backends.burn.program import Program, kind_of, scalar
+from fuzz.backends.burn.program import Program, kind_of, scalar, through_ints
 from fuzz.backends.burn.rows import SINCE
 from fuzz.backends.lowering import Operand, Row, require
 
@@ -26,31 +26,29 @@ def _rounding(method: str) -> Row:
     return lambda p, x: p.call(method if x.kind == "float" else "clone", x)
 
 
-def _numeric(x: Operand) -> Operand:
-    require(x.kind != "bool", "arithmetic on bools")
-    return x
-
-
 def _binary(method: str, with_scalar: str = "", kind: str = "") -> Row:
     """`kind` is the result's, if it is not the operands'."""
 
     def lower(p: Program, x: Any, other: Any) -> Operand:
-        require(isinstance(x, Operand), "a scalar on the left")
-        require(p.result.kind != "bool" or kind, "arithmetic on bools")
+        if not isinstance(x, Operand):
+            require(not kind, "a comparison with a scalar on the left")
+            x = p.full([], x, p.result.kind)
+        if not isinstance(other, Operand) and not with_scalar:
+            other = p.full([], other, p.result.kind)
         if isinstance(other, Operand):
             bools = x.kind == other.kind == "bool"
             return p.call(method, *p.aligned(x, other, kind="int" * bools if kind else p.result.kind), kind=kind)
-        require(with_scalar, f"{method} with a scalar")
         common = max(kind_of(x, other), "int", key=("bool", "int", "float").index) if kind else p.result.kind
         return p.call(with_scalar, p.to(x, common), scalar(other, common), kind=kind)
 
-    return lower
+    return lower if kind else through_ints(lower)
 
 
 def _scaled(method: str) -> Row:
     def lower(p: Program, x: Any, other: Any, alpha: Any = 1) -> Operand:
+        require(alpha == 1 or p.result.kind != "bool", "scaling bools")
         if alpha != 1 and isinstance(other, Operand):
-            other = p.call("mul_scalar", _numeric(p.to(other, p.result.kind)), scalar(alpha, p.result.kind))
+            other = p.call("mul_scalar", p.to(other, p.result.kind), scalar(alpha, p.result.kind))
         elif alpha != 1:
             other *= alpha
         result: Operand = _binary(method, f"{method}_scalar")(p, x, other)
@@ -129,8 +127,10 @@ def _(p: Program, x: Operand, other: Any) -> Any:
 
 
 @row("rsub.Scalar")
-def _(p: Program, x: Operand, other: Any) -> Operand:
-    return p.call("add_scalar", p.call("neg", p.to(x, p.result.kind)), scalar(other, p.result.kind))
+def _(p: Program, x: Operand, other: Any, alpha: Any = 1) -> Operand:
+    x = p.to(x, p.result.kind)
+    negated = p.call("neg", x) if alpha == 1 else p.call("mul_scalar", x, scalar(-alpha, x.kind))
+    return p.call("add_scalar", negated, scalar(other, x.kind))
 
 
 @row("pow.Tensor_Scalar pow.Tensor_Tensor")

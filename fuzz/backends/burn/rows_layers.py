@@ -1,5 +1,6 @@
 """Matrix products, convolution, pooling and norms, as a Burn user writes them."""
 
+import math
 from typing import Any
 
 from fuzz.backends.burn.program import Program, per_axis
@@ -21,23 +22,27 @@ def _matmul(p: Program, x: Operand, y: Operand) -> Operand:
 
 @row("linear")
 def _(p: Program, x: Operand, weight: Operand, bias: Operand | None = None) -> Operand:
-    require(weight.rank == 2 and (bias is None or bias.shape == weight.shape[:1]), "a linear layer of this shape")
-    turned = p.call("transpose", weight)  # Burn keeps the weight the other way round
-    if p.minor >= 21:
+    turned = p.call("transpose", weight) if weight.rank == 2 else weight  # Burn keeps it the other way round
+    if p.minor >= 21 and weight.rank == 2 and (bias is None or bias.shape == weight.shape[:1]):
         return p.call("linear", x, turned, bias)
     product = _matmul(p, x, turned)
+    require(bias is None or bias.rank <= product.rank, "a bias of a higher rank than the product")
     return product if bias is None else p.call("add", product, p.raised(bias, product.rank))
 
 
 @row("embedding")
 def _(p: Program, weight: Operand, indices: Operand) -> Operand:
-    require(indices.rank == 2, "indices that are not a batch of sequences")
-    return p.call("embedding", weight, indices, rank=3)
+    if indices.rank == 2:
+        return p.call("embedding", weight, indices, rank=3)
+    sequence = p.reshaped(indices, [1, math.prod(indices.shape)])
+    return p.reshaped(p.call("embedding", weight, sequence, rank=3), p.result.shape)
 
 
-def _batched(x: Operand, axes: int) -> Operand:
-    require(x.rank == axes + 2, "an input with no batch axis")
-    return x
+def _on_batch(p: Program, method: str, axes: int, x: Operand, *rest: Any) -> Operand:
+    """Burn's layers always take a batch axis."""
+    if x.rank == axes + 2:
+        return p.call(method, x, *rest)
+    return p.dropped(p.call(method, p.raised(x, axes + 2), *rest), 0)
 
 
 def _convolution(axes: int) -> Row:
@@ -52,7 +57,7 @@ def _convolution(axes: int) -> Row:
         groups: int = 1,
     ) -> Operand:
         sizes = (per_axis(each, axes) for each in (stride, padding, dilation))
-        return p.call(f"conv{axes}d", _batched(x, axes), weight, bias, *sizes, groups)
+        return _on_batch(p, f"conv{axes}d", axes, x, weight, bias, *sizes, groups)
 
     return lower
 
@@ -70,7 +75,7 @@ def _transposed(axes: int) -> Row:
         dilation: Any = 1,
     ) -> Operand:
         sizes = (per_axis(each, axes) for each in (stride, padding, output_padding, dilation))
-        return p.call(f"conv_transpose{axes}d", _batched(x, axes), weight, bias, *sizes, groups)
+        return _on_batch(p, f"conv_transpose{axes}d", axes, x, weight, bias, *sizes, groups)
 
     return lower
 
@@ -81,7 +86,7 @@ def _pool(
     require(not ceil_mode or p.minor >= 21, "a pool that rounds up")
     kernel, stride, padding = sizes
     lists = (per_axis(each, axes) for each in (kernel, stride or kernel, padding))
-    return p.call(f"{method}_pool{axes}d", _batched(x, axes), *lists, fourth, *[ceil_mode] * (p.minor >= 21))
+    return _on_batch(p, f"{method}_pool{axes}d", axes, x, *lists, fourth, *[ceil_mode] * (p.minor >= 21))
 
 
 def _max_pool(axes: int) -> Row:
@@ -91,15 +96,33 @@ def _max_pool(axes: int) -> Row:
 
 
 def _average_pool(axes: int) -> Row:
-    return lambda p, x, kernel_size, stride=(), padding=0, ceil_mode=False, count_include_pad=True: _pool(
-        p, "avg", axes, x, (kernel_size, stride, padding), count_include_pad, ceil_mode
-    )
+    def lower(
+        p: Program,
+        x: Operand,
+        kernel_size: Any,
+        stride: Any = (),
+        padding: Any = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> Operand:
+        sizes = (kernel_size, stride, padding)
+        if divisor_override is None:
+            return _pool(p, "avg", axes, x, sizes, count_include_pad, ceil_mode)
+        require(not ceil_mode, "a divisor of one's own in a pool that rounds up")
+        factor = math.prod(per_axis(kernel_size, axes)) / divisor_override
+        return p.call("mul_scalar", _pool(p, "avg", axes, x, sizes, True, False), factor)
+
+    return lower
 
 
 def _resampled(mode: str) -> Row:
     def lower(p: Program, x: Operand, size: Any, *rest: Any) -> Operand:
         corners, scales = rest if len(rest) == 2 else (True, rest[0])
-        require(size or all(each == int(each) for each in scales), "a fractional scale")
+        # Burn takes its coordinates from the two sizes. So does torch, unless it has a scale and no corners to align.
+        by_sizes = size or (corners and mode != "nearest")
+        whole = by_sizes or all(old * scale % 1 == 0 for old, scale in zip(x.shape[2:], scales, strict=True))
+        require(whole, "a scale that gives no whole size")
         require(corners or p.minor >= 21, "resampling that does not align corners")
         return p.call("interpolate", x, p.result.shape[2:], mode, corners)
 
@@ -112,8 +135,8 @@ for _axes in (1, 2):
     add(f"avg_pool{_axes}d", _average_pool(_axes))
 add("conv_transpose1d", _transposed(1))
 add("conv_transpose2d.input", _transposed(2))
-add("adaptive_avg_pool1d", lambda p, x, size: p.call("adaptive_avg_pool1d", _batched(x, 1), size[0]))
-add("adaptive_avg_pool2d", lambda p, x, size: p.call("adaptive_avg_pool2d", _batched(x, 2), per_axis(size, 2)))
+add("adaptive_avg_pool1d", lambda p, x, size: _on_batch(p, "adaptive_avg_pool1d", 1, x, size[0]))
+add("adaptive_avg_pool2d", lambda p, x, size: _on_batch(p, "adaptive_avg_pool2d", 2, x, per_axis(size, 2)))
 add("upsample_nearest2d.vec", _resampled("nearest"))
 add("upsample_bilinear2d.vec", _resampled("bilinear"))
 SINCE[14].add("conv3d", _convolution(3))
@@ -123,5 +146,8 @@ SINCE[21].add("linalg_cross", lambda p, x, other, dim=-1: p.call("cross", x, oth
 
 @SINCE[22].row("layer_norm")
 def _(p: Program, x: Operand, shape: list[int], weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Operand:
-    require(len(shape) == 1 and weight, "a norm over several axes, or with no weight")
-    return p.call("layer_norm", x, weight, bias, eps)
+    weight = weight or p.full(shape, 1, "float")
+    if len(shape) == 1:
+        return p.call("layer_norm", x, weight, bias, eps)
+    x, weight, bias = (it and p.reshaped(it, [*it.shape[: -len(shape)], math.prod(shape)]) for it in (x, weight, bias))
+    return p.reshaped(p.call("layer_norm", x, weight, bias, eps), p.result.shape)

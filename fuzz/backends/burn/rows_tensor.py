@@ -1,8 +1,9 @@
 """Reductions, layout, indexing and factories, as a Burn user writes them."""
 
+import math
 from typing import Any
 
-from fuzz.backends.burn.program import Program, scalar
+from fuzz.backends.burn.program import Program, scalar, through_ints
 from fuzz.backends.burn.rows import SINCE
 from fuzz.backends.lowering import Operand, Row, require, slice_bounds
 
@@ -13,7 +14,7 @@ def _counted(p: Program, x: Operand, method: str) -> Operand:
     """In the kind that torch reduces it in."""
     if method in ("any", "all", "argmax", "argmin"):
         return x
-    require(p.result.kind != "bool", f"{method} of bools")
+    require(p.result.kind != "bool", f"{method} that gives bools")
     return p.to(x, p.result.kind)
 
 
@@ -27,10 +28,9 @@ def _along(method: str) -> Row:
         name = method if method.startswith(("arg", "var")) else f"{method}_dim"
         y = _counted(p, x, method)
         if dim is None and method.startswith("arg"):
-            require(not keepdim, "an index into all axes that keeps them")
-            y, dim = p.call("flatten", y, 0, max(0, x.rank - 1), rank=1), 0
+            found = p.call(name, p.call("flatten", y, 0, max(0, x.rank - 1), rank=1), 0, kind="int")
+            return p.raised(found, p.result.rank)
         axes = [dim] if isinstance(dim, int) else dim or list(range(max(1, x.rank)))
-        require(len(axes) == 1 or not method.startswith("var"), "a variance over several axes")
         for axis in axes:
             y = p.call(name, y, p.axis(y, axis), kind=p.result.kind)
         for axis in [] if keepdim else sorted((each % max(1, y.rank) for each in axes), reverse=True):
@@ -50,7 +50,21 @@ def _with_indices(method: str) -> Row:
 
 
 def _variance(p: Program, x: Operand, dim: Any = None, unbiased: bool = True, keepdim: bool = False) -> Any:
-    return _along("var" if unbiased else "var_bias")(p, x, dim, keepdim)
+    method = "var" if unbiased else "var_bias"
+    axes = [each % max(1, x.rank) for each in ([dim] if isinstance(dim, int) else dim or range(max(1, x.rank)))]
+    if len(axes) == 1:
+        return _along(method)(p, x, dim, keepdim)
+    others = [axis for axis in range(x.rank) if axis not in axes]
+    sizes = [math.prod(x.shape[axis] for axis in group) for group in (others, axes)]
+    return _reshaped(p, p.call(method, p.reshaped(p.call("permute", x, others + axes), sizes), 1))
+
+
+def _softmax(method: str) -> Row:
+    return lambda p, x, dim, dtype=None: p.call(method, p.to(x, "float"), p.axis(x, dim))
+
+
+def _like(method: str) -> Row:
+    return lambda p, x, dtype=None: p.call(method, _indexable(p, p.to(x, p.result.kind), lacking="int"))
 
 
 def _scan(method: str) -> Row:
@@ -58,26 +72,25 @@ def _scan(method: str) -> Row:
 
 
 def _reshaped(p: Program, x: Operand, *_: Any) -> Operand:
-    require(0 not in p.result.shape, "a reshape to an empty shape, as 0 there keeps an axis")
-    return p.call("reshape", x, p.result.shape or [1], rank=p.result.rank)
+    return p.reshaped(x, p.result.shape)
 
 
-for _name in ("sum", "mean", "prod", "max", "min", "any", "all"):
+for _name in ("sum", "mean", "prod", "any", "all"):
     add(_name, _whole(_name))
+for _name in ("max", "min"):
+    add(_name, through_ints(_whole(_name)))
+    add(f"a{_name}", through_ints(_along(_name)))
+    add(f"{_name}.dim", through_ints(_with_indices(f"{_name}_dim_with_indices")))
 add("sum.dim_IntList", _along("sum"))
 add("mean.dim", _along("mean"))
 add("prod.dim_int", _along("prod"))
-add("amax", _along("max"))
-add("amin", _along("min"))
 add("any.dim", _along("any"))
 add("all.dim", _along("all"))
 add("argmax", _along("argmax"))
 add("argmin", _along("argmin"))
-add("max.dim", _with_indices("max_dim_with_indices"))
-add("min.dim", _with_indices("min_dim_with_indices"))
 add("var.dim", _variance)
-add("softmax.int", lambda p, x, dim: p.call("softmax", x, p.axis(x, dim)))
-add("log_softmax.int", lambda p, x, dim: p.call("log_softmax", x, p.axis(x, dim)))
+add("softmax.int", _softmax("softmax"))
+add("log_softmax.int", _softmax("log_softmax"))
 add(
     "sort",
     lambda p, x, dim=-1, descending=False: p.call_for(
@@ -101,17 +114,15 @@ add(
     "narrow", lambda p, x, dim, start, length: p.call("narrow", x, p.axis(x, dim), start % max(1, x.shape[dim]), length)
 )
 add("chunk", lambda p, x, chunks, dim=0: p.call_for(p.count, "chunk", x, chunks, p.axis(x, dim)))
-add("tril", lambda p, x, diagonal=0: p.call("tril", _indexable(p, x, 99), diagonal))
-add("triu", lambda p, x, diagonal=0: p.call("triu", _indexable(p, x, 99), diagonal))
+add("tril", through_ints(lambda p, x, diagonal=0: p.call("tril", x, diagonal)))
+add("triu", through_ints(lambda p, x, diagonal=0: p.call("triu", x, diagonal)))
 add("index_select", lambda p, x, dim, index: p.call("select", _indexable(p, x), p.axis(x, dim), index))
 add(
     "index_add",
-    lambda p, x, dim, index, source: p.call(
-        "select_assign", _indexable(p, x, 99), p.axis(x, dim), index, source, "add"
-    ),
+    through_ints(lambda p, x, dim, index, source: p.call("select_assign", x, p.axis(x, dim), index, source, "add")),
 )
-add("zeros_like", lambda p, x: p.call("zeros_like", _indexable(p, x, 21 if x.kind != "float" else 0, "int")))
-add("ones_like", lambda p, x: p.call("ones_like", _indexable(p, x, 21 if x.kind != "float" else 0, "int")))
+add("zeros_like", _like("zeros_like"))
+add("ones_like", _like("ones_like"))
 SINCE[21].add("movedim.int", lambda p, x, source, destination: p.call("movedim", x, [source], [destination]))
 SINCE[21].add("split.Tensor", lambda p, x, size, dim=0: p.call_for(p.count, "split", x, size, p.axis(x, dim)))
 SINCE[21].add(
@@ -121,15 +132,18 @@ SINCE[21].add("unfold", lambda p, x, dim, size, step: p.call("unfold", x, p.axis
 SINCE[21].add("repeat", lambda p, x, repeats: p.call("repeat", p.raised(x, len(repeats)), repeats or [1]))
 
 
-def _indexable(p: Program, x: Operand, since: int = 21, lacking: str = "") -> Operand:
-    """Bool tensors, and those of the `lacking` kind, have the method only from this release on."""
-    require(x.kind not in ("bool", lacking) or p.minor >= since, f"this op on {x.kind} tensors")
+def _indexable(p: Program, x: Operand, lacking: str = "") -> Operand:
+    """Bool tensors, and those of the `lacking` kind, have the method only from 0.21 on."""
+    require(x.kind not in ("bool", lacking) or p.minor >= 21, f"this op on {x.kind} tensors")
     return x
 
 
 @row("topk")
-def _(p: Program, x: Operand, k: int, dim: int = -1) -> list[Operand]:
-    return p.call_for(2, "topk_with_indices", x, k, p.axis(x, dim))
+def _(p: Program, x: Operand, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> list[Operand]:
+    require(sorted, "a top k in no order")
+    if largest:
+        return p.call_for(2, "topk_with_indices", x, k, p.axis(x, dim))
+    return [p.cropped(each, p.result.shape) for each in p.call_for(2, "sort_with_indices", x, p.axis(x, dim))]
 
 
 @row("flatten.using_ints")
@@ -186,42 +200,60 @@ def _(p: Program, x: Operand, dim: int, index: int) -> Operand:
     return p.dropped(p.call("narrow", x, p.axis(x, dim), index % x.shape[dim], 1), dim)
 
 
-def _same_elsewhere(x: Operand, dim: int, index: Operand) -> None:
-    sizes = enumerate(zip(x.shape, index.shape, strict=False))
-    require(
-        x.rank and all(a == b for axis, (a, b) in sizes if axis != dim % x.rank),
-        "an index that is smaller on other axes",
-    )
+def _reached(x: Operand, dim: int, index: Operand) -> list[int]:
+    """The part of `x` that an index reaches. Burn wants them equal on the other axes, where torch takes less."""
+    require(x.rank == index.rank > 0, "an index of another rank, or of none")
+    return [x.shape[axis] if axis == dim % x.rank else size for axis, size in enumerate(index.shape)]
 
 
 @row("gather")
 def _(p: Program, x: Operand, dim: int, index: Operand) -> Operand:
-    _same_elsewhere(x, dim, index)
-    return p.call("gather", _indexable(p, x), p.axis(x, dim), index)
+    return p.call("gather", p.cropped(_indexable(p, x), _reached(x, dim, index)), p.axis(x, dim), index)
 
 
 @row("scatter_add")
+@through_ints
 def _(p: Program, x: Operand, dim: int, index: Operand, src: Operand) -> Operand:
-    _same_elsewhere(x, dim, index)
-    require(index.shape == src.shape, "a source that is larger than its index")
-    return p.call("scatter", _indexable(p, x, 99), p.axis(x, dim), index, src, "add")
+    part = _reached(x, dim, index)
+    require(src.rank == index.rank, "a source of another rank than its index")
+    added = p.call("scatter", p.cropped(x, part), p.axis(x, dim), index, p.cropped(src, index.shape), "add")
+    return added if part == x.shape else p.call("slice_assign", x, [[0, size, 1] for size in part], added)
 
 
 @SINCE[21].row("pad")
-def _(p: Program, x: Operand, pad: list[int], mode: str = "constant", value: Any = None) -> Operand:
-    require(
-        mode != "circular" and min(pad) >= 0 and x.kind != "bool", "padding that wraps round, crops, or is of bools"
-    )
+def _(p: Program, x: Operand, pad: list[int], mode: str = "constant", value: Any = None) -> Any:
     pairs = [[0, 0]] * (x.rank - len(pad) // 2) + [pad[index : index + 2] for index in range(0, len(pad), 2)][::-1]
+    if mode == "circular":
+        return _wrapped(p, x, pairs)
+    return _padded(p, x, pairs, mode, bool(value) if x.kind == "bool" else value or 0)
+
+
+@through_ints
+def _padded(p: Program, x: Operand, pairs: list[list[int]], mode: str, value: Any) -> Operand:
+    added = [[max(0, each) for each in pair] for pair in pairs]
     if mode == "constant":
-        return p.call("pad_constant", x, pairs, scalar(value or 0, "float"))
-    return p.call("pad_reflect" if mode == "reflect" else "pad_edge", x, pairs)
+        padded = p.call("pad_constant", x, added, scalar(value, "float"))
+    else:
+        padded = p.call("pad_reflect" if mode == "reflect" else "pad_edge", x, added)
+    return padded if added == pairs else p.cropped(padded, p.result.shape, [max(0, -before) for before, _ in pairs])
+
+
+def _wrapped(p: Program, x: Operand, pairs: list[list[int]]) -> Operand:
+    require(min(map(min, pairs)) >= 0, "padding that wraps round and crops")
+    for axis, (before, after) in enumerate(pairs):
+        size = x.shape[axis]
+        ahead = [p.call("narrow", x, axis, size - before, before)] if before else []
+        behind = [p.call("narrow", x, axis, 0, after)] if after else []
+        first, *rest = *ahead, x, *behind
+        x = p.call("cat", first, axis, *rest) if rest else x
+    return p.call("clone", x)
 
 
 @row("full")
 def _full(p: Program, size: list[int], value: Any, dtype: Any = None) -> Operand:
-    require(p.result.kind != "bool", "a factory of bools")
-    return p.call(f"full_{p.result.kind}", size or [1], scalar(value, p.result.kind))
+    if p.result.kind == "bool":
+        return p.to(p.full(size, bool(value), "int"), "bool")
+    return p.full(size, value, p.result.kind)
 
 
 add("zeros", lambda p, size, dtype=None: _full(p, size, 0))

@@ -80,8 +80,8 @@ def _array(found: dict[str, Any]) -> Array:
 
 
 def _panicked(stage: str, message: str, frames: list[str]) -> Observation:
-    """A panic can leave Burn's global autodiff state locked, so the worker is replaced."""
-    owners = [frame for frame in frames if re.match(r"<*(burn_|fuzz_burn::(?!panics))", frame)]
+    """A panic can leave Burn's global state locked, so the worker is replaced, unless only the API's check had run."""
+    owners = [frame for frame in frames if re.match(r"<*(burn_|cubecl|cubek|fuzz_burn::(?!panics))", frame)]
     if not owners or owners[0].lstrip("<").startswith("fuzz_burn"):
         gap = f"our interpreter cannot make this call: {message}"
         return Observation(gap=gap, restart=True, shortfall=Shortfall.WORKER)
@@ -95,7 +95,8 @@ def _panicked(stage: str, message: str, frames: list[str]) -> Observation:
     lines, own = "\n".join(f"  {name}" for name in shown), tuple(Frame(it.partition("::")[0], it) for it in shown)
     crate, *path = names[0].split("::")
     failure = Failure(stage, "panic", message, f"{crate}.{path[-1]}", traceback=lines, frames=own)
-    return Observation(failure=failure, restart=True)
+    harmless = stage == "check" and all(name.startswith("burn_tensor::") for name in names)
+    return Observation(failure=failure, restart=not harmless)
 
 
 def _is_inner(checked: str, names: list[str]) -> bool:

@@ -7,9 +7,13 @@
 // tensor's type, and from then on the type has no such parameter to be generic over.
 #![allow(clippy::duplicate_mod)]
 
+#[cfg(not(feature = "wgpu"))]
 mod libtorch;
 mod panics;
+#[cfg(not(feature = "wgpu"))]
 mod pure_rust;
+#[cfg(feature = "wgpu")]
+mod wgpu;
 mod wire;
 
 use std::ffi::{c_char, CStr, CString};
@@ -31,6 +35,7 @@ pub extern "C" fn fuzz_prepare() {
 pub unsafe extern "C" fn fuzz_run(program: *const c_char, reply: extern "C" fn(*const c_char)) {
     let text = CStr::from_ptr(program).to_bytes();
     let mut seen = Observation::default();
+    panics::take(); // one that Burn itself caught in an earlier program
     if catch_unwind(AssertUnwindSafe(|| run(text, &mut seen))).is_err() {
         seen.panic = panics::take();
     }
@@ -41,7 +46,11 @@ pub unsafe extern "C" fn fuzz_run(program: *const c_char, reply: extern "C" fn(*
 fn run(text: &[u8], seen: &mut Observation) {
     let program: Program = serde_json::from_slice(text).expect("the program cannot be read");
     match program.device {
+        #[cfg(not(feature = "wgpu"))]
         Device::LibTorch => libtorch::interpreter::run(program, seen),
+        #[cfg(not(feature = "wgpu"))]
         Device::Rust => pure_rust::interpreter::run(program, seen),
+        #[cfg(feature = "wgpu")]
+        Device::Wgpu => wgpu::interpreter::run(program, seen),
     }
 }

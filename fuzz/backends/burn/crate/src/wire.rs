@@ -8,8 +8,12 @@ use serde_json::Value as Json;
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Device {
+    #[cfg(not(feature = "wgpu"))]
     LibTorch,
+    #[cfg(not(feature = "wgpu"))]
     Rust,
+    #[cfg(feature = "wgpu")]
+    Wgpu,
 }
 
 #[derive(Deserialize)]
