@@ -61,6 +61,10 @@ def status_of(spec: Spec) -> Status:
     return find_backend(spec.name).status(complete(spec))
 
 
+def compiles_slowly(spec: Spec) -> bool:
+    return find_backend(spec.name).profile(spec).reuse > 0
+
+
 def require_ready(spec: Spec) -> Status:
     status = status_of(spec)
     if not status.ready:

@@ -32,6 +32,9 @@ class Profile:
     weights: bool = False  # every case is a layer with weights that are worth compressing
     picture: tuple[int, ...] = ()  # the shape of every case's first input, an image; 0 stands for any size
     theme: str = ""  # the one kind of case that is wanted, as a source names it; empty for any
+    #: Where a new kernel takes seconds to compile: how many cases a campaign builds from programs that have run, after
+    #: each new one that passes. Such a backend's findings also keep their shapes until last, and get no remedy.
+    reuse: int = 0
 
     @property
     def is_narrow(self) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import msgspec
 
+from fuzz.backends.registry import compiles_slowly
 from fuzz.case.outcomes import BUGS, NUMERIC
 from fuzz.diagnose.amplify import amplify
 from fuzz.diagnose.examiner import Examiner
@@ -17,7 +18,7 @@ def located(examiner: Examiner, found: Found) -> Found:
     """With all that decides its family. A refusal states its own cause, so it costs no run."""
     case, spec, verdict = found.case, found.spec, found.verdict
     assert case.finding is not None
-    mending = mend(examiner, case, spec, verdict) if verdict.outcome in BUGS and len(case.steps) <= MOST_STEPS else None
+    mending = mend(examiner, case, spec, verdict) if verdict.outcome in BUGS and _worth_mending(found) else None
     facts = facts_of(examiner, case, spec, verdict, mending.changes[0].kind if mending else None)
     finding = replace(case.finding, family=cause_name(spec.name, facts))
     return replace(found, case=replace(case, finding=finding), facts=facts, mending=mending)
@@ -30,6 +31,10 @@ def explained(examiner: Examiner, found: Found) -> Found:
     if found.verdict.outcome in NUMERIC:
         worst, breaks = amplify(examiner, found.case, found.spec, found.verdict)
         return replace(found, facts=msgspec.structs.replace(found.facts, worst=worst, breaks=breaks))
-    if found.mending is None and len(found.case.steps) <= MOST_STEPS:
+    if found.mending is None and _worth_mending(found):
         return replace(found, mending=mend(examiner, found.case, found.spec, found.verdict))
     return found
+
+
+def _worth_mending(found: Found) -> bool:
+    return len(found.case.steps) <= MOST_STEPS and not compiles_slowly(found.spec)

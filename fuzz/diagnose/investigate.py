@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import compiles_slowly, find_backend
 from fuzz.backends.spec import Spec
 from fuzz.case.model import SHIPPED, Case, CaseError
 from fuzz.case.outcomes import NUMERIC, Outcome
@@ -61,7 +61,11 @@ def _reduce(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, fixed:
     deadline = time.monotonic() + _HANG_SECONDS if verdict.outcome == Outcome.HANG else None
     spec = _plainer(examiner, case, spec, verdict, fixed)
     fails = fails_alike(examiner, spec, verdict)
-    small = minimise(case, lambda each: (not deadline or time.monotonic() < deadline) and fails(each), verdict.subject)
+
+    def holds(each: Case) -> bool:
+        return (not deadline or time.monotonic() < deadline) and fails(each)
+
+    small = minimise(case, holds, verdict.subject, shapes_last=compiles_slowly(spec))
     # Another step may have stood in the default's way.
     return small, spec if small == case else _plainer(examiner, small, spec, verdict, fixed)
 

@@ -1,5 +1,7 @@
 """The order of the passes."""
 
+import itertools
+
 from fuzz.case.model import Case
 from fuzz.eager.run import Run
 from fuzz.reducer import arguments, calls, numbers, shapes, simpler_ops, steps
@@ -18,24 +20,29 @@ _TRAITS = (
 )
 _STAND_INS = (simpler_ops.computed_scalars, simpler_ops.plain_ops)
 _LOOKS = (arguments.no_defaults, calls.small_calls, shapes.smaller_sizes, shapes.lower_ranks)
+_COSTLY_TRIES = 5  # at other shapes, where each needs a new kernel
 _BULKY = 2**14  # elements in one value; a generated case seldom has as many
 
 
-def minimise(case: Case, holds: Predicate, subject: str = "") -> Case:
+def minimise(case: Case, holds: Predicate, subject: str = "", shapes_last: bool = False) -> Case:
     """A smaller case for which `holds` is still true, with its names unchanged. `subject` is an output that differs.
 
     Steps and traits decide the signature, so they are reduced until nothing changes. Sizes and values only make the
-    case easier to read, and get one round.
+    case easier to read, and get one round. With `shapes_last`, where each new shape costs a kernel, that round is short
+    and no shape changes before it.
     """
     reducer = Reducer(case, holds)
     steps.cut_to_the_fault(reducer, subject)
     reducer.exhaust(*_STRUCTURE)
-    leapt = _leap(reducer, *_TRAITS, *_LOOKS)
+    leapt = _leap(reducer, *_TRAITS, *(() if shapes_last else _LOOKS))
     while (reducer.exhaust(*_TRAITS, *_STAND_INS) or leapt) and reducer.exhaust(*_STRUCTURE):
         leapt = False
     if _leap(reducer, *_LOOKS):
         return reducer.case
-    reducer.exhaust(*_LOOKS)
+    tries = itertools.count()
+    looks = Reducer(reducer.case, lambda each: next(tries) < _COSTLY_TRIES and holds(each)) if shapes_last else reducer
+    looks.exhaust(*_LOOKS)
+    reducer.offer(looks.case)
     _plain_values(reducer)
     return reducer.case
 

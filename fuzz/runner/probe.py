@@ -21,6 +21,7 @@ from fuzz.reducer.edits import without_steps
 from fuzz.runner.aimed import probe_aimed
 from fuzz.runner.drawing import drawn
 from fuzz.runner.replies import Hit, Probed
+from fuzz.runner.reuse import Reuse
 from fuzz.runner.steering_keys import chance_to_cut, steering_keys
 from fuzz.runner.tasks import Probe
 
@@ -59,13 +60,14 @@ class _Running:
         return None if any(smaller.eager.values[name]._version for name in fixed) else smaller
 
 
-def probe(examiner: Examiner, task: Probe, knowledge: Knowledge) -> Probed:
-    started = time.monotonic()
-    case, spec = drawn(task.given, task.seed, task.index, task.ops, task.choice)
+def probe(examiner: Examiner, task: Probe, knowledge: Knowledge, reuse: Reuse) -> Probed:
+    started, salt = time.monotonic(), f"{task.seed}/{task.index}"
+    case, spec = reuse.next(salt) or drawn(task.given, task.seed, task.index, task.ops, task.choice)
     if task.aim:
         probed = probe_aimed(examiner, case, spec, knowledge, task.aim)
     else:
-        probed = probe_case(examiner, case, spec, knowledge, f"{task.seed}/{task.index}")
+        probed = probe_case(examiner, case, spec, knowledge, salt)
+    reuse.note(case, spec, probed)
     return replace(probed, seconds=time.monotonic() - started, model=model_of(case))
 
 

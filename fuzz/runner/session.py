@@ -22,6 +22,7 @@ from fuzz.runner import aimed, conformance, drawing, probe, tasks
 from fuzz.runner.aim import Menu
 from fuzz.runner.models import Models
 from fuzz.runner.replies import Filed, Inherited, Probed
+from fuzz.runner.reuse import Reuse
 
 
 class Session:
@@ -29,6 +30,7 @@ class Session:
         self.examiner, self.tell = Examiner(), tell
         self._models = Models(self.examiner, tell)
         self._known: dict[str, Knowledge] = {}
+        self._reuse: dict[str, Reuse] = {}
 
     def validate(self, task: tasks.Validate) -> None:
         run_case(task.case)
@@ -63,7 +65,8 @@ class Session:
         self._known.setdefault(str(task.given), Knowledge()).extend(task.knowledge)
 
     def probe(self, task: tasks.Probe) -> Probed:
-        return probe.probe(self.examiner, task, self._known[str(task.given)])
+        reuse = self._reuse.setdefault(str(task.given), Reuse())
+        return probe.probe(self.examiner, task, self._known[str(task.given)], reuse)
 
     def list_choices(self, task: tasks.ListChoices) -> Menu:
         return drawing.menu_for(task.given, task.ops)

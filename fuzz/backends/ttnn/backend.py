@@ -4,12 +4,14 @@ import functools
 import hashlib
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from fuzz.backends.protocol import Arithmetic, Backend, Fault, Launch, Option, Program, Status, python_worker
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.backends.ttnn import installation as found
 from fuzz.backends.ttnn.calls import stored_as
 from fuzz.backends.ttnn.cards import visible_cards
+from fuzz.backends.ttnn.documented import in_full_float32
 from fuzz.backends.ttnn.lowering import ROWS
 from fuzz.backends.ttnn.mock import mock_environment
 from fuzz.backends.ttnn.rules import CONVENTIONS, RULES
@@ -29,7 +31,8 @@ _QUIET = {
     "OMPI_MCA_btl": "self",  # Open MPI's shared-memory transport would leave a segment behind at every crash
 }
 _AROUND_THE_TILE = (1, 1, 1, 2, 2, 3, 5, 31, 32, 32, 33, 64)
-_FEW_SIZES = (1, 1, 2, 32, 33)  # where a new shape costs a kernel, and a kernel costs seconds
+_FEW_SIZES = (1, 2, 2, 3, 5, 32, 33)  # where a new shape may cost a kernel
+_REUSE = 64  # a run on compiled kernels takes about a hundredth of the time of compiling them
 
 
 class TTNN(Backend):
@@ -50,10 +53,10 @@ class TTNN(Backend):
         ]
         return {
             "mode": Option(modes, local=True),
-            "layout": Option(("tile", "row_major"), (4, 1), selects_code=True),
+            "layout": Option(("tile", "row_major"), (4, 1) if mode == "mock" else (8, 1), selects_code=True),
             # `case` keeps each tensor's own dtype. Integers are always int32: `int32` only generates more of them.
             "dtype": Option(("case", "bfloat16", "float32", "int32"), (3, 4, 0, 1)),
-            "memory": Option(("dram", "l1"), (4, 1)),
+            "memory": Option(("dram", "l1"), (4, 1) if mode == "mock" else (30, 1)),
             "arch": Option(arches, (3, 1)) if mode == "mock" else Option(arches, local=True),
         }
 
@@ -92,23 +95,41 @@ class TTNN(Backend):
         return _launch(found.installation_of(spec.release), spec.options["mode"], spec.options["arch"])
 
     def profile(self, spec: Spec) -> Profile:
-        on_mock, integers = spec.options["mode"] == "mock", spec.options["dtype"] == "int32"
-        return Profile(
+        integers = spec.options["dtype"] == "int32"
+        profile = Profile(
             ops=frozenset(ROWS),
             dtypes=("int32",) * 8 + ("float32", "bool") if integers else ("float32",) * 24 + ("int32", "bool"),
-            sizes=_AROUND_THE_TILE if on_mock else _FEW_SIZES,
+            sizes=_AROUND_THE_TILE,
             max_rank=7,
             max_elements=8192,
-            empty=0.12 if on_mock else 0.02,
+            empty=0.12,
             patterns=0.05,
-            padding=0.03 if on_mock else 0.2,
-            max_steps=4 if on_mock else 3,  # a refusal ends a chain, and about one step in five is refused
+            padding=0.03,
+            max_steps=4,  # a refusal ends a chain, and about one step in five is refused
+        )
+        if spec.options["mode"] == "mock":
+            return profile
+        # A new program is one step, which costs few kernels. The campaign makes chains of those that it has run.
+        dtypes = ("int32",) * 8 + ("float32",) if integers else ("float32",)
+        return replace(
+            profile,
+            dtypes=dtypes,
+            sizes=_FEW_SIZES,
+            max_rank=5,
+            max_elements=4400,
+            empty=0,
+            patterns=0,
+            padding=0,
+            max_steps=1,
+            reuse=_REUSE,
         )
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
-        """The matrix engine takes float32 operands as TF32 (tech_reports/matrix_engine)."""
-        stored = {stored_as(dtype, spec.options) for dtype in ("float32", *(it.dtype for it in case.tensors.values()))}
-        return Arithmetic("bfloat16" if "bfloat16" in stored else "tfloat32", int_bits=32)
+        made = (each for step in case.steps for each in (*step.args, *step.kwargs.values()) if isinstance(each, str))
+        dtypes = ("float32", *(it.dtype for it in case.tensors.values()), *(it.removeprefix("torch.") for it in made))
+        if "bfloat16" in {stored_as(dtype, spec.options) for dtype in dtypes}:
+            return Arithmetic("bfloat16", int_bits=32)
+        return Arithmetic("float32" if in_full_float32(case) else "tfloat32", int_bits=32)
 
     def reproducer(self, fault: Fault) -> Program:
         from fuzz.backends.ttnn.reproducer import test_source  # needs torch, which a declaration must not import

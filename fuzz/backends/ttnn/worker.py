@@ -13,6 +13,7 @@ from fuzz.backends.messages import Failure, Frame, Observation, Request, Shortfa
 from fuzz.backends.serve import failure_from
 from fuzz.backends.ttnn.calls import Call, Calls, Constant
 from fuzz.backends.ttnn.cards import claim_card
+from fuzz.backends.ttnn.documented import RANGES, dtypes_in
 from fuzz.backends.ttnn.lowering import lower
 from fuzz.backends.ttnn.mock import STAND_INS
 from fuzz.backends.ttnn.rules import VALIDATION
@@ -24,6 +25,10 @@ _MOST_STAND_INS = 3000
 _CHECK = re.compile(
     r"(TT_FATAL|TT_THROW|TT_ASSERT) @ (\S+?):(\d+): (.*?)(?:\ninfo:\n(.*?))?(?:\nbacktrace:.*)?\Z", re.DOTALL
 )
+
+
+class _Undocumented(Exception):
+    """The docs promise nothing for this call, so its values cannot be wrong."""
 
 
 class Device:
@@ -59,6 +64,8 @@ class Device:
                     return Observation(miscount=f"{step.name} gives {len(results)} tensors, not {len(step.outs)}")
                 values.update(zip(step.outs, results, strict=True))
             return Observation([self._read(values[name]) for name in case.outputs], echoes=echoes)
+        except _Undocumented as outside:
+            return Observation(limit=str(outside))
         except Exception as error:
             return Observation(failure=_failure(error))
 
@@ -78,7 +85,19 @@ class Device:
         if not isinstance(item, Call):
             return item
         args, kwargs = self._evaluate(item.args, values), self._evaluate(item.kwargs, values)
-        return args[0][args[1]] if item.function == "[]" else _attribute(item.function)(*args, **kwargs)
+        if item.function == "[]":
+            return args[0][args[1]]
+        if self._has_values and args and isinstance(args[0], ttnn.Tensor):
+            _keep_to_the_docs(item.function, args[0])
+        return _attribute(item.function)(*args, **kwargs)
+
+
+def _keep_to_the_docs(function: str, operand: Any) -> None:
+    dtypes = dtypes_in(_attribute(function).__doc__ or "")
+    if dtypes and operand.dtype.name not in dtypes:
+        raise _Undocumented(f"ttnn.{function} documents {', '.join(dtypes)}, and not {operand.dtype.name}")
+    if function in RANGES and (ttnn.to_torch(operand).abs() >= RANGES[function]).any():
+        raise _Undocumented(f"ttnn.{function} documents operands between -{RANGES[function]} and {RANGES[function]}")
 
 
 def _attribute(name: str) -> Any:
