@@ -33,6 +33,8 @@ class Code:
     checks: Mapping[str, str] = field(default_factory=dict)
     #: Passes that only evaluate ops, so that what goes wrong in them is the op's fault.
     folding: frozenset[str] = frozenset()
+    #: It checks what a lowering made only once that has returned, so such a failure's frames do not name the lowering.
+    checks_late: bool = False
 
     def part_of(self, frame: Frame) -> Part:
         place = f"{frame.file}:{frame.function}"

@@ -48,3 +48,4 @@ class Interface:
     implies_states: Sequence[str] = ()  # the frontends under which, without `states`, every written buffer is one
     options: Mapping[str, str] = field(default_factory=dict)  # those that stand for the user's arguments
     exact: Mapping[str, str] = field(default_factory=dict)  # those that give `Variant.EXACT`
+    unused: Sequence[str] = ()  # the user's arguments that mean nothing to this backend

@@ -65,6 +65,7 @@ class Failure:
     traceback: str = ""  # with no path of this machine
     _: KW_ONLY
     frames: tuple[Frame, ...] = ()  # outermost first
+    cause: str = ""  # of a script: the class of the exception from which this one was raised in the end
 
 
 @dataclass(frozen=True)
@@ -156,6 +157,9 @@ class Observation:
     later: list["Observation"] = field(default_factory=list)  # for each of `Request.calls`
     #: The places of the steps that the backend really ran, if some may fall back to torch. None means all.
     delegated: list[int] | None = None
+    #: What ran the other steps, if that is the backend's own too: the program is then checked, unless it ran them all.
+    fallback: str = ""
+    left: list[str] = field(default_factory=list)  # for a user's model, which has no steps: the ops of `fallback`
     #: Whether the program that ran was compiled from `Request.compiled_for`. A Python worker need only read that.
     reused: bool = False
     overflows: list[Overflow] = field(default_factory=list)  # in the order in which they happened

@@ -51,6 +51,10 @@ class Stage:
     phase: Phase
     owner: str  # the project
     version: str
+    #: Only some settings reach it, as with a delegate, so its faults are named apart from those of the other stages.
+    apart: bool = field(default=False, kw_only=True)
+    #: Another backend, with its options, that runs the same code. A fault which shows there too has the cause it has there.
+    shared_with: str = field(default="", kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -208,6 +212,7 @@ class Backend(ABC):
     summary: str
     by_default: bool = True  # whether commands use it without being told to
     takes_models: bool = False  # whether its worker answers `Request.model`
+    package_suffix: str = ""  # of the finished models that it reads; without one it is offered any
     rules: Sequence[Rule] = ()
     conventions: Sequence[Convention] = ()
     code: Code | None = None  # a map of its source, if that is Python; causes are then told apart by their place in it

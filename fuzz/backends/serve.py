@@ -150,7 +150,10 @@ def _run_script(text: str) -> Observation:
     try:
         exec(compile(text, "test.py", "exec"), {"__name__": "__main__"})
     except (Exception, SystemExit) as error:
-        failure = Failure("test", type(error).__name__, str(error))
+        first: BaseException = error
+        while first.__cause__:
+            first = first.__cause__
+        failure = Failure("test", type(error).__name__, str(error), cause=type(first).__name__)
         return Observation(failure=failure, restart=not isinstance(error, AssertionError))
     return Observation(outputs=[])
 

@@ -32,6 +32,7 @@ class Evidence(StrEnum):
     """A plugin may use a word of its own."""
 
     INTERPRETER = "interpreter"
+    VENDOR_INTERPRETER = "vendor-interpreter"
     RUNTIME = "runtime"
     MOCK = "mock"
     SIMULATOR = "simulator"

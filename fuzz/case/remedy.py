@@ -39,9 +39,10 @@ class RemedyKind(StrEnum):
     DECOMPOSITION_AT_ANY_SIZE = "decomposition_at_any_size"
     TARGET = "target"
     FRONTEND = "frontend"
+    NO_DELEGATE = "no_delegate"
 
 
-SETTINGS = (RemedyKind.SKIP_PASS, RemedyKind.KEEP_FP32, RemedyKind.TARGET, RemedyKind.FRONTEND)
+SETTINGS = (RemedyKind.SKIP_PASS, RemedyKind.KEEP_FP32, RemedyKind.TARGET, RemedyKind.FRONTEND, RemedyKind.NO_DELEGATE)
 
 _WORDS = {
     RemedyKind.SKIP_PASS: "leave out the pass {}",
@@ -72,6 +73,7 @@ _WORDS = {
     RemedyKind.DECOMPOSITION_AT_ANY_SIZE: "replace {} by torch's decomposition, at any size",
     RemedyKind.TARGET: "convert for {}",
     RemedyKind.FRONTEND: "capture by {}",
+    RemedyKind.NO_DELEGATE: "lower without the delegate {}",
 }
 
 

@@ -20,6 +20,7 @@ from fuzz.diagnose.oddities import has_layer, oddities_of
 from fuzz.diagnose.places import lines_of, lowered_in, only_in, outermost_name, raised_in
 from fuzz.eager.run import Run, run_case
 from fuzz.findings.facts import Condition, Facts, Need
+from fuzz.findings.signature import slug
 from fuzz.findings.trigger import notable_places
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.edits import keeping
@@ -55,6 +56,7 @@ def facts_of(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, remed
         outcome=verdict.outcome,
         rough=finding.family or "",
         graph_pass="" if folded else verdict.graph_pass,
+        owner=slug(spec.name, verdict.delegate) if verdict.delegate else "",
         limit=verdict.named if any(it.when and it.symptom == verdict.named for it in backend.rules) else "",
         named=verdict.named,
         exception=symptom.exception,
@@ -72,7 +74,9 @@ def facts_of(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, remed
     if code is None:
         return facts
     lowering, place = raised_in(symptom.frames, code)
-    if experiments and (folded or not verdict.failure):
+    if experiments and code.checks_late and symptom.frames and not lowering:
+        lowering = _by_lines(examiner, tried, code, False, [])[0]
+    elif experiments and (folded or not verdict.failure):
         lowering, place = _by_lines(examiner, tried, code, bool(facts.graph_pass), [*filter(None, cures.values())])
     name = outermost_name(lowering) if lowering else ""
     return msgspec.structs.replace(facts, lowering=name, place=place, part=place and code.part_of(place))

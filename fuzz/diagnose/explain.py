@@ -4,13 +4,17 @@ from dataclasses import replace
 
 import msgspec
 
-from fuzz.backends.registry import compiles_slowly
+from fuzz.backends.registry import compiles_slowly, complete, find_backend, status_of
+from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import BUGS, NUMERIC
 from fuzz.diagnose.amplify import amplify
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.experiments import MOST_STEPS, facts_of
 from fuzz.diagnose.mend import mend
 from fuzz.diagnose.records import Found
+from fuzz.diagnose.identify import identify
+from fuzz.eager.run import run_case
+from fuzz.findings.facts import Facts
 from fuzz.findings.naming import cause_name
 
 
@@ -19,9 +23,25 @@ def located(examiner: Examiner, found: Found) -> Found:
     case, spec, verdict = found.case, found.spec, found.verdict
     assert case.finding is not None
     mending = mend(examiner, case, spec, verdict) if verdict.outcome in BUGS and _worth_mending(found) else None
-    facts = facts_of(examiner, case, spec, verdict, mending.changes[0].kind if mending else None)
+    remedy = mending.changes[0].kind if mending else None
+    facts = _shared_facts(examiner, found) or facts_of(examiner, case, spec, verdict, remedy)
     finding = replace(case.finding, family=cause_name(spec.name, facts))
     return replace(found, case=replace(case, finding=finding), facts=facts, mending=mending)
+
+
+def _shared_facts(examiner: Examiner, found: Found) -> Facts | None:
+    """Those that the case has on another backend with the same code, if it fails there as it does here."""
+    stages = find_backend(found.spec.name).stages(found.spec)
+    text = next((each.shared_with for each in stages if each.name == found.verdict.stage), "")
+    if not text or not status_of(spec := complete(Spec.parse(text))).ready:
+        return None
+    eager = run_case(found.case)
+    verdict = examiner.diagnosed(found.case, spec, eager)
+    if (verdict.outcome, verdict.symptom.gist) != (found.verdict.outcome, found.verdict.symptom.gist):
+        return None
+    case = replace(found.case, finding=identify(examiner, found.case, spec, eager, verdict))
+    facts = located(examiner, replace(found, case=case, spec=spec, verdict=verdict)).facts
+    return facts and msgspec.structs.replace(facts, owner=spec.name)
 
 
 def explained(examiner: Examiner, found: Found) -> Found:

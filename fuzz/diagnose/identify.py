@@ -18,7 +18,7 @@ from fuzz.diagnose.traits import trigger_of
 from fuzz.eager.run import Run, run_case
 from fuzz.findings.identity import Identity
 from fuzz.findings.result import Result, result_of
-from fuzz.findings.signature import rough_family, signature
+from fuzz.findings.signature import rough_family, signature, slug
 from fuzz.findings.stored import identity_of, with_identity
 from fuzz.findings.trigger import THROUGH_VIEW
 from fuzz.oracle.verdict import Verdict
@@ -92,10 +92,11 @@ def identify(examiner: Examiner, case: Case, spec: Spec, eager: Run, verdict: Ve
     op = nodes[-1].op if nodes else "input"
     through_view = any(THROUGH_VIEW in node.traits for node in trigger.essential)
     through_view |= verdict.outcome in NUMERIC and _view_shares_a_live_value(case, eager, verdict)
+    name = slug(spec.name, verdict.delegate)
     return replace(
         with_identity(as_seen(spec, verdict), identity),
-        signature=signature(spec.name, identity, op),
-        family=rough_family(spec.name, identity, op, through_view, verdict.read_back),
+        signature=signature(name, identity, op),
+        family=rough_family(name, identity, op, through_view, verdict.read_back),
         culprit=verdict.graph_pass or (case.steps[nodes[-1].place].name if nodes else op),
     )
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from fuzz.backends.messages import Shortfall
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
 from fuzz.case.display import program_text
@@ -114,6 +115,8 @@ def try_use(examiner: Examiner, use: Isolated, spec: Spec) -> Trial:
 
 def _try(examiner: Examiner, use: Isolated, spec: Spec) -> Trial:
     verdict = examiner.examine(use.case, spec)
+    if len(use.case.steps) - 1 in verdict.undelegated:
+        return Trial(Support.UNCHECKED, Outcome.UNCHECKED, verdict.detail, shortfall=Shortfall.DELEGATION)
     if verdict.outcome in PASSES:
         return Trial(Support.WORKS, verdict.outcome, verdict.detail, verdict.values_checked)
     # A limit that the worker applies, on an input's dtype say, may not hold for a value inside the model.

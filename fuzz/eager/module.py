@@ -1,5 +1,6 @@
 """A case as a `torch.nn.Module`, for backends that capture one."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +23,7 @@ class CaseModule(torch.nn.Module):
         self.buffer_names = {name: f"constant{index}" for index, name in enumerate(constants)}
         for name, buffer in self.buffer_names.items():
             self.register_buffer(buffer, to_torch(case.tensors[name]))
+        self.around_step: Callable[[int], Any] = contextlib.nullcontext  # gives a context, from the step's place
         self.eval()
 
     def example_inputs(self) -> tuple[torch.Tensor, ...]:
@@ -32,9 +34,10 @@ class CaseModule(torch.nn.Module):
         values: dict[str, Any] = dict(zip(self.case.inputs, inputs, strict=True))
         values.update((name, getattr(self, buffer)) for name, buffer in self.buffer_names.items())
         sizes: set[str] = set()
-        for step in self.case.steps:
+        for place, step in enumerate(self.case.steps):
             on_sizes = step.op == SIZE_OP or (step.op.startswith("aten.") and not sizes.isdisjoint(step.operands))
-            run_step(step, values, _as_people_call if on_sizes and torch.jit.is_tracing() else None)
+            with self.around_step(place):
+                run_step(step, values, _as_people_call if on_sizes and torch.jit.is_tracing() else None)
             if step.op == SIZE_OP or step.op.startswith("operator."):
                 sizes.update(step.outs)
         return tuple(values[name] for name in self.case.outputs)

@@ -46,6 +46,10 @@ class Recording:
         return [*self.notes, *foreign]
 
 
+def state_name(buffer: str) -> str:
+    return "state_" + re.sub(r"\W", "_", buffer, flags=re.ASCII)
+
+
 def record_model(
     module: FlatModule, inputs: Sequence[torch.Tensor] | None = None, states: Sequence[str] = ()
 ) -> Recording:
@@ -87,9 +91,7 @@ class _Recorder:
         self._gradients = any(each.requires_grad for each in inputs)
         for index, tensor in enumerate(inputs):
             self._add_leaf(f"x{index}", tensor, Role.INPUT)
-        self._states = {
-            "state_" + re.sub(r"\W", "_", name, flags=re.ASCII): name for name in states if name in self._buffers
-        }
+        self._states = {state_name(name): name for name in states if name in self._buffers}
         for name, buffer in self._states.items():
             self._add_leaf(name, self._buffers[buffer], Role.STATE)
 

@@ -40,6 +40,10 @@ def variable(name: str) -> str:
     return f"{name}_value" if keyword.iskeyword(name) or name in _TAKEN or name.startswith("_") else name
 
 
+def buffer_name(name: str) -> str:
+    return variable(name) + "_value" * hasattr(torch.nn.Module(), name)
+
+
 def tensor_source(tensor: Tensor) -> str:
     values = to_torch(tensor)
     options = f", dtype=torch.{tensor.dtype}" * (tensor.dtype != "float32")
@@ -160,7 +164,7 @@ def _means(text: str, step: Step, values: Mapping[str, Any]) -> bool:
 def module_source(case: Case) -> str:
     """`Model`, and its `inputs`."""
     constants = {name: tensor for name, tensor in case.tensors.items() if tensor.role != Role.INPUT}
-    buffers = {name: variable(name) + "_value" * hasattr(torch.nn.Module(), name) for name in constants}
+    buffers = {name: buffer_name(name) for name in constants}
     names = {name: f"self.{buffer}" for name, buffer in buffers.items()}
     lines = ["class Model(torch.nn.Module):"]
     if constants:

@@ -56,7 +56,7 @@ class Environment:
 
     @property
     def _base(self) -> Path:
-        return cache_folder("python", f"torch-{_torch_version()}-py{self.pythons[0]}")
+        return cache_folder("python", f"torch-{torch_version()}-py{self.pythons[0]}")
 
     def _install_base(self, say: Say) -> None:
         with installing(self._base, say):
@@ -64,7 +64,7 @@ class Environment:
                 say(f"installing torch for Python {self.pythons[0]} into the cache (up to 3 GB)")
                 found = find_python(self.pythons[0])
                 run_installer([uv.find_uv_bin(), "venv", "--quiet", "--clear", "-p", found, str(self._base)], say)
-                _pip_install(self.python, [f"torch=={_torch_version()}", _NUMPY], say)
+                _pip_install(self.python, [f"torch=={torch_version()}", _NUMPY], say)
                 (self._base / _WHOLE).touch()
 
 
@@ -108,7 +108,7 @@ def published(package: str, oldest: str, python: str = "3.12") -> list[str]:
         versions.insert(0, result.stdout.strip().partition("==")[2])
 
 
-def _torch_version() -> str:
+def torch_version() -> str:
     return importlib.metadata.version("torch").partition("+")[0]
 
 

@@ -137,6 +137,7 @@ class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
     outcome: Outcome
     rough: str  # the family that one run suggests, without any experiment
     graph_pass: str = ""
+    owner: str = ""  # what its cause is named after, if not its backend: a delegate, or a backend with the same code
     limit: str = ""  # the declared limit that the program is outside of
     named: str = ""  # a rule's name for the symptom
     exception: str = ""

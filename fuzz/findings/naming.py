@@ -22,7 +22,7 @@ _SLIPS = ("IndexError", "KeyError", "AttributeError", "TypeError", "ZeroDivision
 
 def cause_name(backend: str, facts: Facts) -> str:
     parts = _parts(facts)
-    return slug(backend, *(each.strip("_") for each in parts)) if parts else facts.rough
+    return slug(facts.owner or backend, *(each.strip("_") for each in parts)) if parts else facts.rough
 
 
 def _parts(facts: Facts) -> list[str]:

@@ -21,6 +21,7 @@ class Symptom:
     function: str = ""  # the backend's own that raised it
     gist: str = ""  # the first words of its message, without names and numbers
     named: str = ""  # a rule's name for a failure that is raised in several places, in the place of those three
+    delegate: str = field(default="", kw_only=True)  # the stage at fault, if its faults are named apart
     stage: str = field(default="", compare=False)
     frames: tuple[Frame, ...] = field(default=(), compare=False, repr=False)
 
@@ -29,10 +30,10 @@ class Symptom:
         return self == other or (self._lasting() == other._lasting() and bool(self.gist))
 
     def _lasting(self) -> tuple[str, ...]:
-        return self.outcome, self.graph_pass, self.gist
+        return self.outcome, self.delegate, self.graph_pass, self.gist
 
     def __str__(self) -> str:
-        parts = (self.outcome, self.graph_pass, self.named, self.exception, self.function, self.gist)
+        parts = (self.outcome, self.delegate, self.graph_pass, self.named, self.exception, self.function, self.gist)
         return " / ".join(filter(None, parts))
 
 

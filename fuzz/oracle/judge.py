@@ -66,6 +66,8 @@ class Judge:
             verdict = self._verdict(seen)
         except CaseError as error:
             verdict = Verdict(Outcome.UNCHECKED, f"the float64 reference does not run: {error}")
+        if verdict.stage and any(it.apart and it.name == verdict.stage for it in self._backend.stages(self._spec)):
+            verdict = replace(verdict, delegate=verdict.stage)
         return verdict if verdict.expected else replace(verdict, expected=list(map(type_of, self._eager.outputs)))
 
     def overflow(self, place: int, actual: Array, seen: Observation) -> Verdict:
@@ -94,11 +96,17 @@ class Judge:
         if seen.gap and not verdict.is_finding() and verdict.outcome != Outcome.SKIPPED:
             return replace(verdict, outcome=Outcome.UNCHECKED, detail=seen.gap, shortfall=seen.shortfall)
         if seen.delegated is not None and verdict.outcome in PASSES:
-            left = [step.name for place, step in enumerate(self._case.steps) if place not in seen.delegated]
-            if left:
-                detail = f"the backend left {', '.join(dict.fromkeys(left))} to the CPU"
-                return replace(verdict, outcome=Outcome.UNCHECKED, detail=detail, shortfall=Shortfall.DELEGATION)
+            return self._with_delegation(verdict, seen.delegated, seen.fallback)
         return verdict
+
+    def _with_delegation(self, verdict: Verdict, delegated: list[int], fallback: str) -> Verdict:
+        left = {place: step.name for place, step in enumerate(self._case.steps) if place not in delegated}
+        if not left:
+            return verdict
+        detail = f"the backend left {', '.join(dict.fromkeys(left.values()))} to {fallback or 'the CPU'}"
+        if fallback and delegated:
+            return replace(verdict, detail="; ".join(filter(None, [verdict.detail, detail])), undelegated=tuple(left))
+        return replace(verdict, outcome=Outcome.UNCHECKED, detail=detail, shortfall=Shortfall.DELEGATION)
 
     def _own_overflow(self, seen: Observation) -> Verdict | None:
         """Outside a user's model it counts only where eager comes nowhere near the end of the range."""

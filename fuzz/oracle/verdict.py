@@ -1,6 +1,6 @@
 """What the oracle concludes about one run of one case. Needs no torch."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fuzz.backends.messages import Failure, Shortfall, Variant, Weight
 from fuzz.case.model import Array
@@ -25,6 +25,8 @@ class Verdict:
     failure: Failure | None = None
     graph_pass: str = ""  # the pass that raised, or after which the results were wrong
     stage: str = ""  # likewise, as the backend names it
+    delegate: str = ""  # that stage, if it is one whose faults are named apart
+    undelegated: tuple[int, ...] = ()  # the places of the steps that passed on the backend's fallback
     subject: str = ""  # the name of the output or tensor that differs
     call: int = 0  # the place of the call in which it does
     expected: list[Array] = field(default_factory=list)  # the result that differs, else all outputs
@@ -46,4 +48,5 @@ class Verdict:
 
     @property
     def symptom(self) -> Symptom:
-        return symptom_of(self.outcome, self.failure, self.graph_pass, self.stage, self.named)
+        symptom = symptom_of(self.outcome, self.failure, self.graph_pass, self.stage, self.named)
+        return replace(symptom, delegate=self.delegate) if self.delegate else symptom

@@ -33,6 +33,7 @@ from fuzz.reports.wording import frame_text, place_of, with_values, without_our_
 _LONGEST_WORKAROUND = 40  # lines; a decomposition can have hundreds
 _EVIDENCE: dict[str, str] = {
     Evidence.INTERPRETER: "The real converter ran. Values are from an evaluator of its output, not from its runtime.",
+    Evidence.VENDOR_INTERPRETER: "The real converter and the vendor's own interpreter ran.",
     Evidence.RUNTIME: "The real converter and the vendor's runtime ran.",
     Evidence.MOCK: "The real library ran on its mock device.",
     Evidence.SIMULATOR: "The real library ran on the vendor's simulator, not on hardware.",

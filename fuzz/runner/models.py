@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pathlib import Path
+
 import torch
 
 from fuzz.backends.interface import Interface
@@ -26,8 +28,8 @@ class Models:
         """An option comes from the flag, else from the user's arguments for the converter, else from its default."""
         model = load_model(target)
         package = package or model.settings.get(PACKAGE) or ""
-        if package and not (backends := [each for each in backends if find_backend(each.name).takes_models]):
-            raise BackendError("none of these backends takes a finished package")
+        if package and not (backends := [each for each in backends if _reads(each, package)]):
+            raise BackendError("none of these backends takes a finished package of this kind")
         text, specs = {key: _text_of(value) for key, value in model.settings.items()}, []
         for spec in backends:
             backend = find_backend(spec.name)
@@ -54,7 +56,7 @@ class Models:
         package = package or load_model(target).settings.get(PACKAGE) or ""
         interface = self._interface(target, spec, package)
         subject = self._subject(target, spec, package, interface)
-        if subject.recording.forgotten and spec.options.get("frontend") in interface.implies_states:
+        if subject.recording.forgotten and spec.options.get("frontend", "export") in interface.implies_states:
             return self._subject(target, spec, package, replace(interface, states=subject.recording.forgotten))
         return subject
 
@@ -68,6 +70,11 @@ class Models:
 
     def _interface(self, target: str, spec: Spec, package: str) -> Interface:
         return find_backend(spec.name).interface(load_model(target).settings | ({PACKAGE: package} if package else {}))
+
+
+def _reads(spec: Spec, package: str) -> bool:
+    backend = find_backend(spec.name)
+    return backend.takes_models and backend.package_suffix in ("", Path(package).suffix)
 
 
 def _text_of(value: object) -> str:

@@ -79,7 +79,7 @@ def probe_case(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge,
         first = first or Probed(verdict.outcome, verdict.detail, verdict.values_checked)
         if not verdict.is_finding():
             if verdict.outcome in PASSES:
-                ops = [step.name for step in running.case.steps]
+                ops = [step.name for place, step in enumerate(running.case.steps) if place not in verdict.undelegated]
                 first = replace(first, passed=list(running.keys.values()), agreed_ops=ops)
             break
         identity = Identity(verdict.symptom, running.trigger)

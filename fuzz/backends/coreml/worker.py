@@ -14,7 +14,8 @@ from fuzz.backends.coreml.interface import NEURAL_NETWORK
 from fuzz.backends.coreml.models import observe_model
 from fuzz.backends.coreml.outputs import Calls
 from fuzz.backends.coreml.pictures import picture_in
-from fuzz.backends.coreml.requests import as_pixels, calls_of, flexible_of, torch_calls, with_captured
+from fuzz.backends.coreml.requests import as_pixels, calls_of
+from fuzz.backends.calls import flexible_of, torch_calls, with_captured
 from fuzz.backends.coreml.schemes import compressions
 from fuzz.backends.coreml.settings import input_types, settings_for, state_types
 from fuzz.backends.coreml.targets import WITHOUT_STATE

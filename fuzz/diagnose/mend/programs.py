@@ -85,7 +85,7 @@ class WholeModel:
         try:
             module = load_model(self._target(changes, spec)).module
             with module.unchanged():
-                if spec.options.get("frontend") == "export":
+                if spec.options.get("frontend", "export") == "export":
                     largest = max(calls, key=lambda call: sum(each.numel() for each in call))
                     program = capture.export(module, largest, flexible, loosely=True)
                 else:

@@ -146,6 +146,10 @@ def _unchecked_variants(seen: Observation) -> Iterator[str]:
 
 
 def _notes(subject: Subject, own: Own) -> Iterator[str]:
+    if unused := subject.interface.unused:
+        yield f"it does not take these arguments of yours, so they were not used: {', '.join(unused)}"
+    if own.seen.left:
+        yield f"the backend left {', '.join(own.seen.left)} to {own.seen.fallback}"
     if len(subject.calls) > 1 and own.verdict.accuracy:
         shapes = ", ".join(dict.fromkeys(sizes.text_of(call.shapes) for call in subject.calls))
         yield f"converted once, called {len(subject.calls)} times, at {shapes}; the worst of each figure is shown"

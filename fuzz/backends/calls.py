@@ -1,0 +1,44 @@
+"""A request's calls as torch takes them, for every backend that captures a module."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from fuzz.backends.capture import Flexible, flexible_axes
+from fuzz.backends.messages import Failure, Observation, Request, Shortfall
+from fuzz.backends.protocol import Phase
+from fuzz.case.model import Array
+from fuzz.eager.arrays import from_torch, to_torch
+
+
+def torch_calls(request: Request) -> list[list[torch.Tensor]]:
+    """Fresh tensors each time, since a program may write into its inputs."""
+    return [list(map(to_torch, feed.values())) for feed in _feeds(request)]
+
+
+def flexible_of(request: Request) -> Flexible:
+    later = _feeds(request)[1:]
+    return [flexible_axes(it, [feed[name].shape for feed in later]) for name, it in request.case.inputs.items()]
+
+
+def with_captured(
+    seen: Sequence[Observation], ran: Sequence[Sequence[torch.Tensor] | Exception], frontend: str
+) -> list[Observation]:
+    """Adds what torch's own capture gives. Export refuses sizes that it was not made for; a trace just breaks."""
+
+    def join(one: Observation, result: Sequence[torch.Tensor] | Exception) -> Observation:
+        if not isinstance(result, Exception):
+            return replace(one, captured=list(map(from_torch, result)))
+        message = (str(result).strip().splitlines() or [""])[-1].removeprefix("RuntimeError: ")
+        if frontend == "trace":
+            return Observation(failure=Failure(Phase.CAPTURE, type(result).__name__, message), cautions=one.cautions)
+        gap = f"torch's own capture of the program raises {type(result).__name__}: {message}"
+        return Observation(gap=gap, shortfall=Shortfall.CAPTURE)
+
+    return list(map(join, seen, ran))
+
+
+def _feeds(request: Request) -> list[dict[str, Array]]:
+    first: dict[str, Array] = dict(request.case.inputs)
+    return [first, *(first | call.inputs for call in request.calls)]

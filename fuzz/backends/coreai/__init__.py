@@ -1,0 +1,1 @@
+"""Apple's Core AI: the converter `coreai-torch`, and the interpreter in its wheel."""

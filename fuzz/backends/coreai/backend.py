@@ -1,0 +1,98 @@
+"""Core AI: what it can express, and what it does differently by design."""
+
+from collections.abc import Mapping, Sequence
+
+from fuzz.backends.coreai import stages
+from fuzz.backends.coreai.rules import CODE, RULES
+from fuzz.backends.exported.backend import ExportedBackend
+from fuzz.backends.protocol import Ability, Arithmetic, Convention, Difference, Fault, FixCode, Phase, Stage
+from fuzz.backends.spec import Spec
+from fuzz.case.model import Case
+from fuzz.case.outcomes import Evidence, Outcome
+from fuzz.case.profile import Profile
+from fuzz.case.remedy import Change
+from fuzz.environments.overlay import Overlay
+
+NARROWED = {"int64": "int32", "float64": "float32", "complex128": "complex64"}
+_CORE = "coreai-core"
+_SCRIPT = '''
+import asyncio
+import tempfile
+from pathlib import Path
+
+from coreai.runtime import NDArray
+from coreai_torch import TorchConverter, get_decomp_table
+
+
+def run(program, calls):
+    program = program.run_decompositions(get_decomp_table())
+    converted = TorchConverter().add_exported_program(program).to_coreai()
+    signature = program.graph_signature
+
+    def given(tensor):
+        narrowed = {torch.int64: torch.int32, torch.float64: torch.float32}
+        return NDArray(tensor.to(narrowed.get(tensor.dtype, tensor.dtype)).numpy().copy())
+
+    async def call_it(folder):
+        async with converted.save_asset(Path(folder) / "model.aimodel").executable() as model:
+            function, held = model.load_function("main"), dict(program.named_buffers())
+            buffers = {name: it for name, it in signature.inputs_to_buffers.items() if name in function.desc.state_names}
+            fed = {name: given(held[it]) for name, it in buffers.items()}
+            for call in calls:
+                fed.update(zip(signature.user_inputs, map(given, call)))
+                states = {name: fed[name] for name in function.desc.state_names}
+                results = await function({name: fed[name] for name in function.desc.input_names}, states)
+            outputs = [torch.tensor(results[name].numpy()) for name in function.desc.output_names]
+            return outputs, {it: torch.tensor(fed[name].numpy()) for name, it in buffers.items()}
+
+    with tempfile.TemporaryDirectory() as folder:
+        return asyncio.run(call_it(folder))
+'''
+
+
+def _narrowed(difference: Difference) -> bool:
+    return NARROWED.get(difference.expected.dtype) == difference.actual.dtype
+
+
+class CoreAI(ExportedBackend):
+    name = "coreai"
+    summary = "Apple's coreai-torch, through torch.export, on the interpreter in its wheel"
+    package, version, oldest = "coreai-torch", "0.4.3", "0.4.0"
+    worker = "fuzz.backends.coreai.worker:Converter"
+    imports = ("coreai.runtime", "coreai_torch", "torch._dynamo")
+    variables: Mapping[str, str] = {"USE_LOCAL_COREAI": "1"}  # else macOS 27 would run it, and the evidence be wrong
+    package_suffix = ".aimodel"
+    rules = RULES
+    code = CODE
+    conventions = (
+        Convention(Outcome.DTYPE, "64-bit types narrow", "coreai_torch/_utils.py, _NARROW_TORCH_DTYPE", _narrowed),
+    )
+
+    def evidence(self, spec: Spec) -> tuple[str, str]:
+        return Evidence.VENDOR_INTERPRETER, "values are from Apple's own interpreter, not from a device"
+
+    def abilities(self, spec: Spec) -> frozenset[Ability]:
+        return frozenset({Ability.CALLS, Ability.STATE, Ability.COMPLEX})
+
+    def own_stages(self, spec: Spec, overlay: Overlay) -> Sequence[Stage]:
+        return (
+            Stage(stages.CONVERT, Phase.LOWER, self.package, overlay.version),
+            Stage(stages.COMPILE, Phase.OPTIMISE, _CORE, overlay.version_of(_CORE)),
+            Stage(stages.RUN, Phase.RUN, _CORE, overlay.version_of(_CORE)),
+        )
+
+    def profile(self, spec: Spec) -> Profile:
+        return Profile(empty=0.02, special=0.03, patterns=0.25, dynamic=0.04, max_steps=14)
+
+    def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
+        return Arithmetic(int_bits=32)
+
+    def result_dtype(self, dtype: str) -> str:
+        return NARROWED.get(dtype, dtype)
+
+    def script_part(self, fault: Fault) -> str:
+        return _SCRIPT
+
+    def fix_code(self, spec: Spec, own: Mapping[str, str], changes: Sequence[Change]) -> FixCode:
+        modules = ("fuzz.backends.exported.converting", f"{__package__}.converting")
+        return FixCode((), "convert_to_core_ai", modules, self.package_suffix)

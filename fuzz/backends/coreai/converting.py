@@ -1,0 +1,23 @@
+"""How a written fix converts. It is copied into the script, so it imports only what `fuzz.remedies.source` can copy."""
+
+from pathlib import Path
+from typing import Any
+
+from coreai_torch import TorchConverter, get_decomp_table
+
+from fuzz.backends.exported.converting import exported
+
+
+class Converted:
+    """`program` is Core AI's own `AIProgram`."""
+
+    def __init__(self, program: Any) -> None:
+        self.program = program
+
+    def save(self, path: str) -> None:
+        self.program.save_asset(Path(path))
+
+
+def convert_to_core_ai(model: Any, inputs: Any, arguments: dict[str, Any]) -> Converted:
+    program = exported(model, inputs, arguments).run_decompositions(get_decomp_table())
+    return Converted(TorchConverter().add_exported_program(program).to_coreai())

@@ -1,0 +1,108 @@
+"""Converts a program with coreai-torch, and calls it on the interpreter that Apple's wheel holds."""
+
+import asyncio
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from coreai.authoring import AIModelAsset
+from coreai.runtime import NDArray
+from coreai_torch import TorchConverter, get_decomp_table
+
+from fuzz.backends.capture import not_captured
+from fuzz.backends.coreai import stages
+from fuzz.backends.coreai.backend import NARROWED
+from fuzz.backends.exported.failures import Stopped, logged, stage
+from fuzz.backends.exported.job import Job, job_of, written_buffers
+from fuzz.backends.exported.worker import StackWorker, first_request, prepare
+from fuzz.backends.messages import Observation
+from fuzz.eager.arrays import dtype_name
+
+_PACKAGES = ("coreai_torch", "coreai")
+
+
+class Converter(StackWorker):
+    @staticmethod
+    def warm_up() -> None:
+        """Only torch's part: the compiler and the interpreter start threads, which a fork would lose."""
+        prepare()
+        _decomposed(job_of(first_request()))
+
+    def answers(self, job: Job) -> Iterator[Observation]:
+        program = _decomposed(job)
+        if any(each.dtype == torch.bfloat16 for each in job.calls()[0]):
+            raise Stopped(Observation(gap="a bfloat16 input, which NumPy cannot hand over"))
+        with tempfile.TemporaryDirectory() as folder, asyncio.Runner() as loop:
+            opened = contextlib.AsyncExitStack()
+            try:
+                asset = _asset(job, program, Path(folder))
+                with _native(stages.COMPILE):
+                    function = loop.run(opened.enter_async_context(asset.executable())).load_function("main")
+                yield from _called(job, program, function, loop)
+            finally:
+                loop.run(opened.aclose())
+
+
+def _decomposed(job: Job) -> Any:
+    try:
+        program = job.program.run_decompositions(get_decomp_table())
+    except Exception as error:
+        raise Stopped(not_captured(error)) from None
+    job.note_decomposed(program)
+    return program
+
+
+def _asset(job: Job, program: Any, folder: Path) -> Any:
+    if job.request.package:
+        try:
+            return AIModelAsset.load(job.request.package)
+        except RuntimeError as error:
+            raise Stopped(Observation(gap=f"the package, which Core AI cannot read: {error}")) from None
+    with _native(stages.CONVERT):
+        return TorchConverter().add_exported_program(program).to_coreai().save_asset(folder / "model.aimodel")
+
+
+def _called(job: Job, program: Any, function: Any, loop: asyncio.Runner) -> Iterator[Observation]:
+    """Its states are the buffers that the program writes into, and then the inputs that it does."""
+    signature, described, buffers = program.graph_signature, function.desc, written_buffers(program)
+    written = [name in signature.user_inputs_to_mutate.values() for name in signature.user_inputs]
+    if (len(described.input_names), len(described.state_names)) != (written.count(False), len(buffers) + sum(written)):
+        raise Stopped(Observation(gap="the converted model has other inputs or states than the program"))
+    kept = {name: _given(each) for name, each in buffers.items()}
+    for call in job.calls():
+        fed = [_given(each) for each, is_state in zip(call, written, strict=True) if not is_state]
+        states = [*kept.values(), *(_given(each) for each, is_state in zip(call, written, strict=True) if is_state)]
+        inputs = dict(zip(described.input_names, fed, strict=True))
+        with _native(stages.RUN):
+            results = loop.run(function(inputs, dict(zip(described.state_names, states, strict=True))))
+        outputs = [_taken(results[name]) for name in described.output_names]
+        yield job.observation(outputs, {name: _taken(each) for name, each in kept.items()})
+
+
+def _given(tensor: torch.Tensor) -> Any:
+    name = dtype_name(tensor.dtype)
+    return NDArray(np.array(tensor.detach().numpy(), NARROWED.get(name, name), order="C"))
+
+
+def _taken(array: Any) -> torch.Tensor:
+    values = np.array(array.numpy())
+    if values.dtype.name == "bfloat16":
+        return torch.from_numpy(values.astype(np.float32)).bfloat16()
+    return torch.from_numpy(values)
+
+
+@contextlib.contextmanager
+def _native(name: str) -> Iterator[None]:
+    """The compiler prints why it fails, and raises only that it does."""
+    try:
+        with stage(name, *_PACKAGES):
+            yield
+    except Stopped as stopped:
+        failure = stopped.args[0].failure
+        said = [line.partition("error: ")[2] for line in logged().splitlines() if "error: " in line]
+        raise Stopped(Observation(failure=replace(failure, message="\n".join([*said[:1], failure.message])))) from None

@@ -1,0 +1,1 @@
+"""ExecuTorch: its portable kernels, and its delegates for XNNPACK and Core ML."""

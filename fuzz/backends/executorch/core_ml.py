@@ -1,0 +1,81 @@
+"""Gives values to a program that is lowered for Core ML, which ExecuTorch's runtime can run on Apple's systems only.
+
+Each partition's model goes to our evaluator of MIL, and whatever lies between them to torch.
+"""
+
+import gc
+import shutil
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from coremltools.converters.mil.converter import _reset_conversion_state
+from executorch.backends.apple.coreml.compiler import CoreMLBackend
+from executorch.exir.delegate import executorch_call_delegate
+
+from fuzz.backends.coreml import mil
+from fuzz.backends.coreml.outputs import Calls, evaluated
+from fuzz.backends.exported.failures import Stopped
+from fuzz.backends.exported.job import Job
+from fuzz.backends.messages import Observation
+from fuzz.eager.arrays import to_torch
+
+_preprocess = CoreMLBackend.preprocess_model
+_programs: dict[bytes, mil.Program | Exception] = {}  # by what the delegate made of each
+
+
+def _keeping(model: Any, *args: Any, **kwargs: Any) -> Any:
+    result = _preprocess(model, *args, **kwargs)
+    try:
+        _programs[result.processed_bytes] = mil.load(model)
+    except (mil.NotCovered, mil.InvalidProgram) as error:
+        _programs[result.processed_bytes] = error
+    shutil.rmtree(model.package_path, ignore_errors=True)
+    return result
+
+
+CoreMLBackend.preprocess_model = staticmethod(_keeping)  # the delegate has no hook for this
+
+
+def reset() -> None:
+    """A failed conversion leaves its counters dirty, and each ends in a full collection."""
+    _programs.clear()
+    _reset_conversion_state()
+    gc.freeze()
+
+
+def evaluate(job: Job, edge_program: Any) -> Iterator[Observation]:
+    if job.as_given or job.request.package:
+        raise Stopped(Observation(gap="its values, since only a module is evaluated for the Core ML delegate"))
+    interpreter = _Partitions(edge_program.module())
+    interpreter.extra_traceback = False
+    for call in job.calls():
+        try:
+            yield job.observation(interpreter.run(*call), {})
+        except Stopped:
+            raise
+        except Exception as error:
+            raise Stopped(Observation(gap=f"torch cannot run what is left round the partitions: {error}")) from None
+
+
+class _Partitions(torch.fx.Interpreter):
+    def run_node(self, node: torch.fx.Node) -> Any:
+        """The delegate's runtime converts each tensor between its own dtype and the model's, and a scalar to [1]."""
+        if node.target is not executorch_call_delegate:
+            return super().run_node(node)
+        (lowered, *inputs), _ = self.fetch_args_kwargs_from_env(node)
+        program = _programs[lowered.processed_bytes]
+        if isinstance(program, Exception):
+            raise Stopped(Observation(gap=f"the MIL evaluator cannot read the model: {program}"))
+        feed = [np.atleast_1d(torch.as_tensor(each).detach().numpy()) for each in inputs]
+        (seen,) = evaluated(program, Calls([feed]))
+        if seen.gap or seen.outputs is None:
+            raise Stopped(Observation(gap=seen.gap))
+        return [_like(to_torch(each), wanted) for each, wanted in zip(seen.outputs, node.meta["val"], strict=True)]
+
+
+def _like(found: torch.Tensor, wanted: Any) -> Any:
+    if not isinstance(wanted, torch.Tensor):
+        return found.item()
+    return (found.reshape(()) if wanted.dim() == 0 and found.numel() == 1 else found).to(wanted.dtype)

@@ -1,0 +1,1 @@
+"""What the stacks that start from `torch.export` share."""

@@ -1,0 +1,83 @@
+"""The part of a declaration that is the same for every stack that starts from `torch.export`."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from packaging.version import Version
+
+from fuzz.backends.interface import Interface
+from fuzz.backends.protocol import Backend, Fault, Launch, Phase, Program, Stage, Status, python_worker
+from fuzz.backends.spec import BackendError, Spec
+from fuzz.environments.overlay import Overlay
+from fuzz.environments.python import is_version, published, torch_version
+
+CAPTURE = "capture"
+_LIFETIME = 400  # programs; torch's caches grow with each
+
+
+class ExportedBackend(Backend):
+    takes_models = True
+    package: str
+    version: str  # that is installed when none is named
+    oldest: str
+    worker: str  # as `python_worker` takes it
+    imports: tuple[str, ...]
+    variables: Mapping[str, str] = {}
+
+    @abstractmethod
+    def evidence(self, spec: Spec) -> tuple[str, str]:
+        """What really runs, and what that cannot show."""
+
+    @abstractmethod
+    def own_stages(self, spec: Spec, overlay: Overlay) -> Sequence[Stage]:
+        """Those after the capture."""
+
+    @abstractmethod
+    def script_part(self, fault: Fault) -> str:
+        """Imports, then `run(program, calls)`, which gives the last call's outputs and the buffers that it keeps."""
+
+    def pins(self, version: Version) -> tuple[str, ...]:
+        """What the release needs and does not say."""
+        return ()
+
+    def result_dtype(self, dtype: str) -> str:
+        """That of a result to which eager gives this one."""
+        return dtype
+
+    def overlay(self, spec: Spec) -> Overlay:
+        version = spec.release or self.version
+        if not is_version(version):
+            raise BackendError(f"{self.name}@{version}: not a version of {self.package}")
+        if Version(version) < Version(self.oldest):
+            raise BackendError(f"{self.name}@{version}: releases before {self.oldest} are not supported")
+        return Overlay(self.package, version, self.imports, self.pins(Version(version)))
+
+    def status(self, spec: Spec) -> Status:
+        overlay, (evidence, caveat) = self.overlay(spec), self.evidence(spec)
+        if not overlay.installed:
+            return Status(False, overlay.version, advice=f"run `fuzz backends --install {Spec(self.name, spec.release)}`")
+        return Status(True, overlay.version, evidence, caveat=caveat)
+
+    def install(self, spec: Spec, say: Callable[[str], None]) -> None:
+        self.overlay(spec).install(say)
+
+    def releases(self) -> list[str]:
+        return published(self.package, self.oldest)
+
+    def launch(self, spec: Spec) -> Launch:
+        variables = {"PYTHONPATH": str(self.overlay(spec).folder), **self.variables}
+        return Launch(python_worker(self.worker), tuple(variables.items()), lifetime=_LIFETIME, forks=True)
+
+    def stages(self, spec: Spec) -> Sequence[Stage]:
+        overlay = self.overlay(spec)
+        capture = Stage(CAPTURE, Phase.CAPTURE, "torch", overlay.version_of("torch") or torch_version())
+        return (capture, *self.own_stages(spec, overlay))
+
+    def interface(self, settings: Mapping[str, Any]) -> Interface:
+        return Interface(implies_states=("export",), unused=[key for key in settings if key != "package"])
+
+    def reproducer(self, fault: Fault) -> Program:
+        from fuzz.backends.exported.reproducer import script  # needs torch, which a declaration must not import
+
+        return Program("python", script(fault, self))

@@ -1,0 +1,76 @@
+"""Keeps the tables that torch builds anew for every `run_decompositions`, though no program changes them.
+
+Each call lists all composite ops twice, and gives each of about a thousand a dozen temporary kernels. That is most of
+the time that a small program takes to lower. Torch's own code makes every table that is kept here.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch._subclasses.fake_impls import op_implementations_dict as fake_rules
+from torch.export import decomp_utils, exported_program
+
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_collect = exported_program._collect_all_valid_cia_ops
+_override = exported_program._override_composite_implicit_decomp
+
+
+class _Kernels(NamedTuple):
+    """Of one op."""
+
+    before: dict[Any, Any]
+    during: dict[Any, Any]
+    fake_rule: Callable[..., Any]
+
+
+_kernels: dict[Any, _Kernels] = {}
+
+
+def keep() -> None:
+    """For the life of the process."""
+    vars(decomp_utils)[_collect.__name__] = _composite_ops
+    vars(exported_program).update(
+        {
+            _collect.__name__: _composite_ops,
+            _override.__name__: _overridden,
+            "_is_preservable_cia_op": functools.cache(exported_program._is_preservable_cia_op),
+        }
+    )
+
+
+def _composite_ops() -> set[Any]:
+    return set(_ops_among(len(torch._C._dispatch_get_registrations_for_dispatch_key(_COMPOSITE.name))))
+
+
+@functools.lru_cache(maxsize=1)
+def _ops_among(registered: int) -> set[Any]:
+    """Listed again once a library, or a user's model, has registered more."""
+    return _collect()
+
+
+@contextlib.contextmanager
+def _overridden(decompositions: Mapping[Any, Callable[..., Any]]) -> Iterator[None]:
+    before = {op: dict(op.py_kernels) for op in decompositions}
+    for op, decomposition in decompositions.items():
+        if op not in _kernels or _kernels[op].before != before[op]:
+            with _override({op: decomposition}):
+                _kernels[op] = _Kernels(before[op], dict(op.py_kernels), fake_rules[op])
+            fake_rules[op] = _kernels[op].fake_rule
+        _install(op, _kernels[op].during)
+        op.py_kernels[_COMPOSITE] = decomposition
+        fake_rules.setdefault(op, _kernels[op].fake_rule)
+    try:
+        yield
+    finally:
+        for op, kernels in before.items():
+            _install(op, kernels)
+            fake_rules.pop(op, None)
+
+
+def _install(op: Any, kernels: Mapping[Any, Any]) -> None:
+    op.py_kernels.clear()
+    op.py_kernels.update(kernels)
+    op._dispatch_cache.clear()

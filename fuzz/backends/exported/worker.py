@@ -1,0 +1,52 @@
+"""The part of a worker that is the same for every stack: capture, calls, and what torch itself gets wrong."""
+
+import gc
+import logging
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+
+from fuzz.backends.calls import with_captured
+from fuzz.backends.exported import tables
+from fuzz.backends.exported.failures import Stopped
+from fuzz.backends.exported.job import Job, job_of
+from fuzz.backends.messages import Observation, Request
+from fuzz.case.model import Case, Role, Step, Tensor
+
+
+class StackWorker(ABC):
+    def __call__(self, request: Request) -> Observation:
+        if request.case.tracked:
+            return Observation(limit="an exported program computes no gradients")
+        job, seen = None, []
+        try:
+            job = job_of(request)
+            for each in self.answers(job):
+                seen.append(each)
+        except Stopped as stopped:
+            seen += [stopped.args[0]] * (1 + len(request.calls) - len(seen))
+        if job and job.captured:
+            seen = with_captured(seen, job.captured, "export")
+        return replace(seen[0], later=seen[1:], restart=bool(request.model))  # lowering may write into a module
+
+    @abstractmethod
+    def answers(self, job: Job) -> Iterator[Observation]:
+        """One for each call. Raises `Stopped`."""
+
+
+def prepare() -> None:
+    """Before a worker's first case. Lowering makes many short-lived objects, and few that only a collection frees."""
+    logging.disable(logging.CRITICAL)
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    gc.set_threshold(50_000)
+    tables.keep()
+
+
+def first_request(**options: str) -> Request:
+    """To warm a worker up with: the first lowering imports much more of torch."""
+    x = Tensor(role=Role.INPUT, dtype="float32", shape=[2], data=[1.0, -1.0])
+    return Request(Case({"x": x}, [Step("t0", "aten.relu.default", ["%x"])], ["t0"]), options, {})
