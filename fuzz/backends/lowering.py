@@ -74,6 +74,11 @@ def operand_of(name: str, types: Mapping[str, Array]) -> Operand:
     return Operand(name, types[name].dtype, types[name].shape)
 
 
+def per_axis(values: Any, axes: int) -> list[int]:
+    values = list(values) if isinstance(values, (list, tuple)) else [values]
+    return values * axes if len(values) == 1 else values
+
+
 def slice_bounds(length: int, start: int | None, end: int | None) -> tuple[int, int]:
     """Within the axis and not negative, as APIs without Python's rules need them."""
     first, last, _ = slice(start, end).indices(length)

@@ -53,7 +53,7 @@ class Stage:
     version: str
     #: Only some settings reach it, as with a delegate, so its faults are named apart from those of the other stages.
     apart: bool = field(default=False, kw_only=True)
-    #: Another backend, with its options, that runs the same code. A fault which shows there too has the cause it has there.
+    #: Another backend, with its options, that runs the same code. A fault that shows there too has that cause.
     shared_with: str = field(default="", kw_only=True)
 
 
@@ -77,7 +77,7 @@ class Option:
         """What the reducer tries in the place of a value, the plainest first."""
         if self.grammar:
             return self.grammar.plainer(value)
-        return [self.default] if self.weights and value != self.default else []
+        return [self.default] if any(self.weights[:1]) and value != self.default else []
 
 
 @dataclass(frozen=True)
@@ -136,6 +136,9 @@ class Rule:
     file: str = field(default="", kw_only=True)  # that of the backend's innermost frame
     #: For a limit that shows as any number of failures: whether this program, failing so, is outside it.
     when: Callable[[Failure, Case], bool] | None = field(default=None, kw_only=True)
+    shared: bool = field(default=False, kw_only=True)  # its `symptom` is one cause, whichever op shows it
+    #: With `shared`: the trait of the steps that meet it, such as `bool`. Steering learns of them across all ops.
+    trait: str = field(default="", kw_only=True)
 
     def matches(self, failure: Failure, case: Case | None = None) -> bool:
         if self.when and not (case and self.when(failure, case)):

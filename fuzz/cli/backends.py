@@ -37,7 +37,7 @@ def backends(
         state = ("ready", "green") if status.ready else ("not ready", "yellow")
         out.print(
             Text.assemble(
-                (f"{spec.name:10}", "bold"),
+                (f"{spec.name:11} ", "bold"),
                 f"{status.version:10}",
                 state,
                 f", {status.evidence}" * bool(status.evidence),
@@ -48,6 +48,6 @@ def backends(
             for key, each in choices.items()
         )
         for line in filter(None, [backend and backend.summary, listed, status.caveat]):
-            out.print(f"{'':10}{line}", style="dim")
+            out.print(f"{'':12}{line}", style="dim")
         if status.advice:
-            out.print(f"{'':10}{status.advice}")
+            out.print(f"{'':12}{status.advice}")

@@ -50,6 +50,7 @@ def facts_of(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, remed
     needs = tuple(cures) or tuple(Need(it) for key, it in _REMEDIED.items() if key == remedy)
     symptom, code, places = verdict.symptom, backend.code, notable_places(case)
     folded = code is not None and verdict.graph_pass in code.folding
+    limits = [each for each in backend.rules if each.when or each.shared]
     last = case.steps[places[-1]].name if places else "input"
     facts = Facts(
         op=last if verdict.graph_pass else finding.culprit or last,
@@ -57,7 +58,7 @@ def facts_of(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, remed
         rough=finding.family or "",
         graph_pass="" if folded else verdict.graph_pass,
         owner=slug(spec.name, verdict.delegate) if verdict.delegate else "",
-        limit=verdict.named if any(it.when and it.symptom == verdict.named for it in backend.rules) else "",
+        limit=verdict.named if any(it.symptom == verdict.named for it in limits) else "",
         named=verdict.named,
         exception=symptom.exception,
         gist=symptom.gist,

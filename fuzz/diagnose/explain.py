@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import msgspec
 
+from fuzz.backends.protocol import Phase
 from fuzz.backends.registry import compiles_slowly, complete, find_backend, status_of
 from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import BUGS, NUMERIC
 from fuzz.diagnose.amplify import amplify
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.experiments import MOST_STEPS, facts_of
+from fuzz.diagnose.identify import identify
 from fuzz.diagnose.mend import mend
 from fuzz.diagnose.records import Found
-from fuzz.diagnose.identify import identify
 from fuzz.eager.run import run_case
 from fuzz.findings.facts import Facts
 from fuzz.findings.naming import cause_name
@@ -31,8 +32,9 @@ def located(examiner: Examiner, found: Found) -> Found:
 
 def _shared_facts(examiner: Examiner, found: Found) -> Facts | None:
     """Those that the case has on another backend with the same code, if it fails there as it does here."""
-    stages = find_backend(found.spec.name).stages(found.spec)
-    text = next((each.shared_with for each in stages if each.name == found.verdict.stage), "")
+    stages = {each.name: each for each in find_backend(found.spec.name).stages(found.spec)}
+    running = (each for each in stages.values() if each.phase == Phase.RUN)  # a crash or a wrong result may name none
+    text = stage.shared_with if (stage := stages.get(found.verdict.stage) or next(running, None)) else ""
     if not text or not status_of(spec := complete(Spec.parse(text))).ready:
         return None
     eager = run_case(found.case)

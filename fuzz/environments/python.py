@@ -28,6 +28,7 @@ class Environment:
     version: str
     pythons: tuple[str, ...]  # those that the release has wheels for, best first
     pins: tuple[str, ...] = ()
+    with_requirements: bool = True  # else `pins` are all that it gets
 
     @property
     def python(self) -> str:
@@ -50,7 +51,8 @@ class Environment:
             if not self.installed:
                 say(f"installing {self.package} {self.version} into the cache")
                 shutil.rmtree(self.folder, ignore_errors=True)
-                wanted = ["--only-binary", self.package, f"{self.package}=={self.version}", _NUMPY, *self.pins]
+                others = _NUMPY if self.with_requirements else "--no-deps"
+                wanted = ["--only-binary", self.package, f"{self.package}=={self.version}", others, *self.pins]
                 _pip_install(self.python, ["--target", str(self.folder), *wanted], say)
                 (self.folder / _WHOLE).touch()
 

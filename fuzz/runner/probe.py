@@ -22,7 +22,7 @@ from fuzz.runner.aimed import probe_aimed
 from fuzz.runner.drawing import drawn
 from fuzz.runner.replies import Hit, Probed
 from fuzz.runner.reuse import Reuse
-from fuzz.runner.steering_keys import chance_to_cut, steering_keys
+from fuzz.runner.steering_keys import chance_to_cut, shared_keys, steering_keys
 from fuzz.runner.tasks import Probe
 
 _MOST_KNOWN = 4  # known faults that are looked past in one case
@@ -42,10 +42,20 @@ class _Running:
     def keys(self) -> dict[int, str]:
         return steering_keys(self.case, self.eager.types, self.trigger, self.spec)
 
-    def blamed(self, known: Trigger) -> list[str]:
+    @functools.cached_property
+    def shared(self) -> dict[int, list[str]]:
+        return shared_keys(self.trigger, self.spec)
+
+    @property
+    def all_keys(self) -> list[str]:
+        return [*self.keys.values(), *(key for keys in self.shared.values() for key in keys)]
+
+    def blamed(self, known: Identity) -> list[str]:
         """A fault of several steps blames none: avoiding the last would hide every other form of the pattern."""
-        place = known.find_in(self.trigger) if known.is_one_step else None
-        return [] if place is None else [self.keys[place]]
+        place = known.trigger.find_in(self.trigger) if known.trigger.is_one_step else None
+        if place is None:
+            return []
+        return [self.keys[place], *shared_keys(self.trigger, self.spec, known.symptom.named).get(place, ())]
 
     def without(self, places: set[int]) -> "_Running | None":
         """None if nothing valid is left."""
@@ -80,7 +90,7 @@ def probe_case(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge,
         if not verdict.is_finding():
             if verdict.outcome in PASSES:
                 ops = [step.name for place, step in enumerate(running.case.steps) if place not in verdict.undelegated]
-                first = replace(first, passed=list(running.keys.values()), agreed_ops=ops)
+                first = replace(first, passed=running.all_keys, agreed_ops=ops)
             break
         identity = Identity(verdict.symptom, running.trigger)
         explained = knowledge.explain(identity)
@@ -88,7 +98,7 @@ def probe_case(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge,
             first = replace(first, hit=Hit(running.case, spec, identity))
             break
         known.append((explained.signature, verdict.outcome))
-        blamed += running.blamed(explained.known.trigger)
+        blamed += running.blamed(explained.known)
         # Every silent fault looks alike, so a second one could hide behind the first.
         running = running.without({explained.place}) if verdict.outcome in SILENT and len(known) < _MOST_KNOWN else None
     assert first is not None
@@ -98,11 +108,12 @@ def probe_case(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge,
 def blamed_keys(case: Case, spec: Spec, reduced: Case) -> list[str]:
     """The steering key of the case's step that its reduced form blames, if it blames one."""
     identity = identity_of(reduced)
-    return _Running(case, run_case(case), spec).blamed(identity.trigger) if identity else []
+    return _Running(case, run_case(case), spec).blamed(identity) if identity else []
 
 
 def _steered(running: _Running, chances: Mapping[str, float], source: random.Random) -> _Running:
     if not chances:
         return running
-    cut = {place for place, key in running.keys.items() if source.random() < chance_to_cut(chances, key)}
+    odds = {place: chance_to_cut(chances, key, running.shared.get(place, ())) for place, key in running.keys.items()}
+    cut = {place for place, chance in odds.items() if source.random() < chance}
     return (running.without(cut) if cut else None) or running

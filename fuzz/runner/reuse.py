@@ -57,10 +57,11 @@ class Reuse:
             if self._programs[-1].blame >= 1:
                 self._owed = 0
             self._programs = [each for each in self._programs if each.blame < 1]
-        elif probed.outcome in PASSES and probed.values_checked and not (case.calls or case.states):
-            if owed := find_backend(spec.name).profile(spec).reuse:
-                program = _Program(case, spec, run_case(case).types[case.outputs[0]])
-                self._programs, self._owed = [*self._programs[-_KEPT:], program], owed
+            return
+        is_right = probed.outcome in PASSES and probed.values_checked and not (case.calls or case.states)
+        if is_right and (owed := find_backend(spec.name).profile(spec).reuse):
+            program = _Program(case, spec, run_case(case).types[case.outputs[0]])
+            self._programs, self._owed = [*self._programs[-_KEPT:], program], owed
 
     def _shaped(self, program: _Program, profile: Profile, source: random.Random) -> tuple[Case, list[_Program]]:
         if source.random() < _JOINED:

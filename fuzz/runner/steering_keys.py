@@ -1,10 +1,11 @@
 """The kinds of step that steering tells apart. Needs no torch.
 
 A step has two keys: its trigger under the options that select code (`export cumsum.negdim`), and that with its
-operands' ranks and roles. The fine key decides where it has been seen, and the coarse one elsewhere.
+operands' ranks and roles. The fine key decides where it has been seen, and the coarse one elsewhere. Where a
+backend refuses some trait in many ops, a third key (`tile *.bool`) decides for the ops that have not been seen with it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
@@ -16,10 +17,7 @@ _FINE = " | "
 
 def steering_keys(case: Case, types: Mapping[str, Array], trigger: Trigger, spec: Spec) -> dict[int, str]:
     """The fine keys, by the place of their step."""
-    options = find_backend(spec.name).options(spec)
-    context = [spec.options[key] for key, option in options.items() if option.selects_code]
-    context += ["grad"] * bool(case.tracked)
-    constants, keys = case.constants, {}
+    context, constants, keys = _context(spec) + ["grad"] * bool(case.tracked), case.constants, {}
     for node in trigger.steps:
         step = case.steps[node.place]
         operands = [f"{len(types[name].shape)}{'c' * (name in constants)}" for name in step.operands if name in types]
@@ -28,9 +26,22 @@ def steering_keys(case: Case, types: Mapping[str, Array], trigger: Trigger, spec
     return keys
 
 
+def shared_keys(trigger: Trigger, spec: Spec, named: str | None = None) -> dict[int, list[str]]:
+    """The third keys, by the place of their step. With `named`, only that of the refusal which has this name."""
+    traits = {it.trait for it in find_backend(spec.name).rules if it.trait and named in (None, it.symptom)}
+    if not traits:
+        return {}
+    start = " ".join([*_context(spec), "*"])
+    return {node.place: [f"{start}.{each}" for each in node.traits if each in traits] for node in trigger.steps}
+
+
+def _context(spec: Spec) -> list[str]:
+    return [spec.options[key] for key, option in find_backend(spec.name).options(spec).items() if option.selects_code]
+
+
 def coarse(key: str) -> str:
     return key.partition(_FINE)[0]
 
 
-def chance_to_cut(chances: Mapping[str, float], key: str) -> float:
-    return chances.get(key, chances.get(coarse(key), 0))
+def chance_to_cut(chances: Mapping[str, float], key: str, shared: Sequence[str] = ()) -> float:
+    return chances.get(key, chances.get(coarse(key), max((chances.get(each, 0) for each in shared), default=0)))

@@ -30,6 +30,8 @@ def golden(item, values):
     if not isinstance(item, Call):
         return item
     args, kwargs = golden(item.args, values), {key: golden(each, values) for key, each in item.kwargs.items()}
+    if item.function in ("to_layout", "to_memory_config", "from_device"):
+        return args[0]
     if item.function in ("matmul", "linear") and args[1].dim() > args[0].dim():
         raise Gap("a second operand of higher rank, on which the golden function never returns")
     return (

@@ -111,8 +111,3 @@ def scalar(value: Any, kind: str) -> Any:
 def kind_of(x: Operand, value: Any) -> str:
     """In which a tensor and a Python scalar meet."""
     return max(x.kind, {bool: "bool", int: "int"}.get(type(value), "float"), key=_KINDS.index)
-
-
-def per_axis(values: Any, axes: int) -> list[int]:
-    values = list(values) if isinstance(values, (list, tuple)) else [values]
-    return values * axes if len(values) == 1 else values

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from fuzz.backends.burn.program import Program, per_axis
+from fuzz.backends.burn.program import Program
 from fuzz.backends.burn.rows import SINCE
-from fuzz.backends.lowering import Operand, Row, require
+from fuzz.backends.lowering import Operand, Row, per_axis, require
 
 add, row = SINCE[13].add, SINCE[13].row
 

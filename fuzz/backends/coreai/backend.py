@@ -15,7 +15,7 @@ from fuzz.environments.overlay import Overlay
 
 NARROWED = {"int64": "int32", "float64": "float32", "complex128": "complex64"}
 _CORE = "coreai-core"
-_SCRIPT = '''
+_SCRIPT = """
 import asyncio
 import tempfile
 from pathlib import Path
@@ -36,18 +36,19 @@ def run(program, calls):
     async def call_it(folder):
         async with converted.save_asset(Path(folder) / "model.aimodel").executable() as model:
             function, held = model.load_function("main"), dict(program.named_buffers())
-            buffers = {name: it for name, it in signature.inputs_to_buffers.items() if name in function.desc.state_names}
+            kept = function.desc.state_names
+            buffers = {name: it for name, it in signature.inputs_to_buffers.items() if name in kept}
             fed = {name: given(held[it]) for name, it in buffers.items()}
             for call in calls:
                 fed.update(zip(signature.user_inputs, map(given, call)))
-                states = {name: fed[name] for name in function.desc.state_names}
+                states = {name: fed[name] for name in kept}
                 results = await function({name: fed[name] for name in function.desc.input_names}, states)
             outputs = [torch.tensor(results[name].numpy()) for name in function.desc.output_names]
             return outputs, {it: torch.tensor(fed[name].numpy()) for name, it in buffers.items()}
 
     with tempfile.TemporaryDirectory() as folder:
         return asyncio.run(call_it(folder))
-'''
+"""
 
 
 def _narrowed(difference: Difference) -> bool:

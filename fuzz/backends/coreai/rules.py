@@ -16,12 +16,15 @@ RULES = (
         "coreai_torch/_aten_to_core.py and _utils.py: a use that they refuse by name",
         type="^(ValueError|NotImplementedError)$",
         file=r"^coreai_torch/(_aten_to_core|_utils)\.py$",
-        message=r"not (yet )?supported|[Oo]nly .*(supports|supported|works)|No .* is supported|requires 4D|expects query",
+        message=r"not (yet )?supported|[Oo]nly .*(support|works)|No .* is supported|requires 4D|expects query",
     ),
 )
 
 CODE = Code(
     "coreai_torch",
-    {Part.LOWERING: r"^coreai_torch/_aten_to_core\.py:", Part.HELPER: r"^coreai/|/(_debug_locations|_type_mapping)\.py:"},
+    {
+        Part.LOWERING: r"^coreai_torch/_aten_to_core\.py:",
+        Part.HELPER: r"^coreai/|/(_debug_locations|_type_mapping)\.py:",
+    },
     checks_late=True,
 )

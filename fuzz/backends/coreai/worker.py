@@ -17,9 +17,9 @@ from coreai_torch import TorchConverter, get_decomp_table
 from fuzz.backends.capture import not_captured
 from fuzz.backends.coreai import stages
 from fuzz.backends.coreai.backend import NARROWED
-from fuzz.backends.exported.failures import Stopped, logged, stage
 from fuzz.backends.exported.job import Job, job_of, written_buffers
 from fuzz.backends.exported.worker import StackWorker, first_request, prepare
+from fuzz.backends.failures import Stopped, logged, stage
 from fuzz.backends.messages import Observation
 from fuzz.eager.arrays import dtype_name
 

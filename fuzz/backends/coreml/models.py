@@ -11,9 +11,9 @@ import torch
 from coremltools.converters.mil.frontend.torch.torch_op_registry import _TORCH_OPS_REGISTRY
 
 from fuzz.backends import capture
+from fuzz.backends.calls import flexible_of, torch_calls, with_captured
 from fuzz.backends.coreml.conversion import Failed
 from fuzz.backends.coreml.interface import flattened, interface_of
-from fuzz.backends.calls import flexible_of, torch_calls, with_captured
 from fuzz.backends.coreml.requests import calls_of
 from fuzz.backends.coreml.settings import compressing_passes, input_types, settings_for
 from fuzz.backends.coreml.variants import finished_package, own_conversion

@@ -8,6 +8,7 @@ from typing import Any
 
 import coremltools as ct
 
+from fuzz.backends.calls import flexible_of, torch_calls, with_captured
 from fuzz.backends.capture import FRONTENDS, not_captured, run_captured
 from fuzz.backends.coreml.conversion import Conversion, Failed, observed, passes, program_of
 from fuzz.backends.coreml.interface import NEURAL_NETWORK
@@ -15,7 +16,6 @@ from fuzz.backends.coreml.models import observe_model
 from fuzz.backends.coreml.outputs import Calls
 from fuzz.backends.coreml.pictures import picture_in
 from fuzz.backends.coreml.requests import as_pixels, calls_of
-from fuzz.backends.calls import flexible_of, torch_calls, with_captured
 from fuzz.backends.coreml.schemes import compressions
 from fuzz.backends.coreml.settings import input_types, settings_for, state_types
 from fuzz.backends.coreml.targets import WITHOUT_STATE

@@ -16,8 +16,8 @@ from executorch.exir.delegate import executorch_call_delegate
 
 from fuzz.backends.coreml import mil
 from fuzz.backends.coreml.outputs import Calls, evaluated
-from fuzz.backends.exported.failures import Stopped
 from fuzz.backends.exported.job import Job
+from fuzz.backends.failures import Stopped
 from fuzz.backends.messages import Observation
 from fuzz.eager.arrays import to_torch
 

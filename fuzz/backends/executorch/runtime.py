@@ -11,8 +11,8 @@ from executorch.runtime import Runtime
 from torch.export.graph_signature import OutputKind
 
 from fuzz.backends.executorch import stages
-from fuzz.backends.exported.failures import Stopped, failure_in, logged
 from fuzz.backends.exported.job import Job, written_buffers
+from fuzz.backends.failures import Stopped, failure_in, logged
 from fuzz.backends.messages import Frame, Observation
 
 _LOGGED = re.compile(r"^\[(?P<file>\w+\.(?:cpp|h)):(?P<line>\d+)\] (?P<text>.+)$", re.MULTILINE)

@@ -42,7 +42,9 @@ def script_part(fault: Fault) -> str:
         'method = loaded.load_method("forward")',
         "for call in calls:",
         "    outputs = method.execute([each.clone() for each in call])",
-        "buffers = {name: method._method.get_attribute(name).clone() for name in written}" if states else "buffers = {}",
+        "buffers = {name: method._method.get_attribute(name).clone() for name in written}"
+        if states
+        else "buffers = {}",
         "return outputs[len(signature.user_inputs_to_mutate) :], buffers",
     ]
     run = "\n    ".join(["def run(program, calls):", *lines])

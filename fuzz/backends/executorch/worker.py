@@ -16,9 +16,9 @@ from executorch.extension.pybindings import portable_lib
 from fuzz.backends.capture import not_captured
 from fuzz.backends.executorch import runtime, stages
 from fuzz.backends.executorch.converting import emitted, partitioners_for
-from fuzz.backends.exported.failures import Stopped, failure_in, stage
 from fuzz.backends.exported.job import STEP, Job, job_of
 from fuzz.backends.exported.worker import StackWorker, first_request, prepare
+from fuzz.backends.failures import Stopped, failure_in, stage
 from fuzz.backends.messages import Observation, Shortfall, Snapshot
 from fuzz.eager.arrays import from_torch
 
@@ -125,7 +125,9 @@ def _before(job: Job, program: Any, delegate: str, is_used: bool) -> list[list[S
         with contextlib.suppress(Stopped):
             edge = _lowered(job, stages.PORTABLE)
             seen = runtime.called(job, edge.exported_program(), _serialised(job, edge))
-            found.append([Snapshot("", [*(it.outputs or ()), *it.states.values()], stage=stages.PORTABLE) for it in seen])
+            found.append(
+                [Snapshot("", [*(it.outputs or ()), *it.states.values()], stage=stages.PORTABLE) for it in seen]
+            )
     return found
 
 

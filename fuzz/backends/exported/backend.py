@@ -56,7 +56,9 @@ class ExportedBackend(Backend):
     def status(self, spec: Spec) -> Status:
         overlay, (evidence, caveat) = self.overlay(spec), self.evidence(spec)
         if not overlay.installed:
-            return Status(False, overlay.version, advice=f"run `fuzz backends --install {Spec(self.name, spec.release)}`")
+            return Status(
+                False, overlay.version, advice=f"run `fuzz backends --install {Spec(self.name, spec.release)}`"
+            )
         return Status(True, overlay.version, evidence, caveat=caveat)
 
     def install(self, spec: Spec, say: Callable[[str], None]) -> None:

@@ -10,7 +10,7 @@ from torch.export.graph_signature import InputKind, TensorArgument
 
 from fuzz.backends import capture
 from fuzz.backends.calls import flexible_of, torch_calls
-from fuzz.backends.exported.failures import Stopped
+from fuzz.backends.failures import Stopped
 from fuzz.backends.messages import Observation, Request
 from fuzz.eager.arrays import from_torch
 from fuzz.eager.bypass import Bypassing

@@ -11,8 +11,8 @@ import torch
 
 from fuzz.backends.calls import with_captured
 from fuzz.backends.exported import tables
-from fuzz.backends.exported.failures import Stopped
 from fuzz.backends.exported.job import Job, job_of
+from fuzz.backends.failures import Stopped
 from fuzz.backends.messages import Observation, Request
 from fuzz.case.model import Case, Role, Step, Tensor
 

@@ -50,7 +50,7 @@ class Calls:
             "dtype": self.dtype(dtype),
             "layout": Constant(f"{self.options['layout'].upper()}_LAYOUT"),
             "device": Constant("device"),
-            "memory_config": Constant(f"{self.options['memory'].upper()}_MEMORY_CONFIG"),
+            "memory_config": Constant("DRAM_MEMORY_CONFIG" if self.options["memory"] == "dram" else "L1_MEMORY_CONFIG"),
         }
 
     def promoted(self, *operands: Any) -> list[Any]:
@@ -72,7 +72,7 @@ class Calls:
 
 
 def stored_as(dtype: str, options: Mapping[str, str]) -> str:
-    if dtype.startswith(("float", "bfloat")) and options["dtype"] in ("bfloat16", "float32"):
+    if dtype.startswith(("float", "bfloat")) and options["dtype"] in ("bfloat16", "float32", "bfloat8_b"):
         return options["dtype"]
     return _STORED.get(dtype, "float32" if dtype == "float64" else "int32")
 

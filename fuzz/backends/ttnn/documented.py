@@ -1,4 +1,4 @@
-"""What TT-NN's docs promise of each op: its dtypes, its range and its precision. Nothing more is asked of its values."""
+"""What TT-NN's docs promise of each op: its dtypes, its range and its precision. Its values are held to no more."""
 
 import functools
 import re
@@ -18,6 +18,10 @@ _FULL_FLOAT32 = frozenset(
     fill zeros ones full zeros_like ones_like full_like
     """.split()
 )
+#: Their docs give them a bfloat16 result or accumulator, whatever their operands, unless a user configures another.
+IN_BFLOAT16 = frozenset(
+    "max_pool2d avg_pool2d adaptive_avg_pool2d conv1d conv2d conv_transpose2d upsample_bilinear2d".split()
+)
 #: The largest size of an operand that each function's docs allow.
 RANGES = {"tan": 1.45, "sinh": 9, "cosh": 9}
 
@@ -25,8 +29,10 @@ _TABLE_CELL = re.compile(r"^\s*(?:\* )?- (.*)", re.MULTILINE)
 _DTYPE = re.compile(r"\b(?:BFLOAT\d+(?:_B)?|FLOAT32|U?INT\d+)\b")
 
 
-def in_full_float32(case: Case) -> bool:
-    return all(step.name in _FULL_FLOAT32 or step.name.removesuffix("_") in _FULL_FLOAT32 for step in case.steps)
+def float32_precision(case: Case) -> str:
+    """That of the coarsest op, where every tensor is float32."""
+    names = {name for step in case.steps for name in [step.name if "__" in step.name else step.name.removesuffix("_")]}
+    return "float32" if names <= _FULL_FLOAT32 else "bfloat16" if names & IN_BFLOAT16 else "tfloat32"
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Finds a ttnn, and what each of its modes needs. Imports no ttnn."""
 
 import functools
+import hashlib
 import importlib.util
 import os
 import platform
@@ -11,10 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fuzz.backends.spec import BackendError
+from fuzz.environments.cache import cache_folder
 from fuzz.environments.python import Environment, installed_version, is_version
 
 PACKAGE, PINNED, OLDEST = "ttnn", "0.81.1", "0.76.0"
 HAS_WHEEL = sys.platform == "linux" and platform.machine() == "x86_64"
+SIMULATOR = "TT_METAL_SIMULATOR"
+#: The suffix of each chip's simulator, and its descriptor in the wheel. Blackhole's is the one that has been run.
+CHIPS = {"blackhole": ("bh", "blackhole_140_arch.yaml"), "wormhole": ("wh", "wormhole_b0_80_arch.yaml")}
 
 _SYSTEM_SFPI = Path("/opt/tenstorrent/sfpi")
 _COMPILER = "compiler/bin/riscv-tt-elf-g++"
@@ -31,17 +36,39 @@ class Installation:
     environment: Environment | None = None  # a release in the cache
 
     @property
+    def folder(self) -> Path:
+        """In the cache, for this ttnn alone."""
+        return cache_folder("ttnn", f"{self.version}-{hashlib.sha256(str(self.root).encode()).hexdigest()[:8]}")
+
+    @property
+    def own_runtime(self) -> Path:
+        """What `--install` sets up: a root for tt-metal that has the compiler too."""
+        return self.folder / "runtime"
+
+    def own_simulator(self, arch: str) -> Path:
+        return self.folder / arch / f"libttsim_{CHIPS[arch][0]}.so"
+
+    @property
     def sfpi(self) -> Path | None:
         """Where tt-metal looks for its compiler, in its own order."""
         root = Path(os.environ.get("TT_METAL_RUNTIME_ROOT", self.root))
         return next((each for each in (root / "runtime/sfpi", _SYSTEM_SFPI) if (each / _COMPILER).exists()), None)
 
     @property
-    def wanted_sfpi(self) -> str:
-        try:
-            return re.findall(r"sfpi_version='(.+?)'", (self.root / "tt_metal/sfpi-version").read_text())[0]
-        except (OSError, IndexError):
-            return ""
+    def sfpi_pins(self) -> dict[str, str]:
+        return pins_in(self.root / "tt_metal/sfpi-version")
+
+
+def pins_in(path: Path) -> dict[str, str]:
+    """Tenstorrent writes them as a shell's assignments."""
+    return dict(re.findall(r"^(\w+)='(.*)'$", path.read_text(encoding="utf-8"), re.MULTILINE)) if path.exists() else {}
+
+
+def link_runtime(root: Path, wheel: Path) -> None:
+    """Gives a folder all that tt-metal reads from its root, but for the compiler."""
+    (root / "runtime").mkdir(parents=True, exist_ok=True)
+    for part in ("runtime/hw", "tt_metal", "ttnn"):
+        (root / part).symlink_to(wheel / part)
 
 
 @functools.cache
@@ -67,9 +94,15 @@ def _built(path: Path) -> Installation:
     return Installation(version, path if (path / "tt_metal").is_dir() else Path(origin).parent, str(python))
 
 
+def compiler_problem(installation: Installation, own: bool = False) -> str:
+    """With `own`, of the one that `--install` has set up, if it has."""
+    has_own = own and installation.own_runtime.exists()
+    return _problem_with(installation, installation.own_runtime / "runtime/sfpi" if has_own else installation.sfpi)
+
+
 @functools.cache
-def compiler_problem(installation: Installation) -> str:
-    wanted, sfpi = installation.wanted_sfpi, installation.sfpi
+def _problem_with(installation: Installation, sfpi: Path | None) -> str:
+    wanted = installation.sfpi_pins.get("sfpi_version", "")
     if sfpi is None:
         return f"unpack Tenstorrent's SFPI {wanted} into {_SYSTEM_SFPI}"
     try:
@@ -82,22 +115,27 @@ def compiler_problem(installation: Installation) -> str:
     return "" if said else f"the SFPI compiler in {sfpi} does not run"
 
 
-def simulated_arch() -> str:
-    """The chip that the simulator's descriptor names, or nothing."""
+def simulated_arches(installation: Installation) -> list[str]:
+    """The chip that the descriptor beside the user's own simulator names, or else those that are installed."""
+    if not os.environ.get(SIMULATOR):
+        return [arch for arch in CHIPS if installation.own_simulator(arch).exists()]
     try:
-        text = Path(os.environ["TT_METAL_SIMULATOR"]).with_name("soc_descriptor.yaml").read_text()
-    except (KeyError, OSError, ValueError):
-        return ""
-    return "blackhole" if re.search(r"arch_name:\s*BLACKHOLE", text) else "wormhole"
+        text = Path(os.environ[SIMULATOR]).with_name("soc_descriptor.yaml").read_text(encoding="utf-8")
+    except (OSError, ValueError):
+        return []
+    return ["blackhole" if re.search(r"arch_name:\s*BLACKHOLE", text) else "wormhole"]
 
 
-def simulator_problem(installation: Installation) -> str:
-    library = os.environ.get("TT_METAL_SIMULATOR")
+def simulator_problem(installation: Installation, arch: str, install: str) -> str:
+    """`install` is the advice for where nothing is set up."""
+    library, arches = os.environ.get(SIMULATOR), simulated_arches(installation)
     if not library:
-        return "set TT_METAL_SIMULATOR to Tenstorrent's libttsim (docs/ttnn.md has the steps)"
+        return compiler_problem(installation, own=True) if arch in arches else install
     if not Path(library).is_file():
-        return f"TT_METAL_SIMULATOR names {library}, which is not a file"
-    if not simulated_arch():
+        return f"{SIMULATOR} names {library}, which is not a file"
+    if not arches:
         descriptors = installation.root / "tt_metal/soc_descriptors"
         return f"copy the chip's file from {descriptors} beside {library}, as soc_descriptor.yaml"
-    return compiler_problem(installation)
+    if arch not in arches:
+        return f"the simulator that {SIMULATOR} names is a {arches[0]}, not a {arch}"
+    return compiler_problem(installation, own=True)

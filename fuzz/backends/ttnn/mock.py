@@ -10,6 +10,8 @@ import struct
 import tempfile
 from pathlib import Path
 
+from fuzz.backends.ttnn.installation import link_runtime
+
 #: One chip on one board, in the format of tt-umd's cluster descriptors.
 _BOARDS = {
     "wormhole": ("wormhole_b0", "n150", 0x0100018611900000, 64),
@@ -54,8 +56,7 @@ def _fill(root: Path, wheel: Path) -> None:
     compiler.write_text(_COMPILER)
     compiler.chmod(0o755)
     compiler.with_name("kernel.elf").write_bytes(_kernel())
-    for part in ("runtime/hw", "tt_metal", "ttnn"):
-        (root / part).symlink_to(wheel / part)
+    link_runtime(root, wheel)
     for arch, (name, board, identity, harvested) in _BOARDS.items():
         (root / f"{arch}.yaml").write_text(
             f"arch:\n  0: {name}\nchips:\n  0: [0, 0, 0, 0]\nchips_with_mmio:\n  - 0: 0\nethernet_connections: []\n"

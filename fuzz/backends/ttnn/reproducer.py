@@ -5,8 +5,11 @@ from typing import Any
 from fuzz.backends.lowering import Gap, Operand
 from fuzz.backends.protocol import Fault
 from fuzz.backends.spec import BackendError
-from fuzz.backends.ttnn.calls import Call, Calls, Constant
+from fuzz.backends.tolerances import tolerance_for
+from fuzz.backends.ttnn.calls import Call, Constant
+from fuzz.backends.ttnn.leaves import placement
 from fuzz.backends.ttnn.lowering import lower
+from fuzz.backends.ttnn.modes import L1_SMALL
 from fuzz.case.outcomes import Outcome
 from fuzz.eager.spelling import step_lines, tensor_source, torch_imports, variable
 
@@ -16,7 +19,7 @@ _HEAD = """import pytest
 
 @pytest.fixture
 def device():  # leave this out inside tt-metal, which has its own
-    device = ttnn.open_device(device_id=0)
+    device = ttnn.open_device(device_id=0, l1_small_size={l1_small})
     yield device
     ttnn.close_device(device)
 
@@ -35,7 +38,7 @@ def test_source(fault: Fault) -> str:
     lines = [f"{variable(name)} = {tensor_source(tensor)}" for name, tensor in case.tensors.items()]
     lines += [*step_lines(case), f"expected = [{', '.join(map(variable, outputs))}]", ""]
     for name, tensor in case.tensors.items():
-        call = Call("from_torch", (Operand(name, tensor.dtype, tensor.shape),), Calls(options).placed(tensor.dtype))
+        call = Call("from_torch", (Operand(name, tensor.dtype, tensor.shape),), placement(tensor, options))
         lines.append(f"{variable(name)} = {_source(call)}")
     for step, call in steps:
         targets = ", ".join(map(variable, step.outs)) + "," * (isinstance(step.out, list) and len(step.out) == 1)
@@ -45,9 +48,9 @@ def test_source(fault: Fault) -> str:
     if fault.outcome == Outcome.DTYPE:
         lines.append("assert [each.dtype for each in actual] == [each.dtype for each in expected]")
     if fault.outcome in (Outcome.VALUE, Outcome.PRECISION):
-        lines.append("torch.testing.assert_close(actual, expected, check_dtype=False, rtol=1e-2, atol=1e-2)")
+        lines.append(f"torch.testing.assert_close(actual, expected, check_dtype=False, {tolerance_for(fault)})")
     body = "".join(f"    {line}".rstrip() + "\n" for line in lines)
-    return _HEAD.format(imports=torch_imports(body)) + body
+    return _HEAD.format(imports=torch_imports(body), l1_small=L1_SMALL) + body
 
 
 def _source(item: Any) -> str:

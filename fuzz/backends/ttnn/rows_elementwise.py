@@ -102,6 +102,6 @@ def _(tt: Calls, x: Operand, approximate: str = "none") -> Call:
     return tt.gelu(x)
 
 
-@row("to.dtype _to_copy")
-def _(tt: Calls, x: Operand, dtype: str) -> Call:
-    return tt.ne(x, 0) if dtype == "torch.bool" else tt.typecast(x, tt.dtype(dtype))
+@row("to.dtype _to_copy type_as")
+def _(tt: Calls, x: Operand, *_: Any, **__: Any) -> Call:
+    return tt.ne(x, 0) if tt.result.kind == "bool" else tt.typecast(x, tt.dtype(tt.result.dtype))

@@ -50,8 +50,11 @@ add("topk", lambda tt, x, k, dim=-1, largest=True: tt.topk(x, k, dim, largest))
 add("sort", lambda tt, x, dim=-1, descending=False: tt.sort(x, dim, descending))
 
 add("reshape view", lambda tt, x, shape: tt.reshape(x, shape))
-add("flatten.using_ints unflatten.int", lambda tt, x, *_: tt.reshape(x, tt.result.shape))
+add("flatten.using_ints unflatten.int view_as reshape_as", lambda tt, x, *_: tt.reshape(x, tt.result.shape))
 add("transpose.int", lambda tt, x, dim0, dim1: tt.transpose(x, dim0, dim1))
+add("contiguous detach alias", lambda tt, x, memory_format=None: x)
+add("t", lambda tt, x: tt.transpose(x, 0, 1) if x.rank == 2 else x)
+add("expand_as", lambda tt, x, other: tt.expand(x, other.shape))
 add("mT", lambda tt, x: tt.transpose(x, -2, -1))
 add("permute", lambda tt, x, dims: tt.permute(x, dims))
 add("squeeze squeeze.dim squeeze.dims", lambda tt, x, *dim: tt.squeeze(x, *dim))
@@ -70,13 +73,14 @@ add("narrow", lambda tt, x, dim, start, length: _slice(tt, x, dim, start, start 
 add("gather", lambda tt, x, dim, index: tt.gather(x, dim, _indices(tt, index)))
 add("scatter.src", lambda tt, x, dim, index, src: tt.scatter(x, dim, index, src))
 add("scatter_add", lambda tt, x, dim, index, src: tt.scatter_add(x, dim, index, src))
-add("embedding", lambda tt, weight, indices: tt.embedding(_indices(tt, indices), weight))
 
 add("zeros_like", lambda tt, x, dtype=None: tt.zeros_like(x, dtype=tt.dtype(tt.result.dtype)))
 add("ones_like", lambda tt, x, dtype=None: tt.ones_like(x, dtype=tt.dtype(tt.result.dtype)))
-add("zeros", lambda tt, size, dtype=None: tt.zeros(size, **tt.placed(tt.result.dtype)))
-add("ones", lambda tt, size, dtype=None: tt.ones(size, **tt.placed(tt.result.dtype)))
-add("full", lambda tt, size, value, dtype=None: tt.full(size, _filling(tt, value), **tt.placed(tt.result.dtype)))
+add("zeros", lambda tt, size, dtype=None, **_: tt.zeros(size, **tt.placed(tt.result.dtype)))
+add("ones", lambda tt, size, dtype=None, **_: tt.ones(size, **tt.placed(tt.result.dtype)))
+add("new_zeros", lambda tt, x, size, **_: tt.zeros(size, **tt.placed(tt.result.dtype)))
+add("new_ones", lambda tt, x, size, **_: tt.ones(size, **tt.placed(tt.result.dtype)))
+add("full", lambda tt, size, value, dtype=None, **_: tt.full(size, _filling(tt, value), **tt.placed(tt.result.dtype)))
 add("full_like", lambda tt, x, value, dtype=None: tt.full_like(x, _filling(tt, value), dtype=tt.dtype(tt.result.dtype)))
 
 add("matmul mm bmm", lambda tt, x, y: tt.matmul(x, y))
@@ -102,7 +106,7 @@ def _(tt: Calls, x: Operand, repeats: int, dim: int | None = None) -> Call:
 
 
 @row("arange arange.start arange.start_step")
-def _(tt: Calls, *bounds: Any, dtype: str | None = None) -> Call:
+def _(tt: Calls, *bounds: Any, **_: Any) -> Call:
     require(all(each == int(each) for each in bounds), "arange with fractions")
     start, end, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
     return tt.arange(int(start), int(end), int(step), **tt.placed(tt.result.dtype))
@@ -115,16 +119,16 @@ def _(tt: Calls, x: Operand, pad: list[int], mode: str = "constant", value: Any 
     return tt.pad(x, [(0, 0)] * (x.rank - len(pairs)) + pairs[::-1], _filling(tt, value or 0))
 
 
-@row("layer_norm")
-def _(tt: Calls, x: Operand, shape: list[int], weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Call:
-    require(len(shape) == 1, "a norm over several axes")
-    return tt.layer_norm(x, epsilon=eps, weight=weight, bias=bias)
+@row("embedding")
+def _(tt: Calls, weight: Operand, indices: Operand, padding_idx: int = -1, *_: bool) -> Call:
+    """torch's other arguments change only the gradient."""
+    return tt.embedding(_indices(tt, indices), weight)
 
 
-@row("rms_norm")
-def _(tt: Calls, x: Operand, shape: list[int], weight: Any = None, eps: float | None = None) -> Call:
-    require(len(shape) == 1 and eps, "a norm over several axes, or with no epsilon")
-    return tt.rms_norm(x, epsilon=eps, weight=weight)
+@row("dropout")
+def _(tt: Calls, x: Operand, p: float, train: bool) -> Operand:
+    require(not train or not p, "dropout in training")
+    return x
 
 
 add("slice.Tensor", _slice)

@@ -1,5 +1,7 @@
 """How TT-NN's failures are sorted, and what it does differently by design. Sources are paths in tt-metal."""
 
+from typing import Any
+
 from fuzz.backends.messages import DIED, Failure
 from fuzz.backends.protocol import Convention, Difference, Rule
 from fuzz.backends.ttnn.calls import stored_as
@@ -14,6 +16,23 @@ def _adds_no_matrix(failure: Failure, case: Case) -> bool:
     added = [case.tensors.get(step.operands[0]) for step in case.steps if step.name == "addmm"]
     return any(each is None or len(each.shape) < 2 for each in added)
 
+
+def _has_bool(failure: Failure, case: Case) -> bool:
+    return any(each.dtype == "bool" for each in case.tensors.values())
+
+
+def _shared(symptom: str, message: str, **more: Any) -> Rule:
+    source = "ttnn/cpp/ttnn/operations: the same restriction in the checks of many ops"
+    return Rule(Outcome.UNSUPPORTED, source, message, stage=VALIDATION, symptom=symptom, shared=True, **more)
+
+
+_SHARED_REFUSALS = (
+    _shared("no bool", r"\A.*(UINT8|Can only (tilize|work with))", when=_has_bool, trait="bool"),
+    _shared("mixed dtypes", r"\A(Mixed dtype is not supported|All Tensors should have same dtypes)"),
+    _shared("floats only", r"\A.*(does not support integer input|(got:?|for input .:) DataType::INT32)", trait="int"),
+    _shared("tiles only", r"(?i)\A.*(must be (in )?til(e|ized)|to be in tile|non-tile layout|not support ROW_MAJOR)"),
+    _shared("broadcast above rank 6", r"\ABroadcasting rule violation for rank >= 7"),
+)
 
 RULES = (
     Rule(
@@ -54,6 +73,7 @@ RULES = (
         file="/data_movement/(reshape|tilize|untilize)",
         message=r"(?i)\A.*(shape|volume)",
     ),
+    *_SHARED_REFUSALS,
     Rule(Outcome.UNSUPPORTED, "ttnn/cpp/ttnn/operations: a check that states a restriction", stage=VALIDATION),
     Rule(
         Outcome.UNSUPPORTED,
@@ -69,7 +89,11 @@ _SETS_DTYPE = frozenset({"to", "_to_copy", "zeros", "ones", "full", "arange", "z
 
 def _stored(difference: Difference) -> bool:
     expected = difference.expected.dtype
-    return expected == "bool" or difference.actual.dtype == stored_as(expected, difference.options)
+    return expected == "bool" or difference.actual.dtype in _as_read(stored_as(expected, difference.options))
+
+
+def _as_read(stored: str) -> set[str]:
+    return {"float32", "bfloat16"} if stored == "bfloat8_b" else {stored}
 
 
 def _dtypes_upstream(difference: Difference) -> set[str]:
@@ -78,7 +102,9 @@ def _dtypes_upstream(difference: Difference) -> set[str]:
     for name in names:
         step = case.producer(name)
         if step is None or name != difference.name:
-            found.add(stored_as(difference.types[name].dtype, difference.options))
+            found |= _as_read(stored_as(difference.types[name].dtype, difference.options))
+        if step and step.name.endswith("_pool2d"):
+            found.add("bfloat16")
         if step and step.name in _INDICES:
             found |= {"uint16", "uint32"}
         if step and (step.name not in _SETS_DTYPE or difference.types[name].dtype == "bool"):
@@ -102,7 +128,7 @@ CONVENTIONS = (
     ),
     Convention(
         Outcome.DTYPE,
-        "a result keeps an operand's dtype, a comparison's too; indices are unsigned",
+        "a result keeps an operand's dtype, a comparison's too; indices are unsigned, and a pool gives bfloat16",
         "ttnn/cpp/ttnn/operations/eltwise/binary/binary_nanobind.cpp, reduction/argmax/argmax_nanobind.cpp",
         _inherited,
     ),

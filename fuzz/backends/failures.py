@@ -10,7 +10,7 @@ from types import TracebackType
 from fuzz.backends.messages import Failure, Observation
 from fuzz.backends.serve import failure_from
 
-_OURS = str(Path(__file__).parents[2]) + os.sep
+_OURS = str(Path(__file__).parents[1]) + os.sep
 _LOG_TAIL = 2**14  # bytes
 
 
