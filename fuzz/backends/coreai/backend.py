@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from fuzz.backends.coreai import stages
 from fuzz.backends.coreai.rules import CODE, RULES
-from fuzz.backends.exported.backend import ExportedBackend
+from fuzz.backends.exported.backend import PROFILE, ExportedBackend
 from fuzz.backends.protocol import Ability, Arithmetic, Convention, Difference, Fault, FixCode, Phase, Stage
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
@@ -83,7 +83,7 @@ class CoreAI(ExportedBackend):
         )
 
     def profile(self, spec: Spec) -> Profile:
-        return Profile(empty=0.02, special=0.03, patterns=0.25, dynamic=0.04, max_steps=14)
+        return PROFILE
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
         return Arithmetic(int_bits=32)

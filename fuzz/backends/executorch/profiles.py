@@ -1,21 +1,30 @@
 """What to generate for each delegate. A program of which a delegate takes nothing says nothing about it."""
 
+from dataclasses import replace
+
 from fuzz.backends.executorch import stages
+from fuzz.backends.exported.backend import PROFILE
 from fuzz.case.profile import Profile
 
 #: What backends/xnnpack/partition/config takes, as it is or once torch has decomposed it.
 _XNNPACK = """
+    abs add.Tensor addmm amax avg_pool2d batch_norm bmm cat ceil clamp clamp_max clamp_min constant_pad_nd conv1d
+    conv2d conv_transpose1d conv_transpose2d.input cos div.Tensor elu exp flatten.using_ints floor gelu hardswish
+    hardtanh leaky_relu linear log matmul max.dim max_pool1d max_pool2d maximum mean.dim minimum mm mul.Tensor narrow
+    neg pad permute pow.Tensor_Scalar prelu relu relu6 reshape rsqrt sigmoid silu sin slice.Tensor softmax.int sqrt
+    square sub.Tensor t tanh transpose.int unflatten.int unsqueeze upsample_bilinear2d.vec view adaptive_avg_pool2d
 """
 
-PROFILES = {
-    stages.PORTABLE: Profile(empty=0.02, special=0.03, patterns=0.1, dynamic=0.04, max_steps=14),
-    stages.XNNPACK: Profile(
+PROFILES: dict[str, Profile] = {
+    stages.PORTABLE: replace(PROFILE, patterns=0.1),
+    stages.XNNPACK: replace(
+        PROFILE,
         ops=frozenset(f"aten.{name}" if "." in name else f"aten.{name}.default" for name in _XNNPACK.split()),
         dtypes=("float32",),
-        special=0.03,
         patterns=0.4,
-        dynamic=0.04,
-        max_steps=14,
+        empty=0,
+        state=0,
+        complex=0,
     ),
-    stages.COREML: Profile(max_rank=5, scalar_inputs=False, special=0.03, patterns=0.4, max_steps=14),
+    stages.COREML: replace(PROFILE, max_rank=5, scalar_inputs=False, patterns=0.4, empty=0, state=0, complex=0),
 }

@@ -9,10 +9,14 @@ from packaging.version import Version
 from fuzz.backends.interface import Interface
 from fuzz.backends.protocol import Backend, Fault, Launch, Phase, Program, Stage, Status, python_worker
 from fuzz.backends.spec import BackendError, Spec
+from fuzz.case.profile import Profile
 from fuzz.environments.overlay import Overlay
 from fuzz.environments.python import is_version, published, torch_version
 
 CAPTURE = "capture"
+PROFILE = Profile(
+    empty=0.01, special=0.02, max_steps=14, flexible=0.12, state=0.03, complex=0.01, wide=0.01, half=0.03, spare=0.1
+)
 _LIFETIME = 400  # programs; torch's caches grow with each
 
 

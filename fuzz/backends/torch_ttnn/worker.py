@@ -1,6 +1,7 @@
 """Compiles a case with `torch.compile` and torch-ttnn, calls it, and says which steps reached the device."""
 
 import contextlib
+import gc
 import io
 import logging
 import re
@@ -33,6 +34,12 @@ class Compiler:
         logging.disable(logging.CRITICAL)
         self._read = type_of if mode == "mock" else from_torch
         self._device = open_device(mode)
+
+    @staticmethod
+    def warm_up(mode: str) -> None:
+        """The first compilation imports much more of torch. It needs no device, which a fork could not share."""
+        torch.compile(lambda x: x.relu(), backend="aot_eager", fullgraph=True)(torch.ones(2))
+        gc.freeze()
 
     def close(self) -> None:
         ttnn.close_device(self._device)
