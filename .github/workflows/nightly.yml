@@ -27,7 +27,10 @@ jobs:
           - { shard: coreml-1, os: ubuntu-24.04, backends: coreml@latest }
           - { shard: coreml-2, os: ubuntu-24.04, backends: coreml@latest }
           - { shard: coreml-runtime, os: macos-15, backends: coreml@latest }
-          - { shard: ttnn, os: ubuntu-24.04, backends: ttnn }
+          - { shard: ttnn, os: ubuntu-24.04, backends: "ttnn:mode=mock torch-ttnn:mode=mock" }
+          - { shard: ttnn-simulator, os: ubuntu-24.04, backends: "ttnn:mode=simulator" }
+          - { shard: stacks, os: ubuntu-24.04, backends: coreai@latest executorch@latest }
+          - { shard: wgpu, os: ubuntu-24.04, backends: "burn:device=wgpu" }
           - { shard: gradients, os: ubuntu-24.04, backends: burn@latest libtorch }
     steps:
       - uses: actions/checkout@v7
@@ -44,6 +47,14 @@ jobs:
             ~/.cache/opchain-fuzz/burn/libtorch-*
             ~/.cache/opchain-fuzz/burn/worker-*
           key: burn-${{ hashFiles('fuzz/backends/burn/crate/**') }}
+      - name: Install a software Vulkan
+        if: matrix.shard == 'wgpu'
+        run: sudo apt-get update && sudo apt-get install -y mesa-vulkan-drivers
+      - name: Install the backends
+        env:
+          BACKENDS: ${{ matrix.backends }}
+          GH_TOKEN: ${{ github.token }} # to read the simulator's checksum
+        run: for backend in $BACKENDS; do scripts/fuzz backends --install "$backend"; done
       - name: Replay and fuzz
         env:
           BACKENDS: ${{ matrix.backends }}

@@ -65,9 +65,10 @@ class Noise(EagerMode):
     def _jittered(self, kernel: Any, rounding: Rounding, args: Any, kwargs: dict[str, Any]) -> Any:
         operands = list(tensors_in(args))
         pointwise = torch.Tag.pointwise in kernel.tags or rounding.pointwise
-        size = self._jitter
-        if not pointwise and operands:
+        size, first = self._jitter, None
+        if operands and (not pointwise or (rounding.error is Error.RELATIVE and len(args) > 1)):
             first = next(tensors_in(kernel(*_each_float(args, torch.clone), **kwargs)), operands[0])
+        if first is not None and not pointwise:
             size *= math.sqrt(terms(rounding, operands, first))
         shaken = list(_each_float(args, lambda operand: self._shake(operand, size)))
         if rounding.whole_exponent and isinstance(args[1], torch.Tensor) and args[1].is_floating_point():
@@ -75,7 +76,7 @@ class Noise(EagerMode):
         result = _each_float(kernel(*shaken, **kwargs), lambda value: self._shake(value, size))
         result = _each(result, lambda value: self._turned(value, size) if value.is_complex() else value)
         if rounding.error is Error.RELATIVE:
-            return _each_float(result, self._either_zero)
+            return _each_float(self._cancelled(result, first), self._either_zero)
         scale: Any = 1.0
         if rounding.error is Error.GRADIENT:
             scale = operands[0].abs()[..., None] if operands[0].is_complex() else operands[0].abs()
@@ -85,6 +86,13 @@ class Noise(EagerMode):
             numbers = [abs(each) for each in args if isinstance(each, float) and math.isfinite(each)]
             scale = max([1.0, *numbers, *map(magnitude, filter(is_inexact, operands))])
         return _each_float(result, lambda value: self._offset(value, size * scale))
+
+    def _cancelled(self, result: Any, unshaken: torch.Tensor | None) -> Any:
+        """Terms whose sum changes its sign when they are shaken can also cancel exactly."""
+        is_one = unshaken is not None and isinstance(result, torch.Tensor) and result.shape == unshaken.shape
+        if not is_one or not result.is_floating_point() or not (crossed := result * unshaken < 0).any():
+            return result
+        return result.masked_fill_(crossed & (self._uniform(result) > 0), 0)
 
     def _turned(self, tensor: torch.Tensor, size: float) -> torch.Tensor:
         """Each part of a computed complex number is only as accurate as its modulus, even a part that is zero."""

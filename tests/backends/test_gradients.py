@@ -3,6 +3,7 @@
 import pytest
 from support import CASES, fuzz, is_ready, needs, program, spec, tensor
 
+from fuzz.backends.burn.adapter import status_from
 from fuzz.backends.burn.lowering import rows_for
 from fuzz.backends.burn.releases import NEWEST
 from fuzz.backends.registry import find_backend
@@ -11,6 +12,7 @@ from fuzz.diagnose.investigate import investigate
 from fuzz.sources.generated.stream import generate_case
 
 burn = needs("`fuzz backends --install burn`", is_ready("burn"))
+wgpu = needs("`fuzz backends --install burn:device=wgpu`", is_ready("burn:device=wgpu"))
 DICE = read_case(CASES / "other/burn-dice-loss.json")
 
 
@@ -56,3 +58,22 @@ def test_the_dice_loss_panics_in_burns_own_frame_on_0_13(examiner):
 def test_without_cargo_one_line_says_what_to_install(tmp_path):
     done = fuzz("backends", "--install", "burn", status=2, PATH=str(tmp_path), FUZZ_CACHE=str(tmp_path))
     assert "rustup" in done.stderr and len(done.stderr.splitlines()) == 1
+
+
+@wgpu
+@pytest.mark.parametrize("fusion", ["on", "off"])
+def test_the_dice_loss_and_generated_cases_run_on_wgpu(examiner, fusion):
+    chosen = spec(f"burn:device=wgpu,fusion={fusion}")
+    assert examiner.examine(DICE, chosen).outcome == "agree"
+    profile = find_backend("burn").profile(chosen)
+    verdicts = [examiner.examine(generate_case(0, index, profile), chosen) for index in range(5)]
+    assert sum(each.values_checked for each in verdicts) >= 3
+
+
+@pytest.mark.parametrize(
+    ("software", "evidence", "said"), [(True, "software", "not on a GPU"), (False, "device", "GPU")]
+)
+def test_wgpu_says_what_it_ran_on(software, evidence, said):
+    status = status_from({"name": "Some adapter", "api": "vulkan", "driver": "", "software": software}, "0.22.1")
+    assert status.evidence == evidence and said in status.caveat and "Some adapter" in status.caveat
+    assert "mesa-vulkan-drivers" in status_from({"problem": "no adapter"}, "0.22.1").advice

@@ -2,19 +2,22 @@ import os
 from dataclasses import replace
 
 import pytest
-from support import CASES, fuzz, is_ready, json_lines, spec
+import torch
+from support import CASES, constant, fuzz, is_ready, json_lines, program, spec, tensor
 
 from fuzz.backends.registry import find_backend
 from fuzz.case.reading import read_case
 from fuzz.diagnose.identify import replay
 from fuzz.diagnose.investigate import investigate
+from fuzz.eager.models import FlatModule
+from fuzz.eager.recording import record_model
 from fuzz.findings.knowledge import Knowledge
 from fuzz.runner.probe import probe_case
 from fuzz.sources.generated.stream import generate_case
 
 pytestmark = pytest.mark.skipif(not is_ready("ttnn:mode=mock"), reason="ttnn has no wheel here")
-simulator = pytest.mark.skipif("TT_METAL_SIMULATOR" not in os.environ, reason="needs Tenstorrent's simulator")
 SIMULATED = os.environ.get("FUZZ_TEST_TTNN", "ttnn")  # such as ttnn@0.76.0, to match the simulator
+simulator = pytest.mark.skipif(not is_ready(f"{SIMULATED}:mode=simulator"), reason="needs Tenstorrent's simulator")
 
 
 def case_of(name):
@@ -74,3 +77,65 @@ def test_the_users_choice_of_cards_does_not_hide_the_mock(monkeypatch):
     monkeypatch.setenv("TT_VISIBLE_DEVICES", "3")
     ran = fuzz("replay", CASES / "other/ttnn-add-scalar-to-vector.json", "--backend", "ttnn:mode=mock", "--json")
     assert [row["outcome"] for row in json_lines(ran)] == ["agree"]
+
+
+class Block(torch.nn.Module):
+    """The ops of a ResNet, then those of a transformer."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv, self.norm = torch.nn.Conv2d(32, 32, 3, padding=1), torch.nn.BatchNorm2d(32)
+        self.linear, self.layer_norm = torch.nn.Linear(32, 32), torch.nn.LayerNorm([4, 32])
+
+    def forward(self, x):
+        y = self.norm(self.conv(x))
+        y += x
+        y = torch.nn.functional.max_pool2d(y.relu_(), 2)
+        y = torch.nn.functional.adaptive_avg_pool2d(torch.nn.functional.interpolate(y, scale_factor=2), 2)
+        y = self.layer_norm(self.linear(y.flatten(2).transpose(1, 2)))[None]
+        return torch.nn.functional.scaled_dot_product_attention(y, y, y)
+
+
+def test_a_vision_model_with_attention_runs_whole_on_the_mock(examiner):
+    case = record_model(FlatModule(Block().eval(), (torch.rand(1, 32, 8, 8),))).case
+    verdict = examiner.examine(case, spec("ttnn:mode=mock,dtype=bfloat16"))
+    assert (verdict.outcome, verdict.detail) == ("agree", "")
+
+
+@pytest.mark.parametrize(
+    "options", ["dtype=bfloat8_b", "memory=height", "memory=width", "memory=block", "memory=height,layout=row_major"]
+)
+def test_block_floats_and_shards_reach_the_device(examiner, options):
+    case = program("a = relu(x); t = add.Tensor(a, y)", x=tensor(2, 33, 64), y=constant(2, 33, 64))
+    verdict = examiner.examine(case, spec(f"ttnn:mode=mock,{options}"))
+    assert (verdict.outcome, verdict.detail) == ("agree", "")
+
+
+def test_a_refusal_that_many_ops_share_is_one_cause(examiner):
+    bools = tensor(2, 2, data=[True, False, True, True], dtype="bool")
+    cases = (
+        program(text, x=bools) for text in ("t = logical_or(x, x)", "t = amax(x, [0])", "t = expand(x, [2, 2, 2])")
+    )
+    assert {investigate(examiner, case, spec("ttnn:mode=mock")).case.finding.family for case in cases} == {
+        "ttnn-no_bool"
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "precision"),
+    [
+        ("a = mul.Tensor(x, 2); t = mean(a)", "float32"),
+        ("t = matmul(x, x)", "tfloat32"),
+        ("t = avg_pool2d(x, [1])", "bfloat16"),
+    ],
+)
+def test_float32_is_judged_at_the_precision_of_its_ops(text, precision):
+    assert find_backend("ttnn").arithmetic(program(text, x=tensor(1, 2, 2)), spec("ttnn")).precision == precision
+
+
+@simulator
+def test_a_campaign_keeps_to_the_dtypes_that_an_op_documents(examiner):
+    verdict = examiner.examine(program("t = erf(x)", x=tensor(2)), spec(f"{SIMULATED}:operands=documented"))
+    assert verdict.values_checked
+    if SIMULATED.endswith("@0.76.0"):
+        assert examiner.examine(case_of("int-square"), spec(f"{SIMULATED}:operands=documented")).outcome == "skipped"

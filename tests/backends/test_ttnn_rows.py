@@ -1,13 +1,15 @@
 """Each row must mean what its ATen op means. ttnn's golden functions are torch code that says what a call means."""
 
+import contextlib
 import functools
 
 import pytest
 import torch
+from support import program, tensor
 
 from fuzz.backends.lowering import Gap, Operand
 from fuzz.backends.ttnn.calls import Call, Constant
-from fuzz.backends.ttnn.lowering import ROWS, lower
+from fuzz.backends.ttnn.lowering import ROWS, VIEWS, lower
 from fuzz.case.profile import Profile
 from fuzz.eager.run import run_case
 from fuzz.sources.generated.stream import generate_case
@@ -18,6 +20,31 @@ OPTIONS = {"dtype": "case", "layout": "tile", "memory": "dram"}
 
 def named(name):
     return None if name == "device" else functools.reduce(getattr, name.split("."), ttnn)
+
+
+def on_pixels(function):
+    """As ttnn documents its spatial ops: channels last in, one flat list of pixels out."""
+
+    def meaning(input_tensor, batch_size, weight_tensor=None, bias_tensor=None, **rest):
+        sizes = [rest.pop(key) for key in SIZES if key in rest]
+        image = input_tensor.reshape(batch_size, *sizes, -1).movedim(-1, 1)
+        if weight_tensor is None:
+            result = function(image, **{key: each for key, each in rest.items() if key != "channels"})
+        else:
+            given = {key: each for key, each in rest.items() if key in CONVOLVING}
+            result = function(image, weight_tensor, None if bias_tensor is None else bias_tensor.flatten(), **given)
+        return result.movedim(1, -1).reshape(1, 1, -1, result.shape[1])
+
+    return meaning
+
+
+SIZES = ("input_length", "input_h", "input_w", "input_height", "input_width")
+CONVOLVING = ("stride", "padding", "output_padding", "dilation", "groups")
+#: Their golden functions are missing from the wheel, or import tt-metal's tests.
+AS_DOCUMENTED = {
+    name: on_pixels(getattr(torch.nn.functional, name))
+    for name in ("conv1d", "conv_transpose2d", "max_pool2d", "avg_pool2d", "adaptive_avg_pool2d")
+}
 
 
 def golden(item, values):
@@ -34,6 +61,8 @@ def golden(item, values):
         return args[0]
     if item.function in ("matmul", "linear") and args[1].dim() > args[0].dim():
         raise Gap("a second operand of higher rank, on which the golden function never returns")
+    if item.function in AS_DOCUMENTED:
+        return AS_DOCUMENTED[item.function](*args, **kwargs)
     return (
         args[0][args[1]] if item.function == "[]" else ttnn.get_golden_function(named(item.function))(*args, **kwargs)
     )
@@ -60,3 +89,24 @@ def test_a_row_means_its_op(op):
         torch.testing.assert_close(found, [eager.values[name].double() for name in step.outs], rtol=1e-2, atol=1e-2)
         compared += 1
     assert compared
+
+
+def test_every_row_that_may_give_a_view_is_known_as_one():
+    overloads = {op: functools.reduce(getattr, op.split("."), torch.ops) for op in ROWS}
+    views = {op.split(".")[1] for op, it in overloads.items() if any(each.alias_info for each in it._schema.returns)}
+    assert views <= VIEWS
+
+
+@pytest.mark.parametrize(
+    ("text", "outputs", "is_lowered"),
+    [
+        ("a = neg(x); b = add_.Tensor(a, x); t = relu_(b)", ["t"], True),
+        ("a = neg(x); t = relu_(a)", ["t", "a"], False),
+        ("a = neg(x); v = view(a, [1, 2]); b = relu_(a); t = neg(v)", ["t"], False),
+        ("a = neg(x); v = view(a, [1, 2]); w = t(v); u = squeeze(a); t = relu_(w)", ["u"], False),
+    ],
+)
+def test_a_write_is_lowered_only_where_no_other_value_shows_it(text, outputs, is_lowered):
+    case = program(text, outputs, x=tensor(2))
+    with contextlib.nullcontext() if is_lowered else pytest.raises(Gap, match="another value"):
+        assert len(lower(case, run_case(case).types, OPTIONS)) == len(case.steps)

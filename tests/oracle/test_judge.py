@@ -62,6 +62,8 @@ def test_a_mode_without_values_says_that_it_checked_none():
         ("t = remainder.Scalar(x, -100)", [-0.0003125], [-0.00031280517578125], "precision"),
         ("a = fmod.Scalar(x, 0.1); t = logical_not(a)", [2.0], [True], "precision"),
         ("a = fmod.Scalar(x, 0.1); t = logical_not(a)", [2.05], [True], "value"),
+        ("a = mul.Tensor(x, 3); b = sub.Tensor(a, 0.9000001); t = logical_not(b)", [0.3], [True], "precision"),
+        ("a = mul.Tensor(x, 3); b = sub.Tensor(a, 0.9001); t = logical_not(b)", [0.3], [True], "value"),
         ("t = clamp_min(x, 'inf')", [2.0], [3.4e38], "precision"),
         ("a = sub.Tensor(x, 1); t = atan2(x, a)", [0.0], [0.0], "value"),
         ("t = rms_norm(x, [1])", [0.0002], [1.0], "value"),

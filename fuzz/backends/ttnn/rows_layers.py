@@ -188,6 +188,7 @@ def _(
     enable_gqa: bool = False,
 ) -> Call:
     require(not dropout_p and query.rank == key.rank == value.rank <= 4, "attention with dropout, or of these ranks")
+    require(not is_causal or query.shape[-2] == key.shape[-2], "causal attention between unequal lengths")
     heads = tuple(_with_four_axes(tt, each) for each in (query, key, value))
     mask = attn_mask and _added_mask(tt, attn_mask, [query.shape[-2], key.shape[-2]])
     arguments = {"attn_mask": mask, "is_causal": is_causal, "scale": scale}

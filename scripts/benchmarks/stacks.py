@@ -1,0 +1,72 @@
+"""Cases a CPU second on Core AI and ExecuTorch against a plain loop, and what packing cases together could save."""
+
+import contextlib
+import logging
+import os
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from benchmarks.common import cpu_seconds
+from fuzz.backends.exported.backend import ExportedBackend
+from fuzz.backends.protocol import Fault
+from fuzz.backends.registry import complete, find_backend, prepare
+from fuzz.backends.spec import Spec
+from fuzz.case.model import Case
+from fuzz.case.outcomes import PASSES
+from fuzz.diagnose.examiner import Examiner
+from fuzz.eager.module import CaseModule
+from fuzz.sources.draw import draw_case
+
+_BACKENDS = "coreai,executorch:delegate=portable,executorch:delegate=xnnpack"
+_TRIVIAL_RUNS = 10
+
+
+def main(cases: int = 60, backends: str = _BACKENDS) -> None:
+    """The plain loop exports each case and runs it as a reproducer does. It compares nothing."""
+    torch.set_num_threads(1)
+    for text in backends.split(","):
+        spec = complete(prepare(text, print, install=True))
+        backend = find_backend(spec.name)
+        program = f"from benchmarks.stacks import plain_loop; plain_loop({text!r}, {cases})"
+        variables = dict(backend.launch(spec).environment)
+        variables["PYTHONPATH"] += os.pathsep + os.environ["PYTHONPATH"]
+        done = subprocess.run([sys.executable, "-c", program], env=os.environ | variables, capture_output=True)
+        done.check_returncode()
+        plain = float(done.stdout.split()[-1])
+        with contextlib.closing(Examiner()) as examiner:
+            examiner.examine(backend.trivial_case(spec), spec)
+            start = cpu_seconds()
+            passed = sum(examiner.examine(_case(spec, index), spec).outcome in PASSES for index in range(cases))
+            ours, start = cpu_seconds() - start, cpu_seconds()
+            for _ in range(_TRIVIAL_RUNS):
+                examiner.examine(backend.trivial_case(spec), spec)
+            fixed = (cpu_seconds() - start) / _TRIVIAL_RUNS
+        print(f"{text}: {cases / ours:.1f} cases a CPU second, plain {cases / plain:.1f}, ratio {plain / ours:.1f}")
+        print(f"  a one-op case costs {fixed * cases / ours:.0%} of the mean; {passed / cases:.0%} pass", flush=True)
+
+
+def _case(spec: Spec, index: int) -> Case:
+    """Of one call, so that both sides do the same work."""
+    return draw_case(1, index, replace(find_backend(spec.name).profile(spec), flexible=0, state=0, complex=0))
+
+
+def plain_loop(text: str, cases: int) -> None:
+    """In a process that has the backend's packages. Prints its CPU seconds."""
+    logging.disable(logging.CRITICAL)
+    torch.set_num_threads(1)
+    spec, names = complete(Spec.parse(text)), dict[str, Any](torch=torch)
+    backend = find_backend(spec.name)
+    assert isinstance(backend, ExportedBackend)
+    first = backend.trivial_case(spec)
+    exec(backend.script_part(Fault(first, spec, "", "", None, {}, "", "")), names)
+    modules, start = [CaseModule(first), *(CaseModule(_case(spec, index)) for index in range(cases))], 0.0
+    for module in modules:
+        with contextlib.suppress(Exception):
+            names["run"](torch.export.export(module, module.example_inputs()), [module.example_inputs()])
+        start = start or time.process_time()
+    print("\n", time.process_time() - start)

@@ -1,0 +1,75 @@
+"""Planning round compiled kernels, and steering past a refusal that many ops share."""
+
+from support import program, spec, tensor
+
+from fuzz.backends.registry import find_backend
+from fuzz.campaign.steering import Steering
+from fuzz.case.outcomes import Outcome
+from fuzz.diagnose.traits import trigger_of
+from fuzz.eager.run import run_case
+from fuzz.reducer.minimise import minimise
+from fuzz.runner.replies import Probed
+from fuzz.runner.reuse import Reuse
+from fuzz.runner.steering_keys import chance_to_cut, shared_keys, steering_keys
+
+SIMULATOR = spec("ttnn:mode=simulator")
+RIGHT, WRONG = Probed(Outcome.AGREE, values_checked=True), Probed(Outcome.VALUE)
+
+
+def variations(reuse, answer=RIGHT):
+    found = []
+    while drawn := reuse.next(str(len(found))):
+        found.append(drawn[0])
+        reuse.note(*drawn, answer)
+    return found
+
+
+def test_a_program_that_passes_is_run_on_other_data_and_after_others_with_no_new_op():
+    reuse = Reuse()
+    for text in ("t = sum.dim_IntList(x, [0], True)", "t = exp(x)"):
+        reuse.note(program(text, x=tensor(2, 3)), SIMULATOR, RIGHT)
+        cases = variations(reuse)
+    assert len(cases) == find_backend("ttnn").profile(SIMULATOR).reuse > 0
+    assert {step.name for case in cases for step in case.steps} == {"sum", "exp"}
+    assert {len(case.steps) for case in cases} == {1, 2}
+    assert len({repr(case.tensors) for case in cases}) == len(cases)
+    summed = (case.tensors.get(step.operands[0]) for case in cases for step in case.steps if step.name == "sum")
+    assert {tuple(each.shape) for each in summed if each} == {(2, 3)}
+
+
+def test_a_program_that_fails_is_not_run_again():
+    reuse, case = Reuse(), program("t = cumsum(x, 0)", x=tensor(3))
+    reuse.note(case, SIMULATOR, WRONG)
+    assert variations(reuse) == []
+    reuse.note(case, SIMULATOR, RIGHT)
+    assert len(variations(reuse, WRONG)) == 1
+
+
+def test_where_a_shape_costs_a_kernel_the_steps_go_first_and_few_shapes_are_tried():
+    case = program("a = exp(x); b = cumsum(a, 0); t = relu(b)", x=tensor(5, 7, 6))
+    tried = []
+
+    def holds(each):
+        tried.append(each)
+        return any(step.name == "cumsum" for step in each.steps) and max(it.size for it in each.tensors.values()) > 90
+
+    assert [step.name for step in minimise(case, holds, shapes_last=True).steps] == ["cumsum"]
+    smaller = [each for each in tried if [5, 7, 6] not in (it.shape for it in each.tensors.values())]
+    assert 0 < len(smaller) <= 6 and {len(each.steps) for each in smaller} == {1}
+
+
+def test_a_refusal_of_bools_in_some_ops_steers_the_others_away_from_them():
+    mock, steering = spec("ttnn:mode=mock"), Steering()
+
+    def keys(text, dtype, named=None):
+        case = program(text, x=tensor(2, data=[dtype == "bool" or 1.0] * 2, dtype=dtype))
+        trigger = trigger_of(case, eager := run_case(case))
+        return steering_keys(case, eager.types, trigger, mock)[0], shared_keys(trigger, mock, named).get(0, [])
+
+    for text in ("t = logical_not(x)", "t = tile(x, [2])"):
+        own, shared = keys(text, "bool", "no bool")
+        steering.learn([], [own, *shared])
+    chances = steering.changed_chances()
+    assert chance_to_cut(chances, *keys("t = flip(x, [0])", "bool")) > 0.9
+    assert chance_to_cut(chances, *keys("t = flip(x, [0])", "float32")) == 0
+    assert keys("t = flip(x, [0])", "bool", "tiles only")[1:] == ([],)
