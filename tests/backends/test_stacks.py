@@ -99,3 +99,8 @@ def test_a_users_model_is_located_and_mended(tmp_path):
     done = fuzz("reduce", "model.py:build", "-b", "coreai", "--fix", "fix.py", cwd=tmp_path, status=1)
     assert "model.py:4" in done.stdout
     assert "TorchConverter" in (tmp_path / "fix.py").read_text()
+
+
+def test_a_tensor_that_is_returned_twice_is_one_result_of_core_ai(examiner):
+    case = program("a = neg(x); b = exp(x); t = neg_(a)", ["a", "b", "t"], x=tensor(2))
+    assert examiner.examine(case, spec("coreai")).outcome == "agree"

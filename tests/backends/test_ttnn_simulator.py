@@ -86,7 +86,7 @@ def test_a_wheels_own_pin_of_the_simulator_wins(site):
 def test_a_file_that_is_not_tenstorrents_is_refused_and_a_later_try_succeeds(site, file):
     right = (site / file).read_bytes()
     write(site / file, "something else")
-    with pytest.raises(BackendError, match="has the sha256 .* and Tenstorrent gives"):
+    with pytest.raises(BackendError, match=r"has the sha256 .* and Tenstorrent gives"):
         install()
     assert complete(prepare("ttnn", print)).options["mode"] == "mock"
     (site / file).write_bytes(right)
@@ -95,5 +95,5 @@ def test_a_file_that_is_not_tenstorrents_is_refused_and_a_later_try_succeeds(sit
 
 def test_a_missing_file_is_named(site):
     (site / LIBRARY).unlink()
-    with pytest.raises(BackendError, match="cannot download .*libttsim_bh.so.*404"):
+    with pytest.raises(BackendError, match=r"cannot download .*libttsim_bh\.so.*404"):
         install()

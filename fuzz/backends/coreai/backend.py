@@ -43,7 +43,8 @@ def run(program, calls):
                 fed.update(zip(signature.user_inputs, map(given, call)))
                 states = {name: fed[name] for name in kept}
                 results = await function({name: fed[name] for name in function.desc.input_names}, states)
-            outputs = [torch.tensor(results[name].numpy()) for name in function.desc.output_names]
+            names = dict(zip(dict.fromkeys(signature.user_outputs), function.desc.output_names))
+            outputs = [torch.tensor(results[names[each]].numpy()) for each in signature.user_outputs if each in names]
             return outputs, {it: torch.tensor(fed[name].numpy()) for name, it in buffers.items()}
 
     with tempfile.TemporaryDirectory() as folder:

@@ -81,6 +81,8 @@ def _called(job: Job, program: Any, function: Any, loop: asyncio.Runner) -> Iter
         with _native(stages.RUN):
             results = loop.run(function(inputs, dict(zip(described.state_names, states, strict=True))))
         outputs = [_taken(results[name]) for name in described.output_names]
+        if len(outputs) == len(distinct := list(dict.fromkeys(signature.user_outputs))):
+            outputs = [outputs[distinct.index(name)] for name in signature.user_outputs]  # results go by their names
         yield job.observation(outputs, {name: _taken(each) for name, each in kept.items()})
 
 
