@@ -124,7 +124,8 @@ def test_a_refusal_that_many_ops_share_is_one_cause(examiner):
 @pytest.mark.parametrize(
     ("text", "precision"),
     [
-        ("a = mul.Tensor(x, 2); t = mean(a)", "float32"),
+        ("a = mul.Tensor(x, 2); t = gelu(a)", "float32"),
+        ("t = mean(x)", "tfloat32"),
         ("t = matmul(x, x)", "tfloat32"),
         ("t = avg_pool2d(x, [1])", "bfloat16"),
     ],

@@ -5,12 +5,12 @@ import re
 
 from fuzz.case.model import Case
 
-#: The ops that compute float32 in full. The docs of `mean` and `gelu` say so; the rest only move or choose numbers, or
+#: The ops that compute float32 in full. The docs of `gelu` say so; the rest only move or choose numbers, or
 #: are the vector engine's own float32 arithmetic (tech_reports/data_formats). The matrix engine takes float32 as TF32
 #: (tech_reports/matrix_engine), and no accuracy is stated for the approximated functions, so those are judged at TF32.
 _FULL_FLOAT32 = frozenset(
     """
-    add sub rsub mul neg abs sign square floor ceil round trunc frac relu relu6 maximum minimum mean gelu
+    add sub rsub mul neg abs sign square floor ceil round trunc frac relu relu6 maximum minimum gelu
     eq ne lt le gt ge isnan isinf isfinite signbit logical_not logical_and logical_or logical_xor
     bitwise_not bitwise_and bitwise_or bitwise_xor __and__ __or__ __xor__ where masked_fill clamp clamp_min clamp_max
     clone contiguous detach alias to _to_copy reshape view flatten unflatten squeeze unsqueeze transpose t mT permute

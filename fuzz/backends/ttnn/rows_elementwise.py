@@ -98,8 +98,7 @@ def _(tt: Calls, x: Any, other: Any, rounding_mode: str | None = None) -> Call:
 
 @row("gelu")
 def _(tt: Calls, x: Operand, approximate: str = "none") -> Call:
-    require(approximate == "none", "gelu's tanh form")
-    return tt.gelu(x)
+    return tt.gelu(x, variant=Constant("GeluVariant.Tanh")) if approximate == "tanh" else tt.gelu(x)
 
 
 @row("to.dtype _to_copy type_as")
