@@ -16,5 +16,6 @@ def tolerance_for(fault: Fault) -> str:
     rtol, atol = _LADDER[0]
     if actual and expected and actual.has_values and expected.has_values and actual.size == expected.size:
         found, wanted = (to_torch(each).double().flatten() for each in (actual, expected))
-        rtol, atol = next((it for it in _LADDER if not torch.allclose(found, wanted, *it, equal_nan=True)), _LADDER[0])
+        unmet = (it for it in _LADDER if not torch.allclose(found, wanted, it[0], it[1], equal_nan=True))
+        rtol, atol = next(unmet, _LADDER[0])
     return f"rtol={rtol}, atol={atol}, equal_nan=True"

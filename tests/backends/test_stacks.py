@@ -96,7 +96,7 @@ def test_a_users_model_is_located_and_mended(tmp_path):
         "def build():\n"
         "    return Model().eval(), (torch.linspace(-1, 1, 8),)\n"
     )
-    done = fuzz("reduce", "model.py:build", "-b", "coreai", "--fix", "fix.py", cwd=tmp_path, status=1)
+    done = fuzz("reduce", "model.py:build", "-b", "coreai", "--fix", "fix.py", cwd=tmp_path)
     assert "model.py:4" in done.stdout
     assert "TorchConverter" in (tmp_path / "fix.py").read_text()
 

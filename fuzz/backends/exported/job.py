@@ -78,7 +78,9 @@ def job_of(request: Request) -> Job:
 def _for_case(request: Request) -> Job:
     module = CaseModule(request.case)
     module.around_step = lambda place: torch.fx.traceback.annotate({STEP: place})
-    return Job(request, _exported(module, request), {name: module.buffer_names[name] for name in request.case.states})
+    with torch.fx.traceback.preserve_node_meta():  # without which export drops the annotations
+        program = _exported(module, request)
+    return Job(request, program, {name: module.buffer_names[name] for name in request.case.states})
 
 
 def _for_model(request: Request) -> Job:

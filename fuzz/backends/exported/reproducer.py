@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fuzz.backends.capture import flexible_axes
 from fuzz.backends.exported.job import example_and_bounds
@@ -11,7 +11,7 @@ from fuzz.backends.messages import Failure
 from fuzz.backends.protocol import Fault
 from fuzz.backends.seen import Seen
 from fuzz.case.calls import further_inputs
-from fuzz.case.model import Case, Role, Tensor
+from fuzz.case.model import Array, Case, Role, Tensor
 from fuzz.case.outcomes import SILENT, Outcome
 from fuzz.eager.spelling import buffer_name, module_source, tensor_source, torch_imports
 
@@ -66,19 +66,22 @@ def _drafts(fault: Fault, backend: ExportedBackend) -> Iterator[str]:
 def _calls(case: Case) -> tuple[str, str]:
     """The statement that lists them, and the expression that exports the model."""
     later = [{**case.inputs, **each} for each in further_inputs(case)]
-    spelled = [
-        "".join(tensor_source(Tensor(**vars(it) | {"role": Role.INPUT})) + ", " for it in call.values())
-        for call in later
-    ]
+    spelled = ["".join(_spelled(it) + ", " for it in call.values()) for call in later]
     listed = "".join(f"\n    ({each.strip()})," for each in spelled)
     flexible = [flexible_axes(it, [call[name].shape for call in later]) for name, it in case.inputs.items()]
-    place, bounds = example_and_bounds([[it.shape for it in call.values()] for call in (case.inputs, *later)], flexible)
+    sizes = [[it.shape for it in case.inputs.values()], *([it.shape for it in call.values()] for call in later)]
+    place, bounds = example_and_bounds(sizes, flexible)
     axes = [", ".join(f"{at}: torch.export.Dim.DYNAMIC(max={most})" for at, most in each.items()) for each in bounds]
     shapes = f", dynamic_shapes=[{', '.join(f'{{{each}}}' for each in axes)}]" if any(bounds) else ""
     return (
         f"calls = [\n    inputs,{listed}\n]" if later else "calls = [inputs]",
         f"torch.export.export(Model(), calls[{place}]{shapes}, strict=False)",
     )
+
+
+def _spelled(array: Array) -> str:
+    fields: dict[str, Any] = vars(array) | {"role": Role.INPUT}
+    return tensor_source(Tensor(**fields))
 
 
 def _checks(fault: Fault, backend: ExportedBackend, made: str) -> Iterator[list[str]]:

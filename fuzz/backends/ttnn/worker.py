@@ -54,8 +54,8 @@ class Device:
                     return Observation(miscount=f"{step.name} gives {len(results)} tensors, not {len(step.outs)}")
                 values.update(zip(step.outs, results, strict=True))
             read = from_torch if self._has_values and not in_blocks else type_of
-            gap = _NO_BOUND * (self._has_values and in_blocks)
-            return Observation([read(ttnn.to_torch(values[name])) for name in case.outputs], echoes=echoes, gap=gap)
+            outputs = [read(ttnn.to_torch(values[name])) for name in case.outputs]
+            return Observation(outputs, echoes=echoes, gap=_NO_BOUND * (self._has_values and in_blocks))
         except _Undocumented as outside:
             return Observation(limit=str(outside))
         except Exception as error:
