@@ -53,6 +53,11 @@ def test_a_fault_of_the_portable_kernels_is_not_the_delegates(examiner):
     assert finding.outcome == "value" and "xnnpack" not in finding.family
 
 
+def test_a_limit_that_a_kernel_states_is_a_refusal(examiner):
+    verdict = examiner.examine(program("t = pad(x, [0, -1])", x=tensor(2, 2)), spec("executorch"))
+    assert verdict.outcome == "unsupported"
+
+
 def test_a_fault_of_the_delegate_is_named_after_it(examiner):
     case = program("a = conv2d(x, w); t = softmax.int(a, -1)", x=tensor(1, 2, 2, 3), w=constant(3, 2, 1, 1))
     assert examiner.examine(case, spec("executorch")).outcome == "agree"

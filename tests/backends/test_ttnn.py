@@ -97,7 +97,7 @@ class Block(torch.nn.Module):
 
 
 def test_a_vision_model_with_attention_runs_whole_on_the_mock(examiner):
-    case = record_model(FlatModule(Block().eval(), (torch.rand(1, 32, 8, 8),))).case
+    case = record_model(FlatModule(Block().eval(), (torch.rand(1, 32, 8, 8),), {})).case
     verdict = examiner.examine(case, spec("ttnn:mode=mock,dtype=bfloat16"))
     assert (verdict.outcome, verdict.detail) == ("agree", "")
 

@@ -72,7 +72,15 @@ def test_there_are_rows_for_enough_ops():
     assert len({op.split(".")[1] for op in ROWS}) >= 100
 
 
-@pytest.mark.parametrize("op", ROWS)
+#: Models make these, and the generator does not.
+ALSO_CASTS = {"aten.to.device", "aten.to.dtype_layout"}
+
+
+def test_each_overload_of_to_has_the_row_that_is_tested():
+    assert {ROWS[op] for op in ALSO_CASTS} == {ROWS["aten.to.dtype"]}
+
+
+@pytest.mark.parametrize("op", sorted(ROWS.keys() - ALSO_CASTS))
 def test_a_row_means_its_op(op):
     compared = 0
     for index in range(16):

@@ -244,8 +244,8 @@ def _wrapped(p: Program, x: Operand, pairs: list[list[int]]) -> Operand:
         size = x.shape[axis]
         ahead = [p.call("narrow", x, axis, size - before, before)] if before else []
         behind = [p.call("narrow", x, axis, 0, after)] if after else []
-        first, *rest = ahead + [x] + behind
-        x = p.call("cat", first, axis, *rest) if rest else x
+        parts = [*ahead, x, *behind]
+        x = p.call("cat", parts[0], axis, *parts[1:]) if ahead or behind else x
     return p.call("clone", x)
 
 

@@ -45,6 +45,12 @@ _OWN = (
         stage=f"^{stages.PORTABLE}$",
         message=r"(?i)\A.*(not (yet |currently )?(supported|implemented)|unsupported|only supports?)",
     ),
+    Rule(
+        Outcome.UNSUPPORTED,
+        "kernels/portable/cpu/util/kernel_ops_util.cpp: the ranks and arguments that convolutions, pools and pads take",
+        function="^kernel_ops_util$",
+        message=r"\ACheck failed .*: (Expect |.* must be )",
+    ),
 )
 
 #: What coremltools refuses, it refuses here too.

@@ -101,6 +101,6 @@ def _(tt: Calls, x: Operand, approximate: str = "none") -> Call:
     return tt.gelu(x, variant=Constant("GeluVariant.Tanh")) if approximate == "tanh" else tt.gelu(x)
 
 
-@row("to.dtype _to_copy type_as")
+@row("to.dtype to.device to.dtype_layout _to_copy type_as")
 def _(tt: Calls, x: Operand, *_: Any, **__: Any) -> Call:
     return tt.ne(x, 0) if tt.result.kind == "bool" else tt.typecast(x, tt.dtype(tt.result.dtype))

@@ -31,7 +31,18 @@ def _scan(function: str) -> Row:
     return lambda tt, x, dim, dtype=None: Call(function, (tt.cast(x, tt.result.dtype), dim))
 
 
-def _indices(tt: Calls, index: Operand) -> Call:
+def _truth(function: str) -> Row:
+    """ttnn reduces no bools, so these are the least or the greatest of noughts and ones."""
+
+    def lower(tt: Calls, x: Operand, dim: int | None = None, keepdim: bool = False) -> Call:
+        require(math.prod(x.shape), "the truth of no elements")
+        flags = tt.nez(x if x.kind == "float" else tt.cast(x, "float32"))
+        return tt.nez(Call(function, (flags,), {} if dim is None else {"dim": dim, "keepdim": keepdim}))
+
+    return lower
+
+
+def _indices(tt: Calls, index: Operand | Call) -> Call:
     return tt.typecast(index, Constant("uint32"))
 
 
@@ -41,6 +52,8 @@ add("max amax", _reduction("max"))
 add("min amin", _reduction("min"))
 add("prod prod.dim_int", _reduction("prod"))
 add("argmax", _reduction("argmax"))
+add("all all.dim", _truth("min"))
+add("any any.dim", _truth("max"))
 add("var.dim", _spread("var"))
 add("std.dim", _spread("std"))
 add("cumsum", _scan("cumsum"))
@@ -123,6 +136,21 @@ def _(tt: Calls, x: Operand, pad: list[int], mode: str = "constant", value: Any 
 def _(tt: Calls, weight: Operand, indices: Operand, padding_idx: int = -1, *_: bool) -> Call:
     """torch's other arguments change only the gradient."""
     return tt.embedding(_indices(tt, indices), weight)
+
+
+@row("index.Tensor")
+def _(tt: Calls, x: Operand, indices: list[Operand | None]) -> Call:
+    """The indexed axes become one, from which `gather` takes whole rows."""
+    whole = [each for each in indices if each and each.dtype.startswith("int")]
+    require(len(whole) == len(indices), "a mask, or an index that skips an axis")
+    require(math.prod(tt.result.shape), "an index that takes nothing")
+    place: Any = None
+    for index, size in zip(whole, x.shape, strict=False):
+        forwards = tt.add(index, tt.multiply(tt.ltz(index), size))
+        place = forwards if place is None else tt.add(tt.multiply(place, size), forwards)
+    width = math.prod(x.shape[len(whole) :])
+    places = tt.repeat(tt.reshape(place, [-1, 1]), [1, width])
+    return tt.reshape(tt.gather(tt.reshape(x, [-1, width]), 0, _indices(tt, places)), tt.result.shape)
 
 
 @row("dropout")
