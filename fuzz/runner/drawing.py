@@ -93,4 +93,4 @@ def _profile(spec: Spec | None, ops: tuple[str, ...]) -> Profile:
         focus &= profile.ops
         if not focus:
             raise BackendError(f"{spec.name} has no lowering for {', '.join(ops)}")
-    return replace(profile, focus=focus)
+    return replace(profile, focus=focus or profile.focus)

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import Any
@@ -77,8 +78,8 @@ def _forker(variables: tuple[tuple[str, str], ...], *modules: str) -> subprocess
     """It ends when its input closes, with this process."""
     scratch = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
-    command = [sys.executable, "-I", str(Path(__file__).with_name("forker.py")), *modules]
-    environment = os.environ | dict(variables) | {"TT_METAL_CACHE": scratch}
+    command = [sys.executable, "-P", str(Path(__file__).with_name("forker.py")), *modules]
+    environment = os.environ | {"PYTHONPATH": ""} | dict(variables) | {"TT_METAL_CACHE": scratch}
     return subprocess.Popen(command, cwd=scratch, env=environment, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, text=True)
 
 
@@ -93,14 +94,15 @@ def _is_the_same(verdict: Verdict, status: int, said: str) -> bool:
 
 def _rust(text: str, folder: Path, spec: Spec) -> list[str]:
     """Built with the worker's lock file and target folder, so that Burn is not built again."""
-    release = RELEASES[status_of(spec).version]
+    release = replace(RELEASES[status_of(spec).version], wgpu=spec.options.get("device") == "wgpu")
     source = install.CRATE / "releases" / release.manifest
     manifest = re.sub(r"\[lib\].*?\n\n", "", (source / "Cargo.toml").read_text(), flags=re.DOTALL)
     (folder / "src").mkdir()
     (folder / "src/main.rs").write_text(text)
     (folder / "Cargo.toml").write_text(manifest)
     shutil.copy(source / "Cargo.lock", folder)
-    return ["env", *(f"{key}={it}" for key, it in install.cargo_variables(release).items()), "cargo", "run", "--quiet"]
+    variables = (f"{key}={it}" for key, it in install.cargo_variables(release).items())
+    return ["env", *variables, "cargo", "run", "--quiet", *install.features(release)]
 
 
 def main(corpus: Path = ROOT / "corpus", pattern: str = "*", sample: int = 0, seed: int = 1) -> None:

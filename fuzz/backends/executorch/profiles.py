@@ -9,17 +9,25 @@ from fuzz.case.profile import Profile
 #: What backends/xnnpack/partition/config takes, as it is or once torch has decomposed it.
 _XNNPACK = """
     abs add.Tensor addmm amax avg_pool2d batch_norm bmm cat ceil clamp clamp_max clamp_min constant_pad_nd conv1d
-    conv2d conv_transpose1d conv_transpose2d.input cos div.Tensor elu exp flatten.using_ints floor gelu hardswish
-    hardtanh leaky_relu linear log matmul max.dim max_pool1d max_pool2d maximum mean.dim minimum mm mul.Tensor narrow
-    neg pad permute pow.Tensor_Scalar prelu relu relu6 reshape rsqrt sigmoid silu sin slice.Tensor softmax.int sqrt
-    square sub.Tensor t tanh transpose.int unflatten.int unsqueeze upsample_bilinear2d.vec view adaptive_avg_pool2d
+    conv2d conv_transpose1d conv_transpose2d.input cos div.Tensor elu exp floor gelu hardswish hardtanh leaky_relu
+    linear log max.dim max_pool1d max_pool2d maximum mean.dim minimum mul.Tensor narrow neg pad permute
+    pow.Tensor_Scalar prelu relu relu6 rsqrt sigmoid silu sin slice.Tensor softmax.int sqrt square sub.Tensor t tanh
+    transpose.int upsample_bilinear2d.vec adaptive_avg_pool2d
 """
+#: It seldom takes these, so they only join the others.
+_BETWEEN = "flatten.using_ints matmul mm reshape unflatten.int unsqueeze view"
+
+
+def _ops(names: str) -> frozenset[str]:
+    return frozenset(f"aten.{name}" if "." in name else f"aten.{name}.default" for name in names.split())
+
 
 PROFILES: dict[str, Profile] = {
     stages.PORTABLE: replace(PROFILE, patterns=0.1),
     stages.XNNPACK: replace(
         PROFILE,
-        ops=frozenset(f"aten.{name}" if "." in name else f"aten.{name}.default" for name in _XNNPACK.split()),
+        ops=_ops(_XNNPACK) | _ops(_BETWEEN),
+        focus=_ops(_XNNPACK),
         dtypes=("float32",),
         patterns=0.4,
         empty=0,
