@@ -53,9 +53,9 @@ def test_a_fault_of_the_portable_kernels_is_not_the_delegates(examiner):
     assert finding.outcome == "value" and "xnnpack" not in finding.family
 
 
-def test_a_limit_that_a_kernel_states_is_a_refusal(examiner):
-    verdict = examiner.examine(program("t = pad(x, [0, -1])", x=tensor(2, 2)), spec("executorch"))
-    assert verdict.outcome == "unsupported"
+@pytest.mark.parametrize(("backend", "text"), [("executorch", "t = pad(x, [0, -1])"), ("coreai", "t = isfinite(x)")])
+def test_a_limit_that_a_kernel_states_is_a_refusal(examiner, backend, text):
+    assert examiner.examine(program(text, x=tensor(2, 2)), spec(backend)).outcome == "unsupported"
 
 
 def test_a_fault_of_the_delegate_is_named_after_it(examiner):

@@ -18,6 +18,12 @@ RULES = (
         file=r"^coreai_torch/(_aten_to_core|_utils)\.py$",
         message=r"not (yet )?supported|[Oo]nly .*(support|works)|No .* is supported|requires 4D|expects query",
     ),
+    Rule(
+        Outcome.UNSUPPORTED,
+        "The interpreter's KernelError.Kind: a dtype for which it has no kernel, whatever a device has",
+        message=r"KernelError\.Kind\.unsupportedType",
+        symptom="interpreter dtypes",
+    ),
 )
 
 CODE = Code(
