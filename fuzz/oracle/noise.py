@@ -59,6 +59,8 @@ class Noise(EagerMode):
         result = call_zeroed(func, args, kwargs) if exact else self._jittered(func, rounding, args, kwargs)
         if self._jitter and rounding.ties is not Ties.NONE and not kwargs.get("stable"):
             result = self._other_indices(func, rounding, args, kwargs, result)
+        if self._jitter and rounding.loses_zero_sign:
+            result = _each_float(result, self._either_zero)
         result = _each_float(result, self._round)
         return result if target is None else target.copy_(result)
 

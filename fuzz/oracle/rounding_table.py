@@ -32,16 +32,18 @@ _GROUPS: dict[str, Rounding] = {
     stack where zeros_like
     """: _MOVES,
     """
-    _conj_physical _local_scalar_dense _unique2 _unsafe_index all amax amin aminmax any block_diag bucketize ceil
-    channel_shuffle clamp clamp_max clamp_min complex conj_physical convert_element_type copysign count_nonzero
-    diag_embed diagonal_backward embedding empty_strided equal eye floor fmax fmin hardshrink hardtanh hardtanh_backward
-    im2col index_copy index_fill isin isneginf isposinf lift_fresh logical_and logical_not logical_or logical_xor
-    masked_scatter masked_select maximum minimum mode new_empty_strided new_ones new_zeros nonzero ones pixel_shuffle
-    pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d relu repeat_interleave replication_pad1d
-    replication_pad2d replication_pad3d rot90 round scatter searchsorted select_backward select_scatter sign signbit
-    slice_backward slice_scatter take threshold threshold_backward tril triu trunc upsample_nearest1d upsample_nearest2d
-    upsample_nearest3d zero zeros
+    _conj_physical _local_scalar_dense _unique2 _unsafe_index all any block_diag bucketize channel_shuffle complex
+    conj_physical convert_element_type copysign count_nonzero diag_embed diagonal_backward embedding empty_strided equal
+    eye hardshrink hardtanh_backward im2col index_copy index_fill isin isneginf isposinf lift_fresh logical_and
+    logical_not logical_or logical_xor masked_scatter masked_select mode new_empty_strided new_ones new_zeros nonzero
+    ones pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d relu repeat_interleave
+    replication_pad1d replication_pad2d replication_pad3d rot90 scatter searchsorted select_backward select_scatter
+    signbit slice_backward slice_scatter take threshold threshold_backward tril triu upsample_nearest1d
+    upsample_nearest2d upsample_nearest3d zero zeros
     """: _EXACT,
+    """
+    amax amin aminmax ceil clamp clamp_max clamp_min floor fmax fmin hardtanh maximum minimum round sign trunc
+    """: replace(_EXACT, loses_zero_sign=True),
     "_to_copy copy": replace(_MOVES, casts=True),
     "abs": replace(_MOVES, if_complex=_MODULUS),
     "sgn": replace(_EXACT, if_complex=_MODULUS),
@@ -50,7 +52,7 @@ _GROUPS: dict[str, Rounding] = {
     """
     adaptive_max_pool2d adaptive_max_pool3d cummax cummin kthvalue max max_pool2d_with_indices max_pool3d_with_indices
     median min sort
-    """: replace(_EXACT, ties=Ties.SECOND),
+    """: replace(_EXACT, ties=Ties.SECOND, loses_zero_sign=True),
     "topk": replace(_EXACT, ties=Ties.SECOND, unordered=_unsorted),
     # Arithmetic, element by element.
     "_prelu_kernel addcdiv addcmul exp2 floor_divide frac leaky_relu leaky_relu_backward rsub": _RELATIVE,

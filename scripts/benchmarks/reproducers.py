@@ -66,6 +66,7 @@ def _run(text: str, folder: Path, spec: Spec) -> tuple[int, str]:
     program = folder / ("case.py" if "__main__" in text else "test_case.py")
     program.write_text(text)
     libraries = {name.partition(".")[0] for name in re.findall(r"^import ([\w.]+)", text, re.MULTILINE)}
+    libraries |= set(re.findall(r"^from ((?:executorch|coreai)[\w.]*) import", text, re.MULTILINE))
     late = ("torch._dynamo", "torch.export._trace", "torch._inductor.config") * ("torch.export" in text)
     forker = _forker(variables, *sorted(libraries - {"copy", "sys", "unittest", "numpy"}), *late)
     assert forker.stdin and forker.stdout

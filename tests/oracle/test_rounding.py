@@ -122,6 +122,12 @@ def test_other_right_ways_to_compute_with_complex_numbers_raise_no_alarm():
     assert not unexplained(modulus, lambda _: by_squares).any()
 
 
+@pytest.mark.parametrize("step", ["round(x)", "amin(x, [1])"])
+def test_the_sign_of_a_computed_zero_is_not_judged(step):
+    case = program(f"a = {step}; t = signbit(a)", x=tensor(2, 1, data=[-0.0, -3.0]))
+    assert unexplained(case, torch.logical_not).flatten().tolist() == [False, True]
+
+
 def test_a_random_complex_value_is_not_judged():
     case = program("r = randn_like(z); t = conj(r)", z=complex_input(4))
     assert not unexplained(case, lambda pairs: pairs + 1).any()
