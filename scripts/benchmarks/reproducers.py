@@ -68,7 +68,8 @@ def _run(text: str, folder: Path, spec: Spec) -> tuple[int, str]:
     libraries = {name.partition(".")[0] for name in re.findall(r"^import ([\w.]+)", text, re.MULTILINE)}
     libraries |= set(re.findall(r"^from ((?:executorch|coreai)[\w.]*) import", text, re.MULTILINE))
     late = ("torch._dynamo", "torch.export._trace", "torch._inductor.config") * ("torch.export" in text)
-    forker = _forker(variables, *sorted(libraries - {"copy", "sys", "unittest", "numpy"}), *late)
+    late += ("torch._dynamo", "ttnn") * ("torch_ttnn" in libraries)  # it imports only after the program's shims
+    forker = _forker(variables, *sorted(libraries - {"copy", "sys", "unittest", "numpy", "torch_ttnn"}), *late)
     assert forker.stdin and forker.stdout
     print(program, file=forker.stdin, flush=True)
     return int(forker.stdout.readline()), (folder / "said").read_text(errors="replace")

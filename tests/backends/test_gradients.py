@@ -9,6 +9,7 @@ from fuzz.backends.burn.releases import NEWEST
 from fuzz.backends.registry import find_backend
 from fuzz.case.reading import read_case
 from fuzz.diagnose.investigate import investigate
+from fuzz.reports.bug_report import repro
 from fuzz.sources.generated.stream import generate_case
 
 burn = needs("`fuzz backends --install burn`", is_ready("burn"))
@@ -68,6 +69,13 @@ def test_the_dice_loss_and_generated_cases_run_on_wgpu(examiner, fusion):
     profile = find_backend("burn").profile(chosen)
     verdicts = [examiner.examine(generate_case(0, index, profile), chosen) for index in range(5)]
     assert sum(each.values_checked for each in verdicts) >= 3
+
+
+@wgpu
+def test_a_reproducer_reads_the_gradients_that_fusion_would_never_compute(examiner):
+    case = program("t = upsample_bilinear2d.vec(x, [5, 7], False, None)", x=tensor(1, 1, 1, 1, requires_grad=True))
+    verdict, text = repro(examiner, case, spec("burn:device=wgpu"), as_issue=False)
+    assert verdict.failure and ".grad(&gradients)" in text
 
 
 @pytest.mark.parametrize(

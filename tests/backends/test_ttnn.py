@@ -113,9 +113,7 @@ def test_block_floats_and_shards_reach_the_device(examiner, options):
 
 def test_a_refusal_that_many_ops_share_is_one_cause(examiner):
     bools = tensor(2, 2, data=[True, False, True, True], dtype="bool")
-    cases = (
-        program(text, x=bools) for text in ("t = logical_or(x, x)", "t = amax(x, [0])", "t = expand(x, [2, 2, 2])")
-    )
+    cases = (program(text, x=bools) for text in ("t = logical_or(x, x)", "t = amax(x, [0])", "t = logical_not(x)"))
     assert {investigate(examiner, case, spec("ttnn:mode=mock")).case.finding.family for case in cases} == {
         "ttnn-no_bool"
     }

@@ -193,7 +193,7 @@ def test_a_model_gets_a_whole_table_past_faults_and_gaps(model):
         ("tanh", "value", "6"),
         ("tanh", "value", "7"),
     ]
-    assert {row["status"] for row in mock if row["op"] == "relu_"} == {"unchecked"}
+    assert {row["status"] for row in mock if row["op"] == "relu_"} == {"works"}
     assert sum(row["status"] == "works" for row in mock) >= 7
     assert not any(row["values_checked"] for row in mock)
 

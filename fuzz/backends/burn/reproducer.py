@@ -51,6 +51,8 @@ def main_source(fault: Fault, release: Release) -> str:
     lines += map(writer.statement, [*lowered.calls, *lowered.loss_calls])
     lines += [f"let _ = {name}.to_data();" for name in lowered.outputs if fault.expected is None]
     lines += [f"let gradients = {lowered.loss}.backward();"] * bool(lowered.loss)
+    if release.wgpu and lowered.loss and fault.expected is None:  # with fusion, nothing runs until it is read
+        lines += [f"let _ = {lowered.leaves[it]}.grad(&gradients).map(|it| it.to_data());" for it in case.tracked]
     if (expected := fault.expected) is not None:
         if fault.outcome == Outcome.GRADIENT:
             subject = f'{lowered.leaves[fault.subject]}.grad(&gradients).expect("there is no gradient")'

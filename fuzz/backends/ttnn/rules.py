@@ -73,6 +73,13 @@ RULES = (
         file="/data_movement/(reshape|tilize|untilize)",
         message=r"(?i)\A.*(shape|volume)",
     ),
+    Rule(
+        Outcome.UNSUPPORTED,
+        "tt_metal/impl/tensor/spec: an op that tilizes keeps its operand's shards, which must then be whole tiles",
+        message=r"\APhysical shard shape .* must be tile",
+        symptom="shards of whole tiles",
+        shared=True,
+    ),
     *_SHARED_REFUSALS,
     Rule(Outcome.UNSUPPORTED, "ttnn/cpp/ttnn/operations: a check that states a restriction", stage=VALIDATION),
     Rule(
