@@ -42,8 +42,8 @@ _SILENT = (
 def shows_its_fault(examiner: Examiner, case: Case) -> str:
     """Empty if it does, else what happened."""
     spec = specs_for(case, [])[0]
-    if spec.name == "burn" and case.finding:
-        spec = Spec(spec.name, case.finding.version, spec.options)
+    if spec.name in ("burn", "ttnn") and case.finding:  # some of their findings are on older releases
+        spec = specs_for(case, [Spec(spec.name, case.finding.version)])[0]
     verdict, text = repro(examiner, case, spec, as_issue=False)
     if not verdict.is_finding():
         return f"the case itself gives {verdict.outcome}"

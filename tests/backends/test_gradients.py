@@ -1,5 +1,7 @@
 """LibTorch and Burn."""
 
+import contextlib
+
 import pytest
 from support import CASES, fuzz, is_ready, needs, program, spec, tensor
 
@@ -8,6 +10,7 @@ from fuzz.backends.burn.lowering import rows_for
 from fuzz.backends.burn.releases import NEWEST
 from fuzz.backends.registry import find_backend
 from fuzz.case.reading import read_case
+from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.investigate import investigate
 from fuzz.reports.bug_report import repro
 from fuzz.sources.generated.stream import generate_case
@@ -61,10 +64,17 @@ def test_without_cargo_one_line_says_what_to_install(tmp_path):
     assert "rustup" in done.stderr and len(done.stderr.splitlines()) == 1
 
 
+@pytest.fixture
+def own_examiner():
+    """A worker on Wgpu polls its device while it is idle, so it must not outlast the test."""
+    with contextlib.closing(Examiner()) as examiner:
+        yield examiner
+
+
 @wgpu
 @pytest.mark.parametrize("fusion", ["on", "off"])
-def test_the_dice_loss_and_generated_cases_run_on_wgpu(examiner, fusion):
-    chosen = spec(f"burn:device=wgpu,fusion={fusion}")
+def test_the_dice_loss_and_generated_cases_run_on_wgpu(own_examiner, fusion):
+    examiner, chosen = own_examiner, spec(f"burn:device=wgpu,fusion={fusion}")
     assert examiner.examine(DICE, chosen).outcome == "agree"
     profile = find_backend("burn").profile(chosen)
     verdicts = [examiner.examine(generate_case(0, index, profile), chosen) for index in range(5)]
@@ -72,9 +82,9 @@ def test_the_dice_loss_and_generated_cases_run_on_wgpu(examiner, fusion):
 
 
 @wgpu
-def test_a_reproducer_reads_the_gradients_that_fusion_would_never_compute(examiner):
+def test_a_reproducer_reads_the_gradients_that_fusion_would_never_compute(own_examiner):
     case = program("t = upsample_bilinear2d.vec(x, [5, 7], False, None)", x=tensor(1, 1, 1, 1, requires_grad=True))
-    verdict, text = repro(examiner, case, spec("burn:device=wgpu"), as_issue=False)
+    verdict, text = repro(own_examiner, case, spec("burn:device=wgpu"), as_issue=False)
     assert verdict.failure and ".grad(&gradients)" in text
 
 
