@@ -17,7 +17,7 @@ from fuzz.backends.protocol import Fault
 from fuzz.backends.registry import complete, find_backend, prepare
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
-from fuzz.case.outcomes import PASSES
+from fuzz.case.outcomes import DEATHS, PASSES
 from fuzz.diagnose.examiner import Examiner
 from fuzz.eager.module import CaseModule
 from fuzz.sources.draw import draw_case
@@ -27,27 +27,36 @@ _TRIVIAL_RUNS = 10
 
 
 def main(cases: int = 60, backends: str = _BACKENDS) -> None:
-    """The plain loop exports each case and runs it as a reproducer does. It compares nothing."""
+    """The plain loop exports each case and runs it as a reproducer does. It compares nothing.
+
+    A case that crashes would end it, so neither side counts one.
+    """
     torch.set_num_threads(1)
     for text in backends.split(","):
         spec = complete(prepare(text, print, install=True))
         backend = find_backend(spec.name)
-        program = f"from benchmarks.stacks import plain_loop; plain_loop({text!r}, {cases})"
+        with contextlib.closing(Examiner()) as examiner:
+            examiner.examine(backend.trivial_case(spec), spec)
+            kept, passed, ours = list[int](), 0, 0.0
+            for index in range(cases):
+                start = cpu_seconds()
+                outcome = examiner.examine(_case(spec, index), spec).outcome
+                if outcome in DEATHS:
+                    examiner.examine(backend.trivial_case(spec), spec)
+                else:
+                    kept, passed, ours = [*kept, index], passed + (outcome in PASSES), ours + cpu_seconds() - start
+            start = cpu_seconds()
+            for _ in range(_TRIVIAL_RUNS):
+                examiner.examine(backend.trivial_case(spec), spec)
+            fixed = (cpu_seconds() - start) / _TRIVIAL_RUNS
+        program = f"from benchmarks.stacks import plain_loop; plain_loop({text!r}, {kept})"
         variables = dict(backend.launch(spec).environment)
         variables["PYTHONPATH"] += os.pathsep + os.environ["PYTHONPATH"]
         done = subprocess.run([sys.executable, "-c", program], env=os.environ | variables, capture_output=True)
         done.check_returncode()
-        plain = float(done.stdout.split()[-1])
-        with contextlib.closing(Examiner()) as examiner:
-            examiner.examine(backend.trivial_case(spec), spec)
-            start = cpu_seconds()
-            passed = sum(examiner.examine(_case(spec, index), spec).outcome in PASSES for index in range(cases))
-            ours, start = cpu_seconds() - start, cpu_seconds()
-            for _ in range(_TRIVIAL_RUNS):
-                examiner.examine(backend.trivial_case(spec), spec)
-            fixed = (cpu_seconds() - start) / _TRIVIAL_RUNS
-        print(f"{text}: {cases / ours:.1f} cases a CPU second, plain {cases / plain:.1f}, ratio {plain / ours:.1f}")
-        print(f"  a one-op case costs {fixed * cases / ours:.0%} of the mean; {passed / cases:.0%} pass", flush=True)
+        plain, count = float(done.stdout.split()[-1]), len(kept)
+        print(f"{text}: {count / ours:.1f} cases a CPU second, plain {count / plain:.1f}, ratio {plain / ours:.1f}")
+        print(f"  a one-op case costs {fixed * count / ours:.0%} of the mean; {passed / count:.0%} pass", flush=True)
 
 
 def _case(spec: Spec, index: int) -> Case:
@@ -55,7 +64,7 @@ def _case(spec: Spec, index: int) -> Case:
     return draw_case(1, index, replace(find_backend(spec.name).profile(spec), flexible=0, state=0, complex=0))
 
 
-def plain_loop(text: str, cases: int) -> None:
+def plain_loop(text: str, indices: list[int]) -> None:
     """In a process that has the backend's packages. Prints its CPU seconds."""
     logging.disable(logging.CRITICAL)
     torch.set_num_threads(1)
@@ -64,7 +73,7 @@ def plain_loop(text: str, cases: int) -> None:
     assert isinstance(backend, ExportedBackend)
     first = backend.trivial_case(spec)
     exec(backend.script_part(Fault(first, spec, "", "", None, {}, "", "")), names)
-    modules, start = [CaseModule(first), *(CaseModule(_case(spec, index)) for index in range(cases))], 0.0
+    modules, start = [CaseModule(first), *(CaseModule(_case(spec, index)) for index in indices)], 0.0
     for module in modules:
         with contextlib.suppress(Exception):
             names["run"](torch.export.export(module, module.example_inputs()), [module.example_inputs()])
