@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from fuzz.case.dtypes import SPECIAL_FLOATS, kind
-from fuzz.case.model import Array, Step, is_reference
+from fuzz.case.model import Array, Step, full_name, is_reference
 
 Row = Callable[..., Any]
 AnyRow = TypeVar("AnyRow", bound=Row)
@@ -39,7 +39,7 @@ class Table(dict[str, Row]):
     def add(self, names: str, row: Row) -> None:
         """`names` are separated by spaces, and leave out `aten.` and `.default`."""
         for short in names.split():
-            op = f"aten.{short}" if "." in short else f"aten.{short}.default"
+            op = full_name(short)
             if op in self:
                 raise ValueError(f"{op} has two rows")
             self[op] = row

@@ -177,6 +177,11 @@ class Case:
         return next((step for step in self.steps if name in step.outs), None)
 
 
+def full_name(short: str) -> str:
+    """Of an op that is written without `aten.` and `.default`."""
+    return f"aten.{short}" if "." in short else f"aten.{short}.default"
+
+
 def is_reference(argument: Any) -> bool:
     return isinstance(argument, str) and argument.startswith("%")
 

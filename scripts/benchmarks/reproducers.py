@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import Any
@@ -21,8 +20,8 @@ import typer
 from benchmarks.common import ROOT
 from fuzz.api.selection import specs_for
 from fuzz.backends.burn import install
-from fuzz.backends.burn.releases import RELEASES
-from fuzz.backends.registry import find_backend, status_of
+from fuzz.backends.burn.releases import release_for
+from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.case.outcomes import Outcome
@@ -96,7 +95,7 @@ def _is_the_same(verdict: Verdict, status: int, said: str) -> bool:
 
 def _rust(text: str, folder: Path, spec: Spec) -> list[str]:
     """Built with the worker's lock file and target folder, so that Burn is not built again."""
-    release = replace(RELEASES[status_of(spec).version], wgpu=spec.options.get("device") == "wgpu")
+    release = release_for(spec)
     source = install.CRATE / "releases" / release.manifest
     manifest = re.sub(r"\[lib\].*?\n\n", "", (source / "Cargo.toml").read_text(), flags=re.DOTALL)
     (folder / "src").mkdir()

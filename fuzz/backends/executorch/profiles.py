@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from fuzz.backends.executorch import stages
 from fuzz.backends.exported.backend import PROFILE
+from fuzz.case.model import full_name
 from fuzz.case.profile import Profile
 
 #: What backends/xnnpack/partition/config takes, as it is or once torch has decomposed it.
@@ -19,7 +20,7 @@ _BETWEEN = "flatten.using_ints matmul mm reshape unflatten.int unsqueeze view"
 
 
 def _ops(names: str) -> frozenset[str]:
-    return frozenset(f"aten.{name}" if "." in name else f"aten.{name}.default" for name in names.split())
+    return frozenset(full_name(name) for name in names.split())
 
 
 PROFILES: dict[str, Profile] = {

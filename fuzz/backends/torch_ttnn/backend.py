@@ -9,7 +9,7 @@ from fuzz.backends.torch_ttnn import rules
 from fuzz.backends.ttnn.backend import profile_for
 from fuzz.backends.ttnn.installation import Installation, installation_of
 from fuzz.backends.ttnn.modes import Tenstorrent
-from fuzz.case.model import Case
+from fuzz.case.model import Case, full_name
 from fuzz.case.profile import Profile
 from fuzz.environments.python import Environment, torch_version
 
@@ -26,7 +26,7 @@ _LOWERED = """
     silu sin sinh slice.Tensor slice_scatter softmax.int split.Tensor sqrt squeeze squeeze.dim stack sub.Tensor sum t
     tan tanh to.dtype transpose.int tril trunc unflatten.int unsqueeze view where.self zeros zeros_like
 """
-OPS = frozenset(f"aten.{name}" if "." in name else f"aten.{name}.default" for name in _LOWERED.split())
+OPS = frozenset(full_name(name) for name in _LOWERED.split())
 #: Of all that it asks for, it imports only torch and graphviz.
 _OWN = Environment("torch-ttnn", VERSION, ("3.12",), ("graphviz==0.21",), with_requirements=False)
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from fuzz.case.dtypes import DTYPES, kind
-from fuzz.case.model import Case, Step, Tensor
+from fuzz.case.model import Case, Step, Tensor, full_name
 from fuzz.case.profile import Profile
 from fuzz.eager.aliasing import MAY_COPY, memory_of
 from fuzz.eager.arrays import dtype_name, spell
@@ -213,7 +213,7 @@ class Builder(Choices):
         return self.add_all(op, *args, **kwargs)[0]
 
     def add_all(self, op: str, *args: Any, **kwargs: Any) -> list[Value]:
-        op = op if op.startswith("operator.") else f"aten.{op}" if "." in op else f"aten.{op}.default"
+        op = op if op.startswith("operator.") else full_name(op)
         known = self.profile.ops is None or op in self.profile.ops
         if not known or len(self.steps) >= self.profile.max_steps:
             raise Rejected

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from fuzz.case.model import full_name
 from fuzz.eager.operators import find_operator
 from fuzz.sources.generated.builder import Builder, Value
 from fuzz.sources.generated.spare import spare_argument
@@ -38,7 +39,7 @@ def call(*args: Any, **kwargs: Any) -> Arguments:
 def define(names: str, recipe: Recipe, weight: int = 1) -> None:
     """`names` are separated by spaces, and leave out `aten.` and `.default`."""
     for short in names.split():
-        name = f"aten.{short}" if "." in short else f"aten.{short}.default"
+        name = full_name(short)
         if name in OPS:
             raise ValueError(f"{name} has two records")
         OPS[name] = Op(name, recipe, weight)
@@ -55,7 +56,7 @@ def op(names: str, weight: int = 1) -> Callable[[Recipe], Recipe]:
 def apply(builder: Builder, short: str, x: Value) -> Value:
     """Adds an op of the table with `x` as its main operand."""
     builder.pinned = x
-    return OPS[f"aten.{short}" if "." in short else f"aten.{short}.default"].add_to(builder)
+    return OPS[full_name(short)].add_to(builder)
 
 
 @functools.cache
