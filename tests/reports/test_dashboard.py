@@ -137,7 +137,7 @@ def test_the_op_grid_keeps_its_headings_and_takes_the_keyboard(visit, stored):
     page.locator("#ops a").last.focus()
     expect(page.locator("#ops a").last).to_be_in_viewport()
     expect(page.get_by_role("columnheader", name="coreml")).to_be_in_viewport()
-    expect(page.get_by_role("columnheader", name="torch-ttnn")).to_contain_text("values not checked")
+    expect(page.get_by_role("columnheader", name="ttnn")).to_contain_text(["values not checked"] * 2)  # torch-ttnn too
     page.keyboard.press("Enter")
     expect(page.locator("#causes-title")).to_be_focused()
 
