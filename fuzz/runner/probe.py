@@ -26,6 +26,7 @@ from fuzz.runner.steering_keys import chance_to_cut, shared_keys, steering_keys
 from fuzz.runner.tasks import Probe
 
 _MOST_KNOWN = 4  # known faults that are looked past in one case
+_BEYOND_ANY_INDEX = 2**40
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,9 @@ class _Running:
 
 def probe(examiner: Examiner, task: Probe, knowledge: Knowledge, reuse: Reuse) -> Probed:
     started, salt = time.monotonic(), f"{task.seed}/{task.index}"
-    case, spec = reuse.next(salt) or drawn(task.given, task.seed, task.index, task.ops, task.choice)
+    case, spec = reuse.next(salt) or reuse.new(
+        lambda attempt: drawn(task.given, task.seed, task.index + attempt * _BEYOND_ANY_INDEX, task.ops, task.choice)
+    )
     if task.aim:
         probed = probe_aimed(examiner, case, spec, knowledge, task.aim)
     else:

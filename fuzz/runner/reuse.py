@@ -1,6 +1,8 @@
 """Plans a campaign round the kernels that a backend has compiled, where a new one costs as much as a hundred runs."""
 
 import random
+from collections import Counter
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 from fuzz.backends.registry import find_backend
@@ -17,6 +19,7 @@ _JOINED = 0.4  # the share that are two programs, one after the other
 _PARTNERS = 8  # tried for one case; most pairs do not fit
 _TRIES = 12  # at a case that eager accepts
 _KEPT = 2000  # programs
+_CANDIDATES = 16  # for one new program
 
 
 @dataclass(eq=False)
@@ -34,6 +37,17 @@ class Reuse:
         self._programs: list[_Program] = []
         self._owed = 0
         self._in_use: list[_Program] = []
+        self._compiled = Counter[Hashable]()
+
+    def new(self, draw: Callable[[int], tuple[Case, Spec]]) -> tuple[Case, Spec]:
+        """`draw(0)`, unless programs are dear: then the first of several draws whose kind has been tried least."""
+        _, spec = first = draw(0)
+        if not find_backend(spec.name).profile(spec).reuse:
+            return first
+        candidates = [first, *map(draw, range(1, _CANDIDATES))]
+        chosen = min(candidates, key=lambda each: [self._compiled[kind] for kind in _kinds(*each)])
+        self._compiled.update(_kinds(*chosen))
+        return chosen
 
     def next(self, salt: str) -> tuple[Case, Spec] | None:
         """None when it is time for a new program."""
@@ -71,6 +85,13 @@ class Reuse:
                 if case := joined(first.case, first.result, second.case, source):
                     return case, [first, second]
         return with_new_sizes(program.case, profile.sizes, source), [program]
+
+
+def _kinds(case: Case, spec: Spec) -> list[Hashable]:
+    """The ops with their dtypes and arithmetic, then the ops alone."""
+    ops = frozenset(step.name.removesuffix("_") for step in case.steps)
+    dtypes = frozenset(tensor.dtype for tensor in case.tensors.values())
+    return [(ops, dtypes, find_backend(spec.name).arithmetic(case, spec)), ops]
 
 
 def _is_sound(case: Case, profile: Profile) -> bool:

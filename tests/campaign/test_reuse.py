@@ -37,6 +37,18 @@ def test_a_program_that_passes_is_run_on_other_data_and_after_others_with_no_new
     assert {tuple(each.shape) for each in summed if each} == {(2, 3)}
 
 
+def test_a_dear_program_is_of_the_kind_tried_least_and_a_cheap_one_is_the_first_drawn():
+    floats, integers = tensor(2), tensor(2, data=[1, 2], dtype="int32")
+    cases = [program("t = neg(x)", x=floats), program("t = neg(x)", x=integers), program("t = abs(x)", x=floats)]
+
+    def chosen(backend):
+        reuse = Reuse()
+        return [cases.index(reuse.new(lambda attempt: (cases[attempt % 3], backend))[0]) for _ in cases]
+
+    assert chosen(SIMULATOR) == [0, 2, 1]
+    assert chosen(spec("ttnn:mode=mock")) == [0, 0, 0]
+
+
 def test_a_program_that_fails_is_not_run_again():
     reuse, case = Reuse(), program("t = cumsum(x, 0)", x=tensor(3))
     reuse.note(case, SIMULATOR, WRONG)

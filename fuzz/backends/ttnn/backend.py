@@ -36,7 +36,7 @@ class TTNN(Tenstorrent):
         return {
             "mode": device["mode"],
             "layout": Option(("tile", "row_major"), (4, 1) if on_mock else (8, 1), selects_code=True),
-            "dtype": Option(dtypes, (6, 8, 0, 2, 1) if on_mock else (3, 4, 0, 1, 0)),
+            "dtype": Option(dtypes, (6, 8, 0, 2, 1) if on_mock else (1, 1, 0, 1, 0)),
             "memory": Option(("dram", "l1", *STRATEGIES), (24, 5, 1, 1, 1) if on_mock else (36, 1, 1, 1, 1)),
             "arch": device["arch"],
             # A campaign keeps to the dtypes and ranges that each op documents. A user's own case runs as it is written.
