@@ -18,7 +18,7 @@ class Tried:
     """The ops that one backend was seen to get right."""
 
     backend: str
-    version: str  # of its latest run
+    version: str  # of the latest run with each evidence
     evidence: tuple[str, ...]  # of all its runs, the latest first: a row does not say which of them saw an op
     agreed: tuple[str, ...]
 
@@ -45,7 +45,8 @@ def facts_in(results: Results) -> Facts:
         own = [run for run in runs if run["backend"] == backend]
         agreed = sorted(it["op"] for it in cells if it["backend"] == backend and it["status"] == OpStatus.AGREES)
         evidence = tuple(dict.fromkeys(run["evidence"] for run in own))
-        tried.append(Tried(backend, own[0]["version"] if own else "", evidence, tuple(agreed)))
+        versions = (next(run["version"] for run in own if run["evidence"] == each) for each in evidence)
+        tried.append(Tried(backend, ", ".join(dict.fromkeys(versions)), evidence, tuple(agreed)))
     closed = frozenset(signature for signature, row in rows.items() if not is_live(row))
     failures = [seen_in(rows[it], details.get(it, {})) for it in sorted(rows.keys() - closed)]
     return Facts(tuple(sorted({cell["op"] for cell in cells})), tuple(tried), tuple(failures), closed)

@@ -71,10 +71,10 @@ def _answer(op: str, backend: str, tried: list[Tried], blamed: list[Blame]) -> A
         return Answer(op, backend, "", "", Support.UNCHECKED, False, "no stored run has judged it", [])
     source = [*agreeing, *tried, Tried(backend, "", (), ())][0]
     on_mock = Evidence.MOCK in source.evidence
-    evidence = Evidence.MOCK if on_mock else ", ".join(source.evidence)
+    evidence = ", ".join(source.evidence)
     refused = all(each.seen.outcome == Outcome.UNSUPPORTED for each in blamed)
     status = Support.WORKS if not blamed else Support.UNSUPPORTED if refused else Support.FAILS
-    caveat = "values were not checked" if on_mock else ""
+    caveat = "values were not checked" + " on the mock" * (len(source.evidence) > 1) if on_mock else ""
     return Answer(op, backend, source.version, evidence, status, not on_mock, caveat, _conditions(blamed))
 
 

@@ -89,6 +89,14 @@ def test_stored_results_give_the_conditions_in_words(tmp_path):
     assert (cumsum.status, neg.status) == ("fails", "unchecked")
 
 
+def test_an_answer_gives_each_evidence_its_own_release(tmp_path):
+    later = {"run": "2", "started": "2027", "backend": "coreml", "version": "8.3", "evidence": "simulator"}
+    stored(tmp_path).update(runs=[later])
+    (relu,) = answers(known_facts(tmp_path, alone=True), ["relu"], [])
+    assert (relu.version, relu.evidence) == ("8.3, 9.0", "simulator, mock")
+    assert (relu.values_checked, relu.caveat) == (False, "values were not checked on the mock")
+
+
 def test_a_short_run_hides_no_shipped_failure_until_it_is_fixed(tmp_path):
     results = stored(tmp_path, "fixed", "interpreter")
     (alone,) = answers(known_facts(tmp_path, alone=True), ["cumsum"], ["coreml"])
@@ -193,7 +201,8 @@ def test_a_model_gets_a_whole_table_past_faults_and_gaps(model):
         ("tanh", "value", "6"),
         ("tanh", "value", "7"),
     ]
-    assert {row["status"] for row in mock if row["op"] == "relu_"} == {"works"}
+    statuses = {row["op"]: row["status"] for row in mock}
+    assert (statuses["relu_"], statuses["digamma"]) == ("works", "unchecked")
     assert sum(row["status"] == "works" for row in mock) >= 7
     assert not any(row["values_checked"] for row in mock)
 

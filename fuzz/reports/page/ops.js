@@ -14,8 +14,8 @@ function opsGrid() {
     return make("td", { class: status.split(" ")[0], title: status, "aria-label": status }, content);
   };
   const heading = (backend) => {
-    const evidence = (data.evidence[backend] ?? []).join(", ");
-    return make("th", { scope: "col" }, backend, make("small", {}, evidence === "mock" ? "mock: values not checked" : evidence));
+    const evidence = (data.evidence[backend] ?? []).map((each) => (each === "mock" ? "mock: values not checked" : each));
+    return make("th", { scope: "col" }, backend, make("small", {}, evidence.join("; ")));
   };
   const rows = [...new Set(data.ops.map(([op]) => op))].map((op) =>
     make("tr", {}, make("th", { scope: "row", title: op }, op), backends.map((backend) => cell(op, backend))));
