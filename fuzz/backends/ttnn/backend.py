@@ -19,7 +19,7 @@ from fuzz.environments.python import published
 _OPS = frozenset(ROWS)
 _AROUND_THE_TILE = (1, 1, 1, 2, 2, 3, 5, 31, 32, 32, 33, 64)
 _FEW_SIZES = (1, 2, 2, 3, 5, 32, 33)  # where a new shape may cost a kernel
-_REUSE = 20  # so many runs on compiled kernels take about as long as compiling them
+_REUSE = 40  # so many runs take about half as long as compiling their kernels, and meet most kinds of data
 
 
 class TTNN(Tenstorrent):
