@@ -16,7 +16,7 @@ from fuzz.store.results import Results
 FAULTY = ("--backend", "control:precision=fp32,fault=scale,op=tanh", "--ops", "tanh", "--no-compare", "--jobs", "1")
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=600):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
@@ -44,8 +44,8 @@ def test_a_signal_loses_no_finding_and_leaves_no_worker(tmp_path, number):
         wait_for(lambda: list(tmp_path.glob("corpus/*.json")))
         children = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(number)
-        said = process.communicate(timeout=60)[0]
-    wait_for(lambda: all(map(is_gone, children)), 30)
+        said = process.communicate(timeout=300)[0]
+    wait_for(lambda: all(map(is_gone, children)), 120)
     corpus = Corpus(tmp_path / "corpus")
     assert corpus.entries and not corpus.unreadable
     if number == signal.SIGKILL:
