@@ -1,5 +1,6 @@
 """Plans a campaign round the kernels that a backend has compiled, where a new one costs as much as a hundred runs."""
 
+import math
 import random
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -10,6 +11,7 @@ from fuzz.backends.spec import Spec
 from fuzz.case.model import Array, Case, CaseError
 from fuzz.case.outcomes import FINDINGS, PASSES
 from fuzz.case.profile import Profile
+from fuzz.diagnose.neighbours import is_pointwise
 from fuzz.eager.run import run_case
 from fuzz.runner.replies import Probed
 from fuzz.runner.variations import joined, with_new_data, with_new_sizes
@@ -19,7 +21,8 @@ _JOINED = 0.4  # the share that are two programs, one after the other
 _PARTNERS = 8  # tried for one case; most pairs do not fit
 _TRIES = 12  # at a case that eager accepts
 _KEPT = 2000  # programs
-_CANDIDATES = 16  # for one new program
+_CANDIDATES = 48  # for one new program
+_NOT_POINTWISE = 0.25  # of the variations: such a kernel has one size, and seldom branches on a value
 
 
 @dataclass(eq=False)
@@ -31,7 +34,7 @@ class _Program:
 
 
 class Reuse:
-    """One backend's side in one runner. Each new program that passes is followed by `Profile.reuse` variations."""
+    """One backend's side in one runner. A new program that passes is followed by up to `Profile.reuse` variations."""
 
     def __init__(self) -> None:
         self._programs: list[_Program] = []
@@ -75,7 +78,8 @@ class Reuse:
         is_right = probed.outcome in PASSES and probed.values_checked and not (case.calls or case.states)
         if is_right and (owed := find_backend(spec.name).profile(spec).reuse):
             program = _Program(case, spec, run_case(case).types[case.outputs[0]])
-            self._programs, self._owed = [*self._programs[-_KEPT:], program], owed
+            self._programs = [*self._programs[-_KEPT:], program]
+            self._owed = owed if all(map(is_pointwise, case.steps)) else math.ceil(owed * _NOT_POINTWISE)
 
     def _shaped(self, program: _Program, profile: Profile, source: random.Random) -> tuple[Case, list[_Program]]:
         if source.random() < _JOINED:

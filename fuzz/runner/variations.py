@@ -40,6 +40,7 @@ _INT_STYLES: tuple[Style, ...] = (
     lambda x: -x.abs() * 3 - 1,
     lambda x: x * 100,
     lambda x: x * 1e5,
+    lambda x: x.double() * 1e8,  # more digits than a float32 holds
 )
 _OWN_STYLE = 0.3  # the share of tensors that do not follow the rest of their case
 _INDICES = "int64"

@@ -25,11 +25,11 @@ def variations(reuse, answer=RIGHT):
 
 
 def test_a_program_that_passes_is_run_on_other_data_and_after_others_with_no_new_op():
-    reuse = Reuse()
+    reuse, counts = Reuse(), []
     for text in ("t = sum.dim_IntList(x, [0], True)", "t = exp(x)"):
         reuse.note(program(text, x=tensor(2, 3)), SIMULATOR, RIGHT)
-        cases = variations(reuse)
-    assert len(cases) == find_backend("ttnn").profile(SIMULATOR).reuse > 0
+        counts.append(len(cases := variations(reuse)))
+    assert 0 < counts[0] < counts[1] == find_backend("ttnn").profile(SIMULATOR).reuse
     assert {step.name for case in cases for step in case.steps} == {"sum", "exp"}
     assert {len(case.steps) for case in cases} == {1, 2}
     assert len({repr(case.tensors) for case in cases}) == len(cases)

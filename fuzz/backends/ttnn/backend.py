@@ -19,7 +19,7 @@ from fuzz.environments.python import published
 _OPS = frozenset(ROWS)
 _AROUND_THE_TILE = (1, 1, 1, 2, 2, 3, 5, 31, 32, 32, 33, 64)
 _FEW_SIZES = (1, 2, 2, 3, 5, 32, 33)  # where a new shape may cost a kernel
-_REUSE = 40  # so many runs take about half as long as compiling their kernels, and meet most kinds of data
+_REUSE = 32  # so many runs take about as long as compiling their kernels, and meet most kinds of data
 
 
 class TTNN(Tenstorrent):
@@ -35,8 +35,8 @@ class TTNN(Tenstorrent):
         dtypes = ("case", "bfloat16", "float32", "int32", "bfloat8_b")
         return {
             "mode": device["mode"],
-            "layout": Option(("tile", "row_major"), (4, 1) if on_mock else (8, 1), selects_code=True),
-            "dtype": Option(dtypes, (6, 8, 0, 2, 1) if on_mock else (1, 1, 0, 1, 0)),
+            "layout": Option(("tile", "row_major"), (4, 1) if on_mock else (6, 1), selects_code=True),
+            "dtype": Option(dtypes, (6, 8, 0, 2, 1) if on_mock else (2, 1, 0, 2, 0)),
             "memory": Option(("dram", "l1", *STRATEGIES), (24, 5, 1, 1, 1) if on_mock else (36, 1, 1, 1, 1)),
             "arch": device["arch"],
             # A campaign keeps to the dtypes and ranges that each op documents. A user's own case runs as it is written.
