@@ -111,6 +111,22 @@ def test_block_floats_and_shards_reach_the_device(examiner, options):
     assert (verdict.outcome, verdict.detail) == ("agree", "")
 
 
+@pytest.mark.parametrize("layout", ["tile", "row_major"])
+@pytest.mark.parametrize("memory", ["height", "width", "block"])
+def test_the_shards_that_we_choose_fit_their_tensor(examiner, memory, layout):
+    for shape in ((1, 1), (3, 33, 5), (2, 130), (64, 64)):
+        case = program("t = alias(x)", x=tensor(*shape))
+        verdict = examiner.examine(case, spec(f"ttnn:mode=mock,memory={memory},layout={layout}"))
+        assert (verdict.outcome, verdict.detail) == ("agree", "")
+
+
+def test_shards_that_ttnn_will_not_take_are_no_bug(examiner):
+    wide = program("t = alias(x)", x=tensor(1, 2**16))
+    assert examiner.examine(wide, spec("ttnn:mode=mock,memory=height")).outcome == "unchecked"
+    tilizing = program("t = softmax.int(x, -1)", x=tensor(3, 64))
+    assert examiner.examine(tilizing, spec("ttnn:mode=mock,memory=width,layout=row_major")).outcome == "unsupported"
+
+
 def test_a_refusal_that_many_ops_share_is_one_cause(examiner):
     bools = tensor(2, 2, data=[True, False, True, True], dtype="bool")
     cases = (program(text, x=bools) for text in ("t = logical_or(x, x)", "t = amax(x, [0])", "t = logical_not(x)"))

@@ -12,5 +12,5 @@ def placement(tensor: Tensor, options: Mapping[str, str]) -> dict[str, Any]:
     """The arguments of `from_torch`. Only inputs are sharded: weights stay interleaved, as they do in models."""
     placed: dict[str, Any] = dict(Calls(options).placed(tensor.dtype))
     if options["memory"] in STRATEGIES and tensor.role == Role.INPUT and len(tensor.shape) > 1 and tensor.size:
-        placed["memory_config"] = sharded(tensor.shape, options["memory"])
+        placed["memory_config"] = sharded(tensor.shape, options["memory"], options["layout"])
     return placed

@@ -8,14 +8,16 @@ STRATEGIES = {"height": (4, 1), "width": (1, 4), "block": (2, 2)}  # the most co
 _TILE = 32
 
 
-def sharded(shape: list[int], strategy: str) -> Call:
-    """The memory config. Shards are whole tiles in either layout, since an op that tilizes keeps its operand's."""
+def sharded(shape: list[int], strategy: str, layout: str) -> Call:
+    """The memory config. Shards are whole tiles wherever they may be, since an op that tilizes keeps its operand's."""
     *batch, rows, columns = shape
     sizes = (math.prod(batch) * _rounded_up(rows, _TILE), _rounded_up(columns, _TILE))
     most_down, most_across = STRATEGIES[strategy]
     height = _rounded_up(math.ceil(sizes[0] / most_down), _TILE)
     width = sizes[1] if most_across == 1 else _rounded_up(math.ceil(sizes[1] / most_across), _TILE)
     down, across = math.ceil(sizes[0] / height), math.ceil(sizes[1] / width)
+    if strategy == "width" and layout != "tile":
+        height = math.prod(batch) * rows  # such a shard must be as high as its tensor, and rows are not padded
     arguments = {
         "core_grid": Call("CoreGrid", (), {"y": down, "x": across}),
         "strategy": Constant(f"ShardStrategy.{strategy.upper()}"),

@@ -46,7 +46,7 @@ class Device:
                 placed = self._evaluate(placement(tensor, request.options), {})
                 on_host = ttnn.from_torch(to_torch(tensor), dtype=placed["dtype"], layout=placed["layout"])
                 echoes[name] = (type_of if in_blocks else from_torch)(ttnn.to_torch(on_host))
-                values[name] = ttnn.from_torch(to_torch(tensor), **placed)
+                values[name] = _on_device(to_torch(tensor), placed)
             for step, call in steps:
                 result = self._evaluate(call, values)
                 results = list(result) if isinstance(result, (list, tuple)) else [result]
@@ -58,6 +58,8 @@ class Device:
             return Observation(outputs, echoes=echoes, gap=_NO_BOUND * (self._has_values and in_blocks))
         except _Undocumented as outside:
             return Observation(limit=str(outside))
+        except Gap as gap:
+            return Observation(gap=str(gap), shortfall=Shortfall.LOWERING)
         except Exception as error:
             return Observation(failure=failure_of(error))
 
@@ -78,6 +80,16 @@ class Device:
         if self._keeps_to_the_docs and args and isinstance(args[0], ttnn.Tensor):
             _keep_to_the_docs(item.function, args[0])
         return _attribute(item.function)(*args, **kwargs)
+
+
+def _on_device(tensor: Any, placed: dict[str, Any]) -> Any:
+    """The shards are our choice, so it is no fault of ttnn if they do not fit."""
+    try:
+        return ttnn.from_torch(tensor, **placed)
+    except RuntimeError as error:
+        if placed["memory_config"].is_sharded():
+            raise Gap(f"the shards that we chose do not fit: {failure_of(error).message.splitlines()[0]}") from None
+        raise
 
 
 def _keep_to_the_docs(function: str, operand: Any) -> None:
