@@ -23,7 +23,7 @@ if __name__ == "__main__":
             os.dup2(said, 1)
             os.dup2(said, 2)
             if os.path.basename(line).startswith("test_"):
-                sys.exit(importlib.import_module("pytest").main(["-q", "--tb=short"]))
+                sys.exit(importlib.import_module("pytest").main(["-q", "-s", "--tb=short"]))
             runpy.run_path(line.rstrip("\n"), run_name="__main__")
             sys.exit()
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), file=replies, flush=True)
