@@ -133,28 +133,29 @@ def _show_in_full(standings: Sequence[Standing], tracker: Tracker) -> None:
     lines = program_text(results[0].program).splitlines()
     out.print(printable("\n".join(lines[:_SHOWN_STEPS] + ["..."] * (len(lines) > _SHOWN_STEPS))) + "\n")
     eager = next((each for each in results if each.eager_version), None)
-    width = max(len(text) for each in results for text in (each.expected, each.actual))
+    signature = next((each.recorded.signature for each in results if each.recorded), None)
+    stored = tracker.results.details_of(signature or "").get("others", ())
+    others = [each for each in stored if each["backend"] not in {result.name for result in results}]
+    rows = [("eager", eager.eager_version, "", eager.expected)] if eager else []
+    rows += [(each.name, each.version, each.evidence, each.actual) for each in results]
+    rows += [(each["backend"], each["version"], each["evidence"], "") for each in others]
+    widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
+    aligned = ("".join(map(str.ljust, row, widths)) for row in rows)
     if eager:
-        out.print(f"{'eager':9}{eager.eager_version:10}{'':13}{eager.expected}")
+        out.print(next(aligned).rstrip())
     for standing in standings:
         result = standing.result
-        ran = f"{result.name:9}{result.version:10}{result.evidence:13}{result.actual:{width + 3}}"
-        out.print(Text.assemble(ran, verdict_text(result), _remark(standing)))
+        out.print(Text.assemble(next(aligned), verdict_text(result), _remark(standing)))
         known = [f"{key}: {standing.row[key]}" for key in ("status", "note") if standing.row.get(key)]
         link = standing.row.get("link") or (result.recorded and result.recorded.link)
         options = result.backend.partition(":")[2]
         for line in filter(
             None, [result.detail, result.caveat, options and f"options: {options}", *known, link and f"link: {link}"]
         ):
-            out.print(printable(f"{'':9}{line}"), style="dim")
-    signature = next((each.recorded.signature for each in results if each.recorded), None)
-    for other in tracker.results.details_of(signature or "").get("others", ()):
-        if other["backend"] not in {each.name for each in results}:
-            ran = f"{other['backend']:9}{other['version']:10}{other['evidence']:13}{'':{width + 3}}{other['outcome']}"
-            out.print(
-                printable(f"{ran} (as recorded; --all runs it)" + (f"; {other['caveat']}" * bool(other["caveat"]))),
-                style="dim",
-            )
+            out.print(printable(" " * widths[0] + line), style="dim")
+    for other in others:
+        caveat = f"; {other['caveat']}" * bool(other["caveat"])
+        out.print(printable(f"{next(aligned)}{other['outcome']} (as recorded; --all runs it){caveat}"), style="dim")
 
 
 def _show_briefly(standing: Standing) -> None:

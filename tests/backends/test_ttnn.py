@@ -73,6 +73,14 @@ def test_strict_names_the_step_that_drifts_in_bfloat16(examiner):
     assert (judged.outcome, judged.culprit) == ("precision", "arange")
 
 
+@simulator
+def test_strict_shows_that_drift_through_torch_ttnn(examiner):
+    """The indices are an input here, since torch-ttnn folds a program of constants on the CPU."""
+    chosen = spec(SIMULATED.replace("ttnn", "torch-ttnn:mode=simulator").replace("@", ",ttnn="))
+    judged = replay(examiner, case_of("resize-from-indices"), chosen, True)
+    assert (judged.outcome, judged.culprit) == ("precision", "add")
+
+
 def test_the_users_choice_of_cards_does_not_hide_the_mock(monkeypatch):
     monkeypatch.setenv("TT_VISIBLE_DEVICES", "3")
     ran = fuzz("replay", CASES / "other/ttnn-add-scalar-to-vector.json", "--backend", "ttnn:mode=mock", "--json")

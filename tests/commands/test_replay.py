@@ -7,8 +7,10 @@ import pytest
 from support import CASES, EXAMPLE, fuzz, json_lines, program, tensor
 
 import fuzz as api
+from fuzz.api.tracking import Kind, Standing, Tracker
 from fuzz.case.document import to_text
 from fuzz.case.reading import parse_case
+from fuzz.cli.replay import _show_in_full
 
 
 def test_the_example_shows_its_fault(tmp_path):
@@ -16,6 +18,13 @@ def test_the_example_shows_its_fault(tmp_path):
     said = fuzz("replay", "case.json", cwd=tmp_path, status=1).stdout
     assert "SHAPE, after fuse_elementwise_to_batchnorm" in said and "interpreter" in said
     assert "\x1b" not in said
+
+
+def test_long_names_keep_their_columns_apart(tmp_path, capsys):
+    said = ("some-long-backend", "10.0.0.dev20260101", "vendor-interpreter")
+    result = api.Result(program("t = neg(x)", x=tensor(2)), None, *said, "agree", actual="f32[2]")
+    _show_in_full([Standing(result, Kind.OTHER, {})], Tracker(tmp_path))
+    assert capsys.readouterr().out.splitlines()[-1].split()[:5] == [*said, "f32[2]", "agree"]
 
 
 def test_a_bad_file_stops_no_other(tmp_path):
