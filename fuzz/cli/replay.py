@@ -152,7 +152,7 @@ def _show_in_full(standings: Sequence[Standing], tracker: Tracker) -> None:
         for line in filter(
             None, [result.detail, result.caveat, options and f"options: {options}", *known, link and f"link: {link}"]
         ):
-            out.print(printable(" " * widths[0] + line), style="dim")
+            out.print(printable(f"{'':{widths[0]}}{line}"), style="dim")
     for other in others:
         caveat = f"; {other['caveat']}" * bool(other["caveat"])
         out.print(printable(f"{next(aligned)}{other['outcome']} (as recorded; --all runs it){caveat}"), style="dim")
