@@ -86,7 +86,8 @@ def _forker(variables: tuple[tuple[str, str], ...], *modules: str) -> subprocess
 
 def _is_the_same(verdict: Verdict, status: int, said: str) -> bool:
     if verdict.outcome == Outcome.CRASH:  # a library that calls exit() ends pytest before its summary
-        return status < 0 or "Signal: " in said or (status > 0 and not re.search(r"Traceback|in \d+\.\d+s", said))
+        exits_alike = verdict.failure is not None and verdict.failure.type == f"Exit{status}"
+        return status < 0 or "Signal: " in said or (exits_alike and not re.search(r"Traceback|in \d+\.\d+s", said))
     if verdict.failure is None:
         return status > 0 and re.search(_SILENT, said) is not None
     words = iter(re.findall("[a-z]+", said.lower().replace("\\n", " ")))

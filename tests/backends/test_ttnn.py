@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from support import CASES, constant, fuzz, is_ready, json_lines, program, spec, tensor
+from support import CASES, constant, fuzz, is_ready, json_lines, needs, program, spec, tensor
 
 from fuzz.backends.registry import find_backend
 from fuzz.case.reading import read_case
@@ -74,6 +74,7 @@ def test_strict_names_the_step_that_drifts_in_bfloat16(examiner):
 
 
 @simulator
+@needs("`fuzz backends --install torch-ttnn`", is_ready("torch-ttnn:mode=mock"))
 def test_strict_shows_that_drift_through_torch_ttnn(examiner):
     """The indices are an input here, since torch-ttnn folds a program of constants on the CPU."""
     chosen = spec(SIMULATED.replace("ttnn", "torch-ttnn:mode=simulator").replace("@", ",ttnn="))
