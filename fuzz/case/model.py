@@ -15,6 +15,8 @@ from typing import Any
 FORMAT = 2  # the newest; a case is written in the oldest that can hold it
 #: The `origin` of a user's model and of every part of it. An overflow, or a size that tracing fixed, is a fault there.
 SHIPPED = "model"
+#: The `origin` of a case that is judged as any other, but holds numbers from a user's model.
+USER_DATA = "user-data"
 
 #: The only steps that are not ATen operators: arithmetic on sizes, and the profiler's markers.
 SCALAR_OPS = frozenset(f"operator.{name}" for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "neg"))
@@ -134,6 +136,8 @@ class Finding:
     environment: Any = None
     #: What `symptom` and `trigger` say in words, as records; `fuzz.findings.stored` reads and writes it.
     facts: dict[str, Any] | None = field(default=None, kw_only=True)
+    #: True for a part of a user's model in which made-up data has replaced every tensor's values.
+    made_up_data: bool | None = field(default=None, kw_only=True)
 
     @property
     def backend_name(self) -> str:
@@ -150,6 +154,15 @@ class Case:
     #: The calls after the first, each with the inputs in which it differs; `fuzz.case.calls` fills in the rest.
     calls: list[dict[str, Array]] = field(default_factory=list, kw_only=True)
     origin: str | None = field(default=None, kw_only=True)  # the source that made it, if not the generator
+
+    @property
+    def may_hold_user_data(self) -> bool:
+        """Whether its tensors may hold a user's weights or inputs. Such a case is published only if the user asks.
+
+        Code that rebuilds a case keeps `origin` and drops `finding`, so a lost mark never makes a case public.
+        """
+        made_up = self.finding is not None and self.finding.made_up_data
+        return self.origin == USER_DATA or (self.origin == SHIPPED and not made_up)
 
     @property
     def inputs(self) -> dict[str, Tensor]:
