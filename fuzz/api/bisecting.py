@@ -11,9 +11,10 @@ from fuzz.api.selection import Backends, as_specs
 from fuzz.backends.registry import find_backend, prepare
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import Case, CaseError
-from fuzz.case.outcomes import PASSES
+from fuzz.case.outcomes import NUMERIC, PASSES
 from fuzz.case.reading import read_case
 from fuzz.environments.cache import InstallError
+from fuzz.findings.exit_status import Answer, Check
 from fuzz.findings.result import Result
 
 
@@ -47,8 +48,20 @@ class Bisection:
     def verdict(self, release: Release) -> Mark:
         result, reference = release.result, self.reference
         if result is None or not result.is_finding:
-            return Mark.GOOD if result and result.outcome in PASSES else Mark.UNKNOWN
+            if result is None or result.outcome not in PASSES:
+                return Mark.UNKNOWN
+            found_on_values = reference is not None and reference.outcome in NUMERIC and reference.values_checked
+            return Mark.UNKNOWN if found_on_values and not result.values_checked else Mark.GOOD
         return Mark.BAD if reference and _shows_again(result, reference) else Mark.OTHER
+
+    def checks(self, named: str | None = None) -> list[Check]:
+        """Older releases may be beyond this machine. The last one, and one that the user `named`, must be judged."""
+        answers = {Mark.BAD: Answer.FAILED, Mark.GOOD: Answer.PASSED}
+        checks = []
+        for release in self.releases:
+            is_needed = release is self.releases[-1] or release.version == named
+            checks.append(Check(answers.get(self.verdict(release), Answer.MISSED if is_needed else Answer.EXCUSED)))
+        return checks
 
     @property
     def first_bad(self) -> str | None:

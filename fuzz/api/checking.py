@@ -8,6 +8,8 @@ from fuzz.runner.tasks import CheckBackend
 
 def check_backend(backend: str | Spec, cases: int = 30) -> list[str]:
     """Where a backend's declaration or worker breaks the protocol. Bugs in the library under test do not count."""
+    if cases < 1:
+        raise ValueError(f"cases must be a positive number, not {cases}")
     spec = as_specs(backend)[0]
     with Runner() as runner:
         try:

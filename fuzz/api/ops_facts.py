@@ -15,18 +15,19 @@ SHIPPED = "op_results.json"  # in the package; scripts/op_results.py writes it
 
 @dataclass(frozen=True)
 class Tried:
-    """The ops that one backend was seen to get right."""
+    """The ops that one backend ran with no finding."""
 
     backend: str
     version: str  # of the latest run with each evidence
     evidence: tuple[str, ...]  # of all its runs, the latest first: a row does not say which of them saw an op
-    agreed: tuple[str, ...]
+    agreed: tuple[str, ...]  # their values were compared, and were right
+    ran: tuple[str, ...] = ()  # the others
 
 
 @dataclass(frozen=True)
 class Facts:
     ops: tuple[str, ...]
-    tried: tuple[Tried, ...]  # where a backend has several, the first to have an op speaks for it
+    tried: tuple[Tried, ...]  # where a backend has several, the first with the best evidence for an op speaks for it
     failures: tuple[Seen, ...]  # that still count
     closed: frozenset[str] = frozenset()  # the signatures of those that do not
 
@@ -44,9 +45,10 @@ def facts_in(results: Results) -> Facts:
     for backend in sorted({row["backend"] for row in [*cells, *runs]}):
         own = [run for run in runs if run["backend"] == backend]
         agreed = sorted(it["op"] for it in cells if it["backend"] == backend and it["status"] == OpStatus.AGREES)
+        ran = sorted(it["op"] for it in cells if it["backend"] == backend and it["status"] == OpStatus.RUNS)
         evidence = tuple(dict.fromkeys(run["evidence"] for run in own))
         versions = (next(run["version"] for run in own if run["evidence"] == each) for each in evidence)
-        tried.append(Tried(backend, ", ".join(dict.fromkeys(versions)), evidence, tuple(agreed)))
+        tried.append(Tried(backend, ", ".join(dict.fromkeys(versions)), evidence, tuple(agreed), tuple(ran)))
     closed = frozenset(signature for signature, row in rows.items() if not is_live(row))
     failures = [seen_in(rows[it], details.get(it, {})) for it in sorted(rows.keys() - closed)]
     return Facts(tuple(sorted({cell["op"] for cell in cells})), tuple(tried), tuple(failures), closed)

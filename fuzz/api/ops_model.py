@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fuzz.backends.messages import Shortfall
 from fuzz.backends.protocol import Status
 from fuzz.backends.registry import ready_backends, require_ready
 from fuzz.backends.spec import BackendError, Spec
@@ -11,6 +12,7 @@ from fuzz.case.model import CaseError
 from fuzz.case.outcomes import Outcome
 from fuzz.case.reading import located
 from fuzz.diagnose.use_records import Trial, Use
+from fuzz.findings.exit_status import Answer, Check
 from fuzz.findings.op_support import Support
 from fuzz.runner.client import Runner, RunnerDied
 from fuzz.runner.tasks import ListUses, LoadModel, TryUse
@@ -37,10 +39,14 @@ class OpTable:
         if not self.columns:
             raise BackendError("no backend is ready; `fuzz backends` says what each needs")
         self._broken: dict[str, str] = {}
+        self.checks: list[Check] = []  # for the rows that have been read
 
     def rows(self) -> Iterator[tuple[Use, list[Trial]]]:
         for place, use in enumerate(self.uses):
-            yield use, [self._trial(place, column.spec) for column in self.columns]
+            trials = [self._trial(place, column.spec) for column in self.columns]
+            for column, trial in zip(self.columns, trials, strict=True):
+                self.checks.append(Check(_answer(trial), str(column.spec)))
+            yield use, trials
 
     def _trial(self, place: int, spec: Spec) -> Trial:
         """Neither a use that ends the runner nor a backend that stops working costs the rest of the table."""
@@ -52,4 +58,10 @@ class OpTable:
             why = str(error)
         except BackendError as error:
             why = self._broken[str(spec)] = str(error).partition("\n")[0]
-        return Trial(Support.UNCHECKED, Outcome.UNCHECKED, why)
+        return Trial(Support.UNCHECKED, Outcome.UNCHECKED, why, shortfall=Shortfall.WORKER)
+
+
+def _answer(trial: Trial) -> Answer:
+    if trial.status == Support.UNCHECKED:
+        return Answer.MISSED if trial.shortfall == Shortfall.WORKER else Answer.EXCUSED
+    return Answer.PASSED if trial.status == Support.WORKS else Answer.FAILED

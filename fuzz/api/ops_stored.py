@@ -42,7 +42,7 @@ class Answer:
 
 def known_facts(folder: Path, alone: bool) -> Facts:
     """The folder's results, and unless they are to stand `alone` the shipped ones beneath them."""
-    if not (folder / "ops.csv").is_file():
+    if not (folder / "ops.csv").exists():
         if alone:
             raise StoreError(f"{folder} holds no results; `fuzz run` makes them")
         return shipped_facts()
@@ -67,15 +67,19 @@ def answers(facts: Facts, names: Sequence[str], backends: Sequence[str]) -> Iter
 
 def _answer(op: str, backend: str, tried: list[Tried], blamed: list[Blame]) -> Answer:
     agreeing = [each for each in tried if op in each.agreed]
-    if not blamed and not agreeing:
+    passing = agreeing or [each for each in tried if op in each.ran]
+    if not blamed and not passing:
         return Answer(op, backend, "", "", Support.UNCHECKED, False, "no stored run has judged it", [])
-    source = [*agreeing, *tried, Tried(backend, "", (), ())][0]
+    source = [*passing, *tried, Tried(backend, "", (), ())][0]
+    # Where both a mock and something else ran, a row from an earlier release does not say which of them agreed.
     on_mock = Evidence.MOCK in source.evidence
     evidence = ", ".join(source.evidence)
     refused = all(each.seen.outcome == Outcome.UNSUPPORTED for each in blamed)
     status = Support.WORKS if not blamed else Support.UNSUPPORTED if refused else Support.FAILS
     caveat = "values were not checked" + " on the mock" * (len(source.evidence) > 1) if on_mock else ""
-    return Answer(op, backend, source.version, evidence, status, not on_mock, caveat, _conditions(blamed))
+    if not (on_mock or blamed or agreeing):
+        caveat = "no stored run has shown its values to agree"
+    return Answer(op, backend, source.version, evidence, status, not caveat, caveat, _conditions(blamed))
 
 
 def _conditions(blamed: list[Blame]) -> list[Condition]:

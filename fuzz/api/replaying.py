@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from fuzz.api.case_folders import cases_under
 from fuzz.api.selection import Backends, as_specs, only_local, specs_for
+from fuzz.backends.messages import Shortfall
 from fuzz.backends.protocol import Status
 from fuzz.backends.registry import status_of
 from fuzz.backends.spec import BackendError, Spec
@@ -14,7 +17,6 @@ from fuzz.case.reading import located, read_case
 from fuzz.findings.result import Depth, Result, result_of
 from fuzz.runner.client import Runner, RunnerDied
 from fuzz.runner.tasks import Replay, Validate
-from fuzz.store.corpus import case_files
 
 
 def replay(case: str | os.PathLike[str] | Case, backend: Backends = None, *, strict: bool = False) -> list[Result]:
@@ -62,10 +64,13 @@ class Replayer:
         With `own_only`, a folder's cases that record none of the named backends are left out, and counted.
         """
         for given in paths:
-            files = case_files(given) if given.is_dir() else [given]
+            files = cases_under(given) if os.path.isdir(given) else [given]
             if not files:
                 yield CaseError(f"{given}: there is no case (*.json) in this folder")
             for path in files:
+                if isinstance(path, CaseError):
+                    yield path
+                    continue
                 try:
                     case = read_case(path)
                     if own_only and path != given and self._is_of_another_backend(case):
@@ -106,4 +111,5 @@ class Replayer:
             seen = Finding(
                 spec.portable, status.version, Outcome.UNCHECKED, summary=str(error), evidence=status.evidence
             )
-            return result_of(case, path, seen, status.caveat)
+            shortfall = Shortfall.WORKER if status.ready else Shortfall.ABILITY
+            return replace(result_of(case, path, seen, status.caveat), shortfall=shortfall)

@@ -15,6 +15,7 @@ from fuzz.campaign.aiming import aim_at, library_of
 from fuzz.campaign.events import Finished, NewFinding, Plan
 from fuzz.campaign.loop import run_campaign
 from fuzz.case.model import Finding
+from fuzz.findings.exit_status import Answer, Check, ExitStatus, exit_status
 
 DEFAULT_SECONDS = 60
 
@@ -29,11 +30,15 @@ class Campaign:
     reached: Mapping[str, int]  # for each pass and edited function that it aimed at, the checked cases that got there
     inherited: int  # failures that the base of the diff has too
     pending: int  # failures that there was no time to reduce
-    checked: bool  # some case was judged; if it was aimed, one that reached the target
+    checked: bool  # every backend judged a case, and judged cases reached every op, pass and changed function
     alarming: bool
+    unchecked: tuple[str, ...] = ()  # a sentence for each thing that it was asked about, and has no evidence for
 
     def __bool__(self) -> bool:
-        return self.checked and not self.alarming
+        checks = [Check(Answer.PASSED if self.checked and not self.unchecked else Answer.MISSED)]
+        if self.alarming:
+            checks.append(Check(Answer.FAILED))
+        return exit_status(checks) == ExitStatus.OK
 
 
 def run(
@@ -55,9 +60,10 @@ def run(
     for name, value in {"seconds": seconds, "cases": cases, "jobs": jobs}.items():
         if value is not None and not 0 < value < math.inf:
             raise ValueError(f"{name} must be a positive number, not {value}")
-    specs = as_specs(backend) or default_backends(_listed(passes), diff)
+    named = as_specs(backend)
+    specs = named or default_backends(_listed(passes), diff)
     plan = plan_for(specs, seconds, cases, seed, jobs, Path(corpus), Path(results), _listed(ops), steer, compare)
-    with aimed(plan, _listed(passes), diff) as plan:
+    with aimed(replace(plan, by_default=not named), _listed(passes), diff) as plan:
         *events, finished = (each for each in run_campaign(plan) if isinstance(each, (NewFinding, Finished)))
     assert isinstance(finished, Finished)
     if finished.broken and not finished.judged:
@@ -73,6 +79,7 @@ def run(
         finished.pending,
         finished.checked,
         finished.alarming,
+        tuple(finished.unchecked(fail_on_new=True)),
     )
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
-from fuzz.case.model import Case
-from fuzz.case.outcomes import NOT_JUDGED, Evidence
+from fuzz.case.model import Case, Finding
+from fuzz.case.outcomes import NOT_JUDGED, NUMERIC, Evidence, Outcome
 from fuzz.findings.facts import facts_in
 from fuzz.findings.result import Depth, Result
-from fuzz.findings.states import IGNORED_STATUSES, OnRuntime, State
+from fuzz.findings.states import IGNORED_STATUSES, OnRuntime, OpStatus, State
 from fuzz.store.corpus import Entry
 from fuzz.store.lifecycle import at_or_after, by_signature, is_back, next_state
 from fuzz.store.refresh import is_stale, note_fix, refresh
@@ -59,10 +59,11 @@ class Tracker:
 
     def record(self) -> None:
         history, verdicts, said = [], [], by_signature(self.results.table("runtime"))
+        ops: list[Row] = []
         time = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         for each in self.standings:
             result, recorded = each.result, each.result.recorded
-            if not (recorded and recorded.signature and result.case):
+            if not (recorded and recorded.signature and result.case) or result.program.may_hold_user_data:
                 continue
             self.results.describe(Entry(result.case, result.program))
             if result.is_recorded and _same_options(result.backend, recorded.backend or result.name):
@@ -72,11 +73,16 @@ class Tracker:
             seen = {"signature": recorded.signature, "version": result.version}
             if each.new_state:
                 history.append(seen | {"state": each.new_state, "evidence": result.evidence, "recorded": time})
-            if verdict := _on_runtime(result):
+            verdict = _on_runtime(result)
+            is_over = each.new_state == State.FIXED or verdict == OnRuntime.CONTRADICTED
+            if is_over and not (result.outcome == Outcome.AGREE and result.values_checked):
+                ran = {"backend": result.name, "status": OpStatus.RUNS}  # or the finding's end would read as `agrees`
+                ops += [ran | {"op": step.name} for step in result.program.steps]
+            if verdict:
                 seen |= {"verdict": verdict, "outcome": result.outcome}
                 if not any(seen.items() <= last.items() for last in said[recorded.signature][-1:]):
                     verdicts.append(seen | {"recorded": time})
-        self.results.update(history=history, runtime=verdicts)
+        self.results.update(history=history, runtime=verdicts, ops=ops)
 
     def _standing(self, result: Result) -> Standing:
         recorded = result.recorded
@@ -87,13 +93,21 @@ class Tracker:
         row, history = self._findings.get(recorded.signature or "", {}), self._histories[recorded.signature or ""]
         if result.outcome in NOT_JUDGED:
             return Standing(result, Kind.UNCHECKED, row)
-        if not result.is_finding and not _same_options(result.backend, recorded.backend or result.name):
+        if not result.is_finding and not _shows_a_fix(result, recorded):
             return Standing(result, Kind.PASSES, row)
         found_on = {"version": recorded.version or "", "evidence": recorded.evidence or ""}
         state = next_state(history, found_on, result.is_finding, result.version, result.evidence)
         if result.is_finding:
             return Standing(result, Kind.BACK if is_back(history, result.version) else Kind.KNOWN, row, state)
         return Standing(result, Kind.FIXED if state or row.get("state") == State.FIXED else Kind.PASSES, row, state)
+
+
+def _shows_a_fix(result: Result, recorded: Finding) -> bool:
+    """For a case that passes. With `precision` its values still differ, which only clears a fault of another kind."""
+    if not _same_options(result.backend, recorded.backend or result.name):
+        return False
+    was_about_values = recorded.outcome in (*NUMERIC, Outcome.PRECISION)
+    return result.outcome == Outcome.AGREE or (result.values_checked and not was_about_values)
 
 
 def _on_runtime(result: Result) -> OnRuntime | None:

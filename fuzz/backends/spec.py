@@ -17,6 +17,10 @@ class BackendError(Exception):
     suspect: Case | None = None  # the case after which it stopped working
 
 
+class NoLowering(BackendError):
+    """The harness cannot give the backend any of the ops that were asked for. The backend itself works."""
+
+
 @dataclass(frozen=True)
 class Spec:
     name: str

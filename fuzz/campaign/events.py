@@ -8,7 +8,8 @@ from pathlib import Path
 from fuzz.backends.protocol import Status
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, Finding
-from fuzz.case.outcomes import Outcome
+from fuzz.case.outcomes import NOT_JUDGED, Outcome
+from fuzz.findings.exit_status import Answer, Check, ExitStatus, exit_status
 from fuzz.runner.aim import Aim, Mark
 from fuzz.store.changes import Changes
 
@@ -27,6 +28,7 @@ class Plan:
     others: tuple[Spec, ...] = ()  # the backends on which a new finding is also run
     cluster: str | None = None
     aims: Mapping[str, Aim] = field(default_factory=dict)  # by backend, as text
+    by_default: bool = False  # the user named no backend, so these are all that are ready
 
 
 @dataclass
@@ -64,6 +66,8 @@ class Tally:
     compared: int = 0  # cases that reached the comparison of values
     suspicions: int = 0  # failures that went to the reducer
     gaps: Counter[str] = field(default_factory=Counter)  # why cases were unchecked
+    judged_ops: set[str] = field(default_factory=set)  # these three are as in `Probed`
+    passed_ops: set[str] = field(default_factory=set)
     agreed_ops: set[str] = field(default_factory=set)
     themes: Counter[str] = field(default_factory=Counter)  # the cases that were asked of each
     reach: Reach | None = None  # if the campaign is aimed
@@ -71,6 +75,10 @@ class Tally:
     @property
     def cases(self) -> int:
         return self.outcomes.total()
+
+    @property
+    def judged(self) -> int:
+        return self.cases - sum(self.outcomes[outcome] for outcome in NOT_JUDGED)
 
 
 @dataclass(frozen=True)
@@ -102,19 +110,66 @@ class Finished:
     interrupted: bool
     changes: Changes  # the causes that it found, or hit again after their fix
     lost: str = ""  # why the cluster could not do all that was asked
+    expected: tuple[Spec, ...] = ()  # the backends that must each judge a case
+    ops: tuple[str, ...] = ()  # those that the user asked for, which must each be in a judged case
+    undecided: int = 0  # pending bugs from this run's cases, which may or may not have a new cause
 
     @property
     def judged(self) -> bool:
-        return any(tally.cases > tally.outcomes[Outcome.UNCHECKED] for tally in self.tallies)
+        return any(tally.judged for tally in self.tallies)
 
     @property
-    def missed(self) -> list[Tally]:
-        """Those that were aimed, and checked nothing of their target."""
-        return [each for each in self.tallies if each.reach and not each.reach.cases]
+    def unjudged(self) -> dict[str, str]:
+        """Each backend that was broken, ran no case or judged none, with a sentence that names it and says why."""
+        reasons = dict(self.broken)
+        for spec in self.expected:
+            tallies = [tally for tally in self.tallies if str(tally.spec) == str(spec)]
+            if spec.name in self.broken or any(tally.judged for tally in tallies):
+                continue
+            cases = sum(tally.cases for tally in tallies)
+            reasons[str(spec)] = f"{spec} judged no case, of {cases} that it ran" if cases else f"{spec} ran no case"
+        return reasons
+
+    @property
+    def missed(self) -> dict[str, list[str]]:
+        """For each aimed backend, the passes and changed functions that no checked case reached, if there are any."""
+        goals: dict[str, dict[tuple[str, str], int]] = {}
+        for tally in self.tallies:
+            if reach := tally.reach:
+                counts = goals.setdefault(str(tally.spec), {})
+                for place in dict.fromkeys((goal.name, goal.file) for goal in reach.aim.goals):
+                    counts[place] = counts.get(place, 0) + reach.places[place]
+        missed = {spec: [name for (name, _), count in counts.items() if not count] for spec, counts in goals.items()}
+        return {spec: names for spec, names in missed.items() if names}
+
+    def unchecked(self, fail_on_new: bool = False) -> list[str]:
+        """A sentence for each thing that the run was asked about, and has no evidence for."""
+        reasons = list(self.unjudged.values())
+        for spec, names in self.missed.items():
+            reasons.append(
+                f"no checked case of {spec} reached {', '.join(names)}, so this run says nothing about it."
+                " It may need more --time, an option of the backend, or a kind of program that is not generated."
+            )
+        judged_ops = {op for tally in self.tallies for op in tally.judged_ops}
+        spellings = {name for op in judged_ops for name in (op, op.removeprefix("aten."), op.split(".")[1])}
+        if absent := [op for op in self.ops if op not in spellings]:
+            reasons.append(f"--ops: no judged case had {', '.join(absent)}")
+        if fail_on_new and self.undecided and not self.alarming:
+            reasons.append("the run ended before it could tell whether the failures that are not yet reduced are new")
+        if self.lost:
+            reasons.append(self.lost)
+        return reasons
+
+    def status(self, fail_on_new: bool = False) -> ExitStatus:
+        checks = [Check(Answer.PASSED if tally.judged else Answer.EXCUSED) for tally in self.tallies]
+        checks += [Check(Answer.MISSED) for _ in self.unchecked(fail_on_new)]
+        if fail_on_new and self.alarming:
+            checks.append(Check(Answer.FAILED))
+        return exit_status(checks)
 
     @property
     def checked(self) -> bool:
-        return self.judged and not self.lost and not self.missed and not (self.broken and self._is_aimed)
+        return self.status() == ExitStatus.OK
 
     @property
     def alarming(self) -> bool:
@@ -123,10 +178,6 @@ class Finished:
         return (
             any(tally.new or reach.unreduced for tally, reach in compared) if compared else bool(self.changes.alarming)
         )
-
-    @property
-    def _is_aimed(self) -> bool:
-        return any(each.reach for each in self.tallies)
 
     @property
     def new_bugs(self) -> list[Finding]:

@@ -15,7 +15,7 @@ from fuzz.campaign.steering import Steering
 from fuzz.campaign.target import Suspect, Target
 from fuzz.case.model import Case, Finding
 from fuzz.case.origin import model_of
-from fuzz.case.outcomes import NOT_JUDGED, Outcome
+from fuzz.case.outcomes import NOT_JUDGED, Evidence, Outcome
 from fuzz.diagnose.records import Coincidence, Unstable
 from fuzz.findings.facts import facts_in
 from fuzz.findings.knowledge import Knowledge
@@ -70,7 +70,10 @@ class Ledger:
         tally.sightings.update(result.known)
         for signature, _ in result.known:
             self._results.note_models(signature, [result.model])
-        tally.agreed_ops.update(result.agreed_ops)
+        tally.judged_ops.update(result.judged_ops)
+        tally.passed_ops.update(result.passed_ops)
+        if tally.status.evidence != Evidence.MOCK:
+            tally.agreed_ops.update(result.agreed_ops)
         if result.outcome == Outcome.UNCHECKED:
             tally.gaps[result.detail[:_GAP_WORDS]] += 1
         target.steering.learn(result.passed, result.blamed)
@@ -124,10 +127,12 @@ class Ledger:
                 self.set_aside(suspect.hit.case, suspect.hit.spec, f"its reduction ended early: {result}")
             if counted := suspect.counted_in:
                 counted.outcomes[suspect.hit.outcome] -= 1
-                counted.outcomes[Outcome.PRECISION if isinstance(result, Coincidence) else Outcome.UNCHECKED] += 1
-                counted.gaps["a failure was not confirmed"] += not isinstance(result, Coincidence)
-            if not isinstance(result, Coincidence):
-                _uncount(suspect)
+                counted.outcomes[Outcome.UNCHECKED] += 1
+                if isinstance(result, Coincidence):
+                    counted.gaps["other data did not show a wrong value"] += 1
+                else:
+                    counted.gaps["a failure was not confirmed"] += 1
+            _uncount(suspect)
         suspect.path.unlink(missing_ok=True)
         if target.sharing and suspect.choice:
             target.sharing.spent(suspect.choice, seconds)
@@ -167,9 +172,10 @@ class Ledger:
                 ran | named | counts | {"seconds": round(tally.seconds, 1), "cases": tally.cases, "finished": now()}
             )
             sightings += [ran | {"signature": s, "outcome": o, "hits": n} for (s, o), n in tally.sightings.items()]
-            for op in {*self.all_ops, *tally.agreed_ops}:
-                status = OpStatus.AGREES if op in tally.agreed_ops else OpStatus.NEVER_TRIED
-                ops.append({"op": op, "backend": tally.spec.name, "status": status})
+            statuses = dict.fromkeys(self.all_ops, OpStatus.NEVER_TRIED)
+            statuses |= dict.fromkeys(tally.passed_ops, OpStatus.RUNS)
+            statuses |= dict.fromkeys(tally.agreed_ops, OpStatus.AGREES)
+            ops += [{"op": op, "backend": tally.spec.name, "status": status} for op, status in statuses.items()]
         self._scribe.note({"runs": runs, "sightings": sightings, "ops": ops})
         for target in self.targets if self._plan.steer and not self._plan.aims else []:
             save_steering(self._plan.results, target.spec.name, target.steering.saved())

@@ -8,13 +8,13 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from fuzz.backends.spec import BackendError
+from fuzz.backends.spec import BackendError, NoLowering
 from fuzz.campaign.events import Event, Finished, Notice, Plan, Progress, Tally
 from fuzz.campaign.lanes import Lane, Lanes, LanesLost, LocalLanes
 from fuzz.campaign.ledger import Ledger
 from fuzz.campaign.target import Suspect, Target
 from fuzz.case.model import CaseError
-from fuzz.case.outcomes import Outcome
+from fuzz.case.outcomes import BUGS, Outcome
 from fuzz.findings.knowledge import Knowledge
 from fuzz.runner.aim import Choice, Menu
 from fuzz.runner.client import RunnerDied
@@ -68,6 +68,7 @@ class _Loop:
         self._taught: dict[tuple[Lane, str], int] = {}
         self._dropped: set[tuple[Lane, str]] = set()
         self._broken: dict[str, str] = {}
+        self._excused: set[str] = set()  # backends that nobody named, and that can take none of the ops asked for
         self.lost = ""
         self._due = {"tick": 0.0, "teach": 0.0, "save": float(_SAVE)}
 
@@ -102,12 +103,28 @@ class _Loop:
     def finished(self, seconds: float, changes: Changes) -> Finished:
         ledger = self._ledger
         pending = sum(len(target.suspects) + len(target.reducing) for target in ledger.targets)
+        undecided = 0
         for target in ledger.targets:
             for suspect in (*target.suspects, *target.reducing):
+                is_from_this_run = suspect.choice is not None
+                if not is_from_this_run or target.knowledge.explain(suspect.hit.identity):
+                    continue
+                undecided += suspect.hit.outcome in BUGS
                 if suspect.hit.is_regression and suspect.counted_in and suspect.counted_in.reach:
-                    suspect.counted_in.reach.unreduced += target.knowledge.explain(suspect.hit.identity) is None
-        stopped = self._stop.is_set()
-        return Finished(ledger.run, seconds, ledger.tallies, self._broken, pending, stopped, changes, self.lost)
+                    suspect.counted_in.reach.unreduced += 1
+        return Finished(
+            ledger.run,
+            seconds,
+            ledger.tallies,
+            self._broken,
+            pending,
+            self._stop.is_set(),
+            changes,
+            self.lost,
+            expected=tuple(spec for spec in self._plan.backends if spec.name not in self._excused),
+            ops=self._plan.ops,
+            undecided=undecided,
+        )
 
     def _check_served(self) -> None:
         if not self._lanes.current():
@@ -220,8 +237,11 @@ class _Loop:
 
     def _drop(self, lane: Lane, target: Target, error: BackendError) -> None:
         self._dropped.add((lane, str(target.spec)))
-        if target.spec.name not in self._broken:
+        if target.spec.name not in {*self._broken, *self._excused}:
             self._ledger.events.append(Notice(str(error)))
-        self._broken[target.spec.name] = str(error)
+        if isinstance(error, NoLowering) and self._plan.by_default:
+            self._excused.add(target.spec.name)
+        else:
+            self._broken[target.spec.name] = str(error)
         if error.suspect is not None:
             self._ledger.set_aside(error.suspect, target.spec, "the backend has not worked since this case hung")

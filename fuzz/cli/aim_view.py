@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from fuzz.backends.spec import Spec
 from fuzz.campaign.events import Finished, Reach, Tally
-from fuzz.cli.common import counted, out, print_error, printable
+from fuzz.cli.common import counted, out, printable
 from fuzz.runner.aim import Aim, Mark
 
 _MOST_LEFT_OUT = 10  # lines about changes that are not aimed at
@@ -48,18 +48,11 @@ def conclusion(finished: Finished) -> str:
     if parts:
         return f"Found {' and '.join(parts)} that the base does not have."
     if finished.missed and not any(tally.new for tally in finished.tallies):
-        return "The target was not checked."
+        reached = any(tally.reach and tally.reach.cases for tally in finished.tallies)
+        return "A part of the target was not checked." if reached else "The target was not checked."
     if compared and finished.pending:
         return "The failures that are not yet reduced may be new: the base fails on them in another way."
     return "No failure that the base does not have." * bool(compared)
-
-
-def warn_if_missed(finished: Finished) -> None:
-    for tally in finished.missed:
-        print_error(
-            f"no checked case of {tally.spec.name} reached the target, so this run says nothing about it."
-            " It may need more --time, an option of the backend, or a kind of program that is not generated."
-        )
 
 
 def _grouped(goals: Iterable[Mark]) -> dict[tuple[str, str], list[Mark]]:

@@ -9,8 +9,9 @@ from rich.text import Text
 from fuzz.api.bisecting import Bisection, Mark, Release, each_release
 from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import Outcome
-from fuzz.cli.common import FOUND, NOT_JUDGED, JsonFlag, err, out, print_json, printable
+from fuzz.cli.common import JsonFlag, err, out, print_json, printable
 from fuzz.cli.replay import verdict_text
+from fuzz.findings.exit_status import ExitStatus, exit_status
 
 
 def bisect(
@@ -21,10 +22,8 @@ def bisect(
     as_json: JsonFlag = False,
 ) -> None:
     """Show a case's outcome release by release. Each release is installed into the cache."""
-    releases = []
-    for release in each_release(
-        case, Spec.parse(backend) if backend else None, lambda line: err.print(line, style="dim")
-    ):
+    spec, releases = Spec.parse(backend) if backend else None, []
+    for release in each_release(case, spec, lambda line: err.print(line, style="dim")):
         releases.append(release)
         if not as_json:
             said = (
@@ -33,6 +32,7 @@ def bisect(
             out.print(Text.assemble(f"{release.version:12}", said))
     found = Bisection(releases)
     verdicts = [found.verdict(each) for each in releases]
+    status = exit_status(found.checks(spec.release if spec else None))
     if as_json:
         rows = [
             (
@@ -50,14 +50,16 @@ def bisect(
         others = [each.version for each, verdict in zip(releases, verdicts, strict=True) if verdict == Mark.OTHER]
         oldest = " (the oldest that was tried)" * (verdicts[0] == Mark.BAD)
         fixed = f"first fixed: {found.first_fixed}" if found.first_fixed else "no release fixes it"
-        out.print(
-            f"\nFirst bad: {found.first_bad}{oldest}; {fixed}."
-            if found.first_bad
-            else "\nNo release shows this failure."
-        )
+        if found.first_bad:
+            out.print(f"\nFirst bad: {found.first_bad}{oldest}; {fixed}.")
+        elif status == ExitStatus.OK:
+            out.print("\nNo release shows this failure.")
+        else:
+            unknown = [release.version for release in releases if found.verdict(release) != Mark.GOOD]
+            out.print(printable(f"\nNo release shows this failure, but {', '.join(unknown)} could not be judged."))
         if others:
             out.print(f"A different failure, so neither bad nor fixed: {', '.join(others)}.")
-    raise typer.Exit(FOUND if found.first_bad else 0 if Mark.GOOD in verdicts else NOT_JUDGED)
+    raise typer.Exit(status)
 
 
 def _problem(release: Release) -> str:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from fuzz.campaign.events import Event, Finished, NewFinding, Notice, Plan, Progress, Tally
 from fuzz.case.outcomes import BUGS, Outcome
-from fuzz.cli.aim_view import conclusion, show_aim, show_reach, warn_if_missed
+from fuzz.cli.aim_view import conclusion, show_aim, show_reach
 from fuzz.cli.common import counted, err, out, print_error, printable, style_of
 from fuzz.store.changes import causes_in
 
@@ -18,7 +18,7 @@ _LOG_EVERY = 30  # seconds between progress lines where there is no terminal
 _NOTABLE_GAPS = 0.05  # the share of unchecked cases above which their reasons are shown
 
 
-def watch(plan: Plan, events: Iterable[Event], passing: bool = False) -> Finished:
+def watch(plan: Plan, events: Iterable[Event], passing: bool = False, fail_on_new: bool = False) -> Finished:
     """If the plan's folders are `passing`, as a night's are, files go by their names alone."""
     budget = [f"{it:.10g} {unit}" for it, unit in ((plan.seconds, "s"), (plan.cases, "cases each")) if it]
     where = plan.cluster or counted(plan.jobs, "job")
@@ -46,6 +46,8 @@ def watch(plan: Plan, events: Iterable[Event], passing: bool = False) -> Finishe
             else:
                 finished = event
     _close(plan, finished, passing)
+    for reason in finished.unchecked(fail_on_new):
+        print_error(reason.partition("\n")[0])  # a broken backend's whole message was shown when it broke
     return finished
 
 
@@ -88,13 +90,12 @@ def _close(plan: Plan, finished: Finished, passing: bool) -> None:
         kept = "pending/" if passing else plan.results / "pending"
         out.print(f"{counted(finished.pending, 'failure')} not yet reduced: kept in {kept} for the next run.")
     verb = "Stopped after" if finished.interrupted or finished.lost else "Ran for"
-    out.print(f"{verb} {finished.seconds:.0f} s. {conclusion(finished) or _found(finished)}")
+    unjudged = sum(tally.cases - tally.judged for tally in finished.tallies)
+    rest = f" {counted(unjudged, 'case')} skipped or not checked." if unjudged and finished.judged else ""
+    out.print(f"{verb} {finished.seconds:.0f} s. {conclusion(finished) or _found(finished)}{rest}")
     if any(tally.new for tally in finished.tallies) and not passing:
         flags = "".join(f" --backend {shlex.quote(str(each))}" for each in plan.backends if plan.aims and each.release)
         out.print(f"`fuzz replay {plan.corpus}/NAME.json{flags}` shows one; `fuzz report` builds the dashboard.")
-    warn_if_missed(finished)
-    if finished.lost:
-        print_error(finished.lost)
 
 
 def _found(finished: Finished) -> str:

@@ -71,6 +71,10 @@ def main() -> None:
         sys.exit(128 + signal.SIGINT)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except Exception:
+        sys.exit(128 + signal.SIGPIPE)
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename:
+            print_error(f"{error.filename}: {error.strerror}")
+            sys.exit(BAD_USE)
         print_error(f"a fault in fuzz itself:\n{traceback.format_exc()}")
         sys.exit(NOT_JUDGED)

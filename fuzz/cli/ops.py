@@ -11,8 +11,8 @@ from fuzz.api.ops_stored import answers, known_facts
 from fuzz.api.reducing import model_name
 from fuzz.backends.spec import Spec
 from fuzz.cli import ops_model_view, ops_stored_view
-from fuzz.cli.common import FOUND, NOT_JUDGED, RESULTS, BackendFlag, JsonFlag, UsageError, err, named_backends, op_list
-from fuzz.findings.op_support import Support
+from fuzz.cli.common import RESULTS, BackendFlag, JsonFlag, UsageError, err, named_backends, op_list
+from fuzz.findings.exit_status import ExitStatus, exit_status
 from fuzz.runner.client import Runner
 
 
@@ -59,10 +59,13 @@ def _from_results(names: tuple[str, ...], backends: list[str], results: Path | N
         ops_stored_view.show_grid(found)
 
 
-def _from_model(target: str, named: list[Spec], as_json: bool) -> int:
+def _from_model(target: str, named: list[Spec], as_json: bool) -> ExitStatus:
     if err.is_terminal:
         err.print(f"Recording {target} ...", style="dim")
     with Runner() as runner:
         table = OpTable(runner, model_name(target), Path(target), named)
-        seen = ops_model_view.print_rows(table) if as_json else ops_model_view.show(table)
-    return FOUND if seen & {Support.FAILS, Support.UNSUPPORTED} else 0 if Support.WORKS in seen else NOT_JUDGED
+        if as_json:
+            ops_model_view.print_rows(table)
+        else:
+            ops_model_view.show(table)
+    return exit_status(table.checks)

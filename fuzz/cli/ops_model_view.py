@@ -1,4 +1,4 @@
-"""Prints a model's op table, each row as soon as it is known. Both forms return the statuses that it held."""
+"""Prints a model's op table, each row as soon as it is known."""
 
 from collections import Counter, defaultdict
 
@@ -13,8 +13,7 @@ from fuzz.findings.op_support import Support
 _PLACES = 3  # of one entry: a model repeats a line in every layer
 
 
-def print_rows(table: OpTable) -> set[Support]:
-    seen = set()
+def print_rows(table: OpTable) -> None:
     for note in table.notes:
         err.print(printable(f"not checked: {note}"))
     for use, trials in table.rows():
@@ -23,11 +22,9 @@ def print_rows(table: OpTable) -> set[Support]:
             what = {"op": use.op.split(".")[1], "overload": use.op, "use": use.text, "count": use.count}
             ran = {"backend": column.spec.portable, "version": status.version, "evidence": status.evidence}
             print_json(what | {"places": use.places} | ran | vars(trial) | {"caveat": status.caveat})
-            seen.add(trial.status)
-    return seen
 
 
-def show(table: OpTable) -> set[Support]:
+def show(table: OpTable) -> None:
     labels = [_label(column, table.columns) for column in table.columns]
     widths = [max(WIDTH, len(label) + 2) for label in labels]
     for column in table.columns:
@@ -53,7 +50,6 @@ def show(table: OpTable) -> set[Support]:
         counts = Counter(trials[place].status for _, trials in tried)
         out.print(f"  {label}: {', '.join(f'{counts[each]} {each}' for each in Support if counts[each])}")
     out.print("Each use ran by itself. `fuzz reduce` checks the whole model, where graph passes join ops.")
-    return {trial.status for _, trials in tried for trial in trials}
 
 
 def _label(column: Column, columns: list[Column]) -> str:

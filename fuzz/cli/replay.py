@@ -1,6 +1,7 @@
 """`fuzz replay`."""
 
 import itertools
+import os
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,16 +11,14 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from fuzz.api.junit import junit_xml
+from fuzz.api.junit import junit_xml, require_junit_path
+from fuzz.api.replay_checks import ReplayChecks
 from fuzz.api.replaying import Replayer
 from fuzz.api.tracking import Kind, Standing, Tracker
 from fuzz.case.display import program_text
 from fuzz.case.model import Case, CaseError
-from fuzz.case.outcomes import Outcome
+from fuzz.case.outcomes import NOT_JUDGED
 from fuzz.cli.common import (
-    BAD_USE,
-    FOUND,
-    NOT_JUDGED,
     RESULTS,
     BackendFlag,
     JsonFlag,
@@ -35,6 +34,7 @@ from fuzz.cli.common import (
     printable,
     style_of,
 )
+from fuzz.findings.exit_status import Answer, Check, exit_status
 from fuzz.findings.result import Depth, Result
 from fuzz.store.files import write_whole
 
@@ -59,19 +59,24 @@ def replay(
     """Run stored cases again, on the backend that each records."""
     if check and same:
         raise UsageError("--check and --same ask different questions; give one of them")
+    if junit:
+        require_junit_path(junit)
     tracker, bad = Tracker(results), []
-    in_full = len(paths) == 1 and not paths[0].is_dir()
+    in_full = len(paths) == 1 and not os.path.isdir(paths[0])
 
     def depth(case: Case) -> Depth:
         return Depth.DETAILS if record else tracker.depth_for(case) if as_json else Depth.NAME
 
-    with Replayer(named_backends(backend), strict, everywhere, depth=depth) as replayer:
+    named = named_backends(backend)
+    judged = ReplayChecks(named, check, same)
+    with Replayer(named, strict, everywhere, depth=depth) as replayer:
         for item in _with_progress(replayer.run_paths(paths, own_only=check and not everywhere)):
             if isinstance(item, CaseError):
                 print_error(item)
                 bad.append(item)
                 continue
             standings = [tracker.note(result) for result in item]
+            judged.add(standings)
             if in_full and not as_json:
                 _show_in_full(standings, tracker)
                 continue
@@ -84,12 +89,14 @@ def replay(
         err.print(f"--check leaves out {counted(replayer.left_out, 'case')} of other backends.", style="dim")
     if record:
         tracker.record()
-    failing = [each for each in tracker.standings if (each.needs_someone if check else each.result.is_finding)]
+    problems = judged.problems() if tracker.standings or not bad else []
+    for problem in problems:
+        print_error(problem)
     if junit:
-        write_whole(junit, junit_xml(tracker.standings, failing, bad))
+        write_whole(junit, junit_xml(tracker.standings, judged.failing, [*bad, *problems]))
     if (tracker.standings or (bad and not in_full)) and not as_json:
         _summarise(tracker.standings, len(bad))
-    raise typer.Exit(BAD_USE if bad else _status(tracker.standings, failing, same))
+    raise typer.Exit(exit_status([*judged.checks, *(Check(Answer.REFUSED) for _ in bad)]))
 
 
 def _with_progress(items: Iterator[_Item]) -> Iterator[_Item]:
@@ -111,15 +118,6 @@ def _with_progress(items: Iterator[_Item]) -> Iterator[_Item]:
         if item is None:
             return
         yield item
-
-
-def _status(standings: Sequence[Standing], failing: Sequence[Standing], same: bool) -> int:
-    if same and failing:
-        return FOUND if any(each.result.is_recorded or not each.result.recorded for each in failing) else NOT_JUDGED
-    judged = any(
-        each.result.outcome != Outcome.UNCHECKED and not (same and each.kind == Kind.UNCHECKED) for each in standings
-    )
-    return FOUND if failing else 0 if judged else NOT_JUDGED
 
 
 def verdict_text(result: Result) -> Text:
@@ -161,7 +159,7 @@ def _show_in_full(standings: Sequence[Standing], tracker: Tracker) -> None:
 def _show_briefly(standing: Standing) -> None:
     result = standing.result
     ran = f"{result.case}  {result.name} {result.version} {result.evidence}  "
-    why = f": {result.detail.partition(chr(10))[0]}" * (result.outcome in (Outcome.UNCHECKED, Outcome.SKIPPED))
+    why = f": {result.detail.partition(chr(10))[0]}" * (result.outcome in NOT_JUDGED)
     known = " ".join(filter(None, [standing.row.get("status", "").replace("new", ""), standing.row.get("link")]))
     out.print(
         Text.assemble(
@@ -179,18 +177,21 @@ def _summarise(standings: Sequence[Standing], refused: int) -> None:
     failing = list(dict.fromkeys(each.result.case for each in standings if each.result.is_finding))
     kinds = Counter(each.kind for each in standings if each.result.recorded or each.kind == Kind.UNCHECKED)
     still = "still " * bool(kinds[Kind.KNOWN] or kinds[Kind.BACK])
-    none = "Of the rest, none fails" if refused else "No case fails"
+    none = (
+        "Of the rest, none fails" if refused else "No checked case fails" if kinds[Kind.UNCHECKED] else "No case fails"
+    )
     parts = [f"{counted(len(failing), 'case')} {still}fail{'s' * (len(failing) == 1)}" if failing else none]
     parts += [
         f"{kinds[kind]} {remark}"
         for kind, remark in (_REMARKS | {Kind.UNCHECKED: "not checked"}).items()
         if kinds[kind]
     ]
-    if all(each.result.outcome == Outcome.UNCHECKED for each in standings):
+    if all(each.result.outcome in NOT_JUDGED for each in standings):
         parts = ["Nothing could be checked"]
     advice = f" `fuzz repro {failing[0]} --issue` writes the bug report." if len(failing) == 1 else ""
     unread = f"{counted(refused, 'file was', 'files were')} refused. " * bool(refused)
-    out.print(printable(f"\n{unread}{'; '.join(parts)}.{advice}"))
+    out.print()
     if len(standings) > 1:
         for name, caveat in {each.result.name: each.result.caveat for each in standings if each.result.caveat}.items():
             out.print(f"{name}: {caveat}.", style="dim")
+    out.print(printable(f"{unread}{'; '.join(parts)}.{advice}"))

@@ -4,6 +4,7 @@ import contextlib
 import signal
 import threading
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -17,8 +18,6 @@ from fuzz.campaign.loop import run_campaign
 from fuzz.cli.campaign_view import watch
 from fuzz.cli.common import (
     CORPUS,
-    FOUND,
-    NOT_JUDGED,
     RESULTS,
     BackendFlag,
     CorpusFlag,
@@ -66,10 +65,8 @@ def run(
     passes = [name.strip() for flag in graph_pass or () for name in flag.split(",")]
     plan = make_plan(backend, time, cases, seed, jobs, corpus, results, ops, steer, compare, cluster, passes, diff)
     with aimed(plan, passes, diff) as plan:
-        finished = carry_out(plan)
-    if fail_on_new and finished.alarming:
-        raise typer.Exit(FOUND)
-    raise typer.Exit(0 if finished.checked else NOT_JUDGED)
+        finished = carry_out(plan, fail_on_new=fail_on_new)
+    raise typer.Exit(finished.status(fail_on_new))
 
 
 def make_plan(
@@ -94,12 +91,13 @@ def make_plan(
         for line in () if passes or diff is not None else unready_advice():
             err.print(line, style="dim")
         specs = default_backends(passes, diff)
-    return plan_for(specs, seconds, cases, seed, jobs, corpus, results, op_list(ops), steer, compare, cluster)
+    plan = plan_for(specs, seconds, cases, seed, jobs, corpus, results, op_list(ops), steer, compare, cluster)
+    return replace(plan, by_default=not backend)
 
 
-def carry_out(plan: Plan, passing: bool = False) -> Finished:
+def carry_out(plan: Plan, passing: bool = False, fail_on_new: bool = False) -> Finished:
     with _stop_on_signals() as stop:
-        return watch(plan, run_campaign(plan, stop), passing)
+        return watch(plan, run_campaign(plan, stop), passing, fail_on_new)
 
 
 @contextlib.contextmanager

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import torch
 
+from fuzz.backends.messages import Shortfall
 from fuzz.backends.registry import status_of
 from fuzz.backends.spec import Spec
 from fuzz.case.display import type_text
 from fuzz.case.model import Case, CaseError, Finding
-from fuzz.case.outcomes import NUMERIC, SILENT, Outcome
+from fuzz.case.outcomes import NUMERIC, SILENT, Evidence, Outcome
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.records import Found
 from fuzz.diagnose.traits import trigger_of
@@ -46,13 +47,17 @@ def replayed(
         eager_version=torch.__version__.partition("+")[0],
         expected=", ".join(map(type_text, verdict.expected)),
         actual=", ".join(map(type_text, verdict.actual)),
+        values_checked=verdict.values_checked,
+        shortfall=verdict.shortfall,
     )
     recorded = result.recorded
     blind = verdict.outcome == Outcome.AGREE and not verdict.values_checked
-    # A mode without values still checks its round trip, so a value fault that it found can be seen to be gone.
-    if recorded and recorded.outcome in NUMERIC and blind and recorded.evidence != result.evidence:
+    # A mock compares the inputs that it reads back, so a value fault that it found can be seen to be gone.
+    found_on_this_mock = recorded is not None and recorded.evidence == result.evidence == Evidence.MOCK
+    if recorded and recorded.outcome in (*NUMERIC, Outcome.PRECISION) and blind and not found_on_this_mock:
         detail = f"the recorded {recorded.outcome} fault cannot show here"
-        return replace(result, outcome=Outcome.UNCHECKED, detail=detail), found
+        shortfall = Shortfall.ABILITY if result.evidence != recorded.evidence else None
+        return replace(result, outcome=Outcome.UNCHECKED, detail=detail, shortfall=shortfall), found
     family = recorded.family if recorded and result.is_recorded else None
     return replace(result, family=family or result.family), found
 

@@ -37,6 +37,7 @@ def exit_status(checks: Iterable[Check]) -> ExitStatus:
     if Answer.FAILED in answers:
         return ExitStatus.FOUND
     passed = {check.subject for check in checks if check.answer == Answer.PASSED}
-    if Answer.MISSED in answers or not passed or any(check.subject not in passed for check in checks):
+    subjects = {check.subject for check in checks if check.subject}
+    if Answer.MISSED in answers or not passed or not subjects <= passed:
         return ExitStatus.NOT_JUDGED
     return ExitStatus.OK

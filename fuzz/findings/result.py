@@ -5,9 +5,10 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
+from fuzz.backends.messages import Shortfall
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, Finding
-from fuzz.case.outcomes import FINDINGS, Outcome
+from fuzz.case.outcomes import FINDINGS, NOT_JUDGED, Outcome
 from fuzz.findings.symptom import Symptom
 
 
@@ -38,6 +39,8 @@ class Result:
     actual: str = field(default="", repr=False)
     seen: Symptom | None = field(default=None, repr=False, kw_only=True)  # what `symptom` says in words
     family: str | None = field(default=None, kw_only=True)  # its cause; set exactly when this is a finding
+    values_checked: bool = field(default=False, repr=False, kw_only=True)  # whether values were compared
+    shortfall: Shortfall | None = field(default=None, repr=False, kw_only=True)  # why it is unchecked
     #: What the case would now record, and the finding's details, if those were asked for.
     refreshed: tuple[Finding, dict[str, Any]] | None = field(default=None, repr=False, kw_only=True)
 
@@ -52,7 +55,7 @@ class Result:
     @property
     def ok(self) -> bool:
         """Judged, and no finding."""
-        return not self.is_finding and self.outcome != Outcome.UNCHECKED
+        return not self.is_finding and self.outcome not in NOT_JUDGED
 
     @property
     def recorded(self) -> Finding | None:

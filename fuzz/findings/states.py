@@ -25,7 +25,8 @@ IGNORED_STATUSES = (Status.DUPLICATE, Status.WONTFIX)  # never fail a job
 
 
 class OpStatus(StrEnum):
-    AGREES = "agrees"
+    AGREES = "agrees"  # its values were compared, and were right
+    RUNS = "runs"  # it ran with no finding, but only on a mock, or only with the outcome `precision`
     FAILS = "fails"
     UNSUPPORTED = "unsupported"
     NEVER_TRIED = "never tried"

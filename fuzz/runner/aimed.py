@@ -28,9 +28,9 @@ def probe_aimed(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge
         examiner.watch = None
     ops, marks = [step.name for step in case.steps], aim.marks_in(watch.rewrites, watch.lines)
     probed = Probed(verdict.outcome, verdict.detail, verdict.values_checked, unstable=examiner.unstable)
-    probed = replace(probed, marks=marks, ops=ops, options=spec.options)
+    probed = replace(probed, marks=marks, ops=ops, options=spec.options).with_ops(case, verdict)
     if not verdict.is_finding():
-        return replace(probed, agreed_ops=ops * (verdict.outcome in PASSES))
+        return probed
     if aim.base is None and not marks and verdict.outcome not in DEATHS:  # a dead worker cannot say what it reached
         return replace(probed, aside=Aside.ASTRAY)
     if verdict.outcome in SILENT and (diagnosed := examiner.examine(case, spec, eager, diagnose=True)).is_finding():

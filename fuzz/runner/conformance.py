@@ -10,7 +10,7 @@ from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.examiner import Examiner
 from fuzz.runner.drawing import drawn
 
-_RULE_OUTCOMES = (Outcome.UNSUPPORTED, Outcome.SKIPPED, Outcome.UNCHECKED, Outcome.ERROR)
+_RULE_OUTCOMES = (Outcome.UNSUPPORTED, Outcome.SKIPPED, Outcome.UNCHECKED, Outcome.ERROR, Outcome.GRADIENT)
 
 
 def check(examiner: Examiner, spec: Spec, cases: int) -> list[str]:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from fuzz.backends.grammar import joined
 from fuzz.backends.registry import complete, find_backend
-from fuzz.backends.spec import BackendError, Spec
+from fuzz.backends.spec import BackendError, NoLowering, Spec
 from fuzz.case.model import Case, CaseError
 from fuzz.case.profile import Profile
 from fuzz.runner.aim import PLAIN, Choice, Menu
@@ -92,5 +92,5 @@ def _profile(spec: Spec | None, ops: tuple[str, ...]) -> Profile:
     if spec and focus and profile.ops is not None:
         focus &= profile.ops
         if not focus:
-            raise BackendError(f"{spec.name} has no lowering for {', '.join(ops)}")
+            raise NoLowering(f"{spec.name} has no lowering for {', '.join(ops)}")
     return replace(profile, focus=focus or profile.focus)

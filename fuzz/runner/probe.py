@@ -90,10 +90,10 @@ def probe_case(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge,
     while running is not None:
         verdict = examiner.diagnosed(running.case, spec, running.eager)
         first = first or Probed(verdict.outcome, verdict.detail, verdict.values_checked)
+        first = first.with_ops(running.case, verdict)
         if not verdict.is_finding():
             if verdict.outcome in PASSES:
-                ops = [step.name for place, step in enumerate(running.case.steps) if place not in verdict.undelegated]
-                first = replace(first, passed=running.all_keys, agreed_ops=ops)
+                first = replace(first, passed=running.all_keys)
             break
         identity = Identity(verdict.symptom, running.trigger)
         explained = knowledge.explain(identity)

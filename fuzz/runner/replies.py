@@ -1,15 +1,16 @@
 """What a campaign's tasks tell the driver. Needs no torch."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
-from fuzz.case.outcomes import Outcome
+from fuzz.case.outcomes import NOT_JUDGED, PASSES, Outcome
 from fuzz.diagnose.records import Unstable
 from fuzz.findings.identity import Identity
+from fuzz.oracle.verdict import Verdict
 from fuzz.runner.aim import Mark
 
 
@@ -45,9 +46,11 @@ class Probed:
     hit: Hit | None = None
     passed: list[str] = field(default_factory=list)  # steering keys of the steps that did no harm
     blamed: list[str] = field(default_factory=list)
-    agreed_ops: list[str] = field(default_factory=list)
+    agreed_ops: list[str] = field(default_factory=list)  # those of `passed_ops` whose values were compared, and right
     unstable: Unstable | None = None
     _: KW_ONLY
+    passed_ops: list[str] = field(default_factory=list)  # those that the backend ran with no finding
+    judged_ops: list[str] = field(default_factory=list)  # in full, as `aten.add.Tensor`; none if it was not judged
     seconds: float = 0
     model: str = ""  # the real architecture of which it is an undisturbed window
     # The rest is for an aimed campaign.
@@ -55,6 +58,17 @@ class Probed:
     ops: list[str] = field(default_factory=list)
     options: Mapping[str, str] = field(default_factory=dict)
     aside: Aside | None = None
+
+    def with_ops(self, case: Case, verdict: Verdict) -> "Probed":
+        """Adds what a verdict on a case shows about the ops in it."""
+        if verdict.outcome in NOT_JUDGED:
+            return self
+        steps = [step for place, step in enumerate(case.steps) if place not in verdict.undelegated]
+        passed = [step.name for step in steps] if verdict.outcome in PASSES else []
+        has_elements = any(output.size for output in verdict.actual)
+        values_agree = verdict.outcome == Outcome.AGREE and verdict.values_checked and has_elements
+        judged = [*self.judged_ops, *(step.op for step in steps)]
+        return replace(self, judged_ops=judged, passed_ops=passed, agreed_ops=passed if values_agree else [])
 
 
 @dataclass(frozen=True)

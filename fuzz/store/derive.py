@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fuzz.case.model import Finding
-from fuzz.case.outcomes import Outcome
+from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.findings.blame import blames, is_live, seen_in
 from fuzz.findings.causes import families
 from fuzz.findings.states import OpStatus
@@ -51,17 +51,30 @@ def derive_findings(
     return journal.shown_in(rows, {key: str(each["link"]).strip() for key, each in details.items() if each.get("link")})
 
 
+def corrected_ops(known: Sequence[Row], runs: Sequence[Row]) -> list[Row]:
+    """Earlier releases wrote `agrees` for an op that passed on a mock. That is certain if nothing else ever ran."""
+    on_mock = {run["backend"] for run in runs if run["evidence"] == Evidence.MOCK}
+    only_on_mock = on_mock - {run["backend"] for run in runs if run["evidence"] != Evidence.MOCK}
+    return [
+        row | {"status": OpStatus.RUNS} if row["status"] == OpStatus.AGREES and row["backend"] in only_on_mock else row
+        for row in known
+    ]
+
+
 def derive_ops(
     known: Sequence[Row], findings: Mapping[str, Row], details: Mapping[str, Mapping[str, Any]]
 ) -> list[Row]:
-    """A live finding decides the status of the ops that it blames. If they are all over, the op was seen to agree."""
-    tried = {(row["op"], row["backend"]) for row in known if row["status"] == OpStatus.AGREES}
+    """A live finding decides the status of the ops that it blames. If they are all over, their cases have passed."""
+    passed = {(row["op"], row["backend"]): OpStatus.RUNS for row in known if row["status"] == OpStatus.RUNS}
+    passed |= {(row["op"], row["backend"]): OpStatus.AGREES for row in known if row["status"] == OpStatus.AGREES}
     live = defaultdict(list)
     for blame in blames(seen_in(row, details.get(signature, {})) for signature, row in findings.items()):
-        if is_live(findings[blame.seen.signature]):
+        finding = findings[blame.seen.signature]
+        if is_live(finding):
             live[blame.op, blame.seen.name].append(blame.seen.outcome)
         else:
-            tried.add((blame.op, blame.seen.name))
+            on_mock = finding["evidence"] == Evidence.MOCK
+            passed.setdefault((blame.op, blame.seen.name), OpStatus.RUNS if on_mock else OpStatus.AGREES)
     cells = {(row["op"], row["backend"]) for row in known} | live.keys()
     rows, backends = [], sorted({backend for _, backend in cells})
     for op in sorted({op for op, _ in cells}):
@@ -69,6 +82,6 @@ def derive_ops(
             if outcomes := live.get((op, backend), []):
                 status = OpStatus.UNSUPPORTED if set(outcomes) == {Outcome.UNSUPPORTED} else OpStatus.FAILS
             else:
-                status = OpStatus.AGREES if (op, backend) in tried else OpStatus.NEVER_TRIED
+                status = passed.get((op, backend), OpStatus.NEVER_TRIED)
             rows.append({"op": op, "backend": backend, "status": status, "findings": str(len(outcomes))})
     return rows

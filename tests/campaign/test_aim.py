@@ -1,6 +1,9 @@
 """`run --pass` and `--diff`."""
 
+import os
 import shutil
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -8,6 +11,7 @@ import pytest
 from support import constant, fuzz, is_ready, needs, program, spec, tensor
 
 import fuzz as api
+from fuzz.backends.coreml.checkout import VARIABLE
 from fuzz.backends.coreml.releases import source_of
 from fuzz.backends.library import Library
 from fuzz.backends.registry import status_of
@@ -19,7 +23,7 @@ from fuzz.campaign.ledger import Ledger
 from fuzz.case.outcomes import Outcome
 from fuzz.cli.campaign_view import watch
 from fuzz.findings.knowledge import Knowledge
-from fuzz.runner.aim import Aim, Mark
+from fuzz.runner.aim import Aim, Edit, Mark
 from fuzz.runner.aimed import probe_aimed
 from fuzz.runner.replies import Aside, Probed
 from fuzz.store.git import Git
@@ -142,6 +146,41 @@ def test_only_a_checked_case_counts_as_reaching_the_target(tmp_path, capsys, pro
     assert watch(plan, [Finished("", 1, ledger.tallies, {}, 0, False, ledger.close())]).checked == checked
     said = capsys.readouterr()
     assert ("No new causes" in said.out, "says nothing about it" in said.err) == (checked, not checked)
+
+
+@pytest.mark.parametrize(
+    ("aim", "reached"),
+    [
+        (Aim(("fuse", "other")), Mark("fuse")),
+        (
+            Aim(edits=tuple(Edit("a.py", name, range(9), (range(2, 3),)) for name in ("f", "other"))),
+            Mark("f", "a.py", 2),
+        ),
+    ],
+)
+def test_every_pass_and_changed_function_must_be_reached(tmp_path, capsys, aim, reached):
+    control = spec("control")
+    plan = Plan((control,), tmp_path / "c", tmp_path / "r", 0, cases=1, aims={str(control): aim})
+    ledger = Ledger(plan)
+    (target,) = ledger.targets
+    ledger.probed(target, ledger.tally(target, status_of(control)), Probed(Outcome.AGREE, marks={reached}))
+    assert not watch(plan, [Finished("", 1, ledger.tallies, {}, 0, False, ledger.close())]).checked
+    assert "reached other, so" in capsys.readouterr().err
+
+
+@needs_coreml
+def test_a_checkout_takes_only_native_modules_from_the_wheel(toy):
+    (toy / "coremltools/__init__.py").touch()
+    (toy / "coremltools/version.py").unlink()
+    code = (
+        "import importlib.util, fuzz.backends.coreml.checkout as checkout; checkout.import_checkout()\n"
+        "for name in ('a', 'version', 'proto', 'libmodelpackage'):\n"
+        "    print(importlib.util.find_spec('coremltools.' + name) is not None)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", code], env=os.environ | {VARIABLE: str(toy)}, capture_output=True, text=True
+    )
+    assert done.stdout.split() == ["True", "False", "False", "True"], done.stderr
 
 
 @needs_coreml

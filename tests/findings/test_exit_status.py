@@ -15,6 +15,7 @@ PASSED, FAILED, EXCUSED, MISSED, REFUSED = Answer
         ([Check(PASSED), Check(MISSED)], 125),
         ([Check(PASSED, "coreml"), Check(EXCUSED, "ttnn")], 125),
         ([Check(PASSED, "coreml"), Check(EXCUSED, "ttnn"), Check(PASSED, "ttnn")], 0),
+        ([Check(PASSED, "coreml"), Check(EXCUSED)], 0),
         ([Check(MISSED), Check(FAILED)], 1),
         ([Check(FAILED), Check(REFUSED)], 2),
     ],

@@ -1,4 +1,4 @@
-const MARKS = { agrees: "\u2713", fails: "\u2717", unsupported: "\u2205", "never tried": "\u00b7" };
+const MARKS = { agrees: "\u2713", runs: "\u25cb", fails: "\u2717", unsupported: "\u2205", "never tried": "\u00b7" };
 
 /** A number is that of the causes which its link opens. */
 function opsGrid() {
@@ -22,7 +22,7 @@ function opsGrid() {
   const head = make("thead", {}, make("tr", {}, make("th", { scope: "col" }, "op"), backends.map(heading)));
   byId("ops").append(make("table", {}, head, make("tbody", {}, rows)));
   const keys = Object.entries(MARKS).map(([status, mark]) => make("span", { class: `key ${status.split(" ")[0]}` }, `${mark} ${status} `));
-  byId("legend").append(...keys, "A number counts causes.");
+  byId("legend").append(...keys, "An op that only runs has no finding, but its values were not shown to agree. A number counts causes.");
 }
 
 opsGrid();
