@@ -1,18 +1,23 @@
 """Cases written as short programs, and the command run as a user runs it."""
 
 import ast
+import contextlib
+import io
 import json
 import math
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from fuzz.backends.registry import complete, status_of
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, Step, Tensor
+from fuzz.cli.main import main
 
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests/cases"
@@ -56,6 +61,20 @@ def fuzz(*arguments, cwd=None, status=None, **variables):
         [*COMMAND, *map(str, arguments)], cwd=cwd, env=os.environ | variables, capture_output=True, text=True
     )
     assert "Traceback" not in done.stderr
+    assert status in (None, done.returncode), done.stdout + done.stderr
+    return done
+
+
+def fuzz_here(*arguments, cwd=".", status=None):
+    """As `fuzz`, in this process, which saves the start of another."""
+    out, err, handler = io.StringIO(), io.StringIO(), signal.getsignal(signal.SIGTERM)
+    words = ["fuzz", *map(str, arguments)]
+    with contextlib.chdir(cwd), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        with mock.patch.object(sys, "argv", words), pytest.raises(SystemExit) as ended:
+            main()
+        signal.signal(signal.SIGTERM, handler)
+    done = subprocess.CompletedProcess(words, ended.value.code, out.getvalue(), err.getvalue())
+    assert "Traceback" not in done.stderr, done.stderr
     assert status in (None, done.returncode), done.stdout + done.stderr
     return done
 

@@ -45,4 +45,5 @@ def test_files_of_format_1_still_open_whole(tmp_path):
         old = pd.read_csv(path)
         if path.name == "ops.csv":  # it is derived, and format 1 also blamed the `neg` that only feeds a faulty `neg_`
             old.loc[(old["op"] == "neg") & (old["backend"] == "coreml"), ["status", "findings"]] = "never tried", 0
+            old.loc[(old["backend"] == "ttnn") & (old["status"] == "agrees"), "status"] = "runs"  # on the mock
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "new/results" / path.name)[old.columns], old)

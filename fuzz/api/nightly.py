@@ -11,6 +11,7 @@ from fuzz.api.junit import junit_xml
 from fuzz.api.replaying import Replayer
 from fuzz.api.tracking import Kind, Standing, Tracker
 from fuzz.backends.registry import status_of
+from fuzz.backends.spec import Spec
 from fuzz.campaign.events import Finished, Plan
 from fuzz.case.model import CaseError, Finding
 from fuzz.findings.identity import Identity
@@ -22,10 +23,11 @@ from fuzz.reports.summary import headline, summary_text
 from fuzz.store.changes import Changes, between
 from fuzz.store.corpus import Corpus
 from fuzz.store.draft import Draft
-from fuzz.store.files import write_whole
-from fuzz.store.layout import SUMMARY, Layout
+from fuzz.store.layout import Layout
 from fuzz.store.leftovers import PENDING, keep_case
-from fuzz.store.merge import Additions, Inheritance
+from fuzz.store.merge import Additions, Inheritance, require_readable
+from fuzz.store.ownership import require_ours
+from fuzz.store.report_files import JUNIT, REPORTS, SUMMARY, write_report
 from fuzz.store.results import Results
 from fuzz.store.shards import Shard, shards_in
 from fuzz.store.tables import Row
@@ -39,6 +41,7 @@ class Report:
     problems: list[str]  # with the harness
     folders: Shard  # where the night's files are
     commit: str = ""
+    log: Sequence[str] = ()  # what lies behind the problems. It may quote private files and paths, so no file gets it.
 
 
 class Night(contextlib.ExitStack):
@@ -46,6 +49,7 @@ class Night(contextlib.ExitStack):
 
     def __init__(self, corpus: Path, results: Path, branch: str, commit: bool = True) -> None:
         super().__init__()
+        require_ours(results, corpus, REPORTS)
         layout = Layout.round(corpus, results)
         self._given, self._workspace = Shard(corpus, results), layout and self.enter_context(Workspace(layout, branch))
         self.commits = commit and layout is not None
@@ -55,6 +59,8 @@ class Night(contextlib.ExitStack):
         self._standings: list[Standing] = []
         self._notices: list[str] = []
         self._problems: list[str] = []
+        self._log: list[str] = []
+        self._unnoted: list[Shard] = []  # shards with no note of a night
 
     def begin(self) -> Shard:
         """Gives the folders in which to replay and fuzz."""
@@ -77,32 +83,42 @@ class Night(contextlib.ExitStack):
                             _look_again(tracker.note(result), plan.results)
                     except CaseError as error:
                         self._problems.append(str(error).replace(str(plan.corpus), str(self._given.corpus)))
-                self._problems += replayer.broken.values()
+                self._problems += [f"{name} is broken, so its cases were not replayed" for name in replayer.broken]
+                self._log += replayer.broken.values()
         tracker.record()
         self._standings = tracker.standings
         return len(tracker.standings)
 
     def fuzzed(self, finished: Finished) -> None:
-        self._problems += filter(None, [*finished.broken.values(), finished.lost])
-        self._problems += ["no case could be judged"] * (not finished.judged)
+        self._problems += [f"{Spec.parse(name).name} was broken, or judged no case" for name in finished.unjudged]
+        if finished.unchecked():
+            self._problems.append("the campaign did not check all that it was asked to; the night's log says why")
+            self._log += finished.unchecked()
         hit = (row["signature"] for row in finished.changes.regressed if row["state"] == State.REGRESSED)
         self._notices += [f"{each} is marked fixed, and its case passes, but others failed like it" for each in hit]
 
     def finish(self, folders: Sequence[Path] = (), push: bool = False) -> Report:
         """Takes the shards in `folders`, and writes summary.md and junit.xml. It commits if it is to."""
-        shards = shards_in(folders)
+        missing = [folder for folder in folders if not folder.exists()]
+        self._problems += [f"{folder.name}: it is missing" for folder in missing]
+        shards = shards_in([folder for folder in folders if folder not in missing])
+        self._unnoted = [shard for shard in shards if not shard.has_note]
         for shard, note in ((each, each.note()) for each in shards):
+            require_readable(shard)
             self._problems += [
                 f"{shard.name}: {each}" for each in note.problems + ["it did not end"] * (not note.ended)
             ]
         if self._work:
             self._work.end(self._problems)
         if self._workspace and self.commits:
-            return self._land(self._workspace, shards, push)
-        if not self._work:
-            self._start_in_place(shards)
-        results = Results(self._given.results)
-        return self._report(self._given, Corpus(self._given.corpus), results.update(), self._notices, self._problems)
+            report = self._land(self._workspace, shards, push)
+        else:
+            if not self._work:
+                self._start_in_place(shards)
+            findings = Results(self._given.results).update()
+            report = self._report(self._given, Corpus(self._given.corpus), findings, self._notices, self._problems)
+        git_messages = self._workspace.git_messages if self._workspace else []
+        return replace(report, log=list(dict.fromkeys([*self._log, *git_messages])))
 
     def _land(self, workspace: Workspace, shards: Sequence[Shard], push: bool) -> Report:
         reports = []
@@ -110,6 +126,8 @@ class Night(contextlib.ExitStack):
         def report(draft: Draft) -> str:
             self._before, self._runs_before = draft.before, draft.runs_before
             notices, problems = workspace.notices + draft.notices + self._notices, self._problems + draft.problems
+            problems += self._malformed(draft.malformed)
+            self._log += draft.left_out
             reports.append(self._report(draft.folders, draft.corpus, draft.findings, notices, problems))
             return f"Record a night of fuzzing\n\n{headline(reports[-1].changes)}\n"
 
@@ -125,26 +143,41 @@ class Night(contextlib.ExitStack):
             draft = self._workspace.begin_in_checkout(shards)
             self._before, self._runs_before = draft.before, draft.runs_before
             self._notices += self._workspace.notices + draft.notices
-            self._problems += draft.problems
+            self._problems += draft.problems + self._malformed(draft.malformed)
+            self._log += draft.left_out
             return draft.base
         corpus, results = Corpus(self._given.corpus), Results(self._given.results)
         results.follow(corpus)
         self._before, self._runs_before = results.update(), {row["run"] for row in results.table("runs")}
-        self._problems += map(str, corpus.unreadable)
+        malformed = list(corpus.unreadable)
         if shards:
             additions = Additions(results)
-            self._problems += [it for shard in shards for it in additions.take_shard(shard, corpus, Inheritance())]
+            for shard in shards:
+                theirs = additions.take_shard(shard, corpus, Inheritance())
+                malformed += theirs.unreadable
+                self._log += theirs.left_out
             additions.write(corpus, shards)
+        self._problems += self._malformed(malformed)
         return ""
+
+    def _malformed(self, files: Sequence[str | Path]) -> list[str]:
+        """The problem to report. Such a file may be anything, so neither its name nor its fault is published."""
+        self._log += [f"{file} is not a valid case; `fuzz replay` on it says why" for file in files]
+        return ["a file in the corpus is not a valid case, and was left out; the night's log names it"] if files else []
+
+    def _never_began(self) -> list[str]:
+        """Without a note, only a run that was not known before shows that a folder is more than a copy of ours."""
+        runs = {shard.name: {row["run"] for row in Results(shard.results).table("runs")} for shard in self._unnoted}
+        return [f"{name}: it never began, or holds no new run" for name in runs if runs[name] <= self._runs_before]
 
     def _report(
         self, folders: Shard, corpus: Corpus, findings: Mapping[str, Row], notices: list[str], problems: list[str]
     ) -> Report:
-        results, problems = Results(folders.results), list(dict.fromkeys(problems))
+        results, problems = Results(folders.results), list(dict.fromkeys(problems + self._never_began()))
         changes = between(self._before, findings, results.histories())
         runs = [row for row in results.table("runs") if row["run"] not in self._runs_before]
         summary = summary_text(changes, findings, runs, results.details(), problems, list(dict.fromkeys(notices)))
-        write_whole(folders.results / SUMMARY, summary)
+        write_report(folders.results / SUMMARY, summary)
         alarming = {key: corpus.entries[key] for row in changes.alarming if (key := row["signature"]) in corpus.entries}
         failing = [
             Standing(as_recorded(each.case, self._shown(each.path, folders)), Kind.OTHER, {})
@@ -155,7 +188,7 @@ class Night(contextlib.ExitStack):
             for each in self._standings
             if each.result.case and not (each.result.recorded and each.result.recorded.signature in alarming)
         ]
-        write_whole(folders.results / "junit.xml", junit_xml(failing + others, failing, problems))
+        write_report(folders.results / JUNIT, junit_xml(failing + others, failing, problems))
         return Report(changes, summary, problems, folders)
 
     def _shown(self, case: Path, folders: Shard) -> Path:

@@ -9,8 +9,6 @@ import typer
 from fuzz.api.nightly import Night
 from fuzz.cli.common import (
     CORPUS,
-    FOUND,
-    NOT_JUDGED,
     RESULTS,
     BackendFlag,
     CorpusFlag,
@@ -34,6 +32,7 @@ from fuzz.cli.run import (
     make_plan,
 )
 from fuzz.cli.triage import dashboard
+from fuzz.findings.exit_status import Answer, Check, exit_status
 
 
 def nightly(
@@ -54,7 +53,7 @@ def nightly(
     push: Annotated[bool, typer.Option("--push", help="Push that branch to origin.")] = False,
     shards: Annotated[
         list[Path] | None,
-        typer.Option("--from", metavar="DIR", help="Merge this shard, or folder of shards, instead of running."),
+        typer.Option("--from", metavar="DIR", help="Merge this shard, or folder of shards. May be repeated."),
     ] = None,
 ) -> None:
     """Replay the corpus, fuzz, build the dashboard, summarise, and commit. Exits 1 for a new or returned cause."""
@@ -71,6 +70,8 @@ def nightly(
             night.fuzzed(carry_out(plan, passing=night.commits))
         report = night.finish(shards or [], push)
     out.print(printable(f"\n{report.summary}"))
+    for line in report.log:
+        err.print(printable(line))
     if report.commit:
         out.print(f"Committed {report.commit[:10]} on {branch}.")
     elif commit:
@@ -78,4 +79,6 @@ def nightly(
     if report.folders.corpus.resolve() != corpus.resolve():
         out.print(f"Git tracks {corpus}, so it is left as it is. The night's cases are in {report.folders.corpus}.")
     out.print(f"Wrote {dashboard(report.folders, results)}")
-    raise typer.Exit(NOT_JUDGED if report.problems else FOUND if report.changes.alarming else 0)
+    # A broken harness outranks a new cause here, so that a job which expects findings still hears of it.
+    answer = Answer.MISSED if report.problems else Answer.FAILED if report.changes.alarming else Answer.PASSED
+    raise typer.Exit(exit_status([Check(answer)]))

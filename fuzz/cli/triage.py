@@ -16,6 +16,7 @@ from fuzz.cli.common import (
     ResultsFlag,
     UsageError,
     counted,
+    err,
     out,
     print_json,
     printable,
@@ -25,8 +26,9 @@ from fuzz.findings.states import Status
 from fuzz.store.changes import causes_in
 from fuzz.store.corpus import Corpus
 from fuzz.store.decisions import Triage
-from fuzz.store.files import write_whole
 from fuzz.store.merge import merge_shards
+from fuzz.store.ownership import require_ours
+from fuzz.store.report_files import PAGE, write_report
 from fuzz.store.results import Results
 from fuzz.store.schema import CONFLICT, STAMP
 from fuzz.store.shards import Shard
@@ -54,6 +56,7 @@ def triage(
         raise UsageError("--link, --note, --join and --split need the name of a finding or a family")
     status = None if status is None else status_named(status)
     decision = {key: value for key, value in (("status", status), ("link", link), ("note", note)) if value is not None}
+    require_ours(results)
     night = last_night(results)
     store = Triage(Results(night.results), Results(results)) if night else Triage(Results(results))
     signatures = store.named(names) if names else None
@@ -92,6 +95,7 @@ def _show(cause: Sequence[Row], reason: str) -> None:
 
 def report(results: ResultsFlag = RESULTS, corpus: CorpusFlag = CORPUS) -> None:
     """Write the dashboard, index.html, beside the CSV files."""
+    require_ours(results, reports=[PAGE])
     night = last_night(results, corpus)
     if not night and (results / "findings.csv").exists() and (store := Results(results)).follow(Corpus(corpus), False):
         store.update()
@@ -104,7 +108,7 @@ def dashboard(of: Shard, results: Path) -> Path:
 
     page = write_dashboard(of.results, of.corpus)
     if of.results.resolve() != results.resolve():
-        write_whole(results / page.name, page.read_bytes())
+        write_report(results / page.name, page.read_bytes())
     return results / page.name
 
 
@@ -114,5 +118,8 @@ def merge(
     corpus: CorpusFlag = CORPUS,
 ) -> None:
     """Join the output of several machines. Merging twice counts nothing twice."""
-    new, total = merge_shards(shards, corpus, results)
-    out.print(f"Merged {counted(len(shards), 'folder')}: {counted(len(new), 'new finding')}, {total} in all.")
+    merged = merge_shards(shards, corpus, results)
+    for line in merged.left_out:
+        err.print(printable(line))
+    new = counted(len(merged.new), "new finding")
+    out.print(f"Merged {counted(len(shards), 'folder')}: {new}, {merged.total} in all.")

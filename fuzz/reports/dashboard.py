@@ -15,7 +15,8 @@ from fuzz.findings.states import OnRuntime, State, Status
 from fuzz.reports.page import runs as charts
 from fuzz.reports.page.causes import NOT_RUN, Causes, ReadOnce
 from fuzz.store.derive import derive_ops
-from fuzz.store.files import StoreError, write_whole
+from fuzz.store.files import StoreError
+from fuzz.store.report_files import PAGE, write_report
 
 _PAGE = Path(__file__).with_name("page")
 _SCRIPTS = ("dom.js", "commands.js", "cause.js", "list.js", "charts.js", "ops.js")
@@ -64,8 +65,8 @@ def write_dashboard(results_folder: Path, corpus: Path) -> Path:
         runs=runs["run"].nunique(),
         cases=int(runs["cases"].sum()),
     )
-    write_whole(results_folder / "index.html", page)
-    return results_folder / "index.html"
+    write_report(results_folder / PAGE, page)
+    return results_folder / PAGE
 
 
 def _as_typed(folder: Path) -> str:

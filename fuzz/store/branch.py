@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fuzz.store.git import Git, complaint
+from fuzz.store.files import StoreError
+from fuzz.store.git import Git
 
 _NO_SUCH_REF = 2  # the status of `git ls-remote --exit-code`
 
@@ -27,7 +28,21 @@ class Branch:
             and self._git.attempt("ls-remote", "--exit-code", "origin", self._local).returncode == _NO_SUCH_REF
         ):
             return ""
-        return complaint(done) if done.returncode else ""
+        return self._git.complaint(done) if done.returncode else ""
+
+    def deepen(self) -> None:
+        """Without its history, a shallow clone cannot tell which side changed a file."""
+        if self.has_origin and self._git.ask("rev-parse", "--is-shallow-repository") == "true":
+            done = self._git.attempt("fetch", "--quiet", "--no-tags", "--unshallow", "origin")
+            if done.returncode:
+                raise StoreError(
+                    f"this is a shallow clone, and `git fetch --unshallow` failed: {self._git.complaint(done)}"
+                )
+
+    def changes_workflows(self, commit: str) -> bool:
+        """Whether pushing it would change origin's branch in `.github/workflows`."""
+        remote = self._refs(self._remote).get(self._remote)
+        return bool(remote and self._git.ask("diff", "--name-only", remote, commit, "--", ".github/workflows"))
 
     def tips(self) -> list[str]:
         """Origin's first. What was pushed and is gone from origin's branch was removed on purpose."""
@@ -50,7 +65,7 @@ class Branch:
         """Never by force. Gives what went wrong, if anything did."""
         done = self._git.attempt("push", "--quiet", "--no-follow-tags", "origin", f"{commit}:{self._local}")
         if done.returncode:
-            return complaint(done) or "it was refused"
+            return self._git.complaint(done) or "it was refused"
         updates = "".join(f"update {ref} {commit}\n" for ref in (self._remote, self._pushed))
         self._git.run("update-ref", "--stdin", given=updates.encode())
         return ""
@@ -67,7 +82,7 @@ class Branch:
             if staged:
                 Git(folder).attempt("reset", "--quiet", commit, "--", *staged)
             if (done := Git(folder).attempt("merge", "--quiet", "--ff-only", commit)).returncode:
-                return f"{self.name} is checked out in {folder}, and could not be moved: {complaint(done)}"
+                return f"{self.name} is checked out in {folder}, and could not be moved: {self._git.complaint(done)}"
         updates = f"update {self._local} {commit}\n" * (not folder) + f"delete {self._waiting}\n"
         self._git.run("update-ref", "--stdin", given=updates.encode())
         return ""

@@ -10,12 +10,13 @@ from pathlib import Path
 from fuzz.findings.states import State
 from fuzz.store.branch import Branch
 from fuzz.store.checkout import Checkout, Memory
-from fuzz.store.corpus import Corpus
+from fuzz.store.corpus import IS_PRIVATE, Corpus
 from fuzz.store.files import StoreError
 from fuzz.store.git import Tree
-from fuzz.store.layout import SUMMARY, Layout, Role
+from fuzz.store.layout import Layout, Role
 from fuzz.store.merge import Additions, Inheritance
 from fuzz.store.records import Record
+from fuzz.store.report_files import SUMMARY
 from fuzz.store.results import Results
 from fuzz.store.shards import Shard
 from fuzz.store.sides import Blend, Side, carried
@@ -24,17 +25,21 @@ LATEST = "latest"  # in the state folder: the last night's draft
 
 
 class Draft:
-    def __init__(self, layout: Layout, branch: Branch, root: Path) -> None:
+    def __init__(self, layout: Layout, branch: Branch, root: Path, with_main: bool = True) -> None:
         self._layout, self._git, self.root = layout, layout.git, root
-        self.folders, self.checkout = layout.under(root), Checkout(layout)
+        self.folders = layout.under(root)
         self.results = Results(self.folders.results)
         tips = branch.tips()
         blend = Blend.of(layout, tips[0] if tips else "")
-        self.checkout.leave_out_unreadable(blend.known)
-        first, *others = self._git.independent([*tips, self._readable(branch.published())]) or [""]
+        self.checkout = Checkout(layout, blend.known)
+        main = self._readable(branch.published()) if with_main else ""
+        first, *others = self._git.independent([*tips, main]) or [""]
         self._blend = blend if [first] == blend.parents else Blend.of(layout, first)
         self.base, self._base_files = first, dict(self._blend.files)
-        self.notices, self.problems = self._blend.notices, list(self.checkout.unreadable.values())
+        self.notices, self.problems = self._blend.notices, list[str]()
+        # These files are not public, so they are named only on the terminal.
+        self.malformed = list(self.checkout.malformed)
+        self.left_out = [f"{path} {IS_PRIVATE}" for path in self.checkout.private]
         tables = [each for commit in others for each in self._join(commit, branch.name if commit in tips else "")]
         memory = Memory.of(layout)
         memory = memory if memory.commit and self._git.contains(self._blend.parents, memory.commit) else Memory()
@@ -49,7 +54,7 @@ class Draft:
         if (latest := layout.under(layout.state / LATEST).results).is_dir():
             additions.records += Results(latest).journal().records.values()
         self.corpus = Corpus(self.folders.corpus)
-        self.problems += [str(error).replace(f"{root}/", "") for error in self.corpus.unreadable]
+        self.problems += [str(error).replace(f"{root}/", "") for error in self.corpus.unreadable.values()]
         with self._naming(root, f"{branch.name}:"):
             self.before = self.findings = additions.write(self.corpus)
         self.runs_before = {row["run"] for row in self.results.table("runs")}
@@ -70,8 +75,9 @@ class Draft:
             }
             with self._tables_at(commit) as base:
                 had = Inheritance({files[it] for it in stale | details}, base, {files[it] for it in refreshed})
-                unreadable = additions.take_shard(shard, self.corpus, had, settled)
-            self.problems += [] if shard.note().problems else unreadable
+                theirs = additions.take_shard(shard, self.corpus, had, settled)
+            self.malformed += [] if shard.note().problems else map(str, theirs.unreadable)
+            self.left_out += theirs.left_out
         self.findings = additions.write(self.corpus, shards)
 
     def tree(self) -> Tree:
@@ -88,7 +94,7 @@ class Draft:
 
     def _readable(self, commit: str) -> str:
         """The newest of its ancestors that does not hold one of the checkout's malformed cases."""
-        bad = {path: self.checkout.files[path].id for path in self.checkout.unreadable}
+        bad = {path: blob.id for path, blob in self.checkout.malformed.items()}
         while bad and (
             held := [it for it, blob in self._git.tree(commit, list(bad)).items() if bad.get(it) == blob.id]
         ):
@@ -118,6 +124,7 @@ class Draft:
                 if (sheet := theirs.folder / "findings.csv").exists():
                     shutil.copystat(here.folder / sheet.name, sheet)
                 additions.take_tables(theirs, base, memory.edits)
+            additions.withhold(self.checkout.withheld)
         return edits
 
     def _fork(self, commit: str) -> str:

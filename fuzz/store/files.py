@@ -1,4 +1,4 @@
-"""Writes that leave every file whole, whatever happens to the process or the disk."""
+"""Reads that follow no link, and writes that leave every file whole, whatever happens to the process or the disk."""
 
 import contextlib
 import fcntl
@@ -6,12 +6,16 @@ import functools
 import json
 import os
 import re
+import secrets
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 _SAFE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,200}")
-_PARTIAL = ".partial"
+_PARTIAL = re.compile(r"\.fuzz-(\d{1,9})-[0-9a-f]{8}\.partial")  # the number is the process that writes it
 
 
 class StoreError(Exception):
@@ -21,15 +25,19 @@ class StoreError(Exception):
 def write_whole(path: Path, text: str | bytes) -> None:
     """Readers see the old text or the new. An unchanged file is left alone."""
     data = text.encode(errors="backslashreplace") if isinstance(text, str) else text
-    partial = path.with_name(f".{os.getpid()}{_PARTIAL}")
+    partial = path.with_name(f".fuzz-{os.getpid()}-{secrets.token_hex(4)}.partial")
     try:
+        if path.is_symlink():
+            raise StoreError(f"cannot write {path}: it is a link")
         if path.is_file() and path.read_bytes() == data:
             return
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
+        with partial.open("xb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
+        if path.is_file():
+            shutil.copymode(path, partial)
         partial.replace(path)
     except OSError as error:
         with contextlib.suppress(OSError):
@@ -37,10 +45,39 @@ def write_whole(path: Path, text: str | bytes) -> None:
         raise StoreError(f"cannot write {path}: {error.strerror}") from None
 
 
+def read_bytes(path: Path) -> bytes:
+    """A result file may come from someone else, and a link in its place could lead anywhere."""
+    try:
+        if path.is_symlink() or (path.exists() and not path.is_file()):
+            raise StoreError(f"cannot read {path}: it is {'a link' if path.is_symlink() else 'not a file'}")
+        return path.read_bytes()
+    except OSError as error:
+        raise StoreError(f"cannot read {path}: {error.strerror}") from None
+
+
+def plain_files(folder: Path, suffix: str) -> list[Path]:
+    """Sorted, without links and hidden files. A missing folder has none."""
+    try:
+        with os.scandir(folder) as entries:
+            names = [entry.name for entry in entries if entry.is_file(follow_symlinks=False)]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise StoreError(f"cannot read {folder}: {error.strerror}") from None
+    return [folder / name for name in sorted(names) if name.endswith(suffix) and not name.startswith(".")]
+
+
+def is_inside(path: Path, folder: Path) -> bool:
+    """Whether it is below the folder, with no link and no `..` on the way from there."""
+    if not path.is_relative_to(folder) or "\0" in str(path):
+        return False
+    return Path(os.path.realpath(path)) == Path(os.path.realpath(folder), path.relative_to(folder))
+
+
 def read_json(path: Path) -> dict[str, Any]:
     try:
-        record = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
+        record = json.loads(read_bytes(path))
+    except (ValueError, RecursionError) as error:
         raise StoreError(f"cannot read {path}: {error}; delete it or restore it from git") from None
     if not isinstance(record, dict):
         raise StoreError(f"{path} does not hold a JSON object; delete it or restore it from git")
@@ -67,8 +104,9 @@ def locked(folder: Path) -> Iterator[None]:
 @functools.cache
 def _sweep(folder: Path) -> None:
     """Removes what a killed process left half written. Once is enough, and a large folder is slow to list."""
-    for leftover in folder.glob(f".*{_PARTIAL}"):
-        leftover.unlink(missing_ok=True)
+    for leftover in folder.glob(".fuzz-*.partial"):
+        if (name := _PARTIAL.fullmatch(leftover.name)) and not psutil.pid_exists(int(name[1])):
+            leftover.unlink(missing_ok=True)
 
 
 def file_for(folder: Path, signature: str) -> Path:

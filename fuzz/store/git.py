@@ -2,11 +2,13 @@
 
 import io
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from fuzz.store.files import StoreError
 
@@ -50,7 +52,7 @@ class Git:
     def run(self, *arguments: str, given: bytes = b"", **variables: str) -> bytes:
         done = self.attempt(*arguments, given=given, **variables)
         if done.returncode:
-            raise StoreError(f"git {arguments[0]} failed: {complaint(done)}")
+            raise StoreError(f"git {arguments[0]} failed: {self.complaint(done)}")
         return done.stdout
 
     def ask(self, *arguments: str) -> str:
@@ -99,6 +101,24 @@ class Git:
         ids = self.run("hash-object", "--stdin-paths", *flags, given=listed).decode().split() if files else []
         return dict(zip(files, map(Blob, ids), strict=True))
 
+    def ignored(self, paths: Sequence[str]) -> set[str]:
+        """Those of them that git does not track and is told to ignore."""
+        listed = b"".join(os.fsencode(f"./{path}") + b"\0" for path in paths)
+        done = self.attempt("check-ignore", "-z", "--stdin", given=listed, GIT_LITERAL_PATHSPECS="0")
+        if done.returncode > 1:  # 1 means that none is
+            raise StoreError(f"git check-ignore failed: {self.complaint(done)}")
+        return {path.removeprefix("./") for path in os.fsdecode(done.stdout).split("\0") if path}
+
+    def complaint(self, done: subprocess.CompletedProcess[bytes]) -> str:
+        """Git's message, for the terminal and never for a file. An address may hold a token, so none is left in it."""
+        lines = done.stderr.decode(errors="replace").splitlines()
+        text = " ".join(word for line in lines if not line.startswith("hint:") for word in line.split())
+        text = re.sub(r"[^\s']*(://|@)[^\s']+", "<address>", text)
+        addresses = unquote(self.ask("remote", "--verbose"))
+        for credentials in re.findall(r"://(\S+)@", addresses):
+            text = text.replace(credentials.split(":", 1)[-1], "<credentials>")
+        return text
+
     def export(self, tree: Mapping[str, Blob], folder: Path) -> None:
         """Its plain files, byte for byte."""
         files = {path: blob for path, blob in tree.items() if blob.is_file and ".." not in path.split("/")}
@@ -122,8 +142,3 @@ class Git:
         flags = [word for parent in parents for word in ("-p", parent)]
         made = self.run("commit-tree", "--no-gpg-sign", written, *flags, given=message.encode(), **identity)
         return made.decode().strip()
-
-
-def complaint(done: subprocess.CompletedProcess[bytes]) -> str:
-    lines = done.stderr.decode(errors="replace").splitlines()
-    return " ".join(word for line in lines if not line.startswith("hint:") for word in line.split())

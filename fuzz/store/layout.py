@@ -9,12 +9,10 @@ from urllib.parse import quote
 
 from fuzz.store.git import Git
 from fuzz.store.records import FOLDER as DECISIONS
+from fuzz.store.report_files import REPORTS
 from fuzz.store.results import RUNNING
 from fuzz.store.schema import TABLES
 from fuzz.store.shards import NOTE, Shard
-
-SUMMARY = "summary.md"
-REPORTS = (SUMMARY, "index.html", "junit.xml")  # made from the rest; only the first is small enough to commit
 
 
 class Role(Enum):
@@ -70,10 +68,11 @@ class Layout:
         return self.role(path) not in (Role.OTHER, Role.REPORT)
 
     def files(self, folders: Shard) -> dict[str, Path]:
-        """Those that are carried, by the path that each has in the repository."""
+        """Those that are carried, by the path that each has in the repository. No link is followed."""
         found: dict[str, Path] = {}
         for name, folder in zip(self.paths, (folders.corpus, folders.results), strict=True):
             for parent, _, names in os.walk(folder):
                 inside = (Path(name) / Path(parent).relative_to(folder)).as_posix()
                 found |= {f"{inside}/{each}": Path(parent, each) for each in names}
-        return {path: file for path, file in found.items() if self.is_carried(path) and file.is_file()}
+        carried = {path: file for path, file in found.items() if self.is_carried(path)}
+        return {path: file for path, file in carried.items() if file.is_file() and not file.is_symlink()}

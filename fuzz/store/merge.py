@@ -1,16 +1,16 @@
 """Joins the output of machines. Joining twice counts nothing twice."""
 
 import operator
+import os
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fuzz.case.model import CaseError
-from fuzz.case.reading import read_case
 from fuzz.findings.real_models import models_in
-from fuzz.store.corpus import Corpus, case_files
-from fuzz.store.files import read_json, write_whole
-from fuzz.store.leftovers import PENDING, UNSTABLE, load_steering, save_steering
+from fuzz.store.corpus import Corpus
+from fuzz.store.files import StoreError, plain_files, read_bytes, write_whole
+from fuzz.store.leftovers import PENDING, UNSTABLE, kept_cases, kept_files, load_steering, save_steering
+from fuzz.store.ownership import foreign_tables, require_ours
 from fuzz.store.records import Record, by_id, read_records
 from fuzz.store.results import Results
 from fuzz.store.schema import CONFLICT, DERIVED, LOGS, STAMP, TABLES
@@ -59,41 +59,52 @@ class Additions:
                 cells = operator.itemgetter(*TABLES[name].columns)
                 old = set(map(cells, base.table(name))) if base else set()
                 self.rows[name] += [row for row in rows if cells(row) not in old]
-        for path in (theirs.folder / "steering").glob("*.json"):
-            counts = load_steering(self.results.folder, path.stem)
-            for key, value in load_steering(theirs.folder, path.stem).items():
-                counts[key] = max(counts.get(key, value), value, key=sum)
-            save_steering(self.results.folder, path.stem, dict(sorted(counts.items())))
+        for path in plain_files(theirs.folder / "steering", ".json"):
+            if learned := load_steering(theirs.folder, path.stem):
+                counts = load_steering(self.results.folder, path.stem)
+                for key, value in learned.items():
+                    counts[key] = max(counts.get(key, value), value, key=sum)
+                save_steering(self.results.folder, path.stem, dict(sorted(counts.items())))
 
-    def take_shard(self, shard: Shard, corpus: Corpus, had: Inheritance, settled: Collection[str] = ()) -> list[str]:
-        """Gives what is wrong with its cases. Those of `settled` signatures are left; of others, the smaller stays."""
-        theirs, unreadable = Results(shard.results), []
-        for path in case_files(shard.corpus) if shard.corpus.is_dir() else ():
-            try:
-                case = None if path in had.files else read_case(path)
-            except CaseError as error:
-                unreadable.append(str(error))
+    def take_shard(self, shard: Shard, corpus: Corpus, had: Inheritance, settled: Collection[str] = ()) -> Corpus:
+        """Gives the corpus that it read. Cases of `settled` signatures are left; of others, the smaller is read."""
+        theirs, their_corpus = Results(shard.results), Corpus(shard.corpus, skip=had.files)
+        details = theirs.details()
+        for signature, their_entry in their_corpus.entries.items():
+            if signature not in settled:
+                before = corpus.entries.get(signature)
+                entry = corpus.add_if_smaller(their_entry.case, their_entry.path.name)
+                link = {key: value for key, value in self.results.details_of(signature).items() if key == "link"}
+                self.results.describe(entry, details.get(signature, {}) | link, replace=before not in (None, entry))
+        withheld = their_corpus.private - corpus.entries.keys()
+        for signature, record in details.items():
+            path = shard.results / "details" / f"{signature}.json"
+            is_here = (self.results.folder / "details" / path.name).exists()
+            if signature in withheld:
                 continue
-            if case and case.finding and (signature := case.finding.signature) and signature not in settled:
-                before, entry = corpus.entries.get(signature), corpus.keep_smaller(case, path.name)
-                self.results.describe(entry, theirs.details_of(signature), replace=before not in (None, entry))
-        for path in (shard.results / "details").glob("[!.]*.json"):
-            if path in had.refreshed or not (
-                path in had.files or (self.results.folder / "details" / path.name).exists()
-            ):
-                self.results.store_details(path.stem, read_json(path))
+            if path in had.refreshed or not (path in had.files or is_here):
+                self.results.store_details(signature, record)
             elif path not in had.files:
-                self.results.note_models(path.stem, models_in(theirs.details_of(path.stem)))
-        for path in (path for kind in (PENDING, UNSTABLE) for path in (shard.results / kind).glob("*.json")):
-            if path not in had.files:
-                write_whole(self.results.folder / path.parent.name / path.name, path.read_bytes())
+                self.results.note_models(signature, models_in(record))
+        for kind in (PENDING, UNSTABLE):
+            for path, _ in kept_cases(shard.results, kind):
+                copy = self.results.folder / kind / path.name
+                if path not in had.files and not os.path.lexists(copy):
+                    write_whole(copy, read_bytes(path))
         self.take_tables(theirs, had.tables)
-        return unreadable
+        self.withhold(withheld)
+        return their_corpus
+
+    def withhold(self, signatures: Collection[str]) -> None:
+        """Drops the rows of findings whose cases must stay where they are."""
+        self.rows["findings"] = [row for row in self.rows["findings"] if row["signature"] not in signatures]
 
     def write(self, corpus: Corpus | None, shards: Iterable[Shard] = ()) -> dict[str, Row]:
         """Gives the findings. What one of the `shards` has finished is pending no longer."""
-        for name in (name for shard in shards for name in shard.finished()):
-            (self.results.folder / PENDING / Path(name).name).unlink(missing_ok=True)
+        finished = {name for shard in shards for name in shard.finished()}
+        for path in kept_files(self.results.folder, PENDING):
+            if path.name in finished:
+                path.unlink(missing_ok=True)
         if corpus:
             self.results.follow(corpus)
         here = self.results.sheet() if self.rows["findings"] else {}
@@ -115,16 +126,30 @@ def _sheet_of(theirs: Results, ours: Results) -> dict[str, Row]:
     return theirs.sheet(theirs if (theirs.folder / "details").is_dir() else ours)
 
 
-def merge_shards(folders: Sequence[Path], corpus_folder: Path, results_folder: Path) -> tuple[list[str], int]:
-    """The signatures that are new here, and how many there are in all. Nothing is written if a shard is bad."""
-    shards, results = shards_in(folders), Results(results_folder)
+@dataclass(frozen=True)
+class Merged:
+    new: list[str]  # the signatures that were not here before
+    total: int
+    left_out: list[str]  # why some files were not taken
+
+
+def merge_shards(folders: Sequence[Path], corpus_folder: Path, results_folder: Path) -> Merged:
+    """Nothing is written if a shard is bad."""
+    shards, results, corpus = shards_in(folders), Results(results_folder), Corpus(corpus_folder)
+    require_ours(results_folder, corpus_folder)
     for shard in shards:
         if unreadable := Corpus(shard.corpus).unreadable:
-            raise unreadable[0]
-        shard.note()
-        Results(shard.results).current()
-    corpus, additions, before = Corpus(corpus_folder), Additions(results), results.sheet()
-    for shard in shards:
-        additions.take_shard(shard, corpus, Inheritance())
+            raise next(iter(unreadable.values()))
+        require_readable(shard)
+    additions, before = Additions(results), results.sheet()
+    left_out = [line for shard in shards for line in additions.take_shard(shard, corpus, Inheritance()).left_out]
     after = additions.write(corpus, shards)
-    return sorted(after.keys() - before.keys()), len(after)
+    return Merged(sorted(after.keys() - before.keys()), len(after), left_out)
+
+
+def require_readable(shard: Shard) -> None:
+    theirs = Results(shard.results)
+    shard.note()
+    theirs.current()
+    if foreign := foreign_tables(theirs):
+        raise StoreError(f"fuzz did not write {', '.join(foreign)} in {shard.results}, so that folder is not merged")

@@ -5,6 +5,7 @@ A file is written once and never changed, so copies of the folder join by union,
 
 import hashlib
 import json
+import re
 import secrets
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
@@ -14,9 +15,10 @@ from pathlib import Path
 
 import msgspec
 
-from fuzz.store.files import StoreError, write_whole
+from fuzz.store.files import StoreError, plain_files, read_bytes, write_whole
 
 FOLDER = "decisions"
+_OUR_NAME = re.compile(r"\d{4}-\d\d-\d\d-[0-9a-f]{12}\.jsonl")
 
 
 class Kind(StrEnum):
@@ -66,14 +68,22 @@ def by_id(records: Iterable[Record]) -> dict[str, Record]:
 
 
 def read_records(results: Path) -> dict[str, Record]:
-    records = []
-    for path in (results / FOLDER).glob("[!.]*.jsonl"):
-        try:
-            lines = filter(bytes.strip, path.read_bytes().splitlines())
-            records += [msgspec.convert(json.loads(line), Record) for line in lines]
-        except (OSError, ValueError, msgspec.ValidationError) as error:
-            raise StoreError(f"cannot read the decisions in {path}: {error}; restore it from git") from None
-    return by_id(records)
+    return by_id(record for path in plain_files(results / FOLDER, ".jsonl") for record in _records_in(path))
+
+
+def is_decisions(path: Path) -> bool:
+    return path.suffix == ".jsonl" and bool(_records_in(path))
+
+
+def _records_in(path: Path) -> list[Record]:
+    """A file of ours must be readable. Any other that holds no records is someone else's."""
+    try:
+        lines = filter(bytes.strip, read_bytes(path).splitlines())
+        return [msgspec.convert(json.loads(line), Record) for line in lines]
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        if not _OUR_NAME.fullmatch(path.name):
+            return []
+        raise StoreError(f"cannot read the decisions in {path}: {error}; restore it from git") from None
 
 
 def write_records(results: Path, records: Iterable[Record]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from fuzz.case.document import to_text
 from fuzz.findings.facts import KEY, REFRESHED, facts_in
 from fuzz.findings.result import Result
-from fuzz.store.files import StoreError, write_whole
+from fuzz.store.files import StoreError, read_bytes, write_whole
 from fuzz.store.lifecycle import at_or_after
 from fuzz.store.results import Results
 
@@ -34,10 +34,12 @@ def refresh(results: Results, result: Result) -> None:
     new = old | {key: value for key, value in details.items() if key not in _LASTING} | {REFRESHED: True}
     if new != old:
         results.store_details(recorded.signature, new)
-    finding = replace(finding, **{key: getattr(recorded, key) for key in _LASTING})
+    edited = [key for key in ("summary", "culprit") if key in old and old[key] != getattr(recorded, key)]
+    finding = replace(finding, **{key: getattr(recorded, key) for key in (*_LASTING, *edited)})
     if finding != recorded:
         with contextlib.suppress(StoreError):  # a corpus may be read-only, and the details hold all of this
-            write_whole(result.case, to_text(replace(result.program, finding=finding)))
+            if read_bytes(result.case) == to_text(result.program).encode():  # else a person has saved it
+                write_whole(result.case, to_text(replace(result.program, finding=finding)))
 
 
 def note_fix(results: Results, signature: str, version: str) -> None:

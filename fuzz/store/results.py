@@ -1,6 +1,5 @@
 """The results folder. `findings.csv` and `ops.csv` are derived from the rest; an edit becomes a record first."""
 
-import glob
 import json
 import operator
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,13 +12,13 @@ from fuzz.case.origin import model_of
 from fuzz.case.outcomes import Outcome
 from fuzz.findings.real_models import models_in, with_models
 from fuzz.findings.states import Status
-from fuzz.store.corpus import Corpus, Entry
-from fuzz.store.derive import blank, derive_findings, derive_ops
-from fuzz.store.files import StoreError, file_for, locked, read_json, write_whole
+from fuzz.store.corpus import Corpus, Entry, case_file
+from fuzz.store.derive import blank, corrected_ops, derive_findings, derive_ops
+from fuzz.store.files import StoreError, file_for, locked, plain_files, read_json, write_whole
 from fuzz.store.journal import Journal
 from fuzz.store.lifecycle import by_signature
 from fuzz.store.records import Record, read_records, write_records
-from fuzz.store.schema import LOGS, TABLES
+from fuzz.store.schema import FOLDERS, LOGS, TABLES
 from fuzz.store.sheet import edits_in, read_sheet, saved_at
 from fuzz.store.tables import Row, append_rows, read_table, write_table
 
@@ -33,25 +32,54 @@ def now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def is_details(path: Path) -> bool:
+    try:
+        return path.suffix == ".json" and _describes_a_finding(read_json(path))
+    except StoreError:
+        return False
+
+
+def is_progress(path: Path) -> bool:
+    try:
+        return path.suffix == ".json" and _holds_tables(read_json(path))
+    except StoreError:
+        return False
+
+
+def _describes_a_finding(record: Mapping[str, Any]) -> bool:
+    return "signature" in record and "program" in record
+
+
+def _holds_tables(record: Mapping[str, Any]) -> bool:
+    return {"runs", "sightings"} <= record.keys() <= TABLES.keys()
+
+
 class Results:
     def __init__(self, folder: Path) -> None:
+        if link := next((folder / name for name in FOLDERS if (folder / name).is_symlink()), None):
+            raise StoreError(f"{link} is a link; fuzz reads and writes only inside the folder that --results names")
         self.folder = folder
         self._details: dict[str, dict[str, Any]] = {}
 
     def table(self, name: str) -> list[Row]:
         """With the rows of runs that are under way or were killed, but for the two derived tables."""
+        if name == "ops":
+            return corrected_ops(self._stored("ops"), self._stored("runs"))
         stored, waiting = self._stored(name), self.waiting(name) if name in LOGS else []
         return list(_by_key(name, [*stored, *waiting]).values()) if waiting else stored
 
     def waiting(self, name: str) -> list[Row]:
-        found: list[Row] = []
-        for path in sorted((self.folder / RUNNING).glob("*.json")):
+        return [row for tables in self._running().values() for row in _filled(name, tables.get(name, ()))]
+
+    def _running(self) -> dict[Path, dict[str, Any]]:
+        found = {}
+        for path in plain_files(self.folder / RUNNING, ".json"):
             try:
-                found += _filled(name, read_json(path).get(name, ()))
+                found[path] = read_json(path)
             except StoreError:
                 if path.exists():  # else another process has just moved it into the tables
                     raise
-        return found
+        return {path: tables for path, tables in found.items() if _holds_tables(tables)}
 
     def sheet(self, described_by: "Results | None" = None) -> dict[str, Row]:
         """`findings.csv` as it is."""
@@ -82,10 +110,9 @@ class Results:
         return by_signature(self.table("history"))
 
     def details(self) -> dict[str, dict[str, Any]]:
-        folder = self.folder / "details"
-        for name in sorted(glob.glob("*.json", root_dir=folder)):
-            if (signature := name.removesuffix(".json")) not in self._details:
-                self._details[signature] = read_json(folder / name)
+        for path in plain_files(self.folder / "details", ".json"):
+            if path.stem not in self._details and _describes_a_finding(record := read_json(path)):
+                self._details[path.stem] = record
         return self._details
 
     def details_of(self, signature: str) -> dict[str, Any]:
@@ -99,6 +126,8 @@ class Results:
         """Stores a finding's details. Without any, what its case records will do."""
         finding = entry.case.finding
         assert finding is not None and finding.signature is not None
+        if entry.case.may_hold_user_data:
+            return
         if replace or not file_for(self.folder / "details", finding.signature).exists():
             own = {key: value for key, value in vars(finding).items() if value is not None}
             steps = {"ops": " ".join(step.name for step in entry.case.steps), "steps": len(entry.case.steps)}
@@ -128,7 +157,7 @@ class Results:
         for signature, record in self.details().items() if corpus.folder.is_dir() else ():
             entry, had = corpus.entries.get(signature), str(record.get("case", ""))
             name = "/".join(entry.path.parts[len(corpus.folder.parts) :]) if entry else ""
-            if name != had and (entry or (whole and not (corpus.folder / had).exists())):
+            if name != had and (entry or (whole and not case_file(corpus.folder, had))):
                 self.store_details(signature, record | {"case": name})
                 changed = True
         return changed
@@ -148,16 +177,19 @@ class Results:
             stored, ours = read_records(self.folder), self.journal(sheet).records
             journal = Journal([*ours.values(), *(each for each in records if each.id not in stored)])
             write_records(self.folder, (each for each in journal.records.values() if each.id not in stored))
-            running = {path: path.read_bytes() for path in (self.folder / RUNNING).glob("*.json")}
+            running = self._running()
             added = {name: self.waiting(name) + _filled(name, tables.get(name, ())) for name in (*LOGS, "ops")}
+            known_ops = self.table("ops")  # before this run is added to the runs
             logs = {name: self._extend(name, added[name]) for name in LOGS}
             rows = derive_findings(sheet, dict(self.details()), logs, journal)  # a campaign's loop may add to them
-            ops = derive_ops(self._stored("ops") + added["ops"], rows, self.details())
+            ops = derive_ops(corrected_ops(known_ops + added["ops"], logs["runs"]), rows, self.details())
             write_table(self.folder / "findings.csv", TABLES["findings"].columns, rows.values())
+            added_cells = _by_key("ops", self._stored("ops"))  # in columns that people have added
+            ops = [added_cells.get((row["op"], row["backend"]), {}) | row for row in ops]
             write_table(self.folder / "ops.csv", TABLES["ops"].columns, ops)
-            for path, text in running.items():
+            for path, progress in running.items():
                 with locked(path.parent):
-                    if path.read_bytes() == text:
+                    if read_json(path) == progress:
                         path.unlink()
             return rows
 

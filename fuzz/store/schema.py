@@ -30,5 +30,6 @@ TABLES = {
     ),
     "ops": Table(("op", "backend", "status", "findings"), ("op", "backend")),
 }
+FOLDERS = ("details", "decisions", "steering", "running", "pending", "unstable")  # of records, beside the tables
 LOGS = ("runs", "sightings", "history", "runtime")  # what was seen; the other two tables are derived
 DERIVED = frozenset(TABLES["findings"].columns) - set(OWNED)  # any other column of findings.csv is people's

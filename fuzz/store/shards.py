@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from fuzz.store.files import StoreError, read_json, write_whole
-from fuzz.store.leftovers import PENDING
+from fuzz.store.leftovers import PENDING, kept_files
 
 NOTE = "shard.json"
 _PARTS = ("corpus", "results")
@@ -42,6 +42,10 @@ class Shard:
         except msgspec.ValidationError as error:
             raise StoreError(f"cannot read {path}: {error}; delete it") from None
 
+    @property
+    def has_note(self) -> bool:
+        return (self.results / NOTE).exists()
+
     def begin(self, commit: str) -> None:
         self._write(Note(commit, self._pending(), ended=False))
 
@@ -53,10 +57,17 @@ class Shard:
         return set(self.note().pending).difference(self._pending())
 
     def _pending(self) -> list[str]:
-        return sorted(path.name for path in (self.results / PENDING).glob("*.json"))
+        return [path.name for path in kept_files(self.results, PENDING)]
 
     def _write(self, note: Note) -> None:
         write_whole(self.results / NOTE, json.dumps(asdict(note), indent=1) + "\n")
+
+
+def is_note(path: Path) -> bool:
+    try:
+        return read_json(path).keys() == asdict(Note()).keys()
+    except StoreError:
+        return False
 
 
 def shards_in(folders: Sequence[Path]) -> list[Shard]:
@@ -66,14 +77,25 @@ def shards_in(folders: Sequence[Path]) -> list[Shard]:
     """
     found: list[Path] = []
     for folder in folders:
-        inside = sorted(filter(_is_shard, folder.iterdir())) if folder.is_dir() else []
+        inside = sorted(filter(_is_shard, _folders_in(folder)))
         if _is_shard(folder):
             found.append(folder)
         elif inside or (folder.name in _PARTS and folder.is_dir()):
             found += inside or [folder.parent]
         else:
             raise StoreError(f"{folder} holds neither corpus/ nor results/")
+    named = {folder.absolute() for folder in folders}
+    for path in (path for folder in found for path in (folder, *(folder / part for part in _PARTS))):
+        if path.is_symlink() and path.absolute() not in named:
+            raise StoreError(f"{path} is a link; to merge what it leads to, name that folder")
     return [Shard.at(folder) for folder in dict.fromkeys(found)]
+
+
+def _folders_in(folder: Path) -> list[Path]:
+    try:
+        return list(folder.iterdir()) if folder.is_dir() else []
+    except OSError as error:
+        raise StoreError(f"cannot read {folder}: {error.strerror}") from None
 
 
 def _is_shard(folder: Path) -> bool:

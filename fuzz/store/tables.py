@@ -3,10 +3,11 @@
 import csv
 import io
 import json
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from fuzz.store.files import StoreError, write_whole
+from fuzz.store.files import StoreError, read_bytes, write_whole
 
 Row = dict[str, str]
 
@@ -49,6 +50,15 @@ def numbered_rows(path: Path, ours: Sequence[str], key: str) -> Iterator[tuple[i
         raise StoreError(f"{path} is not valid CSV ({error}); mend it or restore it from git") from None
 
 
+def columns_of(path: Path, ours: Sequence[str], key: str) -> list[str]:
+    """The names in its header. A missing or empty file has none."""
+    lines = _text(path).split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
+    if not "".join(lines).strip():
+        return []
+    above, delimiter = _find_header(path, lines, ours, key)
+    return [_spelled_as(name.strip().strip('"'), ours) for name in lines[above].split(delimiter)]
+
+
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     """Columns that people added follow ours."""
     rows = list(rows)
@@ -75,12 +85,8 @@ def whole_number(cell: str) -> int:
 def _text(path: Path) -> str:
     """A legacy code page is refused: nothing in a file says which one it is, and a wrong guess garbles it for good."""
     try:
-        data = path.read_bytes()
+        data = read_bytes(path) if os.path.lexists(path) else b""
         return data.decode(json.detect_encoding(data))
-    except FileNotFoundError:
-        return ""
-    except OSError as error:
-        raise StoreError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise StoreError(f'{path}, line {line}: the text is not UTF-8; save the file as "CSV UTF-8"') from None

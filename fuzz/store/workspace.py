@@ -13,13 +13,18 @@ from urllib.parse import quote
 from fuzz.store.branch import Branch
 from fuzz.store.checkout import Memory
 from fuzz.store.draft import LATEST, Draft
-from fuzz.store.files import locked, read_json
+from fuzz.store.files import locked
 from fuzz.store.layout import Layout
 from fuzz.store.merge import Additions
+from fuzz.store.report_files import SUMMARY, write_report
 from fuzz.store.results import Results
 from fuzz.store.shards import NOTE, Shard
 
 _ATTEMPTS = 5  # pushes; each refusal means that somebody else's got through
+_MAIN_NOT_MERGED = (  # GitHub refuses such a push from a workflow's own token
+    "the main branch is not merged in, since a push with its change of .github/workflows was refused; "
+    "merge it into the nightly branch by hand"
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,8 @@ class Workspace(contextlib.ExitStack):
         self._layout, self.branch, self.notices = layout, Branch(layout.git, branch), list[str]()
         self._nights = layout.state / "nights" / quote(branch, safe="")
         self._own: list[Path] = []
+        self.git_messages: list[str] = []  # for the terminal only
+        self.branch.deepen()
 
     def begin(self) -> Shard:
         """Gives folders to work in."""
@@ -59,15 +66,19 @@ class Workspace(contextlib.ExitStack):
     def land(self, shards: Sequence[Shard], push: bool, report: Callable[[Draft], str]) -> Landing:
         """Commits the work of this night, of killed ones and of the shards. `report` gives the commit's message."""
         with locked(self._layout.state):
-            nights, attempt = [*self._killed(), *self._own], 0
+            nights, attempt, with_main = [*self._killed(), *self._own], 0, True
             while True:
                 with self._scratch() as root:
-                    draft, attempt = self._draft(root), attempt + 1
+                    draft, attempt = self._draft(root, with_main), attempt + 1
                     draft.take([*map(self._layout.under, nights), *shards])
                     message, tree = report(draft), draft.tree()
                     commit, tips = draft.commit(tree, message), self.branch.tips() if push else []
                     refusal = self.branch.push(commit) if push else ""
                     if refusal and attempt < _ATTEMPTS and not self.branch.fetch() and self.branch.tips() != tips:
+                        continue
+                    if refusal and with_main and self.branch.changes_workflows(commit):
+                        self.notices.append(_MAIN_NOT_MERGED)
+                        with_main = False
                         continue
                     landing = self._settle(draft, commit, refusal)
                 for folder in nights:
@@ -79,6 +90,12 @@ class Workspace(contextlib.ExitStack):
         layout, checkout = self._layout, draft.checkout
         is_here = self.branch.checkout() == layout.git.root
         delivered = list(layout.paths) if is_here else checkout.untracked()
+        unpushed = refusal and f"{self.branch.name} was not pushed; the next night in this clone will try again"
+        if refusal:
+            self.git_messages.append(f"git push: {refusal}")
+            summary = draft.folders.results / SUMMARY
+            if not is_here:  # there it is a tracked file, and must stay as committed
+                write_report(summary, summary.read_bytes() + f"\n**{unpushed}.**\n".encode())
         stuck = "" if is_here else self.branch.move(commit)
         left = checkout.deliver(draft.root, layout.git.tree(commit, layout.paths), delivered)
         checkout.deliver_reports(draft.folders.results, even_tracked=is_here)
@@ -90,13 +107,13 @@ class Workspace(contextlib.ExitStack):
         if len(delivered) < len(layout.paths):
             draft.root.rename(latest)
         corpus, results = (Path(layout.git.root if each in delivered else latest, each) for each in layout.paths)
-        unpushed = refusal and f"{self.branch.name} was not pushed, and the next night will try again: {refusal}"
         return Landing(draft, commit, Shard(corpus, results), list(filter(None, [unpushed, stuck])))
 
-    def _draft(self, root: Path) -> Draft:
+    def _draft(self, root: Path, with_main: bool = True) -> Draft:
         if failure := self.branch.fetch():
-            self.notices.append(f"{self.branch.name} could not be fetched, so this is as last seen here: {failure}")
-        return Draft(self._layout, self.branch, root)
+            self.notices.append(f"{self.branch.name} could not be fetched, so this is as last seen here")
+            self.git_messages.append(f"git fetch: {failure}")
+        return Draft(self._layout, self.branch, root, with_main)
 
     def _killed(self) -> list[Path]:
         """Removes the folders in which no night had begun."""
@@ -148,13 +165,14 @@ def last_night(results: Path, corpus: Path | None = None) -> Shard | None:
         return None
     with locked(layout.state):
         additions = Additions(Results(night.results))
-        for path in (results / "details").glob("[!.]*.json"):
+        for signature, record in Results(results).details().items():
+            path = results / "details" / f"{signature}.json"
             copy = night.results / "details" / path.name
             is_known = f"{layout.results}/details/{path.name}" in memory.files
             if path.stat().st_mtime > (layout.state / "checkout.json").stat().st_mtime or not (
                 is_known or copy.exists()
             ):
-                additions.results.store_details(path.stem, read_json(path))
+                additions.results.store_details(signature, record)
         additions.take_tables(Results(results))
         additions.rows["findings"].clear()
         additions.write(None)

@@ -182,8 +182,9 @@ def test_a_malformed_case_is_named_and_stops_no_night(project):
     operator = project.operator
     (operator.folder / "corpus/bad.json").write_text("{")
     operator.commit()
-    (problem,) = operator.night("c1").problems
-    assert problem.startswith("corpus/bad.json") and "corpus/bad.json" not in project.files()
+    report = operator.night("c1")
+    assert len(report.problems) == 1 and report.log[0].startswith("corpus/bad.json is not a valid case")
+    assert "corpus/bad.json" not in project.files()
     operator.git("rm", "corpus/bad.json")
     operator.commit()
     assert not operator.night().problems

@@ -18,6 +18,7 @@ from fuzz.reports.cause_report import for_cause, naming_models
 from fuzz.reports.titles import title_of, titles_of
 from fuzz.reports.wording import place_of, with_values, without_our_frames
 from fuzz.store import changes
+from fuzz.store.corpus import case_file
 from fuzz.store.lifecycle import by_signature
 from fuzz.store.results import Results
 from fuzz.store.schema import CONFLICT
@@ -133,9 +134,10 @@ class Causes:
 
     def _program(self, row: Row) -> str:
         try:
-            return with_values(read_case(self._corpus / row["case"])) if row["case"] else ""
+            case = read_case(path) if (path := case_file(self._corpus, row["case"])) else None
         except CaseError:
             return ""
+        return with_values(case) if case and not case.may_hold_user_data else ""
 
 
 def _distinct(cells: Iterable[str]) -> list[str]:

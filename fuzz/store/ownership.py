@@ -1,0 +1,66 @@
+"""Tells our files from other people's. `corpus` and `results` are common names, and may hold anything."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from fuzz.findings.states import OpStatus
+from fuzz.store import leftovers, records
+from fuzz.store.corpus import Corpus
+from fuzz.store.files import StoreError
+from fuzz.store.report_files import REPORTS, is_report
+from fuzz.store.results import RUNNING, Results, is_details, is_progress
+from fuzz.store.schema import TABLES
+from fuzz.store.shards import NOTE, is_note
+from fuzz.store.tables import columns_of
+
+#: For each folder in the results, the test of whether a file in it is one of our records.
+RECORD_TESTS = {
+    "details": is_details,
+    "steering": leftovers.is_steering,
+    leftovers.PENDING: leftovers.is_kept_case,
+    leftovers.UNSTABLE: leftovers.is_kept_case,
+    records.FOLDER: records.is_decisions,
+    RUNNING: is_progress,
+}
+_OTHER_RESULTS = "name another folder with --results"
+
+
+def require_ours(results: Path, corpus: Path | None = None, reports: Collection[str] = ()) -> None:
+    """Refuses folders in which we would replace someone else's file. Call it before any work.
+
+    `reports` are the names of those that the command writes.
+    """
+    try:
+        foreign = foreign_tables(Results(results))
+        Results(results).sheet()
+    except StoreError as error:
+        raise StoreError(f"{error}\nIf the files in {results} are not fuzz's, {_OTHER_RESULTS}") from None
+    in_use = (results / "findings.csv").exists()
+    for name in reports if in_use else REPORTS:
+        path = results / name
+        if path.is_symlink() or (path.exists() and not is_report(path)):
+            foreign.append(name)
+    if (results / NOTE).exists() and not is_note(results / NOTE):
+        foreign.append(NOTE)
+    if foreign:
+        raise StoreError(
+            f"fuzz did not write {', '.join(foreign)} in {results}, and would replace it; {_OTHER_RESULTS}"
+        )
+    if corpus and not in_use and Corpus(corpus).is_someone_elses(results):
+        raise StoreError(f"{corpus} holds other files, and no case; name another folder with --corpus")
+
+
+def foreign_tables(results: Results) -> list[str]:
+    """The files that have the name of one of our tables, and hold something else."""
+    return [f"{name}.csv" for name in TABLES if not _is_our_table(results, name)]
+
+
+def _is_our_table(results: Results, name: str) -> bool:
+    """People may drop a column in a spreadsheet, so most of ours are enough. An empty file has nothing to lose."""
+    ours, keys = TABLES[name]
+    columns = columns_of(results.folder / f"{name}.csv", ours, keys[0])
+    if not columns or (name == "findings" and (results.folder / "details").is_dir()):
+        return True
+    if name == "ops" and any(row["status"] not in tuple(OpStatus) for row in results.table(name)):
+        return False
+    return 2 * len(set(ours).intersection(columns)) > len(ours)
