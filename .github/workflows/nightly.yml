@@ -17,7 +17,7 @@ jobs:
   fuzz:
     name: ${{ matrix.shard }}
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 120
+    timeout-minutes: 150 # more than its steps' limits together: a job that reaches its own is cancelled, and uploads nothing
     permissions:
       contents: read
     strategy:
@@ -49,13 +49,16 @@ jobs:
           key: burn-${{ hashFiles('fuzz/backends/burn/crate/**') }}
       - name: Install a software Vulkan
         if: matrix.shard == 'wgpu'
+        timeout-minutes: 5
         run: sudo apt-get update && sudo apt-get install -y mesa-vulkan-drivers
       - name: Install the backends
+        timeout-minutes: 35
         env:
           BACKENDS: ${{ matrix.backends }}
           GH_TOKEN: ${{ github.token }} # to read the simulator's checksum
         run: for backend in $BACKENDS; do scripts/fuzz backends --install "$backend"; done
       - name: Replay and fuzz
+        timeout-minutes: 95
         env:
           BACKENDS: ${{ matrix.backends }}
         run: |
@@ -63,13 +66,16 @@ jobs:
           for backend in $BACKENDS; do flags+=(--backend "$backend"); done
           # Status 1 is a new cause, which the merge reports. A broken harness gives 125, whatever else it found.
           scripts/nightly "${flags[@]}" --time 45m --no-commit || [ $? = 1 ]
+      - name: Put the shard in a folder with its name
+        if: ${{ always() }}
+        env:
+          SHARD: ${{ matrix.shard }}
+        run: mkdir -p "$RUNNER_TEMP/shards/$SHARD" && cp -RP corpus results "$RUNNER_TEMP/shards/$SHARD"
       - uses: actions/upload-artifact@v7
-        if: ${{ !cancelled() }}
+        if: ${{ always() }}
         with:
           name: shard-${{ matrix.shard }}
-          path: |
-            corpus
-            results
+          path: ${{ runner.temp }}/shards
           retention-days: 7
 
   # The only job that can write. It runs no case.
@@ -91,17 +97,36 @@ jobs:
       - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
+          merge-multiple: true
           path: ${{ runner.temp }}/shards
       - name: Merge, commit and push
         id: night
+        env:
+          # Every shard of the matrix. One that is named here and uploaded nothing fails the night.
+          SHARDS: coreml-1 coreml-2 coreml-runtime ttnn ttnn-simulator stacks wgpu gradients
         run: |
+          flags=()
+          for shard in $SHARDS; do flags+=(--from "$RUNNER_TEMP/shards/$shard"); done
           status=0
-          # The folder holds a folder for each shard, or the files of the only one.
-          scripts/nightly --from "$RUNNER_TEMP/shards" --push || status=$?
+          scripts/nightly "${flags[@]}" --push || status=$?
           echo "status=$status" >> "$GITHUB_OUTPUT"
           # A fresh checkout has this ref only if the night was committed.
-          git show refs/heads/fuzz-nightly:results/summary.md > "$RUNNER_TEMP/summary.md"
+          night=$(git rev-parse --verify refs/heads/fuzz-nightly)
+          git show "$night:results/summary.md" > "$RUNNER_TEMP/summary.md"
+          if [ "$night" = "$(git rev-parse --verify --quiet refs/remotes/origin/fuzz-nightly)" ]; then
+            echo "pushed=true" >> "$GITHUB_OUTPUT"
+          else
+            mkdir "$RUNNER_TEMP/night"
+            git archive "$night" corpus results | tar -x -C "$RUNNER_TEMP/night"
+            echo "**This night was not pushed.** To add it, download the artifact \`night-not-pushed\`, and run" \
+              "\`scripts/nightly --from FOLDER --push\`." >> "$GITHUB_STEP_SUMMARY"
+          fi
           cat "$RUNNER_TEMP/summary.md" >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v7
+        if: steps.night.outputs.pushed != 'true'
+        with:
+          name: night-not-pushed
+          path: ${{ runner.temp }}/night
       - uses: actions/upload-artifact@v7
         with:
           name: dashboard
@@ -109,6 +134,7 @@ jobs:
             results/index.html
             results/junit.xml
       - name: Keep one pull request up to date
+        if: steps.night.outputs.pushed == 'true'
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
