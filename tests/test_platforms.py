@@ -1,50 +1,72 @@
 """What is said about a platform, a Python or a torch that a part was not made for."""
 
-import environment
 import pytest
 import torch
+from packaging.requirements import Requirement
 from support import spec
 
 from fuzz.backends.coreml import releases
-from fuzz.backends.registry import find_backend, status_of
+from fuzz.backends.registry import find_backend, prepare, status_of
+from fuzz.backends.spec import BackendError, Spec
+from fuzz.backends.ttnn import installation
+from fuzz.environments import wheels
+from fuzz.environments.wheels import Platform
 from fuzz.reports.bug_report import _what_ran
 
 
 @pytest.mark.parametrize(
-    ("system", "machine", "release", "problem"),
+    ("system", "machine", "release", "named", "lacking"),
     [
-        ("linux", "x86_64", ("glibc", "2.36"), ""),
-        ("linux", "aarch64", ("glibc", "2.28"), ""),
-        ("linux", "x86_64", ("glibc", "2.17"), "glibc 2.17"),
-        ("linux", "x86_64", ("", ""), "no glibc"),
-        ("linux", "riscv64", ("glibc", "2.36"), "riscv64"),
-        ("darwin", "arm64", ("15.1",), ""),
-        ("darwin", "arm64", ("13.6",), "macOS 13.6"),
-        ("darwin", "x86_64", ("15.1",), "Intel"),
+        ("linux", "x86_64", ("glibc", "2.34"), "", ""),
+        ("linux", "x86_64", ("glibc", "2.31"), "glibc 2.31", "ttnn coreai-torch"),
+        ("linux", "aarch64", ("glibc", "2.39"), "Arm Linux", "coremltools ttnn coreai-torch"),
+        ("linux", "x86_64", ("glibc", "2.17"), "glibc 2.17", "torch coremltools ttnn coreai-torch"),
+        ("linux", "x86_64", ("", ""), "no glibc", "torch coremltools ttnn coreai-torch"),
+        ("linux", "riscv64", ("glibc", "2.36"), "riscv64", "torch coremltools ttnn coreai-torch"),
+        ("darwin", "arm64", ("26.0",), "macOS 26.0", "ttnn"),
+        ("darwin", "arm64", ("15.1",), "macOS 15.1", "ttnn coreai-torch"),
+        ("darwin", "arm64", ("13.6",), "macOS 13.6", "torch coremltools ttnn coreai-torch"),
+        ("darwin", "x86_64", ("15.1",), "Intel", "torch coremltools ttnn coreai-torch"),
     ],
 )
-def test_a_platform_without_wheels_is_named(monkeypatch, system, machine, release, problem):
+def test_a_platform_without_wheels_is_named(monkeypatch, system, machine, release, named, lacking):
     with monkeypatch.context() as patch:
-        patch.setattr(environment.sys, "platform", system)
-        patch.setattr(environment.platform, "machine", lambda: machine)
-        patch.setattr(environment.platform, "mac_ver" if system == "darwin" else "libc_ver", lambda: release)
-        found = environment.platform_problem()
-    assert problem in found and bool(found) == bool(problem)
+        patch.setattr(wheels.sys, "platform", system)
+        patch.setattr(wheels.platform, "machine", lambda: machine)
+        patch.setattr(wheels.platform, "mac_ver" if system == "darwin" else "libc_ver", lambda: release)
+        problems = {package: problem for package in wheels.OLDEST if (problem := wheels.missing_wheel(package))}
+    assert list(problems) == lacking.split()
+    assert all(named in problem.partition(";")[0] for problem in problems.values())
 
 
-def test_an_environment_of_another_python_is_refused_and_kept(monkeypatch):
-    monkeypatch.setattr(environment, "VENV", environment.Path(environment.sys.prefix))
-    monkeypatch.setattr(environment, "PYTHONS", ("3.1",))
-    monkeypatch.setattr(environment, "get_uv", pytest.fail)
-    with pytest.raises(SystemExit, match=r"wheels for Python 3\.1 only"):
-        environment.install("")
+@pytest.mark.parametrize("backend", ["ttnn", "torch-ttnn", "coreai"])
+def test_an_install_that_cannot_work_is_neither_advised_nor_tried(monkeypatch, tmp_path, backend):
+    monkeypatch.setenv("FUZZ_CACHE", str(tmp_path))
+    monkeypatch.setattr(wheels, "this_platform", lambda: Platform("linux", "x86_64", (2, 31)))
+    monkeypatch.setattr(installation, "installed_version", lambda package: None)
+    installation.installation_of.cache_clear()
+    try:
+        status = status_of(Spec(backend))
+        with pytest.raises(BackendError, match=r"no wheel for x86-64 Linux with glibc 2\.31"):
+            prepare(backend, print, install=True)
+    finally:
+        installation.installation_of.cache_clear()
+    assert not status.ready and "glibc 2.34" in status.advice and "--install" not in status.advice
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("python", "numpy"), [("3.11", "==1.26.4"), ("3.12", "==1.26.4"), ("3.13", "==2.2.6")])
+def test_another_release_gets_a_numpy_that_has_a_wheel(python, numpy):
+    wanted = map(Requirement, releases.environment_of("9.0").requirements)
+    chosen = [pin for pin in wanted if pin.name == "numpy" and pin.marker.evaluate({"python_version": python})]
+    assert [str(pin.specifier) for pin in chosen] == [numpy]
 
 
 def test_coremltools_without_its_native_libraries_is_not_ready(monkeypatch, tmp_path):
     assert status_of(spec("coreml")).ready
     monkeypatch.setattr(releases, "_our_folder", lambda: tmp_path)
     status = status_of(spec("coreml"))
-    assert not status.ready and "no wheel" in status.advice
+    assert not status.ready and "no native libraries" in status.advice
 
 
 @pytest.mark.parametrize(

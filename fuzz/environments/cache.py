@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,13 +11,20 @@ from pathlib import Path
 import filelock
 import platformdirs
 
+from fuzz.environments.credentials import without_credentials
+
 Say = Callable[[str], None]
 
 _ERROR_LINES = 30  # of a failed command's output; enough for a compiler's last error
+#: An install writes the first as it begins, and the second last. Either shows that a folder is ours to replace.
+_BEGUN, WHOLE = "installing", "installed"
 
 
 class InstallError(Exception):
-    """Something could not be installed. The message holds the installer's last words."""
+    """Something could not be installed. The message holds the installer's last words, without credentials."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_credentials(message))
 
 
 def cache_folder(*parts: str) -> Path:
@@ -39,6 +47,16 @@ def installing(target: Path, say: Say) -> Iterator[None]:
         lock.release()
 
 
+def start_afresh(folder: Path) -> None:
+    """Makes an empty folder to install into. It deletes only what an earlier install left."""
+    if folder.is_symlink() or folder.exists():
+        if folder.is_symlink() or not any((folder / marker).is_file() for marker in (_BEGUN, WHOLE)):
+            raise InstallError(f"{folder} is in the way, and fuzz did not make it. Move it, or change FUZZ_CACHE.")
+        shutil.rmtree(folder)
+    folder.mkdir(parents=True)
+    (folder / _BEGUN).touch()
+
+
 def run_installer(command: Sequence[str], say: Say, environment: Mapping[str, str] | None = None) -> None:
     last: deque[str] = deque(maxlen=_ERROR_LINES)
     with subprocess.Popen(
@@ -46,6 +64,6 @@ def run_installer(command: Sequence[str], say: Say, environment: Mapping[str, st
     ) as process:
         for line in process.stdout or ():
             last.append(line.rstrip())
-            say(line.rstrip())
+            say(without_credentials(line.rstrip()))
     if process.returncode:
         raise InstallError(f"{Path(command[0]).name} {command[1]} failed:\n" + "\n".join(last))

@@ -6,7 +6,6 @@ It runs on our torch wherever the release allows that, and else the folder gets 
 import importlib.metadata
 import os
 import re
-import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -17,10 +16,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from fuzz.environments.cache import InstallError, Say, cache_folder, installing, run_installer
+from fuzz.environments.cache import WHOLE, InstallError, Say, cache_folder, installing, run_installer, start_afresh
 from fuzz.environments.python import OUR_PYTHON, installed_version, torch_version
 
-_PINS = "installed"  # every version that the release runs with, written last
+_PINS = WHOLE  # every version that the release runs with, written last
 _TORCH_ITSELF = re.compile(r"torch|triton|nvidia-.*|cuda-.*")
 
 
@@ -56,7 +55,7 @@ class Overlay:
             except InstallError:
                 pins = wanted = self._resolved("torch")
                 say(f"installing {self.package} {self.version} into the cache, with torch {pins['torch']} (up to 3 GB)")
-            shutil.rmtree(self.folder, ignore_errors=True)
+            start_afresh(self.folder)
             run_installer([*_uv("install"), "--no-deps", "--target", str(self.folder), *_lines(wanted)], say)
             self._import_once()
             (self.folder / _PINS).write_text("\n".join(_lines(pins)), encoding="utf-8")

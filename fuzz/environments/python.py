@@ -6,7 +6,6 @@ Sharing the interpreter keeps each release to its own few packages, where a whol
 import functools
 import importlib.metadata
 import os
-import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -15,11 +14,11 @@ from pathlib import Path
 import uv
 from packaging.version import InvalidVersion, Version
 
-from fuzz.environments.cache import InstallError, Say, cache_folder, installing, run_installer
+from fuzz.environments.cache import WHOLE, InstallError, Say, cache_folder, installing, run_installer, start_afresh
 
 OUR_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
-_NUMPY = "numpy==1.26.4"  # the one version that every supported release of every backend accepts
-_WHOLE = "installed"  # the marker that an install writes last
+#: Every supported release of every backend accepts 1.26.4. It has no wheel for 3.13, where only coremltools 9 runs.
+NUMPY = ("numpy==1.26.4; python_version < '3.13'", "numpy==2.2.6; python_version >= '3.13'")
 
 
 @dataclass(frozen=True)
@@ -41,8 +40,12 @@ class Environment:
         return cache_folder("python", f"{self.package}-{Version(self.version)}-py{python}")
 
     @property
+    def requirements(self) -> list[str]:
+        return [f"{self.package}=={self.version}", *(NUMPY if self.with_requirements else ()), *self.pins]
+
+    @property
     def installed(self) -> bool:
-        return (self.folder / _WHOLE).exists() and Path(self.python).exists()
+        return (self.folder / WHOLE).exists() and Path(self.python).exists()
 
     def install(self, say: Say) -> None:
         if OUR_PYTHON not in self.pythons:
@@ -50,11 +53,12 @@ class Environment:
         with installing(self.folder, say):
             if not self.installed:
                 say(f"installing {self.package} {self.version} into the cache")
-                shutil.rmtree(self.folder, ignore_errors=True)
-                others = _NUMPY if self.with_requirements else "--no-deps"
-                wanted = ["--only-binary", self.package, f"{self.package}=={self.version}", others, *self.pins]
-                _pip_install(self.python, ["--target", str(self.folder), *wanted], say)
-                (self.folder / _WHOLE).touch()
+                start_afresh(self.folder)
+                options = ["--target", str(self.folder), "--only-binary", self.package]
+                if not self.with_requirements:
+                    options.append("--no-deps")
+                _pip_install(self.python, [*options, *self.requirements], say)
+                (self.folder / WHOLE).touch()
 
     @property
     def _base(self) -> Path:
@@ -62,12 +66,14 @@ class Environment:
 
     def _install_base(self, say: Say) -> None:
         with installing(self._base, say):
-            if not (self._base / _WHOLE).exists() or not Path(self.python).exists():
+            if not (self._base / WHOLE).exists() or not Path(self.python).exists():
                 say(f"installing torch for Python {self.pythons[0]} into the cache (up to 3 GB)")
                 found = find_python(self.pythons[0])
-                run_installer([uv.find_uv_bin(), "venv", "--quiet", "--clear", "-p", found, str(self._base)], say)
-                _pip_install(self.python, [f"torch=={torch_version()}", _NUMPY], say)
-                (self._base / _WHOLE).touch()
+                start_afresh(self._base)
+                command = [uv.find_uv_bin(), "venv", "--quiet", "--allow-existing", "--python", found, str(self._base)]
+                run_installer(command, say)
+                _pip_install(self.python, [f"torch=={torch_version()}", *NUMPY], say)
+                (self._base / WHOLE).touch()
 
 
 def is_version(text: str) -> bool:
@@ -103,7 +109,7 @@ def published(package: str, oldest: str, python: str = "3.12") -> list[str]:
         command = [uv.find_uv_bin(), "pip", "compile", "-", "--no-deps", "--no-header", "--no-annotate", "--quiet"]
         command += ["--prerelease", "disallow", "--python", sys.executable, "--python-version", python]
         result = subprocess.run(command, input=f"{package}>={oldest}{bound}", capture_output=True, text=True)
-        if result.returncode and not versions:
+        if result.returncode and not (versions and "No solution found" in result.stderr):
             raise InstallError(f"cannot list the releases of {package}:\n{result.stderr.strip()}")
         if result.returncode:
             return versions

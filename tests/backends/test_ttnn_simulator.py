@@ -49,7 +49,7 @@ def site(tmp_path, monkeypatch):
             monkeypatch.setattr(simulator, name, f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setattr(simulator.platform, "freedesktop_os_release", lambda: {"ID": "ubuntu"})
         monkeypatch.setattr(installation, "installation_of", lambda release: installation.Installation("0.90.0", wheel))
-        monkeypatch.setattr(installation, "HAS_WHEEL", True)
+        monkeypatch.setattr(simulator.platform, "machine", lambda: "x86_64")
         monkeypatch.setenv("FUZZ_CACHE", str(tmp_path / "cache"))
         for name in ("TT_METAL_SIMULATOR", "GH_TOKEN"):
             monkeypatch.delenv(name, raising=False)
@@ -91,6 +91,33 @@ def test_a_file_that_is_not_tenstorrents_is_refused_and_a_later_try_succeeds(sit
     assert complete(prepare("ttnn", print)).options["mode"] == "mock"
     (site / file).write_bytes(right)
     assert install().name == "ttnn"
+
+
+def test_the_token_goes_to_the_api_and_not_where_that_redirects(monkeypatch):
+    received = {}
+
+    class Redirecting(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            received[self.path] = self.headers["Authorization"]
+            self.send_response(302 if self.path == "/api/release" else 200)
+            self.send_header("Location", f"http://localhost:{self.server.server_port}/elsewhere")
+            self.end_headers()
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Redirecting) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setattr(simulator, "API", f"http://127.0.0.1:{server.server_port}/api")
+        monkeypatch.setenv("no_proxy", "*")
+        monkeypatch.setenv("GH_TOKEN", "marked-token")
+        simulator._read(f"{simulator.API}/release")
+        server.shutdown()
+    assert received == {"/api/release": "Bearer marked-token", "/elsewhere": None}
+
+
+def test_a_malformed_token_is_an_error_that_does_not_show_it(site, monkeypatch):
+    monkeypatch.setenv("GH_TOKEN", "marked-token\n")
+    with pytest.raises(BackendError, match="cannot download") as raised:
+        install()
+    assert "marked" not in str(raised.value)
 
 
 def test_a_missing_file_is_named(site):

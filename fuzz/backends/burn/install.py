@@ -23,7 +23,7 @@ from fuzz.environments.cache import InstallError, Say, cache_folder, installing,
 CRATE = Path(__file__).with_name("crate")
 
 #: Both LibTorch versions have a wheel for this Python. Only its C++ libraries are used, so ours need not match.
-_WHEEL_PYTHON = "3.11"
+WHEEL_PYTHON = "3.11"
 _CPU_LIBRARIES = ("torch/lib/libtorch_cpu.*", "torch/lib/libc10.*", "torch/lib/lib*omp*", "nvidia/*/lib/libcu*.so.*")
 _SUFFIX = ".dylib" if sys.platform == "darwin" else ".so"
 
@@ -121,14 +121,18 @@ def _digest(release: Release) -> str:
     return digest.hexdigest()[:16]
 
 
+def wheels_of(libtorch: LibTorch) -> list[str]:
+    cuda = [f"{name}; sys_platform == 'linux' and platform_machine == 'x86_64'" for name in libtorch.cuda_packages]
+    return [f"torch=={libtorch.version}", *cuda]
+
+
 def _fetch(libtorch: LibTorch, say: Say) -> None:
     """Keeps the headers and the CPU libraries of torch's wheel."""
     say(f"fetching LibTorch {libtorch.version} from the torch wheel (up to 900 MB)")
-    cuda = [f"{each}; sys_platform == 'linux' and platform_machine == 'x86_64'" for each in libtorch.cuda_packages]
     with tempfile.TemporaryDirectory(dir=cache()) as scratch:
         wheels, kept = Path(scratch, "wheels"), Path(scratch, "libtorch")
-        command = [uv.find_uv_bin(), "pip", "install", "--python", sys.executable, "--python-version", _WHEEL_PYTHON]
-        run_installer([*command, "--no-deps", "--target", str(wheels), f"torch=={libtorch.version}", *cuda], say)
+        command = [uv.find_uv_bin(), "pip", "install", "--python", sys.executable, "--python-version", WHEEL_PYTHON]
+        run_installer([*command, "--no-deps", "--target", str(wheels), *wheels_of(libtorch)], say)
         (kept / "lib").mkdir(parents=True)
         (wheels / "torch/include").rename(kept / "include")
         for path in [path for pattern in _CPU_LIBRARIES for path in wheels.glob(pattern)]:

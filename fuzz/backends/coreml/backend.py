@@ -41,6 +41,7 @@ from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.case.profile import Profile
 from fuzz.case.remedy import Change, Setting
 from fuzz.environments.python import installed_version, published
+from fuzz.environments.wheels import missing_wheel
 
 #: Each deployment target, with the release that brought it and how often `run` picks it.
 _TARGETS = {"iOS17": ("7.0", 8), "iOS15": ("7.0", 2), "iOS16": ("7.0", 2), "iOS18": ("8.0", 3), "iOS26": ("9.0", 1)}
@@ -100,12 +101,11 @@ class CoreML(Backend):
     def status(self, spec: Spec) -> Status:
         source = source_of(spec.release)
         if source.environment and not source.environment.installed:
-            return Status(
-                False, source.version, advice=f"run `fuzz backends --install {Spec(self.name, spec.release)}`"
-            )
+            install = f"run `fuzz backends --install {Spec(self.name, spec.release)}`"
+            return Status(False, source.version, advice=missing_wheel(PACKAGE) or install)
         if source.lacks_wheel:
-            advice = "coremltools has no wheel for this platform; use x86-64 Linux or macOS, with Python 3.11 to 3.13"
-            return Status(False, source.version, advice=advice)
+            advice = "this coremltools has no native libraries; reinstall it from its wheel, on Python 3.11 to 3.13"
+            return Status(False, source.version, advice=missing_wheel(PACKAGE) or advice)
         return Status(True, source.version, Evidence.RUNTIME if sys.platform == "darwin" else Evidence.INTERPRETER)
 
     def abilities(self, spec: Spec) -> frozenset[Ability]:

@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from fuzz.backends.library import Library
 from fuzz.backends.spec import BackendError
-from fuzz.environments.python import OUR_PYTHON, Environment, installed_version, is_version
+from fuzz.environments.python import Environment, installed_version, is_version
 
 PACKAGE = "coremltools"
 OLDEST = "7.0"  # earlier releases need torch 1.12, which cannot run today's cases
@@ -61,21 +61,21 @@ def _our_folder() -> Path:
 def source_of(release: str | None) -> Source:
     ours = installed_version(PACKAGE)
     if release is None:
-        return Source(ours) if ours else Source("9.0", _environment("9.0"))
+        return Source(ours) if ours else Source("9.0", environment_of("9.0"))
     if is_version(release):
         if Version(release) < Version(OLDEST):
             raise BackendError(f"coreml@{release}: releases before {OLDEST} do not run on this torch")
-        return Source(ours) if ours and Version(ours) == Version(release) else Source(release, _environment(release))
+        return Source(ours) if ours and Version(ours) == Version(release) else Source(release, environment_of(release))
     checkout = Path(release).expanduser().absolute()
     try:
         version = re.findall(r'__version__ = "(.+?)"', (checkout / PACKAGE / "version.py").read_text())[0]
     except (OSError, IndexError):
         raise BackendError(f"coreml@{release}: not a version, and not a checkout with {PACKAGE}/version.py") from None
     near = ours and Version(ours).major <= Version(version).major
-    return Source(version, None if near else _environment(version), checkout)
+    return Source(version, None if near else environment_of(version), checkout)
 
 
-def _environment(version: str) -> Environment:
+def environment_of(version: str) -> Environment:
     if Version(version) < Version("8.1"):
         return Environment(PACKAGE, version, ("3.11",), ("protobuf==3.20.3",))
-    return Environment(PACKAGE, version, ("3.12", "3.11", *["3.13"] * (OUR_PYTHON == "3.13" and version >= "9")))
+    return Environment(PACKAGE, version, ("3.12", "3.11", "3.13") if Version(version).major >= 9 else ("3.12", "3.11"))

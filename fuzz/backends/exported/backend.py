@@ -12,6 +12,7 @@ from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.profile import Profile
 from fuzz.environments.overlay import Overlay
 from fuzz.environments.python import is_version, published, torch_version
+from fuzz.environments.wheels import missing_wheel
 
 CAPTURE = "capture"
 PROFILE = Profile(
@@ -60,12 +61,13 @@ class ExportedBackend(Backend):
     def status(self, spec: Spec) -> Status:
         overlay, (evidence, caveat) = self.overlay(spec), self.evidence(spec)
         if not overlay.installed:
-            return Status(
-                False, overlay.version, advice=f"run `fuzz backends --install {Spec(self.name, spec.release)}`"
-            )
+            install = f"run `fuzz backends --install {Spec(self.name, spec.release)}`"
+            return Status(False, overlay.version, advice=missing_wheel(self.package) or install)
         return Status(True, overlay.version, evidence, caveat=caveat)
 
     def install(self, spec: Spec, say: Callable[[str], None]) -> None:
+        if not spec.release and (problem := missing_wheel(self.package)):  # another release may have more wheels
+            raise BackendError(problem)
         self.overlay(spec).install(say)
 
     def releases(self) -> list[str]:

@@ -28,7 +28,7 @@ _LOWERED = """
 """
 OPS = frozenset(full_name(name) for name in _LOWERED.split())
 #: Of all that it asks for, it imports only torch and graphviz.
-_OWN = Environment("torch-ttnn", VERSION, ("3.12",), ("graphviz==0.21",), with_requirements=False)
+ENVIRONMENT = Environment("torch-ttnn", VERSION, ("3.12",), ("graphviz==0.21",), with_requirements=False)
 
 
 class TorchTTNN(Tenstorrent):
@@ -46,7 +46,7 @@ class TorchTTNN(Tenstorrent):
 
     def status(self, spec: Spec) -> Status:
         device = super().status(spec)
-        if device.version and not _OWN.installed:
+        if device.version and not ENVIRONMENT.installed:
             return Status(False, VERSION, advice=self.install_advice(spec))
         caveat = "; ".join(filter(None, [f"on ttnn {device.version}, with shims", device.caveat]))
         return replace(device, version=VERSION, caveat=caveat * device.ready)
@@ -56,13 +56,13 @@ class TorchTTNN(Tenstorrent):
 
     def install(self, spec: Spec, say: Callable[[str], None]) -> None:
         super().install(spec, say)
-        _OWN.install(say)
+        ENVIRONMENT.install(say)
 
     def releases(self) -> list[str]:
         return [VERSION]
 
     def launch(self, spec: Spec) -> Launch:
-        return replace(self.launch_of(spec, f"{__package__}.start:Compiler", str(_OWN.folder)), lifetime=500)
+        return replace(self.launch_of(spec, f"{__package__}.start:Compiler", str(ENVIRONMENT.folder)), lifetime=500)
 
     def stages(self, spec: Spec) -> Sequence[Stage]:
         device = {key: spec.options[key] for key in ("mode", "arch")}

@@ -4,7 +4,6 @@ import functools
 import hashlib
 import importlib.util
 import os
-import platform
 import re
 import subprocess
 import sys
@@ -16,7 +15,6 @@ from fuzz.environments.cache import cache_folder
 from fuzz.environments.python import Environment, installed_version, is_version
 
 PACKAGE, PINNED, OLDEST = "ttnn", "0.81.1", "0.76.0"
-HAS_WHEEL = sys.platform == "linux" and platform.machine() == "x86_64"
 SIMULATOR = "TT_METAL_SIMULATOR"
 #: The suffix of each chip's simulator, and its descriptor in the wheel. Blackhole's is the one that has been run.
 CHIPS = {"blackhole": ("bh", "blackhole_140_arch.yaml"), "wormhole": ("wh", "wormhole_b0_80_arch.yaml")}
@@ -77,9 +75,13 @@ def installation_of(release: str | None) -> Installation:
     if ours and spec and spec.origin and release in (None, ours):
         return Installation(ours, Path(spec.origin).parent)
     if release is None or is_version(release):
-        environment = Environment(PACKAGE, release or PINNED, ("3.12",))
+        environment = environment_of(release or PINNED)
         return Installation(environment.version, environment.folder / PACKAGE, environment.python, environment)
     return _built(Path(release).expanduser().absolute())
+
+
+def environment_of(version: str) -> Environment:
+    return Environment(PACKAGE, version, ("3.12",))
 
 
 def _built(path: Path) -> Installation:

@@ -11,6 +11,7 @@ from fuzz.backends.ttnn import installation as found
 from fuzz.backends.ttnn.cards import visible_cards
 from fuzz.backends.ttnn.mock import mock_environment
 from fuzz.backends.ttnn.simulator import install_simulator
+from fuzz.environments.wheels import missing_wheel
 
 MOCK_CAVEAT = "device values were not checked"
 L1_SMALL = 32768  # bytes of each core that convolutions and pools keep their tables in
@@ -43,8 +44,8 @@ class Tenstorrent(Backend):
 
     def status(self, spec: Spec) -> Status:
         ttnn, mode, arch = self.ttnn_of(spec), spec.options["mode"], spec.options["arch"]
-        if ttnn.environment and not found.HAS_WHEEL:
-            return Status(False, advice="ttnn has wheels for x86-64 Linux only; use such a machine")
+        if ttnn.environment and (problem := missing_wheel(found.PACKAGE)):
+            return Status(False, advice=problem)
         if ttnn.environment and not ttnn.environment.installed:
             return Status(False, ttnn.version, advice=self.install_advice(spec))
         if mode == "mock":
@@ -65,10 +66,10 @@ class Tenstorrent(Backend):
         return f"run `fuzz backends --install {Spec(self.name, spec.release, options)}`"
 
     def install(self, spec: Spec, say: Callable[[str], None]) -> None:
-        if not found.HAS_WHEEL:
-            raise BackendError("ttnn has wheels for x86-64 Linux only")
         ttnn = self.ttnn_of(spec)
         if ttnn.environment:
+            if problem := missing_wheel(found.PACKAGE):
+                raise BackendError(problem)
             ttnn.environment.install(say)
         if spec.options.get("mode") == "simulator" and not os.environ.get(found.SIMULATOR):
             install_simulator(ttnn, spec.options.get("arch", next(iter(found.CHIPS))), say)

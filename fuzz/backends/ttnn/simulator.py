@@ -1,17 +1,19 @@
 """Installs the simulator from Tenstorrent's release files, in the versions that a ttnn asks for."""
 
 import hashlib
+import http.client
 import json
 import os
 import platform
 import re
 import shutil
+import sys
 import tarfile
 import tempfile
 import urllib.request
 from pathlib import Path
 
-from fuzz.backends.ttnn.installation import CHIPS, Installation, link_runtime, pins_in
+from fuzz.backends.ttnn.installation import CHIPS, SIMULATOR, Installation, link_runtime, pins_in
 from fuzz.environments.cache import InstallError, Say, installing
 
 GITHUB, API = "https://github.com", "https://api.github.com"
@@ -20,6 +22,8 @@ _PATIENCE = 60  # seconds without a byte
 
 def install_simulator(installation: Installation, arch: str, say: Say) -> None:
     """Each part appears whole or not at all, and one that is there is not fetched again."""
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        raise InstallError(f"this installs the simulator on x86-64 Linux only; build one, and set {SIMULATOR}")
     runtime, library = installation.own_runtime, installation.own_simulator(arch)
     with installing(runtime, say), tempfile.TemporaryDirectory(dir=runtime.parent) as scratch:
         if not runtime.exists():
@@ -83,5 +87,5 @@ def _read(url: str) -> bytes:
     try:
         with urllib.request.urlopen(request, timeout=_PATIENCE) as response:
             return bytes(response.read())
-    except OSError as error:
+    except (OSError, ValueError, http.client.HTTPException) as error:  # the last two for a malformed proxy or token
         raise InstallError(f"cannot download {url}: {error}") from None
