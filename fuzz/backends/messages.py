@@ -66,6 +66,9 @@ class Failure:
     _: KW_ONLY
     frames: tuple[Frame, ...] = ()  # outermost first
     cause: str = ""  # of a script: the class of the exception from which this one was raised in the end
+    step: int | None = None  # the index of the case's step that was running, if the worker runs them one by one
+    #: The torch ops for whose result the backend had made no tensor, where the op that failed needed one.
+    unbound: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from fuzz.backends.code import Code
 from fuzz.backends.grammar import Grammar
 from fuzz.backends.interface import Interface
 from fuzz.backends.library import Library
-from fuzz.backends.messages import Failure
+from fuzz.backends.messages import Failure, Frame
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import Array, Case, Role, Step, Tensor
 from fuzz.case.profile import Profile
@@ -123,6 +123,7 @@ class Rule:
     """Sorts a failure that matches every given pattern. The first match wins; no match is an `error` or a `crash`.
 
     Prefer where it was raised (`stage`, `file`, `function`) to `message`, whose words change between releases.
+    A rule never matches on the program alone: an unrelated bug in such a program would pass for the limit.
     """
 
     outcome: str  # an `Outcome`: unsupported, skipped, unchecked or error
@@ -134,17 +135,28 @@ class Rule:
     #: Where one symptom is raised from several places, as by each frontend: what stands for them all in a signature.
     symptom: str = ""
     file: str = field(default="", kw_only=True)  # that of the backend's innermost frame
-    #: For a limit that shows as any number of failures: whether this program, failing so, is outside it.
+    unbound: str = field(default="", kw_only=True)  # a pattern for one of `Failure.unbound`
+    #: A further condition, on the failure and the program. If `stage` is the rule's only pattern, this must tell the
+    #: failure from others: where it would also accept an unrelated one, the rule does not match.
     when: Callable[[Failure, Case], bool] | None = field(default=None, kw_only=True)
     shared: bool = field(default=False, kw_only=True)  # its `symptom` is one cause, whichever op shows it
     #: With `shared`: the trait of the steps that meet it, such as `bool`. Steering learns of them across all ops.
     trait: str = field(default="", kw_only=True)
 
     def matches(self, failure: Failure, case: Case | None = None) -> bool:
-        if self.when and not (case and self.when(failure, case)):
+        if self.when and not (case and self.when(failure, case) and not self.ignores(failure, case)):
+            return False
+        if self.unbound and not any(re.search(self.unbound, op) for op in failure.unbound):
             return False
         in_file = re.search(self.file, failure.frames[-1].file if failure.frames else "") is not None
         return in_file and all(re.search(getattr(self, key), getattr(failure, key)) for key in _RULE_KEYS)
+
+    def ignores(self, failure: Failure, case: Case) -> bool:
+        """Whether the rule would take any other failure of this program, in the same stage, for its own too."""
+        if self.when is None or self.message or self.type or self.function or self.file or self.unbound:
+            return False
+        frames = (Frame("unrelated.py", "unrelated"),)
+        return self.when(Failure(failure.stage, "Unrelated", "unrelated", "unrelated", frames=frames), case)
 
 
 _RULE_KEYS = ("message", "type", "function", "stage")

@@ -50,7 +50,7 @@ def facts_of(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, remed
     needs = tuple(cures) or tuple(Need(it) for key, it in _REMEDIED.items() if key == remedy)
     symptom, code, places = verdict.symptom, backend.code, notable_places(case)
     folded = code is not None and verdict.graph_pass in code.folding
-    limits = [each for each in backend.rules if each.when or each.shared]
+    limits = [each for each in backend.rules if each.when or each.unbound or each.shared]
     last = case.steps[places[-1]].name if places else "input"
     facts = Facts(
         op=last if verdict.graph_pass else finding.culprit or last,

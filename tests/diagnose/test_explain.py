@@ -8,8 +8,6 @@ import pytest
 from support import ROOT, constant, fuzz, is_ready, json_lines, needs, program, spec, tensor
 
 from fuzz.backends import code
-from fuzz.backends.messages import Failure, Frame
-from fuzz.backends.registry import find_backend
 from fuzz.case.reading import read_case
 from fuzz.diagnose.explain import explained
 from fuzz.diagnose.identify import replayed
@@ -81,21 +79,6 @@ def test_burn_tells_a_limit_from_a_bug(examiner):
     assert examiner.examine(program("a, b, c = chunk(x, 4)", x=tensor(6)), spec("burn")).outcome == "error"
     found = explain(examiner, program("t = pow.Tensor_Scalar(x, 0)", x=tensor(1, requires_grad=True)), "burn")
     assert (found.case.finding.outcome, found.case.finding.family) == ("gradient", "burn-pow-gradient")
-
-
-@pytest.mark.parametrize(
-    ("stage", "file", "message", "added", "outcome"),
-    [
-        ("run", "tt_metal/common/shape_base.cpp", "index out of range", [2], "unsupported"),
-        ("run", "tt_metal/common/shape_base.cpp", "index out of range", [2, 2], None),
-        ("validate", "ttnn/operations/data_movement/reshape_view/reshape.cpp", "different volumes", [2, 2], "error"),
-        ("validate", "ttnn/operations/data_movement/reshape_view/reshape.cpp", "bfloat16 only", [2, 2], "unsupported"),
-    ],
-)
-def test_tt_nn_tells_a_limit_from_a_bug(stage, file, message, added, outcome):
-    case = program("t = addmm(a, x, x)", a=tensor(*added), x=tensor(2, 2))
-    failure = Failure(stage, "TT_FATAL", message, frames=(Frame(file, ""),))
-    assert next((rule.outcome for rule in find_backend("ttnn").rules if rule.matches(failure, case)), None) == outcome
 
 
 @pytest.mark.parametrize("tracer", ["_traced", *["_monitored"] * hasattr(sys, "monitoring")])

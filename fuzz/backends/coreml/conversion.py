@@ -14,6 +14,7 @@ from coremltools.converters.mil.converter import _reset_conversion_state
 from fuzz.backends.coreml import mil, stages
 from fuzz.backends.coreml.outputs import Calls, declared, evaluated, predicted
 from fuzz.backends.coreml.passes import PassWatcher
+from fuzz.backends.coreml.unbound import unbound_in
 from fuzz.backends.messages import Observation, Snapshot
 from fuzz.backends.serve import failure_from
 
@@ -44,7 +45,7 @@ class Conversion:
             if isinstance(error, ImportError):
                 raise Failed(not_installed(error)) from None
             stage = stages.OPTIMISE if passes.running else stages.CONVERT
-            failure = failure_from(error, stage, "coremltools", passes.running)
+            failure = replace(failure_from(error, stage, "coremltools", passes.running), unbound=unbound_in(error))
             raise Failed(
                 Observation(failure=failure, snapshots=self._snapshots[0][-1:] if self._watched else [])
             ) from None

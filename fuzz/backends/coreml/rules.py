@@ -1,12 +1,9 @@
 """How Core ML's failures are sorted, and a map of its source. Paths are under coremltools/converters/."""
 
-import re
-
 from fuzz.backends.code import Code, Part
 from fuzz.backends.coreml import stages
-from fuzz.backends.messages import Failure
+from fuzz.backends.messages import DIED
 from fuzz.backends.protocol import Rule
-from fuzz.case.model import Case
 from fuzz.case.outcomes import Outcome
 
 _REFUSAL = (
@@ -16,25 +13,8 @@ _REFUSAL = (
     r"|requires? (iOS|minimum.deployment)|not available in opset|No available version|cannot be dynamic"
     r"|must be const at compile|must be non-negative|is not defined for the current inputs)"
 )
+ANY_EXCEPTION = f"^(?!{DIED}$)"  # the message of a death is a log, whose warnings refuse nothing
 _WEIGHTS = r"weight\w*|bias\w*|alpha|beta|gamma|mean|variance"
-
-
-def _grid_is_used_otherwise(failure: Failure, case: Case) -> bool:
-    grids = {name for step in case.steps if step.name == "affine_grid_generator" for name in step.outs}
-    others = (name for step in case.steps if not step.name.startswith("grid_sampler") for name in step.operands)
-    return not grids.isdisjoint([*others, *case.outputs])
-
-
-def _asks_for_pool_indices(failure: Failure, case: Case) -> bool:
-    """A failure while the pool itself is lowered has nothing to do with its indices."""
-    in_pool = any("max_pool" in frame.function for frame in failure.frames)
-    return not in_pool and any(step.name.startswith("max_pool") and len(step.outs) > 1 for step in case.steps)
-
-
-def _uses_adaptive_pool_indices(failure: Failure, case: Case) -> bool:
-    indices = {name for step in case.steps if step.name.startswith("adaptive_max_pool") for name in step.outs[1:]}
-    return not indices.isdisjoint([*(name for step in case.steps for name in step.operands), *case.outputs])
-
 
 RULES = (
     Rule(Outcome.SKIPPED, "mil/mil/program.py: at most five axes", function=r"_check_invalid_tensor_rank_block$"),
@@ -52,28 +32,29 @@ RULES = (
         "mil/frontend/torch/ops.py, affine_grid_generator: it is lowered only together with grid_sampler",
         stage=stages.CONVERT,
         symptom="affine_grid outside grid_sample",
-        when=_grid_is_used_otherwise,
+        unbound="^affine_grid_generator$",
     ),
     Rule(
         Outcome.UNSUPPORTED,
         "mil/frontend/torch/ops.py, max_pool1d: binding the other outputs is a TODO, and MIL's max_pool has none",
         stage=stages.CONVERT,
         symptom="max_pool indices",
-        when=_asks_for_pool_indices,
+        unbound=r"^max_pool\dd_with_indices$",
     ),
     Rule(
         Outcome.UNSUPPORTED,
         "mil/mil/ops/defs/iOS15/pool.py: max_pool has one output",
         stage=stages.CONVERT,
         symptom="adaptive_max_pool indices",
-        when=_uses_adaptive_pool_indices,
+        unbound="^adaptive_max_pool",
     ),
     Rule(
         Outcome.UNSUPPORTED,
         "mil/mil/ops/defs/complex_dialect_ops.py: only these ops, and those that the frontend splits, take complex",
         function="validate_inputs$",
         symptom="complex operand",
-        when=lambda failure, case: bool(re.search(r"but got .*\bcomplex\d", failure.message)),
+        message=r"but got .*\bcomplex\d",
+        shared=True,
     ),
     Rule(Outcome.UNSUPPORTED, "mil/frontend/torch/ops.py: a use that a converter lacks", type="^NotImplementedError$"),
     Rule(Outcome.ERROR, "Python's own words, which refuse nothing", type="^TypeError$", message="unsupported operand"),
@@ -92,6 +73,7 @@ RULES = (
     Rule(
         Outcome.UNSUPPORTED,
         "mil/frontend/torch/ops.py and the op definitions: a use that they refuse by name",
+        stage=ANY_EXCEPTION,
         message=_REFUSAL,
     ),
 )

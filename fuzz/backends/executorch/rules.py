@@ -56,5 +56,9 @@ _OWN = (
 #: What coremltools refuses, it refuses here too.
 RULES = (
     *_OWN,
-    *(replace(each, stage=f"^{stages.COREML}$") for each in core_ml.RULES if each.stage in ("", CONVERT)),
+    *(
+        replace(each, stage=f"^{stages.COREML}$")
+        for each in core_ml.RULES
+        if each.stage in ("", CONVERT, core_ml.ANY_EXCEPTION)
+    ),
 )

@@ -13,8 +13,10 @@ VALIDATION = "validate"  # the stage of a check under ttnn/operations/
 
 
 def _adds_no_matrix(failure: Failure, case: Case) -> bool:
-    added = [case.tensors.get(step.operands[0]) for step in case.steps if step.name == "addmm"]
-    return any(each is None or len(each.shape) < 2 for each in added)
+    if failure.step is None or case.steps[failure.step].name != "addmm":
+        return False
+    added = case.tensors.get(case.steps[failure.step].operands[0])
+    return added is None or len(added.shape) < 2
 
 
 def _has_bool(failure: Failure, case: Case) -> bool:
@@ -63,6 +65,7 @@ RULES = (
         Outcome.UNSUPPORTED,
         "ttnn/cpp/ttnn/operations/matmul/matmul_nanobind.cpp, addmm: input_tensor needs the shape of the result",
         file="/shape_base",
+        message=r"index out of range\. \d+ not in \[-\d+, [01]\)",  # of a shape with fewer than two axes
         symptom="addmm needs a matrix to add",
         when=_adds_no_matrix,
     ),

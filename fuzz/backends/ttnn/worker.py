@@ -1,5 +1,6 @@
 """Opens one TT-NN device, and makes each case's calls on it."""
 
+from dataclasses import replace
 from typing import Any
 
 import ttnn
@@ -41,6 +42,7 @@ class Device:
             steps = lower(case, request.types, request.options)
         except Gap as gap:
             return Observation(gap=str(gap), shortfall=Shortfall.LOWERING)
+        running_step = None
         try:
             for name, tensor in case.tensors.items():
                 placed = self._evaluate(placement(tensor, request.options), {})
@@ -48,11 +50,13 @@ class Device:
                 echoes[name] = (type_of if in_blocks else from_torch)(ttnn.to_torch(on_host))
                 values[name] = _on_device(to_torch(tensor), placed)
             for step, call in steps:
+                running_step = case.steps.index(step)
                 result = self._evaluate(call, values)
                 results = list(result) if isinstance(result, (list, tuple)) else [result]
                 if len(results) != len(step.outs):
                     return Observation(miscount=f"{step.name} gives {len(results)} tensors, not {len(step.outs)}")
                 values.update(zip(step.outs, results, strict=True))
+            running_step = None
             read = from_torch if self._has_values and not in_blocks else type_of
             outputs = [read(ttnn.to_torch(values[name])) for name in case.outputs]
             return Observation(outputs, echoes=echoes, gap=_NO_BOUND * (self._has_values and in_blocks))
@@ -61,7 +65,7 @@ class Device:
         except Gap as gap:
             return Observation(gap=str(gap), shortfall=Shortfall.LOWERING)
         except Exception as error:
-            return Observation(failure=failure_of(error))
+            return Observation(failure=replace(failure_of(error), step=running_step))
 
     def _evaluate(self, item: Any, values: dict[str, Any]) -> Any:
         if isinstance(item, Operand):
