@@ -8,6 +8,7 @@ from unittest import mock
 import torch
 from torch.export import exported_program
 
+from fuzz.backends.attribution import EAGER, running
 from fuzz.backends.interface import Axis
 from fuzz.backends.messages import Observation, Shortfall
 from fuzz.case.model import Tensor
@@ -29,6 +30,7 @@ def flexible_axes(tensor: Tensor, later: Sequence[Sequence[int]]) -> dict[int, A
     }
 
 
+@running(EAGER)
 def trace(module: torch.nn.Module, inputs: Sequence[torch.Tensor], flexible: Flexible = ()) -> Any:
     """A trace takes any size. Tracing runs the module, so its buffers are put back as they were."""
     before = [(buffer, buffer._version, buffer.clone()) for buffer in module.buffers()]
@@ -39,6 +41,7 @@ def trace(module: torch.nn.Module, inputs: Sequence[torch.Tensor], flexible: Fle
     return program
 
 
+@running(EAGER)
 def export(
     module: torch.nn.Module, inputs: Sequence[torch.Tensor], flexible: Flexible = (), loosely: bool = False
 ) -> Any:
@@ -53,6 +56,7 @@ def export(
     return _functional(torch.export.export(module, tuple(inputs), dynamic_shapes=shapes, strict=False))  # as from 2.8
 
 
+@running(EAGER)
 def run_captured(program: Any, calls: Sequence[Sequence[torch.Tensor]]) -> list[Sequence[torch.Tensor] | Exception]:
     """What torch's own capture gives for each call, or raises. A trace no longer converts after this."""
     module = program if isinstance(program, torch.jit.ScriptModule) else program.module()

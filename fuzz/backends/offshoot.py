@@ -29,7 +29,7 @@ class Offshoot:
             os.setsid()
             os.chdir(scratch)
             tempfile.tempdir = scratch
-            os.environ.update(launch.environment, TMPDIR=scratch, **{serve.FORK_SOCKET: str(control.detach())})
+            os.environ.update(launch.environment, **{serve.FORK_SOCKET: str(control.detach())})
             serve.main(launch.command[2], list(launch.command[3:]))
         except BaseException:
             traceback.print_exc()

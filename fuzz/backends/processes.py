@@ -8,10 +8,11 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from fuzz.backends.attribution import ATTRIBUTION_FILE
 from fuzz.backends.offshoot import Offshoot
 from fuzz.backends.protocol import Launch
 from fuzz.backends.serve import FORK_SOCKET
@@ -22,6 +23,8 @@ QUIET_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
+    # Keeps oneDNN off its AVX512-FP16 and AMX kernels: eager's fp16 conv2d has crashed on a processor with both.
+    "ONEDNN_MAX_CPU_ISA": os.environ.get("ONEDNN_MAX_CPU_ISA") or "AVX512_CORE_BF16",
     "PYTHONHASHSEED": "0",
     "THP_MEM_ALLOC_ENABLE": "1",  # huge pages for a real model's tensors, or page faults take most of its time
     "TORCH_CPP_LOG_LEVEL": "ERROR",
@@ -51,10 +54,12 @@ class Spawner:
         self._launch, self._in_scratch, self._inherit = launch, in_scratch, inherit
         self._scratch = tempfile.TemporaryDirectory(prefix="fuzz-", ignore_cleanup_errors=True)
         self._log = Path(self._scratch.name, "worker.log").open("ab+", buffering=0)  # noqa: SIM115 - until close()
+        self._attribution = Path(self._scratch.name, "attribution")
         self._parent: tuple[subprocess.Popen[bytes] | Offshoot, socket.socket] | None = None
 
     def spawn(self) -> Process:
         self.clear_log()
+        self._attribution.write_bytes(b"")
         (request_read, request_write), (reply_read, reply_write) = os.pipe(), os.pipe()
         os.set_blocking(request_write, False)
         try:
@@ -76,14 +81,21 @@ class Spawner:
         text = os.pread(self._log.fileno(), _LOG_TAIL, max(0, size - _LOG_TAIL)).decode(errors="replace")
         return text.strip()
 
+    def last_owner(self) -> str:
+        """Whose code the process was running when it ended. Empty for the backend's."""
+        return self._attribution.read_text(encoding="utf-8").strip()
+
     def close(self) -> None:
         self._end_parent()
         self._log.close()
         self._scratch.cleanup()
 
+    def _variables(self) -> dict[str, str]:
+        return {"TMPDIR": self._scratch.name, ATTRIBUTION_FILE: str(self._attribution)}
+
     def _start(self, extra: dict[str, str], **streams: Any) -> subprocess.Popen[bytes]:
         folder = self._scratch.name if self._in_scratch else None
-        environment = os.environ | QUIET_ENVIRONMENT | {"TMPDIR": self._scratch.name}
+        environment = os.environ | QUIET_ENVIRONMENT | self._variables()
         environment |= dict(self._launch.environment) | extra
         try:
             return subprocess.Popen(
@@ -99,7 +111,8 @@ class Spawner:
             with theirs:
                 streams = {"stdin": subprocess.DEVNULL, "stdout": self._log, "pass_fds": [theirs.fileno()]}
                 if self._inherit:
-                    self._parent = Offshoot(self._launch, self._scratch.name, self._log.fileno(), theirs), ours
+                    launch = replace(self._launch, environment=(*self._launch.environment, *self._variables().items()))
+                    self._parent = Offshoot(launch, self._scratch.name, self._log.fileno(), theirs), ours
                 else:
                     self._parent = self._start({FORK_SOCKET: str(theirs.fileno())}, **streams), ours
         control = self._parent[1]

@@ -27,10 +27,11 @@ class Worker:
         self, launch: Launch, clean_up: Callable[[int], None] = lambda pid: None, inherit: bool = False
     ) -> None:
         self._launch, self._served = launch, 0
-        self.supervisor = Supervisor(Spawner(launch, inherit=inherit), clean_up)
+        self._spawner = Spawner(launch, inherit=inherit)
+        self.supervisor = Supervisor(self._spawner, clean_up)
 
     def observe(self, request: Request, eager_seconds: float = 0) -> Observation:
-        """A death, a hang or a memory blow-up comes back as a failure at the stage `DIED`."""
+        """A death, a hang or a memory blow-up in the backend comes back as a failure at the stage `DIED`."""
         self._served *= self.supervisor.running
         message = _encode(request)
         elements = sum(
@@ -46,6 +47,8 @@ class Worker:
                 self.supervisor.receive(self._launch.memory + elements * _BYTES_PER_ELEMENT, seconds)
             )
         except Lost as lost:
+            if owner := self._spawner.last_owner():
+                return Observation(gap=f"{owner} ends with {lost}, outside the backend", shortfall=Shortfall.CAPTURE)
             return Observation(failure=Failure(DIED, str(lost), lost.log))
         except msgspec.DecodeError as error:
             self.supervisor.stop(gently=False)

@@ -11,6 +11,7 @@ from torch._decomp import core_aten_decompositions
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from fuzz.backends.attribution import BACKEND, EAGER, running
 from fuzz.backends.control.backend import DTYPES
 from fuzz.backends.control.faults import InjectedError, inject
 from fuzz.backends.messages import Observation, Request
@@ -57,6 +58,7 @@ class Decomposed:
         return replace(seen[0], later=seen[1:])
 
 
+@running(EAGER)
 def _observe(request: Request, given: Mapping[str, torch.Tensor], dtype: torch.dtype) -> Observation:
     try:
         with _Decomposing(), sdpa_kernel(SDPBackend.MATH):  # the fused kernel's decomposition has no backward
@@ -83,5 +85,6 @@ def _call(
 ) -> Any:
     result = operator(*(_narrowed(each, dtype) for each in args), **{k: _narrowed(v, dtype) for k, v in kwargs.items()})
     if operator.__name__.partition(".")[0] == options.get("op") and isinstance(result, torch.Tensor):
-        return inject(options["fault"], float(options["size"]), result)
+        with running(BACKEND):  # the injected fault is all that the control adds to torch
+            return inject(options["fault"], float(options["size"]), result)
     return result

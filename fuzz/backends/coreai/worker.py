@@ -14,6 +14,7 @@ from coreai.authoring import AIModelAsset
 from coreai.runtime import NDArray
 from coreai_torch import TorchConverter, get_decomp_table
 
+from fuzz.backends.attribution import EAGER, running
 from fuzz.backends.capture import not_captured
 from fuzz.backends.coreai import stages
 from fuzz.backends.coreai.backend import NARROWED
@@ -48,6 +49,7 @@ class Converter(StackWorker):
                 loop.run(opened.aclose())
 
 
+@running(EAGER)
 def _decomposed(job: Job) -> Any:
     try:
         program = job.program.run_decompositions(get_decomp_table())

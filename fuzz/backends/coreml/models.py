@@ -11,6 +11,7 @@ import torch
 from coremltools.converters.mil.frontend.torch.torch_op_registry import _TORCH_OPS_REGISTRY
 
 from fuzz.backends import capture
+from fuzz.backends.attribution import EAGER, running
 from fuzz.backends.calls import flexible_of, torch_calls, with_captured
 from fuzz.backends.coreml.conversion import Failed
 from fuzz.backends.coreml.interface import flattened, interface_of
@@ -26,7 +27,8 @@ from fuzz.eager.places import is_users
 
 def observe_model(request: Request) -> list[Observation]:
     """Raises `Failed`. The process must not be used again, since a conversion may write into the module."""
-    model, frontend = load_model(request.model), request.options["frontend"]
+    with running(EAGER):
+        model, frontend = load_model(request.model), request.options["frontend"]
     own: dict[str, Any] = model.settings | ({PACKAGE: request.package} if request.package else {})
     ports, as_module = interface_of(own).inputs, calls_of(request)
     calls = replace(as_module, feeds=[_as_pixels(feed, ports) for feed in as_module.feeds])
@@ -68,6 +70,7 @@ def _is_as_given(model: Model, frontend: str) -> bool:
     return isinstance(model.captured, torch.jit.ScriptModule if frontend == "trace" else torch.export.ExportedProgram)
 
 
+@running(EAGER)
 def _captured(model: Model, request: Request) -> Any:
     frontend, calls = request.options["frontend"], torch_calls(request)
     try:

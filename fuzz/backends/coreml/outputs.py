@@ -10,6 +10,7 @@ import torch
 from coremltools.converters.mil.mil import types
 from coremltools.converters.mil.mil.types.symbolic import is_symbolic
 
+from fuzz.backends.attribution import EVALUATOR, running
 from fuzz.backends.coreml import mil, runtime, stages
 from fuzz.backends.messages import Failure, Observation, Overflow
 from fuzz.backends.serve import failure_from
@@ -26,6 +27,7 @@ class Calls:
     shipped: bool = False  # a program that has no result is then at fault, where otherwise we may be
 
 
+@running(EVALUATOR)
 def evaluated(program: Any, calls: Calls, wide: bool = False) -> list[Observation]:
     """By our evaluator. States that the calls do not name start from zeros each time."""
     names = dict(zip(calls.states, mil.state_names(program), strict=False))

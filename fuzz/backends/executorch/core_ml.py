@@ -14,6 +14,7 @@ from coremltools.converters.mil.converter import _reset_conversion_state
 from executorch.backends.apple.coreml.compiler import CoreMLBackend
 from executorch.exir.delegate import executorch_call_delegate
 
+from fuzz.backends.attribution import EAGER, running
 from fuzz.backends.coreml import mil
 from fuzz.backends.coreml.outputs import Calls, evaluated
 from fuzz.backends.exported.job import Job
@@ -60,6 +61,7 @@ def evaluate(job: Job, edge_program: Any) -> Iterator[Observation]:
 
 
 class _Partitions(torch.fx.Interpreter):
+    @running(EAGER)
     def run_node(self, node: torch.fx.Node) -> Any:
         """The delegate's runtime converts each tensor between its own dtype and the model's, and a scalar to [1]."""
         if node.target is not executorch_call_delegate:

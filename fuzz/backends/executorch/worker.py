@@ -13,6 +13,7 @@ from executorch.exir import to_edge_transform_and_lower
 from executorch.exir.delegate import executorch_call_delegate
 from executorch.extension.pybindings import portable_lib
 
+from fuzz.backends.attribution import EAGER, running
 from fuzz.backends.capture import not_captured
 from fuzz.backends.executorch import runtime, stages
 from fuzz.backends.executorch.converting import emitted, partitioners_for
@@ -66,7 +67,10 @@ def _lowered(job: Job, delegate: str) -> Any:
         except Exception as error:
             failure = failure_in(error, stages.LOWER, "executorch", "coremltools")
             own = any(home in failure.traceback for home in _HOMES.get(delegate, ()))
-            own |= any(each.file.startswith("coremltools/") for each in failure.frames)
+            if any(each.file.startswith("coremltools/") for each in failure.frames):
+                from fuzz.backends.coreml.unbound import unbound_in  # only this delegate needs coremltools
+
+                own, failure = True, replace(failure, unbound=unbound_in(error))
             raise Stopped(Observation(failure=replace(failure, stage=delegate if own else stages.LOWER))) from None
 
 
@@ -79,7 +83,8 @@ def _torch_apart(job: Job) -> Iterator[None]:
         if not pending:
             return _decompose(program, table, *args, **kwargs)
         try:
-            result = _decompose(program, table, *args, **kwargs)
+            with running(EAGER):
+                result = _decompose(program, table, *args, **kwargs)
         except Exception as error:
             raise Stopped(not_captured(error)) from None
         if table is None or len(table):

@@ -9,6 +9,7 @@ import torch
 from torch.export.graph_signature import InputKind, TensorArgument
 
 from fuzz.backends import capture
+from fuzz.backends.attribution import EAGER, running
 from fuzz.backends.calls import flexible_of, torch_calls
 from fuzz.backends.failures import Stopped
 from fuzz.backends.messages import Observation, Request
@@ -65,6 +66,7 @@ def written_buffers(program: Any) -> dict[str, torch.Tensor]:
     return {name: held[name] for name in signature.inputs_to_buffers.values() if name in written}
 
 
+@running(EAGER)
 def job_of(request: Request) -> Job:
     """Raises `Stopped`."""
     try:

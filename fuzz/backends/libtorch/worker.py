@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from fuzz.backends.attribution import BACKEND, EAGER, running
 from fuzz.backends.capture import not_captured, trace
 from fuzz.backends.libtorch.program import CALLS, tracked_as_inputs
 from fuzz.backends.messages import Failure, Observation, Request
@@ -35,7 +36,8 @@ class Executor:
                 outputs, stage = program(*inputs), "backward"
                 symbolic = _has_symbolic_backward(each.grad_fn for each in outputs)
                 named = dict(zip(case.inputs, inputs, strict=True))
-                found = gradients(outputs, {name: named[name] for name in case.tracked})
+                with running(BACKEND if symbolic else EAGER):
+                    found = gradients(outputs, {name: named[name] for name in case.tracked})
         except Exception as error:
             return Observation(failure=_failure(error, stage))
         arrays = list(map(from_torch, outputs))

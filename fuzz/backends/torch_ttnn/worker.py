@@ -16,6 +16,7 @@ import ttnn
 from torch._dynamo.exc import BackendCompilerFailed, TorchDynamoException
 from torch_ttnn.passes.constant_folding_pass import ConstantFoldingPass
 
+from fuzz.backends.attribution import EAGER, running
 from fuzz.backends.capture import not_captured
 from fuzz.backends.failures import failure_in
 from fuzz.backends.messages import Observation, Request
@@ -52,7 +53,7 @@ class Compiler:
         compiled = torch.compile(program.model, backend=torch_ttnn.backend, options=option, fullgraph=True)
         try:
             with torch.no_grad(), contextlib.redirect_stdout(io.StringIO()), program.noting_folds():
-                outputs = compiled(*program.inputs)
+                outputs = _called(compiled, program.inputs)
         except BackendCompilerFailed as error:
             failure = failure_in(error.inner_exception, rules.LOWER, "torch_ttnn")
             in_a_pass = any(not each.file.endswith("backend.py") for each in failure.frames)
@@ -67,6 +68,13 @@ class Compiler:
         return Observation(list(map(self._read, outputs)), delegated=delegated)
 
 
+def _called(compiled: Any, inputs: Any) -> Any:
+    """A step that torch-ttnn leaves on the CPU runs on eager's own kernel."""
+    overload = torch._ops.OpOverload
+    with mock.patch.object(overload, "__call__", running(EAGER)(overload.__call__)):
+        return compiled(*inputs)
+
+
 def _while_running(error: Exception) -> Any:
     """What torch raises between the calls of ttnn is for code that torch-ttnn wrote."""
     if failure_in(error, rules.RUN, "ttnn").frames:
@@ -78,6 +86,7 @@ def _while_running(error: Exception) -> Any:
 class _Program:
     """The case as plain Python, which Dynamo can follow. Each step is one line, and a node remembers its line."""
 
+    @running(EAGER)  # writing the source runs each step, to check its spelling
     def __init__(self, case: Case) -> None:
         source, names = module_source(case), {"torch": torch, "F": torch.nn.functional, "__name__": __name__}
         exec(compile(source, _FILE, "exec"), names)
@@ -96,7 +105,8 @@ class _Program:
 
         def fold(folding: Any, module: Any) -> Any:
             before = self.on_the_cpu(module.graph.nodes)
-            result = _fold(folding, module)
+            with running(EAGER):
+                result = _fold(folding, module)
             self.folded |= before - self.on_the_cpu(module.graph.nodes) - {None}
             return result
 

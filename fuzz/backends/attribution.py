@@ -1,0 +1,38 @@
+"""Records whose code a worker is running, in a file that outlasts it. Standard library only.
+
+A worker also runs eager PyTorch: to trace a module, or to evaluate what was converted. If it dies or hangs there, the
+backend is not at fault, and the case is `unchecked`.
+"""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator
+
+#: The environment variable that names the file.
+ATTRIBUTION_FILE = "FUZZ_ATTRIBUTION_FILE"
+BACKEND, EAGER, EVALUATOR = "", "eager PyTorch", "our evaluator of MIL"
+_WIDTH = 64  # bytes; each name overwrites the one before
+_stack = [BACKEND]
+
+
+@contextlib.contextmanager
+def running(owner: str) -> Iterator[None]:
+    """Attributes a death inside the block to `owner`. It is a decorator too, and does nothing outside a worker."""
+    _stack.append(owner)
+    _record()
+    try:
+        yield
+    finally:
+        _stack.pop()
+        _record()
+
+
+def _record() -> None:
+    if path := os.environ.get(ATTRIBUTION_FILE):
+        os.pwrite(_descriptor(path), _stack[-1].encode().ljust(_WIDTH), 0)
+
+
+@functools.cache
+def _descriptor(path: str) -> int:
+    return os.open(path, os.O_WRONLY)
