@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from fuzz.api.reduced_files import may_replace, numbered
 from fuzz.case.model import CaseError
 from fuzz.diagnose.fixes import Mended, is_as_written
 from fuzz.diagnose.records import Attempt
@@ -22,27 +24,35 @@ def require_writable(file: Path, model: str, package: Path | None) -> None:
         raise CaseError(f"--fix {file}: name a Python file, such as fix.py")
     if not file.parent.is_dir() or not os.access(file.parent, os.W_OK):
         raise CaseError(f"--fix {file}: {file.parent} is not a folder that can be written to")
-    if file.exists() and file.stat().st_size and not is_as_written(file.read_text(encoding="utf-8", errors="replace")):
+    if not may_replace(file, _is_ours):
         raise CaseError(f"--fix {file}: it exists, and is not a script as --fix wrote it; move it or name another file")
+
+
+def _is_ours(text: str) -> bool:
+    """An empty file counts, as `mktemp` makes one."""
+    return not text or is_as_written(text)
 
 
 @contextlib.contextmanager
 def draft_for(file: Path | None) -> Iterator[Path | None]:
     """Beside the file, so that the script finds the model in the same way from both."""
-    draft = file and file.absolute().with_name(f".{file.stem}-{os.getpid()}.py")
-    try:
-        yield draft
-    finally:
-        if draft:
-            draft.unlink(missing_ok=True)
+    if file is None:
+        yield None
+        return
+    with tempfile.NamedTemporaryFile(dir=file.absolute().parent, prefix=".fuzz-draft-", suffix=".py") as draft:
+        yield Path(draft.name)
 
 
 def with_script(attempt: Attempt, file: Path | None) -> Attempt:
-    """Gives a draft that has passed its name."""
+    """Gives a draft that has passed its name. The file is looked at again, since a search takes minutes."""
     if not (file and attempt.fix and attempt.fix.script):
         return attempt
-    write_whole(file, attempt.fix.script.read_bytes())
-    return replace(attempt, fix=replace(attempt.fix, script=file))
+    path = next(path for path in numbered(file) if may_replace(path, _is_ours if path == file else is_as_written))
+    write_whole(path, attempt.fix.script.read_bytes())
+    if path == file:
+        return replace(attempt, fix=replace(attempt.fix, script=file))
+    why = f"{file} was changed while fuzz ran, and is left as it is; the checked script is in {path}"
+    return replace(attempt, fix=replace(attempt.fix, script=None, no_script=why, set_aside=path))
 
 
 def why_no_script(attempts: Sequence[Attempt]) -> str:
@@ -51,8 +61,8 @@ def why_no_script(attempts: Sequence[Attempt]) -> str:
         names = " or ".join(dict.fromkeys(each.result.name for each in attempts)) or "these backends"
         return f"there is no converted model to return for {names}, where ops run one by one; paste the lines above"
     fixes = [each.fix for each in own if each.fix]
-    if said := next((each.no_script for each in fixes if each.no_script), ""):
-        return said
+    if said := [fix.no_script for fix in fixes if fix.set_aside] or [fix.no_script for fix in fixes if fix.no_script]:
+        return said[0]
     if any(each.whole == Mended.RUNS for each in fixes) or not any(each.causes or each.unexplained for each in own):
         return "the converted model's values could not be held against the module"
     return "no remedy makes the whole model right"

@@ -11,20 +11,19 @@ from typing import Any
 
 from fuzz.api.fixing import draft_for, require_writable, why_no_script, with_script
 from fuzz.api.live import write_live
+from fuzz.api.reduced_files import ReducedFiles
 from fuzz.api.selection import Backends, as_specs, specs_for
 from fuzz.backends.registry import find_backend, ready_backends, require_ready
 from fuzz.backends.spec import BackendError, Spec
-from fuzz.case.document import to_text
 from fuzz.case.model import Case, CaseError, Finding
 from fuzz.case.outcomes import Outcome
 from fuzz.case.reading import located, read_case
-from fuzz.diagnose.fixes import is_short
 from fuzz.diagnose.records import Attempt, Cause, Progress
 from fuzz.eager.live import SUFFIX
+from fuzz.findings.exit_status import Answer, Check, ExitStatus, exit_status
 from fuzz.findings.result import Result, result_of
 from fuzz.runner.client import OutOfTime, Runner, RunnerDied
 from fuzz.runner.tasks import LoadModel, Mend, SurveyCase, SurveyModel
-from fuzz.store.files import file_for, locked, write_whole
 
 Target = str | os.PathLike[str] | Case
 Survey = SurveyCase | SurveyModel
@@ -39,6 +38,7 @@ class Reduction:
     attempts: list[Attempt]
     stopped: str = field(default="", kw_only=True)  # why it ended before all was tried
     no_script: str = field(default="", kw_only=True)  # why the fix that was asked for was not written
+    left_out: Sequence[str] = field(default=(), kw_only=True)  # named backends that cannot read the given package
 
     @property
     def script(self) -> Path | None:
@@ -56,9 +56,46 @@ class Reduction:
 
     @property
     def ok(self) -> bool:
-        """Where the user's own conversion was tried, no other backend can vouch for it."""
-        deciding = [attempt for attempt in self.attempts if attempt.own] or self.attempts
-        return not self.fails and not self.stopped and any(attempt.result.ok for attempt in deciding)
+        return not self.fails and self.status == ExitStatus.OK
+
+    @property
+    def status(self) -> ExitStatus:
+        """The command's exit status. It is also 0 for a model with faults, once its fix is checked and written."""
+        checks = [Check(self._answer(attempt)) for attempt in self.attempts]
+        if self.stopped or self.no_script or self.left_out:
+            checks.append(Check(Answer.MISSED))
+        return exit_status(checks)
+
+    def _answer(self, attempt: Attempt) -> Answer:
+        """The user may ship any of their own conversions, so each must be judged, as must each backend they named."""
+        fails = bool(attempt.causes or attempt.unexplained)
+        if fixed := next((other for other in self.attempts if other.fix and other.fix.script), None):
+            if attempt is fixed:
+                return Answer.PASSED
+            needed = attempt.named and attempt.result.name != fixed.result.name  # the script chooses the frontend
+        elif fails:
+            return Answer.FAILED
+        else:
+            needed = attempt.named or attempt.own
+        if attempt.result.ok:
+            return Answer.PASSED
+        return Answer.MISSED if needed and not fails else Answer.EXCUSED
+
+    @property
+    def advice(self) -> str:
+        """What to do when one backend or frontend passed, and another could not be checked. Otherwise empty."""
+        answers = [(self._answer(attempt), attempt.result) for attempt in self.attempts]
+        passed = [result for answer, result in answers if answer == Answer.PASSED]
+        missed = [result for answer, result in answers if answer == Answer.MISSED]
+        if self.stopped or not passed or not (missed or self.left_out):
+            return ""
+        unchecked = " and ".join([*map(_with_frontend, missed), *self.left_out])
+        same_backend = {result.name for result in passed} & {result.name for result in missed}
+        return (
+            f"{_with_frontend(passed[0])} passes, but {unchecked} could not be checked. Name the "
+            f"{'frontend' if same_backend else 'backend'} that you ship with, as in "
+            f"`--backend {_with_frontend(passed[0])}`."
+        )
 
     def __bool__(self) -> bool:
         """Pytest cuts a long repr short, but shows whole what a failing test printed."""
@@ -70,10 +107,16 @@ class Reduction:
         unexplained = [attempt.unexplained for attempt in self.attempts if attempt.unexplained]
         unchecked = [f"not checked: {line}" for attempt in self.attempts for line in attempt.unchecked]
         parts = [*map(str, self.causes), *unexplained, *dict.fromkeys(unchecked), *filter(None, [self.stopped])]
+        parts += filter(None, [self.advice])
         parts += [f"{self.script} converts it"] * bool(self.script) + [f"no fix: {self.no_script}"] * bool(
             self.no_script
         )
         return "\n\n".join(parts) or "no fault was found"
+
+
+def _with_frontend(result: Result) -> str:
+    frontend = Spec.parse(result.backend).options.get("frontend")
+    return f"{result.name}:frontend={frontend}" if frontend else result.name
 
 
 def reduce(
@@ -103,14 +146,14 @@ def check(module: Any = None, inputs: Any = None, /, backend: Backends = None, *
     """
     module = settings.pop("module", module)
     inputs = settings.pop("inputs", None) if inputs is None else inputs
-    named = as_specs(backend) or _converters()
+    named = as_specs(backend)
     with tempfile.TemporaryDirectory(prefix="fuzz-") as folder:
         path, label = Path(folder, f"model{SUFFIX}"), Path(type(module).__name__)
         try:
             write_live(path, (module, inputs, settings))
         except CaseError as error:
             raise located(label, error) from None
-        return Search(named).run(path, label)
+        return Search(named, converters_only=True).run(path, label)
 
 
 def _converters() -> list[Spec]:
@@ -127,6 +170,7 @@ class Search:
     watch: Callable[[Event], None] = lambda event: None
     survives_ctrl_c: bool = False
     fix: Path | None = None  # the script to write, by the first attempt that is right or can be made so
+    converters_only: bool = False  # with no backend named, leave out those that only run a model's recording
 
     def run(self, target: Target, label: Path | None = None) -> Reduction:
         """What has been found is kept if the time runs out."""
@@ -142,10 +186,11 @@ class Search:
 
     def _run(self, model: str, case: Case | None, label: Path) -> Reduction:
         until, attempts = time.monotonic() + (self.seconds or math.inf), list[Attempt]()
+        files = ReducedFiles(self.out, self.watch)
         with Runner() as runner:
             try:
                 for spec, task in self._tasks(runner, model, case, until):
-                    self._attempt(runner, spec, task, label, until, attempts)
+                    self._attempt(runner, spec, task, label, until, attempts, files)
             except (CaseError, RunnerDied) as error:
                 if not any(attempt.causes for attempt in attempts):
                     raise located(label, CaseError(str(error))) from None
@@ -156,7 +201,8 @@ class Search:
                 if not self.survives_ctrl_c:
                     raise
                 return Reduction(attempts, stopped="stopped by Ctrl-C")
-        return Reduction(attempts)
+        tried = {attempt.result.name for attempt in attempts}
+        return Reduction(attempts, left_out=[spec.name for spec in self.named if spec.name not in tried])
 
     def _tasks(self, runner: Runner, model: str, case: Case | None, until: float) -> list[tuple[Spec, Survey]]:
         if self.package and not (model and self.package.exists()):
@@ -165,7 +211,7 @@ class Search:
         if case is None:
             package = str(self.package.absolute()) if self.package else ""
             self.watch(Progress("loading the model"))
-            backends = self.named or (_converters() if self.fix else ready_backends())
+            backends = self.named or (_converters() if self.fix or self.converters_only else ready_backends())
             specs = runner.run(LoadModel(model, tuple(backends), package), until=until)
             tasks = [(spec, SurveyModel(model, spec, self.strict, package)) for spec in specs]
         else:
@@ -177,7 +223,14 @@ class Search:
         return tasks
 
     def _attempt(
-        self, runner: Runner, spec: Spec, task: Survey, label: Path, until: float, attempts: list[Attempt]
+        self,
+        runner: Runner,
+        spec: Spec,
+        task: Survey,
+        label: Path,
+        until: float,
+        attempts: list[Attempt],
+        files: ReducedFiles,
     ) -> None:
         """Adds one to `attempts`, even if it is cut short."""
         status, told = require_ready(spec), dict[str | None, Cause]()
@@ -188,36 +241,23 @@ class Search:
             if isinstance(news, Progress):
                 self.watch(news)
             elif news.result.signature not in told:
-                self.watch(told.setdefault(news.result.signature, self._written(news)))
+                self.watch(told.setdefault(news.result.signature, files.write(news)))
 
         self.watch(opening)
         attempt = Attempt(opening, unchecked=["whatever had not been reached"])
         try:
             attempt = runner.run(task, tell, until)
-            told = {cause.result.signature: self._written(cause) for cause in attempt.causes}
-            file = None if Reduction(attempts).script else self.fix
+            told = {cause.result.signature: files.write(cause) for cause in attempt.causes}
+            written = any(done.fix and (done.fix.script or done.fix.set_aside) for done in attempts)
+            file = None if written else self.fix
             if attempt.causes or file:
                 with draft_for(file) as draft:
                     attempt = with_script(runner.run(Mend(task, attempt, draft), tell, until), file)
-                told = {cause.result.signature: self._written(cause) for cause in attempt.causes}
+                told = {cause.result.signature: files.write(cause) for cause in attempt.causes}
         finally:
-            attempts.append(replace(attempt, result=replace(attempt.result, case=label), causes=list(told.values())))
+            result = replace(attempt.result, case=label)
+            attempts.append(replace(attempt, result=result, causes=list(told.values()), named=bool(self.named)))
             self.watch(attempts[-1])
-
-    def _written(self, cause: Cause) -> Cause:
-        if self.out is None or cause.result.signature is None:
-            return cause
-        path = file_for(self.out, cause.result.signature)
-        case = path if cause.result.program.outputs else None
-        lines = None if is_short(cause.workaround) else path.with_suffix(".py")
-        if not (case or lines):
-            return cause
-        with locked(self.out):
-            if case and not case.exists():
-                write_whole(case, to_text(cause.result.program))
-            if lines:
-                write_whole(lines, cause.workaround + "\n")
-        return replace(cause, result=replace(cause.result, case=case), workaround_file=lines)
 
 
 def model_name(target: str) -> str:

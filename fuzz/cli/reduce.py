@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from fuzz.api.reducing import Search
-from fuzz.cli.common import FOUND, NOT_JUDGED, BackendFlag, JsonFlag, StrictFlag, duration, named_backends
+from fuzz.cli.common import BackendFlag, JsonFlag, StrictFlag, duration, named_backends
 from fuzz.cli.reduce_view import JsonView, TextView
 
 
@@ -36,5 +36,4 @@ def reduce(
     with view.progress():
         reduction = Search(named_backends(backend), strict, folder, package, seconds, view.show, True, fix).run(target)
     view.close(reduction)
-    done = reduction.script if fix else reduction.ok
-    raise typer.Exit(0 if done else FOUND if reduction.fails else NOT_JUDGED)
+    raise typer.Exit(reduction.status)

@@ -5,6 +5,7 @@ import math
 import textwrap
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 from rich.status import Status
 from rich.text import Text
@@ -56,6 +57,7 @@ class JsonView(_View):
             if cause.result.signature not in self._shown:
                 self._shown.add(cause.result.signature)
                 own = {key: getattr(cause, key) for key in ("places", "workaround", "runs", "effect", "note")}
+                own["user_data"] = cause.result.program.may_hold_user_data
                 print_json(cause.result.to_json() | own | whole | fix_json(cause, event.fix))
         if event.unexplained or not event.causes:
             detail = {"detail": event.unexplained or event.result.detail}
@@ -64,6 +66,8 @@ class JsonView(_View):
     def close(self, reduction: Reduction) -> None:
         if reduction.stopped:
             err.print(printable(reduction.stopped))
+        if reduction.advice:
+            err.print(printable(reduction.advice))
         if line := script_line(reduction):
             err.print(printable(line))
 
@@ -83,6 +87,8 @@ class TextView(_View):
         if reduction.stopped:
             out.print(printable(f"It {reduction.stopped}, so there may be more."), style="yellow")
         out.print(printable(_summary(reduction)))
+        if reduction.advice:
+            out.print(printable(reduction.advice), style="yellow")
         if line := script_line(reduction):
             out.print(printable(line))
 
@@ -138,7 +144,9 @@ def _summary(reduction: Reduction) -> str:
             else "It fails, but no cause could be cut out of it."
         )
         return found + f" No fault was found with {' or '.join(fine)}." * bool(fine) + advice
-    if not reduction.ok:
+    if reduction.advice:
+        return "No fault found, but not everything was checked."
+    if not replace(reduction, no_script="").ok:
         return "No fault found, but the results were not judged: see what was not checked."
     if any(each.own and each.result.outcome == Outcome.PRECISION for each in attempts):
         return "No fault found, but rounding moves some results by more than 1%. `--strict` names the step."

@@ -8,7 +8,6 @@ import typer
 from fuzz.api.reproducing import reproducer
 from fuzz.cli.common import (
     CORPUS,
-    NOT_JUDGED,
     RESULTS,
     BackendFlag,
     CorpusFlag,
@@ -17,6 +16,7 @@ from fuzz.cli.common import (
     named_backends,
     printable,
 )
+from fuzz.findings.exit_status import Answer, Check, exit_status
 from fuzz.store.shards import Shard
 
 
@@ -24,12 +24,15 @@ def repro(
     case: Annotated[Path, typer.Argument(metavar="CASE", help="A case's file, a family or a signature.")],
     backend: BackendFlag = None,
     issue: Annotated[bool, typer.Option("--issue", help="Print a whole bug report, in Markdown.")] = False,
+    include_my_data: Annotated[
+        bool, typer.Option("--include-my-data", help="Print your model's own weights and inputs, if the case has them.")
+    ] = False,
     results: ResultsFlag = RESULTS,
     corpus: CorpusFlag = CORPUS,
 ) -> None:
     """Print a standalone test that fails as the case does."""
-    text, warning = reproducer(case, named_backends(backend), issue, Shard(corpus, results))
+    text, warning = reproducer(case, named_backends(backend), issue, Shard(corpus, results), include_my_data)
     if warning:
         err.print(printable(warning), style="yellow")
     print(text, end="")
-    raise typer.Exit(0 if text else NOT_JUDGED)
+    raise typer.Exit(exit_status([Check(Answer.PASSED if text else Answer.MISSED)]))

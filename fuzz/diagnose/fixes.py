@@ -27,15 +27,16 @@ class Fix:
     no_script: str = ""  # why one that was asked for was not written
     accuracy: list[Accuracy] = field(default_factory=list)  # of the mended model's outputs
     calls: int = 0  # with which the script's model was held against the module
+    set_aside: Path | None = None  # holds the checked script, if someone changed the named file in the meantime
 
 
-def marked(script: str) -> str:
+def marked(script: str, mark: str = _MARK) -> str:
     """With a first line by which `is_as_written` knows it."""
-    return f"{_MARK}{hashlib.sha256(script.encode()).hexdigest()[:12]}\n{script}"
+    return f"{mark}{hashlib.sha256(script.encode()).hexdigest()[:12]}\n{script}"
 
 
-def is_as_written(text: str) -> bool:
-    return text == marked(text.partition("\n")[2])
+def is_as_written(text: str, mark: str = _MARK) -> bool:
+    return text == marked(text.partition("\n")[2], mark)
 
 
 def is_short(lines: str) -> bool:

@@ -12,6 +12,7 @@ from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.investigate import investigate
 from fuzz.diagnose.records import Cause, Coincidence, Found, Unstable
 from fuzz.diagnose.traits import trigger_of
+from fuzz.diagnose.user_data import with_made_up_data
 from fuzz.eager.run import Run, run_case
 from fuzz.findings.result import as_recorded
 from fuzz.findings.stored import identity_of
@@ -33,8 +34,11 @@ class Blame:
 def reduced(
     examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, strict: bool, fixed: Sequence[str]
 ) -> Found | Unstable | Coincidence | None:
-    """A fault that is one in any program ends as a plain case, with the signature that a campaign would give it."""
-    before = examiner.runs
+    """A fault that is one in any program ends as a plain case, with the signature that a campaign would give it.
+
+    A case that comes from a user's model ends with made-up data, or is marked as holding theirs.
+    """
+    before, has_user_data = examiner.runs, case.may_hold_user_data
     # A diagnosis evaluates the program after every pass, so it waits until the program is small.
     if verdict.outcome != Outcome.PRECISION and (len(case.steps) > _MANY_STEPS or is_bulky(run_case(case))):
         case = cut_down(
@@ -46,7 +50,11 @@ def reduced(
         plain = _as_plain(examiner, replace(found.case, finding=None), spec, found.verdict, fixed)
         gross = found.verdict.shortfall == Shortfall.CAPTURE or any(it.snr < _GROSS for it in found.verdict.accuracy)
         found = replace(plain, steps=found.steps) if isinstance(plain, Found) else found if gross else Coincidence(case)
-    return replace(found, runs=examiner.runs - before) if isinstance(found, Found) else found
+    if not isinstance(found, Found):
+        return found
+    if has_user_data:
+        found = with_made_up_data(examiner, found)
+    return replace(found, runs=examiner.runs - before)
 
 
 def _as_plain(

@@ -15,6 +15,10 @@ from fuzz.findings.result import Result
 from fuzz.oracle.verdict import Accuracy, Verdict
 
 _SHOWN_PLACES = 6  # a deep model has one in every layer
+_HOLDS_USER_DATA = (
+    "No made-up numbers show this fault, so the case holds your model's own weights and inputs. Keep it private: "
+    "`fuzz repro` prints them only with --include-my-data."
+)
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,9 @@ class Cause:
         program = program_text(self.result.program).splitlines() if self.result.program.outputs else []
         places = [f"at {place}" for place in self.places[:_SHOWN_PLACES]]
         places += [f"and at {len(self.places) - _SHOWN_PLACES} more places"] * (len(self.places) > _SHOWN_PLACES)
-        return [*program, *places, *[f"in your model, {self.effect}"] * bool(self.effect), *filter(None, [self.note])]
+        effect = f"in your model, {self.effect}" if self.effect else ""
+        warning = _HOLDS_USER_DATA if self.result.program.may_hold_user_data else ""
+        return [*program, *places, *filter(None, [effect, self.note, warning])]
 
     @property
     def title(self) -> str:
@@ -92,6 +98,7 @@ class Attempt:
     notes: list[str] = field(default_factory=list)  # what was checked
     lossy: bool = False  # whether compression has changed weights, so that the results are not meant to be eager's
     own: bool = False  # whether this is the user's own conversion, and not a recording of their model
+    named: bool = False  # whether the user asked for this backend by name
     fix: Fix | None = None  # what it does with its causes' remedies in force
 
 

@@ -1,4 +1,4 @@
-"""Makes values easy to read, and drops what a user's weights were."""
+"""Makes values easy to read."""
 
 import itertools
 from collections.abc import Iterator
@@ -11,13 +11,13 @@ from fuzz.eager.arrays import to_torch
 from fuzz.eager.run import Run
 from fuzz.reducer.edits import refilled, with_tensors
 
-_PLAIN = (2.0, 3.0, 0.5, -1.5, 4.0, -2.0, 1.5)  # not 0 or 1, which rewrites treat specially
+PLAIN = (2.0, 3.0, 0.5, -1.5, 4.0, -2.0, 1.5)  # not 0 or 1, which rewrites treat specially
 
 
 def plain_values(case: Case, eager: Run) -> Iterator[Case]:
     """To be offered once, in order: the first candidate that holds is the best."""
     floats = {name: tensor for name, tensor in case.tensors.items() if kind(tensor.dtype) == "float" and tensor.size}
-    stream = itertools.cycle(_PLAIN)
+    stream = itertools.cycle(PLAIN)
     plain = {
         name: torch.tensor([next(stream) for _ in range(it.size)]).reshape(it.shape) for name, it in floats.items()
     }

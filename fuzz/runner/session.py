@@ -12,6 +12,7 @@ from fuzz.diagnose.investigate import investigate
 from fuzz.diagnose.mend.attempts import mend_case, mend_model
 from fuzz.diagnose.records import Attempt, Coincidence, Found, Tell, Unstable
 from fuzz.diagnose.use_records import Trial, Uses
+from fuzz.diagnose.user_data import with_made_up_data, without_numbers
 from fuzz.eager.run import run_case
 from fuzz.findings.knowledge import Knowledge
 from fuzz.findings.result import Depth, Result
@@ -38,13 +39,24 @@ class Session:
     def replay(self, task: tasks.Replay) -> Result:
         self.examiner.share_imports()
         result, found = identify.replayed(self.examiner, task.case, task.spec, task.strict, task.path)
+        if task.case.may_hold_user_data:
+            result = replace(result, detail=without_numbers(result.detail))
         if not result.is_finding or task.depth == Depth.NAME:
             return result
         found = located(self.examiner, found)
         assert found.case.finding is not None
-        wanted = task.depth == Depth.DETAILS and result.is_recorded
-        refreshed = (found.case.finding, details_of(self.examiner, found)) if wanted else None
-        return replace(result, family=found.case.finding.family, refreshed=refreshed)
+        result = replace(result, family=found.case.finding.family)
+        if task.depth != Depth.DETAILS or not result.is_recorded or task.case.may_hold_user_data:
+            return result
+        finding = replace(found.case.finding, made_up_data=task.case.finding and task.case.finding.made_up_data)
+        return replace(result, refreshed=(finding, details_of(self.examiner, found)))
+
+    def make_up_data(self, task: tasks.MakeUpData) -> Case | None:
+        result, found = identify.replayed(self.examiner, task.case, task.spec)
+        if not result.is_finding:
+            return None
+        case = with_made_up_data(self.examiner, found).case
+        return None if case.may_hold_user_data else case
 
     def reproduce(self, task: tasks.Reproduce) -> tuple[Verdict, str]:
         return bug_report.repro(self.examiner, task.case, task.spec, task.as_issue)

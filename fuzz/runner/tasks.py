@@ -52,6 +52,17 @@ class Replay(Task[Result]):
 
 
 @dataclass(frozen=True)
+class MakeUpData(Task[Case | None]):
+    """The case with made-up data on which it fails in the same way. None if there is none, or it does not fail."""
+
+    case: Case
+    spec: Spec
+
+    def run(self, session: Session) -> Case | None:
+        return session.make_up_data(self)
+
+
+@dataclass(frozen=True)
 class Reproduce(Task[tuple[Verdict, str]]):
     """A standalone program, or a whole bug report."""
 
