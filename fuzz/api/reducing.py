@@ -111,7 +111,7 @@ class Reduction:
         parts += [f"{self.script} converts it"] * bool(self.script) + [f"no fix: {self.no_script}"] * bool(
             self.no_script
         )
-        return "\n\n".join(parts) or "no fault was found"
+        return "\n\n".join(parts) or ("no fault was found" if self.ok else "the results were not judged")
 
 
 def _with_frontend(result: Result) -> str:

@@ -145,11 +145,13 @@ def _summary(reduction: Reduction) -> str:
         )
         return found + f" No fault was found with {' or '.join(fine)}." * bool(fine) + advice
     if reduction.advice:
-        return "No fault found, but not everything was checked."
+        return "Not everything was checked."
     if not replace(reduction, no_script="").ok:
-        return "No fault found, but the results were not judged: see what was not checked."
-    if any(each.own and each.result.outcome == Outcome.PRECISION for each in attempts):
-        return "No fault found, but rounding moves some results by more than 1%. `--strict` names the step."
+        return "The results were not judged: see what was not checked."
+    rounded = [attempt for attempt in attempts if attempt.result.outcome == Outcome.PRECISION]
+    if ratios := [output.snr for attempt in rounded for output in attempt.accuracy]:
+        worst = f"the signal to noise is {min(ratios):.1f} dB at worst"
+        return f"Rounding moves the results: {worst}. `--strict` names the step."
     if any(each.unchecked or each.result.caveat or not each.result.ok for each in attempts):
         return "No fault found, apart from what was not checked."
     if any(each.lossy for each in attempts):

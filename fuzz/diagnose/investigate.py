@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fuzz.backends.registry import compiles_slowly, find_backend
 from fuzz.backends.spec import Spec
-from fuzz.case.model import SHIPPED, Case, CaseError
+from fuzz.case.model import Case, CaseError
 from fuzz.case.outcomes import NUMERIC, Outcome
 from fuzz.case.stand_ins import TO_RANK_0
 from fuzz.diagnose.examiner import Examiner
@@ -30,8 +30,12 @@ def investigate(
     spec: Spec,
     strict: bool = False,
     fixed: Sequence[str] = (),
+    own_data: bool = False,
 ) -> Found | Unstable | Coincidence | None:
-    """None if the case does not fail. Options named in `fixed` are not reduced."""
+    """None if the case does not fail. Options named in `fixed` are not reduced.
+
+    With `own_data` the user chose the data, so a wrong value counts even if other data does not show it.
+    """
     runs_before = examiner.runs
     verdict = examiner.examine(case, spec, diagnose=True)
     if not verdict.is_finding(strict):
@@ -50,8 +54,7 @@ def investigate(
         if confirmed.outcome == Outcome.UNCHECKED and not confirmed.failure:
             return None
         return Unstable(case, original_spec, verdict)
-    by_its_data = confirmed.outcome == Outcome.OVERFLOW and small.origin == SHIPPED  # and those are the user's own
-    if confirmed.outcome in NUMERIC and not by_its_data and not fails_on_other_data(examiner, small, spec, confirmed):
+    if confirmed.outcome in NUMERIC and not own_data and not fails_on_other_data(examiner, small, spec, confirmed):
         return Coincidence(small)
     small = replace(small, finding=identify(examiner, small, spec, small_eager, confirmed))
     return located(examiner, Found(small, spec, confirmed, origins, examiner.runs - runs_before))

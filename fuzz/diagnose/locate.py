@@ -44,7 +44,9 @@ def reduced(
         case = cut_down(
             case, lambda it: examiner.examine(it, spec, twice=False).symptom == verdict.symptom, verdict.subject
         )
-    found = _as_plain(examiner, case, spec, verdict, fixed) or investigate(examiner, case, spec, strict, fixed)
+    found = _as_plain(examiner, case, spec, verdict, fixed) or investigate(
+        examiner, case, spec, strict, fixed, own_data=True
+    )
     if isinstance(found, Found) and found.case.origin == SHIPPED and found.verdict.outcome == Outcome.VALUE:
         # The exact bounds give up behind a mask, but now have a short program. Without them only a gross error counts.
         plain = _as_plain(examiner, replace(found.case, finding=None), spec, found.verdict, fixed)
@@ -65,7 +67,7 @@ def _as_plain(
     if case.origin != SHIPPED or not verdict.is_finding():
         return None
     alike = examiner.examine(plain, spec, diagnose=bool(verdict.graph_pass)).symptom == verdict.symptom
-    return investigate(examiner, plain, spec, fixed=fixed) if alike else None
+    return investigate(examiner, plain, spec, fixed=fixed, own_data=True) if alike else None
 
 
 def first_that_fails(

@@ -48,7 +48,8 @@ class Session:
         result = replace(result, family=found.case.finding.family)
         if task.depth != Depth.DETAILS or not result.is_recorded or task.case.may_hold_user_data:
             return result
-        finding = replace(found.case.finding, made_up_data=task.case.finding and task.case.finding.made_up_data)
+        made_up = task.case.finding.made_up_data if task.case.finding else None
+        finding = replace(found.case.finding, made_up_data=made_up)
         return replace(result, refreshed=(finding, details_of(self.examiner, found)))
 
     def make_up_data(self, task: tasks.MakeUpData) -> Case | None:
