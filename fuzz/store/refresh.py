@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from fuzz.case.document import to_text
+from fuzz.case.remedy import has_unchecked_remedy
 from fuzz.findings.facts import KEY, REFRESHED, facts_in
 from fuzz.findings.result import Result
 from fuzz.store.files import StoreError, read_bytes, write_whole
@@ -17,6 +18,8 @@ _LASTING = ("backend", "version", "evidence", "link", "environment")
 
 def is_stale(details: dict[str, Any], version: str) -> bool:
     """Whether a replay on this release could add to these details."""
+    if has_unchecked_remedy(details):
+        return True
     facts = facts_in(details)
     return facts is None or not at_or_after(facts.fails_in, version) or bool(facts.fixed_in)
 

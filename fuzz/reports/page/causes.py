@@ -17,6 +17,7 @@ from fuzz.findings.states import State
 from fuzz.reports.cause_report import for_cause, naming_models
 from fuzz.reports.titles import title_of, titles_of
 from fuzz.reports.wording import place_of, with_values, without_our_frames
+from fuzz.reports.workaround import stored_report
 from fuzz.store import changes
 from fuzz.store.corpus import case_file
 from fuzz.store.lifecycle import by_signature
@@ -129,7 +130,7 @@ class Causes:
             "lines": mending.lines if mending else "",
             "history": list(map(_event, self._results.histories()[signature])),
             "runtime": _event(verdict | {"state": verdict["verdict"]}) if verdict else "".join(_not_run([row])),
-            "report": without_our_frames(str(details.get("report") or "")),
+            "report": without_our_frames(stored_report(details)),
         }
 
     def _program(self, row: Row) -> str:
