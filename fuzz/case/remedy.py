@@ -117,13 +117,18 @@ class Mending:
     tried: tuple[Trial, ...] = ()  # what did not work
     values_checked: bool = False  # a mock shows only that the remedy runs, with the right shapes
     runs: int = field(default=0, compare=False)  # of the backend
+    #: Whether the remedy was tried as it is printed, in every call and over each range. If not, it has no lines.
+    lines_checked: bool = field(default=False, kw_only=True)
 
     def __bool__(self) -> bool:
         return bool(self.changes)
 
     def __str__(self) -> str:
         if self.changes:
-            return ", then ".join(map(str, self.changes)) + " (values were not checked)" * (not self.values_checked)
+            changes = ", then ".join(map(str, self.changes))
+            if not self.lines_checked:
+                return f"{changes} (not checked)"
+            return changes if self.values_checked else f"{changes} (values were not checked)"
         return f"no remedy works; tried: {'; '.join(map(str, self.tried))}" if self.tried else "no remedy applies"
 
     def to_json(self) -> dict[str, Any]:
@@ -131,6 +136,8 @@ class Mending:
 
     @staticmethod
     def from_json(stored: Mapping[str, Any]) -> Mending:
+        """Lines that were stored without `lines_checked` may hold at one size only, so they are left out."""
+
         def changes(owner: Mapping[str, Any]) -> tuple[Change, ...]:
             return tuple(
                 Change(RemedyKind(each["kind"]), each["subject"], tuple(each.get("names", ())))
@@ -138,4 +145,12 @@ class Mending:
             )
 
         tried = tuple(Trial(changes(each), each["outcome"]) for each in stored["tried"])
-        return Mending(changes(stored), stored["lines"], tried, stored["values_checked"])
+        checked = stored.get("lines_checked") is True
+        lines = stored["lines"] if checked else ""
+        return Mending(changes(stored), lines, tried, stored["values_checked"], lines_checked=checked)
+
+
+def has_unchecked_remedy(details: Mapping[str, Any]) -> bool:
+    """Whether a finding's stored details hold a remedy that has to be tried again before it is shown."""
+    remedy = details.get("remedy")
+    return isinstance(remedy, dict) and bool(remedy.get("changes")) and remedy.get("lines_checked") is not True

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from fuzz.api.reducing import Reduction
+from fuzz.case.remedy import SETTINGS, RemedyKind
 from fuzz.cli.common import counted
 from fuzz.diagnose.fixes import Fix, Mended, is_short
 from fuzz.diagnose.records import Attempt, Cause
@@ -15,12 +16,12 @@ _MOST_TRIALS = 8
 def remedy_lines(attempt: Attempt, shown: set[str]) -> Iterator[str]:
     """`shown` has the lines of earlier attempts, and gets these."""
     for cause in attempt.causes:
-        if cause.remedy and cause.workaround in shown:
+        if cause.workaround and cause.workaround in shown:
             yield from ["", f"Remedy for {cause.result.culprit}: as above."]
         elif cause.remedy is not None:
             yield from ["", *_of_one(cause)]
     shown.update(cause.workaround for cause in attempt.causes)
-    if attempt.fix and any(cause.remedy for cause in attempt.causes):
+    if attempt.fix and any(cause.remedy and cause.remedy.lines_checked for cause in attempt.causes):
         yield from ["", _of_the_whole(attempt.fix, len(attempt.causes))]
 
 
@@ -52,12 +53,19 @@ def _of_one(cause: Cause) -> Iterator[str]:
         yield from (f"  {each}" for each in remedy.tried[:_MOST_TRIALS])
         yield from [f"  and {len(remedy.tried) - _MOST_TRIALS} more"] * (len(remedy.tried) > _MOST_TRIALS)
         return
-    yield f"Remedy for {culprit}: {', then '.join(map(str, remedy.changes))}."
-    general = cause.workaround != remedy.lines
+    changes = ", then ".join(map(str, remedy.changes))
+    if not remedy.lines_checked:
+        yield f"Possible remedy for {culprit}, not checked, since only the whole program can show it: {changes}."
+        return
+    yield f"Remedy for {culprit}: {changes}."
+    is_rewrite = remedy.changes[0].kind not in (*SETTINGS, RemedyKind.CLAMP_CONSTANT)
+    if is_rewrite and (is_short(remedy.lines) or cause.workaround == remedy.lines) and cause.result.program.outputs:
+        yield "  # on the minimal case:"
     if is_short(remedy.lines):
-        yield textwrap.indent("# on the minimal case:\n" * general + remedy.lines, "  ")
+        yield textwrap.indent(remedy.lines, "  ")
     if cause.workaround_file:
-        yield f"  # the lines to paste{' for any module' * general} are in {cause.workaround_file}"
+        purpose = "" if cause.workaround == remedy.lines else " for your module"
+        yield f"  # the lines to paste{purpose} are in {cause.workaround_file}"
     elif not is_short(remedy.lines):
         yield textwrap.indent(cause.workaround, "  ")
 

@@ -104,8 +104,9 @@ def _spellings(step: Step, names: Mapping[str, str], values: Mapping[str, Any]) 
     if step.op == SIZE_OP:
         yield f"{args[0]}.size({args[1]})"
     if name == "slice" and len(args) > 3 and not keywords:
+        start = args[2] if bound[2] or is_reference(step.args[2]) else ""  # a size may be 0 in this call alone
         end = "" if bound[3] is None or bound[3] >= 2**62 else args[3]
-        window = ":".join([args[2] if bound[2] else "", end, *args[4:]])
+        window = ":".join([start, end, *args[4:]])
         yield f"{args[0]}[{':, ' * (bound[1] % bound[0].dim())}{window}]"
     if name == "index" and len(args) == 2:
         yield f"{args[0]}[{args[1][1:-1].replace('None', ':')}]"

@@ -109,4 +109,14 @@ def composite_parts(call: Call) -> Any:
 def decomposed_at_any_size(call: Call) -> Any:
     """By torch's table of decompositions, reading sizes as the model runs."""
     args, kwargs = in_order(call.op, call.args)
+    if call.name == "narrow":  # torch's own decomposition reads the sizes as numbers
+        return narrowed_by_slices(*args, **kwargs)
     return decomposition_of(call.op)(*args, **kwargs)
+
+
+def narrowed_by_slices(x: torch.Tensor, dim: int, start: Any, length: Any) -> torch.Tensor:
+    """Two slices, since `start + length` is no end for a negative start."""
+    before = (slice(None),) * (dim % x.dim())
+    if type(start) is not int or start != 0:
+        x = x[(*before, slice(start, None))]
+    return x[(*before, slice(None, length))]

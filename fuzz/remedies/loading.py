@@ -29,6 +29,29 @@ def as_built(built: Any) -> tuple[Any, Any, dict[str, Any]]:
     return model, inputs, arguments | ({"after": last} if callable(last) else {})
 
 
+def flexible_shapes(arguments: dict[str, Any]) -> list[str]:
+    """For each input that the converter's argument `inputs` makes flexible: its place, and its ranges or shapes."""
+    found = []
+    for place, described in enumerate(tree_flatten(arguments.get("inputs") or [])[0]):
+        shape = getattr(described, "shape", None)
+        sizes = getattr(shape, "shape", ())
+        if listed := getattr(shape, "shapes", None):
+            found.append(f"input {place}: {' or '.join(str(list(choice.shape)) for choice in listed)}")
+        elif any(hasattr(size, "lower_bound") for size in sizes):
+            axes = (f"{n.lower_bound} to {n.upper_bound}" if hasattr(n, "lower_bound") else str(n) for n in sizes)
+            found.append(f"input {place}: [{', '.join(axes)}]")
+    return found
+
+
+def require_flexible_shapes(arguments: dict[str, Any], checked: list[str]) -> None:
+    """A rewrite may fix a size that it reads, which would give wrong values in a range that it was not checked for."""
+    if (asked := flexible_shapes(arguments)) != checked:
+        raise ValueError(
+            f"These rewrites were checked for the flexible shapes {checked}, but the model now asks for {asked}. "
+            "Run fuzz reduce --fix again."
+        )
+
+
 def with_remedies(model: Any, remedies: list[Remedy]) -> Any:
     """An exported program is exported again, with the ranges of its sizes. No remedy reaches into TorchScript."""
     if isinstance(model, torch.jit.ScriptModule):

@@ -29,8 +29,8 @@ from fuzz.reports.markdown import fenced, heading
 from fuzz.reports.summary import code
 from fuzz.reports.titles import title_of
 from fuzz.reports.wording import frame_text, place_of, with_values, without_our_frames
+from fuzz.reports.workaround import workaround_paragraphs
 
-_LONGEST_WORKAROUND = 40  # lines; a decomposition can have hundreds
 _EVIDENCE: dict[str, str] = {
     Evidence.INTERPRETER: "The real converter ran. Values are from an evaluator of its output, not from its runtime.",
     Evidence.VENDOR_INTERPRETER: "The real converter and the vendor's own interpreter ran.",
@@ -77,7 +77,7 @@ def issue_text(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, det
         f"The program before {code(verdict.graph_pass)}": _listing(verdict.before),
         "The program after it": _listing(verdict.after),
         "To reproduce": _test(examiner, case, spec, verdict),
-        "Workaround": _workaround(Mending.from_json(details["remedy"])) if details.get("remedy") else [],
+        "Workaround": workaround_paragraphs(Mending.from_json(details["remedy"])) if details.get("remedy") else [],
         "What ran": [_what_ran(spec)],
     }
     parts = [heading(f"{spec.name} {status_of(spec).version}: {title}"), "Eager PyTorch runs this program."]
@@ -120,15 +120,6 @@ def _where(spec: Spec, verdict: Verdict, details: Mapping[str, Any]) -> str:
 
 def _listing(program: str) -> list[str]:
     return [fenced(program.strip("\n"))] if program else []
-
-
-def _workaround(mending: Mending) -> list[str]:
-    if not mending:
-        return [f"None was found: {code(str(mending))}."]
-    said = f"This was tried, and works: {code(str(mending))}."
-    if mending.lines.count("\n") >= _LONGEST_WORKAROUND:
-        return [f"{said} Its lines are too many to show."]
-    return [said, fenced(mending.lines, "python")]
 
 
 def _test(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> list[str]:

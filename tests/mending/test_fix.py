@@ -51,6 +51,11 @@ def test_the_script_keeps_the_users_arguments_and_holds_at_other_sizes(tmp_path)
     assert "aten::new_ones" not in str(traced.inlined_graph)
     torch.testing.assert_close(traced(x)["result"] * 2, expected)
 
+    wider = MODELS.read_text().replace('RangeDim(2, 9, default=3, symbol="rows")', "RangeDim(2, 64, default=3)")
+    (moved / "models.py").write_text(wider)
+    with pytest.raises(ValueError, match=r"checked for .*2 to 9, 4.* now asks for .*2 to 64, 4"):
+        runpy.run_path(str(moved / "fix.py"))["convert"]()
+
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_cause_behind_another_is_mended_in_turn(tmp_path):

@@ -17,7 +17,10 @@ _TO_FP16 = "add_fp16_cast"
 NEEDED_PASSES = ("dedup_op_and_var_names", "const_elimination", _TO_FP16)
 _CAPTURES = {
     "trace": "program = torch.jit.trace(model, inputs)",
-    "export": "program = torch.export.export(model, inputs, strict=False).run_decompositions({})",
+    "export": (
+        "# dynamic_shapes: None for fixed shapes, else the flexible axes, as in ({0: torch.export.Dim.AUTO},)\n"
+        "program = torch.export.export(model, inputs, dynamic_shapes=..., strict=False).run_decompositions({})"
+    ),
 }
 
 

@@ -8,7 +8,7 @@ from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.diagnose.examiner import Examiner
-from fuzz.diagnose.fixes import Mended
+from fuzz.diagnose.fixes import Fix, Mended
 from fuzz.diagnose.mend.programs import WholeCase, WholeModel
 from fuzz.diagnose.mend.script import lines_for_a_module
 from fuzz.diagnose.mend.whole import Mender
@@ -39,10 +39,18 @@ def mend_model(
         if draft and fix.whole == Mended.RIGHT:
             tell(Progress("running the script in a clean process"))
             fix = checked(examiner, whole, mender.changes, mender.spec, draft, fix)
-    return replace(attempt, causes=list(map(_for_the_module, causes)), fix=fix)
+        causes = [_for_the_module(cause, whole, mender.spec, fix) for cause in causes]
+    return replace(attempt, causes=causes, fix=fix)
 
 
-def _for_the_module(cause: Cause) -> Cause:
-    """A rewritten minimal case has that case's sizes, so what a user pastes is the code that was tried on the model."""
-    lines = lines_for_a_module(cause.remedy.changes) if cause.remedy else ""
-    return replace(cause, workaround=lines or cause.workaround)
+def _for_the_module(cause: Cause, whole: WholeModel, spec: Spec, fix: Fix) -> Cause:
+    """A rewritten minimal case has that case's sizes, so what a user pastes is the code that was tried on the model.
+
+    Where the converted model was not seen to be right, that code must at least leave the module's results as they are.
+    """
+    if not cause.remedy or not cause.remedy.lines_checked:
+        return cause
+    lines = lines_for_a_module(cause.remedy.changes)
+    if lines and (fix.whole == Mended.RIGHT or whole.is_captured(cause.remedy.changes, spec)):
+        return replace(cause, workaround=lines)
+    return cause

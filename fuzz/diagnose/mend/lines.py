@@ -3,10 +3,11 @@
 from fuzz.case.model import Case
 from fuzz.eager.spelling import step_lines, tensor_source, variable
 
-NEW_CONSTANT = "constant_"  # starts the name of each tensor that a rewrite brought in
 
-
-def rewrite_lines(case: Case) -> str:
-    """They read the original's tensors by their names, and define the constants that they add."""
-    added = {name: each for name, each in case.tensors.items() if name.startswith(NEW_CONSTANT)}
-    return "\n".join([*(f"{variable(name)} = {tensor_source(it)}" for name, it in added.items()), *step_lines(case)])
+def rewrite_lines(case: Case, original: Case) -> str:
+    """They read the original's tensors by their names, define the constants that they add, and assign its outputs."""
+    added = {name: tensor for name, tensor in case.tensors.items() if name not in original.tensors}
+    lines = [*(f"{variable(name)} = {tensor_source(tensor)}" for name, tensor in added.items()), *step_lines(case)]
+    outputs = dict(zip(original.outputs, case.outputs, strict=True))
+    lines += [f"{variable(old)} = {variable(new)}" for old, new in outputs.items() if old != new]
+    return "\n".join(lines)

@@ -17,8 +17,11 @@ from fuzz.case.outcomes import Outcome
 from fuzz.case.remedy import SETTINGS, Change, RemedyKind
 from fuzz.diagnose import causes
 from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.mend.checking import lines_hold
+from fuzz.diagnose.mend.lines import rewrite_lines
 from fuzz.diagnose.mend.rewriting import rewritten
 from fuzz.diagnose.mend.script import trial_script
+from fuzz.diagnose.mend.sizes import at_every_size
 from fuzz.diagnose.mend.whole import Offer
 from fuzz.diagnose.model.own import convert_own
 from fuzz.diagnose.model.subject import Subject, subject_of, with_other_data
@@ -36,7 +39,7 @@ _NOT_THE_SAME = Verdict(Outcome.UNCHECKED, "with the remedies it differs on eage
 
 class WholeCase:
     def __init__(self, examiner: Examiner, case: Case) -> None:
-        self._examiner, self._case = examiner, replace(case, finding=None)
+        self._examiner, self._case = examiner, at_every_size(replace(case, finding=None))
 
     def verdict(self, changes: Sequence[Change], spec: Spec) -> Verdict:
         case = self._with(changes)
@@ -55,7 +58,12 @@ class WholeCase:
         return _clamping(self._case)
 
     def _with(self, changes: Sequence[Change]) -> Case | None:
-        return rewritten(self._case, changes) if any(each.kind not in SETTINGS for each in changes) else self._case
+        if all(change.kind in SETTINGS for change in changes):
+            return self._case
+        case = rewritten(self._case, changes)
+        if case and case.states and not lines_hold(rewrite_lines(case, self._case), self._case):
+            return None  # the case's own calls may never change a state that a rewrite has made a constant
+        return case
 
 
 class WholeModel:
@@ -76,9 +84,9 @@ class WholeModel:
 
     def is_changed_by(self, changes: Sequence[Change], spec: Spec) -> bool:
         rewrites = any(each.kind not in SETTINGS for each in changes)
-        return rewrites and not self._is_captured(changes, spec) and self._is_captured((), spec)
+        return rewrites and not self.is_captured(changes, spec) and self.is_captured((), spec)
 
-    def _is_captured(self, changes: Sequence[Change], spec: Spec) -> bool:
+    def is_captured(self, changes: Sequence[Change], spec: Spec) -> bool:
         """Whether torch's own capture of the model gives what the module did, in every call."""
         calls = [[to_torch(it) for it in each.recording.case.inputs.values()] for each in self.subject.calls]
         flexible = [port.axes for port in self.subject.interface.inputs]

@@ -1,5 +1,6 @@
 """A case as it runs under some remedies, written down as another case, which any backend can take."""
 
+import itertools
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ from fuzz.case.calls import each_call
 from fuzz.case.dtypes import DTYPES
 from fuzz.case.model import PROFILER_OPS, SCALAR_OPS, Case, CaseError, Step
 from fuzz.case.remedy import Change
-from fuzz.diagnose.mend.lines import NEW_CONSTANT
+from fuzz.diagnose.mend.checking import is_close
 from fuzz.eager.aliasing import memory_of
 from fuzz.eager.arrays import dtype_name, leaf, spell
 from fuzz.eager.module import CaseModule
@@ -23,10 +24,6 @@ from fuzz.remedies.catalogue import remedies_for
 from fuzz.remedies.modes import apply_remedies
 
 _SAME_EVERYWHERE = ("pin_memory", "device", "layout")
-#: About ten times a dtype's usual error, as a decomposition takes several roundings where the op took one.
-_TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 5e-2} | dict.fromkeys(
-    (torch.float32, torch.float64, torch.complex64, torch.complex128), 1e-4
-)
 
 
 def rewritten(case: Case, changes: Sequence[Change]) -> Case | None:
@@ -58,12 +55,7 @@ def _same(expected: Run, actual: Run, unspecified: bool) -> bool:
     if list(map(_type, wanted)) != list(map(_type, found)):
         return False
     pairs = zip(wanted, found, strict=True)
-    return unspecified or all(_close(a, b) for a, b in pairs if a is not None and b is not None)
-
-
-def _close(expected: torch.Tensor, actual: torch.Tensor) -> bool:
-    tolerance = _TOLERANCES.get(expected.dtype, 0)
-    return torch.allclose(actual, expected, tolerance, tolerance, equal_nan=True)
+    return unspecified or all(is_close(a, b) for a, b in pairs if a is not None and b is not None)
 
 
 def _type(tensor: torch.Tensor | None) -> Any:
@@ -169,7 +161,8 @@ class _Writer:
         if isinstance(argument, torch.Tensor) and id(argument) not in self._known:
             if dtype_name(argument.dtype) not in DTYPES:
                 raise CaseError(f"a case cannot hold {argument.dtype}")
-            name = f"{NEW_CONSTANT}{len(self.tensors)}"
+            taken = {*self.tensors, *self._case.outputs}
+            name = next(free for n in itertools.count(len(self.tensors)) if (free := f"constant_{n}") not in taken)
             with torch._C._DisableTorchDispatch():
                 self.tensors[name] = leaf(argument, "constant")
             self._known[id(argument)] = f"%{name}", argument

@@ -13,6 +13,7 @@ from fuzz.case.remedy import Change
 from fuzz.diagnose.fixes import marked
 from fuzz.eager.models import PACKAGE, FlatModule, load_model
 from fuzz.remedies.catalogue import remedy_sources
+from fuzz.remedies.loading import flexible_shapes
 from fuzz.remedies.source import definitions_for, importing_ours, standing_alone
 
 _ABOUT = '''"""Converts a model with the changes below. `convert()` gives the result; run as a program, this saves it.
@@ -31,7 +32,9 @@ def users_script(target: str, file: Path, changes: Sequence[Change], code: FixCo
     path, _, function = (target, "", "") if target.endswith(".pt2") else target.rpartition(":")
     source = f"Path(__file__).resolve().parent / {Path(os.path.relpath(path, file.resolve().parent)).as_posix()!r}"
     original = f"built_by({source}, {function!r})" if function else f"torch.export.load({source}), None, {{}}"
-    own = f"{_build(original, changes, code)}\n\n\ndef convert():\n    return {code.convert}(*build())"
+    shapes = flexible_shapes(dict(load_model(target).settings))
+    checks = [f"require_flexible_shapes(arguments, {shapes!r})"] if remedy_sources(changes) else []
+    own = f"{_build(original, changes, code, checks)}\n\n\ndef convert():\n    return {code.convert}(*build())"
     main = _MAIN.format(suffix=code.suffix)
     imports, definitions = definitions_for(f"{own}\n{main}", code.modules)
     listed = "\n".join(f"- {json.dumps(str(each))[1:-1]}" for each in changes)  # escaped, as names are the user's
@@ -40,9 +43,9 @@ def users_script(target: str, file: Path, changes: Sequence[Change], code: FixCo
 
 
 def lines_for_a_module(changes: Sequence[Change]) -> str:
-    """What applies these rewrites to any module, whatever its sizes. Empty if the changes are all settings."""
+    """What applies these rewrites to a module. Empty if the changes are all settings."""
     remedies = ", ".join(remedy_sources(changes))
-    about = '"""Call this on your module before you trace or export it."""'
+    about = '"""Call this on your module before you trace or export it. It was checked at the sizes given to fuzz."""'
     return remedies and standing_alone(f"def mend(model):\n    {about}\n    return apply_remedies(model, [{remedies}])")
 
 
@@ -65,8 +68,8 @@ def held(target: str) -> tuple[Any, Any, dict[str, Any]]:
     return model.captured, None if has_examples else inputs, arguments
 
 
-def _build(original: str, changes: Sequence[Change], code: FixCode) -> str:
-    lines = [f"model, inputs, arguments = {original}"]
+def _build(original: str, changes: Sequence[Change], code: FixCode, checks: Sequence[str] = ()) -> str:
+    lines = [f"model, inputs, arguments = {original}", *checks]
     if remedies := remedy_sources(changes):
         lines += ["remedies = [", *(f"    {each}," for each in remedies), "]", "model = with_remedies(model, remedies)"]
     lines += [*code.arguments, "return model, inputs, arguments"]

@@ -12,8 +12,10 @@ from fuzz.case.outcomes import NUMERIC, PASSES, Outcome
 from fuzz.case.remedy import Change, Mending, RemedyKind, Setting, Trial
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.mend.candidates import rewrites_of
+from fuzz.diagnose.mend.checking import lines_hold
 from fuzz.diagnose.mend.lines import rewrite_lines
 from fuzz.diagnose.mend.rewriting import may_apply, rewritten
+from fuzz.diagnose.mend.sizes import at_every_size
 from fuzz.diagnose.other_data import with_other_data
 from fuzz.eager.run import run_case
 from fuzz.oracle.verdict import Verdict
@@ -29,7 +31,8 @@ _SEEDS = 3  # of other data, which eager may reject
 def mend(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Mending:
     """The least invasive remedy for a failing case, best a minimal one. `verdict` should name the pass at fault.
 
-    A remedy holds in every call of the case, and on other data. A hang is not mended: each try could cost a timeout.
+    A remedy holds as it is printed: in every call of the case, over its flexible ranges, and on other data.
+    A hang is not mended: each try could cost a timeout.
     """
     log = Log()
     found = (
@@ -37,7 +40,8 @@ def mend(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Mendin
     )
     if found is None:
         return Mending(tried=tuple(log.tried), runs=log.runs)
-    return Mending(found.changes, found.lines, tuple(log.tried), found.verdict.values_checked, log.runs)
+    values_checked = found.verdict.values_checked
+    return Mending(found.changes, found.lines, tuple(log.tried), values_checked, log.runs, lines_checked=True)
 
 
 @dataclass(frozen=True)
@@ -47,10 +51,7 @@ class Candidate:
     spec: Spec
     verdict: Verdict
     setting: Setting | None = None
-
-    @property
-    def lines(self) -> str:
-        return self.setting.lines if self.setting else rewrite_lines(self.case)
+    lines: str = ""  # set once they have been checked
 
 
 @dataclass
@@ -63,7 +64,7 @@ class Search:
     def __init__(self, examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, log: Log) -> None:
         self._log = log
         self._examiner, self._backend = examiner, find_backend(spec.name)
-        self._start = Candidate((), replace(case, finding=None), spec, verdict)
+        self._start = Candidate((), at_every_size(replace(case, finding=None)), spec, verdict)
         # More steps widen the bounds, so a small wrong value that is still there may pass for rounding.
         self._cures = (Outcome.AGREE,) if verdict.outcome in NUMERIC else PASSES
         self._seen = [self._start.case, rewritten(self._start.case, ())]
@@ -83,7 +84,7 @@ class Search:
 
     def _with_setting(self, setting: Setting) -> Candidate | None:
         spec = self._start.spec.with_options(setting.options)
-        found = replace(self._try((setting.change,), self._start.case, spec), setting=setting)
+        found = replace(self._try((setting.change,), self._start.case, spec), setting=setting, lines=setting.lines)
         return found if found.verdict.outcome in self._cures else None
 
     def _rewrites(self) -> Iterator[Candidate]:
@@ -101,10 +102,18 @@ class Search:
                 self._seen.append(case)
                 found = self._try(changes, case, parent.spec)
                 if found.verdict.outcome in self._cures:
-                    yield self._pruned(found)
+                    if printed := self._printed(self._pruned(found)):
+                        yield printed
                 elif len(changes) < _DEPTH and _has_moved_on(parent, found):
                     further.append(found)
             waiting.extendleft(reversed(further))
+
+    def _printed(self, found: Candidate) -> Candidate | None:
+        """With its lines, or None if running that text does not give what the case gives."""
+        lines = rewrite_lines(found.case, self._start.case)
+        if lines_hold(lines, self._start.case, traced=found.spec.options.get("frontend") == "trace"):
+            return replace(found, lines=lines)
+        return None
 
     def _pruned(self, found: Candidate) -> Candidate:
         """Without each rewrite that a later one of the same op has made needless."""

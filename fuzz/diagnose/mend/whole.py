@@ -26,6 +26,7 @@ class Offer:
     changes: tuple[Change, ...]
     lines: str
     options: Sequence[tuple[str, str]] = ()
+    held: bool = False  # on the minimal case; without that, only the whole program can show that it works
 
     @staticmethod
     def of(setting: Setting) -> "Offer":
@@ -174,7 +175,8 @@ class Mender:
             spec = complete(replace(Spec.parse(result.backend), release=self._spec.release))
             verdict = self._examiner.diagnosed(case, spec, run_case(case))
             for found in Search(self._examiner, case, spec, verdict, log).remedies():
-                yield Offer.of(found.setting) if found.setting else Offer(found.changes, found.lines)
+                offer = Offer.of(found.setting) if found.setting else Offer(found.changes, found.lines)
+                yield replace(offer, held=True)
 
 
 def _mended(verdict: Verdict) -> Mended:
@@ -185,6 +187,10 @@ def _mended(verdict: Verdict) -> Mended:
 
 
 def _with_remedy(patient: _Patient, whole: Mended) -> Cause:
-    lines = "\n# and for what that brings in:\n".join(each.lines for each in patient.in_force)
-    remedy = Mending(patient.changes, lines, tuple(patient.log.tried), whole == Mended.RIGHT, patient.log.runs)
+    """A rewrite of what the remedy brings in has lines for another minimal case, which would spoil these."""
+    offers, log = patient.in_force, patient.log
+    checked = bool(offers) and (offers[0].held or whole != Mended.FAILS)
+    shown = [offers[0], *(offer for offer in offers[1:] if offer.options)] if checked else []
+    lines = "\n# and for what that brings in:\n".join(offer.lines for offer in shown)
+    remedy = Mending(patient.changes, lines, tuple(log.tried), whole == Mended.RIGHT, log.runs, lines_checked=checked)
     return replace(patient.cause, workaround=lines, remedy=remedy)
