@@ -16,6 +16,7 @@ from fuzz.reports.cause_report import for_cause, naming_models
 from fuzz.reports.titles import Details, titles_of
 from fuzz.runner.client import Runner, RunnerDied
 from fuzz.runner.tasks import MakeUpData, Reproduce
+from fuzz.store.corpus import case_file
 from fuzz.store.decisions import Triage
 from fuzz.store.files import StoreError
 from fuzz.store.results import Results
@@ -114,6 +115,6 @@ def _subject(name: Path, is_file: bool, stored: Shard) -> _Subject:
 
 def _with_case(rows: Sequence[Row], corpus: Path, name: Path) -> Row:
     for row in rows:
-        if row["case"] and (corpus / row["case"]).is_file():
+        if case_file(corpus, row["case"]):
             return row
     raise StoreError(f'{corpus} has no case of "{name}"; name the folder with --corpus')

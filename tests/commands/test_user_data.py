@@ -1,6 +1,7 @@
 """A user's weights and inputs reach no case, report or stored result, unless the user asks."""
 
 import re
+import shutil
 import sys
 from dataclasses import replace
 
@@ -79,6 +80,16 @@ def test_numbers_that_the_fault_needs_stay_private_until_the_user_asks(tmp_path)
     assert not re.search(r"\d\.\d", row["detail"])
     stored = [file.read_text() for folder in ("results", "out") for file in (tmp_path / folder).rglob("*.*")]
     assert stored and not any(THEIRS.search(text) for text in stored)
+
+
+def test_a_path_in_the_results_cannot_make_repro_print_a_file_outside_the_corpus(tmp_path):
+    name = "libtorch-gradient-max.json"
+    shutil.copytree(ROOT / "tests/released/format-1", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "corpus" / name).rename(tmp_path / name)
+    for file in (tmp_path / "results/findings.csv", tmp_path / "results/details" / name):
+        file.write_text(file.read_text().replace(name, f"../{name}"))
+    done = fuzz("repro", "libtorch-max-gradient", cwd=tmp_path, status=2)
+    assert not done.stdout and "has no case" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ def test_a_fault_gets_its_cause_its_line_and_a_case_that_replays(
     assert not line or line in source_at(cause.places[0])
     assert re.search(said, str(cause), re.DOTALL)
     case = parse_case(to_text(cause.result.program))
-    assert len(case.steps) <= 3
+    assert len(case.steps) <= 3 and not case.may_hold_user_data
     assert examiner.examine(case, spec(case.finding.backend)).outcome == outcome
 
 
