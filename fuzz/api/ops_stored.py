@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fuzz.api.foreign_results import is_foreign
 from fuzz.api.ops_facts import Facts, Tried, facts_in, shipped_facts
 from fuzz.api.ops_names import op_named
 from fuzz.backends.registry import find_backend
@@ -42,7 +43,7 @@ class Answer:
 
 def known_facts(folder: Path, alone: bool) -> Facts:
     """The folder's results, and unless they are to stand `alone` the shipped ones beneath them."""
-    if not (folder / "ops.csv").exists():
+    if not (folder / "ops.csv").exists() or is_foreign(folder):
         if alone:
             raise StoreError(f"{folder} holds no results; `fuzz run` makes them")
         return shipped_facts()

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 
+from fuzz.api.foreign_results import is_foreign
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, Finding
@@ -43,7 +44,8 @@ class Standing:
 class Tracker:
     def __init__(self, folder: Path) -> None:
         self.results = Results(folder)
-        self._findings, self._histories = self.results.findings(), self.results.histories()
+        self._findings = self.results.findings()
+        self._histories = by_signature(()) if is_foreign(folder) else self.results.histories()
         self.standings: list[Standing] = []
 
     def depth_for(self, case: Case, version: str = "") -> Depth:

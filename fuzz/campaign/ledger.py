@@ -27,6 +27,7 @@ from fuzz.store.changes import Changes, between
 from fuzz.store.corpus import Corpus
 from fuzz.store.leftovers import PENDING, UNSTABLE, keep_case, kept_cases, load_steering, save_steering
 from fuzz.store.lifecycle import is_fixed_on
+from fuzz.store.ownership import require_ours
 from fuzz.store.results import Results, now
 
 _GAP_WORDS = 90  # characters of a reason that are kept, so that like reasons count together
@@ -36,11 +37,14 @@ class Ledger:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._started = plan, now()
         self.run = f"{self._started.replace('-', '').replace(':', '')}-{secrets.token_hex(4)}"
+        require_ours(plan.results, plan.corpus)
         self._corpus, self._results = Corpus(plan.corpus), Results(plan.results)
         self._tallies: dict[tuple[str, str, str], Tally] = {}
-        self.events: deque[Event] = deque(Notice(str(error)) for error in self._corpus.unreadable)
+        self.events: deque[Event] = deque(
+            Notice(str(reason)) for reason in [*self._corpus.unreadable.values(), *self._corpus.left_out]
+        )
         self.all_ops: list[str] = []
-        sheet = self._results.sheet()  # first, so that a file which people broke stops us before any work
+        sheet = self._results.sheet()
         self._results.follow(self._corpus)
         self._known_at_start = sheet.keys() | self._results.details().keys()
         if not sheet:

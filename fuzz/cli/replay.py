@@ -37,6 +37,7 @@ from fuzz.cli.common import (
 from fuzz.findings.exit_status import Answer, Check, exit_status
 from fuzz.findings.result import Depth, Result
 from fuzz.store.files import write_whole
+from fuzz.store.ownership import require_ours
 
 _Item = list[Result] | CaseError
 _QUIET = 30  # seconds without output, at most
@@ -61,6 +62,8 @@ def replay(
         raise UsageError("--check and --same ask different questions; give one of them")
     if junit:
         require_junit_path(junit)
+    if record:
+        require_ours(results)
     tracker, bad = Tracker(results), []
     in_full = len(paths) == 1 and not os.path.isdir(paths[0])
 

@@ -79,7 +79,7 @@ def stored(folder, state="failing", evidence="mock"):
 
 def test_stored_results_give_the_conditions_in_words(tmp_path):
     cells = {row["op"]: row["status"] for row in stored(tmp_path).table("ops")}
-    assert cells == {"cumsum": "fails", "mul": "fails", "relu": "agrees"}
+    assert cells == {"cumsum": "fails", "mul": "fails", "relu": "runs"}
     cumsum, relu, neg = answers(known_facts(tmp_path, alone=True), ["cumsum", "relu", "neg"], [])
     assert [each.text for each in cumsum.conditions] == [
         "raises an error with an integer tensor and a negative axis after mul, in the pass a_pass, "

@@ -201,3 +201,14 @@ def test_a_bisection_needs_values_for_a_fix_and_a_verdict_on_the_last_release():
     old_one_missing = api.Bisection([Release("2", None), Release("3", good)])
     assert (exit_status(old_one_missing.checks()), exit_status(old_one_missing.checks(named="2"))) == (0, 125)
     assert exit_status(api.Bisection([Release("3", good), Release("4", None)]).checks()) == 125
+
+
+def test_a_projects_own_results_are_neither_read_nor_recorded_into(tmp_path):
+    write_case(tmp_path / "case.json", "abs", "working")
+    (tmp_path / "results").mkdir()
+    (tmp_path / "results/history.csv").write_text("epoch,loss\n1,0.5\n")
+    (tmp_path / "results/ops.csv").write_text("op,backend,status,ms\nadd,cuda,ok,3\n")
+    fuzz("replay", "case.json", "--check", status=0)
+    assert "cuda" not in fuzz("ops", "add", status=0).stdout
+    refused = fuzz("replay", "case.json", "--record", status=2)
+    assert "--results" in refused.stderr and not refused.stdout
