@@ -1,5 +1,7 @@
 """What we print as a workaround is right as it is printed, at every size and call of its case."""
 
+import base64
+import gzip
 import json
 import re
 import subprocess
@@ -113,3 +115,25 @@ def test_every_stored_workaround_is_right_and_the_benchmark_sees_a_wrong_one(tmp
     (tmp_path / "details/narrow.json").write_text(json.dumps(details))
     done = bench("--results", tmp_path, "--corpus", tmp_path)
     assert (done.returncode, done.stdout.splitlines()[0]) == (1, "narrow: at [[3]] t differs")
+
+
+def test_a_workaround_stored_without_the_check_is_hidden_until_a_night_has_replaced_it(tmp_path):
+    night = ("nightly", "--no-commit", "-b", "control:fault=raise,op=silu,precision=fp32", "--ops", "silu")
+    night += ("--cases", 4, "--seed", 1, "--jobs", 1, "--no-compare")
+    fuzz(*night, cwd=tmp_path, status=1)
+    path = min(tmp_path.glob("results/details/*.json"))
+    details = json.loads(path.read_text())
+    checked = details["remedy"]
+    details["remedy"] = {key: checked[key] for key in ("changes", "tried", "values_checked")} | {"lines": "WRONG_LINES"}
+    details["report"] = details["report"].replace(checked["lines"], "WRONG_LINES")
+    assert "This was tried, and works" in details["report"] and "WRONG_LINES" in details["report"]
+    path.write_text(json.dumps(details))
+
+    fuzz("report", cwd=tmp_path, status=0)
+    packs = re.findall(r"H4sI[A-Za-z0-9+/=]+", (tmp_path / "results/index.html").read_text())  # gzip, in base64
+    page = "".join(gzip.decompress(base64.b64decode(pack)).decode() for pack in packs)
+    assert "(not checked)" in page and "WRONG_LINES" not in page
+
+    fuzz(*night, cwd=tmp_path)
+    assert json.loads(path.read_text())["remedy"] == checked
+    assert "WRONG_LINES" not in path.read_text()
