@@ -52,9 +52,11 @@ def survey(
             line = next(filter(None, (places.get(name) for name in case.steps[min(cut)].outs)), "")
             unchecked.append(why + f", at {line}" * bool(line))
         else:
-            if isinstance(found, Coincidence):
-                unchecked.append(f"{verdict.detail}, but other data of the same kind does not show it")
-                first = replace(verdict, outcome=Outcome.PRECISION) if first is verdict else first
+            if isinstance(found, Coincidence) and (case.origin != SHIPPED or verdict.is_gross):
+                unexplained = f"{verdict.outcome} ({verdict.detail}), which no smaller case confirms"
+            elif isinstance(found, Coincidence):
+                unchecked.append(f"a small difference that no smaller case confirms: {verdict.detail}")
+                first = replace(verdict, outcome=Outcome.UNCHECKED) if first is verdict else first
             elif verdict.is_finding(strict):
                 unexplained = f"{verdict.outcome} ({verdict.detail}), which a fresh worker does not repeat"
             elif verdict.outcome in NOT_JUDGED:

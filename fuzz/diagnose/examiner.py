@@ -173,9 +173,9 @@ def with_states(seen: Observation, case: Case) -> Observation:
 
 
 def _of_all_calls(case: Case, verdicts: Iterator[Verdict]) -> Verdict:
-    """The first call's, unless it passes and a later one does worse."""
+    """The first call's, unless it shows no fault and a later one does worse."""
     worst = next(verdicts)
-    for place, verdict in enumerate(verdicts if worst.outcome in PASSES else (), 1):
+    for place, verdict in enumerate(verdicts if worst.ran_without_fault else (), 1):
         if verdict.outcome != Outcome.AGREE and (worst.outcome in PASSES or verdict.is_finding()):
             where = f"in call {place + 1}" if place <= len(case.calls) else "at the second size"
             worst = replace(verdict, call=place, detail=f"{where}, {verdict.detail}")

@@ -29,7 +29,7 @@ def needs_of(examiner: Examiner, failing: Tried, eager: Run) -> Iterator[tuple[N
         others = []
         for case in cases:
             others.append(_try(examiner, failing, case, failing.spec, need))
-            if others[-1].verdict.outcome in PASSES:
+            if _is_cured(failing.verdict, others[-1].verdict):
                 yield need, others[-1]
                 break
         else:
@@ -39,8 +39,13 @@ def needs_of(examiner: Examiner, failing: Tried, eager: Run) -> Iterator[tuple[N
         for plainest in option.plainer(failing.spec.options.get(key, ""))[:1]:
             need = Need(Condition.OPTION, key)
             other = _try(examiner, failing, failing.case, failing.spec.with_options({key: plainest}), need)
-            if other.verdict.outcome in PASSES:
+            if _is_cured(failing.verdict, other.verdict):
                 yield need, other
+
+
+def _is_cured(failing: Verdict, other: Verdict) -> bool:
+    """An error or a wrong shape is seen to be gone even where the values have no bound."""
+    return other.outcome in PASSES if failing.outcome in NUMERIC else other.ran_without_fault
 
 
 def _try(examiner: Examiner, failing: Tried, case: Case, spec: Spec, need: Need) -> Tried:

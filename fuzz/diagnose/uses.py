@@ -26,6 +26,7 @@ from fuzz.eager.recording import record_model
 from fuzz.eager.run import leaves, run_step
 from fuzz.eager.uninitialised import call_zeroed
 from fuzz.findings.op_support import Support
+from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.edits import recorded, renamed, without_unused
 
 
@@ -122,7 +123,7 @@ def _try(examiner: Examiner, use: Isolated, spec: Spec) -> Trial:
     # A limit that the worker applies, on an input's dtype say, may not hold for a value inside the model.
     if verdict.outcome == Outcome.UNCHECKED or (verdict.outcome == Outcome.SKIPPED and not verdict.failure):
         return Trial(Support.UNCHECKED, verdict.outcome, verdict.detail, shortfall=verdict.shortfall)
-    if use.scaffold and (before := examiner.examine(use.scaffold, spec)).outcome not in PASSES:
+    if use.scaffold and not (before := examiner.examine(use.scaffold, spec)).ran_without_fault:
         return _unchecked(f"its operands cannot be given to it by themselves: {before.detail}")
     if verdict.outcome in (Outcome.UNSUPPORTED, Outcome.SKIPPED):
         return Trial(Support.UNSUPPORTED, verdict.outcome, verdict.detail)
@@ -130,9 +131,18 @@ def _try(examiner: Examiner, use: Isolated, spec: Spec) -> Trial:
         examiner.fresh(spec)
         if examiner.examine(use.case, spec, twice=False).outcome != verdict.outcome:
             return _unchecked(f"{verdict.outcome} ({verdict.detail}), which a fresh worker does not repeat")
-    if verdict.outcome in NUMERIC and not fails_on_other_data(examiner, use.case, spec, verdict):
-        return _unchecked(f"{verdict.detail}, but other data of the same kind does not show it")
+    if verdict.outcome in NUMERIC and not _is_confirmed(examiner, use.case, spec, verdict):
+        return _unchecked(f"{verdict.detail}, but neither the exact bounds nor other data of the same kind confirm it")
     return Trial(Support.FAILS, verdict.outcome, verdict.detail, verdict.values_checked)
+
+
+def _is_confirmed(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> bool:
+    """A fault that only the model's own values show still counts, if it overflows or is beyond the exact bounds."""
+    return (
+        verdict.outcome == Outcome.OVERFLOW
+        or fails_on_other_data(examiner, case, spec, verdict)
+        or examiner.examine(replace(case, origin=None), spec).outcome in NUMERIC
+    )
 
 
 def _unchecked(why: str) -> Trial:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,6 +11,9 @@ from fuzz.case.model import Case, CaseError, Step
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.operators import named_arguments, with_arguments
 from fuzz.eager.run import Run, run_case
+from fuzz.oracle.deviation import Deviation
+from fuzz.oracle.differences import same, size_of
+from fuzz.oracle.marks import Doubt
 from fuzz.oracle.noise import Noise
 from fuzz.oracle.pairs import as_pairs, by_parts, is_inexact
 from fuzz.oracle.precision import Precision
@@ -39,29 +42,6 @@ def _results(run: Run) -> dict[Key, torch.Tensor]:
     return found
 
 
-def same(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
-    return (left == right) | (left.isnan() & right.isnan())
-
-
-@dataclass
-class _Spread:
-    centre: torch.Tensor
-    deviation: torch.Tensor  # infinite where the element cannot be judged
-    is_float: bool
-    reshaped: bool = False
-
-    def include(self, sample: torch.Tensor | None) -> None:
-        if sample is None or sample.shape != self.centre.shape:
-            self.reshaped = True
-            self.deviation = torch.full_like(self.deviation, torch.inf)
-            return
-        sample = sample.double()
-        moved = torch.where(same(sample, self.centre), 0, (sample - self.centre).abs().nan_to_num(torch.inf, torch.inf))
-        # Below 1, half of an element is no longer a large move, and zeros must stay judgeable.
-        limit = self.centre.abs().nan_to_num(0, 0, 0).clamp(min=1) / 2 if self.is_float else 0
-        self.deviation = self.deviation.maximum(torch.where(moved > limit, torch.inf, moved))
-
-
 class Bounds:
     """Bounds only ever widen, and are computed only as far as a question needs."""
 
@@ -75,30 +55,47 @@ class Bounds:
         watch = Watch(precision, int_bits)
         reference = _results(self._run(self._leaves(), watch, watch.call))
         self._sized_by_values = watch.sized_by_values
-        self._spreads: dict[Key, _Spread] = {}
+        self._deviations: dict[Key, Deviation] = {}
+        self._doubts: dict[Key, torch.Tensor] = {}
         for key, expected in results_of(eager).items():
-            centre = as_pairs(reference[key]).double()
-            spread = self._spreads[key] = _Spread(centre, torch.zeros_like(centre), expected.is_floating_point())
-            spread.include(None if watch.unspecified(reference[key]) else expected)
+            doubts = watch.marks.of(reference[key])
+            self._doubts[key] = doubts[..., None] if reference[key].is_complex() else doubts
+            self._deviations[key] = Deviation(as_pairs(reference[key]).detach().double(), expected.is_floating_point())
+            self._deviations[key].include(expected, _MARGIN)
 
     def unexplained(self, key: Key, actual: torch.Tensor) -> torch.Tensor:
-        """Which elements neither rounding nor an unspecified choice explains."""
-        spread, actual = self._spreads[key], actual.double()
-        if spread.centre.shape != actual.shape:
+        """The elements that are wrong: each has a bound, and is beyond it."""
+        deviation, doubts = self._deviations[key], self._doubts[key]
+        if deviation.centre.shape != actual.shape:
             return torch.zeros_like(actual, dtype=torch.bool)
-        distance = (actual - spread.centre).abs()
-        own_rounding = spread.centre.abs().nan_to_num(0, 0, 0) * self._precision.epsilon * spread.is_float
+        beyond = self.beyond_rounding(key, actual)
+        spoilt = (doubts == Doubt.MAY_OVERFLOW) & deviation.centre.isfinite() & ~actual.isfinite()
+        return beyond & ~deviation.unstable & ((doubts == Doubt.NONE) | spoilt)
+
+    def beyond_rounding(self, key: Key, actual: torch.Tensor) -> torch.Tensor:
+        """The elements that no rerun accounts for: the wrong ones, and those that cannot be judged."""
+        deviation, actual = self._deviations[key], actual.double()
+        if deviation.centre.shape != actual.shape:
+            return torch.ones_like(actual, dtype=torch.bool)
+        arbitrary = self._doubts[key] == Doubt.ARBITRARY
+        beyond = ~arbitrary & ~same(actual, deviation.centre)
+        distance = (actual - deviation.centre).abs()
+        own_rounding = size_of(deviation.centre) * self._precision.epsilon * deviation.is_float
         while True:
-            allowed = spread.deviation.isinf() | (distance <= _MARGIN * spread.deviation + own_rounding)
-            wrong = ~(allowed | same(actual, spread.centre))
-            if not wrong.any() or not (self._rerun() or (isinstance(key, str) and self._rerun_off_kinks())):
-                return wrong
+            beyond &= ~(distance <= deviation.bound + own_rounding)
+            beyond &= ~deviation.was_seen(actual, self._precision.epsilon)
+            if not beyond.any() or not (self._rerun() or (isinstance(key, str) and self._rerun_off_kinks())):
+                return beyond | arbitrary
+
+    def may_overflow(self, key: Key) -> bool:
+        """Whether a plain way to compute some element of this result leaves the backend's range."""
+        return bool((self._doubts[key] == Doubt.MAY_OVERFLOW).any())
 
     def shape_may_vary(self, key: Key) -> bool:
         """Whether rounding can change the result's shape, as it can that of `nonzero`."""
-        while self._sized_by_values and not self._spreads[key].reshaped and self._rerun():
+        while self._sized_by_values and not self._deviations[key].reshaped and self._rerun():
             pass
-        return self._sized_by_values and self._spreads[key].reshaped
+        return self._sized_by_values and self._deviations[key].reshaped
 
     def slopes(self, name: str, index: int) -> tuple[float, float]:
         """The one-sided differences of the sum of the outputs, at one flat element of a tensor or of its pairs."""
@@ -127,8 +124,8 @@ class Bounds:
             results = results_of(self._run(leaves, noise))
         except CaseError:  # noise moved an index or a size out of range, so nothing after it is settled
             results = {}
-        for key, spread in self._spreads.items():
-            spread.include(results.get(key))
+        for key, deviation in self._deviations.items():
+            deviation.include(results.get(key), _MARGIN)
         return True
 
     def _rerun_off_kinks(self) -> bool:
@@ -156,7 +153,7 @@ class Bounds:
         with contextlib.suppress(CaseError):
             results = results_of(self._run(self._leaves(), call=call))
             for name in self._case.tracked:
-                self._spreads[name].include(results[name])
+                self._deviations[name].include(results[name], _MARGIN)
         return True
 
     def _leaves(self) -> dict[str, torch.Tensor]:

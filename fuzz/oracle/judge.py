@@ -11,12 +11,14 @@ from fuzz.backends.spec import Spec
 from fuzz.backends.supervisor import Overrun
 from fuzz.case.display import type_text
 from fuzz.case.model import SHIPPED, Array, Case, CaseError
-from fuzz.case.outcomes import DEATHS, PASSES, SILENT, Outcome
+from fuzz.case.outcomes import DEATHS, SILENT, Outcome
 from fuzz.eager.arrays import from_torch, to_torch, type_of
 from fuzz.eager.run import Run
 from fuzz.findings.symptom import headline
 from fuzz.oracle.bounds import Key, results_of
 from fuzz.oracle.compression import compression_fault
+from fuzz.oracle.model_values import ModelValues
+from fuzz.oracle.pairs import as_pairs
 from fuzz.oracle.values import Values, worst_element
 from fuzz.oracle.verdict import Verdict
 
@@ -30,14 +32,15 @@ def judge(case: Case, eager: Run, observation: Observation, backend: Backend, sp
     if plain is None:
         return Judge(case, eager, backend, spec).verdict(observation)
     verdict = Judge(case, eager, backend, spec).verdict(replace(plain, captured=observation.captured))
-    if verdict.outcome not in PASSES:
+    if not verdict.ran_without_fault:
         return verdict
     stage = next((each.name for each in backend.stages(spec) if each.phase == Phase.COMPRESS), "")
-    if fault := compression_fault(case, observation, stage):
+    values = ModelValues(case, eager, backend.arithmetic(case, spec), only_gross=True)
+    if fault := compression_fault(case, observation, stage, values):
         return replace(fault, expected=verdict.expected)
     unruled = any(each.allowed is None for each in observation.weights)
     gap = observation.gap or "a compressed weight, for which no scheme says what is allowed" * unruled
-    return replace(verdict, outcome=Outcome.UNCHECKED, detail=gap) if gap else verdict
+    return replace(verdict, outcome=Outcome.UNCHECKED, detail=gap, unjudged=False) if gap else verdict
 
 
 def _sort_failure(failure: Failure, case: Case, backend: Backend, spec: Spec) -> Verdict:
@@ -89,13 +92,15 @@ class Judge:
             return Verdict(Outcome.UNCHECKED, detail, shortfall=Shortfall.CAPTURE)
         if verdict.graph_pass and seen.snapshots:
             return replace(verdict, before=seen.snapshots[-1].text)
-        if verdict.outcome == Outcome.PRECISION and seen.overflows and self._case.origin != SHIPPED:
-            verdict = self._own_overflow(seen) or verdict
+        if seen.overflows and self._case.origin != SHIPPED:
+            verdict = self._own_overflow(seen, verdict) or verdict
         if verdict.outcome in SILENT:
             return self._blamed(verdict, seen.snapshots)
         if seen.gap and not verdict.is_finding() and verdict.outcome != Outcome.SKIPPED:
-            return replace(verdict, outcome=Outcome.UNCHECKED, detail=seen.gap, shortfall=seen.shortfall)
-        if seen.delegated is not None and verdict.outcome in PASSES:
+            return replace(
+                verdict, outcome=Outcome.UNCHECKED, detail=seen.gap, shortfall=seen.shortfall, unjudged=False
+            )
+        if seen.delegated is not None and verdict.ran_without_fault:
             return self._with_delegation(verdict, seen.delegated, seen.fallback)
         return verdict
 
@@ -106,13 +111,25 @@ class Judge:
         detail = f"the backend left {', '.join(dict.fromkeys(left.values()))} to {fallback or 'the CPU'}"
         if fallback and delegated:
             return replace(verdict, detail="; ".join(filter(None, [verdict.detail, detail])), undelegated=tuple(left))
-        return replace(verdict, outcome=Outcome.UNCHECKED, detail=detail, shortfall=Shortfall.DELEGATION)
+        return replace(
+            verdict, outcome=Outcome.UNCHECKED, detail=detail, shortfall=Shortfall.DELEGATION, unjudged=False
+        )
 
-    def _own_overflow(self, seen: Observation) -> Verdict | None:
-        """Outside a user's model it counts only where eager comes nowhere near the end of the range."""
+    def _own_overflow(self, seen: Observation, verdict: Verdict) -> Verdict | None:
+        """Outside a user's model it counts only where the backend introduced the value that left the range."""
+        if not (verdict.unjudged or verdict.outcome in (Outcome.PRECISION, Outcome.VALUE)) or verdict.read_back:
+            return None
         for place, (expected, array) in enumerate(zip(self._eager.outputs, seen.outputs or (), strict=True)):
-            spoilt = array.has_values and array.size == expected.numel() and not to_torch(array).isfinite().all()
-            if spoilt and self._values.is_tame(place):
+            if not array.has_values or array.size != expected.numel():
+                continue
+            spoilt = ~as_pairs(to_torch(array)).isfinite()
+            if not spoilt.any():
+                continue
+            if verdict.outcome == Outcome.VALUE:
+                is_own = verdict.subject == self._name(place) and self._values.bounds.may_overflow(place)
+            else:
+                is_own = self._values.is_tame(place, spoilt)
+            if is_own:
                 return self.overflow(place, array, seen)
         return None
 
@@ -129,8 +146,9 @@ class Judge:
         if not self._eager.gradients:
             return outputs
         if seen.gradients is None or not set(self._eager.gradients) <= set(seen.gradients):
-            return replace(outputs, outcome=Outcome.UNCHECKED, detail="the backend gave no gradients")
-        return self._gradients(seen.gradients) or outputs
+            return replace(outputs, outcome=Outcome.UNCHECKED, detail="the backend gave no gradients", unjudged=False)
+        gradients = self._gradients(seen.gradients)
+        return gradients if gradients and (gradients.is_finding() or not outputs.unjudged) else outputs
 
     def _outputs(self, arrays: list[Array]) -> Verdict:
         if len(arrays) != len(self._case.outputs):
@@ -144,7 +162,8 @@ class Judge:
                 if chosen or not self._differs(aspect, self._name(index), expected, array):
                     continue
                 if aspect == Outcome.SHAPE and len(array.shape) == len(expected.shape) and self._shape_may_vary(index):
-                    return Verdict(Outcome.PRECISION, "rounding can change an output's shape", actual=_types(arrays))
+                    detail = f"the shape of {self._name(index)}, which differs, but which rounding can change"
+                    return Verdict(Outcome.UNCHECKED, detail, actual=_types(arrays), unjudged=True)
                 return self._finding(aspect, index, array, f" is {type_text(array)}, not {type_text(expected)}")
         verdict = Verdict(Outcome.AGREE, actual=_types(arrays), values_checked=all(each.has_values for each in arrays))
         for index, array in enumerate(arrays):
@@ -154,7 +173,9 @@ class Judge:
             if comparison.wrong:
                 return self._finding(Outcome.VALUE, index, array, comparison.wrong)
             verdict = replace(verdict, drifts=verdict.drifts or comparison.drifts)
-            if not comparison.close:
+            if comparison.unjudged:
+                verdict = _unjudged(verdict, self._name(index), comparison.unjudged)
+            elif not comparison.close and not verdict.unjudged:
                 detail = f"{self._name(index)} differs, but rounding or an unspecified choice explains it"
                 verdict = replace(verdict, outcome=Outcome.PRECISION, detail=detail, subject=self._name(index))
         return verdict
@@ -191,7 +212,10 @@ class Judge:
                 comparison = self._values.compare(name, array)
                 if comparison.wrong:
                     return self._finding(Outcome.GRADIENT, name, array, comparison.wrong)
-                if not comparison.close:
+                if comparison.unjudged:
+                    compared = Verdict(Outcome.AGREE, values_checked=True, drifts=True)
+                    rounded = _unjudged(compared, name, comparison.unjudged, "the gradient of ")
+                elif not comparison.close and not (rounded and rounded.unjudged):
                     detail = f"the gradient of {name} differs, but rounding or a kink explains it"
                     rounded = Verdict(Outcome.PRECISION, detail, subject=name, values_checked=True, drifts=True)
         return rounded
@@ -253,6 +277,11 @@ class Judge:
             before=last_right.text,
             after=first_wrong.text,
         )
+
+
+def _unjudged(verdict: Verdict, name: str, element: str, prefix: str = "") -> Verdict:
+    detail = f"a difference that has no bound, since chance, rounding or range can move it far: {prefix}{name}{element}"
+    return replace(verdict, outcome=Outcome.UNCHECKED, detail=detail, subject=name, unjudged=True)
 
 
 def _types(arrays: list[Array]) -> list[Array]:

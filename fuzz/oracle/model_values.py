@@ -1,6 +1,8 @@
 """Decides whether a whole model's numbers are wrong, and measures how good they are."""
 
+import functools
 import math
+from collections.abc import Mapping
 
 import torch
 
@@ -9,119 +11,160 @@ from fuzz.case.model import Array, Case
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.run import Run
 from fuzz.oracle import spread
-from fuzz.oracle.bounds import Key, same
+from fuzz.oracle.bounds import Key
+from fuzz.oracle.deviation import Deviation
+from fuzz.oracle.differences import comparable, errors, is_noticeable, signal_and_noise, size_of, widened
 from fuzz.oracle.pairs import as_pairs
 from fuzz.oracle.values import Comparison, Values, describe
 from fuzz.oracle.verdict import Accuracy
 
-#: Each of these is a share of an element's scale: its own size, plus the usual size in its tensor.
+#: Each of these is a share of an element's own size.
 _SAME = 2e-5  # what another order of summing gives in float32, through many layers; no rerun is needed below it
-_CLOSE, _CLOSE_AT_WORST = 0.01, 0.1  # `agree` rather than `precision`, for a difference that rounding explains
-_LOOSE = 0.25  # an element with a wider bound than this has not been judged
+_LOOSE = 0.5  # a bound that is wider says little about the element
+_GROSS = 0.25
+
+_NOTICEABLE = 0.02  # noise, as a share of the signal, from which explained differences are `precision`
 _FAST_MATH = 1e-6  # the relative error of the quick float32 kernels that accelerators use
-_MARGIN = 8  # times what the reruns moved an element, and the usual element
-_FEWEST_RERUNS, _MOST_RERUNS = 3, 12
-_LARGE = 2**20  # elements
-_SAMPLE = 2**16  # elements from which the usual size is taken
+_MOSTLY = 0.5  # of an output's elements
+#: The first reruns jitter by one epsilon, and allow eight times the move. That settles nearly every element.
+_FIRST_RERUNS, _FIRST_MARGIN = 2, 8
+#: Later ones put most of that margin into the jitter, since no margin widens the bound of a zero just behind a ReLU.
+_AMPLITUDE, _MARGIN = 8, 2
+#: Among a million healthy elements, chance leaves a few with a narrow bound, so a few suspects get more reruns.
+_ENOUGH_RERUNS, _MOST_RERUNS, _FEW = 12, 40, 0.01
+_GROSS_MARGIN = 4  # times the bound
+_SMALL = 0.01  # `distance` takes smaller values as this large, unless all are smaller
 
 
 class ModelValues(Values):
     """For outputs. Gradients and echoes are judged as in any case."""
 
-    def __init__(self, case: Case, eager: Run, arithmetic: Arithmetic, excused: float = 0) -> None:
-        """A difference below `excused`, as a share of the scale, is never wrong."""
+    def __init__(
+        self,
+        case: Case,
+        eager: Run,
+        arithmetic: Arithmetic,
+        only_gross: bool = False,
+        states: Mapping[str, Array] | None = None,
+    ) -> None:
+        """With `only_gross`, the program is known to be right in full precision. A converter may split an op into
+        parts that lose more than the whole would, so only a gross error is then wrong.
+
+        `states` are the backend's before this call, if the case starts from eager's after earlier calls.
+        """
         super().__init__(case, eager, arithmetic)
-        self._excused, self._reruns = excused, 0
-        self._moved: dict[int, torch.Tensor] = {}
+        self._only_gross, self._reruns, self._draws = only_gross, 0, False
+        self._state_errors = _state_errors(case, states or {})
         self.judged: dict[int, float] = {}  # the share of each output's elements, as last compared
 
     def compare(self, key: Key, array: Array) -> Comparison:
         if isinstance(key, str):
             return super().compare(key, array)
-        is_float = self._expected[key].is_floating_point()
-        expected, actual = _both(self._expected[key], array)
-        error, scale = _errors(expected, actual), scale_of(expected) * is_float
-        equal = error <= scale * max(_SAME, self._precision.epsilon)
-        self.judged[key] = 1 - expected.isnan().count_nonzero().item() / max(1, expected.numel())
-        if equal.all():
-            return Comparison()
-        while self._reruns < _FEWEST_RERUNS - 1:
-            self._rerun()
-        open_question = ~equal & ~expected.isnan() & (error > scale * self._excused)
-        while True:
-            self._rerun()
-            moved = self._moved[key]
-            bound = (moved + _usual(moved)).mul_(_MARGIN) if is_float else torch.where(moved > 0, torch.inf, 0)
-            wrong = open_question & (error > bound)
-            if self._reruns == _MOST_RERUNS or not wrong.any():
-                break
-        judged = ~expected.isnan() & (equal | wrong | (bound <= scale * _LOOSE))
-        self.judged[key] = judged.count_nonzero().item() / judged.numel()
-        shares = (error / scale).masked_fill_(equal, 0).nan_to_num_(torch.inf, torch.inf)
-        close = bool(shares.max() <= _CLOSE_AT_WORST and shares.square_().mean().sqrt() <= _CLOSE)
         shown = self._expected[key]
-        worst = [int(error.masked_fill_(~wrong, -1).argmax())] if wrong.any() else []
-        return Comparison(describe(shown, actual, worst), close, not close)
+        expected, actual = comparable(shown, array)
+        error, size = errors(expected, actual), size_of(expected) * shown.is_floating_point()
+        differs = error > size * max(_SAME, self._precision.epsilon)
+        self.judged[key] = 1 - _share(expected.isnan())
+        if not differs.any():
+            return Comparison()
+        beyond = self.beyond_rounding(key, actual, error > size * _GROSS if self._only_gross else differs)
+        wrong = beyond & ~self._deviations[key].unstable & ~expected.isnan()
+        unjudged = (beyond & ~wrong) | (differs & self._random_elements(key))
+        loose = differs & ~wrong & (self._deviations[key].bound > size * _LOOSE)
+        # Any output has some elements near zero, whose bounds are sound though they exceed the elements themselves.
+        self.judged[key] = 1 - _share(expected.isnan() | unjudged | (loose & (_share(loose) > _MOSTLY)))
+        if self._only_gross:  # full precision has shown that any finite difference comes from the lower one
+            unjudged &= ~actual.isfinite()
+        close = not (wrong.any() or unjudged.any() or is_noticeable(expected, error, _NOTICEABLE))
+        wrong_text, unjudged_text = (describe(shown, actual, _worst(error, mask)) for mask in (wrong, unjudged))
+        return Comparison(wrong_text, close, not close, unjudged_text)
+
+    def beyond_rounding(self, place: int, actual: torch.Tensor, suspects: torch.Tensor) -> torch.Tensor:
+        """Those of the suspects that no rerun accounts for, and that are not random."""
+        if not suspects.any():
+            return suspects
+        while self._reruns < _FIRST_RERUNS:
+            self._rerun()
+        deviation = self._deviations[place]
+        error, suspects = errors(deviation.centre, actual), suspects & ~self._random_elements(place)
+        underflow = self._precision.smallest_normal * deviation.is_float
+        while True:
+            suspects &= error > deviation.bound * (_GROSS_MARGIN if self._only_gross else 1) + underflow
+            suspects &= ~deviation.was_seen(actual, max(_SAME, self._precision.epsilon))
+            if not suspects.any() or self._reruns >= (_ENOUGH_RERUNS if _share(suspects) > _FEW else _MOST_RERUNS):
+                return suspects
+            self._rerun()
+
+    def differ_grossly(self, place: int, wanted: Array, actual: Array) -> bool:
+        """Whether two programs with the same weights, which are near the case's, differ by more than their rounding."""
+        if wanted.size != self._eager.outputs[place].numel():  # rounding has changed its shape
+            return False
+        expected, one = comparable(self._expected[place], wanted)
+        other = comparable(self._expected[place], actual)[1]
+        error = errors(one, other).masked_fill_(one.isnan(), 0)
+        beyond = self.beyond_rounding(place, expected + error, error > size_of(one) * _GROSS)
+        deviation = self._deviations[place]
+        # An element that a ReLU holds at zero under the case's weights says nothing of its rounding under the others.
+        has_bound = ~deviation.unstable & ((deviation.bound > 0) | (one == expected))
+        return bool((beyond & (has_bound | error.isinf())).any())
+
+    @functools.cached_property
+    def _deviations(self) -> list[Deviation]:
+        outputs = (self._expected[place] for place in range(len(self._case.outputs)))
+        return [Deviation(widened(output), output.is_floating_point()) for output in outputs]
+
+    @functools.cached_property
+    def _random(self) -> list[torch.Tensor]:
+        return spread.random_elements(self._case, self._eager.outputs)
+
+    def _random_elements(self, place: int) -> torch.Tensor:
+        return self._random[place] if self._draws else torch.tensor(False)
 
     def _rerun(self) -> None:
-        if self._reruns == _MOST_RERUNS:
-            return
-        outputs = spread.rerun(self._case, max(self._precision.epsilon, _FAST_MATH), self._reruns)
+        amplitude, margin = (1, _FIRST_MARGIN) if self._reruns < _FIRST_RERUNS else (_AMPLITUDE, _MARGIN)
+        epsilon = max(self._precision.epsilon, _FAST_MATH)
+        rerun = spread.rerun(self._case, epsilon, self._reruns, amplitude, self._state_errors)
         self._reruns += 1
-        for key in range(len(self._case.outputs)):
-            expected = _widened(self._expected[key])
-            other = None if outputs is None else as_pairs(outputs[key]).to(expected.dtype)
-            lost = other is None or other.shape != expected.shape
-            moved = torch.full_like(expected, torch.inf) if other is None or lost else _errors(expected, other)
-            self._moved[key] = self._moved.get(key, moved).maximum(moved)
+        self._draws |= rerun.draws
+        for place, deviation in enumerate(self._deviations):
+            deviation.include(None if rerun.outputs is None else as_pairs(rerun.outputs[place]), margin, amplitude)
 
 
 def accuracy_of(name: str, expected: torch.Tensor, array: Array, judged: float) -> Accuracy:
-    wanted, actual = _both(as_pairs(expected), array)
-    error = _errors(wanted, actual).masked_fill_(~wanted.isfinite(), 0)
-    signal, noise = (each.norm(dtype=torch.float64).item() ** 2 for each in (wanted.nan_to_num(0, 0, 0), error))
-    ratio = math.inf if not noise else -math.inf if not signal or noise == math.inf else 10 * math.log10(signal / noise)
+    wanted, actual = comparable(expected, array)
+    error = errors(wanted, actual).masked_fill_(~wanted.isfinite(), 0)
+    signal, noise = signal_and_noise(wanted, error)
+    ratio = math.inf if not noise else -math.inf if not signal or noise == math.inf else 20 * math.log10(signal / noise)
     return Accuracy(name, error.max().item() if error.numel() else 0, ratio, judged)
 
 
-def distance(expected: torch.Tensor, array: Array | torch.Tensor) -> float:
-    """The largest error, as a share of its element's scale."""
-    wanted, actual = _both(as_pairs(expected), array)
-    shares = _errors(wanted, actual).div_(scale_of(wanted)).nan_to_num_(0, torch.inf).masked_fill_(wanted.isnan(), 0)
-    return shares.max().item() if shares.numel() else 0
+def distance(expected: torch.Tensor, actual: Array | torch.Tensor) -> float:
+    """The largest relative error, for a diagnosis that compares two eager runs. No verdict on a backend uses it.
+
+    An element near zero is measured against the median size of those that differ, which leaves out a mask.
+    """
+    wanted, given = comparable(expected, actual)
+    error, size = errors(wanted, given).masked_fill_(wanted.isnan(), 0), size_of(wanted)
+    differs = error > 0
+    if not differs.any():
+        return 0
+    floor = max(size[differs].median().item(), min(size.max().item(), _SMALL))
+    return (error[differs] / (size[differs] + floor)).max().item()
 
 
-def scale_of(expected: torch.Tensor) -> torch.Tensor:
-    size = expected.abs().nan_to_num_(0, 0, 0)
-    return size.add_(_usual(size))
+def _state_errors(case: Case, states: Mapping[str, Array]) -> dict[str, torch.Tensor]:
+    """The call that made these errors was judged on them. Later calls only inherit them."""
+    found = {}
+    for name, tensor in case.states.items():
+        expected, state = to_torch(tensor), states.get(name)
+        if expected.is_floating_point() and state and state.has_values and state.size == tensor.size:
+            found[name] = size_of(errors(*comparable(expected, state))).to(expected.dtype)
+    return found
 
 
-def _both(expected: torch.Tensor, array: Array | torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    actual = to_torch(array) if isinstance(array, Array) else array
-    wanted = _widened(expected.detach())
-    return wanted, as_pairs(actual).detach().to(wanted.dtype).reshape(expected.shape)
+def _share(mask: torch.Tensor) -> float:
+    return mask.count_nonzero().item() / max(1, mask.numel())
 
 
-def _widened(tensor: torch.Tensor) -> torch.Tensor:
-    """A large float32 result stays as it is, since fresh memory then costs more than the arithmetic."""
-    return tensor if tensor.dtype == torch.float32 and tensor.numel() > _LARGE else tensor.double()
-
-
-def _errors(expected: torch.Tensor, actual: torch.Tensor) -> torch.Tensor:
-    """Infinite where only one is finite. An infinity may have become the largest finite number."""
-    error = (actual - expected).abs_()
-    if error.sum().isfinite():
-        return error
-    saturated = expected.isinf() & (actual * expected.sign() >= torch.finfo(torch.float16).max)
-    return error.nan_to_num_(torch.inf, torch.inf).masked_fill_(same(expected, actual) | saturated, 0)
-
-
-def _usual(sizes: torch.Tensor) -> float:
-    """The upper quartile of the sizes, leaving out zeros and those that only stand for an infinity."""
-    flat = sizes.reshape(-1)
-    for stride in (len(flat) // _LARGE | 1, 1):  # a part will do, unless nearly all are zeros
-        part = flat[::stride]
-        sample = part[(part > 0) & (part < 1e30)]
-        if len(sample) >= _SAMPLE or stride == 1:
-            break
-    return sample[:: len(sample) // _SAMPLE | 1].quantile(0.75).item() if sample.numel() else 0
+def _worst(error: torch.Tensor, among: torch.Tensor) -> list[int]:
+    return [int(error.masked_fill(~among, -1).argmax())] if among.any() else []

@@ -8,11 +8,12 @@ import torch
 from torch._decomp import decomposition_table
 
 from fuzz.eager.uninitialised import call_zeroed
+from fuzz.oracle.dependence import largest_sources, tensors_in
 from fuzz.oracle.pairs import by_parts, is_inexact
 from fuzz.oracle.precision import Precision
 from fuzz.oracle.rounding import Error, Rounding, Ties
 from fuzz.oracle.rounding_table import rounding_of
-from fuzz.oracle.watch import EagerMode, magnitude, tensors_in, terms
+from fuzz.oracle.watch import EagerMode, terms
 
 _PLAIN_RUNS = 2  # rounding only: first with Python scalars as they are, then with those rounded too
 _FAST_MATH = 1e-6  # the relative error of the quick float32 kernels that accelerators use
@@ -75,19 +76,21 @@ class Noise(EagerMode):
         shaken = list(_each_float(args, lambda operand: self._shake(operand, size)))
         if rounding.whole_exponent and isinstance(args[1], torch.Tensor) and args[1].is_floating_point():
             shaken[1] = torch.where(args[1] == args[1].round(), args[1], shaken[1])
-        result = _each_float(kernel(*shaken, **kwargs), lambda value: self._shake(value, size))
+        computed = kernel(*shaken, **kwargs)
+        result = _each_float(computed, lambda value: self._shake(value, size))
         result = _each(result, lambda value: self._turned(value, size) if value.is_complex() else value)
         if rounding.error is Error.RELATIVE:
             return _each_float(self._cancelled(result, first), self._either_zero)
-        scale: Any = 1.0
-        if rounding.error is Error.GRADIENT:
-            scale = operands[0].abs()[..., None] if operands[0].is_complex() else operands[0].abs()
-        elif rounding.error is Error.OPERANDS:
-            scale = abs(args[0]) + abs(args[1])
-        elif not pointwise:
-            numbers = [abs(each) for each in args if isinstance(each, float) and math.isfinite(each)]
-            scale = max([1.0, *numbers, *map(magnitude, filter(is_inexact, operands))])
-        return _each_float(result, lambda value: self._offset(value, size * scale))
+        scales = _error_scales(kernel, rounding, pointwise, shaken, kwargs, computed)
+        errors = {id(tensor): size * scale for tensor, scale in zip(tensors_in(result), scales, strict=True)}
+
+        def with_offset(tensor: torch.Tensor) -> torch.Tensor:
+            error = errors[id(tensor)]
+            return by_parts(
+                tensor, lambda parts: self._offset(parts, error[..., None] if tensor.is_complex() else error)
+            )
+
+        return _each(result, with_offset)
 
     def _cancelled(self, result: Any, unshaken: torch.Tensor | None) -> Any:
         """Terms whose sum changes its sign when they are shaken can also cancel exactly."""
@@ -141,6 +144,26 @@ class Noise(EagerMode):
 
     def _uniform(self, like: torch.Tensor) -> torch.Tensor:
         return torch.empty_like(like, dtype=torch.float64).uniform_(-1, 1, generator=self._random)
+
+
+def _error_scales(
+    kernel: Any, rounding: Rounding, pointwise: bool, args: list[Any], kwargs: dict[str, Any], result: Any
+) -> list[torch.Tensor]:
+    """For each tensor of the result, what each element is accurate to an epsilon of, besides its own size."""
+    operands, count = list(tensors_in(args)), len(list(tensors_in(result)))
+    if rounding.error is Error.OPERANDS:
+        return [torch.as_tensor(abs(args[0]) + abs(args[1]))] * count
+    if pointwise and rounding.error is Error.GRADIENT:
+        return [operands[0].abs()] * count
+    if pointwise or rounding.error is Error.UNIT:
+        return [torch.ones(())] * count
+    if rounding.error is Error.GRADIENT:
+        gradients, slopes = (
+            largest_sources(kernel, args, kwargs, result, part) for part in (operands[:1], operands[1:])
+        )
+        return [gradient * slope for gradient, slope in zip(gradients, slopes, strict=True)]
+    number = max((abs(arg) for arg in args if isinstance(arg, float) and math.isfinite(arg)), default=0)
+    return [largest.clamp(min=number) for largest in largest_sources(kernel, args, kwargs, result, operands)]
 
 
 def _each(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:

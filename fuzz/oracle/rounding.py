@@ -11,11 +11,14 @@ class Error(enum.StrEnum):
 
     NONE = enum.auto()  # it only moves, selects, compares or rounds
     RELATIVE = enum.auto()  # its operands and its result
-    #: Also 1, or unless it is pointwise its largest operand: tanh, log and their like are accurate to an epsilon,
-    #: however small their result.
+    #: Also 1: tanh, log and their like are accurate to an epsilon, however small their result. Unless it is
+    #: pointwise, also the largest operand element that the result's element is computed from.
     ABSOLUTE = enum.auto()
+    UNIT = enum.auto()  # also 1, however large its operands: a masked score has no share in a softmax
     OPERANDS = enum.auto()  # also the sizes of its two operands, which it adds and takes away
-    GRADIENT = enum.auto()  # also its first operand, which multiplies a slope that is accurate to an epsilon
+    #: Also its first operand, which multiplies a slope that is accurate to an epsilon. Unless it is pointwise, that
+    #: slope is a sum over its other operands, and is only accurate to an epsilon of the largest.
+    GRADIENT = enum.auto()
     PARTS = enum.auto()  # that of torch's decomposition, where it has one, and otherwise absolute
 
 
@@ -36,6 +39,7 @@ class Overflow(enum.StrEnum):
     SQUARES = enum.auto()  # a sum of products of two
     PRODUCT = enum.auto()
     EXPONENTIAL = enum.auto()
+    SOFTMAX = enum.auto()  # the exponential of the largest element along the axis that its second argument names
 
 
 class Specials(enum.StrEnum):
@@ -64,9 +68,11 @@ class Rounding:
     specials: Specials = Specials.NONE
     ties: Ties = Ties.NONE
     pointwise: bool = False  # even if torch does not tag it so
+    scales_with_operands: bool = False  # its absolute error is that of a factor or a weight, such as GELU's gate
     sized_by_values: bool = False  # even if torch does not tag it so
     loses_zero_sign: bool = False  # though it is exact, as a minimum that is taken as a negated maximum does
     casts: bool = False  # its last operand, which is undefined for a value that an integer result cannot hold
+    has_coordinates: bool = False  # a float operand says where to read or write
     whole_exponent: bool = False  # a second operand that is a whole number must stay one, or a negative base gives NaN
     unordered: Callable[[Any, dict[str, Any]], bool] | None = None  # whether these arguments leave the order open
     if_complex: "Rounding | None" = None  # what holds instead when an operand is complex

@@ -18,6 +18,9 @@ _RELATIVE = Rounding(Error.RELATIVE, Terms.ONE, Overflow.RESULT, pointwise=True)
 _MODULUS = replace(_RELATIVE, overflow=Overflow.SQUARES)  # through the sum of the squares of the two parts
 _SUM = Rounding(Error.RELATIVE, overflow=Overflow.SUM)
 _EXPONENTIAL = Rounding(overflow=Overflow.EXPONENTIAL)
+_GATED = Rounding(scales_with_operands=True)
+_SUMMED_SLOPES = Rounding(Error.GRADIENT, Terms.AXIS)
+_SOFTMAX = Rounding(Error.UNIT, Terms.AXIS, Overflow.SOFTMAX, Specials.INFINITY)
 
 
 def _unsorted(args: Any, kwargs: dict[str, Any]) -> bool:
@@ -64,9 +67,11 @@ _GROUPS: dict[str, Rounding] = {
     "fmod remainder": Rounding(Error.OPERANDS, pointwise=True),
     # Functions that backends approximate, and their slopes.
     """
-    acos acosh angle asin asinh atan atan2 atanh cos digamma erf erfc gelu glu hardsigmoid hardswish hypot lerp lgamma
-    log log10 log1p log2 logit polar rrelu_with_noise silu sin sinc softshrink tan
+    acos acosh angle asin asinh atan atan2 atanh cos digamma erf erfc hardsigmoid hypot lerp lgamma log log10 log1p log2
+    logit polar rrelu_with_noise sin sinc softshrink tan
     """: WIDEST,
+    "gelu hardswish silu": replace(_GATED, pointwise=True),
+    "_scaled_dot_product_flash_attention_for_cpu _weight_norm_interface glu": _GATED,
     "sigmoid tanh": Rounding(specials=Specials.INFINITY, if_complex=WIDEST),
     """
     gelu_backward logit_backward native_dropout_backward sigmoid_backward silu_backward tanh_backward
@@ -76,12 +81,13 @@ _GROUPS: dict[str, Rounding] = {
     log_sigmoid_backward mish_backward rrelu_with_noise_backward softplus_backward softshrink_backward
     """: WIDEST,
     # A plain way to compute them takes exp of an operand, which overflows long before their result does.
-    "celu cosh elu expm1 log_sigmoid_forward logaddexp logaddexp2 logcumsumexp mish sinh softplus": _EXPONENTIAL,
-    "logsumexp": replace(_EXPONENTIAL, specials=Specials.INFINITY),
-    "_log_softmax _softmax": replace(_EXPONENTIAL, terms=Terms.AXIS, specials=Specials.INFINITY),
-    """
-    _log_softmax_backward_data _masked_softmax _masked_softmax_backward _safe_softmax _softmax_backward_data
-    """: Rounding(terms=Terms.AXIS),
+    "celu cosh elu expm1 log_sigmoid_forward logaddexp logaddexp2 logcumsumexp sinh softplus": _EXPONENTIAL,
+    "mish": replace(_EXPONENTIAL, scales_with_operands=True),
+    "logsumexp": replace(_EXPONENTIAL, error=Error.UNIT, specials=Specials.INFINITY),
+    "_log_softmax": _SOFTMAX,
+    "_softmax": replace(_SOFTMAX, scales_with_operands=True),
+    "_masked_softmax _safe_softmax": Rounding(Error.UNIT, Terms.AXIS, scales_with_operands=True),
+    "_log_softmax_backward_data _masked_softmax_backward _softmax_backward_data": Rounding(terms=Terms.AXIS),
     # Sums and products of many terms.
     """
     _adaptive_avg_pool2d _adaptive_avg_pool3d avg_pool2d avg_pool3d index_add index_put nansum scatter_add trace
@@ -102,13 +108,15 @@ _GROUPS: dict[str, Rounding] = {
     """: Rounding(Error.PARTS),
     # Layers and losses that backends build from other ops, in many ways.
     """
-    _scaled_dot_product_flash_attention_for_cpu _scaled_dot_product_flash_attention_for_cpu_backward
-    _upsample_bilinear2d_aa _upsample_bilinear2d_aa_backward _weight_norm_interface _weight_norm_interface_backward
-    affine_grid_generator grid_sampler_2d grid_sampler_2d_backward linalg_cross mse_loss mse_loss_backward
-    nll_loss2d_backward nll_loss2d_forward nll_loss_backward nll_loss_forward norm upsample_bicubic2d
+    _upsample_bilinear2d_aa _upsample_bilinear2d_aa_backward affine_grid_generator linalg_cross mse_loss
+    mse_loss_backward nll_loss2d_backward nll_loss2d_forward nll_loss_backward nll_loss_forward norm upsample_bicubic2d
     upsample_bicubic2d_backward upsample_bilinear2d upsample_bilinear2d_backward upsample_linear1d
     upsample_linear1d_backward vdot
     """: WIDEST,
+    "grid_sampler_2d": Rounding(has_coordinates=True),
+    # Each slope is a weighted sum of their other operands, whose terms may cancel to zero.
+    "_scaled_dot_product_flash_attention_for_cpu_backward _weight_norm_interface_backward": _SUMMED_SLOPES,
+    "grid_sampler_2d_backward": replace(_SUMMED_SLOPES, has_coordinates=True),
     # They add up every place that an element was copied to.
     """
     _adaptive_avg_pool2d_backward _adaptive_avg_pool3d_backward adaptive_max_pool2d_backward
@@ -144,6 +152,11 @@ TABLE = _by_name(_GROUPS)
 def kernel_name(kernel: Any) -> str:
     name: str = kernel.overloadpacket.__name__
     return name if name.endswith("__") else name.removesuffix("_")
+
+
+def takes_nan(kernel: Any) -> bool:
+    """Whether it is known to be safe to call with NaN in any float operand."""
+    return kernel_name(kernel) in TABLE and not rounding_of(kernel).has_coordinates
 
 
 @functools.cache

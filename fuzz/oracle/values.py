@@ -12,17 +12,17 @@ from fuzz.case.model import Array, Case
 from fuzz.eager.arrays import dtype_name, to_torch
 from fuzz.eager.run import Run
 from fuzz.oracle import spread
-from fuzz.oracle.bounds import Bounds, Key, results_of, same
+from fuzz.oracle.bounds import Bounds, Key, results_of
+from fuzz.oracle.differences import errors, is_noticeable, same
 from fuzz.oracle.pairs import as_pairs
 from fuzz.oracle.precision import coarsest
 
 _CLOSE = 4  # epsilons within which two numbers are the same without further ado
-#: Of a tensor's largest element: what another order of summing gives in float32. It only chooses between `agree` and
-#: `precision`, for a difference that rounding has already explained.
-_NEGLIGIBLE = 4e-6
-#: Elements in a result whose reruns would take minutes, and the share of its largest that is let through without them.
-_LARGE, _LARGE_SLACK = 2**20, 1e-4
+#: Noise as a share of the signal: what another order of summing gives in float32. It only chooses between `agree`
+#: and `precision`, for differences that rounding has already explained.
+_NOTICEABLE = 4e-6
 _HEADROOM, _TAME_RERUNS = 16, 16  # a sum of a few such numbers still fits; reruns show an unstable result
+_STABLE = 0.1  # of an element's size, or of 1
 _SLOPES_TRIED = 12  # suspect elements of one gradient; each costs three runs
 _SLOPE_AGREEMENT = 1e-3  # relative; one-sided differences are only first-order accurate
 
@@ -32,6 +32,7 @@ class Comparison:
     wrong: str = ""  # the worst unexplained element, in words
     close: bool = True  # within the backend's last few bits
     drifts: bool = False
+    unjudged: str = ""  # the worst element that differs and has no bound, in words
 
 
 class Values:
@@ -48,22 +49,25 @@ class Values:
 
     def compare(self, key: Key, array: Array) -> Comparison:
         expected = self._expected[key]
-        actual = as_pairs(to_torch(array)).reshape(expected.shape)
-        if expected.numel() > _LARGE and expected.is_floating_point() and _negligible(expected, actual, _LARGE_SLACK):
-            return Comparison()
-        actual = actual.double()
+        actual = as_pairs(to_torch(array)).double().reshape(expected.shape)
         drifts = not _close(expected, actual, coarsest([dtype_name(expected.dtype)]).epsilon).all()
-        if not drifts or _close(expected, actual, self._precision.epsilon).all():
+        differs = ~_close(expected, actual, self._precision.epsilon)
+        if not drifts or not differs.any():
             return Comparison(drifts=drifts)
-        suspects = worst_first(expected, actual, self.bounds.unexplained(key, actual))
+        unexplained = self.bounds.unexplained(key, actual)
+        wrong = worst_first(expected, actual, unexplained)
+        unjudged = worst_first(expected, actual, differs & ~unexplained & self.bounds.beyond_rounding(key, actual))
         if isinstance(key, str):
-            suspects = [index for index in suspects[:_SLOPES_TRIED] if self._slopes_side_with_eager(key, index, actual)]
-        if not suspects and _negligible(expected.double(), actual, _NEGLIGIBLE):
+            wrong, unsettled = self._by_slopes(key, wrong, actual)
+            unjudged += unsettled
+        wide = expected.double()
+        saturated = bool((differs & wide.isinf()).any())
+        if not (wrong or unjudged or saturated or is_noticeable(wide, errors(wide, actual), _NOTICEABLE)):
             return Comparison()
-        return Comparison(describe(expected, actual, suspects), close=False, drifts=True)
+        return Comparison(describe(expected, actual, wrong), False, True, describe(expected, actual, unjudged))
 
-    def is_tame(self, place: int) -> bool:
-        """Whether every number in the program is far inside the range, and rounding alone keeps this output finite."""
+    def is_tame(self, place: int, spoilt: torch.Tensor) -> bool:
+        """Whether every number in the program is far inside the range, and some `spoilt` element is stable."""
         largest = self._precision.largest / _HEADROOM
         scalars = [it for step in self._case.steps for it in (*step.args, *step.kwargs.values())]
         tensors = [it for it in self._eager.values.values() if isinstance(it, torch.Tensor) and it.numel()]
@@ -74,9 +78,14 @@ class Values:
             return False
         if not all(as_pairs(each.detach()).double().abs().max() <= largest for each in tensors):
             return False
-        reruns = (spread.rerun(self._case, self._precision.epsilon, number) for number in range(_TAME_RERUNS))
         expected = self._expected[place].double()
-        return all(it and it[place].shape == expected.shape and _negligible(expected, it[place], 0.1) for it in reruns)
+        stable = spoilt.reshape(expected.shape)
+        for number in range(_TAME_RERUNS):
+            outputs = spread.rerun(self._case, self._precision.epsilon, number).outputs
+            if outputs is None or (other := as_pairs(outputs[place])).shape != expected.shape:
+                return False
+            stable = stable & ((other - expected).abs() <= _STABLE * expected.abs().clamp(min=1))
+        return bool(stable.any())
 
     def compare_echo(self, given: Array, echo: Array) -> str:
         """A tensor that was only stored and read back may be rounded, and nothing more."""
@@ -90,13 +99,23 @@ class Values:
         wrong = ~(_close(expected, actual, self._precision.epsilon) | unrepresentable)
         return describe(expected, actual, worst_first(expected, actual, wrong))
 
-    def _slopes_side_with_eager(self, name: str, index: int, actual: torch.Tensor) -> bool:
-        """At a kink the two slopes differ, and any convention is right."""
-        expected, got = self._expected[name].reshape(-1)[index].item(), actual.reshape(-1)[index].item()
-        tolerance = _SLOPE_AGREEMENT * max(1, abs(expected))
-        if math.isfinite(got):
-            tolerance = min(tolerance, abs(got - expected) / 4)
-        return all(abs(slope - expected) <= tolerance for slope in self.bounds.slopes(name, index))
+    def _by_slopes(self, name: str, suspects: list[int], actual: torch.Tensor) -> tuple[list[int], list[int]]:
+        """The suspect elements of a gradient that are wrong, and those that cannot be judged.
+
+        One is wrong only if both one-sided slopes side with eager. At a kink they differ, and any convention is right.
+        """
+        wrong, unjudged = [], suspects[_SLOPES_TRIED:]
+        for index in suspects[:_SLOPES_TRIED]:
+            expected, got = self._expected[name].reshape(-1)[index].item(), actual.reshape(-1)[index].item()
+            tolerance = _SLOPE_AGREEMENT * max(1, abs(expected))
+            if math.isfinite(got):
+                tolerance = min(tolerance, abs(got - expected) / 4)
+            left, right = self.bounds.slopes(name, index)
+            if abs(left - expected) <= tolerance and abs(right - expected) <= tolerance:
+                wrong.append(index)
+            elif not (math.isfinite(got) and abs(left - right) > tolerance):
+                unjudged.append(index)
+        return wrong, unjudged
 
 
 def worst_element(expected: torch.Tensor, array: Array) -> str:
@@ -110,10 +129,6 @@ def _close(expected: torch.Tensor, actual: torch.Tensor, epsilon: float) -> torc
     wide = expected.double()
     tolerance = wide.abs().nan_to_num(0, 0, 0) * (_CLOSE * epsilon if expected.is_floating_point() else 0)
     return same(wide, actual) | ((actual - wide).abs() <= tolerance)
-
-
-def _negligible(expected: torch.Tensor, actual: torch.Tensor, share: float) -> bool:
-    return bool((actual - expected).abs_().max() <= share * expected.abs().max() < math.inf)
 
 
 def worst_first(expected: torch.Tensor, actual: torch.Tensor, wrong: torch.Tensor) -> list[int]:

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field, replace
 
 from fuzz.backends.messages import Failure, Shortfall, Variant, Weight
 from fuzz.case.model import Array
-from fuzz.case.outcomes import FINDINGS, Outcome
+from fuzz.case.outcomes import FINDINGS, PASSES, Outcome
 from fuzz.findings.symptom import Symptom, symptom_of
+
+_GROSS = 20  # decibels of signal to noise
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Verdict:
     read_back: bool = False  # the subject is one of the case's own tensors, which the backend has changed
     shortfall: Shortfall | None = None  # why it is unchecked
     values_checked: bool = False
+    unjudged: bool = False  # it is unchecked only because an element that differs has no bound
     drifts: bool = False  # some value differs by more than eager's own dtype would explain
     before: str = ""  # the program as text, before and after `graph_pass`, if the backend gives that
     after: str = ""
@@ -45,6 +48,16 @@ class Verdict:
 
     def is_finding(self, strict: bool = False) -> bool:
         return self.outcome in FINDINGS or (strict and self.outcome == Outcome.PRECISION)
+
+    @property
+    def ran_without_fault(self) -> bool:
+        """It passes, or would but for elements that have no bound. This is no evidence that its values are right."""
+        return self.outcome in PASSES or self.unjudged
+
+    @property
+    def is_gross(self) -> bool:
+        """Whether some output of a model has lost more than any bound could be mistaken about."""
+        return any(output.snr < _GROSS for output in self.accuracy)
 
     @property
     def symptom(self) -> Symptom:

@@ -1,27 +1,22 @@
 """Follows a float64 run kernel by kernel, to learn which values no backend could be held to."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._prims_common import is_expandable_to
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fuzz.eager.uninitialised import call_zeroed, leaves_memory_unset
-from fuzz.oracle.pairs import as_pairs, is_inexact
+from fuzz.oracle.dependence import reached, tensors_in
+from fuzz.oracle.marks import Doubt, Marks
+from fuzz.oracle.pairs import as_pairs, by_parts, is_inexact
 from fuzz.oracle.precision import Precision
-from fuzz.oracle.rounding import Overflow, Rounding, Specials, Terms
+from fuzz.oracle.rounding import Error, Overflow, Rounding, Specials, Terms
 from fuzz.oracle.rounding_table import rounding_of
 
 _SIZED_BY_VALUES = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
-
-
-def tensors_in(value: Any) -> Iterator[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, (list, tuple)):
-        for item in value:
-            yield from tensors_in(item)
 
 
 def magnitude(tensor: torch.Tensor) -> float:
@@ -40,12 +35,11 @@ def terms(rounding: Rounding, operands: list[torch.Tensor], result: torch.Tensor
     return max(1, max(each.numel() for each in operands) // max(1, result.numel()))
 
 
-def _leans_on_special_values(rounding: Rounding, tensors: list[torch.Tensor]) -> bool:
+def _special_values(rounding: Rounding, tensor: torch.Tensor) -> torch.Tensor:
     """Backends agree on infinities and NaN only in simple arithmetic, in tests for them, and where they just move."""
-    floats = list(filter(is_inexact, tensors))
-    if rounding.specials is Specials.ALL or all(each.isfinite().all() for each in floats):
-        return False
-    return rounding.specials is Specials.NONE or any(each.isnan().any() for each in floats)
+    if rounding.specials is Specials.ALL:
+        return torch.tensor(False)
+    return ~tensor.isfinite() if rounding.specials is Specials.NONE else tensor.isnan()
 
 
 class EagerMode(TorchDispatchMode):
@@ -56,19 +50,16 @@ class EagerMode(TorchDispatchMode):
 
 
 class Watch(EagerMode):
-    """Marks the memory of every value that is random, uninitialised or out of range, and of all that depends on it."""
+    """Marks every element that is random, uninitialised or out of range, and all that is computed from one."""
 
     def __init__(self, precision: Precision, int_bits: int) -> None:
         super().__init__()
         self._precision = precision
         # Backends also pass integers through their floats, which hold only so many exactly.
         self._largest_int = min(2 ** (int_bits - 1) - 1, 2 ** (precision.bits + 1))
-        self._marked: dict[int, torch.Tensor] = {}  # holding the tensor keeps its address from being reused
+        self.marks = Marks()
         self._asked_for_memory, self._fresh = False, 0
         self.sized_by_values = False
-
-    def unspecified(self, tensor: torch.Tensor) -> bool:
-        return tensor.untyped_storage().data_ptr() in self._marked
 
     def call(self, operator: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
         """Sees whole steps: kernels also ask for fresh memory, but they mostly fill it before they return it."""
@@ -77,7 +68,9 @@ class Watch(EagerMode):
         if leaves_memory_unset(operator) or (
             self._asked_for_memory and self._shows_memory(operator, args, kwargs, result)
         ):
-            self._mark(result)
+            with torch._C._DisableTorchDispatch():
+                for tensor in tensors_in(result):
+                    self.marks.add(tensor, torch.tensor(Doubt.ARBITRARY))
         return result
 
     def _shows_memory(self, operator: Any, args: list[Any], kwargs: dict[str, Any], result: Any) -> bool:
@@ -104,39 +97,83 @@ class Watch(EagerMode):
             result = result.fill_(1) if self._fresh else result
         results = list(tensors_in(result))
         self.sized_by_values |= rounding.sized_by_values or not _SIZED_BY_VALUES.isdisjoint(func.tags)
-        if results and (
-            any(map(self.unspecified, operands))
-            or (random_state is not None and not random_state.equal(torch.get_rng_state()))
-            or (rounding.unordered is not None and rounding.unordered(args, kwargs))
-            or (not func.is_view and _leans_on_special_values(rounding, [*operands, *results]))
-            or self._integers_out_of_range(rounding, operands, results[0])
-            or (not func.is_view and self._terms_overflow(rounding, operands, results[0]))
-        ):
-            self._mark(results)
+        drew = random_state is not None and not random_state.equal(torch.get_rng_state())
+        if drew or (rounding.unordered is not None and rounding.unordered(args, kwargs)):
+            for tensor in results:
+                self.marks.add(tensor, torch.tensor(Doubt.ARBITRARY))
+        elif func.is_view or torch.Tag.inplace_view in func.tags:  # it shares its operand's memory, and so its marks
+            for tensor in results:
+                self.marks.add(tensor, self._large_integers(tensor) * Doubt.UNPORTABLE)
+        elif results:
+            doubts = {id(operand): self._doubts(rounding, operand, args, operands, results[0]) for operand in operands}
+            self._pass_on(func, rounding, args, kwargs, results, doubts)
         return result
 
-    def _mark(self, result: Any) -> None:
-        self._marked.update((each.untyped_storage().data_ptr(), each) for each in tensors_in(result) if each.numel())
+    def _pass_on(
+        self,
+        kernel: Any,
+        rounding: Rounding,
+        args: Any,
+        kwargs: dict[str, Any],
+        results: list[torch.Tensor],
+        doubts: dict[int, torch.Tensor],
+    ) -> None:
+        """Marks the results. `doubts` has those of each operand's elements, by the operand's id."""
+        pointwise = rounding.pointwise or torch.Tag.pointwise in kernel.tags
+        moves = rounding.error is Error.NONE and rounding.specials is Specials.ALL
+        for tensor in results:
+            own = self._large_integers(tensor) | _special_values(rounding, tensor)
+            self.marks.add(tensor, (own if pointwise or moves else own.any()) * Doubt.UNPORTABLE)
+        doubted = [operand for operand in tensors_in([args, list(kwargs.values())]) if doubts[id(operand)].any()]
+        if not doubted:
+            return
+        if pointwise and all(is_expandable_to(one.shape, other.shape) for one in doubted for other in results):
+            for operand in doubted:
+                for tensor in results:
+                    self.marks.add(tensor, doubts[id(operand)])
+            return
+        worst = torch.stack([doubts[id(operand)].max() for operand in doubted]).max()
+        # A backend's sums may spread an infinity further than eager's, by multiplying it with a weight of zero.
+        traceable = moves or (rounding.error is not Error.NONE and worst == Doubt.MAY_OVERFLOW)
+        masks = [torch.tensor(True)] * len(results)
+        if traceable and not kernel._schema.is_mutable and all(map(is_inexact, [*doubted, *results])):
+            masks = reached(kernel, args, kwargs, results, lambda operand: doubts[id(operand)] > 0)
+        for tensor, mask in zip(results, masks, strict=True):
+            self.marks.add(tensor, mask * worst)
 
-    def _integers_out_of_range(self, rounding: Rounding, operands: list[torch.Tensor], result: torch.Tensor) -> bool:
-        integers = [each for each in [*operands, result] if not is_inexact(each)]
-        if any(magnitude(each) > self._largest_int for each in integers if each.dtype != torch.bool):
-            return True
-        if not rounding.casts or is_inexact(result) or result.dtype == torch.bool:
-            return False
-        source, limits = operands[-1].real.double(), torch.iinfo(result.dtype)
-        return not bool(((source >= limits.min) & (source <= limits.max)).all())
+    def _doubts(
+        self, rounding: Rounding, operand: torch.Tensor, args: Any, operands: list[torch.Tensor], result: torch.Tensor
+    ) -> torch.Tensor:
+        """For each element of the operand, the doubt that it casts on what this kernel computes from it."""
+        unportable = self._large_integers(operand) | _special_values(rounding, operand)
+        if rounding.casts and operand is operands[-1] and not is_inexact(result) and result.dtype != torch.bool:
+            source, limits = operand.real.double(), torch.iinfo(result.dtype)
+            unportable = unportable | ~((source >= limits.min) & (source <= limits.max))
+        large = self._may_overflow(rounding, operand, args, terms(rounding, operands, result))
+        if large.any():  # one that is past the backend's range is an infinity there
+            narrowed = by_parts(operand.to(_wide(operand)), self._precision.round)
+            unportable = unportable | (large & _special_values(rounding, narrowed))
+        return self.marks.of(operand).maximum(unportable * Doubt.UNPORTABLE).maximum(large * Doubt.MAY_OVERFLOW)
 
-    def _terms_overflow(self, rounding: Rounding, operands: list[torch.Tensor], result: torch.Tensor) -> bool:
-        if rounding.overflow is Overflow.RESULT or not operands:
-            return False
-        largest = self._precision.largest
+    def _large_integers(self, tensor: torch.Tensor) -> torch.Tensor:
+        if is_inexact(tensor) or tensor.dtype == torch.bool:
+            return torch.tensor(False)
+        return tensor.double().abs() > self._largest_int
+
+    def _may_overflow(self, rounding: Rounding, operand: torch.Tensor, args: Any, count: int) -> torch.Tensor:
+        """The elements from which a plain way to compute the kernel, with `count` terms, leaves the range."""
+        if rounding.overflow is Overflow.RESULT or not operand.numel():
+            return torch.tensor(False)
+        largest, size = self._precision.largest, operand.to(_wide(operand)).abs().nan_to_num(0, 0, 0)
         if rounding.overflow is Overflow.PRODUCT:
-            factors = operands[0] if operands[0].is_complex() else operands[0].double()
-            logs = factors.abs().log().nan_to_num(0, 0, 0)
-            return max(logs.clamp(min=0).sum().item(), -logs.clamp(max=0).sum().item()) > math.log(largest) + 2
-        size = max(map(magnitude, operands))
-        if rounding.overflow is Overflow.EXPONENTIAL:
+            logs = size.log().nan_to_num(0, 0, 0)
+            return logs.clamp(min=0).sum().maximum(-logs.clamp(max=0).sum()) > math.log(largest) + 2
+        if rounding.overflow is Overflow.SOFTMAX:
+            size = operand.amax(args[1], keepdim=True).abs().nan_to_num(0, 0, 0)
+        if rounding.overflow in (Overflow.EXPONENTIAL, Overflow.SOFTMAX):
             return size > math.log(largest) - 1
-        term = size if rounding.overflow is Overflow.SUM else size * size
-        return term * terms(rounding, operands, result) > largest
+        return size > (largest / count if rounding.overflow is Overflow.SUM else math.sqrt(largest / count))
+
+
+def _wide(tensor: torch.Tensor) -> torch.dtype:
+    return torch.complex128 if tensor.is_complex() else torch.float64

@@ -30,7 +30,8 @@ def test_a_known_fault_replays_as_recorded(examiner, path):
 @folder("agree")
 @pytest.mark.parametrize("options", ["precision=fp32", "precision=fp16", "frontend=export"])
 def test_an_innocent_case_is_no_finding(examiner, path, options):
-    assert examiner.examine(read_case(path), spec(f"coreml:{options}")).outcome in ("agree", "precision", "skipped")
+    verdict = examiner.examine(read_case(path), spec(f"coreml:{options}"))
+    assert verdict.outcome in ("agree", "precision", "skipped") or verdict.unjudged
 
 
 @pytest.mark.parametrize("name", ["mul-add-widens-channel", "stack-then-split", "sub-ignores-alpha"])

@@ -64,10 +64,10 @@ def test_a_mode_without_values_says_that_it_checked_none():
         ("a = fmod.Scalar(x, 0.1); t = logical_not(a)", [2.05], [True], "value"),
         ("a = mul.Tensor(x, 3); b = sub.Tensor(a, 0.9000001); t = logical_not(b)", [0.3], [True], "precision"),
         ("a = mul.Tensor(x, 3); b = sub.Tensor(a, 0.9001); t = logical_not(b)", [0.3], [True], "value"),
-        ("t = clamp_min(x, 'inf')", [2.0], [3.4e38], "precision"),
+        ("t = clamp_min(x, 'inf')", [2.0], [torch.finfo(torch.float32).max], "precision"),
         ("a = sub.Tensor(x, 1); t = atan2(x, a)", [0.0], [0.0], "value"),
         ("t = rms_norm(x, [1])", [0.0002], [1.0], "value"),
-        ("t = rand_like(x)", [1.0], [0.123], "precision"),
+        ("t = rand_like(x)", [1.0], [0.123], "unchecked"),
     ],
 )
 def test_each_element_has_its_own_bound(text, data, answer, outcome):
@@ -76,7 +76,7 @@ def test_each_element_has_its_own_bound(text, data, answer, outcome):
 
 def test_memory_that_a_kernel_leaves_unset_is_not_judged():
     cropped, whole = (program(f"t = pad(x, [{left}, 1], 'circular')", x=tensor(1, 1)) for left in (-1, 0))
-    assert verdict(cropped, Observation(arrays([[77.0]]))).outcome == "precision"
+    assert verdict(cropped, Observation(arrays([[77.0]]))).outcome == "unchecked"
     assert verdict(whole, Observation(arrays([[0.75, 77.0]]))).outcome == "value"
 
 

@@ -52,7 +52,7 @@ def convert_own(
         examiner.renew_time_limit()
         first = examiner.observe(request, spec, sum(call.eager.seconds for call in calls))
         answers = [first, *first.later]
-        verdicts = [_judged(subject, place, seen, first, spec) for place, seen in enumerate(answers[: len(calls)])]
+        verdicts = [_judged(subject, place, answers, spec) for place in range(min(len(answers), len(calls)))]
         if verdicts[0].outcome not in DEATHS:
             break
     if not first.failure and len(verdicts) < len(calls):
@@ -62,11 +62,14 @@ def convert_own(
     return Own(replace(worst, accuracy=_least_accurate(verdicts)), answers[worst.call], list(dict.fromkeys(gaps)))
 
 
-def _judged(subject: Subject, place: int, seen: Observation, first: Observation, spec: Spec) -> Verdict:
+def _judged(subject: Subject, place: int, answers: list[Observation], spec: Spec) -> Verdict:
     call, states = subject.calls[place], subject.recording.states
+    first, seen, before = answers[0], answers[place], answers[place - 1] if place else None
     if not subject.repeats and not seen.failure:
         return Verdict(Outcome.UNCHECKED, seen.gap or _NOT_REPEATED)
-    verdict = judge_shipped(call.case, call.eager, with_states(seen, subject.case), find_backend(spec.name), spec)
+    verdict = judge_shipped(
+        call.case, call.eager, with_states(seen, subject.case), find_backend(spec.name), spec, before
+    )
     verdict = unless_blind(verdict)
     if not place or verdict.outcome in PASSES or (seen.gap and seen.gap == first.gap):
         return replace(verdict, call=place)

@@ -129,8 +129,10 @@ class _Search:
             self.unchecked.append(f"{_PAST}the rest of the conversion")
         elif later:
             self.unchecked.append(f"{_PAST}{said}, which may only come from leaving them out")
+        elif self._locator.doubted and own.verdict.is_gross:
+            self.unexplained = f"the model's results are far from eager's, but no smaller case confirms it: {said}"
         elif self._locator.doubted:
-            self.unchecked.append(f"{own.verdict.detail}, but other data of the same kind does not show it")
+            self.unchecked.append(f"a small difference that no smaller case confirms: {own.verdict.detail}")
         elif self._subject.package:
             self.unexplained = f"the package differs from the module: {said}"
         else:

@@ -1,0 +1,147 @@
+"""An element's bound depends only on the values that it is computed from, and one without a bound never passes."""
+
+import math
+from dataclasses import replace
+
+import pytest
+import torch
+from support import CASES, constant, fuzz, is_ready, json_lines, needs, program, spec, tensor
+
+from fuzz.backends.messages import Observation, Variant
+from fuzz.backends.registry import find_backend
+from fuzz.case.document import to_text
+from fuzz.case.model import Finding, Tensor
+from fuzz.eager.arrays import from_torch
+from fuzz.eager.run import run_case
+from fuzz.oracle.judge import judge
+from fuzz.oracle.shipped import judge_shipped
+
+BOTH_JUDGES = pytest.mark.parametrize("judging", [judge, judge_shipped])
+
+
+def given(values, role="input", **rest):
+    return Tensor(role=role, **vars(from_torch(values)), **rest)
+
+
+def normal(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(math.prod(shape)))
+
+
+def outcome(judging, case, seen, precision="fp32"):
+    return judging(case, run_case(case), seen, find_backend("control"), spec(f"control:precision={precision}")).outcome
+
+
+def with_first(case, change):
+    """Eager's answer, with the first element changed."""
+    values = run_case(case).outputs[0].clone(memory_format=torch.contiguous_format)
+    values.view(-1)[0] = change(values.view(-1)[0])
+    return Observation([from_torch(values)])
+
+
+@BOTH_JUDGES
+@pytest.mark.parametrize("large", [1e4, -1e30])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "t = mul.Tensor(x, 1.5)",
+        "a = cat([x, x]); t = gelu(a)",
+        "t = softmax.int(x, 1)",
+        "t = sum.dim_IntList(x, [1])",
+        "a = t(x); t = cumsum(a, 1)",
+        "a = view(x, [1, 1, 16]); t = upsample_linear1d(a, [31], False)",
+    ],
+)
+def test_a_large_neighbour_hides_no_wrong_element(judging, text, large):
+    case = program(text, x=tensor(4, 4, data=[0.5, 0.25, 1.5, 0.75] + [large] * 12))
+    assert outcome(judging, case, with_first(case, lambda value: value * 1.002)) == "value"
+
+
+@BOTH_JUDGES
+def test_a_masked_score_hides_no_fault_in_its_row(judging):
+    case = program("t = softmax.int(x, 0)", x=tensor(3, data=[0.5, 0.25, -1e9]))
+    assert outcome(judging, case, with_first(case, lambda value: value * 1.002)) == "value"
+
+
+@BOTH_JUDGES
+def test_a_large_column_of_a_product_hides_no_other(judging):
+    case = program("t = mm(x, w)", x=tensor(1, 2), w=constant(2, 2, data=[0.5, 1e6, -0.25, 1e5]))
+    assert outcome(judging, case, with_first(case, lambda value: value * 1.002)) == "value"
+
+
+@BOTH_JUDGES
+def test_a_million_elements_get_no_shortcut(judging):
+    values = torch.full((2**20 + 1,), 1e4)
+    values[0] = 0.5
+    case = program("t = neg(x)", x=given(values))
+    assert outcome(judging, case, with_first(case, lambda value: value * 1.1)) == "value"
+
+
+def test_a_large_neighbour_hides_no_wrong_gradient():
+    case = program("t = sin(x)", x=tensor(2, data=[0.5, 1e30], requires_grad=True))
+    eager = run_case(case)
+    gradient = eager.gradients["x"] * torch.tensor([1.01, 1])
+    assert outcome(judge, case, Observation([from_torch(eager.outputs[0])], {"x": from_torch(gradient)})) == "gradient"
+
+
+@BOTH_JUDGES
+def test_a_mask_hides_no_fault_of_compression(judging):
+    case = program("t = mul.Tensor(x, 1.5)", x=tensor(4, data=[0.5, -1e4, -1e4, -1e4]))
+    right = with_first(case, lambda value: value)
+    seen = replace(with_first(case, torch.neg), variants={Variant.PLAIN: right, Variant.DECODED: right})
+    assert outcome(judging, case, seen, "fp16") == "value"
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float64])
+@pytest.mark.parametrize("last", ["relu(a)", "gelu(a)", "layer_norm(a, [512])", "log_softmax.int(a, 1)"])
+def test_elements_that_cancel_are_held_to_their_own_terms(last, dtype):
+    case = program(f"a = mm(x, w); t = {last}", x=given(normal(128, 256)), w=given(normal(256, 512) / 16, "constant"))
+    narrowed = {name: value.to(dtype) for name, value in run_case(case).values.items() if name in case.tensors}
+    seen = Observation([from_torch(run_case(case, narrowed).outputs[0].float())])
+    assert outcome(judge_shipped, case, seen, "fp16" if dtype is torch.float16 else "fp32") == "agree"
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "answer", "expected"),
+    [
+        ("t = sigmoid(x)", -1e30, math.nan, "value"),
+        ("t = softplus(x)", 100.0, math.inf, "value"),
+        ("t = sigmoid(x)", -1e30, 0.25, "unchecked"),
+        ("t = atan(x)", "inf", math.nan, "unchecked"),
+        ("a = mul.Tensor(x, 1e9); t = sin(a)", 0.7, 7.0, "unchecked"),
+        ("a = mul.Tensor(x, 10); t = floor(a)", 0.1, 0.0, "precision"),
+        ("a = mul.Tensor(x, 10); t = floor(a)", 0.1, 9.0, "unchecked"),
+    ],
+)
+def test_an_element_without_a_bound_is_never_called_rounding(text, first, answer, expected):
+    case = program(text, x=tensor(2, data=[first, 0.55]))
+    assert outcome(judge, case, with_first(case, lambda _: answer)) == expected
+
+
+def test_a_difference_without_a_bound_does_not_mark_a_finding_fixed(tmp_path):
+    finding = Finding("control:fault=element,op=sigmoid", "1.0", "value", signature="control-value-sigmoid")
+    case = replace(program("t = sigmoid(x)", x=tensor(2, data=[0.5, -1e30])), finding=finding)
+    (tmp_path / "corpus").mkdir()
+    (tmp_path / "corpus/control-value-sigmoid.json").write_text(to_text(case))
+    fuzz("replay", "corpus", "--record", cwd=tmp_path, status=125)
+    assert not any(",fixed," in table.read_text() for table in tmp_path.glob("results/*.csv"))
+
+
+def test_reduce_keeps_a_wrong_value_that_other_data_does_not_show(examiner, monkeypatch):
+    from fuzz.diagnose import causes, investigate
+
+    monkeypatch.setattr(investigate, "fails_on_other_data", lambda *_: False)
+    case, faulty = program("t = exp(x)", x=tensor(2)), spec("control:fault=scale,op=exp")
+    attempt = causes.survey(examiner, case, faulty, False, list(faulty.options), {}, lambda news: None)
+    assert attempt.result.outcome == "value" and (attempt.causes or attempt.unexplained)
+
+
+def test_a_gradient_whose_terms_cancel_raises_no_alarm(examiner):
+    grid = given(normal(4, 8, 8, 2), requires_grad=True)
+    case = program("t = grid_sampler_2d(x, grid, 2, 1, False)", x=given(normal(4, 3, 5, 1)), grid=grid)
+    assert not examiner.examine(case, spec("control:precision=bf16,gradients=yes")).is_finding()
+
+
+@needs("ExecuTorch", is_ready("executorch"))
+def test_nan_for_the_sigmoid_of_a_mask_is_a_finding():
+    done = fuzz("replay", CASES / "other/executorch-sigmoid-of-a-mask.json", "--json", status=1)
+    assert [line["outcome"] for line in json_lines(done)] == ["value"]
