@@ -212,3 +212,12 @@ def test_a_projects_own_results_are_neither_read_nor_recorded_into(tmp_path):
     assert "cuda" not in fuzz("ops", "add", status=0).stdout
     refused = fuzz("replay", "case.json", "--record", status=2)
     assert "--results" in refused.stderr and not refused.stdout
+
+
+def test_a_backend_that_nobody_named_may_lack_the_ops():
+    code = (
+        "import fuzz, fuzz.api.running as running\n"
+        "running.ready_backends = lambda: [fuzz.Spec('working'), fuzz.Spec('skipping')]\n"
+        "print(bool(fuzz.run(ops='abs', cases=3, seed=1, jobs=1, compare=False, steer=False)))"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "True\n"
