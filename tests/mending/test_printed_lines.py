@@ -67,6 +67,11 @@ def test_lines_that_drop_a_step_still_assign_its_result(examiner):
     assert remedy_for(examiner, program("t = resolve_neg(x)", x=tensor(1)), TRACE).lines == "t = x"
 
 
+def test_a_remedy_for_random_values_says_that_they_were_not_checked(examiner):
+    found = remedy_for(examiner, program("r = rand_like(x); t = resolve_neg(r)", x=tensor(4)), TRACE)
+    assert str(found) == "drop what does nothing in resolve_neg (values were not checked)"
+
+
 def test_an_input_with_the_name_of_our_constants_stays_an_input(examiner):
     case = program("t = cumsum(constant_1, -2)", constant_1=tensor(2, 2))
     lines = remedy_for(examiner, case, TRACE).lines

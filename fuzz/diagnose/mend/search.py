@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, CaseError, Step
-from fuzz.case.outcomes import NUMERIC, PASSES, Outcome
+from fuzz.case.outcomes import NUMERIC, Outcome
 from fuzz.case.remedy import Change, Mending, RemedyKind, Setting, Trial
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.mend.candidates import rewrites_of
@@ -40,7 +40,7 @@ def mend(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Mendin
     )
     if found is None:
         return Mending(tried=tuple(log.tried), runs=log.runs)
-    values_checked = found.verdict.values_checked
+    values_checked = found.verdict.values_checked and not found.verdict.unjudged
     return Mending(found.changes, found.lines, tuple(log.tried), values_checked, log.runs, lines_checked=True)
 
 
@@ -65,8 +65,6 @@ class Search:
         self._log = log
         self._examiner, self._backend = examiner, find_backend(spec.name)
         self._start = Candidate((), at_every_size(replace(case, finding=None)), spec, verdict)
-        # More steps widen the bounds, so a small wrong value that is still there may pass for rounding.
-        self._cures = (Outcome.AGREE,) if verdict.outcome in NUMERIC else PASSES
         self._seen = [self._start.case, rewritten(self._start.case, ())]
 
     def remedies(self) -> Iterator[Candidate]:
@@ -77,6 +75,12 @@ class Search:
         yield from self._rewrites()
         yield from self._settings([each for each in settings if each.change.kind not in _BEFORE_REWRITES])
 
+    def _is_cured(self, verdict: Verdict) -> bool:
+        # More steps widen the bounds, so a small wrong value that is still there may pass for rounding.
+        if self._start.verdict.outcome in NUMERIC:
+            return verdict.outcome == Outcome.AGREE
+        return verdict.ran_without_fault
+
     def _settings(self, settings: Sequence[Setting]) -> Iterator[Candidate]:
         for setting in settings:
             if found := self._with_setting(setting):
@@ -85,7 +89,7 @@ class Search:
     def _with_setting(self, setting: Setting) -> Candidate | None:
         spec = self._start.spec.with_options(setting.options)
         found = replace(self._try((setting.change,), self._start.case, spec), setting=setting, lines=setting.lines)
-        return found if found.verdict.outcome in self._cures else None
+        return found if self._is_cured(found.verdict) else None
 
     def _rewrites(self) -> Iterator[Candidate]:
         """Single rewrites first. Where one leads to another failure, the step that now fails is rewritten in turn."""
@@ -101,7 +105,7 @@ class Search:
                     continue
                 self._seen.append(case)
                 found = self._try(changes, case, parent.spec)
-                if found.verdict.outcome in self._cures:
+                if self._is_cured(found.verdict):
                     if printed := self._printed(self._pruned(found)):
                         yield printed
                 elif len(changes) < _DEPTH and _has_moved_on(parent, found):
@@ -122,7 +126,7 @@ class Search:
             case = rewritten(self._start.case, rest) if change.subject in (each.subject for each in rest) else None
             if case and case not in self._seen:
                 shorter = self._try(rest, case, found.spec)
-                found = shorter if shorter.verdict.outcome in self._cures else found
+                found = shorter if self._is_cured(shorter.verdict) else found
         return found
 
     def _at_fault(self, parent: Candidate) -> list[Step]:
@@ -131,7 +135,7 @@ class Search:
 
         def fails(place: int) -> bool:
             try:
-                return self._examine(keeping(case, eager, range(place + 1)), parent.spec).outcome not in self._cures
+                return not self._is_cured(self._examine(keeping(case, eager, range(place + 1)), parent.spec))
             except CaseError:
                 return False
 
@@ -145,9 +149,9 @@ class Search:
 
     def _try(self, changes: tuple[Change, ...], case: Case, spec: Spec) -> Candidate:
         verdict = self._examine(case, spec)
-        if verdict.outcome in self._cures and verdict.values_checked:
+        if self._is_cured(verdict) and verdict.values_checked:
             verdict = self._on_other_data(changes, case, spec) or verdict
-        if verdict.outcome not in self._cures:
+        if not self._is_cured(verdict):
             self._log.tried.append(Trial(changes, verdict.outcome))
         return Candidate(changes, case, spec, verdict)
 
