@@ -19,7 +19,6 @@ from fuzz.findings.stored import identity_of
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.minimise import cut_down, is_bulky
 
-_GROSS = 20  # decibels of signal to noise
 _MANY_STEPS = 30  # more than any generated case has
 
 
@@ -48,9 +47,9 @@ def reduced(
         examiner, case, spec, strict, fixed, own_data=True
     )
     if isinstance(found, Found) and found.case.origin == SHIPPED and found.verdict.outcome == Outcome.VALUE:
-        # The exact bounds give up behind a mask, but now have a short program. Without them only a gross error counts.
+        # The exact bounds are affordable for a short program. Where they do not confirm it, only a gross error counts.
         plain = _as_plain(examiner, replace(found.case, finding=None), spec, found.verdict, fixed)
-        gross = found.verdict.shortfall == Shortfall.CAPTURE or any(it.snr < _GROSS for it in found.verdict.accuracy)
+        gross = found.verdict.shortfall == Shortfall.CAPTURE or found.verdict.is_gross
         found = replace(plain, steps=found.steps) if isinstance(plain, Found) else found if gross else Coincidence(case)
     if not isinstance(found, Found):
         return found
