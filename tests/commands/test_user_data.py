@@ -19,18 +19,18 @@ THEIRS = re.compile(r"\b(\d{0,3}\.)?(731|917)")
 OVERFLOW = """
 import torch
 def build():
-    layer = torch.nn.Linear(4, 3, bias=False).eval()
-    layer.weight.data = torch.tensor([[311.731, -290.917, 305.731, 299.917]] * 3)
-    return layer, (torch.tensor([[301.917, -288.731, 320.917, 277.731]]),)
+    layer = torch.nn.Linear(3, 2, bias=False).eval()
+    layer.weight.data = torch.tensor([[107.731, -106.917, 105.731]] * 2)
+    return layer, (torch.tensor([[213.917, -212.731, 214.917]]),)
 """
-LOOKUP = """
+SCALED = """
 import torch
 class Model(torch.nn.Module):
     def __init__(self):
         super().__init__()
         self.gain = torch.nn.Parameter(torch.tensor(1.7319))
     def forward(self, tokens, x):
-        return torch.addcmul(x, tokens, x.tanh(), value=self.gain.item())
+        return (x.tanh() + tokens) * self.gain.item()
 def build():
     return Model().eval(), (torch.tensor([731, 917]), torch.tensor([0.731, 0.917]))
 """
@@ -48,8 +48,8 @@ def test_an_overflow_is_shown_on_made_up_numbers(tmp_path):
 
 
 def test_values_from_inside_the_model_and_scalars_from_its_weights_are_replaced(tmp_path):
-    (tmp_path / "model.py").write_text(LOOKUP)
-    (cause,) = api.reduce(f"{tmp_path}/model.py:build", "control:fault=scale,op=addcmul").causes
+    (tmp_path / "model.py").write_text(SCALED)
+    (cause,) = api.reduce(f"{tmp_path}/model.py:build", "control:fault=scale,op=mul").causes
     case = cause.result.program
     assert not THEIRS.search(to_text(case) + cause.result.detail + cause.workaround)
     assert case.origin is None
