@@ -5,6 +5,7 @@ import io
 import itertools
 import subprocess
 from dataclasses import replace
+from datetime import datetime, timedelta
 
 import pandas as pd
 from support import program, tensor
@@ -14,6 +15,7 @@ from fuzz.case.model import Finding
 from fuzz.store.corpus import Corpus
 from fuzz.store.decisions import Triage
 from fuzz.store.results import Results
+from fuzz.store.run_records import new_run_id
 from fuzz.store.shards import Shard
 from fuzz.store.workspace import last_night
 
@@ -29,15 +31,17 @@ def git(folder, *arguments):
     return done.stdout
 
 
-def find(folders, *signatures, version="9.0"):
-    """A run that hits each once. A signature's first letter stands for its cause."""
-    results, corpus, run = Results(folders.results), Corpus(folders.corpus), f"run{next(_runs):05}"
+def find(folders, *signatures, version="9.0", size=2, plain_names=True):
+    """A run that hits each once. A signature's first letter stands for its cause, and `c1` is in `c1.json`."""
+    started = (datetime(2026, 1, 1) + timedelta(minutes=next(_runs))).isoformat() + "Z"
+    results, corpus, run = Results(folders.results), Corpus(folders.corpus), new_run_id(started)
     for signature in signatures:
         op = _OPS[signature[0]]
         finding = Finding("coreml", version, "value", signature, signature[0], op, "wrong", evidence="interpreter")
-        results.describe(corpus.add(replace(program(f"t = {op}(x)", x=tensor(2)), finding=finding)))
+        case = replace(program(f"t = {op}(x)", x=tensor(size)), finding=finding)
+        results.describe(corpus.add(case, f"{signature}.json" if plain_names else ""))
     sightings = [{"run": run, "signature": each, "hits": 1} for each in signatures]
-    results.note_progress(run, runs=[{"run": run, "started": run, "backend": "coreml"}], sightings=sightings)
+    results.save_run(run, runs=[{"run": run, "started": started, "backend": "coreml"}], sightings=sightings)
     return results
 
 

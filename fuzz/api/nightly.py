@@ -24,11 +24,12 @@ from fuzz.store.changes import Changes, between
 from fuzz.store.corpus import Corpus
 from fuzz.store.draft import Draft
 from fuzz.store.layout import Layout
-from fuzz.store.leftovers import PENDING, keep_case
-from fuzz.store.merge import Additions, Inheritance, require_readable
+from fuzz.store.leftovers import keep_case
+from fuzz.store.merge import Union, require_readable
 from fuzz.store.ownership import require_ours
 from fuzz.store.report_files import JUNIT, REPORTS, SUMMARY, write_report
 from fuzz.store.results import Results
+from fuzz.store.schema import PENDING
 from fuzz.store.shards import Shard, shards_in
 from fuzz.store.tables import Row
 from fuzz.store.workspace import Workspace
@@ -50,7 +51,7 @@ class Night(contextlib.ExitStack):
     def __init__(self, corpus: Path, results: Path, branch: str, commit: bool = True) -> None:
         super().__init__()
         require_ours(results, corpus, REPORTS)
-        layout = Layout.round(corpus, results)
+        layout = Layout.find(corpus, results)
         self._given, self._workspace = Shard(corpus, results), layout and self.enter_context(Workspace(layout, branch))
         self.commits = commit and layout is not None
         self._work: Shard | None = None
@@ -68,7 +69,8 @@ class Night(contextlib.ExitStack):
             self._work = self._workspace.begin()
         else:
             self._work = self._given
-            self._work.begin(self._start_in_place(()))
+            self._start_in_place(())
+            self._work.begin()
         return self._work
 
     def replay(self, plan: Plan) -> int:
@@ -137,28 +139,26 @@ class Night(contextlib.ExitStack):
         problems = reports[-1].problems + landing.problems
         return Report(reports[-1].changes, summary, problems, Shard(corpus, results), landing.commit)
 
-    def _start_in_place(self, shards: Sequence[Shard]) -> str:
-        """Gives the branch's commit, if there is one."""
+    def _start_in_place(self, shards: Sequence[Shard]) -> None:
         if self._workspace:
             draft = self._workspace.begin_in_checkout(shards)
             self._before, self._runs_before = draft.before, draft.runs_before
             self._notices += self._workspace.notices + draft.notices
             self._problems += draft.problems + self._malformed(draft.malformed)
             self._log += draft.left_out
-            return draft.base
+            return
         corpus, results = Corpus(self._given.corpus), Results(self._given.results)
         results.follow(corpus)
-        self._before, self._runs_before = results.update(), {row["run"] for row in results.table("runs")}
+        self._before, self._runs_before = results.update(), set(results.runs())
         malformed = list(corpus.unreadable)
         if shards:
-            additions = Additions(results)
+            union = Union(results)
             for shard in shards:
-                theirs = additions.take_shard(shard, corpus, Inheritance())
+                theirs = union.add_shard(shard, corpus, whole=True)
                 malformed += theirs.unreadable
                 self._log += theirs.left_out
-            additions.write(corpus, shards)
+            union.finish(corpus)
         self._problems += self._malformed(malformed)
-        return ""
 
     def _malformed(self, files: Sequence[str | Path]) -> list[str]:
         """The problem to report. Such a file may be anything, so neither its name nor its fault is published."""

@@ -39,7 +39,8 @@ class Facts:
 
 
 def facts_in(results: Results) -> Facts:
-    cells, rows, details = results.table("ops"), results.findings(), results.details()
+    rows, details = results.findings(), results.details()
+    cells = results.ops(rows)
     runs = sorted(results.table("runs"), key=lambda run: run["started"], reverse=True)
     tried = []
     for backend in sorted({row["backend"] for row in [*cells, *runs]}):

@@ -84,7 +84,8 @@ class Tracker:
                 seen |= {"verdict": verdict, "outcome": result.outcome}
                 if not any(seen.items() <= last.items() for last in said[recorded.signature][-1:]):
                     verdicts.append(seen | {"recorded": time})
-        self.results.update(history=history, runtime=verdicts, ops=ops)
+        self.results.save_replay(history=history, runtime=verdicts, ops=ops)
+        self.results.update()
 
     def _standing(self, result: Result) -> Standing:
         recorded = result.recorded

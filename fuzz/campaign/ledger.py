@@ -1,6 +1,5 @@
 """Counts what a campaign's tasks report, and keeps it on disk. Only the driver writes files."""
 
-import secrets
 import time
 from collections import deque
 from dataclasses import replace
@@ -9,9 +8,9 @@ from fuzz.backends.protocol import Status
 from fuzz.backends.registry import complete
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.campaign.events import Event, NewFinding, Notice, Plan, Reach, Tally
-from fuzz.campaign.scribe import Scribe
 from fuzz.campaign.sharing import worth_of
 from fuzz.campaign.steering import Steering
+from fuzz.campaign.table_writer import TableWriter
 from fuzz.campaign.target import Suspect, Target
 from fuzz.case.model import Case, Finding
 from fuzz.case.origin import model_of
@@ -25,10 +24,12 @@ from fuzz.runner.aim import Choice
 from fuzz.runner.replies import Aside, Filed, Hit, Inherited, Probed
 from fuzz.store.changes import Changes, between
 from fuzz.store.corpus import Corpus
-from fuzz.store.leftovers import PENDING, UNSTABLE, keep_case, kept_cases, load_steering, save_steering
+from fuzz.store.leftovers import keep_case, kept_cases
 from fuzz.store.lifecycle import is_fixed_on
 from fuzz.store.ownership import require_ours
-from fuzz.store.results import Results, now
+from fuzz.store.results import Results
+from fuzz.store.run_records import new_run_id, now
+from fuzz.store.schema import PENDING, UNSTABLE
 
 _GAP_WORDS = 90  # characters of a reason that are kept, so that like reasons count together
 
@@ -36,21 +37,20 @@ _GAP_WORDS = 90  # characters of a reason that are kept, so that like reasons co
 class Ledger:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._started = plan, now()
-        self.run = f"{self._started.replace('-', '').replace(':', '')}-{secrets.token_hex(4)}"
+        self.run = new_run_id(self._started)
         require_ours(plan.results, plan.corpus)
         self._corpus, self._results = Corpus(plan.corpus), Results(plan.results)
         self._tallies: dict[tuple[str, str, str], Tally] = {}
-        self.events: deque[Event] = deque(
-            Notice(str(reason)) for reason in [*self._corpus.unreadable.values(), *self._corpus.left_out]
-        )
+        left_out = [*self._corpus.unreadable.values(), *self._corpus.left_out]
+        self.events: deque[Event] = deque(Notice(str(reason)) for reason in left_out)
         self.all_ops: list[str] = []
-        sheet = self._results.sheet()
+        sheet = self._results.sheet().rows
         self._results.follow(self._corpus)
         self._known_at_start = sheet.keys() | self._results.details().keys()
         if not sheet:
             self._results.update()
         self._new: set[str] = set()
-        self._scribe = Scribe(self._results, self.run)
+        self._tables = TableWriter(self._results)
         self.targets = [self._target(spec) for spec in plan.backends]
         self._clock = time.monotonic()  # the budget is for fuzzing, however long the corpus took to read
 
@@ -151,13 +151,13 @@ class Ledger:
     def save(self) -> None:
         """Its cost does not grow with the results folder."""
         self._note()
-        if error := self._scribe.derive_when_due():
+        if error := self._tables.write_when_due():
             self.events.append(Notice(str(error)))
 
     def close(self) -> Changes:
         """Writes the tables. Gives the causes that this run found, or hit again after their fix."""
         self._note()
-        after, histories = self._scribe.finish(), self._results.histories()
+        after, histories = self._tables.finish(), self._results.histories()
         before = {signature: row for signature, row in after.items() if signature in self._known_at_start}
         for tally in self.tallies:
             for signature in {signature for signature, _ in tally.sightings} & before.keys():
@@ -180,12 +180,13 @@ class Ledger:
             statuses |= dict.fromkeys(tally.passed_ops, OpStatus.RUNS)
             statuses |= dict.fromkeys(tally.agreed_ops, OpStatus.AGREES)
             ops += [{"op": op, "backend": tally.spec.name, "status": status} for op, status in statuses.items()]
-        self._scribe.note({"runs": runs, "sightings": sightings, "ops": ops})
-        for target in self.targets if self._plan.steer and not self._plan.aims else []:
-            save_steering(self._plan.results, target.spec.name, target.steering.saved())
+        steered = self.targets if self._plan.steer and not self._plan.aims else []
+        steering = {target.spec.name: news for target in steered if (news := target.steering.news())}
+        if runs:
+            self._results.save_run(self.run, steering, runs=runs, sightings=sightings, ops=ops)
 
     def _target(self, spec: Spec) -> Target:
-        target = Target(spec, Steering(load_steering(self._plan.results, spec.name) if self._plan.steer else None))
+        target = Target(spec, Steering(self._results.steering(spec.name) if self._plan.steer else None))
         target.aim = self._plan.aims.get(str(spec))
         described = self._results.details()
         for entry in self._corpus.entries.values():

@@ -1,20 +1,22 @@
 """Learns which kinds of step fail, so that most can be cut from a case before they hide something else."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from fuzz.runner.steering_keys import coarse
 
 _MOST = 0.97  # some always run, which is how a fix is noticed and a second cause behind the first
 _DOUBT = 0.1  # imagined passes, so that one failure is not yet certainty
 _LEAST = 0.3  # below this, a step fails for its context, and cutting it would hide that context's other faults
+_WORTH_STORING = 0.05  # a change of the chance; a smaller one barely changes which cases run
 
 
 class Steering:
-    def __init__(self, saved: Mapping[str, list[int]] | None = None) -> None:
+    def __init__(self, saved: Mapping[str, Sequence[int]] | None = None) -> None:
         self._blamed = Counter({key: counts[0] for key, counts in (saved or {}).items()})
         self._passed = Counter({key: counts[1] for key, counts in (saved or {}).items()})
-        self._touched = set(saved or ())
+        self._saved = saved or {}
+        self._touched = set(self._saved)
         self._told: dict[str, float] = {}
         self._unblamed: dict[str, set[str]] = defaultdict(set)  # by coarse key: they matter once it is blamed
 
@@ -25,9 +27,15 @@ class Steering:
                     counter[each] += 1
                     self._touched.add(each)
 
-    def saved(self) -> dict[str, list[int]]:
+    def news(self) -> dict[str, tuple[int, int]]:
+        """The counts to store: those that are new, or whose chance has moved. So a run's record stays small."""
         relevant = (key for key in self._blamed.keys() | self._passed.keys() if self._blamed[coarse(key)])
-        return {key: [self._blamed[key], self._passed[key]] for key in sorted(relevant)}
+        counts = {key: (self._blamed[key], self._passed[key]) for key in sorted(relevant)}
+        return {
+            key: pair
+            for key, pair in counts.items()
+            if key not in self._saved or abs(_chance(*pair) - _chance(*self._saved[key])) >= _WORTH_STORING
+        }
 
     def changed_chances(self) -> dict[str, float]:
         """Those that differ from what earlier calls gave."""
@@ -35,7 +43,7 @@ class Steering:
         for key in touched:
             self._unblamed[coarse(key)].add(key)
         chances = {
-            key: self._chance(key)
+            key: _chance(self._blamed[key], self._passed[key])
             for kind in set(map(coarse, touched))
             if self._blamed[kind]
             for key in self._unblamed.pop(kind)
@@ -44,7 +52,8 @@ class Steering:
         self._told |= changed
         return changed
 
-    def _chance(self, key: str) -> float:
-        """In whole hundredths, so that most cases change none."""
-        share = self._blamed[key] / (self._blamed[key] + self._passed[key] + _DOUBT)
-        return round(min(share, _MOST), 2) * (share >= _LEAST)
+
+def _chance(blamed: int, passed: int) -> float:
+    """In whole hundredths, so that most cases change none."""
+    share = blamed / (blamed + passed + _DOUBT)
+    return round(min(share, _MOST), 2) if share >= _LEAST else 0

@@ -94,10 +94,12 @@ def _show(cause: Sequence[Row], reason: str) -> None:
 
 
 def report(results: ResultsFlag = RESULTS, corpus: CorpusFlag = CORPUS) -> None:
-    """Write the dashboard, index.html, beside the CSV files."""
+    """Build the CSV files again, and write the dashboard, index.html, beside them."""
     require_ours(results, reports=[PAGE])
     night = last_night(results, corpus)
-    if not night and (results / "findings.csv").exists() and (store := Results(results)).follow(Corpus(corpus), False):
+    if not night and (results / "findings.csv").exists():
+        store = Results(results)
+        store.follow(Corpus(corpus), whole=False)
         store.update()
     out.print(f"Wrote {dashboard(night or Shard(corpus, results), results)}")
 

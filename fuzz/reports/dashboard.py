@@ -14,7 +14,6 @@ from fuzz.findings.rank import SEVERITY
 from fuzz.findings.states import OnRuntime, State, Status
 from fuzz.reports.page import runs as charts
 from fuzz.reports.page.causes import NOT_RUN, Causes, ReadOnce
-from fuzz.store.derive import derive_ops
 from fuzz.store.files import StoreError
 from fuzz.store.report_files import PAGE, write_report
 
@@ -32,7 +31,7 @@ def write_dashboard(results_folder: Path, corpus: Path) -> Path:
     families, sittings = list(causes.ranked), charts.sittings(runs)
     entries = list(map(causes.entry, families))
     bugs = [each for each in entries if each["outcome"] != [Outcome.UNSUPPORTED]]
-    ops = derive_ops(results.table("ops"), causes.rows, results.details())
+    ops = results.ops(causes.rows)
     data = {
         "causes": entries,
         "pack": _PACK,

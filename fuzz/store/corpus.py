@@ -1,6 +1,5 @@
 """A folder of reduced cases. It may come from someone else, so no link in it is followed."""
 
-import hashlib
 import os
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from pathlib import Path
 from fuzz.case.document import to_text
 from fuzz.case.model import Case, CaseError
 from fuzz.case.reading import read_case
-from fuzz.store.files import file_for, is_inside, locked, write_whole
+from fuzz.store.files import content_hash, file_for, is_inside, write_whole
 
 IS_PRIVATE = "is left out: it may hold a model's own weights or inputs"
 
@@ -46,24 +45,27 @@ class Corpus:
         return not self._has_cases and any(not path.is_relative_to(results) for path in others)
 
     def add(self, case: Case, name: str = "") -> Entry:
-        """Finding a signature again changes no file. A case is named by its signature, unless a free name is given."""
+        """Finding a signature again changes no file.
+
+        Unless a free name is given, the file is named by the signature and a hash of its content, so that two machines
+        which find one signature never write different files under one name.
+        """
         assert case.finding is not None and case.finding.signature is not None
         return self.entries.get(case.finding.signature) or self._write(case, name)
 
     def add_if_smaller(self, case: Case, name: str) -> Entry:
         """The larger case stays beside it, since a person may have edited that."""
         entry = self.add(case, name)
-        return self._write(case, "") if _size(case) < _size(entry.case) else entry
+        return self._write(case, name) if _size(case) < _size(entry.case) else entry
 
     def _write(self, case: Case, name: str) -> Entry:
         assert case.finding is not None and case.finding.signature is not None
-        text, plain = to_text(case), file_for(self.folder, case.finding.signature)
-        hashed = plain.with_stem(f"{plain.stem}-{hashlib.sha256(text.encode()).hexdigest()[:8]}")
-        with locked(self.folder):
-            names = [self.folder / name] if name else []
-            path = next((path for path in [*names, plain] if not os.path.lexists(path)), hashed)
-            if not os.path.lexists(path):
-                write_whole(path, text)
+        data = to_text(case).encode(errors="backslashreplace")
+        path = self.folder / name
+        if not name or os.path.lexists(path):
+            path = file_for(self.folder, f"{case.finding.signature}.{content_hash(data)}")
+        if not os.path.lexists(path):
+            write_whole(path, data)
         self.entries[case.finding.signature] = Entry(path, case)
         return Entry(path, case)
 

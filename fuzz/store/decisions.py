@@ -9,7 +9,7 @@ from fuzz.case.model import CaseError
 from fuzz.case.reading import read_case
 from fuzz.findings import rank
 from fuzz.store.files import StoreError
-from fuzz.store.records import Kind, Record, record_id, timestamp
+from fuzz.store.records import Kind, Record, read_records, record_id, timestamp
 from fuzz.store.results import Results
 from fuzz.store.schema import OWNED
 from fuzz.store.sheet import status_named, tidied
@@ -73,7 +73,7 @@ class Triage:
         self, kind: Kind, signatures: Sequence[str], column: str = "", value: str = "", replaces: tuple[str, ...] = ()
     ) -> Record:
         """It is later than every record here, even if another machine's clock is ahead."""
-        times = [datetime.fromisoformat(each.time) for each in self._results.journal({}).records.values()]
+        times = [datetime.fromisoformat(each.time) for each in read_records(self._results.folder).values()]
         time = max([timestamp(), *(timestamp(each + timedelta(microseconds=1)) for each in times)])
         id_ = record_id(column, value, secrets.token_hex())
         return Record(id_, time, kind, tuple(signatures), column, value, replaces)

@@ -1,7 +1,7 @@
 """The rows of `findings.csv` and `ops.csv`, from the details and from what runs and replays saw."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fuzz.case.model import Finding
@@ -11,8 +11,9 @@ from fuzz.findings.causes import families
 from fuzz.findings.states import OpStatus
 from fuzz.store.journal import Journal
 from fuzz.store.lifecycle import by_signature, on_runtime, state_of
+from fuzz.store.run_records import RunRecord, table_of
 from fuzz.store.schema import DERIVED, DESCRIBED, TABLES
-from fuzz.store.tables import Row, whole_number
+from fuzz.store.tables import Row
 
 
 def blank(row: Row) -> Row:
@@ -24,17 +25,17 @@ def blank(row: Row) -> Row:
 def derive_findings(
     sheet: Mapping[str, Row],
     details: Mapping[str, Mapping[str, Any]],
-    logs: Mapping[str, Sequence[Row]],
+    runs: Sequence[RunRecord],
     journal: Journal,
 ) -> dict[str, Row]:
     """A row keeps what nothing else tells, so a lone `findings.csv` loses nothing."""
-    started = {row["run"]: row["started"] for row in logs["runs"]}
-    hits, times = Counter[str](), defaultdict(list)
-    for row in logs["sightings"]:
-        hits[row["signature"]] += whole_number(row["hits"])
-        if row["run"] in started:
-            times[row["signature"]].append(started[row["run"]])
-    histories, verdicts = by_signature(logs["history"]), by_signature(logs["runtime"])
+    hits, times = Counter[str](), defaultdict[str, list[str]](list)
+    for run in runs:
+        started = [row["started"] for row in run.runs[:1]]
+        for sighting in run.sightings:
+            hits[sighting.signature] += sighting.hits
+            times[sighting.signature] += started
+    histories, verdicts = by_signature(table_of(runs, "history")), by_signature(table_of(runs, "runtime"))
     family, rows = families(details, *journal.regroupings()), {}
     for signature in sorted(sheet.keys() | details.keys()):
         row = rows[signature] = blank(sheet.get(signature, {"signature": signature}))
@@ -51,22 +52,19 @@ def derive_findings(
     return journal.shown_in(rows, {key: str(each["link"]).strip() for key, each in details.items() if each.get("link")})
 
 
-def corrected_ops(known: Sequence[Row], runs: Sequence[Row]) -> list[Row]:
-    """Earlier releases wrote `agrees` for an op that passed on a mock. That is certain if nothing else ever ran."""
-    on_mock = {run["backend"] for run in runs if run["evidence"] == Evidence.MOCK}
-    only_on_mock = on_mock - {run["backend"] for run in runs if run["evidence"] != Evidence.MOCK}
-    return [
-        row | {"status": OpStatus.RUNS} if row["status"] == OpStatus.AGREES and row["backend"] in only_on_mock else row
-        for row in known
-    ]
-
-
 def derive_ops(
-    known: Sequence[Row], findings: Mapping[str, Row], details: Mapping[str, Mapping[str, Any]]
+    runs: Iterable[RunRecord], findings: Mapping[str, Row], details: Mapping[str, Mapping[str, Any]]
 ) -> list[Row]:
     """A live finding decides the status of the ops that it blames. If they are all over, their cases have passed."""
-    passed = {(row["op"], row["backend"]): OpStatus.RUNS for row in known if row["status"] == OpStatus.RUNS}
-    passed |= {(row["op"], row["backend"]): OpStatus.AGREES for row in known if row["status"] == OpStatus.AGREES}
+    passed: dict[tuple[str, str], OpStatus] = {}
+    ops, backends = set[str](), set[str]()
+    for run in runs:
+        ops.update(run.generated_ops)
+        backends.update(run.ops)
+        for backend, by_status in run.ops.items():
+            for op in by_status.get(OpStatus.RUNS, ()):
+                passed.setdefault((op, backend), OpStatus.RUNS)
+            passed |= {(op, backend): OpStatus.AGREES for op in by_status.get(OpStatus.AGREES, ())}
     live = defaultdict(list)
     for blame in blames(seen_in(row, details.get(signature, {})) for signature, row in findings.items()):
         finding = findings[blame.seen.signature]
@@ -75,10 +73,9 @@ def derive_ops(
         else:
             on_mock = finding["evidence"] == Evidence.MOCK
             passed.setdefault((blame.op, blame.seen.name), OpStatus.RUNS if on_mock else OpStatus.AGREES)
-    cells = {(row["op"], row["backend"]) for row in known} | live.keys()
-    rows, backends = [], sorted({backend for _, backend in cells})
-    for op in sorted({op for op, _ in cells}):
-        for backend in backends:
+    rows = []
+    for op in sorted(ops | {op for op, _ in live}):
+        for backend in sorted(backends | {backend for _, backend in live}):
             if outcomes := live.get((op, backend), []):
                 status = OpStatus.UNSUPPORTED if set(outcomes) == {Outcome.UNSUPPORTED} else OpStatus.FAILS
             else:

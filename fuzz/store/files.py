@@ -1,17 +1,19 @@
 """Reads that follow no link, and writes that leave every file whole, whatever happens to the process or the disk."""
 
 import contextlib
-import fcntl
 import functools
+import hashlib
 import json
 import os
 import re
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import filelock
 import psutil
 
 _SAFE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,200}")
@@ -32,6 +34,7 @@ def write_whole(path: Path, text: str | bytes) -> None:
         if path.is_file() and path.read_bytes() == data:
             return
         path.parent.mkdir(parents=True, exist_ok=True)
+        _sweep(path.parent)
         with partial.open("xb") as file:
             file.write(data)
             file.flush()
@@ -43,6 +46,11 @@ def write_whole(path: Path, text: str | bytes) -> None:
         with contextlib.suppress(OSError):
             partial.unlink()
         raise StoreError(f"cannot write {path}: {error.strerror}") from None
+
+
+def content_hash(data: bytes) -> str:
+    """For a file's name."""
+    return hashlib.sha256(data).hexdigest()[:12]
 
 
 def read_bytes(path: Path) -> bytes:
@@ -67,6 +75,16 @@ def plain_files(folder: Path, suffix: str) -> list[Path]:
     return [folder / name for name in sorted(names) if name.endswith(suffix) and not name.startswith(".")]
 
 
+def files_below(folder: Path) -> dict[str, Path]:
+    """By path from the folder. Without links, hidden files and a spreadsheet's lock files."""
+    found: dict[str, Path] = {}
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        inside = Path(parent).relative_to(folder).parts
+        found |= {"/".join([*inside, name]): Path(parent, name) for name in names if not name.startswith((".", "~$"))}
+    return {name: path for name, path in found.items() if path.is_file() and not path.is_symlink()}
+
+
 def is_inside(path: Path, folder: Path) -> bool:
     """Whether it is below the folder, with no link and no `..` on the way from there."""
     if not path.is_relative_to(folder) or "\0" in str(path):
@@ -86,19 +104,15 @@ def read_json(path: Path) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Lets one process at a time change a folder. Locking the folder itself leaves no file to commit by mistake."""
+    """Lets one process at a time change a folder. The lock's file is kept elsewhere, so that nobody commits it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
     except OSError as error:
         cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
         raise StoreError(f"cannot use {folder} as a folder: {cause}") from None
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        _sweep(folder)
+    name = f"fuzz-{os.getuid()}-{content_hash(bytes(folder.resolve()))}.lock"
+    with filelock.FileLock(Path(tempfile.gettempdir(), name)):
         yield
-    finally:
-        os.close(descriptor)
 
 
 @functools.cache

@@ -1,10 +1,9 @@
-"""Git's plumbing. Nothing here touches a checkout or its index."""
+"""Runs git, and reads commits and files from it."""
 
 import io
 import os
 import re
 import subprocess
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from urllib.parse import unquote
 
 from fuzz.store.files import StoreError
 
-_FALLBACK_IDENTITY = {"NAME": "fuzz nightly", "EMAIL": "fuzz-nightly@localhost"}  # cron often has none
+_FALLBACK_IDENTITY = {"NAME": "fuzz nightly", "EMAIL": "fuzz-nightly@localhost"}
 _PATIENCE = 900  # seconds for one command, so that a remote which never answers does not hold up every later night
 PLAIN = "100644"
 
@@ -30,21 +29,21 @@ Tree = dict[str, Blob]  # by path from the repository's root
 Version = tuple[str, str]  # a path and a blob's id
 
 
-class Log(NamedTuple):
-    written: set[Version]
-    replaced: set[Version]  # by another version, or by none
-    deleted: set[str]
-
-
 class Git:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, settings: Sequence[str] = ()) -> None:
+        """`settings` are given to every command, as with `git -c`."""
+        self.root, self._command = root, ["git", *(word for setting in settings for word in ("-c", setting))]
 
     def attempt(self, *arguments: str, given: bytes = b"", **variables: str) -> subprocess.CompletedProcess[bytes]:
         environment = os.environ | {"GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"} | variables
         try:
             return subprocess.run(
-                ["git", *arguments], cwd=self.root, env=environment, input=given, capture_output=True, timeout=_PATIENCE
+                [*self._command, *arguments],
+                cwd=self.root,
+                env=environment,
+                input=given,
+                capture_output=True,
+                timeout=_PATIENCE,
             )
         except subprocess.TimeoutExpired:
             return subprocess.CompletedProcess(arguments, 1, b"", f"no answer in {_PATIENCE} s".encode())
@@ -81,19 +80,13 @@ class Git:
         entries = (line.split("\t", 1) for line in listed.split("\0") if line)
         return {path: Blob(about.split()[2], about.split()[0]) for about, path in entries}
 
-    def log(self, commits: Sequence[str], paths: Sequence[str], without: Sequence[str] = ()) -> Log:
-        """What the commits and their ancestors did under `paths`."""
-        log = Log(set(), set(), set())
-        if not any(commits):
-            return log
-        listed = self.run("rev-list", "--full-history", *commits, "--not", *without, "--", *paths)
+    def versions(self, commit: str, paths: Sequence[str], without: Sequence[str] = ()) -> set[Version]:
+        """Each version of a file under `paths` that the commit's history wrote, less the history of `without`."""
+        listed = self.run("rev-list", "--full-history", commit, "--not", *without, "--", *paths)
         flags = ("--stdin", "--no-commit-id", "--raw", "-r", "-c", "-z", "--root", "--no-renames")
         words = os.fsdecode(self.run("diff-tree", *flags, "--", *paths, given=listed)).split("\0")
-        for about, path in zip(words[::2], words[1::2], strict=False):
-            *ids, new, _ = about.split()[about.count(":") + 1 :]
-            log.replaced.update((path, old) for old in ids if old.strip("0"))
-            log.written.add((path, new)) if new.strip("0") else log.deleted.add(path)
-        return log
+        written = ((path, change.split()[-2]) for change, path in zip(words[::2], words[1::2], strict=False))
+        return {(path, blob) for path, blob in written if blob.strip("0")}
 
     def hashed(self, files: Mapping[str, Path], *flags: str) -> Tree:
         quoted = (os.fsencode(path.absolute()).replace(b"\\", b"\\\\").replace(b'"', b'\\"') for path in files.values())
@@ -132,13 +125,11 @@ class Git:
         except OSError as error:
             raise StoreError(f"cannot write {error.filename or folder}: {error.strerror}") from None
 
-    def commit(self, tree: Mapping[str, Blob], parents: Sequence[str], message: str) -> str:
-        with tempfile.TemporaryDirectory() as scratch:
-            listed = os.fsencode("".join(f"{blob.mode} {blob.id}\t{path}\0" for path, blob in tree.items()))
-            self.run("update-index", "-z", "--index-info", given=listed, GIT_INDEX_FILE=f"{scratch}/index")
-            written = self.run("write-tree", GIT_INDEX_FILE=f"{scratch}/index").decode().strip()
-        names = {f"GIT_{who}_{key}": it for who in ("AUTHOR", "COMMITTER") for key, it in _FALLBACK_IDENTITY.items()}
-        identity = {} if self.ask("config", "user.email") else {key: os.getenv(key, it) for key, it in names.items()}
-        flags = [word for parent in parents for word in ("-p", parent)]
-        made = self.run("commit-tree", "--no-gpg-sign", written, *flags, given=message.encode(), **identity)
-        return made.decode().strip()
+    def identity(self) -> dict[str, str]:
+        """The variables that let git make a commit where no user is configured, as is common under cron."""
+        names = {
+            f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in _FALLBACK_IDENTITY.items()
+        }
+        return (
+            {} if self.ask("config", "user.email") else {name: os.getenv(name, value) for name, value in names.items()}
+        )

@@ -1,129 +1,101 @@
-"""Joins the output of machines. Joining twice counts nothing twice."""
+"""Joins folders of cases and results. It is a union of files, so joining twice counts nothing twice."""
 
-import operator
 import os
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from fuzz.findings.real_models import models_in
 from fuzz.store.corpus import Corpus
-from fuzz.store.files import StoreError, plain_files, read_bytes, write_whole
-from fuzz.store.leftovers import PENDING, UNSTABLE, kept_cases, kept_files, load_steering, save_steering
+from fuzz.store.files import StoreError, read_bytes, write_whole
+from fuzz.store.leftovers import is_kept_case, kept_files
+from fuzz.store.observations import is_observation
+from fuzz.store.older_files import older_files_to_copy
 from fuzz.store.ownership import foreign_tables, require_ours
 from fuzz.store.records import Record, by_id, read_records
 from fuzz.store.results import Results
-from fuzz.store.schema import CONFLICT, DERIVED, LOGS, STAMP, TABLES
+from fuzz.store.run_records import most_complete
+from fuzz.store.schema import CONFLICT, DERIVED, PENDING, STAMP, UNSTABLE
 from fuzz.store.shards import Shard, shards_in
-from fuzz.store.sheet import revised, saved_at
-from fuzz.store.tables import Row, whole_number
-
-_GROWS = {"runs": "cases", "sightings": "hits"}  # of two copies of a row, the one with more of this is the later
+from fuzz.store.sheet import revised
+from fuzz.store.tables import Row
 
 
-@dataclass(frozen=True)
-class Inheritance:
-    """What a shard began with. None of that is its own work, so none of it is taken."""
+class Union:
+    """Adds other folders' files to `results`. `finish` then builds the tables once."""
 
-    files: Collection[Path] = ()
-    tables: Results | None = None
-    refreshed: Collection[Path] = ()  # details that it rewrote, and that nobody else has changed since
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        self._rows: list[Row] = []  # of findings that have a row and no details
 
+    def add_shard(self, shard: Shard, corpus: Corpus, settled: Collection[str] = (), whole: bool = False) -> Corpus:
+        """Takes its cases, but for those of `settled` signatures, and its records. Gives the cases that it read.
 
-@dataclass
-class Additions:
-    """Gathered from several sources, so that the tables are written once."""
-
-    results: Results
-    records: list[Record] = field(default_factory=list)
-    rows: dict[str, list[Row]] = field(default_factory=lambda: {name: [] for name in TABLES})
-
-    def take_tables(self, theirs: Results, base: Results | None = None, edited: Sequence[Record] = ()) -> None:
-        """Their steering, and their rows and decisions but for those of `base`, an earlier state of theirs.
-
-        `edited` are further edits that their sheet had before.
+        Unless it is wanted `whole`, the files that it began with are left out: people may have deleted them since.
         """
-        sheet, had = _sheet_of(theirs, self.results), base.sheet(self.results) if base else {}
-        inherited, edits = base.edits(had, self.results) if base else [], theirs.edits(sheet, self.results)
-        overwritten = [old for old in edited if any(old.overlaps(edit) for edit in edits)]
-        edits = revised(edits, [*inherited, *overwritten], sheet, saved_at(theirs.folder / "findings.csv"))
-        records = by_id(edits) | read_records(theirs.folder)
-        self.records += [records[each] for each in records.keys() - by_id(inherited).keys()]
-        ours = DERIVED - {CONFLICT, STAMP}
-        self.rows["findings"] += [
-            {it: row[it] for it in row if it in ours} for key, row in sheet.items() if key not in had
-        ]
-        self.rows["ops"] += theirs.table("ops") + theirs.waiting("ops")
-        for name in LOGS:
-            if rows := theirs.table(name):
-                cells = operator.itemgetter(*TABLES[name].columns)
-                old = set(map(cells, base.table(name))) if base else set()
-                self.rows[name] += [row for row in rows if cells(row) not in old]
-        for path in plain_files(theirs.folder / "steering", ".json"):
-            if learned := load_steering(theirs.folder, path.stem):
-                counts = load_steering(self.results.folder, path.stem)
-                for key, value in learned.items():
-                    counts[key] = max(counts.get(key, value), value, key=sum)
-                save_steering(self.results.folder, path.stem, dict(sorted(counts.items())))
-
-    def take_shard(self, shard: Shard, corpus: Corpus, had: Inheritance, settled: Collection[str] = ()) -> Corpus:
-        """Gives the corpus that it read. Cases of `settled` signatures are left; of others, the smaller is read."""
-        theirs, their_corpus = Results(shard.results), Corpus(shard.corpus, skip=had.files)
-        details = theirs.details()
-        for signature, their_entry in their_corpus.entries.items():
+        began_with = shard.inherited()
+        inherited = set() if whole else began_with
+        their_corpus = Corpus(shard.corpus, skip=inherited)
+        for signature, entry in their_corpus.entries.items():
             if signature not in settled:
-                before = corpus.entries.get(signature)
-                entry = corpus.add_if_smaller(their_entry.case, their_entry.path.name)
-                link = {key: value for key, value in self.results.details_of(signature).items() if key == "link"}
-                self.results.describe(entry, details.get(signature, {}) | link, replace=before not in (None, entry))
-        withheld = their_corpus.private - corpus.entries.keys()
-        for signature, record in details.items():
-            path = shard.results / "details" / f"{signature}.json"
-            is_here = (self.results.folder / "details" / path.name).exists()
-            if signature in withheld:
-                continue
-            if path in had.refreshed or not (path in had.files or is_here):
-                self.results.store_details(signature, record)
-            elif path not in had.files:
-                self.results.note_models(signature, models_in(record))
-        for kind in (PENDING, UNSTABLE):
-            for path, _ in kept_cases(shard.results, kind):
-                copy = self.results.folder / kind / path.name
-                if path not in had.files and not os.path.lexists(copy):
-                    write_whole(copy, read_bytes(path))
-        self.take_tables(theirs, had.tables)
-        self.withhold(withheld)
+                corpus.add_if_smaller(entry.case, entry.path.name)
+        theirs, withheld = Results(shard.results), their_corpus.private - corpus.entries.keys()
+        self.add_records(theirs, inherited, withheld)
+        self.add_sheet(theirs, withheld=withheld)
+        for path in kept_files(self.results.folder, PENDING):
+            their_copy = shard.results / PENDING / path.name
+            if their_copy in began_with and not their_copy.exists():  # the shard has reduced it
+                path.unlink()
         return their_corpus
 
-    def withhold(self, signatures: Collection[str]) -> None:
-        """Drops the rows of findings whose cases must stay where they are."""
-        self.rows["findings"] = [row for row in self.rows["findings"] if row["signature"] not in signatures]
+    def add_records(self, theirs: Results, inherited: Collection[Path] = (), withheld: Collection[str] = ()) -> None:
+        """`withheld` are signatures whose cases must stay where they are, and so must their details."""
+        ours = self.results
+        for path, signature in theirs.observations.files().items():
+            if path not in inherited and signature not in withheld and is_observation(path):
+                ours.observations.copy(path, signature)
+        our_runs = ours.runs()
+        old = {record.run for path, record in theirs.run_files.read().items() if path in inherited}
+        for run, record in most_complete([*theirs.runs().values(), *our_runs.values()]).items():
+            if record != our_runs.get(run) and (run not in old or run in our_runs):
+                ours.run_files.write(record)
+        kept = [path for kind in (PENDING, UNSTABLE) for path in kept_files(theirs.folder, kind) if is_kept_case(path)]
+        for path in [*kept, *older_files_to_copy(theirs.folder)]:
+            copy = ours.folder / path.relative_to(theirs.folder)
+            if path not in inherited and not os.path.lexists(copy):
+                write_whole(copy, read_bytes(path))
 
-    def write(self, corpus: Corpus | None, shards: Iterable[Shard] = ()) -> dict[str, Row]:
-        """Gives the findings. What one of the `shards` has finished is pending no longer."""
-        finished = {name for shard in shards for name in shard.finished()}
-        for path in kept_files(self.results.folder, PENDING):
-            if path.name in finished:
-                path.unlink(missing_ok=True)
+    def add_sheet(
+        self,
+        theirs: Results,
+        base: Results | None = None,
+        earlier_edits: Sequence[Record] = (),
+        withheld: Collection[str] = (),
+    ) -> list[Record]:
+        """Takes their decisions, and the edits of their `findings.csv`, which it also gives.
+
+        A file that is edited again before it is rebuilt keeps its old stamps. So that the second edit replaces the
+        first, `base` has an earlier version of the file, and `earlier_edits` are further edits that it once had.
+        """
+        decisions, sheet = read_records(theirs.folder), theirs.sheet(self.results)
+        known = read_records(self.results.folder) | decisions
+        base_sheet = base.sheet(self.results) if base else None
+        base_edits, edits = base_sheet.edits(known) if base_sheet else [], sheet.edits(known)
+        overwritten = [old for old in earlier_edits if any(old.overlaps(edit) for edit in edits)]
+        taken = by_id(revised(edits, [*base_edits, *overwritten], sheet)) | decisions
+        self.results.add_decisions(taken.values(), is_copy=True)
+        columns, old_rows = DERIVED - {CONFLICT, STAMP}, base_sheet.rows if base_sheet else {}
+        self._rows += [
+            {column: cell for column, cell in row.items() if column in columns}
+            for signature, row in sheet.rows.items()
+            if not (signature in old_rows or signature in withheld or theirs.observations.has(signature))
+        ]
+        return edits
+
+    def finish(self, corpus: Corpus | None = None) -> dict[str, Row]:
+        """Gives the findings."""
         if corpus:
             self.results.follow(corpus)
-        here = self.results.sheet() if self.rows["findings"] else {}
-        findings = [row for row in self.rows["findings"] if row["signature"] not in here]
-        logs = {name: self._later(name) for name in LOGS}
-        return self.results.update(self.records, findings=findings, ops=self.rows["ops"], **logs)
-
-    def _later(self, name: str) -> list[Row]:
-        key, grows, taken = operator.itemgetter(*TABLES[name].keys), _GROWS.get(name, ""), []
-        best = {key(row): row for row in self.results.table(name)} if self.rows[name] else {}
-        for row in self.rows[name]:
-            if (ours := best.get(key(row))) is None or (grows and whole_number(row[grows]) > whole_number(ours[grows])):
-                best[key(row)] = row
-                taken.append(row)
-        return taken
-
-
-def _sheet_of(theirs: Results, ours: Results) -> dict[str, Row]:
-    return theirs.sheet(theirs if (theirs.folder / "details").is_dir() else ours)
+        return self.results.update(rows=self._rows)
 
 
 @dataclass(frozen=True)
@@ -141,15 +113,15 @@ def merge_shards(folders: Sequence[Path], corpus_folder: Path, results_folder: P
         if unreadable := Corpus(shard.corpus).unreadable:
             raise next(iter(unreadable.values()))
         require_readable(shard)
-    additions, before = Additions(results), results.sheet()
-    left_out = [line for shard in shards for line in additions.take_shard(shard, corpus, Inheritance()).left_out]
-    after = additions.write(corpus, shards)
+    union, before = Union(results), results.sheet().rows
+    left_out = [reason for shard in shards for reason in union.add_shard(shard, corpus, whole=True).left_out]
+    after = union.finish(corpus)
     return Merged(sorted(after.keys() - before.keys()), len(after), left_out)
 
 
 def require_readable(shard: Shard) -> None:
     theirs = Results(shard.results)
     shard.note()
-    theirs.current()
     if foreign := foreign_tables(theirs):
         raise StoreError(f"fuzz did not write {', '.join(foreign)} in {shard.results}, so that folder is not merged")
+    theirs.current()

@@ -4,24 +4,27 @@ from collections.abc import Collection
 from pathlib import Path
 
 from fuzz.findings.states import OpStatus
-from fuzz.store import leftovers, records
 from fuzz.store.corpus import Corpus
 from fuzz.store.files import StoreError
+from fuzz.store.leftovers import is_kept_case
+from fuzz.store.observations import is_observation
+from fuzz.store.older_files import OLDER_RECORD_TESTS
+from fuzz.store.records import is_decisions
 from fuzz.store.report_files import REPORTS, is_report
-from fuzz.store.results import RUNNING, Results, is_details, is_progress
-from fuzz.store.schema import TABLES
+from fuzz.store.results import Results
+from fuzz.store.run_records import is_run_record
+from fuzz.store.schema import DECISIONS, DETAILS, PENDING, RUNS, TABLES, UNSTABLE
 from fuzz.store.shards import NOTE, is_note
-from fuzz.store.tables import columns_of
+from fuzz.store.tables import columns_of, numbered_rows
 
 #: For each folder in the results, the test of whether a file in it is one of our records.
 RECORD_TESTS = {
-    "details": is_details,
-    "steering": leftovers.is_steering,
-    leftovers.PENDING: leftovers.is_kept_case,
-    leftovers.UNSTABLE: leftovers.is_kept_case,
-    records.FOLDER: records.is_decisions,
-    RUNNING: is_progress,
-}
+    RUNS: is_run_record,
+    DETAILS: is_observation,
+    DECISIONS: is_decisions,
+    PENDING: is_kept_case,
+    UNSTABLE: is_kept_case,
+} | OLDER_RECORD_TESTS
 _OTHER_RESULTS = "name another folder with --results"
 
 
@@ -59,8 +62,9 @@ def _is_our_table(results: Results, name: str) -> bool:
     """People may drop a column in a spreadsheet, so most of ours are enough. An empty file has nothing to lose."""
     ours, keys = TABLES[name]
     columns = columns_of(results.folder / f"{name}.csv", ours, keys[0])
-    if not columns or (name == "findings" and (results.folder / "details").is_dir()):
+    if not columns or (name == "findings" and (results.folder / DETAILS).is_dir()):
         return True
-    if name == "ops" and any(row["status"] not in tuple(OpStatus) for row in results.table(name)):
+    rows = numbered_rows(results.folder / "ops.csv", ours, keys[0]) if name == "ops" else ()
+    if any(row.get("status", "").strip().lower() not in tuple(OpStatus) for _, row in rows):
         return False
     return 2 * len(set(ours).intersection(columns)) > len(ours)

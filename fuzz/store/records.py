@@ -6,7 +6,6 @@ A file is written once and never changed, so copies of the folder join by union,
 import hashlib
 import json
 import re
-import secrets
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
@@ -15,9 +14,9 @@ from pathlib import Path
 
 import msgspec
 
-from fuzz.store.files import StoreError, plain_files, read_bytes, write_whole
+from fuzz.store.files import StoreError, content_hash, plain_files, read_bytes, write_whole
+from fuzz.store.schema import DECISIONS
 
-FOLDER = "decisions"
 _OUR_NAME = re.compile(r"\d{4}-\d\d-\d\d-[0-9a-f]{12}\.jsonl")
 
 
@@ -68,7 +67,7 @@ def by_id(records: Iterable[Record]) -> dict[str, Record]:
 
 
 def read_records(results: Path) -> dict[str, Record]:
-    return by_id(record for path in plain_files(results / FOLDER, ".jsonl") for record in _records_in(path))
+    return by_id(record for path in plain_files(results / DECISIONS, ".jsonl") for record in _records_in(path))
 
 
 def is_decisions(path: Path) -> bool:
@@ -86,10 +85,12 @@ def _records_in(path: Path) -> list[Record]:
         raise StoreError(f"cannot read the decisions in {path}: {error}; restore it from git") from None
 
 
-def write_records(results: Path, records: Iterable[Record]) -> None:
+def write_records(results: Path, records: Iterable[Record], is_copy: bool = False) -> None:
+    """A copy gets another name. Under the same one, an untracked original would be in the way of `git pull`."""
     if ordered := list(by_id(records).values()):
         text = "".join(json.dumps(asdict(record)) + "\n" for record in ordered)
-        write_whole(results / FOLDER / f"{ordered[-1].time[:10]}-{secrets.token_hex(6)}.jsonl", text)
+        digest = content_hash(f"copy of {text}".encode() if is_copy else text.encode())
+        write_whole(results / DECISIONS / f"{ordered[-1].time[:10]}-{digest}.jsonl", text)
 
 
 def _digest(text: str) -> str:

@@ -34,9 +34,8 @@ def refresh(results: Results, result: Result) -> None:
     if not result.refreshed or result.evidence != recorded.evidence or not at_or_after(result.version, latest):
         return
     finding, details = result.refreshed
-    new = old | {key: value for key, value in details.items() if key not in _LASTING} | {REFRESHED: True}
-    if new != old:
-        results.store_details(recorded.signature, new)
+    new = {key: value for key, value in details.items() if key not in _LASTING} | {REFRESHED: True}
+    results.observations.add_changes(recorded.signature, new)
     edited = [key for key in ("summary", "culprit") if key in old and old[key] != getattr(recorded, key)]
     finding = replace(finding, **{key: getattr(recorded, key) for key in (*_LASTING, *edited)})
     if finding != recorded:
@@ -49,4 +48,4 @@ def note_fix(results: Results, signature: str, version: str) -> None:
     """The release that fixes a finding is evidence of its cause."""
     details = results.details_of(signature)
     if facts_in(details):
-        results.store_details(signature, details | {KEY: details[KEY] | {"fixed_in": version}})
+        results.observations.add_changes(signature, {KEY: details[KEY] | {"fixed_in": version}})

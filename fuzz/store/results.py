@@ -1,227 +1,166 @@
-"""The results folder. `findings.csv` and `ops.csv` are derived from the rest; an edit becomes a record first."""
+"""The results folder: records that are only ever added, and the CSV files that are built from them."""
 
-import json
-import operator
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from fuzz.case.display import program_text
 from fuzz.case.origin import model_of
-from fuzz.case.outcomes import Outcome
 from fuzz.findings.real_models import models_in, with_models
-from fuzz.findings.states import Status
 from fuzz.store.corpus import Corpus, Entry, case_file
-from fuzz.store.derive import blank, corrected_ops, derive_findings, derive_ops
-from fuzz.store.files import StoreError, file_for, locked, plain_files, read_json, write_whole
+from fuzz.store.derive import blank, derive_findings, derive_ops
+from fuzz.store.files import StoreError, locked
 from fuzz.store.journal import Journal
-from fuzz.store.lifecycle import by_signature
+from fuzz.store.lifecycle import by_signature, state_of
+from fuzz.store.observations import Details, Observations
+from fuzz.store.older_files import OLDER_RECORD_TESTS, converted_records, older_steering
 from fuzz.store.records import Record, read_records, write_records
-from fuzz.store.schema import FOLDERS, LOGS, TABLES
-from fuzz.store.sheet import edits_in, read_sheet, saved_at
-from fuzz.store.tables import Row, append_rows, read_table, write_table
+from fuzz.store.run_records import (
+    Rows,
+    RunFiles,
+    RunRecord,
+    SteeringCounts,
+    most_complete,
+    new_run_id,
+    now,
+    record_of,
+    steering_of,
+    table_of,
+)
+from fuzz.store.schema import DECISIONS, DETAILS, PENDING, RUNS, UNSTABLE
+from fuzz.store.sheet import Sheet
+from fuzz.store.tables import Row
 
-STATUSES = tuple(Status)
-RUNNING = "running"  # a file for each run, with the rows that the tables do not have yet
-
-Rows = Iterable[Mapping[str, object]]
-
-
-def now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def is_details(path: Path) -> bool:
-    try:
-        return path.suffix == ".json" and _describes_a_finding(read_json(path))
-    except StoreError:
-        return False
-
-
-def is_progress(path: Path) -> bool:
-    try:
-        return path.suffix == ".json" and _holds_tables(read_json(path))
-    except StoreError:
-        return False
-
-
-def _describes_a_finding(record: Mapping[str, Any]) -> bool:
-    return "signature" in record and "program" in record
-
-
-def _holds_tables(record: Mapping[str, Any]) -> bool:
-    return {"runs", "sightings"} <= record.keys() <= TABLES.keys()
+_FOLDERS = (RUNS, DETAILS, DECISIONS, PENDING, UNSTABLE, *OLDER_RECORD_TESTS)
 
 
 class Results:
     def __init__(self, folder: Path) -> None:
-        if link := next((folder / name for name in FOLDERS if (folder / name).is_symlink()), None):
+        if link := next((folder / name for name in _FOLDERS if (folder / name).is_symlink()), None):
             raise StoreError(f"{link} is a link; fuzz reads and writes only inside the folder that --results names")
         self.folder = folder
-        self._details: dict[str, dict[str, Any]] = {}
+        self.observations, self.run_files = Observations(folder), RunFiles(folder)
+        self._written: dict[str, Path] = {}  # by run: the record that `save_run` wrote last
+
+    def runs(self) -> dict[str, RunRecord]:
+        """By id, oldest first. Those that are under way or were killed are here too."""
+        stored = most_complete(self.run_files.read().values())
+        return most_complete([*stored.values(), *converted_records(self.folder, stored)])
 
     def table(self, name: str) -> list[Row]:
-        """With the rows of runs that are under way or were killed, but for the two derived tables."""
-        if name == "ops":
-            return corrected_ops(self._stored("ops"), self._stored("runs"))
-        stored, waiting = self._stored(name), self.waiting(name) if name in LOGS else []
-        return list(_by_key(name, [*stored, *waiting]).values()) if waiting else stored
-
-    def waiting(self, name: str) -> list[Row]:
-        return [row for tables in self._running().values() for row in _filled(name, tables.get(name, ()))]
-
-    def _running(self) -> dict[Path, dict[str, Any]]:
-        found = {}
-        for path in plain_files(self.folder / RUNNING, ".json"):
-            try:
-                found[path] = read_json(path)
-            except StoreError:
-                if path.exists():  # else another process has just moved it into the tables
-                    raise
-        return {path: tables for path, tables in found.items() if _holds_tables(tables)}
-
-    def sheet(self, described_by: "Results | None" = None) -> dict[str, Row]:
-        """`findings.csv` as it is."""
-        return read_sheet(self.folder / "findings.csv", (described_by or self).details_of)
-
-    def edits(self, sheet: Mapping[str, Row], beside: "Results | None" = None) -> list[Record]:
-        """What the sheet says beyond its records, which may be here or in `beside`."""
-        known = read_records(self.folder) | (read_records(beside.folder) if beside else {})
-        return edits_in(sheet, known, saved_at(self.folder / "findings.csv"))
-
-    def journal(self, sheet: Mapping[str, Row] | None = None) -> Journal:
-        """Every decision, those that are so far only edits included."""
-        records, edits = read_records(self.folder), self.edits(self.sheet() if sheet is None else sheet)
-        return Journal([*records.values(), *(each for each in edits if each.id not in records)])
-
-    def findings(self) -> dict[str, Row]:
-        """The rows as last written, with today's decisions. It is quick, since it reads no details and no sightings."""
-        sheet = self.sheet()
-        links = {signature: row.get("link", "") for signature, row in sheet.items()}
-        return self.journal(sheet).shown_in({signature: blank(row) for signature, row in sheet.items()}, links)
-
-    def current(self) -> dict[str, Row]:
-        """The rows that `update` would write."""
-        sheet = self.sheet()
-        return derive_findings(sheet, self.details(), {name: self.table(name) for name in LOGS}, self.journal(sheet))
+        """The rows of `runs`, `sightings`, `history` or `runtime`."""
+        return table_of(self.runs().values(), name)
 
     def histories(self) -> dict[str, list[Row]]:
         return by_signature(self.table("history"))
 
-    def details(self) -> dict[str, dict[str, Any]]:
-        for path in plain_files(self.folder / "details", ".json"):
-            if path.stem not in self._details and _describes_a_finding(record := read_json(path)):
-                self._details[path.stem] = record
-        return self._details
+    def steering(self, backend: str) -> dict[str, list[int]]:
+        learned = (record.steering.get(backend, {}) for record in self.run_files.read().values())
+        return steering_of([older_steering(self.folder, backend), *learned])
 
-    def details_of(self, signature: str) -> dict[str, Any]:
+    def details(self) -> dict[str, Details]:
+        return self.observations.all()
+
+    def details_of(self, signature: str) -> Details:
         """Empty if there are none that can be read."""
-        try:
-            return read_json(file_for(self.folder / "details", signature))
-        except StoreError:
-            return {}
+        return self.observations.of(signature)
 
-    def describe(self, entry: Entry, details: Mapping[str, Any] | None = None, replace: bool = False) -> None:
-        """Stores a finding's details. Without any, what its case records will do."""
+    def sheet(self, beside: "Results | None" = None) -> Sheet:
+        """`findings.csv` as it is. Its findings may be described here or in `beside`."""
+        folders = [self, beside] if beside else [self]
+        return Sheet(self.folder / "findings.csv", lambda key: any(own.observations.has(key) for own in folders))
+
+    def journal(self, sheet: Sheet | None = None) -> Journal:
+        """Every decision, those that are so far only edits included."""
+        records = read_records(self.folder)
+        edits = (sheet or self.sheet()).edits(records)
+        return Journal([*records.values(), *(edit for edit in edits if edit.id not in records)])
+
+    def findings(self) -> dict[str, Row]:
+        """The rows as last written, with today's states and decisions. It is quick, since it reads no details."""
+        sheet = self.sheet()
+        rows = {signature: blank(row) for signature, row in sheet.rows.items()}
+        for signature, history in self.histories().items():
+            if signature in rows:
+                rows[signature]["state"] = str(state_of(history))
+        links = {signature: row.get("link", "") for signature, row in sheet.rows.items()}
+        return self.journal(sheet).shown_in(rows, links)
+
+    def current(self) -> dict[str, Row]:
+        """The rows that `update` would write in `findings.csv`."""
+        sheet = self.sheet()
+        return derive_findings(sheet.rows, self.details(), list(self.runs().values()), self.journal(sheet))
+
+    def ops(self, findings: Mapping[str, Row]) -> list[Row]:
+        """The rows of `ops.csv`."""
+        return derive_ops(self.runs().values(), findings, self.details())
+
+    def describe(self, entry: Entry, details: Mapping[str, Any] | None = None) -> None:
+        """Stores a new finding's details. Without any, what its case records will do."""
         finding = entry.case.finding
         assert finding is not None and finding.signature is not None
         if entry.case.may_hold_user_data:
             return
-        if replace or not file_for(self.folder / "details", finding.signature).exists():
+        if not self.details_of(finding.signature):
             own = {key: value for key, value in vars(finding).items() if value is not None}
             steps = {"ops": " ".join(step.name for step in entry.case.steps), "steps": len(entry.case.steps)}
             record = own | steps | {"program": program_text(entry.case)} | dict(details or {})
-            self.store_details(finding.signature, record | {"case": entry.path.name})
+            self.observations.add_first(with_models(record | {"case": entry.path.name}, [model_of(entry.case)]))
         self.note_models(finding.signature, [model_of(entry.case)])
 
     def note_models(self, signature: str, models: Iterable[str]) -> None:
         """That a window of each of these real models has shown a finding. Empty names are ignored."""
-        if named := set(filter(None, models)):
-            record = self.details_of(signature)
-            if record and not named.issubset(models_in(record)):
-                self.store_details(signature, with_models(record, named))
+        if (named := set(filter(None, models))) and (details := self.details_of(signature)):
+            self.observations.add_changes(signature, with_models({}, [*named, *models_in(details)]))
 
-    def store_details(self, signature: str, record: dict[str, Any]) -> None:
-        """The models that were noted stay, whatever else is replaced."""
-        with locked(self.folder / "details"):
-            record = with_models(record, models_in(self.details_of(signature)))
-            write_whole(file_for(self.folder / "details", signature), json.dumps(record, indent=1) + "\n")
-        self._details[signature] = record
-
-    def follow(self, corpus: Corpus, whole: bool = True) -> bool:
-        """Notes which cases were renamed, and says whether any was. Of the `whole` corpus, also the new and deleted."""
-        changed = False
-        for signature in corpus.entries.keys() - self.details().keys() if whole else ():
+    def follow(self, corpus: Corpus, whole: bool = True) -> None:
+        """Notes which cases were renamed. Of the `whole` corpus, also those that are new or deleted."""
+        for signature in sorted(corpus.entries.keys() - self.details().keys()) if whole else ():
             self.describe(corpus.entries[signature])
-        for signature, record in self.details().items() if corpus.folder.is_dir() else ():
-            entry, had = corpus.entries.get(signature), str(record.get("case", ""))
+        for signature, details in self.details().items() if corpus.folder.is_dir() else ():
+            entry, noted = corpus.entries.get(signature), str(details.get("case", ""))
             name = "/".join(entry.path.parts[len(corpus.folder.parts) :]) if entry else ""
-            if name != had and (entry or (whole and not case_file(corpus.folder, had))):
-                self.store_details(signature, record | {"case": name})
-                changed = True
-        return changed
+            if name != noted and (entry or (whole and not case_file(corpus.folder, noted))):
+                self.observations.add_changes(signature, {"case": name})
 
-    def note_progress(self, run: str, **tables: Rows) -> None:
-        """Keeps a run's rows safe at a cost that does not grow with the folder. `update` moves them into the tables."""
-        text = json.dumps({name: list(rows) for name, rows in tables.items()})
-        with locked(self.folder / RUNNING):
-            write_whole(file_for(self.folder / RUNNING, run), text)
+    def save_run(self, run: str, steering: SteeringCounts | None = None, **tables: Rows) -> None:
+        """Writes a run's record, in the place of the one that this run wrote before. Its cost does not grow."""
+        earlier, path = self._written.get(run), self.run_files.write(record_of(run, steering, **tables))
+        self._written[run] = path
+        if earlier and earlier != path:
+            earlier.unlink(missing_ok=True)
 
-    def update(self, records: Iterable[Record] = (), **tables: Rows) -> dict[str, Row]:
-        """Adds records, and rows in the place of any with their keys; then derives the rest. Gives the findings."""
+    def save_replay(self, **tables: list[Row]) -> None:
+        """A replay that changed nothing leaves no record."""
+        if any(tables.values()):
+            self.save_run(new_run_id(now()), None, **tables)
+
+    def add_decisions(self, decisions: Iterable[Record], is_copy: bool = False) -> None:
+        stored = read_records(self.folder)
+        write_records(self.folder, (decision for decision in decisions if decision.id not in stored), is_copy)
+
+    def update(self, decisions: Iterable[Record] = (), rows: Iterable[Row] = ()) -> dict[str, Row]:
+        """Turns edits into decisions, adds these, and builds the CSV files again. Gives the findings.
+
+        `rows` are further rows of `findings.csv`, for findings that have no details.
+        """
+        from fuzz.store import views  # pandas takes half a second to import
+
         with locked(self.folder):
-            sheet = self.sheet()  # first, so that a file which people broke stops us before anything changes
-            for row in _filled("", tables.get("findings", ())):
-                sheet[row["signature"]] = sheet.get(row["signature"], {}) | row
-            stored, ours = read_records(self.folder), self.journal(sheet).records
-            journal = Journal([*ours.values(), *(each for each in records if each.id not in stored)])
-            write_records(self.folder, (each for each in journal.records.values() if each.id not in stored))
-            running = self._running()
-            added = {name: self.waiting(name) + _filled(name, tables.get(name, ())) for name in (*LOGS, "ops")}
-            known_ops = self.table("ops")  # before this run is added to the runs
-            logs = {name: self._extend(name, added[name]) for name in LOGS}
-            rows = derive_findings(sheet, dict(self.details()), logs, journal)  # a campaign's loop may add to them
-            ops = derive_ops(corrected_ops(known_ops + added["ops"], logs["runs"]), rows, self.details())
-            write_table(self.folder / "findings.csv", TABLES["findings"].columns, rows.values())
-            added_cells = _by_key("ops", self._stored("ops"))  # in columns that people have added
-            ops = [added_cells.get((row["op"], row["backend"]), {}) | row for row in ops]
-            write_table(self.folder / "ops.csv", TABLES["ops"].columns, ops)
-            for path, progress in running.items():
-                with locked(path.parent):
-                    if read_json(path) == progress:
-                        path.unlink()
-            return rows
-
-    def _stored(self, name: str) -> list[Row]:
-        columns, keys = TABLES[name]
-        rows = read_table(self.folder / f"{name}.csv", columns, keys[0])
-        return _filled(name, rows) if rows and set(columns) - rows[0].keys() else rows
-
-    def _extend(self, name: str, added: Sequence[Row]) -> list[Row]:
-        """A night's rows sort after the year's, so they are appended."""
-        path, columns, stored = self.folder / f"{name}.csv", TABLES[name].columns, self._stored(name)
-        if not added and (path.exists() or name in ("history", "runtime")):
-            return stored
-        old, new = _by_key(name, stored), _by_key(name, added)
-        in_order = name in ("history", "runtime")  # of time
-        rows = list(new.values()) if in_order else [new[key] for key in sorted(new)]
-        follows = old.keys().isdisjoint(new) and (in_order or not old or min(new) > max(old))
-        if follows and append_rows(path, columns, rows):
-            return stored + rows
-        both = old | new
-        rows = list(both.values()) if in_order else [both[key] for key in sorted(both)]
-        write_table(path, columns, rows)
-        return rows
-
-
-def _by_key(name: str, rows: Iterable[Row]) -> dict[Any, Row]:
-    key = operator.itemgetter(*TABLES[name].keys)
-    return {key(row): row for row in rows}
-
-
-def _filled(name: str, rows: Rows) -> list[Row]:
-    """As text, and with every column of the table. A run from before an outcome existed had none of it."""
-    columns = TABLES[name].columns if name else ()
-    empty = {column: "0" * (name == "runs" and column in tuple(Outcome)) for column in columns}
-    return [empty | {column: str(cell) for column, cell in row.items()} for row in rows]
+            sheet, runs = self.sheet(), self.runs()  # first, so that a broken file stops us before anything changes
+            self.add_decisions(decisions)
+            journal = self.journal(sheet)
+            self.add_decisions(journal.records.values())
+            stored = most_complete(self.run_files.read().values())
+            for record in runs.values():
+                if record.from_tables and record != stored.get(record.run):
+                    self.run_files.write(record)
+            details, known_rows = self.details(), {row["signature"]: row for row in rows} | sheet.rows
+            findings = derive_findings(known_rows, details, list(runs.values()), journal)
+            tables = {"findings": list(findings.values()), "ops": derive_ops(runs.values(), findings, details)}
+            tables |= {name: table_of(runs.values(), name) for name in ("runs", "sightings", "history", "runtime")}
+            views.write_attributes(self.folder)
+            for name, table in tables.items():
+                if table or name not in ("history", "runtime") or (self.folder / f"{name}.csv").exists():
+                    views.write_view(self.folder, name, table)
+            return findings

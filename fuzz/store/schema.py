@@ -1,4 +1,4 @@
-"""The columns of the result files. A new column goes last, so that released ones keep their places."""
+"""The folders and tables in `results/`. A new column goes last, so that released ones keep their places."""
 
 from typing import NamedTuple
 
@@ -30,6 +30,8 @@ TABLES = {
     ),
     "ops": Table(("op", "backend", "status", "findings"), ("op", "backend")),
 }
-FOLDERS = ("details", "decisions", "steering", "running", "pending", "unstable")  # of records, beside the tables
-LOGS = ("runs", "sightings", "history", "runtime")  # what was seen; the other two tables are derived
+COUNTS = ("cases", "new", "hits")  # the columns of whole numbers, besides one for each outcome
+RUNS, DETAILS, DECISIONS = "runs", "details", "decisions"  # folders of records, from which every table is built
+PENDING = "pending"  # a folder of failures whose reduction has not finished; the next run takes them up
+UNSTABLE = "unstable"  # a folder of failures that a fresh worker did not repeat
 DERIVED = frozenset(TABLES["findings"].columns) - set(OWNED)  # any other column of findings.csv is people's

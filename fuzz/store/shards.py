@@ -7,8 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from fuzz.store.files import StoreError, read_json, write_whole
-from fuzz.store.leftovers import PENDING, kept_files
+from fuzz.store.files import StoreError, files_below, read_json, write_whole
 
 NOTE = "shard.json"
 _PARTS = ("corpus", "results")
@@ -16,10 +15,11 @@ _PARTS = ("corpus", "results")
 
 @dataclass(frozen=True)
 class Note:
-    commit: str = ""  # of the branch, when the night began
-    pending: list[str] = field(default_factory=list)  # the failures that were waiting then
     problems: list[str] = field(default_factory=list)  # with the harness
     ended: bool = True
+    inherited: list[str] = field(
+        default_factory=list
+    )  # the files that it began with, as `corpus/...` and `results/...`
 
 
 @dataclass(frozen=True)
@@ -46,18 +46,22 @@ class Shard:
     def has_note(self) -> bool:
         return (self.results / NOTE).exists()
 
-    def begin(self, commit: str) -> None:
-        self._write(Note(commit, self._pending(), ended=False))
+    def begin(self) -> None:
+        self._write(Note(ended=False, inherited=sorted(self.files())))
 
     def end(self, problems: Iterable[str]) -> None:
         self._write(replace(self.note(), problems=list(problems), ended=True))
 
-    def finished(self) -> set[str]:
-        """The files in `pending/` that it began with and has dealt with."""
-        return set(self.note().pending).difference(self._pending())
+    def files(self) -> dict[str, Path]:
+        """Every plain file that is not hidden, by a name that does not depend on where the folders are."""
+        folders = dict(zip(_PARTS, (self.corpus, self.results), strict=True))
+        return {f"{part}/{name}": path for part in folders for name, path in files_below(folders[part]).items()}
 
-    def _pending(self) -> list[str]:
-        return [path.name for path in kept_files(self.results, PENDING)]
+    def inherited(self) -> set[Path]:
+        """The files that it began with, which are not its own work. It may have deleted some since."""
+        folders = dict(zip(_PARTS, (self.corpus, self.results), strict=True))
+        names = (name.partition("/") for name in self.note().inherited)
+        return {folders[part] / name for part, _, name in names if part in folders}
 
     def _write(self, note: Note) -> None:
         write_whole(self.results / NOTE, json.dumps(asdict(note), indent=1) + "\n")
@@ -65,7 +69,7 @@ class Shard:
 
 def is_note(path: Path) -> bool:
     try:
-        return read_json(path).keys() == asdict(Note()).keys()
+        return {"problems", "ended"} <= read_json(path).keys()
     except StoreError:
         return False
 

@@ -5,6 +5,7 @@ that does not is merely as old as the file. An edit always gets the same id, so 
 file is read.
 """
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,8 +14,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from fuzz.findings.states import Status
+from fuzz.store.cells import count_in, times_in
 from fuzz.store.files import StoreError
 from fuzz.store.journal import NOT_SHOWN, UNDECIDED, cell_of
+from fuzz.store.merged_text import with_whole_rows
 from fuzz.store.records import Kind, Record, column_mark, mark, record_id, timestamp
 from fuzz.store.schema import DERIVED, OWNED, STAMP, TABLES
 from fuzz.store.tables import Row, numbered_rows
@@ -33,51 +36,70 @@ def tidied(column: str, cell: str) -> str:
     return status_named(cell).value if column == "status" else "\n".join(cell.strip().splitlines())
 
 
-def read_sheet(path: Path, is_described: Callable[[str], object]) -> dict[str, Row]:
-    """By signature, with only the columns that the file has."""
-    found: dict[str, Row] = {}
-    for number, row in numbered_rows(path, TABLES["findings"].columns, "signature"):
-        signature = row["signature"] = row["signature"].strip()
-        try:
-            if not signature or not (row.get("outcome", "").strip() or is_described(signature)):
-                raise StoreError(f'"{signature}" is not a finding; remove the row')
-            row |= {column: tidied(column, cell) for column, cell in row.items() if column not in DERIVED}
-        except StoreError as error:
-            raise StoreError(f"{path}, row {number}{f' ({signature})' * bool(signature)}: {error}") from None
-        row |= {key: row[key].strip().lower() for key in ("state", "outcome") if key in row}
-        if found.setdefault(signature, row) != row:
-            raise StoreError(f'{path} has two different rows for "{signature}"; keep one')
-    return found
+class Sheet:
+    """After a merge a finding may have two rows. Each is compared with its own stamp, so both sides' edits count."""
+
+    def __init__(self, path: Path, is_described: Callable[[str], object]) -> None:
+        """`is_described` says whether a signature has details. A missing file has no rows."""
+        self._all_rows: list[Row] = []
+        repair = functools.partial(with_whole_rows, is_key=is_described)
+        for number, row in numbered_rows(path, TABLES["findings"].columns, "signature", repair):
+            signature = row["signature"] = row["signature"].strip()
+            try:
+                self._all_rows.append(_checked(row, is_described))
+            except StoreError as error:
+                name = f" ({signature})" if signature else ""
+                raise StoreError(f"{path}, row {number}{name}: {error}") from None
+        #: By signature, with only the columns that the file has.
+        self.rows = {row["signature"]: row for row in self._all_rows}
+        self.saved_at = timestamp(self._date(path))
+
+    def edits(self, known: Mapping[str, Record]) -> list[Record]:
+        """A record for each edit, and one in the place of each that rows show but that did not come with the file."""
+        edits: list[Record] = []
+        missing: dict[str, Record] = {}
+        for row in self._all_rows:
+            signature = row["signature"]
+            for record, is_edit in _cells_of(signature, row, known, self.saved_at):
+                if is_edit:
+                    edits.append(record)
+                else:
+                    others = missing[record.id].signatures if record.id in missing else ()
+                    missing[record.id] = replace(record, signatures=tuple(dict.fromkeys([*others, signature])))
+        return [*_spread(edits, self.rows), *missing.values()]
+
+    def _date(self, path: Path) -> datetime | None:
+        """A file without stamps is older than any record. It is dated by its rows, so that every clone agrees."""
+        if not any(STAMP in row for row in self._all_rows):
+            times = [time for row in self._all_rows if row.get("last_seen") for time in times_in(row["last_seen"])]
+            if times:
+                return datetime.fromisoformat(max(times))
+        return datetime.fromtimestamp(path.stat().st_mtime, UTC) if path.exists() else None
 
 
-def saved_at(path: Path) -> str:
-    return timestamp(datetime.fromtimestamp(path.stat().st_mtime, UTC) if path.exists() else None)
+def _checked(row: Row, is_described: Callable[[str], object]) -> Row:
+    signature = row["signature"]
+    if not signature or not (row.get("outcome", "").strip() or is_described(signature)):
+        raise StoreError(f'"{signature}" is not a finding; remove the row')
+    row = row | {column: tidied(column, cell) for column, cell in row.items() if column not in DERIVED}
+    row |= {column: row[column].strip().lower() for column in ("state", "outcome") if column in row}
+    if not is_described(signature):  # so nothing else tells these cells
+        row |= {column: str(count_in(row[column], column)) for column in ("hits", "steps") if row.get(column)}
+        times = {column: times_in(row[column]) for column in ("first_seen", "last_seen") if row.get(column)}
+        row |= {column: readings[0] for column, readings in times.items() if len(readings) == 1}
+    return row
 
 
-def edits_in(rows: Mapping[str, Row], known: Mapping[str, Record], time: str) -> list[Record]:
-    """A record for each edit, and one in the place of each that rows show but that did not come with the file."""
-    edits: list[Record] = []
-    missing: dict[str, Record] = {}
-    for signature, row in rows.items():
-        for record, is_edit in _cells_of(signature, row, known, time):
-            if is_edit:
-                edits.append(record)
-            else:
-                others = missing[record.id].signatures if record.id in missing else ()
-                missing[record.id] = replace(record, signatures=(*others, signature))
-    return [*_spread(edits, rows), *missing.values()]
-
-
-def revised(edits: Sequence[Record], earlier: Iterable[Record], rows: Mapping[str, Row], time: str) -> list[Record]:
+def revised(edits: Sequence[Record], earlier: Iterable[Record], sheet: Sheet) -> list[Record]:
     """`earlier` are the edits in an earlier version of the same file. Those that it has lost were changed or undone."""
     found = {edit.id: edit for edit in edits}
     for old in earlier:
-        row = rows.get(old.signatures[0], {})
+        row = sheet.rows.get(old.signatures[0], {})
         if old.id in found or old.column not in row or old.id in row.get(STAMP, ""):
             continue
         later = list(filter(old.overlaps, found.values()))
         cell = row[old.column]
-        for edit in later or [replace(old, id=record_id(old.column, cell, old.id), time=time, value=cell)]:
+        for edit in later or [replace(old, id=record_id(old.column, cell, old.id), time=sheet.saved_at, value=cell)]:
             found[edit.id] = replace(edit, replaces=(*edit.replaces, old.id))
     return list(found.values())
 

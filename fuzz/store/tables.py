@@ -1,92 +1,74 @@
-"""CSV files: written plainly, and read back however a spreadsheet saved them."""
+"""Reads a CSV file however a spreadsheet saved it, or git merged it."""
 
 import csv
 import io
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from fuzz.store.files import StoreError, read_bytes, write_whole
+from fuzz.store.files import StoreError, read_bytes
+from fuzz.store.merged_text import sides_of
 
 Row = dict[str, str]
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_DELIMITERS = ",;\t|"
 _CONFLICT_MARKS = ("<<<<<<<", ">>>>>>>")
 _HEADER_WITHIN = 50  # lines; above the header there may be a title, a date or Excel's `sep=`
 
 
-def read_table(path: Path, ours: Sequence[str], key: str) -> list[Row]:
-    return [row for _, row in numbered_rows(path, ours, key)]
+def numbered_rows(
+    path: Path, ours: Sequence[str], key: str, repair: Callable[[list[str]], list[str]] = list
+) -> Iterator[tuple[int, Row]]:
+    """Each row with its number in a spreadsheet. A missing file has none, and a merged one has those of both sides.
 
-
-def numbered_rows(path: Path, ours: Sequence[str], key: str) -> Iterator[tuple[int, Row]]:
-    """Each row with its number in a spreadsheet. A missing file has none.
-
-    `ours` are the columns that we write, and `key` one that the file must have.
+    `ours` are the columns that we write, and `key` one that the file must have. `repair` gets the file's lines first.
     """
-    text = _text(path)
-    if not text.strip():
-        return
-    file = io.StringIO(text, newline="")
-    above, delimiter = _find_header(path, [file.readline() for _ in range(_HEADER_WITHIN)], ours, key)
-    file.seek(0)
-    for _ in range(above):
-        file.readline()
-    lines, escaped = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True), "'" in text
+    for text in sides_of(_text(path)):
+        lines = repair(io.StringIO(text, newline="").readlines())
+        if not "".join(lines).strip():
+            continue
+        first, delimiter = _find_header(path, lines[:_HEADER_WITHIN], ours, key)
+        headers = dict(sorted(({first: delimiter} | _full_headers(lines, ours, key)).items()))
+        for start, end in zip(headers, [*list(headers)[1:], len(lines)], strict=True):
+            yield from _rows_under_header(path, lines[start:end], headers[start], ours, start + 2)
+
+
+def _rows_under_header(
+    path: Path, lines: Sequence[str], delimiter: str, ours: Sequence[str], first_number: int
+) -> Iterator[tuple[int, Row]]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        names = [_spelled_as(name, ours) for name in next(lines)]
+        names = [_spelled_as(name, ours) for name in next(reader)]
         if repeated := next((name for name in names if name and names.count(name) > 1), None):
             raise StoreError(f'{path} has two columns "{repeated}"; rename one')
         width = len(names) if all(names) else None
-        for number, cells in enumerate(lines, above + 2):
+        for number, cells in enumerate(reader, first_number):
             if not "".join(cells).strip():
                 continue
             if cells[0].startswith(_CONFLICT_MARKS):
-                raise StoreError(f"{path}, row {number}: a merge conflict is not resolved")
-            cells = list(map(_unquoted, cells)) if escaped else cells
+                raise StoreError(f"{path}, row {number}: a merge conflict is half resolved; remove its other marks")
+            cells = list(map(_unquoted, cells))
             yield number, dict(zip(names, cells, strict=True)) if len(cells) == width else _ragged(names, cells)
     except csv.Error as error:
-        raise StoreError(f"{path} is not valid CSV ({error}); mend it or restore it from git") from None
+        raise StoreError(f"{path} is not valid CSV ({error}); fix it or restore it from git") from None
 
 
 def columns_of(path: Path, ours: Sequence[str], key: str) -> list[str]:
     """The names in its header. A missing or empty file has none."""
-    lines = _text(path).split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
+    lines = sides_of(_text(path))[0].split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
     if not "".join(lines).strip():
         return []
     above, delimiter = _find_header(path, lines, ours, key)
-    return [_spelled_as(name.strip().strip('"'), ours) for name in lines[above].split(delimiter)]
-
-
-def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
-    """Columns that people added follow ours."""
-    rows = list(rows)
-    names = list(dict.fromkeys([*columns, *(name for row in rows for name in row)]))
-    write_whole(path, _lines(names, [dict(zip(names, names, strict=True)), *rows]))
-
-
-def append_rows(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> bool:
-    """Only to a file that is as we write it; says whether it was."""
-    rows, text = list(rows), _text(path)
-    plain = text.startswith(",".join(columns) + "\n") and text.endswith("\n")
-    if plain := plain and all(row.keys() <= set(columns) for row in rows):
-        write_whole(path, text + _lines(columns, rows))
-    return plain
-
-
-def whole_number(cell: str) -> int:
-    try:
-        return int(float(cell.replace(",", ".") or 0))
-    except (ValueError, OverflowError):
-        return 0
+    return _names_in(lines[above], delimiter, ours)
 
 
 def _text(path: Path) -> str:
     """A legacy code page is refused: nothing in a file says which one it is, and a wrong guess garbles it for good."""
     try:
         data = read_bytes(path) if os.path.lexists(path) else b""
-        return data.decode(json.detect_encoding(data))
+        return data.decode(json.detect_encoding(data)).replace("\n\ufeff", "\n")  # a merge may move that mark
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise StoreError(f'{path}, line {line}: the text is not UTF-8; save the file as "CSV UTF-8"') from None
@@ -94,17 +76,30 @@ def _text(path: Path) -> str:
 
 def _find_header(path: Path, lines: Sequence[str], ours: Sequence[str], key: str) -> tuple[int, str]:
     """How many lines are above the one that names most of our columns, and its delimiter."""
-    found = []
-    for place, line in enumerate(lines):
-        if line.startswith(_CONFLICT_MARKS):
-            raise StoreError(f"{path}, row {place + 1}: a merge conflict is not resolved")
-        for delimiter in ",;\t|":
-            names = {_spelled_as(cell.strip().strip('"'), ours) for cell in line.split(delimiter)}
-            if key in names:
-                found.append((len(names.intersection(ours)), place, delimiter))
+    found = [
+        (len(set(names).intersection(ours)), index, delimiter)
+        for index, line in enumerate(lines)
+        for delimiter in _DELIMITERS
+        if key in (names := _names_in(line, delimiter, ours))
+    ]
     if not found:
-        raise StoreError(f'{path} has no column "{key}"; mend its header or restore it from git')
-    return max(found, key=lambda each: each[0])[1:]
+        raise StoreError(f'{path} has no column "{key}"; fix its header or restore it from git')
+    return max(found, key=lambda header: header[0])[1:]
+
+
+def _full_headers(lines: Sequence[str], ours: Sequence[str], key: str) -> dict[int, str]:
+    """Each one's delimiter, by its line. If one side of a merge changed every line, both sides' headers are there."""
+    return {
+        index: delimiter
+        for index, line in enumerate(lines)
+        if key in line.lower() and ours[1] in line.lower()
+        for delimiter in _DELIMITERS
+        if 2 * len(set(_names_in(line, delimiter, ours)).intersection(ours)) > len(ours)
+    }
+
+
+def _names_in(header: str, delimiter: str, ours: Sequence[str]) -> list[str]:
+    return [_spelled_as(name.strip().strip('"'), ours) for name in header.split(delimiter)]
 
 
 def _ragged(names: Sequence[str], cells: Sequence[str]) -> Row:
@@ -116,24 +111,11 @@ def _ragged(names: Sequence[str], cells: Sequence[str]) -> Row:
     return dict.fromkeys(filter(None, names), "") | {name: cell for name, cell in filled if cell}
 
 
-def _lines(names: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [_as_text(str(row.get(name, ""))) for name in names] for row in rows
-    )
-    return text.getvalue()
-
-
 def _spelled_as(name: str, ours: Sequence[str]) -> str:
     """`First Seen` is our `first_seen`. People's own columns keep their spelling."""
     plain = "_".join(name.lower().split())
     return plain if plain in ours else _unquoted(name.strip())
 
 
-def _as_text(cell: str) -> str:
-    """The apostrophe keeps a spreadsheet from running the cell as a formula."""
-    return f"'{cell}" if cell.startswith(_FORMULA_STARTS) and not cell[1:].replace(".", "").isdigit() else cell
-
-
 def _unquoted(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell

@@ -16,7 +16,7 @@ import psutil
 
 from benchmarks.common import ROOT
 from fuzz.backends.spec import Spec
-from fuzz.campaign import scribe
+from fuzz.campaign import table_writer
 from fuzz.campaign.events import Plan, Progress
 from fuzz.campaign.loop import run_campaign
 
@@ -42,7 +42,7 @@ def _cluster(folder: str) -> Iterator[tuple[str, list[psutil.Process]]]:
 
 def _spent(scheduler: psutil.Process) -> tuple[float, float, float]:
     """CPU seconds: of the driver without its thread for the tables, of the scheduler, and of that thread."""
-    ids = {each.native_id for each in threading.enumerate() if each.name.startswith(scribe.THREAD)}
+    ids = {each.native_id for each in threading.enumerate() if each.name.startswith(table_writer.THREAD)}
     tables = sum(each.user_time + each.system_time for each in psutil.Process().threads() if each.id in ids)
     return time.process_time() - tables, sum(scheduler.cpu_times()[:2]), tables
 

@@ -80,7 +80,7 @@ def test_a_waiting_failure_whose_steps_are_connected_otherwise_is_run_again(exam
 def test_steering_mostly_avoids_what_fails_and_only_in_that_form():
     steering = Steering()
     steering.learn(passed=["pad | 1"] * 9, blamed=["pad | 4"] * 9)
-    chances = Steering(steering.saved()).changed_chances()
+    chances = Steering(steering.news()).changed_chances()
     assert 0.9 < chance_to_cut(chances, "pad | 4") < 1
     assert chance_to_cut(chances, "pad | 1") == chance_to_cut(chances, "add | 4") == 0
 

@@ -8,7 +8,7 @@ from nights import find
 from support import program, spec, tensor
 
 from fuzz.backends.protocol import Status
-from fuzz.campaign import scribe
+from fuzz.campaign import table_writer
 from fuzz.campaign.events import Plan
 from fuzz.campaign.ledger import Ledger
 from fuzz.campaign.lessons import Lessons
@@ -29,7 +29,7 @@ def hit(folders, signature, version="9.0"):
 
 
 def test_a_save_leaves_the_tables_alone_and_a_killed_runs_counts_are_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(scribe, "_FIRST_GUESS", 1000)
+    monkeypatch.setattr(table_writer, "_FIRST_GUESS", 1000)
     find(folders := Shard.at(tmp_path), "a1").update()
     before = {path: path.read_bytes() for path in folders.results.glob("*.csv")}
     hit(folders, "a1").save()
@@ -37,7 +37,7 @@ def test_a_save_leaves_the_tables_alone_and_a_killed_runs_counts_are_kept(tmp_pa
     assert Results(folders.results).current()["a1"]["hits"] == "2"
     hit(folders, "a1").close()
     assert pd.read_csv(folders.results / "findings.csv")["hits"].tolist() == [3]
-    assert not list(folders.results.glob("running/*"))
+    assert len(list(folders.results.glob("runs/*"))) == 2
 
 
 @pytest.mark.parametrize(("version", "alarming"), [("9.0", []), ("9.1", ["a1"])])
@@ -65,4 +65,4 @@ def test_a_lane_is_sent_only_what_it_lacks_and_ends_up_knowing_all():
         ["add", "add | 1", "add | 2"],
     )
     assert lane == lessons.after(None)
-    assert lane.avoid == Steering(steering.saved()).changed_chances()
+    assert lane.avoid == Steering(steering.news()).changed_chances()

@@ -51,6 +51,7 @@ FILES = {
     "results/pending/0000000000000000.json": json.dumps(MARK),
     "results/unstable/mine.json": marked_case("d2"),
     "results/steering/keys.json": json.dumps({MARK: "12"}),
+    "results/runs/job.json": json.dumps({"run": MARK}),
     "results/running/job.json": json.dumps({"runs": [{"run": MARK}]}),
     "results/decisions/log.jsonl": json.dumps({"kind": MARK}),
     "corpus/of-a-model.json": marked_case("d3", origin="model"),
@@ -83,7 +84,7 @@ def plant(place, folder, outside):
     elif place == LINKED_FOLDER:
         (folder / place).symlink_to(write(outside / place / "d9.json", marked_case("d9")).parent)
     else:
-        target, details = write(outside / "d10.json", marked_case("d10")), folder / "results/details/c1.json"
+        target, details = write(outside / "d10.json", marked_case("d10")), next(folder.glob("results/details/c1.*"))
         name = os.path.relpath(target, folder / "corpus") if place == PATH_UP else str(target)
         details.write_text(json.dumps(json.loads(details.read_text()) | {"case": name}))
         (folder / "corpus/c1.json").unlink(missing_ok=True)
@@ -135,7 +136,7 @@ def test_marked_text_reaches_no_commit_and_no_output(places, tracked, committed)
             fuzz_here("nightly", "--from", stranger, "--push", cwd=operator.folder),
         ]
 
-        assert {"corpus/a2.json", "results/details/a2.json"} <= project.files()
+        assert project.rows()["a2"]["case"] == "a2.json"
         written = [stranger / "results/index.html", *filter(Path.is_file, (root / "new").rglob("*"))]
         written += [operator.folder / "results" / name for name in ("summary.md", "index.html", "junit.xml")]
         assert [path.name for path in written if MARK in text_of(path)] == []

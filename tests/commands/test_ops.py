@@ -69,16 +69,20 @@ def stored(folder, state="failing", evidence="mock"):
     finding = replace(finding, trigger=["mul", "cumsum.int.negdim", "neg"])
     results = Results(folder)
     results.describe(Entry(folder / "s.json", replace(case, finding=finding)))
-    results.update(
+    passed = "runs" if evidence == "mock" else "agrees"
+    results.save_run(
+        "1",
         runs=[{"run": "1", "started": "2026", "backend": "coreml", "version": "9.0", "evidence": evidence}],
-        ops=[{"op": op, "backend": "coreml", "status": it} for op, it in (("relu", "agrees"), ("cumsum", "fails"))],
+        ops=[{"op": op, "backend": "coreml", "status": it} for op, it in (("relu", passed), ("cumsum", "fails"))],
         history=[{"signature": "s", "state": state, "recorded": "2026"}],
     )
+    results.update()
     return results
 
 
 def test_stored_results_give_the_conditions_in_words(tmp_path):
-    cells = {row["op"]: row["status"] for row in stored(tmp_path).table("ops")}
+    results = stored(tmp_path)
+    cells = {row["op"]: row["status"] for row in results.ops(results.findings())}
     assert cells == {"cumsum": "fails", "mul": "fails", "relu": "runs"}
     cumsum, relu, neg = answers(known_facts(tmp_path, alone=True), ["cumsum", "relu", "neg"], [])
     assert [each.text for each in cumsum.conditions] == [

@@ -105,17 +105,17 @@ def test_a_night_writes_over_nothing_that_it_did_not_take(tmp_path):
     assert {"corpus/b1.json", "corpus/c1.json"} <= project.files()
 
 
-@pytest.mark.parametrize("name", ["corpus/c1.json", "results/runs.csv", "results/details/c1.json"])
+@pytest.mark.parametrize("name", ["corpus/c1.json", "results/runs.csv", "results/details/*", "results/runs/*"])
 def test_a_merge_names_a_file_that_it_cannot_read(tmp_path, shard, monkeypatch, name):
     """Tests may run as root, whom no permission stops."""
-    read_bytes = type(shard).read_bytes
+    read_bytes, unreadable = type(shard).read_bytes, next(shard.glob(name))
 
     def refusing(path):
-        if path == shard / name:
+        if path == unreadable:
             raise PermissionError(13, "Permission denied", str(path))
         return read_bytes(path)
 
     monkeypatch.setattr(type(shard), "read_bytes", refusing)
     error = fuzz_here("merge", shard, cwd=tmp_path, status=2).stderr
-    assert f"{name}: Permission denied" in error
+    assert f"{unreadable}: Permission denied" in error
     assert not (tmp_path / "results").exists()

@@ -88,9 +88,8 @@ def test_a_run_names_each_backend_and_op_without_evidence_and_a_mock_never_agree
     said = fuzz("run", *backends, *FEW, "--ops", "abs,cos", status=125).stderr
     assert "broken fails its trivial case" in said and "skipping judged no case" in said
     assert "no judged case had cos" in said and "working" not in said and "mocked" not in said
-    statuses = {
-        row["backend"]: row["status"] for row in Results(tmp_path / "results").table("ops") if row["op"] == "abs"
-    }
+    results = Results(tmp_path / "results")
+    statuses = {row["backend"]: row["status"] for row in results.ops(results.findings()) if row["op"] == "abs"}
     assert statuses == {"working": "agrees", "mocked": "runs", "broken": "never tried", "skipping": "never tried"}
 
 

@@ -59,9 +59,9 @@ def small(tmp_path):
         case = replace(program(f"t = {op}(x)", x=tensor(2, data=[0.25, -7.0])), finding=finding)
         error = f"{FRAMES}{summary}\nits second line" if outcome == "error" else ""
         results.describe(corpus.add(case), {"report": f"# old title\n\nthe report of {name}", "error": error})
-    results.update(
-        runs=[{"run": "1", "started": "2026-01-01T00:00:00Z", "backend": "coreml", "seconds": 1, "cases": 9}]
-    )
+    run = {"run": "1", "started": "2026-01-01T00:00:00Z", "backend": "coreml", "seconds": 1, "cases": 9}
+    results.save_run("1", runs=[run])
+    results.update()
     if len({(triage := Triage(results)).rows[name]["family"] for name in "ab"}) > 1:
         triage.join(["a", "b"])
     return results

@@ -19,10 +19,12 @@ def store():
             finding = Finding("coreml", "9.0", outcome, signature, signature[0], "neg", summary, evidence="interpreter")
             results.describe(corpus.add(replace(case, finding=finding)), {"report": f"# {signature}"})
         ran = {"run": run, "version": "9.0", "evidence": "interpreter"}
-        results.update(
+        results.save_run(
+            str(run),
             runs=[ran | {"started": f"2026-01-0{run}T00:00:00Z", "backend": "coreml", "seconds": 10, "cases": 100}],
             sightings=[ran | {"signature": key, "outcome": each, "hits": 2} for key, each in outcomes.items()],
         )
+        results.update()
         return results
 
     return make

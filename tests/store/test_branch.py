@@ -9,7 +9,8 @@ from support import program, tensor
 from fuzz.store.branch import Branch
 from fuzz.store.files import StoreError
 from fuzz.store.git import Git
-from fuzz.store.leftovers import PENDING, keep_case
+from fuzz.store.leftovers import keep_case
+from fuzz.store.schema import PENDING
 
 
 @pytest.fixture
@@ -178,13 +179,36 @@ def test_changes_on_main_reach_the_branch_and_it_stays_mergeable(project):
     git(project.origin, "merge-base", "--is-ancestor", "main", BRANCH)
 
 
+def test_a_conflict_with_main_is_named_and_loses_no_night(project):
+    project.operator.night()
+    for clone, text in ((project.reviewer(), "theirs"), (project.operator, "ours")):
+        (clone.folder / "code.py").write_text(text)
+        clone.commit()
+    report = project.operator.night("c1")
+    assert "both changed code.py" in report.summary and not report.problems
+    assert project.text("code.py") == "theirs" and "c1" in project.rows()
+
+
+def test_a_night_runs_no_hook_and_leaves_no_worktree(project):
+    operator = project.operator
+    (operator.folder / ".git/hooks").mkdir()
+    for name in ("post-checkout", "pre-commit", "post-commit", "post-merge"):
+        (operator.folder / ".git/hooks" / name).write_text(f"#!/bin/sh\ntouch {project.folder}/ran\n")
+        (operator.folder / ".git/hooks" / name).chmod(0o755)
+    operator.night("c1")
+    assert not (project.folder / "ran").exists() and len(operator.git("worktree", "list").splitlines()) == 1
+
+
 def test_a_malformed_case_is_named_and_stops_no_night(project):
     operator = project.operator
     (operator.folder / "corpus/bad.json").write_text("{")
-    operator.commit()
+    operator.commit(push=False)
     report = operator.night("c1")
     assert len(report.problems) == 1 and report.log[0].startswith("corpus/bad.json is not a valid case")
     assert "corpus/bad.json" not in project.files()
+    operator.git("push")
+    (problem,) = project.clone().night().problems
+    assert problem.startswith("corpus/bad.json")
     operator.git("rm", "corpus/bad.json")
     operator.commit()
     assert not operator.night().problems
@@ -239,13 +263,13 @@ def test_the_next_night_takes_up_one_that_was_killed(project):
 
 
 @pytest.mark.parametrize("tracked", [True, False])
-@pytest.mark.parametrize("command", ["commit-tree", "push", "update-ref", "ls-tree"])
+@pytest.mark.parametrize("command", ["commit", "push", "update-ref", "worktree"])
 def test_a_night_killed_as_it_lands_is_counted_once(tmp_path, monkeypatch, tracked, command):
     operator, attempt, landing = (project := Project(tmp_path, tracked)).operator, Git.attempt, []
 
     def killed_after(git, *arguments, **rest):
         done = attempt(git, *arguments, **rest)
-        landing.extend(["begun"] * (arguments[0] == "commit-tree"))
+        landing.extend(["begun"] * (arguments[0] == "commit"))
         if landing and arguments[0] == command:
             raise KeyboardInterrupt
         return done

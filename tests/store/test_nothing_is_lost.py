@@ -1,5 +1,6 @@
 """Nights, shards and people in any order. Whatever a person did is on the branch once a night has seen it."""
 
+import json
 import re
 import shutil
 import tempfile
@@ -31,6 +32,7 @@ class Nights(RuleBasedStateMachine):
         self.overruled = {}  # for each word: those that its author saw, and so replaced
         self.delivered, self.here = set(), set()  # words that reached origin, and those in the operator's clone
         self.seen_by_a_night = set()
+        self.on_main, self.hits_on_main = set(), Counter()  # what a developer pushed, until a night merges main
         self.files, self.gone = {}, set()  # as the reviewer left them
 
     @precondition(lambda self: not self.running)
@@ -70,6 +72,7 @@ class Nights(RuleBasedStateMachine):
         assert not self.project.clone().night(shards=[each.folder for each in self.shards]).problems
         self.hits += self.hits_of_shards
         self.hits_of_shards.clear()
+        self.take_main()
         self.shards = self.shards if again_later else []
         self.check()
 
@@ -108,12 +111,37 @@ class Nights(RuleBasedStateMachine):
         self.operator.git("clean", "-fdx")
         self.here.clear()
         if merge:
+            self.project.clone().night()  # which merges main, so that main can take the branch as it is
+            self.take_main()
             git(self.project.origin, "branch", "--force", "main", BRANCH)
             self.operator.git("pull", "--ff-only")
+
+    @rule(signature=SIGNATURES, pick=PICK, how=st.sampled_from(["pull", "merge"]))
+    def developer_runs_and_takes_the_night(self, signature, pick, how):
+        """With plain git, and no help from us. The result is pushed to main, where the next night finds it."""
+        developer = self.project.clone()
+        find(developer.folders, signature, size=3 + len(self.overruled), plain_names=False).update()
+        self.on_main.add(self.decide(developer, pick, in_sheet=True))
+        developer.commit(push=False)
+        if how == "pull":
+            developer.git("pull", "--quiet", "--no-rebase", "--no-edit", "origin", BRANCH)
+        else:
+            developer.git("merge", "--quiet", "--no-edit", f"origin/{BRANCH}")
+        developer.git("push", "--quiet", "origin", "HEAD")
+        self.hits_on_main[signature] += 1
+
+    def take_main(self):
+        self.delivered |= self.on_main
+        self.hits += self.hits_on_main
+        self.hits_on_main.clear()
 
     def teardown(self):
         try:
             self.end_night(push=True)
+            if self.hits_on_main:
+                self.project.clone().night()
+                self.take_main()
+                self.check()
         finally:
             shutil.rmtree(self.project.folder)
 
@@ -139,8 +167,9 @@ class Nights(RuleBasedStateMachine):
         assert {signature: int(row["hits"]) for signature, row in rows.items()} == self.hits
         assert {path: self.project.text(path) for path in self.files} == self.files
         assert not files & self.gone
-        assert {f"corpus/{row['case']}" for row in rows.values() if row["case"]} == {
-            path for path in files if re.fullmatch(r"corpus/.*\.json", path)
+        cases = {path: json.loads(self.project.text(path)) for path in files if re.fullmatch(r"corpus/.*\.json", path)}
+        assert {key for key, row in rows.items() if f"corpus/{row['case']}" in cases} == {
+            case["finding"]["signature"] for case in cases.values()
         }
 
     def with_replaced(self, words):

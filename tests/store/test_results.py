@@ -57,9 +57,8 @@ def test_a_header_may_be_retyped(store, tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("signature,note\n<<<<<<< ours\n", "row 2: a merge conflict"),
+        ("signature,note\n<<<<<<< ours\n", "row 2: a merge conflict is half resolved"),
         ("signature,hits\na,2\nTotal,2\n", 'row 3 .*"Total" is not a finding'),
-        ("signature,note\na,mine\na,yours\n", 'two different rows for "a"'),
         ("Findings\n\nsignature,status\na,later\n", r'row 4 \(a\): a status is one of .* not "later"'),
         ("signature,note,Note\na,mine,yours\n", 'two columns "note"'),
     ],
@@ -68,7 +67,7 @@ def test_a_broken_table_stops_a_run_before_it_changes_anything(store, tmp_path, 
     folder = store(tmp_path, 1, a="error").folder
     (folder / "findings.csv").write_text(text)
     with pytest.raises(StoreError, match=cause):
-        Results(folder).update(runs=[{"run": "2"}])
+        store(tmp_path, 2, b="value")
     assert len(pd.read_csv(folder / "runs.csv")) == 1
 
 
