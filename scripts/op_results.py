@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from fuzz.api.ops_facts import SHIPPED, facts_in, shipped_text
+from fuzz.api.ops_facts import BUNDLED_FILE, bundled_text, facts_in
 from fuzz.store.results import Results
 
 ROOT = Path(__file__).resolve().parent.parent
 
 if __name__ == "__main__":
-    (ROOT / "fuzz" / SHIPPED).write_text(shipped_text(facts_in(Results(ROOT / "results"))))
+    (ROOT / "fuzz" / BUNDLED_FILE).write_text(bundled_text(facts_in(Results(ROOT / "results"))))

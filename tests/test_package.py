@@ -8,7 +8,7 @@ import pandas as pd
 import uv
 from support import EXAMPLE, ROOT
 
-from fuzz.api.ops_facts import SHIPPED
+from fuzz.api.ops_facts import BUNDLED_FILE
 from fuzz.store.corpus import Corpus
 
 
@@ -16,7 +16,7 @@ def test_the_wheel_holds_the_page_the_crate_and_the_example(tmp_path):
     subprocess.run([uv.find_uv_bin(), "build", "--quiet", "--wheel", "--out-dir", tmp_path, ROOT], check=True)
     wheel = zipfile.ZipFile(next(tmp_path.glob("*.whl")))
     assert wheel.read("fuzz/example.json") == EXAMPLE.read_bytes()
-    for name in ("reports/page/index.html", "backends/burn/crate/releases/0.13.2/Cargo.lock", "py.typed", SHIPPED):
+    for name in ("reports/page/index.html", "backends/burn/crate/releases/0.13.2/Cargo.lock", "py.typed", BUNDLED_FILE):
         assert f"fuzz/{name}" in wheel.namelist()
 
 

@@ -10,7 +10,7 @@ from fuzz.findings.blame import Seen, is_live, seen_in
 from fuzz.findings.states import OpStatus
 from fuzz.store.results import Results
 
-SHIPPED = "op_results.json"  # in the package; scripts/op_results.py writes it
+BUNDLED_FILE = "op_results.json"  # in the package; scripts/op_results.py writes it
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,13 @@ def facts_in(results: Results) -> Facts:
     return Facts(tuple(sorted({cell["op"] for cell in cells})), tuple(tried), tuple(failures), closed)
 
 
-def shipped_facts() -> Facts:
-    table = json.loads(importlib.resources.files("fuzz").joinpath(SHIPPED).read_bytes())
+def bundled_results() -> Facts:
+    table = json.loads(importlib.resources.files("fuzz").joinpath(BUNDLED_FILE).read_bytes())
     failures = [dict(zip(Seen.__dataclass_fields__, row, strict=True)) for row in table["failures"]]
     return msgspec.convert(table | {"failures": failures}, Facts)
 
 
-def shipped_text(facts: Facts) -> str:
+def bundled_text(facts: Facts) -> str:
     """A line a record, so that a change to the results reads well as a diff."""
     tried = ",\n".join(json.dumps(vars(each)) for each in facts.tried)
     failures = ",\n".join(json.dumps(astuple(each), separators=(",", ":")) for each in facts.failures)

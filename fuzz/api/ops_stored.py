@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fuzz.api.foreign_results import is_foreign
-from fuzz.api.ops_facts import Facts, Tried, facts_in, shipped_facts
+from fuzz.api.ops_facts import Facts, Tried, bundled_results, facts_in
 from fuzz.api.ops_names import op_named
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import BackendError, Spec
@@ -46,9 +46,9 @@ def known_facts(folder: Path, alone: bool) -> Facts:
     if not (folder / "ops.csv").exists() or is_foreign(folder):
         if alone:
             raise StoreError(f"{folder} holds no results; `fuzz run` makes them")
-        return shipped_facts()
+        return bundled_results()
     facts = facts_in(Results(folder))
-    return facts if alone else facts.over(shipped_facts())
+    return facts if alone else facts.over(bundled_results())
 
 
 def answers(facts: Facts, names: Sequence[str], backends: Sequence[str]) -> Iterator[Answer]:

@@ -90,8 +90,8 @@ class Ledger:
             tally.themes[choice.theme] += 1
             if target.sharing:
                 target.sharing.spent(choice, result.seconds)
-            if target.homing:
-                target.homing.note(choice, result, checked)
+            if target.sampler:
+                target.sampler.note(choice, result, checked)
         if result.unstable:
             self._unstable(result.unstable)
         if hit := result.hit:

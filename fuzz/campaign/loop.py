@@ -79,7 +79,7 @@ class _Loop:
                 for target in ledger.targets:
                     target.lessons.add(Knowledge(avoid=target.steering.changed_chances()))
             if self._is_due("tick", _TICK) or not self._jobs:
-                self._muster()
+                self._sync_workers()
                 yield Progress(ledger.seconds, ledger.tallies)
             if self._is_due("save", _SAVE):
                 for target in ledger.targets:
@@ -142,7 +142,7 @@ class _Loop:
     def _may_probe(self) -> bool:
         return self._plan.seconds is None or self._ledger.seconds < self._plan.seconds
 
-    def _muster(self) -> None:
+    def _sync_workers(self) -> None:
         """Takes back the work of lanes that have left, and finds those that have joined."""
         alive = self._lanes.current()
         self._ledger.events += map(Notice, self._lanes.notices)
@@ -182,7 +182,7 @@ class _Loop:
             return []
         if not self._ledger.all_ops:
             job.preamble.append(ListOps(plan.ops))
-        if not (target.sharing or target.homing) and (target.aim or (plan.steer and not plan.ops)):
+        if not (target.sharing or target.sampler) and (target.aim or (plan.steer and not plan.ops)):
             job.preamble.append(ListChoices(target.spec, plan.ops))
         if (edition := self._taught.get((lane, str(target.spec)))) != target.lessons.edition:
             self._taught[lane, str(target.spec)] = target.lessons.edition
@@ -217,7 +217,7 @@ class _Loop:
             self._drop(lane, target, error)
         if job.suspect and usable:
             target.reducing.remove(job.suspect)
-            target.dull_seconds += seconds * target.is_dull(job.suspect)
+            target.dull_seconds += seconds * target.is_low_priority(job.suspect)
             self._ledger.investigated(target, job.tally, job.suspect, results[0], seconds)
             return
         for result, choice in zip(results[:usable], job.choices, strict=False):

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from fuzz.backends.spec import Spec
 from fuzz.campaign.events import Tally
-from fuzz.campaign.homing import Homing
 from fuzz.campaign.lessons import Lessons
 from fuzz.campaign.sharing import Sharing
 from fuzz.campaign.steering import Steering
+from fuzz.campaign.targeted_sampler import TargetedSampler
 from fuzz.case.outcomes import Outcome
 from fuzz.findings.identity import Identity
 from fuzz.findings.knowledge import Knowledge
@@ -48,7 +48,7 @@ class Target:
     inherited: Knowledge = field(default_factory=Knowledge)
     causes: set[tuple[str, bool]] = field(default_factory=set)  # each known family, and whether as a refusal
     sharing: Sharing | None = None  # one of these two chooses each case, once a runner has given the menu
-    homing: Homing | None = None
+    sampler: TargetedSampler | None = None
 
     @property
     def has_base(self) -> bool:
@@ -56,12 +56,12 @@ class Target:
 
     def offer(self, menu: Menu, seed: int) -> None:
         if self.aim:
-            self.homing = self.homing or Homing(self.aim, menu, seed)
+            self.sampler = self.sampler or TargetedSampler(self.aim, menu, seed)
         else:
             self.sharing = self.sharing or Sharing(menu.themes, seed)
 
     def choose(self) -> Choice:
-        chooser = self.homing or self.sharing
+        chooser = self.sampler or self.sharing
         return chooser.choose() if chooser else PLAIN
 
     @property
@@ -81,7 +81,7 @@ class Target:
     def has_cases(self, limit: int | None) -> bool:
         return bool(self.returned) or limit is None or self.issued < limit
 
-    def is_dull(self, suspect: Suspect) -> bool:
+    def is_low_priority(self, suspect: Suspect) -> bool:
         """A refusal, or a known error that another op raises. Few of those are new causes of bugs."""
         symptom = suspect.hit.identity.symptom
         is_familiar = (
@@ -91,11 +91,13 @@ class Target:
 
     def next_suspect(self, may_wait: bool = False) -> Suspect | None:
         """One that no running reduction is likely to explain, so that a cause is reduced once. Dull ones come last."""
-        wanted = [each for each in self.suspects if not self.is_dull(each)]
+        wanted = [each for each in self.suspects if not self.is_low_priority(each)]
         if not may_wait:
-            wanted += sorted(filter(self.is_dull, self.suspects), key=lambda it: it.hit.outcome == Outcome.UNSUPPORTED)
+            wanted += sorted(
+                filter(self.is_low_priority, self.suspects), key=lambda it: it.hit.outcome == Outcome.UNSUPPORTED
+            )
         elif self.dull_seconds < _DULL_SECONDS + _DULL_SHARE * self.seconds:
-            wanted += filter(self.is_dull, self.suspects)
+            wanted += filter(self.is_low_priority, self.suspects)
         for suspect in wanted:
             if not any(_may_explain(other.hit.identity, suspect.hit.identity) for other in self.reducing):
                 self.suspects.remove(suspect)

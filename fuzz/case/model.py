@@ -14,7 +14,7 @@ from typing import Any
 
 FORMAT = 2  # the newest; a case is written in the oldest that can hold it
 #: The `origin` of a user's model and of every part of it. An overflow, or a size that tracing fixed, is a fault there.
-SHIPPED = "model"
+USER_MODEL = "model"
 #: The `origin` of a case that is judged as any other, but holds numbers from a user's model.
 USER_DATA = "user-data"
 
@@ -162,7 +162,7 @@ class Case:
         Code that rebuilds a case keeps `origin` and drops `finding`, so a lost mark never makes a case public.
         """
         made_up = self.finding is not None and self.finding.made_up_data
-        return self.origin == USER_DATA or (self.origin == SHIPPED and not made_up)
+        return self.origin == USER_DATA or (self.origin == USER_MODEL and not made_up)
 
     @property
     def inputs(self) -> dict[str, Tensor]:

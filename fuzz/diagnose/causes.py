@@ -7,7 +7,7 @@ from dataclasses import replace
 from fuzz.backends.messages import Shortfall
 from fuzz.backends.registry import find_backend, status_of
 from fuzz.backends.spec import Spec
-from fuzz.case.model import SHIPPED, Case
+from fuzz.case.model import USER_MODEL, Case
 from fuzz.case.outcomes import NOT_JUDGED, PASSES, Outcome
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.identify import as_seen
@@ -47,12 +47,12 @@ def survey(
             tell(cause)
             causes[cause.result.signature] = merged(causes.get(cause.result.signature), cause)
             cut = {place for place, step in enumerate(case.steps) if not set(blamed.cut).isdisjoint(step.outs)}
-        elif verdict.shortfall == Shortfall.LOWERING and case.origin == SHIPPED:
+        elif verdict.shortfall == Shortfall.LOWERING and case.origin == USER_MODEL:
             cut, why = _without_a_lowering(examiner, case, eager, spec, verdict)
             line = next(filter(None, (places.get(name) for name in case.steps[min(cut)].outs)), "")
             unchecked.append(why + f", at {line}" * bool(line))
         else:
-            if isinstance(found, Coincidence) and (case.origin != SHIPPED or verdict.is_gross):
+            if isinstance(found, Coincidence) and (case.origin != USER_MODEL or verdict.is_gross):
                 unexplained = f"{verdict.outcome} ({verdict.detail}), which no smaller case confirms"
             elif isinstance(found, Coincidence):
                 unchecked.append(f"a small difference that no smaller case confirms: {verdict.detail}")
@@ -64,7 +64,7 @@ def survey(
             break
         case = without_steps(case, eager, cut) if cut else None
     assert first is not None
-    if whole.origin == SHIPPED and first.outcome in PASSES and not first.values_checked:
+    if whole.origin == USER_MODEL and first.outcome in PASSES and not first.values_checked:
         first = replace(first, outcome=Outcome.UNCHECKED, detail="its values")
         unchecked.append(first.detail)
     result = result_of(without_weights(whole), None, as_seen(spec, first), status_of(spec).caveat)

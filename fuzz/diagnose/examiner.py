@@ -13,7 +13,7 @@ from fuzz.backends.spec import BackendError, Spec
 from fuzz.backends.worker import Worker
 from fuzz.case.calls import each_call, further_inputs
 from fuzz.case.dtypes import kind
-from fuzz.case.model import SHIPPED, Case
+from fuzz.case.model import USER_MODEL, Case
 from fuzz.case.outcomes import DEATHS, PASSES, SILENT, Outcome
 from fuzz.diagnose.parts import in_parts
 from fuzz.diagnose.records import Unstable
@@ -53,7 +53,7 @@ class Examiner:
             return self.examine(real, spec, None, diagnose, twice)
         if lacking := _lacking(case, spec):
             return Verdict(Outcome.UNCHECKED, f"{spec.name} {lacking}", shortfall=Shortfall.ABILITY)
-        request = Request(case, dict(spec.options), eager.types, diagnose, shipped=case.origin == SHIPPED)
+        request = Request(case, dict(spec.options), eager.types, diagnose, shipped=case.origin == USER_MODEL)
         verdict = _of_all_calls(case, self._each_verdict(request, eager, spec))
         self._hung_on[find_backend(spec.name).launch(spec)] = case if verdict.outcome == Outcome.HANG else None
         if verdict.outcome not in DEATHS or not twice:

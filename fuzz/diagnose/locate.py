@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from fuzz.backends.messages import Shortfall
 from fuzz.backends.registry import status_of
 from fuzz.backends.spec import Spec
-from fuzz.case.model import SHIPPED, Case, CaseError
+from fuzz.case.model import USER_MODEL, Case, CaseError
 from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.investigate import investigate
@@ -46,7 +46,7 @@ def reduced(
     found = _as_plain(examiner, case, spec, verdict, fixed) or investigate(
         examiner, case, spec, strict, fixed, own_data=True
     )
-    if isinstance(found, Found) and found.case.origin == SHIPPED and found.verdict.outcome == Outcome.VALUE:
+    if isinstance(found, Found) and found.case.origin == USER_MODEL and found.verdict.outcome == Outcome.VALUE:
         # The exact bounds are affordable for a short program. Where they do not confirm it, only a gross error counts.
         plain = _as_plain(examiner, replace(found.case, finding=None), spec, found.verdict, fixed)
         gross = found.verdict.shortfall == Shortfall.CAPTURE or found.verdict.is_gross
@@ -63,7 +63,7 @@ def _as_plain(
 ) -> Found | Unstable | Coincidence | None:
     """None unless the case is a user's, and would fail in the same way in a campaign."""
     plain = replace(case, origin=None)
-    if case.origin != SHIPPED or not verdict.is_finding():
+    if case.origin != USER_MODEL or not verdict.is_finding():
         return None
     alike = examiner.examine(plain, spec, diagnose=bool(verdict.graph_pass)).symptom == verdict.symptom
     return investigate(examiner, plain, spec, fixed=fixed, own_data=True) if alike else None

@@ -6,7 +6,7 @@ from fuzz.backends.protocol import Ability
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
 from fuzz.case.dtypes import kind
-from fuzz.case.model import SHIPPED, Case, Step
+from fuzz.case.model import USER_MODEL, Case, Step
 from fuzz.eager.run import Run
 from fuzz.reducer.edits import refilled
 
@@ -22,7 +22,7 @@ def in_parts(case: Case, eager: Run, spec: Spec) -> Case:
     abilities = find_backend(spec.name).abilities(spec)
     if not (leaves or outputs) or Ability.COMPLEX in abilities or Ability.COMPLEX_INSIDE not in abilities:
         return case
-    if case.origin == SHIPPED or (leaves and (case.calls or case.states)):
+    if case.origin == USER_MODEL or (leaves and (case.calls or case.states)):
         return case
     tensors, steps = {name: it for name, it in case.tensors.items() if name not in leaves}, list(case.steps)
     for name in leaves:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from fuzz.case.model import SHIPPED, USER_DATA, Case
+from fuzz.case.model import USER_DATA, USER_MODEL, Case
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.records import Found
 from fuzz.diagnose.traits import trigger_of
@@ -18,7 +18,7 @@ def with_made_up_data(examiner: Examiner, found: Found) -> Found:
     """The finding on made-up data, if any fails in the same way. Otherwise its case is marked as holding the user's."""
     case, spec, finding = found.case, found.spec, found.case.finding
     assert finding is not None
-    is_model = case.origin == SHIPPED
+    is_model = case.origin == USER_MODEL
     trigger, verdict = trigger_of(case, run_case(case), spec), found.verdict
 
     def fails_alike(candidate: Case) -> bool:
@@ -35,10 +35,10 @@ def with_made_up_data(examiner: Examiner, found: Found) -> Found:
         elif not reducer.offer(candidate):
             continue
         finding = replace(finding, summary=verdict.detail, made_up_data=is_model or None)
-        made_up = replace(reducer.case, finding=finding, origin=SHIPPED if is_model else None)
+        made_up = replace(reducer.case, finding=finding, origin=USER_MODEL if is_model else None)
         return Found(made_up, spec, verdict, found.steps, found.runs)
     finding = replace(finding, summary=without_numbers(found.verdict.detail), made_up_data=None)
-    return replace(found, case=replace(case, finding=finding, origin=SHIPPED if is_model else USER_DATA))
+    return replace(found, case=replace(case, finding=finding, origin=USER_MODEL if is_model else USER_DATA))
 
 
 def without_numbers(message: str) -> str:

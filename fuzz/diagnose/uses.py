@@ -14,7 +14,7 @@ from fuzz.backends.messages import Shortfall
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
 from fuzz.case.display import program_text
-from fuzz.case.model import PROFILER_OPS, SHIPPED, Case, CaseError, Role, Step, Tensor
+from fuzz.case.model import PROFILER_OPS, USER_MODEL, Case, CaseError, Role, Step, Tensor
 from fuzz.case.outcomes import BUGS, NUMERIC, PASSES, Outcome
 from fuzz.case.stand_ins import ELEMENTWISE, VIEW
 from fuzz.diagnose.examiner import Examiner
@@ -90,7 +90,7 @@ def _alone(step: Step, operands: Mapping[str, Tensor], results: list[str]) -> Is
             name, tensor = source, replace(tensor, shape=[1])
         tensors[name] = tensor
     scaffold = without_unused(Case(tensors, first, [each.outs[0] for each in first])) if first else None
-    return Isolated(Case(tensors, [*first, step], results, origin=SHIPPED), scaffold)
+    return Isolated(Case(tensors, [*first, step], results, origin=USER_MODEL), scaffold)
 
 
 def _marker(start: Step) -> Isolated:

@@ -10,7 +10,7 @@ from fuzz.backends.protocol import Arithmetic, Backend, Difference, Phase, Rule
 from fuzz.backends.spec import Spec
 from fuzz.backends.supervisor import Overrun
 from fuzz.case.display import type_text
-from fuzz.case.model import SHIPPED, Array, Case, CaseError
+from fuzz.case.model import USER_MODEL, Array, Case, CaseError
 from fuzz.case.outcomes import DEATHS, SILENT, Outcome
 from fuzz.eager.arrays import from_torch, to_torch, type_of
 from fuzz.eager.run import Run
@@ -92,7 +92,7 @@ class Judge:
             return Verdict(Outcome.UNCHECKED, detail, shortfall=Shortfall.CAPTURE)
         if verdict.graph_pass and seen.snapshots:
             return replace(verdict, before=seen.snapshots[-1].text)
-        if seen.overflows and self._case.origin != SHIPPED:
+        if seen.overflows and self._case.origin != USER_MODEL:
             verdict = self._own_overflow(seen, verdict) or verdict
         if verdict.outcome in SILENT:
             return self._blamed(verdict, seen.snapshots)

@@ -62,10 +62,10 @@ def cut_down(case: Case, holds: Predicate, subject: str = "") -> Case:
 
 def _leap(reducer: Reducer, *passes: Pass) -> bool:
     """Takes all that eager accepts of these passes, and asks the backend once. Most faults need none of it."""
-    hopeful = Reducer(reducer.case, lambda case: True)
-    hopeful.exhaust(*passes)
-    _plain_values(hopeful)
-    return hopeful.case == reducer.case or reducer.offer(hopeful.case)
+    can_continue = Reducer(reducer.case, lambda case: True)
+    can_continue.exhaust(*passes)
+    _plain_values(can_continue)
+    return can_continue.case == reducer.case or reducer.offer(can_continue.case)
 
 
 def _plain_values(reducer: Reducer) -> None:

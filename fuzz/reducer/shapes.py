@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from fuzz.case.model import SHIPPED, Case, Step, Tensor
+from fuzz.case.model import USER_MODEL, Case, Step, Tensor
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.operators import is_axis, named_arguments, with_arguments
 from fuzz.eager.run import Run
@@ -37,7 +37,7 @@ def smaller_sizes(case: Case, eager: Run) -> Iterator[Case]:
             yield _resized(case, {size: target})
         if size > 2:
             yield _resized(case, {size: 2}, from_end=True)
-        if case.origin == SHIPPED:  # one element among a user's thousands may be what overflows
+        if case.origin == USER_MODEL:  # one element among a user's thousands may be what overflows
             yield from (_resized(case, {size: (size + 1) // 2}, from_end) for from_end in (False, True))
 
 

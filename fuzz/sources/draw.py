@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from fuzz.case.model import Case
 from fuzz.case.profile import Profile
-from fuzz.sources.generated.stream import Generator
+from fuzz.sources.generator.stream import Generator
 from fuzz.sources.opinfo.source import OpInfo
 from fuzz.sources.protocol import NothingToGenerate, Source
 from fuzz.sources.windows.source import Windows

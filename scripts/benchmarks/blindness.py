@@ -16,7 +16,7 @@ from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.investigate import investigate
 from fuzz.diagnose.records import Found
 from fuzz.eager.arrays import to_torch
-from fuzz.sources.generated.stream import generate_case
+from fuzz.sources.generator.stream import generate_case
 
 _MOVED = 1e-3  # of an element's size
 

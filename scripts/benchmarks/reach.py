@@ -16,8 +16,8 @@ from fuzz.case.calls import further_inputs
 from fuzz.case.model import Case
 from fuzz.case.profile import Profile
 from fuzz.runner.drawing import drawn, varied
-from fuzz.sources.generated.stream import NothingToGenerate, generate_case
-from fuzz.sources.generated.table import OPS
+from fuzz.sources.generator.stream import NothingToGenerate, generate_case
+from fuzz.sources.generator.table import OPS
 
 #: Converter functions that are not for an op on plain tensors, by reason.
 _OTHER_KINDS = {

@@ -20,7 +20,7 @@ from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.investigate import investigate
 from fuzz.diagnose.records import Found
 from fuzz.eager.operators import find_operator
-from fuzz.sources.generated.stream import generate_case
+from fuzz.sources.generator.stream import generate_case
 
 _UNRELATED = 10
 

@@ -12,7 +12,7 @@ from fuzz.backends.registry import find_backend
 from fuzz.case.reading import read_case
 from fuzz.diagnose.identify import replay
 from fuzz.eager.module import CaseModule
-from fuzz.sources.generated.stream import generate_case
+from fuzz.sources.generator.stream import generate_case
 
 
 def folder(name):

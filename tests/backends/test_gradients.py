@@ -13,7 +13,7 @@ from fuzz.case.reading import read_case
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.investigate import investigate
 from fuzz.reports.bug_report import repro
-from fuzz.sources.generated.stream import generate_case
+from fuzz.sources.generator.stream import generate_case
 
 burn = needs("`fuzz backends --install burn`", is_ready("burn"))
 wgpu = needs("`fuzz backends --install burn:device=wgpu`", is_ready("burn:device=wgpu"))

@@ -13,7 +13,7 @@ from fuzz.eager.models import FlatModule
 from fuzz.eager.recording import record_model
 from fuzz.findings.knowledge import Knowledge
 from fuzz.runner.probe import probe_case
-from fuzz.sources.generated.stream import generate_case
+from fuzz.sources.generator.stream import generate_case
 
 pytestmark = pytest.mark.skipif(not is_ready("ttnn:mode=mock"), reason="ttnn has no wheel here")
 SIMULATED = os.environ.get("FUZZ_TEST_TTNN", "ttnn")  # such as ttnn@0.76.0, to match the simulator

@@ -12,7 +12,7 @@ from fuzz.backends.ttnn.calls import Call, Constant
 from fuzz.backends.ttnn.lowering import ROWS, VIEWS, lower
 from fuzz.case.profile import Profile
 from fuzz.eager.run import run_case
-from fuzz.sources.generated.stream import generate_case
+from fuzz.sources.generator.stream import generate_case
 
 ttnn = pytest.importorskip("ttnn")
 OPTIONS = {"dtype": "case", "layout": "tile", "memory": "dram"}

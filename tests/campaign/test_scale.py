@@ -37,7 +37,7 @@ def test_a_save_leaves_the_tables_alone_and_a_killed_runs_counts_are_kept(tmp_pa
     assert Results(folders.results).current()["a1"]["hits"] == "2"
     hit(folders, "a1").close()
     assert pd.read_csv(folders.results / "findings.csv")["hits"].tolist() == [3]
-    assert len(list(folders.results.glob("runs/*"))) == 2
+    assert len(list(folders.results.glob("runs/*"))) == 3  # one for each run, however often it saved
 
 
 @pytest.mark.parametrize(("version", "alarming"), [("9.0", []), ("9.1", ["a1"])])

@@ -8,11 +8,11 @@ from support import spec
 
 from fuzz.backends.spec import Spec
 from fuzz.campaign.events import Plan
-from fuzz.campaign.homing import Homing
 from fuzz.campaign.loop import run_campaign
 from fuzz.campaign.sharing import Sharing, worth_of
 from fuzz.campaign.steering import Steering
 from fuzz.campaign.target import Suspect, Target
+from fuzz.campaign.targeted_sampler import TargetedSampler
 from fuzz.case.outcomes import Outcome
 from fuzz.findings.facts import Facts, Oddity
 from fuzz.findings.identity import Identity
@@ -57,7 +57,7 @@ def test_silent_and_ordinary_causes_are_worth_most():
 
 def home(aim, reaches):
     """Which marks the last 500 of 1,500 cases reach, and with which precision."""
-    homing, source, late = Homing(aim, MENU, 0), random.Random(0), Counter()
+    homing, source, late = TargetedSampler(aim, MENU, 0), random.Random(0), Counter()
     for index in range(1500):
         choice = homing.choose()
         options = {"precision": source.choices(["fp32", "fp16"], [7, 1])[0], **choice.options}

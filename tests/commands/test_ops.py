@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from support import ROOT, fuzz, is_ready, json_lines, needs, program, spec, tensor
 
-from fuzz.api.ops_facts import SHIPPED, facts_in, shipped_facts, shipped_text
+from fuzz.api.ops_facts import BUNDLED_FILE, bundled_results, bundled_text, facts_in
 from fuzz.api.ops_names import UnknownOp, op_named
 from fuzz.api.ops_stored import answers, known_facts
 from fuzz.case.model import Finding
@@ -107,7 +107,7 @@ def test_a_short_run_hides_no_shipped_failure_until_it_is_fixed(tmp_path):
     (both,) = answers(known_facts(tmp_path, alone=False), ["cumsum"], ["coreml"])
     assert (alone.status, alone.values_checked, both.status) == ("works", True, "fails")
     fixed = frozenset(signature for each in both.conditions for signature in each.signatures)
-    (after,) = answers(replace(facts_in(results), closed=fixed).over(shipped_facts()), ["cumsum"], ["coreml"])
+    (after,) = answers(replace(facts_in(results), closed=fixed).over(bundled_results()), ["cumsum"], ["coreml"])
     assert after.status == "works"
 
 
@@ -158,9 +158,9 @@ def test_the_shipped_table_is_that_of_the_committed_results():
     if subprocess.run(["git", "status", "--porcelain", "results"], cwd=ROOT, capture_output=True).stdout:
         pytest.skip("results/ has changes that are not committed")
     facts = facts_in(Results(ROOT / "results"))
-    current = (ROOT / "fuzz" / SHIPPED).read_text() == shipped_text(facts)
+    current = (ROOT / "fuzz" / BUNDLED_FILE).read_text() == bundled_text(facts)
     assert current, f"run {sys.executable} scripts/op_results.py"
-    assert shipped_facts() == replace(facts, closed=frozenset())
+    assert bundled_results() == replace(facts, closed=frozenset())
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from benchmarks.reproducers import run_program, shows_its_fault
 from support import CASES, EXAMPLE, ROOT, constant, fuzz, is_ready, needs, program, spec, tensor
 
-from fuzz.case.model import SHIPPED, Array
+from fuzz.case.model import USER_MODEL, Array
 from fuzz.case.reading import read_case
 from fuzz.reports.bug_report import repro
 from fuzz.store.corpus import Corpus
@@ -111,7 +111,7 @@ LISTED = {"x": tensor(2, data=[0.25, 0.0], flexible={"0": [2, 4]})}
         (program("t = any(x)", **LISTED), "coreml", "ct.EnumeratedShapes([(2,), (4,)]"),
         (read_case(EXAMPLE), "coreml:format=neuralnetwork", 'convert_to="neuralnetwork"'),
         (
-            replace(program("t = mul.Tensor(x, x)", x=tensor(1, data=[300.0])), origin=SHIPPED),
+            replace(program("t = mul.Tensor(x, x)", x=tensor(1, data=[300.0])), origin=USER_MODEL),
             "coreml:precision=fp16",
             "FLOAT16",
         ),

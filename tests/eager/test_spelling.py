@@ -7,7 +7,7 @@ from support import constant, program, tensor
 from fuzz.case.profile import Profile
 from fuzz.eager.run import run_case
 from fuzz.eager.spelling import module_source, step_lines, torch_imports
-from fuzz.sources.generated.stream import generate_case
+from fuzz.sources.generator.stream import generate_case
 
 
 def test_steps_are_spelled_as_people_write_them():

@@ -15,9 +15,9 @@ from fuzz.oracle.bounds import Bounds, results_of
 from fuzz.oracle.precision import PRECISIONS, coarsest
 from fuzz.oracle.rounding import Error
 from fuzz.oracle.rounding_table import TABLE, WIDEST, kernel_name, rounding_of
-from fuzz.sources.generated import stream
-from fuzz.sources.generated.patterns import disturb
-from fuzz.sources.generated.table import OPS
+from fuzz.sources.generator import stream
+from fuzz.sources.generator.patterns import disturb
+from fuzz.sources.generator.table import OPS
 from fuzz.sources.protocol import NothingToGenerate
 
 aten = torch.ops.aten

@@ -8,7 +8,7 @@ from fuzz.case.reading import parse_case
 from fuzz.eager.run import run_case
 from fuzz.reducer.edits import renamed
 from fuzz.reducer.minimise import minimise
-from fuzz.sources.generated.stream import generate_case
+from fuzz.sources.generator.stream import generate_case
 
 
 def has(*names):

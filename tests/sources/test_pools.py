@@ -14,7 +14,7 @@ from fuzz.eager.recording import record_model
 from fuzz.eager.run import run_case
 from fuzz.findings import rank
 from fuzz.sources.draw import ops_named
-from fuzz.sources.generated.table import OPS
+from fuzz.sources.generator.table import OPS
 from fuzz.sources.opinfo.source import OpInfo
 from fuzz.sources.windows.cutting import outline_of
 from fuzz.sources.windows.harvest import Harvest

@@ -9,8 +9,8 @@ from fuzz.case.profile import Profile
 from fuzz.case.reading import parse_case
 from fuzz.eager.run import run_case
 from fuzz.sources.draw import NothingToGenerate, draw_case, op_names, ops_named
-from fuzz.sources.generated.stream import generate_case
-from fuzz.sources.generated.table import OPS
+from fuzz.sources.generator.stream import generate_case
+from fuzz.sources.generator.table import OPS
 
 
 @functools.cache

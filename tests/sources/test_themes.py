@@ -13,8 +13,8 @@ from fuzz.eager.operators import find_operator, named_arguments
 from fuzz.eager.run import run_case
 from fuzz.runner.aim import Choice
 from fuzz.runner.drawing import drawn, menu_for
-from fuzz.sources.generated.stream import generate_case
-from fuzz.sources.generated.table import OPS
+from fuzz.sources.generator.stream import generate_case
+from fuzz.sources.generator.table import OPS
 
 COREML = Spec("coreml")
 #: With the reason why each has one value only.

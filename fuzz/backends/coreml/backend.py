@@ -36,7 +36,7 @@ from fuzz.backends.protocol import (
 )
 from fuzz.backends.spec import Spec
 from fuzz.case.dtypes import kind
-from fuzz.case.model import SHIPPED, Case
+from fuzz.case.model import USER_MODEL, Case
 from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.case.profile import Profile
 from fuzz.case.remedy import Change, Setting
@@ -153,7 +153,7 @@ class CoreML(Backend):
         return replace(_SHIPPED, state=0.2 * (target not in WITHOUT_STATE), half=0.06 * (target != "iOS15"))
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
-        half = spec.options["precision"] == "fp16" or (case.origin != SHIPPED and bool(case.states))
+        half = spec.options["precision"] == "fp16" or (case.origin != USER_MODEL and bool(case.states))
         return Arithmetic("float16" if half else "float32", int_bits=32)
 
     def reproducer(self, fault: Fault) -> Program:

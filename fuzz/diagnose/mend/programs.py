@@ -22,7 +22,7 @@ from fuzz.diagnose.mend.lines import rewrite_lines
 from fuzz.diagnose.mend.rewriting import rewritten
 from fuzz.diagnose.mend.script import trial_script
 from fuzz.diagnose.mend.sizes import at_every_size
-from fuzz.diagnose.mend.whole import Offer
+from fuzz.diagnose.mend.whole import ProposedRemedy
 from fuzz.diagnose.model.own import convert_own
 from fuzz.diagnose.model.subject import Subject, subject_of, with_other_data
 from fuzz.diagnose.model.survey import survey_model
@@ -54,7 +54,7 @@ class WholeCase:
         found = case and causes.survey(self._examiner, case, spec, False, list(spec.options), {}, lambda _: None)
         return [(each, False) for each in found.causes] if found else []
 
-    def within_fp16(self, changes: Sequence[Change], spec: Spec) -> Iterator[Offer]:
+    def within_fp16(self, changes: Sequence[Change], spec: Spec) -> Iterator[ProposedRemedy]:
         return _clamping(self._case)
 
     def _with(self, changes: Sequence[Change]) -> Case | None:
@@ -72,7 +72,7 @@ class WholeModel:
     def __init__(self, examiner: Examiner, subject: Subject, folder: Path) -> None:
         self.subject, self.folder = with_other_data(subject), folder
         self._examiner, self._numbers = examiner, itertools.count()
-        self._kept: dict[tuple[Change, ...], list[Offer]] = {}  # one measurement serves every overflow
+        self._kept: dict[tuple[Change, ...], list[ProposedRemedy]] = {}  # one measurement serves every overflow
 
     def code(self, changes: Sequence[Change], spec: Spec) -> FixCode:
         code = find_backend(spec.name).fix_code(spec, self.subject.interface.options, changes)
@@ -116,11 +116,11 @@ class WholeModel:
         found = survey_model(self._examiner, mended, spec, False, lambda _: None).causes
         return [(each, any(now[name] not in own for name in each.steps if name in now)) for each in found]
 
-    def within_fp16(self, changes: Sequence[Change], spec: Spec) -> Iterator[Offer]:
+    def within_fp16(self, changes: Sequence[Change], spec: Spec) -> Iterator[ProposedRemedy]:
         others = tuple(each for each in changes if each.kind != RemedyKind.KEEP_FP32)
         if others not in self._kept:
             script = Path(self._target(others, spec).rpartition(":")[0])
-            self._kept[others] = list(map(Offer.of, find_backend(spec.name).range_remedies(spec, script)))
+            self._kept[others] = list(map(ProposedRemedy.of, find_backend(spec.name).range_remedies(spec, script)))
         yield from self._kept[others]
         yield from _clamping(self.subject.case)
 
@@ -140,7 +140,7 @@ def _uses(subject: Subject) -> dict[str, tuple[str, str]]:
     return {name: (step.name, places.get(name, "")) for step in subject.case.steps for name in step.outs}
 
 
-def _clamping(case: Case) -> Iterator[Offer]:
+def _clamping(case: Case) -> Iterator[ProposedRemedy]:
     steps = [step for step in case.steps if any(map(beyond_half, [*step.args, *step.kwargs.values()]))]
     if steps:
         changes = tuple(dict.fromkeys(Change(RemedyKind.CLAMP_CONSTANT, step.name) for step in steps))
@@ -148,4 +148,4 @@ def _clamping(case: Case) -> Iterator[Offer]:
         lines = [
             f"{HALF_LIMIT if each > 0 else -HALF_LIMIT!r}  # in the place of {each:.4g}" for each in sorted(numbers)
         ]
-        yield Offer(changes, "\n".join(lines))
+        yield ProposedRemedy(changes, "\n".join(lines))

@@ -22,15 +22,15 @@ _ROUNDS = 10  # of the whole program; each mends every cause that is known, and 
 
 
 @dataclass(frozen=True)
-class Offer:
+class ProposedRemedy:
     changes: tuple[Change, ...]
     lines: str
     options: Sequence[tuple[str, str]] = ()
     held: bool = False  # on the minimal case; without that, only the whole program can show that it works
 
     @staticmethod
-    def of(setting: Setting) -> "Offer":
-        return Offer((setting.change,), setting.lines, tuple(setting.options.items()))
+    def of(setting: Setting) -> "ProposedRemedy":
+        return ProposedRemedy((setting.change,), setting.lines, tuple(setting.options.items()))
 
 
 class Whole(Protocol):
@@ -45,21 +45,21 @@ class Whole(Protocol):
     def causes(self, changes: Sequence[Change], spec: Spec) -> list[tuple[Cause, bool]]:
         """Of the program with these changes, each with whether it lies in steps that a change brought in."""
 
-    def within_fp16(self, changes: Sequence[Change], spec: Spec) -> Iterator[Offer]:
+    def within_fp16(self, changes: Sequence[Change], spec: Spec) -> Iterator[ProposedRemedy]:
         """Ways round a fault that fp32 cures, which leave most of the program in fp16."""
 
 
 @dataclass
-class _Patient:
+class PendingFix:
     cause: Cause
-    offers: Iterator[Offer]
+    offers: Iterator[ProposedRemedy]
     log: Log
-    parent: "_Patient | None" = None  # the one whose remedy brought this fault in
-    offer: Offer | None = None
-    children: list["_Patient"] = field(default_factory=list)
+    parent: "PendingFix | None" = None  # the one whose remedy brought this fault in
+    offer: ProposedRemedy | None = None
+    children: list["PendingFix"] = field(default_factory=list)
 
     @property
-    def in_force(self) -> list[Offer]:
+    def in_force(self) -> list[ProposedRemedy]:
         return [self.offer, *(offer for each in self.children for offer in each.in_force)] if self.offer else []
 
     @property
@@ -73,7 +73,7 @@ class _Patient:
         self.offer, self.children = next(self.offers, None), []
         return bool(self.offer or (self.parent and self.parent.advance(self.cause.result.outcome)))
 
-    def family(self) -> Iterator["_Patient"]:
+    def family(self) -> Iterator["PendingFix"]:
         yield self
         for child in self.children:
             yield from child.family()
@@ -82,7 +82,7 @@ class _Patient:
 class Mender:
     def __init__(self, examiner: Examiner, whole: Whole, spec: Spec, tell: Tell) -> None:
         self._examiner, self._whole, self._spec, self._tell = examiner, whole, spec, tell
-        self._patients: list[_Patient] = []
+        self._patients: list[PendingFix] = []
 
     @property
     def changes(self) -> list[Change]:
@@ -98,22 +98,22 @@ class Mender:
 
     def mend(self, causes: Sequence[Cause]) -> tuple[list[Cause], Fix]:
         """The causes with their remedies, and after them any that showed only once those were in force."""
-        hopeful = all([self._admit(cause) for cause in causes])  # noqa: C419 - each gets its remedy
+        can_continue = all([self._admit(cause) for cause in causes])  # noqa: C419 - admit all
         verdict = Verdict(Outcome.UNCHECKED)
-        for _ in range(_ROUNDS if hopeful else 0):
+        for _ in range(_ROUNDS if can_continue else 0):
             self._tell(Progress(f"trying the whole of it: {'; '.join(map(str, self.changes)) or 'as it is'}"))
             verdict = self._whole.verdict(self.changes, self.spec)
-            if _mended(verdict) != Mended.FAILS or not (hopeful := self._go_on(verdict)):
+            if _mended(verdict) != Mended.FAILS or not (can_continue := self._go_on(verdict)):
                 break
         else:
-            hopeful = False
-        whole = _mended(verdict) if hopeful else Mended.FAILS
+            can_continue = False
+        whole = _mended(verdict) if can_continue else Mended.FAILS
         unmended = any(each.offer is None for each in self._patients)
         detail = "a cause has no remedy" if unmended else "" if whole == Mended.RIGHT else verdict.detail
         fix = Fix(whole, detail or "its values" * (whole == Mended.RUNS), accuracy=list(verdict.accuracy))
         return [_with_remedy(each, whole) for each in self._patients], fix
 
-    def _in_force(self) -> list[Offer]:
+    def _in_force(self) -> list[ProposedRemedy]:
         return [offer for patient in self._patients for offer in patient.in_force]
 
     def _go_on(self, verdict: Verdict) -> bool:
@@ -124,30 +124,30 @@ class Mender:
         found = self._whole.causes(self.changes, self.spec) if verdict.is_finding() else []
         if not found:
             return bool(self._patients) and self._patients[-1].advance(verdict.outcome)
-        hopeful = True
+        can_continue = True
         for cause, brought_in in found:
             places = set(cause.places)
             owners = [each for each in self._patients if brought_in and places & set(each.cause.places)]
             if patient := known.get(cause.result.signature):
-                hopeful &= patient.advance(cause.result.outcome)
+                can_continue &= patient.advance(cause.result.outcome)
             elif owners:
                 owners[-1].children.append(child := self._patient(cause, owners[-1]))
-                hopeful &= child.advance()
+                can_continue &= child.advance()
             else:
                 cause = replace(cause, note=f"{cause.note} It shows once the causes above are mended.".strip())
                 self._tell(cause)
-                hopeful &= self._admit(cause)
-        return hopeful
+                can_continue &= self._admit(cause)
+        return can_continue
 
     def _admit(self, cause: Cause) -> bool:
         self._patients.append(self._patient(cause))
         return self._patients[-1].advance()
 
-    def _patient(self, cause: Cause, parent: _Patient | None = None) -> _Patient:
+    def _patient(self, cause: Cause, parent: PendingFix | None = None) -> PendingFix:
         log = Log()
-        return _Patient(cause, self._offers(cause, log), log, parent)
+        return PendingFix(cause, self._offers(cause, log), log, parent)
 
-    def _offers(self, cause: Cause, log: Log) -> Iterator[Offer]:
+    def _offers(self, cause: Cause, log: Log) -> Iterator[ProposedRemedy]:
         self._tell(Progress(f"looking for a remedy for {cause.result.culprit}"))
         last = []
         for offer in self._for_its_case(cause, log):
@@ -158,24 +158,26 @@ class Mender:
                 last.append(offer)
         yield from last
 
-    def _for_its_case(self, cause: Cause, log: Log) -> Iterator[Offer]:
+    def _for_its_case(self, cause: Cause, log: Log) -> Iterator[ProposedRemedy]:
         """A minimal overflow ends where its value is out of range, so only the whole program can show a cure."""
         result, case = cause.result, cause.result.program
         if result.outcome == Outcome.OVERFLOW or not case.outputs:
             changes = replacements_of(result.culprit or "") if result.outcome == Outcome.UNSUPPORTED else []
-            yield from (Offer((each,), lines_for_a_module([each])) for each in changes)
+            yield from (ProposedRemedy((each,), lines_for_a_module([each])) for each in changes)
             backend, graph_pass = find_backend(self._spec.name), (result.culprit or "") * result.in_pass
             for setting in backend.remedies(self.spec, result.outcome, graph_pass):
                 utmost = backend.with_setting(self.spec, setting.options)
                 if setting.milder and (verdict := self._whole.verdict(self.changes, utmost)).is_finding():
                     log.tried.append(Trial((setting.change,), verdict.outcome))
                 else:
-                    yield from map(Offer.of, [*setting.milder, setting])
+                    yield from map(ProposedRemedy.of, [*setting.milder, setting])
         elif result.outcome not in (Outcome.HANG, Outcome.PRECISION):
             spec = complete(replace(Spec.parse(result.backend), release=self._spec.release))
             verdict = self._examiner.diagnosed(case, spec, run_case(case))
             for found in Search(self._examiner, case, spec, verdict, log).remedies():
-                offer = Offer.of(found.setting) if found.setting else Offer(found.changes, found.lines)
+                offer = (
+                    ProposedRemedy.of(found.setting) if found.setting else ProposedRemedy(found.changes, found.lines)
+                )
                 yield replace(offer, held=True)
 
 
@@ -186,7 +188,7 @@ def _mended(verdict: Verdict) -> Mended:
     return Mended.RUNS if ours else Mended.FAILS
 
 
-def _with_remedy(patient: _Patient, whole: Mended) -> Cause:
+def _with_remedy(patient: PendingFix, whole: Mended) -> Cause:
     """A rewrite of what the remedy brings in has lines for another minimal case, which would spoil these."""
     offers, log = patient.in_force, patient.log
     checked = bool(offers) and (offers[0].held or whole != Mended.FAILS)

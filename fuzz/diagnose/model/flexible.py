@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from fuzz.backends.interface import Interface
-from fuzz.case.model import SHIPPED, Array, Case, Role, Step
+from fuzz.case.model import USER_MODEL, Array, Case, Role, Step
 from fuzz.eager.arrays import from_torch, leaf, to_torch
 from fuzz.eager.module import SIZE_OP
 from fuzz.eager.run import Run, run_once
@@ -64,7 +64,7 @@ def joined(cases: Sequence[Case], interface: Interface, fixed: Collection[int] =
                 feed(name, [run.values[name] for run in runs])
         else:
             steps += [*sized.steps, replace(versions[0], args=args, kwargs=kwargs)]
-    return without_unused(Case(tensors, steps, first.outputs, calls=calls, origin=SHIPPED))
+    return without_unused(Case(tensors, steps, first.outputs, calls=calls, origin=USER_MODEL))
 
 
 class _Sizing:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fuzz.backends.registry import status_of
 from fuzz.backends.spec import Spec
-from fuzz.case.model import SHIPPED, Case
+from fuzz.case.model import USER_MODEL, Case
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.identify import as_seen
 from fuzz.diagnose.locate import blame, cause_of, first_that_fails, reduced
@@ -25,7 +25,7 @@ class Locator:
 
     def call(self, place: int) -> Case:
         """The recording of one call."""
-        return replace(self.subject.calls[place].recording.case, origin=SHIPPED)
+        return replace(self.subject.calls[place].recording.case, origin=USER_MODEL)
 
     def cause_in(
         self, parts: Iterable[Case | None], whole: Case, alike: Callable[[Verdict], bool], spec: Spec | None = None

@@ -8,7 +8,7 @@ import torch
 
 from fuzz.backends.interface import Interface
 from fuzz.case.calls import each_call
-from fuzz.case.model import SHIPPED, Case, CaseError
+from fuzz.case.model import USER_MODEL, Case, CaseError
 from fuzz.diagnose.model import sizes
 from fuzz.eager.models import Model, load_model
 from fuzz.eager.recording import Recording, record_model
@@ -48,7 +48,7 @@ class Subject:
 
     @property
     def case(self) -> Case:
-        return replace(self.recording.case, origin=SHIPPED)
+        return replace(self.recording.case, origin=USER_MODEL)
 
 
 def subject_of(target: str, interface: Interface, package: str = "") -> Subject:
@@ -107,7 +107,7 @@ def _call(model: Model, interface: Interface, shapes: sizes.Shapes, number: int,
             inputs[place] = each.roll(1)
     torch.manual_seed(0)
     recording = record_model(model.module, inputs, interface.states)
-    case = each_call(replace(recording.case, origin=SHIPPED))[0]
+    case = each_call(replace(recording.case, origin=USER_MODEL))[0]
     eager = _run(case)
     return Call(recording, case, replace(eager, values={name: eager.values[name] for name in case.tracked}))
 

@@ -1,0 +1,174 @@
+"""The strategy for whole cases."""
+
+import functools
+from collections.abc import Callable
+from typing import TypeVar
+
+from hypothesis import strategies as st
+
+from fuzz.case.model import Case
+from fuzz.case.profile import Profile
+from fuzz.sources.generator.builder import Builder, Rejected, Value
+from fuzz.sources.generator.calling import Calling
+from fuzz.sources.generator.finish import finished
+from fuzz.sources.generator.patterns import PATTERNS, add_idiom
+from fuzz.sources.generator.record import Op, apply
+from fuzz.sources.generator.table import OPS
+from fuzz.sources.generator.themes.dynamic import start_dynamic
+from fuzz.sources.generator.themes.flexible import feed_a_size, flexible_input, through_a_layer
+from fuzz.sources.generator.themes.sizeable import layer_with_weights, over_a_vocabulary, picture, widen
+from fuzz.sources.generator.themes.spectra import through_complex_numbers
+from fuzz.sources.generator.themes.state import keep_state
+
+B = TypeVar("B", bound=Builder)
+
+_LENGTHS = (1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 7, 8)
+_TRIES_PER_STEP = 6  # recipes guess, and eager rejects about one guess in eight
+_MOVES_ZERO = ("add.Tensor", "exp", "cos", "sigmoid", "rsub.Scalar", "reciprocal", "log")
+_REDUCES = (
+    "sum",
+    "mean",
+    "sum.dim_IntList",
+    "mean.dim",
+    "amax",
+    "amin",
+    "max",
+    "softmax.int",
+    "prod.dim_int",
+    "argmax",
+)
+
+
+@functools.cache
+def _weighted(names: frozenset[str] | None, least: int = 0) -> list[Op]:
+    wanted = (op for name, op in sorted(OPS.items()) if names is None or name in names)
+    return [op for op in wanted for _ in range(max(op.weight, least))]
+
+
+@functools.cache
+def themes_of(profile: Profile) -> dict[str, float]:
+    """Each share of the profile is one of what those before it leave."""
+    if profile.is_narrow:
+        return {"weights" if profile.weights else "picture": 1}
+    idioms = {name: weight for name, (_, weight) in PATTERNS.items()}
+    left, shares = 1.0, dict[str, float]()
+    for share, weights in (
+        (profile.flexible, {"flexible chain": 3, "flexible sizes": 4, "flexible layer": 2, "flexible idiom": 1}),
+        (profile.state, {"state": 1}),
+        (profile.complex, {"complex": 1}),
+        (profile.wide, {"wide": 6, "vocabulary": 1}),
+        (profile.dynamic, {"second size": 1}),
+        (profile.patterns, idioms),
+        (profile.padding, {"padding": 1}),
+        (1, {"chain": 1}),
+    ):
+        shares |= {name: left * share * weight / sum(weights.values()) for name, weight in weights.items()}
+        left *= 1 - share
+    return {name: share for name, share in shares.items() if share}
+
+
+@st.composite
+def cases(draw: st.DrawFn, profile: Profile) -> Case | None:
+    """A case of the profile's theme that eager accepts, or now and then None."""
+    if profile.theme in _OF_SEVERAL_CALLS:
+        calling = Calling(draw, profile)
+        with calling.attempt():
+            _OF_SEVERAL_CALLS[profile.theme](calling)
+        case = finished(calling)
+        return case if case and (case.states or any(each.varies() for each in case.tensors.values())) else None
+    b = Builder(draw, profile)
+    with b.attempt():
+        _OF_ONE_CALL.get(profile.theme, _idiom)(b)
+    return finished(b)
+
+
+def _then(b: Builder, *counts: int) -> None:
+    """Adds one of these numbers of random steps, and one more if that may bring in the focus."""
+    count = b.pick(counts) + bool(b.profile.focus and b.profile.focus.isdisjoint(step.op for step in b.steps))
+    _chain(b, min(len(b.steps) + count, b.profile.max_steps - b.gradients))
+
+
+def _idiom(b: Builder) -> None:
+    _then(b, 0, 0, 0, 0, 0, 1)
+    add_idiom(b, b.profile.theme)
+    _then(b, 0, 0, 0, 1, 1, 2)
+
+
+def _begun_by(start: Callable[[B], object], *counts: int) -> Callable[[B], None]:
+    def theme(b: B) -> None:
+        start(b)
+        _then(b, *counts)
+
+    return theme
+
+
+def _step_on(b: Builder, x: Value) -> None:
+    """Some step that takes it."""
+    before = len(b.steps)
+    for _ in range(_TRIES_PER_STEP):
+        with b.attempt():
+            b.pinned = x
+            _weighted_step(b)
+        if len(b.steps) > before:
+            return
+
+
+def _second_size(b: Builder) -> None:
+    if not b.gradients:
+        start_dynamic(b)
+        _weighted_step(b) if b.pinned else None
+
+
+def _padding(b: Builder) -> None:
+    apply(b, b.pick(_REDUCES), apply(b, b.pick(_MOVES_ZERO), b.operand("f", 1)))
+
+
+def _picture(b: Builder) -> None:
+    x = picture(b)
+    _step_on(b, x) if b.flag() else _idiom_on(b, x)
+
+
+def _idiom_on(b: Builder, x: Value) -> None:
+    b.pinned = x
+    add_idiom(b, b.pick(list(PATTERNS)))
+
+
+def _sizes(b: Calling) -> None:
+    x = flexible_input(b)
+    if b.chance(0.25):
+        _step_on(b, x)
+    feed_a_size(b)
+
+
+_OF_ONE_CALL: dict[str, Callable[[Builder], None]] = {
+    "chain": lambda b: _chain(b, min(b.pick(_LENGTHS), b.profile.max_steps - b.gradients)),
+    "complex": _begun_by(through_complex_numbers, 0),
+    "padding": _padding,
+    "picture": _begun_by(_picture, 0, 1),
+    "second size": _begun_by(_second_size, 0, 1, 2),
+    "vocabulary": over_a_vocabulary,
+    "weights": _begun_by(layer_with_weights, 0, 0, 0, 1),
+    "wide": _begun_by(widen, 1, 2, 3),
+}
+_OF_SEVERAL_CALLS: dict[str, Callable[[Calling], None]] = {
+    "flexible chain": _begun_by(lambda b: _step_on(b, flexible_input(b)), 0, 1, 1, 2, 3),
+    "flexible idiom": _begun_by(lambda b: _idiom_on(b, flexible_input(b)), 0, 0, 1),
+    "flexible layer": _begun_by(lambda b: through_a_layer(b, flexible_input(b)), 0, 0, 1),
+    "flexible sizes": _begun_by(_sizes, 0, 0, 1, 2),
+    "state": _begun_by(keep_state, 0),
+}
+
+
+def _weighted_step(b: Builder) -> None:
+    aimed = _weighted(b.profile.focus, 1) if b.profile.focus and b.flag() else None
+    if not (ops := aimed or _weighted(b.profile.ops)):
+        raise Rejected
+    b.pick(ops).add_to(b)
+
+
+def _chain(b: Builder, length: int) -> None:
+    for _ in range(_TRIES_PER_STEP * length):
+        if len(b.steps) >= length:
+            return
+        with b.attempt():
+            _weighted_step(b)

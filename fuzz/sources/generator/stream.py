@@ -1,0 +1,72 @@
+"""Seeded streams of cases.
+
+Hypothesis is driven by `fuzz_one_input` with seeded bytes. Under `@given` a stream repeats itself, and changes with
+what else is imported.
+"""
+
+import functools
+import random
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+from hypothesis import HealthCheck, given, settings
+
+from fuzz.case.model import Case
+from fuzz.case.profile import Profile
+from fuzz.sources.generator.strategy import cases, themes_of
+from fuzz.sources.generator.table import OPS
+from fuzz.sources.protocol import NothingToGenerate
+
+_BYTES = 6000  # several times what the longest case draws
+_ATTEMPTS = 2000
+_ATTEMPTS_A_THEME = 8  # then another takes its place, since the profile may lack its ops
+
+
+class Generator:
+    """The source of random chains and idioms."""
+
+    name = "generated"
+    ops = frozenset(OPS)
+
+    def themes(self, profile: Profile) -> Mapping[str, float]:
+        return themes_of(profile)
+
+    def case(self, seed: int, index: int, profile: Profile) -> Case:
+        return generate_case(seed, index, profile)
+
+
+def generate_case(seed: int, index: int, profile: Profile) -> Case:
+    """It depends on these three alone."""
+    source = random.Random(f"{seed}/{index}")
+    themed, shares = profile, themes_of(profile)
+    for attempt in range(_ATTEMPTS):
+        if attempt % _ATTEMPTS_A_THEME == 0 and (attempt or not profile.theme):
+            themed = replace(profile, theme=source.choices(list(shares), list(shares.values()))[0])
+        torch.default_generator.manual_seed(0)  # what a random op returns decides which ops fit after it
+        with warnings.catch_warnings(action="ignore"):
+            case = _driver(themed)(source.randbytes(_BYTES))
+        if case is not None:
+            return case
+    raise NothingToGenerate("no case can be generated from these ops")
+
+
+@functools.cache
+def _driver(profile: Profile) -> Callable[[bytes], Case | None]:
+    made: list[Case | None] = []
+
+    @settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
+    @given(cases(profile))
+    def keep(case: Case | None) -> None:
+        made.append(case)
+
+    test: Any = keep
+    fuzz_one_input = test.hypothesis.fuzz_one_input
+
+    def drive(data: bytes) -> Case | None:
+        fuzz_one_input(data)
+        return made.pop() if made else None
+
+    return drive

@@ -1,0 +1,29 @@
+"""The ops that are generated, a module a family. Overloads are those that `torch.export` records."""
+
+from fuzz.sources.generator.record import OPS
+from fuzz.sources.generator.table import (
+    elementwise,
+    factory,
+    fourier,
+    in_place,
+    indexing,
+    linear,
+    norm,
+    reduction,
+    shape,
+    spatial,
+)
+
+__all__ = [
+    "OPS",
+    "elementwise",
+    "factory",
+    "fourier",
+    "in_place",
+    "indexing",
+    "linear",
+    "norm",
+    "reduction",
+    "shape",
+    "spatial",
+]
