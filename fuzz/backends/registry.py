@@ -1,13 +1,17 @@
-"""Finds backends by name, ours and anyone else's alike, and fills in their options."""
+"""Finds backends by name, built in or from plugins, and binds each to its options."""
 
 import functools
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
-from fuzz.backends.protocol import Backend, Status
+from fuzz.backends.library import Library
+from fuzz.backends.protocol import Ability, Arithmetic, Backend, FixCode, Launch, Option, Stage, Status
 from fuzz.backends.spec import BackendError, Spec
+from fuzz.case.model import Case
+from fuzz.case.profile import Profile
+from fuzz.case.remedy import Change, Setting
 from fuzz.environments.cache import InstallError
 
 GROUP = "fuzz.backends"
@@ -34,13 +38,14 @@ def find_backend(name: str) -> Backend:
 
 
 def complete(spec: Spec, fallback: Mapping[str, str] | None = None) -> Spec:
-    """The spec with every option: its own, else the fallback's (a case's, say), else the default."""
+    """The spec with every option: its own, else the fallback's (such as a case's), else the default."""
     declare = find_backend(spec.name).options
     options, given = declare(spec), dict(spec.options)
-    if fallback:  # an option may exist only beside some choice of another
+    if fallback:  # which options exist may depend on the value of another option
         borrowed = {key: value for key, value in fallback.items() if key not in options or not options[key].local}
-        there, options = (declare(replace(spec, options=each)) for each in (borrowed, borrowed | given))
-        given = {key: value for key, value in borrowed.items() if key in options or key not in there} | given
+        recorded = declare(replace(spec, options=borrowed))
+        options = declare(replace(spec, options=borrowed | given))
+        given = {key: value for key, value in borrowed.items() if key in options or key not in recorded} | given
     for key, value in given.items():
         if key not in options:
             raise BackendError(f'{spec.name} has no option "{key}" (it has: {", ".join(options) or "none"})')
@@ -57,23 +62,108 @@ def complete(spec: Spec, fallback: Mapping[str, str] | None = None) -> Spec:
     return replace(spec, options={key: value for key, value in values.items() if value})
 
 
+@dataclass(frozen=True)
+class ResolvedBackend:
+    """A backend together with its release and options. The rest of the package uses backends through this.
+
+    Each method calls the method of `Backend` with the same name, and passes the complete spec.
+    """
+
+    declared: Backend  # for what does not depend on the options, such as `rules` and `takes_models`
+    given: Spec  # as it was written, so options may be missing
+
+    def __reduce__(self) -> tuple[Callable[[Spec], "ResolvedBackend"], tuple[Spec]]:
+        """Another process looks the backend up by name, so a plugin's object need not be picklable."""
+        return resolve, (self.given,)
+
+    @property
+    def name(self) -> str:
+        return self.given.name
+
+    @functools.cached_property
+    def spec(self) -> Spec:
+        """With a value for every option. Raises `BackendError` if a given option is unknown or has a bad value."""
+        return complete(self.given)
+
+    def with_options(self, options: Mapping[str, str]) -> "ResolvedBackend":
+        """An empty value returns its option to the default."""
+        return replace(self, given=self.spec.with_options(options))
+
+    def options(self) -> Mapping[str, Option]:
+        """The options that exist. It does not validate the given ones, so it also works for an outdated spec."""
+        return self.declared.options(self.given)
+
+    def status(self) -> Status:
+        return self.declared.status(self.spec)
+
+    def require_ready(self) -> Status:
+        status = self.status()
+        if not status.ready:
+            raise BackendError(f"{replace(self.given, options={})} is not ready: {status.advice}")
+        return status
+
+    def launch(self) -> Launch:
+        return self.declared.launch(self.spec)
+
+    def abilities(self) -> frozenset[Ability]:
+        return self.declared.abilities(self.spec)
+
+    def stages(self) -> Sequence[Stage]:
+        return self.declared.stages(self.spec)
+
+    def library(self) -> Library | None:
+        return self.declared.library(self.spec)
+
+    def tested_torch(self) -> str | None:
+        return self.declared.tested_torch(self.spec)
+
+    def profile(self) -> Profile:
+        return self.declared.profile(self.spec)
+
+    def compiles_slowly(self) -> bool:
+        return self.profile().reuse > 0
+
+    def arithmetic(self, case: Case) -> Arithmetic:
+        return self.declared.arithmetic(case, self.spec)
+
+    def trivial_case(self) -> Case:
+        return self.declared.trivial_case(self.spec)
+
+    def remedies(self, outcome: str, graph_pass: str) -> list[Setting]:
+        return self.declared.remedies(self.spec, outcome, graph_pass)
+
+    def with_setting(self, options: Mapping[str, str]) -> "ResolvedBackend":
+        return replace(self, given=self.declared.with_setting(self.spec, options))
+
+    def range_remedies(self, script: Path) -> Iterable[Setting]:
+        return self.declared.range_remedies(self.spec, script)
+
+    def fix_code(self, own: Mapping[str, str], changes: Sequence[Change]) -> FixCode | None:
+        return self.declared.fix_code(self.spec, own, changes)
+
+    def model_options(self, settings: Mapping[str, str]) -> list[dict[str, str]]:
+        """Passes the given spec, since the answer depends on which options the user left open."""
+        return self.declared.model_options(self.given, settings)
+
+
+def resolve(spec: Spec) -> ResolvedBackend:
+    return ResolvedBackend(find_backend(spec.name), spec)
+
+
 def status_of(spec: Spec) -> Status:
-    return find_backend(spec.name).status(complete(spec))
+    return resolve(spec).status()
 
 
 def compiles_slowly(spec: Spec) -> bool:
-    return find_backend(spec.name).profile(spec).reuse > 0
+    return resolve(spec).compiles_slowly()
 
 
 def require_ready(spec: Spec) -> Status:
-    status = status_of(spec)
-    if not status.ready:
-        raise BackendError(f"{replace(spec, options={})} is not ready: {status.advice}")
-    return status
+    return resolve(spec).require_ready()
 
 
 def prepare(text: str, say: Callable[[str], None], install: bool = False) -> Spec:
-    """A backend as the command line names it, made ready. Naming a release is asking for it to be installed."""
+    """Parses a backend from the command line, and checks that it is ready. A named release is installed first."""
     spec = Spec.parse(text)
     backend = find_backend(spec.name)
     try:
@@ -81,20 +171,20 @@ def prepare(text: str, say: Callable[[str], None], install: bool = False) -> Spe
             spec = replace(spec, release=([None, *backend.releases()])[-1])
         elif spec.release and Path(spec.release).expanduser().is_dir():
             spec = replace(spec, release=str(Path(spec.release).expanduser().resolve()))
-        if (install or spec.release) and not status_of(spec).ready:
+        if (install or spec.release) and not resolve(spec).status().ready:
             backend.install(spec, say)
     except InstallError as error:
         raise BackendError(f"{text} does not install: {error}") from None
-    require_ready(spec)
+    resolve(spec).require_ready()
     return spec
 
 
 def ready_backends() -> list[Spec]:
-    """Those that commands use when none is named. One that does not load is left to `fuzz backends` to explain."""
+    """The backends that commands use when none is named. It skips any that fails to load; `fuzz backends` says why."""
     ready = []
     for name in backend_names():
         try:
-            if find_backend(name).by_default and status_of(Spec(name)).ready:
+            if find_backend(name).by_default and resolve(Spec(name)).status().ready:
                 ready.append(Spec(name))
         except BackendError:
             continue
@@ -107,7 +197,7 @@ def unready_advice() -> list[str]:
     for name in backend_names():
         try:
             if find_backend(name).by_default:
-                require_ready(Spec(name))
+                resolve(Spec(name)).require_ready()
         except BackendError as error:
             lines.append(str(error))
     return lines
