@@ -76,6 +76,8 @@ class CoreML(Backend):
     name = "coreml"
     summary = "coremltools' converter, through torch.jit.trace and torch.export"
     takes_models = True
+    capture_option = "frontend"
+    package_suffix = ".mlpackage"
     rules = RULES
     code = CODE
     conventions = CONVENTIONS
@@ -181,6 +183,9 @@ class CoreML(Backend):
 
     def fix_code(self, spec: Spec, own: Mapping[str, str], changes: Sequence[Change]) -> FixCode:
         return remedies.code_for(spec, own, changes)
+
+    def reads_package(self, path: str) -> bool:
+        return Path(path).suffix in (self.package_suffix, ".mlmodel")
 
     def model_options(self, spec: Spec, settings: Mapping[str, str]) -> list[dict[str, str]]:
         return [{"frontend": frontend} for frontend in ("trace", "export")]

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from fuzz.backends.interface import Axis, Interface, Pixels, Port
+from fuzz.backends.interface import EXPORT, Axis, Interface, Pixels, Port
 from fuzz.case.model import Sizes
 
 NEURAL_NETWORK = "neuralnetwork"
 #: By specification version. Those before the first can only be neural networks, and it is the converter's default.
 TARGET_NAMES = {6: "iOS15", 7: "iOS16", 8: "iOS17", 9: "iOS18", 10: "iOS26"}
+_EXACT_NOTE = "the converter is right in fp32, and no result is spoilt by the range of strict fp16"
+_OVERFLOW_NOTE = "This is strict fp16. Apple's compute units may keep more range, so a device may not always show it."
 
 
 def interface_of(settings: Mapping[str, Any]) -> Interface:
@@ -20,7 +22,15 @@ def interface_of(settings: Mapping[str, Any]) -> Interface:
 
         found = described(settings["package"])
         return Interface(ports or found.inputs, states or found.states, options=options | dict(found.options))
-    return Interface(ports, states, () if states else ("export",), options, {"precision": "fp32"})
+    return Interface(
+        ports,
+        states,
+        implies_states=() if states else (EXPORT,),
+        options=options,
+        exact={"precision": "fp32"},
+        exact_note=_EXACT_NOTE,
+        overflow_note=_OVERFLOW_NOTE,
+    )
 
 
 def options_of(settings: Mapping[str, Any]) -> dict[str, str]:
