@@ -3,7 +3,6 @@
 from fuzz.api.selection import as_specs
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.runner.client import Runner
-from fuzz.runner.tasks import CheckBackend
 
 
 def check_backend(backend: str | Spec, cases: int = 30) -> list[str]:
@@ -13,6 +12,6 @@ def check_backend(backend: str | Spec, cases: int = 30) -> list[str]:
     spec = as_specs(backend)[0]
     with Runner() as runner:
         try:
-            return runner.run(CheckBackend(spec, cases))
+            return runner.session().check_backend(spec, cases)
         except BackendError as error:
             return [str(error)]

@@ -11,11 +11,11 @@ from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import CaseError
 from fuzz.case.outcomes import Outcome
 from fuzz.case.reading import located
+from fuzz.diagnose.records import ModelFile
 from fuzz.diagnose.use_records import Trial, Use
 from fuzz.findings.exit_status import Answer, Check
 from fuzz.findings.op_support import Support
 from fuzz.runner.client import Runner, RunnerDied
-from fuzz.runner.tasks import ListUses, LoadModel, TryUse
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,10 @@ class OpTable:
     """Records the model at once, and tries its uses as the rows are read."""
 
     def __init__(self, runner: Runner, model: str, label: Path, named: Sequence[Spec]) -> None:
-        self._runner, self._model = runner, model
+        self._session, self._model = runner.session(), model
         try:
-            listed = runner.run(ListUses(model))
-            specs = runner.run(LoadModel(model, tuple(named or ready_backends())))
+            listed = self._session.list_uses(model)
+            specs = self._session.load_model(ModelFile(model), tuple(named or ready_backends()))
         except (CaseError, RunnerDied) as error:
             raise located(label, CaseError(str(error))) from None
         self.uses, self.notes = listed.uses, listed.notes
@@ -53,7 +53,7 @@ class OpTable:
         try:
             why = self._broken.get(str(spec))
             if why is None:
-                return self._runner.run(TryUse(self._model, place, spec))
+                return self._session.try_use(self._model, place, spec)
         except RunnerDied as error:
             why = str(error)
         except BackendError as error:

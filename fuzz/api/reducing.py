@@ -18,15 +18,13 @@ from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import Case, CaseError, Finding
 from fuzz.case.outcomes import Outcome
 from fuzz.case.reading import located, read_case
-from fuzz.diagnose.records import Attempt, Cause, Progress
+from fuzz.diagnose.records import Attempt, Cause, ModelFile, Progress
 from fuzz.eager.live import SUFFIX
 from fuzz.findings.exit_status import Answer, Check, ExitStatus, exit_status
 from fuzz.findings.result import Result, result_of
 from fuzz.runner.client import OutOfTime, Runner, RunnerDied
-from fuzz.runner.tasks import LoadModel, Mend, SurveyCase, SurveyModel
 
 Target = str | os.PathLike[str] | Case
-Survey = SurveyCase | SurveyModel
 #: A `Result` opens an attempt, and says only what will run. An `Attempt` closes it.
 Event = Result | Progress | Cause | Attempt
 
@@ -176,21 +174,25 @@ class Search:
         """What has been found is kept if the time runs out."""
         label = label or (Path("case") if isinstance(target, Case) else Path(target))
         model = "" if isinstance(target, Case) else model_name(os.fspath(target))
-        case = None if model else target if isinstance(target, Case) else read_case(target)
+        checked: Case | ModelFile
+        if model:
+            checked = ModelFile(model, str(self.package.absolute()) if self.package else "")
+        else:
+            checked = target if isinstance(target, Case) else read_case(target)
         if self.fix:
             require_writable(self.fix, model, self.package)
-        reduction = self._run(model, case, label)
+        reduction = self._run(checked, label)
         if self.fix and not reduction.script:
             return replace(reduction, no_script=reduction.stopped or why_no_script(reduction.attempts))
         return reduction
 
-    def _run(self, model: str, case: Case | None, label: Path) -> Reduction:
+    def _run(self, target: Case | ModelFile, label: Path) -> Reduction:
         until, attempts = time.monotonic() + (self.seconds or math.inf), list[Attempt]()
         files = ReducedFiles(self.out, self.watch)
         with Runner() as runner:
             try:
-                for spec, task in self._tasks(runner, model, case, until):
-                    self._attempt(runner, spec, task, label, until, attempts, files)
+                for spec in self._specs(runner, target, until):
+                    self._attempt(runner, spec, target, label, until, attempts, files)
             except (CaseError, RunnerDied) as error:
                 if not any(attempt.causes for attempt in attempts):
                     raise located(label, CaseError(str(error))) from None
@@ -204,29 +206,27 @@ class Search:
         tried = {attempt.result.name for attempt in attempts}
         return Reduction(attempts, left_out=[spec.name for spec in self.named if spec.name not in tried])
 
-    def _tasks(self, runner: Runner, model: str, case: Case | None, until: float) -> list[tuple[Spec, Survey]]:
-        if self.package and not (model and self.package.exists()):
-            raise CaseError(f"the package {self.package} does not exist" if model else "a package needs a model")
-        tasks: list[tuple[Spec, Survey]] = []
-        if case is None:
-            package = str(self.package.absolute()) if self.package else ""
+    def _specs(self, runner: Runner, target: Case | ModelFile, until: float) -> list[Spec]:
+        """Every backend and set of options to try."""
+        if self.package and isinstance(target, Case):
+            raise CaseError("a package needs a model")
+        if self.package and not self.package.exists():
+            raise CaseError(f"the package {self.package} does not exist")
+        if isinstance(target, Case):
+            specs = specs_for(target, self.named)
+        else:
             self.watch(Progress("loading the model"))
             backends = self.named or (_converters() if self.fix or self.converters_only else ready_backends())
-            specs = runner.run(LoadModel(model, tuple(backends), package), until=until)
-            tasks = [(spec, SurveyModel(model, spec, self.strict, package)) for spec in specs]
-        else:
-            for spec in specs_for(case, self.named):
-                fixed = tuple(key for each in self.named if each.name == spec.name for key in each.options)
-                tasks.append((spec, SurveyCase(case, spec, self.strict, fixed)))
-        if not tasks:
+            specs = runner.session(until=until).load_model(target, tuple(backends))
+        if not specs:
             raise BackendError("no backend is ready; `fuzz backends` says what each needs")
-        return tasks
+        return specs
 
     def _attempt(
         self,
         runner: Runner,
         spec: Spec,
-        task: Survey,
+        target: Case | ModelFile,
         label: Path,
         until: float,
         attempts: list[Attempt],
@@ -243,16 +243,18 @@ class Search:
             elif news.result.signature not in told:
                 self.watch(told.setdefault(news.result.signature, files.write(news)))
 
+        session = runner.session(tell, until)
+        fixed = tuple(key for given in self.named if given.name == spec.name for key in given.options)
         self.watch(opening)
         attempt = Attempt(opening, unchecked=["whatever had not been reached"])
         try:
-            attempt = runner.run(task, tell, until)
+            attempt = session.survey(target, spec, self.strict, fixed)
             told = {cause.result.signature: files.write(cause) for cause in attempt.causes}
             written = any(done.fix and (done.fix.script or done.fix.set_aside) for done in attempts)
             file = None if written else self.fix
             if attempt.causes or file:
                 with draft_for(file) as draft:
-                    attempt = with_script(runner.run(Mend(task, attempt, draft), tell, until), file)
+                    attempt = with_script(session.find_remedies(target, spec, attempt, draft), file)
                 told = {cause.result.signature: files.write(cause) for cause in attempt.causes}
         finally:
             result = replace(attempt.result, case=label)

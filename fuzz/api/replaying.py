@@ -16,7 +16,6 @@ from fuzz.case.outcomes import Outcome
 from fuzz.case.reading import located, read_case
 from fuzz.findings.result import Depth, Result, result_of
 from fuzz.runner.client import Runner, RunnerDied
-from fuzz.runner.tasks import Replay, Validate
 
 
 def replay(case: str | os.PathLike[str] | Case, backend: Backends = None, *, strict: bool = False) -> list[Result]:
@@ -100,11 +99,11 @@ class Replayer:
         try:
             status = status_of(spec)
             if not status.ready:
-                self._runner.run(Validate(case))
+                self._runner.session().validate(case)
                 raise BackendError(f"{spec.name} is not ready: {status.advice}")
             if spec.name in self.broken:
                 raise BackendError(self.broken[spec.name])
-            return self._runner.run(Replay(case, spec, self._strict, path, self._depth(case)))
+            return self._runner.session().replay(case, spec, self._strict, path, self._depth(case))
         except BackendError as error:
             if status.ready:
                 self.broken[spec.name] = str(error)

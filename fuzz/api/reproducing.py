@@ -15,7 +15,6 @@ from fuzz.findings.states import State
 from fuzz.reports.cause_report import for_cause, naming_models
 from fuzz.reports.titles import Details, titles_of
 from fuzz.runner.client import Runner, RunnerDied
-from fuzz.runner.tasks import MakeUpData, Reproduce
 from fuzz.store.corpus import case_file
 from fuzz.store.decisions import Triage
 from fuzz.store.files import StoreError
@@ -59,12 +58,12 @@ def reproducer(
             if case.may_hold_user_data and include_my_data:
                 notes.append(f"{path} may hold your model's own weights and inputs, and so may what is printed")
             elif case.may_hold_user_data:
-                made_up = runner.run(MakeUpData(case, specs[0])) if status_of(specs[0]).ready else None
+                made_up = runner.session().make_up_data(case, specs[0]) if status_of(specs[0]).ready else None
                 if made_up is None:
                     return "", _withheld(path, specs[0])
                 case = made_up
                 notes.append(f"{path} may hold your model's own weights and inputs, so made-up numbers replace them")
-            verdict, text = runner.run(Reproduce(case, specs[0], as_issue))
+            verdict, text = runner.session().reproduce(case, specs[0], as_issue)
     except (CaseError, RunnerDied) as error:
         raise located(path, CaseError(str(error))) from None
     status = status_of(specs[0])

@@ -22,6 +22,14 @@ _HOLDS_USER_DATA = (
 
 
 @dataclass(frozen=True)
+class ModelFile:
+    """Where a user's model is. Its paths are absolute, since workers run in other folders."""
+
+    target: str  # FILE.py:FUNCTION, or a saved model
+    package: str = ""  # a converted model to compare with the module, instead of converting it
+
+
+@dataclass(frozen=True)
 class Found:
     """A reduced and confirmed case, with its `finding` filled in."""
 

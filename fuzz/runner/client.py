@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import threading
-from typing import cast
+from typing import TYPE_CHECKING, Any
 
 import psutil
 
@@ -14,7 +14,10 @@ from fuzz.backends.protocol import Launch
 from fuzz.backends.supervisor import Lost, Overrun, Supervisor
 from fuzz.diagnose.records import Tell
 from fuzz.runner import wire
-from fuzz.runner.tasks import Reply, Task
+from fuzz.runner.tasks import Task, session_proxy
+
+if TYPE_CHECKING:
+    from fuzz.runner.session import Session
 
 #: Resident bytes for eager and the oracle. The float64 reruns of a real model take several times its weights.
 MEMORY_LIMIT = int(os.environ.get("FUZZ_MEMORY_LIMIT") or min(12 * 2**30, psutil.virtual_memory().total // 2))
@@ -45,8 +48,12 @@ class Runner:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def run(self, task: Task[Reply], tell: Tell = lambda news: None, until: float = math.inf) -> Reply:
-        """`tell` hears what the task says on its way. Raises `OutOfTime` when `time.monotonic()` passes `until`."""
+    def session(self, tell: Tell = lambda news: None, until: float = math.inf) -> "Session":
+        """The runner's session. Each method call is sent to the runner through `run`, and waits for the reply."""
+        return session_proxy(lambda task: self.run(task, tell, until))
+
+    def run(self, task: Task, tell: Tell = lambda news: None, until: float = math.inf) -> Any:
+        """`tell` receives the task's progress and causes. Raises `OutOfTime` when `time.monotonic()` passes `until`."""
         with self._busy:
             if self._closed:
                 raise RunnerDied("the run was stopped")
@@ -60,7 +67,7 @@ class Runner:
                 raise RunnerDied(_last_words(lost)) from None
         if isinstance(reply, Exception):
             raise reply
-        return cast(Reply, reply)
+        return reply
 
     def close(self) -> None:
         """Safe from another thread, while a task is running."""

@@ -63,7 +63,7 @@ class _Process:
             os._exit(0)
 
 
-def _run(task: Task[object], session: Session) -> object:
+def _run(task: Task, session: Session) -> object:
     try:
         session.examiner.renew_time_limit()
         return task.run(session)

@@ -2,13 +2,11 @@
 
 import functools
 import random
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, CaseError
-from fuzz.case.origin import model_of
 from fuzz.case.outcomes import PASSES, SILENT
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.traits import trigger_of
@@ -18,15 +16,10 @@ from fuzz.findings.knowledge import Knowledge
 from fuzz.findings.stored import identity_of
 from fuzz.findings.trigger import Trigger
 from fuzz.reducer.edits import without_steps
-from fuzz.runner.aimed import probe_aimed
-from fuzz.runner.drawing import drawn
 from fuzz.runner.replies import Hit, Probed
-from fuzz.runner.reuse import Reuse
 from fuzz.runner.steering_keys import chance_to_cut, shared_keys, steering_keys
-from fuzz.runner.tasks import Probe
 
 _MOST_KNOWN = 4  # known faults that are looked past in one case
-_BEYOND_ANY_INDEX = 2**40
 
 
 @dataclass(frozen=True)
@@ -69,19 +62,6 @@ class _Running:
             return None
         fixed = rest.tensors.keys() - rest.states
         return None if any(smaller.eager.values[name]._version for name in fixed) else smaller
-
-
-def probe(examiner: Examiner, task: Probe, knowledge: Knowledge, reuse: Reuse) -> Probed:
-    started, salt = time.monotonic(), f"{task.seed}/{task.index}"
-    case, spec = reuse.next(salt) or reuse.new(
-        lambda attempt: drawn(task.given, task.seed, task.index + attempt * _BEYOND_ANY_INDEX, task.ops, task.choice)
-    )
-    if task.aim:
-        probed = probe_aimed(examiner, case, spec, knowledge, task.aim)
-    else:
-        probed = probe_case(examiner, case, spec, knowledge, salt)
-    reuse.note(case, spec, probed)
-    return replace(probed, seconds=time.monotonic() - started, model=model_of(case))
 
 
 def probe_case(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge, salt: str) -> Probed:

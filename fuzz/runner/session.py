@@ -1,16 +1,19 @@
-"""Carries out tasks, and holds what lasts between them: the workers, and what a campaign knows."""
+"""What the driver can ask of a runner. A session keeps the workers and a campaign's knowledge between tasks."""
 
+import time
 from dataclasses import replace
+from pathlib import Path
 
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
+from fuzz.case.origin import model_of
 from fuzz.case.outcomes import BUGS
 from fuzz.diagnose import causes, identify, uses
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.explain import located
 from fuzz.diagnose.investigate import investigate
 from fuzz.diagnose.mend.attempts import mend_case, mend_model
-from fuzz.diagnose.records import Attempt, Coincidence, Found, Tell, Unstable
+from fuzz.diagnose.records import Attempt, Coincidence, Found, ModelFile, Tell, Unstable
 from fuzz.diagnose.use_records import Trial, Uses
 from fuzz.diagnose.user_data import with_made_up_data, without_numbers
 from fuzz.eager.run import run_case
@@ -19,98 +22,135 @@ from fuzz.findings.result import Depth, Result
 from fuzz.oracle.verdict import Verdict
 from fuzz.reports import bug_report
 from fuzz.reports.details import details_of, elsewhere
-from fuzz.runner import aimed, conformance, drawing, probe, tasks
-from fuzz.runner.aim import Menu
+from fuzz.runner import aimed, conformance, drawing, probe
+from fuzz.runner.aim import PLAIN, Aim, Choice, Menu
 from fuzz.runner.models import Models
 from fuzz.runner.replies import Filed, Inherited, Probed
 from fuzz.runner.reuse import Reuse
 
+_BEYOND_ANY_INDEX = 2**40  # a redraw of case i is case i + this, which no campaign reaches
+
 
 class Session:
+    """A parameter called `given` is a spec with only the options that the user fixed. Any other spec has them all.
+
+    Options named in a parameter called `fixed` are not reduced.
+    """
+
     def __init__(self, tell: Tell) -> None:
-        self.examiner, self.tell = Examiner(), tell
+        self.examiner, self._tell = Examiner(), tell
         self._models = Models(self.examiner, tell)
         self._known: dict[str, Knowledge] = {}
         self._reuse: dict[str, Reuse] = {}
 
-    def validate(self, task: tasks.Validate) -> None:
-        run_case(task.case)
+    def validate(self, case: Case) -> None:
+        """Raises `CaseError` if eager rejects the case."""
+        run_case(case)
 
-    def replay(self, task: tasks.Replay) -> Result:
+    def replay(self, case: Case, spec: Spec, strict: bool, path: Path | None, depth: Depth) -> Result:
         self.examiner.share_imports()
-        result, found = identify.replayed(self.examiner, task.case, task.spec, task.strict, task.path)
-        if task.case.may_hold_user_data:
+        result, found = identify.replayed(self.examiner, case, spec, strict, path)
+        if case.may_hold_user_data:
             result = replace(result, detail=without_numbers(result.detail))
-        if not result.is_finding or task.depth == Depth.NAME:
+        if not result.is_finding or depth == Depth.NAME:
             return result
         found = located(self.examiner, found)
         assert found.case.finding is not None
         result = replace(result, family=found.case.finding.family)
-        if task.depth != Depth.DETAILS or not result.is_recorded or task.case.may_hold_user_data:
+        if depth != Depth.DETAILS or not result.is_recorded or case.may_hold_user_data:
             return result
-        made_up = task.case.finding.made_up_data if task.case.finding else None
+        made_up = case.finding.made_up_data if case.finding else None
         finding = replace(found.case.finding, made_up_data=made_up)
         return replace(result, refreshed=(finding, details_of(self.examiner, found)))
 
-    def make_up_data(self, task: tasks.MakeUpData) -> Case | None:
-        result, found = identify.replayed(self.examiner, task.case, task.spec)
+    def make_up_data(self, case: Case, spec: Spec) -> Case | None:
+        """The case with made-up data on which it fails in the same way. None if there is none, or it does not fail."""
+        result, found = identify.replayed(self.examiner, case, spec)
         if not result.is_finding:
             return None
         case = with_made_up_data(self.examiner, found).case
         return None if case.may_hold_user_data else case
 
-    def reproduce(self, task: tasks.Reproduce) -> tuple[Verdict, str]:
-        return bug_report.repro(self.examiner, task.case, task.spec, task.as_issue)
+    def reproduce(self, case: Case, spec: Spec, as_issue: bool) -> tuple[Verdict, str]:
+        """A standalone program, or a whole bug report."""
+        return bug_report.repro(self.examiner, case, spec, as_issue)
 
-    def investigate(self, task: tasks.Investigate) -> Filed | Inherited | Unstable | Coincidence | None:
-        found = investigate(self.examiner, task.case, task.spec, fixed=task.fixed)
+    def investigate(
+        self, case: Case, spec: Spec, others: tuple[Spec, ...] = (), fixed: tuple[str, ...] = (), aim: Aim | None = None
+    ) -> Filed | Inherited | Unstable | Coincidence | None:
+        """Turns a failing case into a finding. None if it does not fail. A bug is also run on the `others`."""
+        found = investigate(self.examiner, case, spec, fixed=fixed)
         if not isinstance(found, Found):
             return found
-        if task.aim and task.aim.base:
-            if isinstance(own := aimed.against_base(self.examiner, found, task.case, task.spec, task.aim), Inherited):
+        if aim and aim.base:
+            if isinstance(own := aimed.against_base(self.examiner, found, case, spec, aim), Inherited):
                 return own
             found = own
-        others = [elsewhere(self.examiner, found.case, it) for it in task.others if found.verdict.outcome in BUGS]
-        blamed = probe.blamed_keys(task.case, task.spec, found.case)
-        return Filed(found.case, details_of(self.examiner, found) | {"others": others}, blamed)
+        results = [elsewhere(self.examiner, found.case, other) for other in others if found.verdict.outcome in BUGS]
+        blamed = probe.blamed_keys(case, spec, found.case)
+        return Filed(found.case, details_of(self.examiner, found) | {"others": results}, blamed)
 
-    def learn(self, task: tasks.Learn) -> None:
-        self._known.setdefault(str(task.given), Knowledge()).extend(task.knowledge)
+    def learn(self, given: Spec, knowledge: Knowledge) -> None:
+        """Adds to what later probes of this backend know."""
+        self._known.setdefault(str(given), Knowledge()).extend(knowledge)
 
-    def probe(self, task: tasks.Probe) -> Probed:
-        reuse = self._reuse.setdefault(str(task.given), Reuse())
-        return probe.probe(self.examiner, task, self._known[str(task.given)], reuse)
+    def probe(
+        self,
+        given: Spec,
+        seed: int,
+        index: int,
+        ops: tuple[str, ...] = (),
+        choice: Choice = PLAIN,
+        aim: Aim | None = None,
+    ) -> Probed:
+        """Generates and runs one case of a campaign."""
+        started, salt = time.monotonic(), f"{seed}/{index}"
+        knowledge, reuse = self._known[str(given)], self._reuse.setdefault(str(given), Reuse())
+        case, spec = reuse.next(salt) or reuse.new(
+            lambda redraw: drawing.drawn(given, seed, index + redraw * _BEYOND_ANY_INDEX, ops, choice)
+        )
+        if aim:
+            probed = aimed.probe_aimed(self.examiner, case, spec, knowledge, aim)
+        else:
+            probed = probe.probe_case(self.examiner, case, spec, knowledge, salt)
+        reuse.note(case, spec, probed)
+        return replace(probed, seconds=time.monotonic() - started, model=model_of(case))
 
-    def list_choices(self, task: tasks.ListChoices) -> Menu:
-        return drawing.menu_for(task.given, task.ops)
+    def list_choices(self, given: Spec, ops: tuple[str, ...] = ()) -> Menu:
+        return drawing.menu_for(given, ops)
 
-    def generate(self, task: tasks.Generate) -> list[Case]:
-        return [drawing.case_for(task.given, task.seed, index, task.ops) for index in task.indices]
+    def generate(self, given: Spec | None, seed: int, indices: range, ops: tuple[str, ...] = ()) -> list[Case]:
+        return [drawing.case_for(given, seed, index, ops) for index in indices]
 
-    def list_ops(self, task: tasks.ListOps) -> list[str]:
-        return drawing.generated_ops(task.wanted)
+    def list_ops(self, wanted: tuple[str, ...] = ()) -> list[str]:
+        """Every op that is generated. Raises `CaseError` for a name in `wanted` that is not."""
+        return drawing.generated_ops(wanted)
 
-    def list_uses(self, task: tasks.ListUses) -> Uses:
-        return uses.isolate(task.model)[0]
+    def list_uses(self, model: str) -> Uses:
+        """Records a model, and returns its distinct uses of ops."""
+        return uses.isolate(model)[0]
 
-    def try_use(self, task: tasks.TryUse) -> Trial:
-        return uses.try_use(self.examiner, uses.isolate(task.model)[1][task.place], task.spec)
+    def try_use(self, model: str, index: int, spec: Spec) -> Trial:
+        """Tries one of those uses. Their values stay in the runner, so a new runner records the model again."""
+        return uses.try_use(self.examiner, uses.isolate(model)[1][index], spec)
 
-    def check_backend(self, task: tasks.CheckBackend) -> list[str]:
-        return conformance.check(self.examiner, task.spec, task.cases)
+    def check_backend(self, spec: Spec, cases: int) -> list[str]:
+        """The ways in which a backend breaks the protocol."""
+        return conformance.check(self.examiner, spec, cases)
 
-    def survey_case(self, task: tasks.SurveyCase) -> Attempt:
-        return causes.survey(self.examiner, task.case, task.spec, task.strict, task.fixed, {}, self.tell)
+    def load_model(self, model: ModelFile, backends: tuple[Spec, ...]) -> list[Spec]:
+        """Every way in which the model is to be tried on these backends."""
+        return self._models.specs_for(model.target, backends, model.package)
 
-    def mend(self, task: tasks.Mend) -> Attempt:
-        of = task.survey
-        if isinstance(of, tasks.SurveyCase):
-            return mend_case(self.examiner, of.case, of.spec, task.attempt, self.tell)
-        subject = self._models.subject(of.model, of.spec, of.package)
-        return mend_model(self.examiner, subject, of.spec, task.attempt, task.draft, self.tell)
+    def survey(self, target: Case | ModelFile, spec: Spec, strict: bool, fixed: tuple[str, ...]) -> Attempt:
+        """Finds every cause of failure on one backend. Each is also sent to the driver as soon as it is known."""
+        if isinstance(target, Case):
+            return causes.survey(self.examiner, target, spec, strict, fixed, {}, self._tell)
+        return self._models.survey(target.target, spec, strict, target.package)
 
-    def load_model(self, task: tasks.LoadModel) -> list[Spec]:
-        return self._models.specs_for(task.model, task.backends, task.package)
-
-    def survey_model(self, task: tasks.SurveyModel) -> Attempt:
-        return self._models.survey(task.model, task.spec, task.strict, task.package)
+    def find_remedies(self, target: Case | ModelFile, spec: Spec, attempt: Attempt, draft: Path | None) -> Attempt:
+        """Adds remedies to what `survey` returned. With `draft`, a model's fix script is written and tried there."""
+        if isinstance(target, Case):
+            return mend_case(self.examiner, target, spec, attempt, self._tell)
+        subject = self._models.subject(target.target, spec, target.package)
+        return mend_model(self.examiner, subject, spec, attempt, draft, self._tell)
