@@ -62,6 +62,12 @@ def complete(spec: Spec, fallback: Mapping[str, str] | None = None) -> Spec:
     return replace(spec, options={key: value for key, value in values.items() if value})
 
 
+@functools.lru_cache(maxsize=1024)
+def _is_complete(name: str, release: str | None, options: tuple[tuple[str, str], ...]) -> bool:
+    """Cached, since every case asks. The defaults are not cached, since installing something can change them."""
+    return tuple(complete(Spec(name, release, dict(options))).options.items()) == options
+
+
 @dataclass(frozen=True)
 class ResolvedBackend:
     """A backend together with its release and options. The rest of the package uses backends through this.
@@ -83,6 +89,8 @@ class ResolvedBackend:
     @functools.cached_property
     def spec(self) -> Spec:
         """With a value for every option. Raises `BackendError` if a given option is unknown or has a bad value."""
+        if _is_complete(self.given.name, self.given.release, tuple(self.given.options.items())):
+            return self.given
         return complete(self.given)
 
     def with_options(self, options: Mapping[str, str]) -> "ResolvedBackend":
