@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from fuzz.findings.record import FindingRecord
+
 KEY = "models"  # in a finding's details
 _NAMED = 3
 
 
-def models_in(*details: Mapping[str, Any]) -> list[str]:
+def models_in(*records: FindingRecord | Mapping[str, Any]) -> list[str]:
+    details = [record.stored if isinstance(record, FindingRecord) else record for record in records]
     lists = (each[KEY] for each in details if isinstance(each.get(KEY), list))
     return sorted({str(name) for names in lists for name in names})
 

@@ -1,40 +1,46 @@
 """What the results folder keeps about a finding, beside its case."""
 
-from dataclasses import asdict
+from collections.abc import Sequence
 from typing import Any
 
 from fuzz.backends.registry import complete, status_of
 from fuzz.backends.spec import BackendError, Spec
-from fuzz.case.display import array_text, program_text
+from fuzz.case.display import array_text
 from fuzz.case.model import Case
 from fuzz.case.outcomes import SILENT, Outcome
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.explain import explained
 from fuzz.diagnose.records import Found
-from fuzz.findings.facts import as_details
+from fuzz.findings.record import FindingRecord, OtherBackend
 from fuzz.oracle.verdict import Verdict
 from fuzz.reports.bug_report import issue_text
 
 
-def details_of(examiner: Examiner, found: Found) -> dict[str, Any]:
+def record_of(examiner: Examiner, found: Found, others: Sequence[OtherBackend] | None = None) -> FindingRecord:
+    """Runs the experiments that explain a finding, and writes its bug report."""
     found = explained(examiner, found)
     case, verdict = found.case, found.verdict
     assert case.finding is not None and found.facts is not None
     failure = verdict.failure
     differs = verdict.outcome in (*SILENT, Outcome.PRECISION)
-    details = {key: value for key, value in asdict(case.finding).items() if value is not None} | {
-        "ops": " ".join(step.name for step in case.steps),
-        "steps": len(case.steps),
-        "program": program_text(case),
-        "expected": "\n".join(map(array_text, verdict.expected)),
-        "actual": "\n".join(map(array_text, verdict.actual)) if differs else "",
-        "error": f"{failure.traceback}\n{failure.type}: {failure.message}".strip("\n") if failure else "",
-        "frames": [[frame.file, frame.function, frame.line] for frame in verdict.symptom.frames],
-        "caveat": status_of(found.spec).caveat,
-        **as_details(found.facts),
-        **({"remedy": found.mending.to_json()} if found.mending is not None else {}),
-    }
-    return details | {"report": issue_text(examiner, case, found.spec, verdict, details)}
+    record = FindingRecord.from_case(case).updated(
+        expected="\n".join(map(array_text, verdict.expected)),
+        actual="\n".join(map(array_text, verdict.actual)) if differs else "",
+        error=f"{failure.traceback}\n{failure.type}: {failure.message}".strip("\n") if failure else "",
+        frames=[(frame.file, frame.function, frame.line) for frame in verdict.symptom.frames],
+        caveat=status_of(found.spec).caveat,
+        cause=found.facts,
+        remedy=found.mending,
+    )
+    return record.updated(report=issue_text(examiner, case, found.spec, verdict, record.stored), others=others)
+
+
+def details_of(examiner: Examiner, found: Found) -> dict[str, Any]:
+    return record_of(examiner, found).stored
+
+
+def on_other_backend(examiner: Examiner, case: Case, spec: Spec) -> OtherBackend:
+    return OtherBackend(**elsewhere(examiner, case, spec))
 
 
 def elsewhere(examiner: Examiner, case: Case, spec: Spec) -> dict[str, str]:

@@ -7,6 +7,7 @@ from typing import Any
 from fuzz.case.document import to_text
 from fuzz.case.remedy import has_unchecked_remedy
 from fuzz.findings.facts import KEY, REFRESHED, facts_in
+from fuzz.findings.record import as_record
 from fuzz.findings.result import Result
 from fuzz.store.files import StoreError, read_bytes, write_whole
 from fuzz.store.lifecycle import at_or_after
@@ -33,7 +34,7 @@ def refresh(results: Results, result: Result) -> None:
     latest = facts.fails_in if facts else recorded.version or ""
     if not result.refreshed or result.evidence != recorded.evidence or not at_or_after(result.version, latest):
         return
-    finding, details = result.refreshed
+    finding, details = result.refreshed[0], as_record(result.refreshed[1]).stored
     new = {key: value for key, value in details.items() if key not in _LASTING} | {REFRESHED: True}
     results.observations.add_changes(recorded.signature, new)
     edited = [key for key in ("summary", "culprit") if key in old and old[key] != getattr(recorded, key)]

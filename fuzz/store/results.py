@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from fuzz.case.display import program_text
+import msgspec
+
 from fuzz.case.origin import model_of
-from fuzz.findings.real_models import models_in, with_models
+from fuzz.findings.record import NO_RECORD, FindingRecord, as_record
 from fuzz.store.corpus import Corpus, Entry, case_file
 from fuzz.store.derive import blank, derive_findings, derive_ops
 from fuzz.store.files import StoreError, locked
@@ -41,6 +42,7 @@ class Results:
         self.folder = folder
         self.observations, self.run_files = Observations(folder), RunFiles(folder)
         self._written: dict[str, Path] = {}  # by run: the record that `save_run` wrote last
+        self._records: dict[str, FindingRecord] = {}  # by signature
 
     def runs(self) -> dict[str, RunRecord]:
         """By id, oldest first. Those that are under way or were killed are here too."""
@@ -64,6 +66,23 @@ class Results:
     def details_of(self, signature: str) -> Details:
         """Empty if there are none that can be read."""
         return self.observations.of(signature)
+
+    def finding_records(self) -> dict[str, FindingRecord]:
+        """By signature."""
+        return {signature: self._record(signature, stored) for signature, stored in self.observations.all().items()}
+
+    def finding_record(self, signature: str) -> FindingRecord:
+        """`NO_RECORD` if there is none that can be read."""
+        stored = self.observations.of(signature)
+        return self._record(signature, stored) if stored else NO_RECORD
+
+    def _record(self, signature: str, stored: Details) -> FindingRecord:
+        """A record is read again only when its observations have changed. The file's name gives its signature."""
+        record = self._records.get(signature)
+        if record is None or record.stored is not stored:
+            record = msgspec.structs.replace(FindingRecord.from_json(stored), signature=signature)
+            self._records[signature] = record
+        return record
 
     def sheet(self, beside: "Results | None" = None) -> Sheet:
         """`findings.csv` as it is. Its findings may be described here or in `beside`."""
@@ -95,23 +114,21 @@ class Results:
         """The rows of `ops.csv`."""
         return derive_ops(self.runs().values(), findings, self.details())
 
-    def describe(self, entry: Entry, details: Mapping[str, Any] | None = None) -> None:
-        """Stores a new finding's details. Without any, what its case records will do."""
-        finding = entry.case.finding
-        assert finding is not None and finding.signature is not None
+    def describe(self, entry: Entry, record: FindingRecord | Mapping[str, Any] = NO_RECORD) -> None:
+        """Stores a new finding's record. What it lacks is taken from the case."""
         if entry.case.may_hold_user_data:
             return
-        if not self.details_of(finding.signature):
-            own = {key: value for key, value in vars(finding).items() if value is not None}
-            steps = {"ops": " ".join(step.name for step in entry.case.steps), "steps": len(entry.case.steps)}
-            record = own | steps | {"program": program_text(entry.case)} | dict(details or {})
-            self.observations.add_first(with_models(record | {"case": entry.path.name}, [model_of(entry.case)]))
-        self.note_models(finding.signature, [model_of(entry.case)])
+        whole = FindingRecord.from_json(FindingRecord.from_case(entry.case).stored | as_record(record).stored)
+        assert whole.signature
+        models = [model_of(entry.case)]
+        if not self.observations.of(whole.signature):
+            self.observations.add_first(whole.updated(case=entry.path.name).with_models(models).stored)
+        self.note_models(whole.signature, models)
 
     def note_models(self, signature: str, models: Iterable[str]) -> None:
-        """That a window of each of these real models has shown a finding. Empty names are ignored."""
-        if (named := set(filter(None, models))) and (details := self.details_of(signature)):
-            self.observations.add_changes(signature, with_models({}, [*named, *models_in(details)]))
+        """Notes that a window of each of these real models has shown a finding. Empty names are ignored."""
+        if (named := set(filter(None, models))) and (record := self.finding_record(signature)) is not NO_RECORD:
+            self.observations.add_changes(signature, {"models": record.with_models(named).models})
 
     def follow(self, corpus: Corpus, whole: bool = True) -> None:
         """Notes which cases were renamed. Of the `whole` corpus, also those that are new or deleted."""
