@@ -40,7 +40,7 @@ def find(folders, *signatures, version="9.0", size=2, plain_names=True):
         finding = Finding("coreml", version, "value", signature, signature[0], op, "wrong", evidence="interpreter")
         case = replace(program(f"t = {op}(x)", x=tensor(size)), finding=finding)
         results.describe(corpus.add(case, f"{signature}.json" if plain_names else ""))
-    sightings = [{"run": run, "signature": each, "hits": 1} for each in signatures]
+    sightings = [{"run": run, "signature": signature, "hits": 1} for signature in signatures]
     results.save_run(run, runs=[{"run": run, "started": started, "backend": "coreml"}], sightings=sightings)
     return results
 

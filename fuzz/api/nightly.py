@@ -46,7 +46,7 @@ class Report:
 
 
 class Night(contextlib.ExitStack):
-    """One that commits works apart from the given folders. One that does not, or is in no repository, works in them."""
+    """A night that commits works on a copy of the given folders. Any other works in the folders themselves."""
 
     def __init__(self, corpus: Path, results: Path, branch: str, commit: bool = True) -> None:
         super().__init__()
@@ -79,7 +79,7 @@ class Night(contextlib.ExitStack):
         for spec in plan.backends:
             stale = functools.partial(tracker.depth_for, version=status_of(spec).version)
             with Replayer([spec], keep_options=True, depth=stale) as replayer:
-                for entry in (each for each in corpus.entries.values() if each.backend == spec.name):
+                for entry in (entry for entry in corpus.entries.values() if entry.backend == spec.name):
                     try:
                         for result in replayer.run(entry.case, entry.path):
                             _look_again(tracker.note(result), plan.results)
@@ -97,7 +97,9 @@ class Night(contextlib.ExitStack):
             self._problems.append("the campaign did not check all that it was asked to; the night's log says why")
             self._log += finished.unchecked()
         hit = (row["signature"] for row in finished.changes.regressed if row["state"] == State.REGRESSED)
-        self._notices += [f"{each} is marked fixed, and its case passes, but others failed like it" for each in hit]
+        self._notices += [
+            f"{signature} is marked fixed, and its case passes, but others failed like it" for signature in hit
+        ]
 
     def finish(self, folders: Sequence[Path] = (), push: bool = False) -> Report:
         """Takes the shards in `folders`, and writes summary.md and junit.xml. It commits if it is to."""
@@ -105,11 +107,12 @@ class Night(contextlib.ExitStack):
         self._problems += [f"{folder.name}: it is missing" for folder in missing]
         shards = shards_in([folder for folder in folders if folder not in missing])
         self._unnoted = [shard for shard in shards if not shard.has_note]
-        for shard, note in ((each, each.note()) for each in shards):
+        for shard in shards:
             require_readable(shard)
-            self._problems += [
-                f"{shard.name}: {each}" for each in note.problems + ["it did not end"] * (not note.ended)
-            ]
+            note = shard.note()
+            self._problems += [f"{shard.name}: {problem}" for problem in note.problems]
+            if not note.ended:
+                self._problems.append(f"{shard.name}: it did not end")
         if self._work:
             self._work.end(self._problems)
         if self._workspace and self.commits:
@@ -134,8 +137,10 @@ class Night(contextlib.ExitStack):
             return f"Record a night of fuzzing\n\n{headline(reports[-1].changes)}\n"
 
         landing = workspace.land(shards, push, report)
-        corpus, results = (Path(os.path.relpath(each)) for each in (landing.folders.corpus, landing.folders.results))
-        summary = reports[-1].summary + "".join(f"\n{each}\n" for each in landing.problems)
+        corpus, results = (
+            Path(os.path.relpath(folder)) for folder in (landing.folders.corpus, landing.folders.results)
+        )
+        summary = reports[-1].summary + "".join(f"\n{problem}\n" for problem in landing.problems)
         problems = reports[-1].problems + landing.problems
         return Report(reports[-1].changes, summary, problems, Shard(corpus, results), landing.commit)
 
@@ -166,7 +171,7 @@ class Night(contextlib.ExitStack):
         return ["a file in the corpus is not a valid case, and was left out; the night's log names it"] if files else []
 
     def _never_began(self) -> list[str]:
-        """Without a note, only a run that was not known before shows that a folder is more than a copy of ours."""
+        """A shard that never began is a plain checkout: it has no `shard.json`, and no run that is new to us."""
         runs = {shard.name: {row["run"] for row in Results(shard.results).table("runs")} for shard in self._unnoted}
         return [f"{name}: it never began, or holds no new run" for name in runs if runs[name] <= self._runs_before]
 
@@ -180,19 +185,20 @@ class Night(contextlib.ExitStack):
         write_report(folders.results / SUMMARY, summary)
         alarming = {key: corpus.entries[key] for row in changes.alarming if (key := row["signature"]) in corpus.entries}
         failing = [
-            Standing(as_recorded(each.case, self._shown(each.path, folders)), Kind.OTHER, {})
-            for each in alarming.values()
+            Standing(as_recorded(entry.case, self._shown(entry.path, folders)), Kind.OTHER, {})
+            for entry in alarming.values()
         ]
-        others = [
-            replace(each, result=replace(each.result, case=self._shown(each.result.case, self._work or folders)))
-            for each in self._standings
-            if each.result.case and not (each.result.recorded and each.result.recorded.signature in alarming)
-        ]
+        others = []
+        for standing in self._standings:
+            result = standing.result
+            if result.case and not (result.recorded and result.recorded.signature in alarming):
+                shown = replace(result, case=self._shown(result.case, self._work or folders))
+                others.append(replace(standing, result=shown))
         write_report(folders.results / JUNIT, junit_xml(failing + others, failing, problems))
         return Report(changes, summary, problems, folders)
 
     def _shown(self, case: Path, folders: Shard) -> Path:
-        """Its name in a report is the same every night, wherever the night worked."""
+        """The case's path for a report, which must not depend on where the night worked."""
         return self._given.corpus / case.relative_to(folders.corpus)
 
 

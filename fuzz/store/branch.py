@@ -45,11 +45,14 @@ class Branch:
         return bool(remote and self._git.ask("diff", "--name-only", remote, commit, "--", ".github/workflows"))
 
     def tips(self) -> list[str]:
-        """Origin's first. What was pushed and is gone from origin's branch was removed on purpose."""
+        """The commits to continue from, origin's first.
+
+        A night that we pushed and that is no longer on origin's branch was removed on purpose, so it is left out.
+        """
         refs = self._refs(self._remote, self._local, self._waiting, self._pushed)
         remote, pushed = refs.get(self._remote, ""), refs.get(self._pushed)
         here = [refs.get(ref, "") for ref in (self._local, self._waiting)]
-        return self._git.independent([remote, *(each for each in here if not remote or each != pushed)])
+        return self._git.independent([remote, *(commit for commit in here if not remote or commit != pushed)])
 
     def published(self) -> str:
         """The newest commit of HEAD that origin's main branch has: joining it publishes nothing of the user's."""
@@ -83,7 +86,9 @@ class Branch:
                 Git(folder).attempt("reset", "--quiet", commit, "--", *staged)
             if (done := Git(folder).attempt("merge", "--quiet", "--ff-only", commit)).returncode:
                 return f"{self.name} is checked out in {folder}, and could not be moved: {self._git.complaint(done)}"
-        updates = f"update {self._local} {commit}\n" * (not folder) + f"delete {self._waiting}\n"
+        updates = f"delete {self._waiting}\n"
+        if not folder:
+            updates += f"update {self._local} {commit}\n"
         self._git.run("update-ref", "--stdin", given=updates.encode())
         return ""
 

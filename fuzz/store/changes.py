@@ -32,9 +32,9 @@ def causes_in(rows: Iterable[Row]) -> int:
 def between(
     before: Mapping[str, Row], after: Mapping[str, Row], histories: Mapping[str, Sequence[Row]] | None = None
 ) -> Changes:
-    """Both sides are grouped as `after` is, so regrouping alone changes nothing.
+    """Compares two states of `findings.csv`. Both are grouped as `after` is, so regrouping alone changes nothing.
 
-    With `histories`, a further signature on a version from before its cause's fix is only the old bug.
+    With `histories`, a new signature on a version from before its cause's fix does not count as a regression.
     """
     changes, causes = Changes([], [], [], []), defaultdict(list)
     for row in after.values():
@@ -42,7 +42,7 @@ def between(
     for every in causes.values():
         rows = [row for row in every if _is_bug(row)] or every  # a known refusal does not make a bug known
         old = [row["signature"] for row in rows if row["signature"] in before]
-        failed = any(before[each]["state"] != State.FIXED for each in old)
+        failed = any(before[signature]["state"] != State.FIXED for signature in old)
         live = [row for row in rows if row["state"] != State.FIXED]
         if not old:
             changes.new.extend(every)
@@ -65,7 +65,7 @@ def since(results: Results, time: str, findings: Mapping[str, Row] | None = None
     histories, after, before = results.histories(), results.current() if findings is None else findings, {}
     for signature, row in after.items():
         if row["first_seen"] <= time:
-            earlier = [each["state"] for each in histories[signature] if each["recorded"][:19] <= time[:19]]
+            earlier = [change["state"] for change in histories[signature] if change["recorded"][:19] <= time[:19]]
             before[signature] = row | {"state": earlier[-1] if earlier else State.FAILING}
     return between(before, after, histories)
 
@@ -77,7 +77,7 @@ def _is_bug(row: Row) -> bool:
 def _has_returned(row: Row, old: Sequence[str], histories: Mapping[str, Sequence[Row]] | None) -> bool:
     if row["signature"] in old:
         return row["state"] == State.REGRESSED
-    fixes = [histories[each] for each in old if histories.get(each)] if histories else []
+    fixes = [histories[signature] for signature in old if histories.get(signature)] if histories else []
     return all(is_back(history, row["version"]) for history in fixes)
 
 

@@ -73,7 +73,7 @@ class Git:
         """Without those that another of them contains."""
         unique = list(dict.fromkeys(filter(None, commits)))
         kept = self.ask("merge-base", "--independent", *unique).split() if len(unique) > 1 else unique
-        return [each for each in unique if each in kept]
+        return [commit for commit in unique if commit in kept]
 
     def tree(self, commit: str, paths: Sequence[str] = ()) -> Tree:
         listed = os.fsdecode(self.run("ls-tree", "-r", "-z", commit, "--", *paths)) if commit else ""

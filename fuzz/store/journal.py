@@ -1,7 +1,7 @@
-"""What a set of records means: which of them stand, what each row shows, and where they disagree.
+"""Works out which decisions apply to each finding, what its row shows, and where decisions conflict.
 
-A record stands for a signature until one that knew of it covers that signature. So two that did not know of each
-other both stand: the later is shown, and the conflict is named.
+A decision applies to a signature until a later decision about that signature lists it in `replaces`. Two decisions
+that were made apart therefore both apply: the later one is shown, and the conflict is reported.
 """
 
 import textwrap
@@ -14,15 +14,15 @@ from fuzz.store.schema import CONFLICT, OWNED, STAMP
 from fuzz.store.tables import Row
 
 UNDECIDED = {"status": Status.NEW.value, "link": "", "note": ""}
-NOT_SHOWN = "~"  # in a stamp, before a record that the row knew of and does not show
+NOT_SHOWN = "~"  # in a row's stamp, marks a decision that existed when the row was written but is not shown in it
 _QUOTED = 200  # characters of a value in the text of a conflict
 
 
 class Journal:
     def __init__(self, records: Iterable[Record]) -> None:
         self.records = by_id(records)
-        self._about: dict[str, list[Record]] = defaultdict(list)
-        self._replaced: dict[str, set[str]] = defaultdict(set)  # for a record: the signatures that it has lost
+        self._about: dict[str, list[Record]] = defaultdict(list)  # by signature
+        self._replaced: dict[str, set[str]] = defaultdict(set)  # by id: the signatures to which it no longer applies
         for record in self.records.values():
             for signature in record.signatures if record.kind == Kind.SET else ():
                 self._about[signature].append(record)
@@ -30,7 +30,7 @@ class Journal:
                 self._replaced[earlier].update(record.signatures)
 
     def regroupings(self) -> tuple[list[set[str]], list[set[str]]]:
-        """The joins and the splits that stand: a split takes its signatures out of all that came before it."""
+        """The joins and the splits that still apply. A split takes its signatures out of all earlier ones."""
         joins: list[set[str]] = []
         splits: list[set[str]] = []
         for record in self.records.values():
@@ -40,52 +40,54 @@ class Journal:
                 for earlier in (*joins, *splits):
                     earlier.difference_update(record.signatures)
                 splits.append(set(record.signatures))
-        return [each for each in joins if len(each) > 1], [each for each in splits if each]
+        return [join for join in joins if len(join) > 1], [split for split in splits if split]
 
     def about(self, signatures: Iterable[str], column: str) -> tuple[str, ...]:
-        """Every record of a column that ever covered one of these."""
-        found = (record for each in signatures for record in self._about.get(each, ()) if record.column == column)
-        return tuple(by_id(found))
+        """The id of every decision that was ever made about this column of any of these signatures."""
+        records = (record for signature in signatures for record in self._about.get(signature, ()))
+        return tuple(by_id(record for record in records if record.column == column))
 
     def shown_in(self, rows: Mapping[str, Row], links: Mapping[str, str]) -> dict[str, Row]:
-        """The rows with people's columns filled in. `links` are those to show where nobody has given one."""
-        causes, shown = defaultdict(list), {}
+        """The rows with people's columns filled in. `links` are shown where nobody has decided on a link."""
+        causes, cells = defaultdict(list), {}
         for signature, row in rows.items():
             causes[row["family"]].append(signature)
-        for members in causes.values():
-            standing = by_id(record for each in members for record in self._standing(each))
-            shared = [each for each in standing.values() if each.column in OWNED]
-            known = [each for column in OWNED for each in self.about(members, column)]
-            for signature in members:
-                shown[signature] = self._cells(signature, shared, known, links.get(signature, ""))
-        return {signature: row | shown[signature] for signature, row in rows.items()}
+        for signatures in causes.values():
+            applying = by_id(record for signature in signatures for record in self._applying_to(signature))
+            of_cause = [record for record in applying.values() if record.column in OWNED]
+            known_ids = [id_ for column in OWNED for id_ in self.about(signatures, column)]
+            for signature in signatures:
+                cells[signature] = self._cells(signature, of_cause, known_ids, links.get(signature, ""))
+        return {signature: row | cells[signature] for signature, row in rows.items()}
 
-    def _standing(self, signature: str) -> list[Record]:
-        return [each for each in self._about.get(signature, ()) if signature not in self._replaced.get(each.id, ())]
+    def _applying_to(self, signature: str) -> list[Record]:
+        records = self._about.get(signature, ())
+        return [record for record in records if signature not in self._replaced.get(record.id, ())]
 
-    def _cells(self, signature: str, shared: Sequence[Record], known: Sequence[str], link: str) -> Row:
-        """A signature shows what was decided of it, else of its cause, so regrouping hides no decision."""
-        own, cells, shown, conflicts = self._standing(signature), dict(UNDECIDED), [], []
-        for column in dict.fromkeys(each.column for each in (*shared, *own)):
-            every = [each for each in (shared if column in OWNED else own) if each.column == column]
-            chosen = [each for each in own if each.column == column] or every
-            chosen = chosen if column == "note" else chosen[-1:]
+    def _cells(self, signature: str, of_cause: Sequence[Record], known_ids: Sequence[str], link: str) -> Row:
+        """A row shows the decisions about its own signature, else those about its cause. So regrouping hides none."""
+        own, cells, shown_ids, conflicts = self._applying_to(signature), dict(UNDECIDED), [], []
+        for column in dict.fromkeys(record.column for record in (*of_cause, *own)):
+            candidates = [record for record in (of_cause if column in OWNED else own) if record.column == column]
+            chosen = [record for record in own if record.column == column] or candidates
+            if column != "note":
+                chosen = chosen[-1:]
             cells[column] = cell_of(chosen)
-            shown += [each.id for each in chosen]
-            if len(sides := {each.value: each for each in every}) > 1:
-                conflicts.append(f"{column}: {' or '.join(map(_side, sides.values()))}")
-        if link and not any(each.column == "link" for each in shared):
+            shown_ids += [record.id for record in chosen]
+            if len(by_value := {record.value: record for record in candidates}) > 1:
+                conflicts.append(f"{column}: {' or '.join(map(_quoted, by_value.values()))}")
+        if link and not any(record.column == "link" for record in of_cause):
             cells["link"] = link
-            shown.append(mark("link", link))
-        others = dict.fromkeys([*known, *(each.id for each in self._about.get(signature, ()))])
-        stamp = [*shown, *(NOT_SHOWN + each for each in others if each not in shown)]
+            shown_ids.append(mark("link", link))
+        all_ids = dict.fromkeys([*known_ids, *(record.id for record in self._about.get(signature, ()))])
+        stamp = [*shown_ids, *(NOT_SHOWN + id_ for id_ in all_ids if id_ not in shown_ids)]
         return cells | {CONFLICT: "; ".join(conflicts), STAMP: " ".join(stamp)}
 
 
 def cell_of(records: Iterable[Record]) -> str:
-    return "; ".join(dict.fromkeys(each.value for each in records if each.value))
+    return "; ".join(dict.fromkeys(record.value for record in records if record.value))
 
 
-def _side(record: Record) -> str:
+def _quoted(record: Record) -> str:
     value = " ".join(record.value.split())
     return f'"{textwrap.shorten(value, _QUOTED) if " " in value else value}" ({record.time[:10]})'

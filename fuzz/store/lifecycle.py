@@ -1,4 +1,4 @@
-"""A finding's life: failing, fixed, back again."""
+"""How a finding's state changes between failing, fixed and regressed."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -36,7 +36,7 @@ def is_back(history: Sequence[Row], version: str) -> bool:
 
 
 def is_fixed_on(history: Sequence[Row], version: str, evidence: str) -> bool:
-    """Whether it is marked fixed in a way that a failure on this version and evidence would belie."""
+    """Whether it is marked fixed for this version and evidence, so that a failure there is a regression."""
     return state_of(history) == State.FIXED and is_back(history, version) and history[-1]["evidence"] == evidence
 
 
@@ -51,7 +51,7 @@ def next_state(history: Sequence[Row], found_on: Row, fails: bool, version: str,
 
 
 def on_runtime(verdicts: Sequence[Row], history: Sequence[Row]) -> str:
-    """The runtime's last word, if it has one. To pass on a version that has the fix contradicts nothing."""
+    """The runtime's latest verdict, if any. A pass on a version that has the fix does not contradict the finding."""
     for row in reversed(verdicts):
         has_fix = state_of(history) == State.FIXED and at_or_after(row["version"], history[-1]["version"])
         if row["verdict"] != OnRuntime.CONTRADICTED or not has_fix:

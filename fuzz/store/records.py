@@ -34,7 +34,7 @@ class Record:
     signatures: tuple[str, ...]  # those that the cause had
     column: str = ""
     value: str = ""
-    replaces: tuple[str, ...] = ()  # the records that its author had before them
+    replaces: tuple[str, ...] = ()  # the ids of the decisions that its author had seen, and overrides
 
     def overlaps(self, other: "Record") -> bool:
         return self.column == other.column and not set(self.signatures).isdisjoint(other.signatures)
@@ -46,7 +46,7 @@ def column_mark(column: str) -> str:
 
 
 def mark(column: str, value: str) -> str:
-    """Lets a cell be held against a record's id, even where the record itself is missing."""
+    """The start of a decision's id. With it a cell can be compared with a decision that is missing."""
     return column_mark(column) + _digest(value)[:6]
 
 
@@ -61,7 +61,7 @@ def timestamp(moment: datetime | None = None) -> str:
 def by_id(records: Iterable[Record]) -> dict[str, Record]:
     """Oldest first. An edit that two machines took up counts from the earlier time."""
     found: dict[str, Record] = {}
-    for record in sorted(records, key=lambda each: (each.time, each.id)):
+    for record in sorted(records, key=lambda record: (record.time, record.id)):
         found.setdefault(record.id, record)
     return found
 

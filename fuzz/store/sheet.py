@@ -1,8 +1,8 @@
-"""`findings.csv` as people leave it, and their edits in it as records.
+"""Reads `findings.csv`, and turns people's edits of it into decisions.
 
-A row's stamp names the records that it showed when it was written. A cell that differs from them is an edit; one
-that does not is merely as old as the file. An edit always gets the same id, so it counts once however often its
-file is read.
+A row's stamp lists the ids of the decisions that it showed when it was written. A cell that differs from those
+decisions was edited. A cell that matches them was not, even if there are newer decisions. An edit always gets the same
+id, so it counts once however often its file is read.
 """
 
 import functools
@@ -32,7 +32,7 @@ def status_named(text: str) -> Status:
 
 
 def tidied(column: str, cell: str) -> str:
-    """Without what a spreadsheet may change by itself."""
+    """Undoes what a spreadsheet may change by itself, such as spaces and line ends."""
     return status_named(cell).value if column == "status" else "\n".join(cell.strip().splitlines())
 
 
@@ -55,7 +55,7 @@ class Sheet:
         self.saved_at = timestamp(self._date(path))
 
     def edits(self, known: Mapping[str, Record]) -> list[Record]:
-        """A record for each edit, and one in the place of each that rows show but that did not come with the file."""
+        """A decision for each edit. A decision that a row shows, and that is not `known`, is rebuilt from its cell."""
         edits: list[Record] = []
         missing: dict[str, Record] = {}
         for row in self._all_rows:
@@ -91,7 +91,7 @@ def _checked(row: Row, is_described: Callable[[str], object]) -> Row:
 
 
 def revised(edits: Sequence[Record], earlier: Iterable[Record], sheet: Sheet) -> list[Record]:
-    """`earlier` are the edits in an earlier version of the same file. Those that it has lost were changed or undone."""
+    """Makes the edits replace those of an `earlier` version of the same file, which were since changed or undone."""
     found = {edit.id: edit for edit in edits}
     for old in earlier:
         row = sheet.rows.get(old.signatures[0], {})
@@ -106,27 +106,30 @@ def revised(edits: Sequence[Record], earlier: Iterable[Record], sheet: Sheet) ->
 
 def _cells_of(signature: str, row: Row, known: Mapping[str, Record], time: str) -> Iterator[tuple[Record, bool]]:
     stamp = row.get(STAMP, "").split()
-    removed = {known[each].column: "" for each in stamp if each in known and known[each].column not in OWNED}
+    removed = {known[id_].column: "" for id_ in stamp if id_ in known and known[id_].column not in OWNED}
     for column, cell in (removed | row).items():
         undecided = column not in DERIVED and cell == UNDECIDED.get(column, "")
         if column in DERIVED or (undecided and not stamp):
             continue
-        seen = [each for each in stamp if each.removeprefix(NOT_SHOWN).startswith(column_mark(column))]
-        shown = [each for each in seen if not each.startswith(NOT_SHOWN)]
-        replaces = tuple(each.removeprefix(NOT_SHOWN) for each in seen)
+        seen = [id_ for id_ in stamp if id_.removeprefix(NOT_SHOWN).startswith(column_mark(column))]
+        shown = [id_ for id_ in seen if not id_.startswith(NOT_SHOWN)]
+        replaces = tuple(id_.removeprefix(NOT_SHOWN) for id_ in seen)
         id_ = record_id(column, cell, signature, replaces)
         record = Record(id_, time, Kind.SET, (signature,), column, cell, replaces)
         if len(shown) == 1 and shown[0].startswith(mark(column, cell)):
             if shown[0] not in known and shown[0] != mark(column, cell):
-                yield replace(record, id=shown[0], replaces=tuple(it for it in replaces if it != shown[0])), False
+                yield (
+                    replace(record, id=shown[0], replaces=tuple(other for other in replaces if other != shown[0])),
+                    False,
+                )
         elif not _shows(cell, shown, known, undecided):
             yield record, True
 
 
 def _shows(cell: str, shown: list[str], known: Mapping[str, Record], undecided: bool) -> bool:
-    """For a cell that was written from no record, or from several notes."""
+    """Whether a cell that was written from no decision, or from several notes, is unchanged."""
     if len(shown) > 1:
-        return cell == cell_of(known[each] for each in shown if each in known)
+        return cell == cell_of(known[id_] for id_ in shown if id_ in known)
     return undecided and not shown
 
 
@@ -142,6 +145,6 @@ def _spread(edits: list[Record], rows: Mapping[str, Row]) -> Iterator[Record]:
     for edit in edits:
         together[rows[edit.signatures[0]].get("family", ""), edit.column].append(edit)
     for (family, column), (first, *others) in together.items():
-        if column in OWNED and family in causes and all(each.value == first.value for each in others):
+        if column in OWNED and family in causes and all(other.value == first.value for other in others):
             first = replace(first, signatures=tuple(causes[family]))
         yield from (first, *others)

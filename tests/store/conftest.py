@@ -22,7 +22,7 @@ def store():
         results.save_run(
             str(run),
             runs=[ran | {"started": f"2026-01-0{run}T00:00:00Z", "backend": "coreml", "seconds": 10, "cases": 100}],
-            sightings=[ran | {"signature": key, "outcome": each, "hits": 2} for key, each in outcomes.items()],
+            sightings=[ran | {"signature": key, "outcome": outcome, "hits": 2} for key, outcome in outcomes.items()],
         )
         results.update()
         return results

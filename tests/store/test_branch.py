@@ -30,7 +30,7 @@ def test_a_night_leaves_the_checkout_clean_and_triage_still_knows_its_findings(p
     operator.triage().decide(["c1"], {"status": "wontfix"})
     operator.git("stash", "--include-untracked")
     operator.night("c2")
-    assert [project.rows()[each]["status"] for each in ("c1", "c2", "a2")] == ["wontfix", "wontfix", "new"]
+    assert [project.rows()[name]["status"] for name in ("c1", "c2", "a2")] == ["wontfix", "wontfix", "new"]
 
 
 @pytest.mark.parametrize("by", ["triage", "sheet"])
@@ -97,7 +97,7 @@ def test_a_decision_pushed_while_shards_run_stands_and_shards_count_once(project
     edit_sheet(reviewer.folder, "a1", status="reported", owner="team")
     reviewer.commit()
     for _ in range(2):
-        merger.night(shards=[each.folder for each in shards])
+        merger.night(shards=[shard.folder for shard in shards])
     assert [project.rows()["a1"][key] for key in ("status", "owner", "hits")] == ["reported", "team", "3"]
 
 
@@ -129,7 +129,7 @@ def test_a_pending_failure_that_one_shard_finished_is_not_brought_back_by_anothe
     shards = [project.clone(), project.clone()]
     shards[0].night(commit=False, meanwhile=lambda work: (work.results / PENDING / path.name).unlink())
     shards[1].night(commit=False)
-    project.clone().night(shards=[each.folder for each in shards])
+    project.clone().night(shards=[shard.folder for shard in shards])
     project.operator.night()
     assert f"results/pending/{path.name}" not in project.files()
 
@@ -269,7 +269,8 @@ def test_a_night_killed_as_it_lands_is_counted_once(tmp_path, monkeypatch, track
 
     def killed_after(git, *arguments, **rest):
         done = attempt(git, *arguments, **rest)
-        landing.extend(["begun"] * (arguments[0] == "commit"))
+        if arguments[0] == "commit":
+            landing.append("begun")
         if landing and arguments[0] == command:
             raise KeyboardInterrupt
         return done

@@ -33,7 +33,7 @@ def regroup(monkeypatch):
     """Stands for a better rule of grouping."""
 
     def move(**moved):
-        monkeypatch.setattr(derive, "families", lambda details, *_: {each: each[0] for each in details} | moved)
+        monkeypatch.setattr(derive, "families", lambda details, *_: {name: name[0] for name in details} | moved)
 
     return move
 
@@ -107,7 +107,7 @@ def test_only_a_new_or_returned_cause_is_alarming(before, after, counts, alarmin
     def rows(text):
         states = {word[:2]: word[3:] or "failing" for word in text.split()}
         rest = {"outcome": "value", "status": "new"}
-        return {key: {"signature": key, "family": key[0], "state": it} | rest for key, it in states.items()}
+        return {key: {"signature": key, "family": key[0], "state": state} | rest for key, state in states.items()}
 
     changes = between(rows(before), rows(after))
     assert tuple(map(causes_in, (changes.new, changes.regressed, changes.fixed, changes.known))) == counts

@@ -69,7 +69,7 @@ class Nights(RuleBasedStateMachine):
     @precondition(lambda self: self.shards)
     @rule(again_later=st.booleans())
     def merge_shards(self, again_later):
-        assert not self.project.clone().night(shards=[each.folder for each in self.shards]).problems
+        assert not self.project.clone().night(shards=[shard.folder for shard in self.shards]).problems
         self.hits += self.hits_of_shards
         self.hits_of_shards.clear()
         self.take_main()
@@ -99,7 +99,7 @@ class Nights(RuleBasedStateMachine):
             self.gone.add(old)
         if deed != "delete":
             new = f"corpus/{word}.md" if not old else old if deed == "edit" else f"corpus/{word}.json"
-            self.files[new] = text + "\n" * (deed == "edit")
+            self.files[new] = f"{text}\n" if deed == "edit" else text
             (folder / new).parent.mkdir(exist_ok=True)
             (folder / new).write_text(self.files[new])
         self.reviewer.commit()
@@ -152,7 +152,7 @@ class Nights(RuleBasedStateMachine):
         word, triage = f"word{len(self.overruled)}", None if in_sheet else clone.triage()
         rows = triage.rows if triage else Results(clone.folders.results).findings()
         row = list(rows.values())[pick % len(rows)]
-        self.overruled[word] = words_in(each for each in rows.values() if each["family"] == row["family"])
+        self.overruled[word] = words_in(other for other in rows.values() if other["family"] == row["family"])
         if triage:
             triage.decide([row["signature"]], {"note": word})
         else:
@@ -162,8 +162,8 @@ class Nights(RuleBasedStateMachine):
     def check(self):
         rows, files = self.project.rows(), self.project.files()
         shown = words_in(rows.values())
-        assert shown >= self.delivered.difference(*(self.overruled[each] for each in self.with_replaced(shown)))
-        assert not any(shown & self.overruled[each] for each in self.delivered)
+        assert shown >= self.delivered.difference(*(self.overruled[word] for word in self.with_replaced(shown)))
+        assert not any(shown & self.overruled[word] for word in self.delivered)
         assert {signature: int(row["hits"]) for signature, row in rows.items()} == self.hits
         assert {path: self.project.text(path) for path in self.files} == self.files
         assert not files & self.gone
@@ -173,7 +173,7 @@ class Nights(RuleBasedStateMachine):
         }
 
     def with_replaced(self, words):
-        return words.union(*(self.with_replaced(self.overruled[each]) for each in words))
+        return words.union(*(self.with_replaced(self.overruled[word]) for word in words))
 
 
 def words_in(rows):

@@ -15,7 +15,7 @@ def test_a_run_keeps_decisions_and_adds_hits(store, tmp_path):
     results = store(tmp_path, 2, a="error", b="value")
     row = results.findings()["a"]
     assert (row["status"], row["note"], row["hits"], row["last_seen"][:10]) == ("reported", "mine", "4", "2026-01-02")
-    assert [each["signature"] for each in Triage(results).ranked()] == ["b", "a"]
+    assert [row["signature"] for row in Triage(results).ranked()] == ["b", "a"]
 
 
 @pytest.mark.parametrize(("sep", "encoding"), [(";", "utf-8-sig"), ("\t", "utf-16")])
@@ -90,7 +90,10 @@ def test_merging_keeps_the_smaller_case_and_decisions_and_counts_once(store, tmp
         merge_shards([tmp_path / "one", tmp_path / "two"], tmp_path / "corpus", tmp_path / "results")
     row = Results(tmp_path / "results").findings()["a"]
     assert (row["hits"], row["status"], row["steps"]) == ("4", "wontfix", "1")
-    assert {key: len(it.case.steps) for key, it in Corpus(tmp_path / "corpus").entries.items()} == {"a": 1, "b": 1}
+    assert {key: len(entry.case.steps) for key, entry in Corpus(tmp_path / "corpus").entries.items()} == {
+        "a": 1,
+        "b": 1,
+    }
 
 
 FIXED = [{"state": "fixed", "version": "9.1"}]
