@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 
 from fuzz.backends.capture import Flexible, flexible_axes
+from fuzz.backends.interface import TRACE
 from fuzz.backends.messages import Failure, Observation, Request, Shortfall
 from fuzz.backends.protocol import Phase
 from fuzz.case.model import Array
@@ -23,7 +24,7 @@ def flexible_of(request: Request) -> Flexible:
 
 
 def with_captured(
-    seen: Sequence[Observation], ran: Sequence[Sequence[torch.Tensor] | Exception], frontend: str
+    seen: Sequence[Observation], ran: Sequence[Sequence[torch.Tensor] | Exception], method: str
 ) -> list[Observation]:
     """Adds what torch's own capture gives. Export refuses sizes that it was not made for; a trace just breaks."""
 
@@ -31,7 +32,7 @@ def with_captured(
         if not isinstance(result, Exception):
             return replace(one, captured=list(map(from_torch, result)))
         message = (str(result).strip().splitlines() or [""])[-1].removeprefix("RuntimeError: ")
-        if frontend == "trace":
+        if method == TRACE:
             return Observation(failure=Failure(Phase.CAPTURE, type(result).__name__, message), cautions=one.cautions)
         gap = f"torch's own capture of the program raises {type(result).__name__}: {message}"
         return Observation(gap=gap, shortfall=Shortfall.CAPTURE)

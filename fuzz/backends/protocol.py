@@ -17,7 +17,7 @@ from typing import Any
 
 from fuzz.backends.code import Code
 from fuzz.backends.grammar import Grammar
-from fuzz.backends.interface import Interface
+from fuzz.backends.interface import EXPORT, Interface
 from fuzz.backends.library import Library
 from fuzz.backends.messages import Failure, Frame
 from fuzz.backends.spec import BackendError, Spec
@@ -132,7 +132,7 @@ class Rule:
     type: str = ""
     function: str = ""
     stage: str = ""
-    #: Where one symptom is raised from several places, as by each frontend: what stands for them all in a signature.
+    #: The name used in signatures, for a symptom that is raised in several places (after trace and after export).
     symptom: str = ""
     file: str = field(default="", kw_only=True)  # that of the backend's innermost frame
     unbound: str = field(default="", kw_only=True)  # a pattern for one of `Failure.unbound`
@@ -228,6 +228,7 @@ class Backend(ABC):
     by_default: bool = True  # whether commands use it without being told to
     takes_models: bool = False  # whether its worker answers `Request.model`
     package_suffix: str = ""  # of the finished models that it reads; without one it is offered any
+    capture_option: str = ""  # the option that chooses between `TRACE` and `EXPORT`, if the backend has one
     rules: Sequence[Rule] = ()
     conventions: Sequence[Convention] = ()
     code: Code | None = None  # a map of its source, if that is Python; causes are then told apart by their place in it
@@ -296,6 +297,14 @@ class Backend(ABC):
     def model_options(self, spec: Spec, settings: Mapping[str, str]) -> list[dict[str, str]]:
         """The options to try a user's model with, given the text of their own arguments for the converter."""
         return [{}]
+
+    def capture_method(self, spec: Spec) -> str:
+        """How a user's module is captured: `TRACE` or `EXPORT`."""
+        return spec.options.get(self.capture_option, EXPORT)
+
+    def reads_package(self, path: str) -> bool:
+        """Whether it can compare this converted model with the user's module."""
+        return self.takes_models and self.package_suffix in ("", Path(path).suffix)
 
     def interface(self, settings: Mapping[str, Any]) -> Interface:
         """What a user's own arguments for the converter say, if it `takes_models`. Called in a runner."""

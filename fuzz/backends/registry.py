@@ -1,5 +1,6 @@
 """Finds backends by name, built in or from plugins, and binds each to its options."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -149,6 +150,9 @@ class ResolvedBackend:
     def fix_code(self, own: Mapping[str, str], changes: Sequence[Change]) -> FixCode | None:
         return self.declared.fix_code(self.spec, own, changes)
 
+    def capture_method(self) -> str:
+        return self.declared.capture_method(self.spec)
+
     def model_options(self, settings: Mapping[str, str]) -> list[dict[str, str]]:
         """Passes the given spec, since the answer depends on which options the user left open."""
         return self.declared.model_options(self.given, settings)
@@ -197,6 +201,15 @@ def ready_backends() -> list[Spec]:
         except BackendError:
             continue
     return ready
+
+
+def package_suffixes() -> set[str]:
+    """The file suffixes of the converted models that the backends read. It skips any backend that fails to load."""
+    suffixes = set()
+    for name in backend_names():
+        with contextlib.suppress(BackendError):
+            suffixes.add(find_backend(name).package_suffix)
+    return suffixes - {""}
 
 
 def unready_advice() -> list[str]:
