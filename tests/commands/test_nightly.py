@@ -59,7 +59,10 @@ def test_nights_follow_a_finding_through_a_fix_and_a_regression(tmp_path, checko
     assert len(ElementTree.parse(repository / "results/junit.xml").findall(".//failure")) == 1
     assert (repository / "results/index.html").exists()
     assert not git(repository, "status", "--porcelain", "corpus")
-    assert [len(git(repository, "log", "--oneline", branch).splitlines()) for branch in ("main", "fuzz-nightly")] == [1, 3]
+    assert [len(git(repository, "log", "--oneline", branch).splitlines()) for branch in ("main", "fuzz-nightly")] == [
+        1,
+        3,
+    ]
     assert ",regressed," in git(repository, "show", "fuzz-nightly:results/findings.csv")
 
 
