@@ -16,12 +16,12 @@ from fuzz.environments.credentials import without_credentials
 Say = Callable[[str], None]
 
 _ERROR_LINES = 30  # of a failed command's output; enough for a compiler's last error
-#: An install writes the first as it begins, and the second last. Either shows that a folder is ours to replace.
+#: Marker files. An install writes `_BEGUN` first and `WHOLE` last. Only a folder with one of them may be replaced.
 _BEGUN, WHOLE = "installing", "installed"
 
 
 class InstallError(Exception):
-    """Something could not be installed. The message holds the installer's last words, without credentials."""
+    """Something could not be installed. The message holds the end of the installer's output, without credentials."""
 
     def __init__(self, message: str) -> None:
         super().__init__(without_credentials(message))

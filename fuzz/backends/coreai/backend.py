@@ -11,7 +11,7 @@ from fuzz.case.model import Case
 from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.case.profile import Profile
 from fuzz.case.remedy import Change
-from fuzz.environments.overlay import Overlay
+from fuzz.environments.python import Environment
 
 NARROWED = {"int64": "int32", "float64": "float32", "complex128": "complex64"}
 _CORE = "coreai-core"
@@ -76,11 +76,11 @@ class CoreAI(ExportedBackend):
     def abilities(self, spec: Spec) -> frozenset[Ability]:
         return frozenset({Ability.CALLS, Ability.STATE, Ability.COMPLEX})
 
-    def own_stages(self, spec: Spec, overlay: Overlay) -> Sequence[Stage]:
+    def own_stages(self, spec: Spec, environment: Environment) -> Sequence[Stage]:
         return (
-            Stage(stages.CONVERT, Phase.LOWER, self.package, overlay.version),
-            Stage(stages.COMPILE, Phase.OPTIMISE, _CORE, overlay.version_of(_CORE)),
-            Stage(stages.RUN, Phase.RUN, _CORE, overlay.version_of(_CORE)),
+            Stage(stages.CONVERT, Phase.LOWER, self.package, environment.version),
+            Stage(stages.COMPILE, Phase.OPTIMISE, _CORE, environment.version_of(_CORE)),
+            Stage(stages.RUN, Phase.RUN, _CORE, environment.version_of(_CORE)),
         )
 
     def profile(self, spec: Spec) -> Profile:

@@ -15,7 +15,7 @@ from fuzz.case.model import Case
 from fuzz.case.outcomes import Evidence
 from fuzz.case.profile import Profile
 from fuzz.case.remedy import Change, RemedyKind, Setting
-from fuzz.environments.overlay import Overlay
+from fuzz.environments.python import Environment
 
 #: A run has one kind of evidence, so it takes the Core ML delegate only when told to.
 _DELEGATES = {stages.PORTABLE: 3, stages.XNNPACK: 2, stages.COREML: 0}
@@ -47,12 +47,12 @@ class ExecuTorch(ExportedBackend):
         native = {Ability.STATE, Ability.COMPLEX} if spec.options.get("delegate") != stages.COREML else set()
         return frozenset({Ability.CALLS, *native})
 
-    def own_stages(self, spec: Spec, overlay: Overlay) -> Sequence[Stage]:
-        converter = overlay.version_of("coremltools")
+    def own_stages(self, spec: Spec, environment: Environment) -> Sequence[Stage]:
+        converter = environment.version_of("coremltools")
         return (
-            Stage(stages.LOWER, Phase.LOWER, self.package, overlay.version),
-            Stage(stages.PORTABLE, Phase.RUN, self.package, overlay.version),
-            Stage(stages.XNNPACK, Phase.RUN, self.package, overlay.version, apart=True),
+            Stage(stages.LOWER, Phase.LOWER, self.package, environment.version),
+            Stage(stages.PORTABLE, Phase.RUN, self.package, environment.version),
+            Stage(stages.XNNPACK, Phase.RUN, self.package, environment.version, apart=True),
             Stage(stages.COREML, Phase.LOWER, "coremltools", converter, apart=True, shared_with=_SAME_CONVERSION),
         )
 
