@@ -14,7 +14,7 @@ from unittest import mock
 
 import pytest
 
-from fuzz.backends.registry import complete, status_of
+from fuzz.backends.registry import complete, resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, Step, Tensor
 from fuzz.cli.main import main
@@ -23,6 +23,13 @@ ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests/cases"
 EXAMPLE = ROOT / "corpus/case.json"
 COMMAND = [sys.executable, "-P", "-m", "fuzz"]
+
+# Markers; selection.py, recorded.py and conftest.py describe them.
+only_with_all = pytest.mark.only_with_all
+needs_backend = pytest.mark.needs_backend
+needs_machine = pytest.mark.needs_machine
+real_processes = pytest.mark.real_processes
+recorded = pytest.mark.recorded
 
 
 def tensor(*shape, data=None, dtype="float32", role="input", **rest):
@@ -46,9 +53,10 @@ def program(text, outputs=None, **tensors):
     steps = []
     for line in ast.parse(text).body:
         call, name, target = line.value, ast.unparse(line.value.func), line.targets[0]
-        out = target.id if isinstance(target, ast.Name) else [each.id for each in target.elts]
+        out = target.id if isinstance(target, ast.Name) else [element.id for element in target.elts]
         op = f"aten.{name}" if "." in name else f"aten.{name}.default"
-        steps.append(Step(out, op, list(map(value, call.args)), {it.arg: value(it.value) for it in call.keywords}))
+        keywords = {keyword.arg: value(keyword.value) for keyword in call.keywords}
+        steps.append(Step(out, op, list(map(value, call.args)), keywords))
     return Case(tensors, steps, outputs or steps[-1].outs)
 
 
@@ -84,9 +92,9 @@ def json_lines(done):
 
 
 def needs(what, present):
-    """CI sets FUZZ_REQUIRE_ALL, so that nothing which it installs is skipped unnoticed."""
-    return pytest.mark.skipif(not present and "FUZZ_REQUIRE_ALL" not in os.environ, reason=f"needs {what}")
+    """Skips the test without something that CI installs. Under FUZZ_REQUIRE_ALL the test fails instead."""
+    return pytest.mark.skipif(not present, reason=f"needs {what}")
 
 
 def is_ready(backend):
-    return status_of(Spec.parse(backend)).ready
+    return resolve(Spec.parse(backend)).status().ready

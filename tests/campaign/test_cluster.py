@@ -8,7 +8,7 @@ from dataclasses import replace
 import pandas as pd
 import psutil
 import pytest
-from support import COMMAND, fuzz, spec
+from support import COMMAND, fuzz, only_with_all, spec
 
 from fuzz.campaign.events import Plan, Progress
 from fuzz.campaign.loop import run_campaign
@@ -16,6 +16,7 @@ from fuzz.eager.uninitialised import UNINITIALISED
 from fuzz.store.results import Results
 
 pytest.importorskip("distributed")
+pytestmark = only_with_all
 CASES = 700
 
 

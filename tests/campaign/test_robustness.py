@@ -8,7 +8,7 @@ import time
 import pandas as pd
 import psutil
 import pytest
-from support import COMMAND, fuzz
+from support import COMMAND, fuzz, real_processes
 
 from fuzz.store.corpus import Corpus
 from fuzz.store.results import Results
@@ -38,6 +38,7 @@ def is_gone(process):
     return True
 
 
+@real_processes
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda each: each.name)
 def test_a_signal_loses_no_finding_and_leaves_no_worker(tmp_path, number):
     with running(tmp_path, "--time", "10m") as process:
@@ -55,6 +56,7 @@ def test_a_signal_loses_no_finding_and_leaves_no_worker(tmp_path, number):
     assert set(pd.read_csv(tmp_path / "results/findings.csv")["signature"]) == set(Corpus(tmp_path / "corpus").entries)
 
 
+@real_processes
 def test_ctrl_c_while_modules_load_prints_no_traceback(tmp_path):
     (tmp_path / "typer.py").write_text("import os, signal, time\nos.kill(os.getpid(), signal.SIGINT)\ntime.sleep(60)")
     assert not fuzz("run", cwd=tmp_path, status=130, PYTHONPATH=str(tmp_path)).stderr

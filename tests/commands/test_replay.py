@@ -4,7 +4,7 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
-from support import CASES, EXAMPLE, fuzz, json_lines, program, tensor
+from support import CASES, EXAMPLE, fuzz, json_lines, program, recorded, tensor
 
 import fuzz as api
 from fuzz.api.tracking import Kind, Standing, Tracker
@@ -27,6 +27,7 @@ def test_long_names_keep_their_columns_apart(tmp_path, capsys):
     assert capsys.readouterr().out.splitlines()[-1].split()[:5] == [*said, "f32[2]", "agree"]
 
 
+@recorded
 def test_a_bad_file_stops_no_other(tmp_path):
     shutil.copy(EXAMPLE, tmp_path / "b.json")
     (tmp_path / "a.json").write_text("{")
