@@ -119,8 +119,8 @@ class Checkout:
         """As in git, a rule to ignore does not hold for a path that was committed before."""
         layout, files = self._layout, self._layout.files(self._git.root)
         new = [path for path in files.keys() - self._on_branch if self._may_be_ours(path)]
-        ignored = self._git.ignored(new)
-        if self._git.ignored([layout.sheet]):  # the results are kept off main, not off the branch
+        ignored = self._git.ignored([*new, layout.sheet])
+        if layout.sheet in ignored:  # the results are kept off main, not off the branch
             ignored = {
                 path
                 for path in ignored

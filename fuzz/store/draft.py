@@ -29,6 +29,7 @@ class Draft:
         self._layout, self._git, self._worktree = layout, layout.git, worktree
         self.root, self.folders = worktree.root, layout.under(worktree.root)
         self.notices: list[str] = []
+        self._forks: dict[tuple[str, str], str] = {}
         self._branch, self._tips = branch.name, (tips := branch.tips())
         first, *others = self._git.independent([*tips, branch.published() if with_main else ""]) or [""]
         worktree.create(first)
@@ -171,7 +172,9 @@ class Draft:
             self._git.export({path: blob} if blob else {}, self.root)
 
     def _fork(self, ours: str, theirs: str) -> str:
-        return self._git.ask("merge-base", ours, theirs) if theirs else ""
+        if theirs and (ours, theirs) not in self._forks:
+            self._forks[ours, theirs] = self._git.ask("merge-base", ours, theirs)
+        return self._forks.get((ours, theirs), "")
 
     def _sheet_at_fork(self, ours: str, theirs: str) -> contextlib.AbstractContextManager[Results]:
         fork = self._fork(ours, theirs)

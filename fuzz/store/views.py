@@ -1,5 +1,8 @@
 """Writes the CSV files. They are views of the records, so any of them can be built again."""
 
+import functools
+import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,12 +19,13 @@ _ATTRIBUTES_COMMENT = "# fuzz builds these again from its records, so git may ke
 def write_view(results: Path, table: str, rows: Sequence[Row]) -> None:
     """Every cell is text, so `NA` and `007` stay as they are. Columns that people added follow ours."""
     path, (columns, keys) = results / f"{table}.csv", TABLES[table]
-    frame = pd.DataFrame(rows, dtype=object)
-    frame = frame.reindex(columns=list(dict.fromkeys([*columns, *frame.columns]))).astype(object)
     if table != "findings" and set(columns_of(path, columns, keys[0])) - {*columns, ""}:  # there they are decisions
-        frame = frame.merge(_added_columns(path, table), on=list(keys), how="left")
-    frame = frame.fillna("").rename(columns=_as_text)
-    frame = frame.apply(lambda column: column.map({cell: _as_text(cell) for cell in column.unique()}))
+        added = _added_cells(path, table)
+        rows = [row | added.get(tuple(row[key] for key in keys), {}) for row in rows]
+    names = list(dict.fromkeys(itertools.chain(columns, *rows)))
+    as_text = functools.cache(_as_text)  # most cells repeat
+    cells = [[as_text(row.get(name, "")) for name in names] for row in rows]
+    frame = pd.DataFrame(cells, columns=list(map(_as_text, names)), dtype=object)
     write_whole(path, frame.to_csv(index=False, lineterminator="\n"))
 
 
@@ -36,11 +40,13 @@ def write_attributes(results: Path) -> None:
         write_whole(path, old + separator + "\n".join([_ATTRIBUTES_COMMENT, *lines, ""]).encode())
 
 
-def _added_columns(path: Path, table: str) -> pd.DataFrame:
-    columns, keys = TABLES[table]
-    old = pd.DataFrame([row for _, row in numbered_rows(path, columns, keys[0])], dtype=object)
-    added = [name for name in old.columns if name not in columns]
-    return old.reindex(columns=[*keys, *added]).astype(object).groupby(list(keys), as_index=False, dropna=False).last()
+def _added_cells(path: Path, table: str) -> dict[tuple[str, ...], Row]:
+    """By each row's key. After a merge a key may have two rows, and a filled cell wins over an empty one."""
+    (columns, keys), added = TABLES[table], defaultdict[tuple[str, ...], Row](dict)
+    for _, row in numbered_rows(path, columns, keys[0]):
+        cells = added[tuple(row.get(key, "") for key in keys)]
+        cells |= {name: cell or cells.get(name, "") for name, cell in row.items() if name not in columns}
+    return added
 
 
 def _as_text(cell: str) -> str:

@@ -30,10 +30,12 @@ class Worktree:
     def __init__(self, repository: Git, root: Path) -> None:
         self.root, self.git = root, Git(root, _SETTINGS)
         self._repository = Git(repository.root, _SETTINGS)
+        self.head = ""
 
     def create(self, commit: str) -> None:
         """With no commit, it starts from an empty one."""
-        self.remove()  # what a night that was killed has left
+        if self.root.exists():  # a night that was killed has left it
+            self.remove()
         if not commit:
             empty = self._repository.run("mktree").decode().strip()
             made = self._repository.run(
@@ -41,14 +43,11 @@ class Worktree:
             )
             commit = made.decode().strip()
         self._repository.run("worktree", "add", "--quiet", "--force", "--force", "--detach", str(self.root), commit)
+        self.head = commit
 
     def remove(self) -> None:
         shutil.rmtree(self.root, ignore_errors=True)
         self._repository.attempt("worktree", "remove", "--force", "--force", str(self.root))
-
-    @property
-    def head(self) -> str:
-        return self.git.commit_of("HEAD")
 
     def start_merge(self, commit: str) -> dict[str, dict[int, Blob]]:
         """Gives each path in conflict, with the sides that have it. `commit` or `abort_merge` must follow."""
@@ -74,4 +73,5 @@ class Worktree:
             self.git.run("reset", "--quiet", "--", *leave_out)
         flags = ("--quiet", "--allow-empty", "--no-verify", "--file=-")
         self.git.run("commit", *flags, given=message.encode(), **self.git.identity())
+        self.head = self.git.commit_of("HEAD")
         return self.head
