@@ -2,15 +2,18 @@
 
 import importlib.resources
 import json
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 import msgspec
 
-from fuzz.findings.blame import Seen, is_live, seen_in
+from fuzz.findings.blame import is_live
+from fuzz.findings.record import FindingRecord
 from fuzz.findings.states import OpStatus
 from fuzz.store.results import Results
 
 BUNDLED_FILE = "op_results.json"  # in the package; scripts/op_results.py writes it
+#: What that file holds of a finding's record.
+_COLUMNS = ("signature", "backend", "version", "outcome", "culprit", "trigger_steps", "program", "summary")
 
 
 @dataclass(frozen=True)
@@ -25,44 +28,59 @@ class Tried:
 
 
 @dataclass(frozen=True)
-class Facts:
+class OpResults:
     ops: tuple[str, ...]
-    tried: tuple[Tried, ...]  # where a backend has several, the first with the best evidence for an op speaks for it
-    failures: tuple[Seen, ...]  # that still count
+    tried: tuple[Tried, ...]  # if a backend has several, the first with the best evidence for an op is used
+    failures: tuple[FindingRecord, ...]  # those that still count
     closed: frozenset[str] = frozenset()  # the signatures of those that do not
 
-    def over(self, older: "Facts") -> "Facts":
-        """A short run knows little, so what the older results found stands until these say that it is fixed."""
-        ours = self.closed | {each.signature for each in self.failures}
-        failures = (*self.failures, *(each for each in older.failures if each.signature not in ours))
+    def over(self, older: "OpResults") -> "OpResults":
+        """Adds older results. A short run knows little, so an older failure stands until these say that it is fixed."""
+        ours = self.closed | {failure.signature for failure in self.failures}
+        failures = (*self.failures, *(failure for failure in older.failures if failure.signature not in ours))
         return replace(self, ops=(*sorted({*self.ops, *older.ops}),), tried=self.tried + older.tried, failures=failures)
 
 
-def facts_in(results: Results) -> Facts:
-    rows, details = results.findings(), results.details()
+def op_results_in(results: Results) -> OpResults:
+    rows, records = results.findings(), results.finding_records()
     cells = results.ops(rows)
     runs = sorted(results.table("runs"), key=lambda run: run["started"], reverse=True)
     tried = []
     for backend in sorted({row["backend"] for row in [*cells, *runs]}):
         own = [run for run in runs if run["backend"] == backend]
-        agreed = sorted(it["op"] for it in cells if it["backend"] == backend and it["status"] == OpStatus.AGREES)
-        ran = sorted(it["op"] for it in cells if it["backend"] == backend and it["status"] == OpStatus.RUNS)
+        statuses = {cell["op"]: cell["status"] for cell in cells if cell["backend"] == backend}
+        agreed = sorted(op for op, status in statuses.items() if status == OpStatus.AGREES)
+        ran = sorted(op for op, status in statuses.items() if status == OpStatus.RUNS)
         evidence = tuple(dict.fromkeys(run["evidence"] for run in own))
-        versions = (next(run["version"] for run in own if run["evidence"] == each) for each in evidence)
+        versions = (next(run["version"] for run in own if run["evidence"] == kind) for kind in evidence)
         tried.append(Tried(backend, ", ".join(dict.fromkeys(versions)), evidence, tuple(agreed), tuple(ran)))
     closed = frozenset(signature for signature, row in rows.items() if not is_live(row))
-    failures = [seen_in(rows[it], details.get(it, {})) for it in sorted(rows.keys() - closed)]
-    return Facts(tuple(sorted({cell["op"] for cell in cells})), tuple(tried), tuple(failures), closed)
+    failures = [records.get(key) or FindingRecord.from_row(rows[key]) for key in sorted(rows.keys() - closed)]
+    return OpResults(tuple(sorted({cell["op"] for cell in cells})), tuple(tried), tuple(failures), closed)
 
 
-def bundled_results() -> Facts:
-    table = json.loads(importlib.resources.files("fuzz").joinpath(BUNDLED_FILE).read_bytes())
-    failures = [dict(zip(Seen.__dataclass_fields__, row, strict=True)) for row in table["failures"]]
-    return msgspec.convert(table | {"failures": failures}, Facts)
+facts_in = op_results_in
 
 
-def bundled_text(facts: Facts) -> str:
-    """A line a record, so that a change to the results reads well as a diff."""
-    tried = ",\n".join(json.dumps(vars(each)) for each in facts.tried)
-    failures = ",\n".join(json.dumps(astuple(each), separators=(",", ":")) for each in facts.failures)
-    return f'{{"ops": {json.dumps(facts.ops)},\n"tried": [\n{tried}\n],\n"failures": [\n{failures}\n]}}\n'
+def bundled_results() -> OpResults:
+    return parse_table(importlib.resources.files("fuzz").joinpath(BUNDLED_FILE).read_text())
+
+
+def parse_table(text: str) -> OpResults:
+    """The inverse of `bundled_text`, for all that `fuzz ops` shows."""
+    table = json.loads(text)
+    failures = []
+    for row in table["failures"]:
+        stored = dict(zip(_COLUMNS, row, strict=True))
+        steps = [{"op": op, "traits": traits} for op, traits in stored.pop("trigger_steps")]
+        stored |= {"ops": " ".join(step["op"] for step in steps), "facts": {"steps": steps}}
+        failures.append(FindingRecord.from_json(stored))
+    return OpResults(tuple(table["ops"]), msgspec.convert(table["tried"], tuple[Tried, ...]), tuple(failures))
+
+
+def bundled_text(results: OpResults) -> str:
+    """One line for each record, so that a change to the results reads well as a diff."""
+    tried = ",\n".join(json.dumps(vars(backend)) for backend in results.tried)
+    rows = ([getattr(failure, column) for column in _COLUMNS] for failure in results.failures)
+    failures = ",\n".join(json.dumps(row, separators=(",", ":"), default=msgspec.structs.astuple) for row in rows)
+    return f'{{"ops": {json.dumps(results.ops)},\n"tried": [\n{tried}\n],\n"failures": [\n{failures}\n]}}\n'

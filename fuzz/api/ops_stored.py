@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fuzz.api.foreign_results import is_foreign
-from fuzz.api.ops_facts import Facts, Tried, bundled_results, facts_in
+from fuzz.api.ops_facts import OpResults, Tried, bundled_results, op_results_in
 from fuzz.api.ops_names import op_named
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.outcomes import SILENT, Evidence, Outcome
-from fuzz.findings.blame import Blame, Seen, blames
+from fuzz.findings.blame import Blame, blames
 from fuzz.findings.op_support import Support
 from fuzz.reports.conditions import condition
 from fuzz.store.files import StoreError
@@ -41,82 +41,86 @@ class Answer:
     conditions: list[Condition]
 
 
-def known_facts(folder: Path, alone: bool) -> Facts:
-    """The folder's results, and unless they are to stand `alone` the shipped ones beneath them."""
+def known_facts(folder: Path, alone: bool) -> OpResults:
+    """The folder's results. Unless `alone` is set, those that the package ships are added."""
     if not (folder / "ops.csv").exists() or is_foreign(folder):
         if alone:
             raise StoreError(f"{folder} holds no results; `fuzz run` makes them")
         return bundled_results()
-    facts = facts_in(Results(folder))
-    return facts if alone else facts.over(bundled_results())
+    results = op_results_in(Results(folder))
+    return results if alone else results.over(bundled_results())
 
 
-def answers(facts: Facts, names: Sequence[str], backends: Sequence[str]) -> Iterator[Answer]:
+def answers(results: OpResults, names: Sequence[str], backends: Sequence[str]) -> Iterator[Answer]:
     """Without names, for every op. Without backends, for each that has results."""
     blamed = defaultdict(list)
-    for blame in blames(facts.failures):
-        blamed[blame.op, blame.seen.name].append(blame)
-    known = sorted({*facts.ops, *(op for op, _ in blamed)})
+    for blame in blames(results.failures):
+        blamed[blame.op, blame.finding.backend_name].append(blame)
+    known = sorted({*results.ops, *(op for op, _ in blamed)})
     ops = list(dict.fromkeys(op_named(name, known) for name in names)) or known
-    stored = sorted({each.backend for each in facts.tried} | {name for _, name in blamed})
+    stored = sorted({tried.backend for tried in results.tried} | {name for _, name in blamed})
     for name in set(backends) - set(stored):
         find_backend(name)
     for op in ops:
         for backend in backends or stored:
-            yield _answer(op, backend, [each for each in facts.tried if each.backend == backend], blamed[op, backend])
+            own = [tried for tried in results.tried if tried.backend == backend]
+            yield _answer(op, backend, own, blamed[op, backend])
 
 
 def _answer(op: str, backend: str, tried: list[Tried], blamed: list[Blame]) -> Answer:
-    agreeing = [each for each in tried if op in each.agreed]
-    passing = agreeing or [each for each in tried if op in each.ran]
+    agreeing = [runs for runs in tried if op in runs.agreed]
+    passing = agreeing or [runs for runs in tried if op in runs.ran]
     if not blamed and not passing:
         return Answer(op, backend, "", "", Support.UNCHECKED, False, "no stored run has judged it", [])
     source = [*passing, *tried, Tried(backend, "", (), ())][0]
     # Where both a mock and something else ran, a row from an earlier release does not say which of them agreed.
     on_mock = Evidence.MOCK in source.evidence
     evidence = ", ".join(source.evidence)
-    refused = all(each.seen.outcome == Outcome.UNSUPPORTED for each in blamed)
+    refused = all(blame.finding.outcome == Outcome.UNSUPPORTED for blame in blamed)
     status = Support.WORKS if not blamed else Support.UNSUPPORTED if refused else Support.FAILS
-    caveat = "values were not checked" + " on the mock" * (len(source.evidence) > 1) if on_mock else ""
-    if not (on_mock or blamed or agreeing):
+    caveat = ""
+    if on_mock:
+        caveat = "values were not checked on the mock" if len(source.evidence) > 1 else "values were not checked"
+    elif not (blamed or agreeing):
         caveat = "no stored run has shown its values to agree"
     return Answer(op, backend, source.version, evidence, status, not caveat, caveat, _conditions(blamed))
 
 
 def _conditions(blamed: list[Blame]) -> list[Condition]:
-    """The op's own first, and the widest first. One that only narrows an earlier one is folded into it."""
+    """The op's own failures first, and the most general first. A special case of an earlier one is folded into it."""
     kept: list[tuple[Blame, Condition]] = []
     for blame in sorted(blamed, key=_narrowness):
-        seen, text = blame.seen, condition(blame, _needed_options(blame.seen))
-        if wider := next((each for it, each in kept if _narrows(blame, it)), None):
-            wider.signatures.append(seen.signature)
+        finding = blame.finding
+        if wider := next((listed for earlier, listed in kept if _narrows(blame, earlier)), None):
+            wider.signatures.append(finding.signature)
         else:
-            kept.append(
-                (blame, Condition(text, seen.outcome, seen.version, seen.summary, seen.program, [seen.signature]))
-            )
-    return [each for _, each in kept]
+            text = condition(blame, _needed_options(finding.backend))
+            example = (finding.outcome, finding.version, finding.summary, finding.program)
+            kept.append((blame, Condition(text, *example, [finding.signature])))
+    return [listed for _, listed in kept]
 
 
 def _narrowness(blame: Blame) -> tuple[int, ...]:
-    return bool(blame.graph_pass), len(blame.before + blame.after), len(blame.traits), len(_needed_options(blame.seen))
+    options = _needed_options(blame.finding.backend)
+    return bool(blame.graph_pass), len(blame.before + blame.after), len(blame.traits), len(options)
 
 
 def _narrows(blame: Blame, wider: Blame) -> bool:
-    """An op's own failures are told apart by their messages, but for wrong results, whose messages quote numbers."""
+    has_its_options = _needed_options(wider.finding.backend).items() <= _needed_options(blame.finding.backend).items()
+    return _failure(blame) == _failure(wider) and set(wider.traits) <= set(blame.traits) and has_its_options
 
-    def failure(it: Blame) -> tuple[object, ...]:
-        message = "" if it.graph_pass or it.seen.outcome in SILENT else it.seen.summary
-        return it.seen.outcome, message, it.graph_pass, it.before, it.after
 
-    options = _needed_options(wider.seen).items() <= _needed_options(blame.seen).items()
-    return failure(blame) == failure(wider) and set(wider.traits) <= set(blame.traits) and options
+def _failure(blame: Blame) -> tuple[object, ...]:
+    """An op's own failures are told apart by their messages, except wrong results, whose messages quote numbers."""
+    message = "" if blame.graph_pass or blame.finding.outcome in SILENT else blame.finding.summary
+    return blame.finding.outcome, message, blame.graph_pass, blame.before, blame.after
 
 
 @functools.cache
-def _needed_options(seen: Seen) -> dict[str, str]:
-    """The reducer returns every option that it can to its default."""
+def _needed_options(backend: str) -> dict[str, str]:
+    """The options that differ from their defaults. The reducer has reset all that the fault does not need."""
     try:
-        spec = Spec.parse(seen.backend)
+        spec = Spec.parse(backend)
     except BackendError:
         return {}
     try:

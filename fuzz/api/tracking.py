@@ -1,4 +1,4 @@
-"""Holds replays against what the results folder knows: which are fixed, which are back, and which need someone."""
+"""Compares replays with what the results folder knows: which are fixed, which are back, and which need someone."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,7 +10,6 @@ from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, Finding
 from fuzz.case.outcomes import NOT_JUDGED, NUMERIC, Evidence, Outcome
-from fuzz.findings.facts import facts_in
 from fuzz.findings.result import Depth, Result
 from fuzz.findings.states import IGNORED_STATUSES, OnRuntime, OpStatus, State
 from fuzz.store.corpus import Entry
@@ -49,40 +48,40 @@ class Tracker:
         self.standings: list[Standing] = []
 
     def depth_for(self, case: Case, version: str = "") -> Depth:
-        """How far to look into a case for its family. Given the release that runs, also for details that are stale."""
-        details = self.results.details_of((case.finding and case.finding.signature) or "")
+        """How far to investigate a case to name its cause. With `version`, how far to refresh a stale record."""
+        record = self.results.finding_record((case.finding and case.finding.signature) or "")
         if version:
-            return Depth.DETAILS if is_stale(details, version) else Depth.NAME
-        return Depth.NAME if facts_in(details) else Depth.CAUSE
+            return Depth.DETAILS if is_stale(record, version) else Depth.NAME
+        return Depth.NAME if record.cause else Depth.CAUSE
 
     def note(self, result: Result) -> Standing:
         self.standings.append(self._standing(result))
         return self.standings[-1]
 
     def record(self) -> None:
-        history, verdicts, said = [], [], by_signature(self.results.table("runtime"))
+        history, verdicts, earlier_verdicts = [], [], by_signature(self.results.table("runtime"))
         ops: list[Row] = []
         time = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        for each in self.standings:
-            result, recorded = each.result, each.result.recorded
+        for standing in self.standings:
+            result, recorded = standing.result, standing.result.recorded
             if not (recorded and recorded.signature and result.case) or result.program.may_hold_user_data:
                 continue
             self.results.describe(Entry(result.case, result.program))
             if result.is_recorded and _same_options(result.backend, recorded.backend or result.name):
                 refresh(self.results, result)
-            elif each.new_state == State.FIXED:
+            elif standing.new_state == State.FIXED:
                 note_fix(self.results, recorded.signature, result.version)
             seen = {"signature": recorded.signature, "version": result.version}
-            if each.new_state:
-                history.append(seen | {"state": each.new_state, "evidence": result.evidence, "recorded": time})
+            if standing.new_state:
+                history.append(seen | {"state": standing.new_state, "evidence": result.evidence, "recorded": time})
             verdict = _on_runtime(result)
-            is_over = each.new_state == State.FIXED or verdict == OnRuntime.CONTRADICTED
+            is_over = standing.new_state == State.FIXED or verdict == OnRuntime.CONTRADICTED
             if is_over and not (result.outcome == Outcome.AGREE and result.values_checked):
                 ran = {"backend": result.name, "status": OpStatus.RUNS}  # or the finding's end would read as `agrees`
                 ops += [ran | {"op": step.name} for step in result.program.steps]
             if verdict:
                 seen |= {"verdict": verdict, "outcome": result.outcome}
-                if not any(seen.items() <= last.items() for last in said[recorded.signature][-1:]):
+                if not any(seen.items() <= last.items() for last in earlier_verdicts[recorded.signature][-1:]):
                     verdicts.append(seen | {"recorded": time})
         self.results.save_replay(history=history, runtime=verdicts, ops=ops)
         self.results.update()
@@ -106,7 +105,7 @@ class Tracker:
 
 
 def _shows_a_fix(result: Result, recorded: Finding) -> bool:
-    """For a case that passes. With `precision` its values still differ, which only clears a fault of another kind."""
+    """Whether a pass shows a fix. With `precision` the values still differ, so a fault in values may remain."""
     if not _same_options(result.backend, recorded.backend or result.name):
         return False
     was_about_values = recorded.outcome in (*NUMERIC, Outcome.PRECISION)
@@ -114,7 +113,7 @@ def _shows_a_fix(result: Result, recorded: Finding) -> bool:
 
 
 def _on_runtime(result: Result) -> OnRuntime | None:
-    """What the vendor's runtime made of a finding of the evaluator's, if this is such a replay."""
+    """The real runtime's verdict on a finding that an interpreter made. None for any other replay."""
     recorded = result.recorded
     if not recorded or (recorded.evidence, result.evidence) != (Evidence.INTERPRETER, Evidence.RUNTIME):
         return None

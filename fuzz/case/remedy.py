@@ -148,9 +148,3 @@ class Mending:
         checked = stored.get("lines_checked") is True
         lines = stored["lines"] if checked else ""
         return Mending(changes(stored), lines, tried, stored["values_checked"], lines_checked=checked)
-
-
-def has_unchecked_remedy(details: Mapping[str, Any]) -> bool:
-    """Whether a finding's stored details hold a remedy that has to be tried again before it is shown."""
-    remedy = details.get("remedy")
-    return isinstance(remedy, dict) and bool(remedy.get("changes")) and remedy.get("lines_checked") is not True

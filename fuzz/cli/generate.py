@@ -10,7 +10,6 @@ from fuzz.backends.spec import Spec
 from fuzz.case.document import to_line
 from fuzz.cli.common import OpsFlag, op_list
 from fuzz.runner.client import Runner
-from fuzz.runner.tasks import Generate
 
 _BATCH = 200
 
@@ -29,8 +28,8 @@ def generate(
         complete(spec)
     with Runner() as runner:
         for start in range(0, cases, _BATCH):
-            task = Generate(spec, seed, range(cases)[start : start + _BATCH], op_list(ops))
-            print("\n".join(map(to_line, runner.run(task))))
+            batch = runner.session().generate(spec, seed, range(cases)[start : start + _BATCH], op_list(ops))
+            print("\n".join(map(to_line, batch)))
 
 
 def example() -> None:

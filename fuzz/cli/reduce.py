@@ -19,7 +19,7 @@ def reduce(
     strict: StrictFlag = False,
     folder: Annotated[Path, typer.Option("--out", metavar="DIR", help="Where the minimal cases go.")] = Path("reduced"),
     package: Annotated[
-        Path | None, typer.Option("--package", metavar="X.mlpackage", help="Hold this finished model against yours.")
+        Path | None, typer.Option("--package", metavar="PATH", help="Compare this converted model with the module.")
     ] = None,
     time: Annotated[
         str | None, typer.Option("--time", metavar="10m", help="Stop then, and keep what is found.")

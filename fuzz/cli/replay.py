@@ -1,8 +1,6 @@
 """`fuzz replay`."""
 
-import itertools
 import os
-import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -40,7 +38,6 @@ from fuzz.store.files import write_whole
 from fuzz.store.ownership import require_ours
 
 _Item = list[Result] | CaseError
-_QUIET = 30  # seconds without output, at most
 _SHOWN_STEPS = 30
 _REMARKS = {Kind.FIXED: "fixed", Kind.BACK: "back after a fix", Kind.OTHER: "not the recorded finding"}
 
@@ -68,7 +65,9 @@ def replay(
     in_full = len(paths) == 1 and not os.path.isdir(paths[0])
 
     def depth(case: Case) -> Depth:
-        return Depth.DETAILS if record else tracker.depth_for(case) if as_json else Depth.NAME
+        if record:
+            return Depth.DETAILS
+        return tracker.depth_for(case) if as_json else Depth.NAME
 
     named = named_backends(backend)
     judged = ReplayChecks(named, check, same)
@@ -83,11 +82,11 @@ def replay(
             if in_full and not as_json:
                 _show_in_full(standings, tracker)
                 continue
-            for each in standings:
-                known = {key: each.row.get(key) or None for key in ("status", "link")}
-                if each.row and each.result.is_finding and depth(each.result.program) == Depth.NAME:
-                    known["family"] = each.row["family"]  # as people have joined and split them
-                print_json(each.result.to_json() | known | {"standing": each.kind}) if as_json else _show_briefly(each)
+            for standing in standings:
+                if as_json:
+                    _print_as_json(standing, depth(standing.result.program))
+                else:
+                    _show_briefly(standing)
     if replayer.left_out:
         err.print(f"--check leaves out {counted(replayer.left_out, 'case')} of other backends.", style="dim")
     if record:
@@ -103,24 +102,20 @@ def replay(
 
 
 def _with_progress(items: Iterator[_Item]) -> Iterator[_Item]:
-    """Says now and then that a long case is still being worked on."""
-
-    def remind(done: threading.Event) -> None:
-        for seconds in itertools.count(_QUIET, _QUIET):
-            if done.wait(_QUIET):
-                return
-            err.print(f"Still judging one case, after {seconds} s.", style="dim")
-
+    """On a terminal, shows a spinner while a case is being judged."""
     while True:
-        done = threading.Event()
-        threading.Thread(target=remind, args=(done,), daemon=True).start()
-        try:
+        with err.status("Judging a case"):
             item = next(items, None)
-        finally:
-            done.set()
         if item is None:
             return
         yield item
+
+
+def _print_as_json(standing: Standing, depth: Depth) -> None:
+    known = {key: standing.row.get(key) or None for key in ("status", "link")}
+    if standing.row and standing.result.is_finding and depth == Depth.NAME:
+        known["family"] = standing.row["family"]  # as people have joined and split the causes
+    print_json(standing.result.to_json() | known | {"standing": standing.kind})
 
 
 def verdict_text(result: Result) -> Text:
@@ -130,39 +125,47 @@ def verdict_text(result: Result) -> Text:
 
 
 def _show_in_full(standings: Sequence[Standing], tracker: Tracker) -> None:
-    results = [each.result for each in standings]
+    results = [standing.result for standing in standings]
     lines = program_text(results[0].program).splitlines()
-    out.print(printable("\n".join(lines[:_SHOWN_STEPS] + ["..."] * (len(lines) > _SHOWN_STEPS))) + "\n")
-    eager = next((each for each in results if each.eager_version), None)
-    signature = next((each.recorded.signature for each in results if each.recorded), None)
-    stored = tracker.results.details_of(signature or "").get("others", ())
-    others = [each for each in stored if each["backend"] not in {result.name for result in results}]
+    if len(lines) > _SHOWN_STEPS:
+        lines = [*lines[:_SHOWN_STEPS], "..."]
+    out.print(printable("\n".join(lines)) + "\n")
+    eager = next((result for result in results if result.eager_version), None)
+    signature = next((result.recorded.signature for result in results if result.recorded), None)
+    ran = {result.name for result in results}
+    others = [other for other in tracker.results.finding_record(signature or "").others if other.backend not in ran]
     rows = [("eager", eager.eager_version, "", eager.expected)] if eager else []
-    rows += [(each.name, each.version, each.evidence, each.actual) for each in results]
-    rows += [(each["backend"], each["version"], each["evidence"], "") for each in others]
+    rows += [(result.name, result.version, result.evidence, result.actual) for result in results]
+    rows += [(other.backend, other.version, other.evidence, "") for other in others]
     widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
     aligned = ("".join(map(str.ljust, row, widths)) for row in rows)
     if eager:
         out.print(next(aligned).rstrip())
     for standing in standings:
-        result = standing.result
-        out.print(Text.assemble(next(aligned), verdict_text(result), _remark(standing)))
-        known = [f"{key}: {standing.row[key]}" for key in ("status", "note") if standing.row.get(key)]
-        link = standing.row.get("link") or (result.recorded and result.recorded.link)
-        options = result.backend.partition(":")[2]
-        for line in filter(
-            None, [result.detail, result.caveat, options and f"options: {options}", *known, link and f"link: {link}"]
-        ):
+        out.print(Text.assemble(next(aligned), verdict_text(standing.result), _remark(standing)))
+        for line in _further_lines(standing):
             out.print(printable(f"{'':{widths[0]}}{line}"), style="dim")
     for other in others:
-        caveat = f"; {other['caveat']}" * bool(other["caveat"])
-        out.print(printable(f"{next(aligned)}{other['outcome']} (as recorded; --all runs it){caveat}"), style="dim")
+        caveat = f"; {other.caveat}" if other.caveat else ""
+        out.print(printable(f"{next(aligned)}{other.outcome} (as recorded; --all runs it){caveat}"), style="dim")
+
+
+def _further_lines(standing: Standing) -> list[str]:
+    result, row = standing.result, standing.row
+    labelled = {
+        "options": result.backend.partition(":")[2],
+        "status": row.get("status"),
+        "note": row.get("note"),
+        "link": row.get("link") or (result.recorded and result.recorded.link),
+    }
+    lines = [result.detail, result.caveat, *(f"{label}: {text}" for label, text in labelled.items() if text)]
+    return [line for line in lines if line]
 
 
 def _show_briefly(standing: Standing) -> None:
     result = standing.result
     ran = f"{result.case}  {result.name} {result.version} {result.evidence}  "
-    why = f": {result.detail.partition(chr(10))[0]}" * (result.outcome in NOT_JUDGED)
+    why = ": " + result.detail.partition("\n")[0] if result.outcome in NOT_JUDGED else ""
     known = " ".join(filter(None, [standing.row.get("status", "").replace("new", ""), standing.row.get("link")]))
     out.print(
         Text.assemble(
@@ -177,24 +180,28 @@ def _remark(standing: Standing) -> str:
 
 
 def _summarise(standings: Sequence[Standing], refused: int) -> None:
-    failing = list(dict.fromkeys(each.result.case for each in standings if each.result.is_finding))
-    kinds = Counter(each.kind for each in standings if each.result.recorded or each.kind == Kind.UNCHECKED)
-    still = "still " * bool(kinds[Kind.KNOWN] or kinds[Kind.BACK])
-    none = (
-        "Of the rest, none fails" if refused else "No checked case fails" if kinds[Kind.UNCHECKED] else "No case fails"
+    results = [standing.result for standing in standings]
+    failing = list(dict.fromkeys(result.case for result in results if result.is_finding))
+    kinds = Counter(
+        standing.kind for standing in standings if standing.result.recorded or standing.kind == Kind.UNCHECKED
     )
-    parts = [f"{counted(len(failing), 'case')} {still}fail{'s' * (len(failing) == 1)}" if failing else none]
-    parts += [
-        f"{kinds[kind]} {remark}"
-        for kind, remark in (_REMARKS | {Kind.UNCHECKED: "not checked"}).items()
-        if kinds[kind]
-    ]
-    if all(each.result.outcome in NOT_JUDGED for each in standings):
+    if failing:
+        verb = "fails" if len(failing) == 1 else "fail"
+        if kinds[Kind.KNOWN] or kinds[Kind.BACK]:
+            verb = f"still {verb}"
+        parts = [f"{counted(len(failing), 'case')} {verb}"]
+    elif refused:
+        parts = ["Of the rest, none fails"]
+    else:
+        parts = ["No checked case fails" if kinds[Kind.UNCHECKED] else "No case fails"]
+    remarks = _REMARKS | {Kind.UNCHECKED: "not checked"}
+    parts += [f"{kinds[kind]} {remark}" for kind, remark in remarks.items() if kinds[kind]]
+    if all(result.outcome in NOT_JUDGED for result in results):
         parts = ["Nothing could be checked"]
     advice = f" `fuzz repro {failing[0]} --issue` writes the bug report." if len(failing) == 1 else ""
-    unread = f"{counted(refused, 'file was', 'files were')} refused. " * bool(refused)
+    unread = f"{counted(refused, 'file was', 'files were')} refused. " if refused else ""
     out.print()
-    if len(standings) > 1:
-        for name, caveat in {each.result.name: each.result.caveat for each in standings if each.result.caveat}.items():
+    if len(results) > 1:
+        for name, caveat in {result.name: result.caveat for result in results if result.caveat}.items():
             out.print(f"{name}: {caveat}.", style="dim")
     out.print(printable(f"{unread}{'; '.join(parts)}.{advice}"))

@@ -1,4 +1,4 @@
-"""What experiments showed about a finding. Its family and its rank are derived from these alone."""
+"""What experiments showed about a finding. Its cause and its rank are derived from these alone."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -11,12 +11,9 @@ from fuzz.backends.messages import Frame
 from fuzz.case.outcomes import Outcome
 from fuzz.case.remedy import RemedyKind
 
-KEY = "cause"  # in a finding's details
-REFRESHED = "refreshed"  # likewise: present once a replay has rewritten them
-
 
 class Condition(StrEnum):
-    """Something about a case that one edit takes away. Where several edits cure it, the first here explains most."""
+    """A property of a case that one edit removes. If several edits each fix the fault, the earliest here is named."""
 
     EMPTY = "empty"
     RANK_0 = "rank0"
@@ -36,28 +33,8 @@ class Condition(StrEnum):
     OPTION = "option"
 
 
-_CONDITIONS = {
-    Condition.EMPTY: "an empty tensor",
-    Condition.RANK_0: "a tensor without axes",
-    Condition.NONFINITE: "an infinity or a NaN",
-    Condition.BROADCAST: "an operand that broadcasts",
-    Condition.NEGATIVE_AXIS: "a negative axis or index",
-    Condition.DTYPE: "an integer or bool tensor",
-    Condition.HALF: "a float16 tensor",
-    Condition.WHOLE_NUMBER: "a scalar written as an integer",
-    Condition.ARGUMENT: "the argument {}",
-    Condition.RANK: "a tensor with too few axes, as without a batch",
-    Condition.CONSTANT: "operands that are all constants",
-    Condition.RUN_TIME_WEIGHT: "a weight that is fed at run time",
-    Condition.FLEXIBLE: "a flexible axis",
-    Condition.STATE: "a buffer that is kept from call to call",
-    Condition.SIZE_1: "an axis of size 1",
-    Condition.OPTION: "the option {}",
-}
-
-
 class Need(msgspec.Struct, frozen=True, omit_defaults=True):
-    """The fault goes away without this."""
+    """A condition without which the fault does not show."""
 
     condition: Condition
     name: str = ""  # of the argument or the option
@@ -65,10 +42,6 @@ class Need(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def word(self) -> str:
         return self.name or self.condition
-
-    @property
-    def text(self) -> str:
-        return _CONDITIONS[self.condition].format(self.name)
 
 
 class Oddity(StrEnum):
@@ -93,35 +66,9 @@ class Oddity(StrEnum):
     RAW_SPELLING = "torch_ops"
     DEBUG_SWITCH = "debug_switch"
 
-    @property
-    def text(self) -> str:
-        return _ODDITIES[self]
-
-
-_ODDITIES = {
-    Oddity.EMPTY: "an empty tensor",
-    Oddity.RANK_0: "a tensor without axes",
-    Oddity.NONFINITE: "an infinity or a NaN in the data",
-    Oddity.CONSTANT: "an op that reads no real input",
-    Oddity.SIZE_1: "axes of size 1",
-    Oddity.WIDENING: "an operand that widens the result",
-    Oddity.RUN_TIME_WEIGHT: "a weight that is fed at run time",
-    Oddity.DTYPE: "a dtype other than float32",
-    Oddity.BOOLS: "arithmetic on bools",
-    Oddity.MIXED: "operands of different dtypes",
-    Oddity.ARGUMENT: "an argument that is seldom given",
-    Oddity.RANK: "an unusual rank",
-    Oddity.SETTING: "a setting other than the default",
-    Oddity.INNER_OUTPUT: "a second use of a value inside the pattern",
-    Oddity.ONE_PIECE: "a split into one piece",
-    Oddity.LONG: "a long pattern of plain ops",
-    Oddity.RAW_SPELLING: "shows only through a torch.ops spelling",
-    Oddity.DEBUG_SWITCH: "at this size, shows only under a debugging switch",
-}
-
 
 class Worst(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What a case gives on some ordinary data."""
+    """The largest error that a case shows on one kind of ordinary data."""
 
     data: str  # for people, such as "small activations"
     detail: str
@@ -131,11 +78,11 @@ class Worst(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
-    """All but the last few describe the shortest beginning of the program that is wrong."""
+    """Most fields describe the shortest prefix of the program that already goes wrong."""
 
     op: str  # the first step that is wrong
     outcome: Outcome
-    rough: str  # the family that one run suggests, without any experiment
+    rough: str  # the cause that one run suggests, without any experiment
     graph_pass: str = ""
     owner: str = ""  # what its cause is named after, if not its backend: a delegate, or a backend with the same code
     limit: str = ""  # the declared limit that the program is outside of
@@ -144,27 +91,23 @@ class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
     gist: str = ""
     check: str = ""  # the shared check that raised, as the backend's `Code` calls it
     lowering: str = ""  # the backend's function that translates the step
-    place: Frame | None = None  # the innermost frame but for helpers, or else where the lines that only it runs begin
-    part: Part | None = None  # what `place` is
+    place: Frame | None = None  # the innermost frame outside helpers, or else the first line that only this case runs
+    part: Part | None = None  # what kind of code `place` is in
     needs: tuple[Need, ...] = ()
     promotes: str = ""  # "int" or "bool", if torch converts such operands for this whole class of ops
     through_view: bool = False
     layer: bool = False  # some step is what a plain `nn` layer calls
     oddities: tuple[Oddity, ...] = ()
     worst: Worst | None = None
-    breaks: Worst | None = None  # data on which it is not even finite
-    remedy: RemedyKind | None = None  # the kind of change that works round it
+    breaks: Worst | None = None  # data on which the result is not finite
+    remedy: RemedyKind | None = None  # the kind of change that works around it
     fails_in: str = ""  # the latest release that was seen to fail
     fixed_in: str = ""
 
 
 def facts_in(details: Mapping[str, Any]) -> Facts | None:
-    """None for details from before there were facts, or if they cannot be read."""
+    """For callers that still pass a dict."""
     try:
-        return msgspec.convert(details[KEY], Facts) if KEY in details else None
+        return msgspec.convert(details["cause"], Facts) if "cause" in details else None
     except msgspec.ValidationError:
         return None
-
-
-def as_details(facts: Facts) -> dict[str, Any]:
-    return {KEY: msgspec.json.decode(msgspec.json.encode(facts))}

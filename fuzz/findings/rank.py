@@ -5,9 +5,11 @@ from enum import IntEnum
 from typing import Any
 
 from fuzz.case.outcomes import DEATHS, FINDINGS, NUMERIC, SILENT, Outcome
-from fuzz.findings.facts import Facts, Oddity, facts_in
+from fuzz.findings.facts import Facts, Oddity
 from fuzz.findings.real_models import models_in, models_text
+from fuzz.findings.record import NO_RECORD, FindingRecord, RecordOrDict, as_record
 from fuzz.findings.states import State, Status
+from fuzz.findings.trait_words import oddity_words
 
 #: Silent wrong results first: a crash is at least noticed.
 SEVERITY = tuple(dict.fromkeys((*NUMERIC, *SILENT, *DEATHS, *FINDINGS)))
@@ -53,22 +55,24 @@ _HARM: dict[str, str] = {
 }
 
 
-def ranked(rows: Iterable[dict[str, str]], details: Mapping[str, Mapping[str, Any]]) -> list[dict[str, str]]:
-    """Rows of `findings.csv`, the most important cause first. The rows of a cause are together, its best first."""
+def ranked(rows: Iterable[dict[str, str]], records: Mapping[str, RecordOrDict]) -> list[dict[str, str]]:
+    """Rows of `findings.csv`, the most important cause first. The rows of a cause are together, in the same order."""
     causes: dict[str, list[dict[str, str]]] = {}
-    for row in sorted(rows, key=lambda row: _importance(row, details.get(row["signature"], {}))):
+    for row in sorted(rows, key=lambda row: _importance(row, as_record(records.get(row["signature"], NO_RECORD)))):
         causes.setdefault(row["family"], []).append(row)
     return [row for cause in causes.values() for row in cause]
 
 
-def reason(details: Mapping[str, Any]) -> str:
+def reason(record: RecordOrDict) -> str:
     """Why a finding ranks where it does."""
-    models = models_in(details)
-    return f"seen in steps of {models_text(models)}: " * bool(models) + _harm(details)
+    record = as_record(record)
+    if record.models:
+        return f"seen in steps of {models_text(models_in(record))}: {_harm(record)}"
+    return _harm(record)
 
 
-def _harm(details: Mapping[str, Any]) -> str:
-    outcome, facts = str(details.get("outcome", "")), facts_in(details)
+def _harm(record: FindingRecord) -> str:
+    outcome, facts = record.outcome, record.cause
     harm = _HARM.get(outcome, outcome)
     if facts is None or outcome == Outcome.UNSUPPORTED:
         return harm
@@ -78,7 +82,7 @@ def _harm(details: Mapping[str, Any]) -> str:
     if facts.breaks:
         sizes.append(f"not finite on {facts.breaks.data}")
     usage = usage_of(outcome, facts)
-    odd = ", ".join(each.text for each in facts.oddities) or ("plain layers" if facts.layer else "plain ops")
+    odd = ", ".join(map(oddity_words, facts.oddities)) or ("plain layers" if facts.layer else "plain ops")
     if _is_negligible(facts):
         return f"{harm}, but at most {sizes[0]}; {odd}"
     return f"{', '.join([harm, *sizes])}; {usage.name.lower()} code: {odd}"
@@ -88,8 +92,9 @@ def usage_of(outcome: str, facts: Facts | None) -> Usage:
     """Two things that are unusual make a case contrived. A finding without facts is taken for an unusual one."""
     if facts is None or outcome == Outcome.UNSUPPORTED:
         return Usage.REFUSED if outcome == Outcome.UNSUPPORTED else Usage.UNUSUAL
-    levels = [_USAGE.get(each, Usage.UNUSUAL) for each in facts.oddities]
-    levels += [Usage.CONTRIVED] * (len(levels) > 1 or _is_negligible(facts))
+    levels = [_USAGE.get(oddity, Usage.UNUSUAL) for oddity in facts.oddities]
+    if len(levels) > 1 or _is_negligible(facts):
+        levels.append(Usage.CONTRIVED)
     return max(levels, default=Usage.ORDINARY)
 
 
@@ -97,16 +102,16 @@ def _is_negligible(facts: Facts) -> bool:
     return facts.worst is not None and facts.breaks is None and facts.worst.relative < _NEGLIGIBLE
 
 
-def _importance(row: Mapping[str, str], details: Mapping[str, Any]) -> tuple[Any, ...]:
-    outcome, facts = row["outcome"], facts_in(details)
+def _importance(row: Mapping[str, str], record: FindingRecord) -> tuple[Any, ...]:
+    outcome, facts = row["outcome"], record.cause
     size = facts.worst.relative if facts and facts.worst and not facts.breaks else 1
-    severity = next((place for place, each in enumerate(SEVERITY) if each == outcome), len(SEVERITY))
+    severity = next((index for index, known in enumerate(SEVERITY) if known == outcome), len(SEVERITY))
     return (
         row["state"] == State.FIXED,
         row.get("status", "") not in ("", Status.NEW),
-        not models_in(details) or outcome == Outcome.UNSUPPORTED,
+        not record.models or outcome == Outcome.UNSUPPORTED,
         usage_of(outcome, facts),
-        not models_in(details),
+        not record.models,
         0 if outcome in NUMERIC else severity,
         size < _LARGE,
         not (facts and facts.layer),

@@ -1,9 +1,7 @@
-"""A reproducer, and the bug report round it."""
+"""A reproducer, and the bug report that contains it."""
 
 import platform
-from collections.abc import Mapping
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
 
 import torch
 from packaging.version import Version
@@ -16,19 +14,19 @@ from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.display import array_text
 from fuzz.case.model import Case
 from fuzz.case.outcomes import Evidence, Outcome
-from fuzz.case.remedy import Mending
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.explain import explained
 from fuzz.diagnose.identify import identify
 from fuzz.diagnose.parts import in_parts
 from fuzz.diagnose.records import Found
 from fuzz.eager.run import run_case
-from fuzz.findings.facts import Facts, Worst, as_details, facts_in
+from fuzz.findings.facts import Facts, Worst
+from fuzz.findings.record import FindingRecord
+from fuzz.findings.trait_words import need_words
 from fuzz.oracle.verdict import Verdict
-from fuzz.reports.markdown import fenced, heading
-from fuzz.reports.summary import code
+from fuzz.reports.markdown import code, fenced, heading
 from fuzz.reports.titles import title_of
-from fuzz.reports.wording import frame_text, place_of, with_values, without_our_frames
+from fuzz.reports.wording import frame_text, source_line_of, with_values, without_our_frames
 from fuzz.reports.workaround import workaround_paragraphs
 
 _EVIDENCE: dict[str, str] = {
@@ -44,7 +42,7 @@ _EVIDENCE: dict[str, str] = {
 
 
 def repro(examiner: Examiner, case: Case, spec: Spec, as_issue: bool) -> tuple[Verdict, str]:
-    """Where the case does not fail here, the program is for the outcome that it records."""
+    """If the case does not fail here, the reproducer tests for the outcome that the case records."""
     eager = run_case(case)
     status = status_of(spec)
     verdict = (
@@ -58,26 +56,24 @@ def repro(examiner: Examiner, case: Case, spec: Spec, as_issue: bool) -> tuple[V
         return verdict, ""
     finding = identify(examiner, case, spec, eager, verdict)
     found = explained(examiner, Found(replace(case, finding=finding), spec, verdict, [], 0))
-    details = asdict(finding) | (as_details(found.facts) if found.facts else {})
-    details["remedy"] = None if found.mending is None else found.mending.to_json()
-    return verdict, issue_text(examiner, case, spec, verdict, details)
+    record = FindingRecord.from_case(found.case).updated(cause=found.facts, remedy=found.mending)
+    return verdict, issue_text(examiner, case, spec, verdict, record)
 
 
-def issue_text(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, details: Mapping[str, Any]) -> str:
-    """The report of one finding. `details` are as the results folder keeps them."""
-    expected, actual = ("\n".join(map(array_text, each)) for each in (verdict.expected, verdict.actual))
-    ops = " ".join(step.name for step in case.steps)
-    title = title_of({"expected": expected, "actual": actual, "ops": ops, **details})
+def issue_text(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, record: FindingRecord) -> str:
+    """The report of one finding."""
+    expected, actual = ("\n".join(map(array_text, arrays)) for arrays in (verdict.expected, verdict.actual))
+    title = title_of(record.updated(expected=expected, actual=actual))
     failure = verdict.failure
     sections = {
         "Expected": [fenced(expected)],
         "Actual": [fenced(_raised(failure) if failure else f"{actual}\n{verdict.detail}".strip("\n"))],
-        "When it shows": _conditions(facts_in(details)),
-        "Where": [_where(spec, verdict, details)],
+        "When it shows": _conditions(record.cause),
+        "Where": [_where(spec, verdict, record)],
         f"The program before {code(verdict.graph_pass)}": _listing(verdict.before),
         "The program after it": _listing(verdict.after),
         "To reproduce": _test(examiner, case, spec, verdict),
-        "Workaround": workaround_paragraphs(Mending.from_json(details["remedy"])) if details.get("remedy") else [],
+        "Workaround": [] if record.remedy is None else workaround_paragraphs(record.remedy),
         "What ran": [_what_ran(spec)],
     }
     parts = [heading(f"{spec.name} {status_of(spec).version}: {title}"), "Eager PyTorch runs this program."]
@@ -93,10 +89,11 @@ def _raised(failure: Failure) -> str:
 def _conditions(facts: Facts | None) -> list[str]:
     if facts is None:
         return []
-    lines = [f"It needs {each.text}." for each in facts.needs]
-    lines += dict.fromkeys(_on_data(each) for each in (facts.worst, facts.breaks) if each)
-    lines += [f"It is gone in {code(facts.fixed_in)}."] * bool(facts.fixed_in)
-    return ["\n".join(f"- {line}" for line in lines)] * bool(lines)
+    lines = [f"It needs {need_words(need)}." for need in facts.needs]
+    lines += dict.fromkeys(_on_data(worst) for worst in (facts.worst, facts.breaks) if worst)
+    if facts.fixed_in:
+        lines.append(f"It is gone in {code(facts.fixed_in)}.")
+    return ["\n".join(f"- {line}" for line in lines)] if lines else []
 
 
 def _on_data(worst: Worst) -> str:
@@ -104,17 +101,19 @@ def _on_data(worst: Worst) -> str:
     return f"On {worst.data}{f' ({code(given)})' if given else ''}: {code(worst.detail)}."
 
 
-def _where(spec: Spec, verdict: Verdict, details: Mapping[str, Any]) -> str:
-    facts = facts_in(details)
-    culprit = code(verdict.graph_pass or (facts.op if facts else str(details.get("culprit") or "input")))
+def _where(spec: Spec, verdict: Verdict, record: FindingRecord) -> str:
+    facts = record.cause
+    culprit = code(verdict.graph_pass or (facts.op if facts else record.culprit or "input"))
     lines = [f"It first goes wrong in the {'graph pass' if verdict.graph_pass else 'op'} {culprit}."]
     for stage in find_backend(spec.name).stages(spec):
         if stage.name == verdict.stage:
             lines.append(f"That is in the stage {code(stage.name)} of {stage.owner} {stage.version}.")
-    place, frames = place_of(details), verdict.symptom.frames
+    source_line, frames = source_line_of(record), verdict.symptom.frames
     raised = frame_text(frames[-1]) if frames else ""
-    lines += [f"The code to look at is {code(place)}."] * (place not in ("", raised))
-    lines += [f"It is raised at {code(raised)}."] * bool(raised)
+    if source_line not in ("", raised):
+        lines.append(f"The code to look at is {code(source_line)}.")
+    if raised:
+        lines.append(f"It is raised at {code(raised)}.")
     return "\n".join(f"- {line}" for line in lines)
 
 

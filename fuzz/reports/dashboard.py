@@ -28,9 +28,9 @@ def write_dashboard(results_folder: Path, corpus: Path) -> Path:
         raise StoreError(f"{results_folder} has no findings.csv; `fuzz run` writes it")
     results = ReadOnce(results_folder)
     causes, runs = Causes(results, corpus), charts.frame_of(results.table("runs"))
-    families, sittings = list(causes.ranked), charts.sittings(runs)
-    entries = list(map(causes.entry, families))
-    bugs = [each for each in entries if each["outcome"] != [Outcome.UNSUPPORTED]]
+    names, sittings = list(causes.ranked), charts.sittings(runs)
+    entries = list(map(causes.entry, names))
+    bugs = [entry for entry in entries if entry["outcome"] != [Outcome.UNSUPPORTED]]
     ops = results.ops(causes.rows)
     data = {
         "causes": entries,
@@ -39,10 +39,10 @@ def write_dashboard(results_folder: Path, corpus: Path) -> Path:
         "from": charts.last_long(sittings),
         "growth": charts.growth(bugs, runs),
         "throughput": charts.throughput(runs),
-        "ops": [[it["op"], it["backend"], it["status"]] for it in ops],
+        "ops": [[row["op"], row["backend"], row["status"]] for row in ops],
         "evidence": {backend: sorted(set(own["evidence"])) for backend, own in runs.groupby("backend")},
-        "corpus": _as_typed(corpus),
-        "results": _as_typed(results_folder),
+        "corpus": _portable_path(corpus),
+        "results": _portable_path(results_folder),
         "choices": {
             "outcome": SEVERITY,
             "state": list(State),
@@ -50,10 +50,11 @@ def write_dashboard(results_folder: Path, corpus: Path) -> Path:
             "runtime": [*OnRuntime, NOT_RUN],
         },
     }
-    packs = [list(map(causes.body, families[start : start + _PACK])) for start in range(0, len(families), _PACK)]
+    packs = [list(map(causes.body, names[start : start + _PACK])) for start in range(0, len(names), _PACK)]
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(_PAGE), autoescape=True)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}  # the default would sort the keys
     page = environment.get_template("index.html").render(
-        data=_as_script(data),
+        data=data,
         packs=list(map(_packed, packs)),
         style=Markup((_PAGE / "style.css").read_text()),
         script=Markup("\n".join((_PAGE / name).read_text() for name in _SCRIPTS)),
@@ -68,14 +69,9 @@ def write_dashboard(results_folder: Path, corpus: Path) -> Path:
     return results_folder / PAGE
 
 
-def _as_typed(folder: Path) -> str:
-    """The page is read on other machines, where no path of this one holds."""
+def _portable_path(folder: Path) -> str:
+    """The page is read on other machines, where an absolute path of this one means nothing."""
     return (Path(folder.name) if folder.is_absolute() else folder).as_posix()
-
-
-def _as_script(value: Any) -> Markup:
-    """JSON in which no text can end the script element."""
-    return Markup(json.dumps(value, separators=(",", ":")).replace("<", "\\u003c"))
 
 
 def _packed(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""What the results folder keeps about a finding, beside its case."""
+"""Makes the record of a finding that has been reduced."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -32,7 +32,7 @@ def record_of(examiner: Examiner, found: Found, others: Sequence[OtherBackend] |
         cause=found.facts,
         remedy=found.mending,
     )
-    return record.updated(report=issue_text(examiner, case, found.spec, verdict, record.stored), others=others)
+    return record.updated(report=issue_text(examiner, case, found.spec, verdict, record), others=others)
 
 
 def details_of(examiner: Examiner, found: Found) -> dict[str, Any]:

@@ -9,8 +9,15 @@ def fenced(text: str, language: str = "text") -> str:
     return f"{fence}{language}\n{text}\n{fence}"
 
 
+def code(text: str) -> str:
+    """As inline code, in which no markup, link or mention acts."""
+    fence = "`" * max([1, *(len(run) + 1 for run in re.findall("`+", text))])
+    padding = " " if len(fence) > 1 else ""
+    return f"{fence}{padding}{' '.join(text.split())}{padding}{fence}"
+
+
 def heading(title: str) -> str:
-    """A title's own backticks pair up round names. Outside them, what Markdown or a tracker would act on is escaped."""
+    """Backticks in a title enclose names. Outside them, whatever Markdown or a tracker would act on is escaped."""
     parts = " ".join(title.split()).split("`")
-    parts[::2] = [re.sub(r"([\\<*@#]|\](?=\()|(?<!\w)_)", r"\\\1", each) for each in parts[::2]]
+    parts[::2] = [re.sub(r"([\\<*@#]|\](?=\()|(?<!\w)_)", r"\\\1", part) for part in parts[::2]]
     return "# " + "`".join(parts)

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fuzz.findings.rank import ranked
+from fuzz.findings.record import NO_RECORD, FindingRecord, as_record
 from fuzz.findings.states import OnRuntime
+from fuzz.reports.markdown import code
 from fuzz.store.changes import Changes, causes_in
 from fuzz.store.schema import CONFLICT
 from fuzz.store.tables import Row
@@ -23,7 +25,7 @@ def summary_text(
     changes: Changes,
     findings: Mapping[str, Row],
     runs: Sequence[Row],
-    details: Mapping[str, Mapping[str, Any]],
+    records: Mapping[str, FindingRecord | Mapping[str, Any]],
     problems: Sequence[str],
     notices: Sequence[str],
 ) -> str:
@@ -36,13 +38,13 @@ def summary_text(
             lines.append(_row([f"{run['backend']} {run['version']}", *counts]))
         lines.append("")
     for name, rows in {"New": changes.new, "Regressed": changes.regressed, "Fixed": changes.fixed}.items():
-        causes = _by_cause(ranked(rows, details))
-        lines += _section(name, [_cause(each, {} if name == "Fixed" else details) for each in causes])
+        causes = _by_cause(ranked(rows, records))
+        lines += _section(name, [_cause(cause, {} if name == "Fixed" else records) for cause in causes])
     disputed = _by_cause(row for row in findings.values() if row[CONFLICT])
-    sides = [f"{code(each[0]['signature'])}: {code(each[0][CONFLICT])}" for each in disputed]
+    sides = [f"{code(rows[0]['signature'])}: {code(rows[0][CONFLICT])}" for rows in disputed]
     lines += _section("Decisions in conflict: both are kept, and `fuzz triage` settles them", sides)
     contradicted = (row for row in findings.values() if row["on_runtime"] == OnRuntime.CONTRADICTED)
-    lines += _section("Contradicted by the runtime", [_cause(each, {}) for each in _by_cause(contradicted)])
+    lines += _section("Contradicted by the runtime", [_cause(rows, {}) for rows in _by_cause(contradicted)])
     return "\n".join(lines)
 
 
@@ -53,23 +55,18 @@ def _by_cause(rows: Iterable[Row]) -> list[list[Row]]:
     return list(causes.values())
 
 
-def _cause(rows: Sequence[Row], details: Mapping[str, Mapping[str, Any]]) -> str:
-    found = details.get(rows[0]["signature"], {})
-    said = "; ".join(filter(None, [str(found.get("summary", ""))[:_DETAIL], found.get("caveat")]))
-    more = f" and {len(rows) - 1} more of {code(rows[0]['family'])}" * (len(rows) > 1)
-    return code(rows[0]["signature"]) + more + f": {code(said)}" * bool(said)
+def _cause(rows: Sequence[Row], records: Mapping[str, FindingRecord | Mapping[str, Any]]) -> str:
+    record = as_record(records.get(rows[0]["signature"], NO_RECORD))
+    said = "; ".join(filter(None, [record.summary[:_DETAIL], record.caveat]))
+    text = code(rows[0]["signature"])
+    if len(rows) > 1:
+        text += f" and {len(rows) - 1} more of {code(rows[0]['family'])}"
+    return f"{text}: {code(said)}" if said else text
 
 
 def _section(title: str, items: Sequence[str]) -> list[str]:
-    rest = [f"- and {len(items) - _LISTED} more"] * (len(items) > _LISTED)
+    rest = [f"- and {len(items) - _LISTED} more"] if len(items) > _LISTED else []
     return [f"## {title}", "", *(f"- {item}" for item in items[:_LISTED]), *rest, ""] if items else []
-
-
-def code(text: str) -> str:
-    """As inline code, in which no markup, link or mention acts."""
-    fence = "`" * max([1, *(len(run) + 1 for run in re.findall("`+", text))])
-    padding = " " * (len(fence) > 1)
-    return f"{fence}{padding}{' '.join(text.split())}{padding}{fence}"
 
 
 def _row(cells: Sequence[str]) -> str:

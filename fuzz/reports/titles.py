@@ -1,4 +1,4 @@
-"""A title that states a fault, from a finding's details. Needs no torch."""
+"""A title that states a fault, from a finding's record. Needs no torch."""
 
 import functools
 import math
@@ -9,113 +9,101 @@ from typing import Any
 
 from fuzz.backends.registry import find_backend
 from fuzz.backends.spec import BackendError, Spec
-from fuzz.case.outcomes import Outcome
+from fuzz.case.outcomes import SILENT, Outcome
 from fuzz.case.stand_ins import STAND_IN_NAMES
-from fuzz.findings.blame import seen_in
-from fuzz.findings.facts import facts_in
+from fuzz.findings.record import FindingRecord, TriggerStep, as_record
+from fuzz.findings.trait_words import describes_operand, trait_words
 from fuzz.findings.trigger import THROUGH_VIEW
+from fuzz.reports.wording import OUTCOME_VERBS, listed
 
 Details = Mapping[str, Any]
 
-_MESSAGE = 100  # characters; trackers cut a title at about 250
-_TELLING = 0.01  # a relative error below this reads as rounding, so worse data takes its place
+_LONGEST_MESSAGE = 100  # characters; trackers cut a title at about 250
+_LIKE_ROUNDING = 0.01  # a relative error below this reads as rounding, so the title gives that of worse data
 _STEPS_IN_FULL = 2  # of a longer trigger, only the ops are named
-#: Any other trait is the name of an argument.
-_OPERANDS = {
-    "int": "integers",
-    "bool": "bools",
-    "complex": "complex numbers",
-    "f16": "float16",
-    "f64": "float64",
-    "rank0": "a 0-dim tensor",
-    "empty": "an empty tensor",
-    "nonfinite": "inf or NaN",
-    "const": "constants",
-    "dynamic": "a flexible shape",
-    "state": "state",
-    "size": "a traced size",
-}
-_ARGUMENTS = {"negdim": "a negative axis", "dtype_int": "an integer `dtype`", "dtype_bool": "`dtype=bool`"}
-_SILENTLY: dict[str, str] = {
-    Outcome.VALUE: "gives wrong values",
-    Outcome.GRADIENT: "gives a wrong gradient",
-    Outcome.SHAPE: "gives the wrong shape",
-    Outcome.DTYPE: "gives the wrong dtype",
-    Outcome.PRECISION: "loses precision",
-    Outcome.OVERFLOW: "overflows",
-}
-_LOUDLY: dict[str, str] = {Outcome.CRASH: "crashes", Outcome.HANG: "hangs", Outcome.UNSUPPORTED: "is refused"}
+_WRONG_RESULTS = (*SILENT, Outcome.PRECISION, Outcome.OVERFLOW)
 
 
-def title_of(details: Details) -> str:
-    """What goes wrong, for which ops on what, and under which settings."""
-    steps, outcome = _steps(details), details.get("outcome", "")
-    symptom = (details.get("facts") or {}).get("symptom", {})
-    culprit = details.get("culprit")
-    in_pass = culprit and (symptom.get("graph_pass") if symptom else culprit not in str(details.get("ops")).split())
-    if facts := facts_in(details):  # a pass that only folds constants is not the one at fault
-        in_pass = in_pass and facts.graph_pass
-    verb = _SILENTLY.get(outcome) or _LOUDLY.get(outcome, "fails")
-    if in_pass and steps:
-        text = f"`{culprit}` {verb} {'for' if outcome in _SILENTLY else 'on'} {_subject(steps)}"
+def title_of(record: FindingRecord) -> str:
+    """What goes wrong, for which ops and operands, and under which settings."""
+    steps = _steps(record)
+    verb = "fails" if record.outcome == Outcome.ERROR else OUTCOME_VERBS.get(record.outcome, "fails")
+    if _is_in_pass(record) and steps:
+        title = f"`{record.culprit}` {verb} {'for' if record.outcome in _WRONG_RESULTS else 'on'} {_subject(steps)}"
     else:
-        text = f"{_subject(steps)} {verb}"
-    evidence = symptom.get("named") or _evidence(details)
-    return text + _settings(str(details.get("backend", ""))) + f": {evidence}" * bool(evidence)
+        title = f"{_subject(steps)} {verb}"
+    title += _settings(record.backend)
+    detail = _symptom(record).get("named") or _detail(record)
+    return f"{title}: {detail}" if detail else title
 
 
-def titles_of(causes: Mapping[str, Details]) -> dict[str, str]:
-    """For each family, from the details of its first finding. No two of one backend are alike."""
-    titles = {family: title_of(details) for family, details in causes.items()}
-    particulars: list[Callable[[str], str]] = [
-        lambda family: (causes[family].get("facts") or {}).get("symptom", {}).get("function", ""),
-        lambda family: "; ".join(str(causes[family].get("program", "")).splitlines()[-2:]),
-        lambda family: family,
+def titles_of(given: Mapping[str, FindingRecord | Details]) -> dict[str, str]:
+    """A title for each cause, from the record of its first finding. No two of one backend are alike."""
+    causes = {cause: as_record(record) for cause, record in given.items()}
+    titles = {cause: title_of(record) for cause, record in causes.items()}
+    tie_breakers: list[Callable[[str], str]] = [
+        lambda cause: _symptom(causes[cause]).get("function", ""),
+        lambda cause: "; ".join(causes[cause].program.splitlines()[-2:]),
+        lambda cause: cause,
     ]
-    for particular in particulars:
-        alike = defaultdict(list)
-        for family, title in titles.items():
-            alike[_spec(str(causes[family].get("backend", ""))).name, title].append(family)
-        for families in alike.values():
-            if len(set(map(particular, families))) > 1:
-                titles |= {it: f"{titles[it]} (`{particular(it)}`)" for it in families if particular(it)}
+    for tie_breaker in tie_breakers:
+        by_title = defaultdict(list)
+        for cause, title in titles.items():
+            by_title[_spec(causes[cause].backend).name, title].append(cause)
+        for alike in by_title.values():
+            if len(set(map(tie_breaker, alike))) > 1:
+                titles |= {cause: f"{titles[cause]} (`{tie_breaker(cause)}`)" for cause in alike if tie_breaker(cause)}
     return titles
 
 
-def _steps(details: Details) -> list[tuple[str, tuple[str, ...]]]:
-    """Each op with its traits, without those that only stand for some producer or consumer."""
-    steps = list(seen_in({"signature": ""}, details).steps)
-    return [(op, traits) for op, traits in steps if op not in STAND_IN_NAMES or THROUGH_VIEW in traits] or steps
+def _symptom(record: FindingRecord) -> Mapping[str, str]:
+    return record.identity.symptom if record.identity else {}
 
 
-def _subject(steps: Sequence[tuple[str, tuple[str, ...]]]) -> str:
-    if not steps or steps[0][0] == "input":
+def _is_in_pass(record: FindingRecord) -> bool:
+    """Whether the culprit is a graph pass. One that only folds constants is not at fault, and the facts omit it."""
+    if not record.culprit or (record.cause and not record.cause.graph_pass):
+        return False
+    if symptom := _symptom(record):
+        return bool(symptom.get("graph_pass"))
+    return record.culprit not in record.ops.split()
+
+
+def _steps(record: FindingRecord) -> Sequence[TriggerStep]:
+    """Without the steps that only stand for some producer or consumer."""
+    steps = record.trigger_steps
+    return [step for step in steps if step.op not in STAND_IN_NAMES or THROUGH_VIEW in step.traits] or steps
+
+
+def _subject(steps: Sequence[TriggerStep]) -> str:
+    if not steps or steps[0].op == "input":
         return "a tensor that is only passed through"
     if len(steps) > _STEPS_IN_FULL:
-        return f"a chain of {_listed(list(dict.fromkeys(f'`{op}`' for op, _ in steps)))}"
-    parts = []
-    for op, traits in steps:
-        operands = _listed([_OPERANDS[each] for each in traits if each in _OPERANDS])
-        arguments = _listed(
-            [_ARGUMENTS.get(each, f"`{each}`") for each in traits if each not in (*_OPERANDS, THROUGH_VIEW)]
-        )
-        text = f"`{op}`" + f" of {operands}" * bool(operands) + f" with {arguments}" * bool(arguments)
-        parts.append(text + " through a view" * (THROUGH_VIEW in traits))
-    return " followed by ".join(parts)
+        return f"a chain of {listed(list(dict.fromkeys(f'`{step.op}`' for step in steps)))}"
+    return " followed by ".join(map(_step_text, steps))
 
 
-def _evidence(details: Details) -> str:
-    outcome, summary = details.get("outcome"), str(details.get("summary") or "")
-    if outcome in (Outcome.SHAPE, Outcome.DTYPE):
-        actual, expected = (str(details.get(key) or "").split() for key in ("actual", "expected"))
+def _step_text(step: TriggerStep) -> str:
+    text = f"`{step.op}`"
+    if operands := [trait_words(trait) for trait in step.traits if describes_operand(trait)]:
+        text += f" of {listed(operands)}"
+    if arguments := [trait_words(trait) for trait in step.traits if not describes_operand(trait)]:
+        text += f" with {listed(arguments)}"
+    return text
+
+
+def _detail(record: FindingRecord) -> str:
+    summary = record.summary
+    if record.outcome in (Outcome.SHAPE, Outcome.DTYPE):
+        actual, expected = record.actual.split(), record.expected.split()
         if actual and expected and actual[0] != expected[0]:
             return f"{actual[0]}, not {expected[0]}"
-    elif outcome in _SILENTLY:  # the name of the element means nothing without the program
-        summary, facts = summary.rpartition(" is ")[2], facts_in(details)
-        worst = facts and (facts.worst if facts.worst and facts.worst.relative >= _TELLING else facts.breaks)
+    elif record.outcome in _WRONG_RESULTS:  # the name of the element means nothing without the program
+        summary, facts = summary.rpartition(" is ")[2], record.cause
+        worst = facts and (facts.worst if facts.worst and facts.worst.relative >= _LIKE_ROUNDING else facts.breaks)
         if worst and _looks_like_rounding(summary):
             return f"{'not finite' if worst.nonfinite else f'off by {worst.relative:.0%}'} on {worst.data}"
-    return textwrap.shorten(summary.replace("`", "'"), _MESSAGE, placeholder=" ...")
+    return textwrap.shorten(summary.replace("`", "'"), _LONGEST_MESSAGE, placeholder=" ...")
 
 
 def _looks_like_rounding(values: str) -> bool:
@@ -123,7 +111,7 @@ def _looks_like_rounding(values: str) -> bool:
         found, wanted = map(float, values.split(", not "))
     except ValueError:
         return False
-    return math.isclose(found, wanted, rel_tol=_TELLING)
+    return math.isclose(found, wanted, rel_tol=_LIKE_ROUNDING)
 
 
 @functools.cache
@@ -136,15 +124,13 @@ def _spec(backend: str) -> Spec:
 
 @functools.cache
 def _settings(backend: str) -> str:
-    """Those that are not the default, which the reducer could not do without."""
+    """The options that differ from their defaults. The reducer has reset all that the fault does not need."""
     spec = _spec(backend)
     try:
         options = find_backend(spec.name).options(Spec(spec.name))
     except BackendError:
         return ""
-    own = [f"{key}={it}" for key, it in spec.options.items() if key in options and it != options[key].default]
-    return f" ({', '.join(own)})" * bool(own)
-
-
-def _listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+    changed = [
+        f"{key}={value}" for key, value in spec.options.items() if key in options and value != options[key].default
+    ]
+    return f" ({', '.join(changed)})" if changed else ""

@@ -28,12 +28,12 @@ class Triage:
     def ranked(self, signatures: Sequence[str] | None = None, status: str | None = None) -> list[Row]:
         wanted = None if status is None else status_named(status)
         chosen = self.rows.keys() if signatures is None else set(signatures)
-        rows = rank.ranked(self.rows.values(), self._results.details())
+        rows = rank.ranked(self.rows.values(), self._results.finding_records())
         return [row for row in rows if row["signature"] in chosen and wanted in (None, row["status"])]
 
     def reason(self, signature: str) -> str:
         """Why it ranks where it does."""
-        return rank.reason(self._results.details_of(signature))
+        return rank.reason(self._results.finding_record(signature))
 
     def named(self, names: Sequence[str]) -> list[str]:
         """The signatures that the names mean. A name is a signature, a family, a case's file, or the start of one."""

@@ -1,13 +1,12 @@
-"""The rows of `findings.csv` and `ops.csv`, from the details and from what runs and replays saw."""
+"""The rows of `findings.csv` and `ops.csv`, from the findings' records and from what runs and replays saw."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
-from fuzz.case.model import Finding
 from fuzz.case.outcomes import Evidence, Outcome
-from fuzz.findings.blame import blames, is_live, seen_in
+from fuzz.findings.blame import blames, is_live
 from fuzz.findings.causes import families
+from fuzz.findings.record import FindingRecord
 from fuzz.findings.states import OpStatus
 from fuzz.store.journal import Journal
 from fuzz.store.lifecycle import by_signature, on_runtime, state_of
@@ -24,7 +23,7 @@ def blank(row: Row) -> Row:
 
 def derive_findings(
     sheet: Mapping[str, Row],
-    details: Mapping[str, Mapping[str, Any]],
+    records: Mapping[str, FindingRecord],
     runs: Sequence[RunRecord],
     journal: Journal,
 ) -> dict[str, Row]:
@@ -36,12 +35,12 @@ def derive_findings(
             hits[sighting.signature] += sighting.hits
             times[sighting.signature] += started
     histories, verdicts = by_signature(table_of(runs, "history")), by_signature(table_of(runs, "runtime"))
-    family, rows = families(details, *journal.regroupings()), {}
-    for signature in sorted(sheet.keys() | details.keys()):
+    family, rows = families(records, *journal.regroupings()), {}
+    for signature in sorted(sheet.keys() | records.keys()):
         row = rows[signature] = blank(sheet.get(signature, {"signature": signature}))
-        if record := details.get(signature):
-            row |= {key: str(record.get(key, "")) for key in (*DESCRIBED, "case")}
-            row |= {"backend": Finding(row["backend"]).backend_name, "family": family[signature]}
+        if record := records.get(signature):
+            row |= {key: str(getattr(record, key)) if key in record.stored else "" for key in (*DESCRIBED, "case")}
+            row |= {"backend": record.backend_name, "family": family[signature]}
         if seen := times.get(signature):
             row |= {"first_seen": min(seen), "last_seen": max(seen)}
         if signature in hits or not row["hits"]:
@@ -49,11 +48,13 @@ def derive_findings(
         if histories[signature] or not row["state"]:
             row["state"] = str(state_of(histories[signature]))
         row["on_runtime"] = on_runtime(verdicts[signature], histories[signature])
-    return journal.shown_in(rows, {key: str(each["link"]).strip() for key, each in details.items() if each.get("link")})
+    return journal.shown_in(
+        rows, {signature: record.link.strip() for signature, record in records.items() if record.link}
+    )
 
 
 def derive_ops(
-    runs: Iterable[RunRecord], findings: Mapping[str, Row], details: Mapping[str, Mapping[str, Any]]
+    runs: Iterable[RunRecord], findings: Mapping[str, Row], records: Mapping[str, FindingRecord]
 ) -> list[Row]:
     """A live finding decides the status of the ops that it blames. If they are all over, their cases have passed."""
     passed: dict[tuple[str, str], OpStatus] = {}
@@ -66,13 +67,13 @@ def derive_ops(
                 passed.setdefault((op, backend), OpStatus.RUNS)
             passed |= {(op, backend): OpStatus.AGREES for op in by_status.get(OpStatus.AGREES, ())}
     live = defaultdict(list)
-    for blame in blames(seen_in(row, details.get(signature, {})) for signature, row in findings.items()):
-        finding = findings[blame.seen.signature]
+    for blame in blames(records.get(signature) or FindingRecord.from_row(row) for signature, row in findings.items()):
+        finding = findings[blame.finding.signature]
         if is_live(finding):
-            live[blame.op, blame.seen.name].append(blame.seen.outcome)
+            live[blame.op, blame.finding.backend_name].append(blame.finding.outcome)
         else:
             on_mock = finding["evidence"] == Evidence.MOCK
-            passed.setdefault((blame.op, blame.seen.name), OpStatus.RUNS if on_mock else OpStatus.AGREES)
+            passed.setdefault((blame.op, blame.finding.backend_name), OpStatus.RUNS if on_mock else OpStatus.AGREES)
     rows = []
     for op in sorted(ops | {op for op, _ in live}):
         for backend in sorted(backends | {backend for _, backend in live}):

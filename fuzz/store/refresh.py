@@ -2,12 +2,9 @@
 
 import contextlib
 from dataclasses import replace
-from typing import Any
 
 from fuzz.case.document import to_text
-from fuzz.case.remedy import has_unchecked_remedy
-from fuzz.findings.facts import KEY, REFRESHED, facts_in
-from fuzz.findings.record import as_record
+from fuzz.findings.record import FindingRecord, as_record
 from fuzz.findings.result import Result
 from fuzz.store.files import StoreError, read_bytes, write_whole
 from fuzz.store.lifecycle import at_or_after
@@ -17,11 +14,11 @@ from fuzz.store.results import Results
 _LASTING = ("backend", "version", "evidence", "link", "environment")
 
 
-def is_stale(details: dict[str, Any], version: str) -> bool:
-    """Whether a replay on this release could add to these details."""
-    if has_unchecked_remedy(details):
+def is_stale(record: FindingRecord, version: str) -> bool:
+    """Whether a replay on this release could add to this record."""
+    if record.has_unchecked_remedy:
         return True
-    facts = facts_in(details)
+    facts = record.cause
     return facts is None or not at_or_after(facts.fails_in, version) or bool(facts.fixed_in)
 
 
@@ -29,24 +26,24 @@ def refresh(results: Results, result: Result) -> None:
     """For a replay that showed the recorded failure. One on an older release, or by other means, changes nothing."""
     recorded = result.recorded
     assert recorded is not None and recorded.signature is not None and result.case is not None
-    old = results.details_of(recorded.signature)
-    facts = facts_in(old)
+    old = results.finding_record(recorded.signature)
+    facts = old.cause
     latest = facts.fails_in if facts else recorded.version or ""
     if not result.refreshed or result.evidence != recorded.evidence or not at_or_after(result.version, latest):
         return
-    finding, details = result.refreshed[0], as_record(result.refreshed[1]).stored
-    new = {key: value for key, value in details.items() if key not in _LASTING} | {REFRESHED: True}
+    finding, record = result.refreshed[0], as_record(result.refreshed[1])
+    new = {key: value for key, value in record.updated(refreshed=True).stored.items() if key not in _LASTING}
     results.observations.add_changes(recorded.signature, new)
-    edited = [key for key in ("summary", "culprit") if key in old and old[key] != getattr(recorded, key)]
+    edited = [key for key in ("summary", "culprit") if key in old.stored and old.stored[key] != getattr(recorded, key)]
     finding = replace(finding, **{key: getattr(recorded, key) for key in (*_LASTING, *edited)})
     if finding != recorded:
-        with contextlib.suppress(StoreError):  # a corpus may be read-only, and the details hold all of this
+        with contextlib.suppress(StoreError):  # a corpus may be read-only, and the record holds all of this
             if read_bytes(result.case) == to_text(result.program).encode():  # else a person has saved it
                 write_whole(result.case, to_text(replace(result.program, finding=finding)))
 
 
 def note_fix(results: Results, signature: str, version: str) -> None:
     """The release that fixes a finding is evidence of its cause."""
-    details = results.details_of(signature)
-    if facts_in(details):
-        results.observations.add_changes(signature, {KEY: details[KEY] | {"fixed_in": version}})
+    record = results.finding_record(signature)
+    if record.cause:
+        results.observations.add_changes(signature, {"cause": record.stored["cause"] | {"fixed_in": version}})

@@ -108,11 +108,11 @@ class Results:
     def current(self) -> dict[str, Row]:
         """The rows that `update` would write in `findings.csv`."""
         sheet = self.sheet()
-        return derive_findings(sheet.rows, self.details(), list(self.runs().values()), self.journal(sheet))
+        return derive_findings(sheet.rows, self.finding_records(), list(self.runs().values()), self.journal(sheet))
 
     def ops(self, findings: Mapping[str, Row]) -> list[Row]:
         """The rows of `ops.csv`."""
-        return derive_ops(self.runs().values(), findings, self.details())
+        return derive_ops(self.runs().values(), findings, self.finding_records())
 
     def describe(self, entry: Entry, record: FindingRecord | Mapping[str, Any] = NO_RECORD) -> None:
         """Stores a new finding's record. What it lacks is taken from the case."""
@@ -132,10 +132,10 @@ class Results:
 
     def follow(self, corpus: Corpus, whole: bool = True) -> None:
         """Notes which cases were renamed. Of the `whole` corpus, also those that are new or deleted."""
-        for signature in sorted(corpus.entries.keys() - self.details().keys()) if whole else ():
+        for signature in sorted(corpus.entries.keys() - self.finding_records().keys()) if whole else ():
             self.describe(corpus.entries[signature])
-        for signature, details in self.details().items() if corpus.folder.is_dir() else ():
-            entry, noted = corpus.entries.get(signature), str(details.get("case", ""))
+        for signature, record in self.finding_records().items() if corpus.folder.is_dir() else ():
+            entry, noted = corpus.entries.get(signature), record.case
             name = "/".join(entry.path.parts[len(corpus.folder.parts) :]) if entry else ""
             if name != noted and (entry or (whole and not case_file(corpus.folder, noted))):
                 self.observations.add_changes(signature, {"case": name})
@@ -172,9 +172,9 @@ class Results:
             for record in runs.values():
                 if record.from_tables and record != stored.get(record.run):
                     self.run_files.write(record)
-            details, known_rows = self.details(), {row["signature"]: row for row in rows} | sheet.rows
-            findings = derive_findings(known_rows, details, list(runs.values()), journal)
-            tables = {"findings": list(findings.values()), "ops": derive_ops(runs.values(), findings, details)}
+            described, known_rows = self.finding_records(), {row["signature"]: row for row in rows} | sheet.rows
+            findings = derive_findings(known_rows, described, list(runs.values()), journal)
+            tables = {"findings": list(findings.values()), "ops": derive_ops(runs.values(), findings, described)}
             tables |= {name: table_of(runs.values(), name) for name in ("runs", "sightings", "history", "runtime")}
             views.write_attributes(self.folder)
             for name, table in tables.items():

@@ -1,5 +1,6 @@
-"""Families and ranks, from facts that are written by hand."""
+"""Causes and ranks, from facts that are written by hand."""
 
+import json
 import random
 
 import pytest
@@ -9,21 +10,26 @@ from fuzz.backends.code import Part
 from fuzz.backends.messages import Frame
 from fuzz.case.remedy import RemedyKind
 from fuzz.findings.causes import families
-from fuzz.findings.facts import REFRESHED, Condition, Facts, Need, Oddity, Worst, as_details, facts_in
+from fuzz.findings.facts import Condition, Facts, Need, Oddity, Worst
 from fuzz.findings.naming import cause_name
 from fuzz.findings.rank import ranked, reason
+from fuzz.findings.record import FindingRecord
 
 
 def facts(outcome="error", needs=(), **rest):
     needs = tuple(
-        Need(Condition(each)) if each in list(Condition) else Need(Condition.ARGUMENT, each) for each in needs
+        Need(Condition(word)) if word in list(Condition) else Need(Condition.ARGUMENT, word) for word in needs
     )
     return Facts(**{"op": "f", "outcome": outcome, "rough": "b-rough", "needs": needs, "fails_in": "1.0"} | rest)
 
 
+def record(**fields):
+    return FindingRecord().updated(**fields)
+
+
 def stored(*arguments, **rest):
     known = facts(*arguments, **rest)
-    return {"backend": "b:mode=x", "outcome": known.outcome, "family": "b-as-filed"} | as_details(known)
+    return record(backend="b:mode=x", outcome=known.outcome, family="b-as-filed", cause=known)
 
 
 IN_DEFINITION = {"place": Frame("defs.py", "Reduce.infer", 7), "part": Part.DEFINITION}
@@ -55,39 +61,39 @@ def test_a_cause_is_named_for_its_place_and_what_goes_wrong_there(known, name):
     assert cause_name("b", known) == name
 
 
-def test_a_family_is_derived_and_depends_on_no_other_finding():
-    details = {f"s{n}": stored(lowering=f"f{n % 3}", gist="no good") for n in range(9)}
-    found = families(details, [], [])
+def test_a_cause_is_derived_and_depends_on_no_other_finding():
+    records = {f"s{n}": stored(lowering=f"f{n % 3}", gist="no good") for n in range(9)}
+    found = families(records, [], [])
     assert found["s4"] == "b-f1-no_good"
-    assert all(families({key: details[key]}, [], []) == {key: found[key]} for key in details)
+    assert all(families({key: records[key]}, [], []) == {key: found[key]} for key in records)
 
 
-def test_a_release_that_fixes_only_some_findings_parts_them():
-    details = {
+def test_a_release_that_fixes_only_some_findings_separates_them():
+    records = {
         "a": stored(lowering="f", gist="x", fixed_in="1.10"),
         "b": stored(lowering="f", gist="x", fails_in="1.9"),
     }
-    assert set(families(details, [], []).values()) == {"b-f-x"}
-    details["b"] = stored(lowering="f", gist="x", fails_in="1.10")
-    assert families(details, [], []) == {"a": "b-f-x-fixed_in_1.10", "b": "b-f-x"}
+    assert set(families(records, [], []).values()) == {"b-f-x"}
+    records["b"] = stored(lowering="f", gist="x", fails_in="1.10")
+    assert families(records, [], []) == {"a": "b-f-x-fixed_in_1.10", "b": "b-f-x"}
 
 
-def test_a_new_finding_joins_an_old_family_until_that_is_refreshed():
-    details = {"old": {"family": "b-rough"}, "broken": {"cause": 3}, "new": stored(lowering="f", gist="x")}
-    assert families(details, [], []) == {"old": "b-rough", "broken": "broken", "new": "b-rough"}
-    details["other"] = stored(lowering="g", gist="x") | {REFRESHED: True}
-    assert families(details, [], []) == {"old": "b-rough", "broken": "broken", "new": "b-f-x", "other": "b-g-x"}
+def test_a_new_finding_joins_an_old_cause_until_that_is_refreshed():
+    records = {"old": record(family="b-rough"), "broken": record(cause=3), "new": stored(lowering="f", gist="x")}
+    assert families(records, [], []) == {"old": "b-rough", "broken": "broken", "new": "b-rough"}
+    records["other"] = stored(lowering="g", gist="x").updated(refreshed=True)
+    assert families(records, [], []) == {"old": "b-rough", "broken": "broken", "new": "b-f-x", "other": "b-g-x"}
 
 
 def test_splits_and_then_joins_overrule_the_evidence():
-    details = {name: {"family": name[0]} for name in ("a1", "a2", "b1", "c1", "d1")}
-    found = families(details, [{"b1", "c1"}, {"a1", "c1", "gone"}], [{"a2"}])
+    records = {name: record(family=name[0]) for name in ("a1", "a2", "b1", "c1", "d1")}
+    found = families(records, [{"b1", "c1"}, {"a1", "c1", "gone"}], [{"a2"}])
     assert found == {"a1": "a", "a2": "a2-apart", "b1": "a", "c1": "a", "d1": "d"}
 
 
 def test_facts_survive_being_stored():
     known = facts("value", ["eps"], worst=Worst("zeros", "t0 is nan", 1.0, True, {"x": [0.0]}), **IN_DEFINITION)
-    assert facts_in(as_details(known)) == known
+    assert FindingRecord.from_json(json.loads(json.dumps(record(cause=known).stored))).cause == known
 
 
 def off_by(share):
@@ -110,8 +116,15 @@ def test_causes_are_ranked_by_harm_whatever_their_hits():
         "fixed": stored("value", worst=off_by(1.0), layer=True),
     }
     rows = [
-        {"signature": key, "family": key, "outcome": it["outcome"], "hits": str(n), "state": "failing", "status": "new"}
-        for n, (key, it) in enumerate(order.items())
+        {
+            "signature": key,
+            "family": key,
+            "outcome": finding.outcome,
+            "hits": str(n),
+            "state": "failing",
+            "status": "new",
+        }
+        for n, (key, finding) in enumerate(order.items())
     ]
     rows[-2]["status"], rows[-1]["state"] = "reported", "fixed"
     rows.append(rows[7] | {"signature": "more", "family": "large in a layer"})
@@ -125,7 +138,7 @@ def test_the_reason_gives_the_harm_and_the_usage():
         "silently wrong values, off by 50% on unit activations; ordinary code: plain layers"
     )
     assert reason(stored(oddities=(Oddity.EMPTY,))) == "an error; degenerate code: an empty tensor"
-    assert reason({"outcome": "crash"}) == "a crash"
+    assert reason(record(outcome="crash")) == "a crash"
 
 
 def test_the_score_punishes_lumping_and_splitting():

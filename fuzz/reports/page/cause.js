@@ -38,7 +38,7 @@ function findingParts(found) {
     part("Where", found.place && make("code", {}, found.place), "whole"),
     part("Workaround", [found.workaround, block(found.lines)], "whole"),
     part("What really ran", ran(found)),
-    part("On Apple's runtime", found.runtime),
+    part("On the real runtime", found.runtime),
     part("Other backends", lines(others)),
     part("Seen", lines([seen, ...found.history].filter(Boolean))),
     make("div", { class: "whole" },

@@ -89,7 +89,7 @@ function runtimeLine() {
   const words = { confirmed: "confirmed", contradicted: "contradicted", differs: "failing in another way", "not run": "not yet run" };
   const counts = data.choices.runtime.map((runtime) => [runtime, matching({ runtime }).length]).filter(([, count]) => count);
   const links = counts.flatMap(([runtime, count]) => [", ", listLink({ runtime }, `${count} ${words[runtime]}`)]).slice(1);
-  if (evaluated) byId("runtime").append(`The evaluator's ${counted(evaluated, "cause")}, on Apple's runtime: `, ...links, ".");
+  if (evaluated) byId("runtime").append(`The evaluator's ${counted(evaluated, "cause")}, on the real runtime: `, ...links, ".");
 }
 
 function listLink(wanted, text, attributes = {}) {
