@@ -11,6 +11,7 @@ from fuzz.backends.messages import Observation, Variant
 from fuzz.backends.registry import find_backend
 from fuzz.case.document import to_text
 from fuzz.case.model import Finding, Tensor
+from fuzz.case.reading import read_case
 from fuzz.eager.arrays import from_torch
 from fuzz.eager.run import run_case
 from fuzz.oracle.judge import judge
@@ -136,8 +137,7 @@ def test_reduce_keeps_a_wrong_value_that_other_data_does_not_show(examiner, monk
 
 
 def test_a_gradient_whose_terms_cancel_raises_no_alarm(examiner):
-    grid = given(normal(4, 8, 8, 2), requires_grad=True)
-    case = program("t = grid_sampler_2d(x, grid, 2, 1, False)", x=given(normal(4, 3, 5, 1)), grid=grid)
+    case = read_case(CASES / "other/control-bicubic-gradient-cancels.json")
     assert not examiner.examine(case, spec("control:precision=bf16,gradients=yes")).is_finding()
 
 
