@@ -1,11 +1,11 @@
-"""Writes the table from which an installed package answers `fuzz ops`. Run it whenever results/ is committed."""
+"""Writes the table from which an installed package answers `fuzz ops`. Run it before a release."""
 
 from pathlib import Path
 
-from fuzz.api.ops_facts import BUNDLED_FILE, bundled_text, facts_in
+from fuzz.api.ops_facts import BUNDLED_FILE, bundled_text, op_results_in
 from fuzz.store.results import Results
 
 ROOT = Path(__file__).resolve().parent.parent
 
 if __name__ == "__main__":
-    (ROOT / "fuzz" / BUNDLED_FILE).write_text(bundled_text(facts_in(Results(ROOT / "results"))))
+    (ROOT / "fuzz" / BUNDLED_FILE).write_text(bundled_text(op_results_in(Results(ROOT / "results"))))

@@ -1,4 +1,4 @@
-"""Asks uv's resolver where each backend installs, and holds the manual's table and our own advice to the answers.
+"""Asks uv's resolver where each backend installs, and compares the answers with the manual and `wheels.py`.
 
 Run it as `.venv/bin/python scripts/platforms.py`. It needs a package index, and installs nothing. It prints the table
 for docs/backends.md, and exits with 1 if that page or `fuzz/environments/wheels.py` says anything else.
@@ -28,7 +28,8 @@ from fuzz.environments.python import NUMPY, Environment, torch_version
 from fuzz.environments.wheels import Platform, missing_wheel
 
 COLUMNS = (wheels.X86_LINUX, wheels.X86_NEWER_LINUX, wheels.ARM_LINUX, wheels.MAC, wheels.NEWER_MAC)
-#: Just below a column, so that the table asks for no more than is needed, and the newest Arm Linux that uv knows.
+#: Further platforms, each with the column whose answers it must share: versions just below the next column, and the
+#: newest Arm Linux that uv knows.
 BETWEEN = {
     Platform("linux", "x86_64", (2, 33)): wheels.X86_LINUX,
     Platform("linux", "aarch64", (2, 40)): wheels.ARM_LINUX,
@@ -36,7 +37,7 @@ BETWEEN = {
 }
 PYTHONS = ("3.11", "3.12", "3.13")
 CORE_ML_RELEASES = (core_ml.OLDEST, "8.0", "8.1", "9.0")  # the oldest, and those at which our set-up changes
-#: Where it has no wheel, its source installs without native code. Core ML cannot run so, but all else can.
+#: Where coremltools has no wheel, it installs from source without native code. Only Core ML needs that code.
 FROM_SOURCE = ("--no-binary", core_ml.PACKAGE)
 
 Check = Callable[[Platform, str], bool]
@@ -44,7 +45,7 @@ Check = Callable[[Platform, str], bool]
 
 @functools.cache
 def resolves(host: Platform, python: str, requirements: tuple[str, ...], *options: str) -> bool:
-    """With wheels alone, unless `options` make an exception."""
+    """Whether uv can resolve the requirements from wheels alone, unless `options` allow a source package."""
     version = "_".join(map(str, host.version))
     target = "aarch64-apple-darwin" if host.system == "darwin" else f"{host.machine}-manylinux_{version}"
     command = [uv.find_uv_bin(), "pip", "compile", "-", "--quiet", "--only-binary", ":all:", "--python", sys.executable]
@@ -73,7 +74,7 @@ def package(host: Platform, python: str) -> bool:
 
 
 def cached(*releases: Environment) -> Check:
-    """Releases that are installed into the cache, with a Python and a torch of their own where they need one."""
+    """A check for releases that are installed into the cache, with their own Python and torch if needed."""
 
     def installs(release: Environment, host: Platform, ours: str) -> bool:
         python = ours if ours in release.pythons else release.pythons[0]

@@ -1,4 +1,7 @@
-"""torch's ONNX exporter, then ONNX Runtime on the CPU. The driver imports this file, so the libraries load later."""
+"""An example backend: torch's ONNX exporter, followed by ONNX Runtime on the CPU.
+
+The main process imports this file and must not load torch or onnxruntime, so only `worker` imports them.
+"""
 
 import importlib.metadata
 from collections.abc import Callable, Mapping
@@ -45,9 +48,9 @@ def worker() -> Callable[[fuzz.Request], fuzz.Observation]:
         feed = {name: tensor.numpy() for name, tensor in zip(names, module.example_inputs(), strict=True)}
         try:
             session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
-            outputs = session.run(None, {each.name: feed[each.name] for each in session.get_inputs()})
+            outputs = session.run(None, {arg.name: feed[arg.name] for arg in session.get_inputs()})
         except Exception as error:
             return fuzz.Observation(failure=fuzz.failure_from(error, "run", "onnxruntime"))
-        return fuzz.Observation([fuzz.from_torch(torch.from_numpy(each)) for each in outputs])
+        return fuzz.Observation([fuzz.from_torch(torch.from_numpy(output)) for output in outputs])
 
     return observe

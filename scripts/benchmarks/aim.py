@@ -19,11 +19,11 @@ _PASSES = f"{PACKAGE}/converters/mil/mil/passes/defs"
 
 class Change(NamedTuple):
     file: str
-    old: str  # its first occurrence in the pass's class
+    old: str  # the text to replace, at its first occurrence in the pass's class
     new: str
 
 
-#: Three go wrong only for some of the programs that their pass rewrites.
+#: Three of these faults show only for some of the programs that their pass rewrites.
 FAULTS = {
     "fuse_leaky_relu": Change("optimize_activation.py", "alpha=alpha_input_var.val", "alpha=1 - alpha_input_var.val"),
     "fuse_linear_bias": Change("optimize_linear.py", "new_weight = -linear_op", "new_weight = linear_op"),
@@ -37,16 +37,16 @@ FAULTS = {
         "optimize_repeat_ops.py", '.val != child_padding_op.inputs["constant_val"].val', ".val is None"
     ),
 }
-#: In a pass that has faults of its own, none of which may be reported.
+#: A change that is not a fault. Its pass has real bugs already, and `--diff` must not report those.
 HARMLESS = {"fuse_linear_bias": Change("optimize_linear.py", "linear_bias + bias", "bias + linear_bias")}
 
 
 def main(cpu: float = 300, seed: int = 1, only: str = "", harmless: bool = False) -> None:
     """Each run has one job and an empty corpus, and ends at a finding that names the pass, or after `cpu` seconds.
 
-    `harmless` makes a change that is no fault instead.
+    With `harmless`, the planted change is not a fault, and nothing should be found.
     """
-    changes = {name: it for name, it in (HARMLESS if harmless else FAULTS).items() if only in ("", name)}
+    changes = {name: change for name, change in (HARMLESS if harmless else FAULTS).items() if only in ("", name)}
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copytree(source_of(None).home / PACKAGE, Path(scratch, PACKAGE))
         Path(scratch, ".gitignore").write_text("__pycache__\n*.so\n")
@@ -65,8 +65,8 @@ def main(cpu: float = 300, seed: int = 1, only: str = "", harmless: bool = False
 def _planted(checkout: Path, name: str, change: Change) -> Iterator[None]:
     path = checkout / _PASSES / change.file
     text = path.read_text()
-    place = text.index(change.old, text.index(f"class {name}("))
-    path.write_text(text[:place] + change.new + text[place + len(change.old) :])
+    start = text.index(change.old, text.index(f"class {name}("))
+    path.write_text(text[:start] + change.new + text[start + len(change.old) :])
     yield
     path.write_text(text)
 
@@ -76,12 +76,12 @@ def _is_found(backend: str, name: str, cpu: float, seed: int) -> bool:
     with aim_at(spec, (), "HEAD") as aim:
         left, aims = cpu - (cpu_seconds() - spent), {str(spec): aim}
         done = campaign(backend, cpu=left, until=lambda new: new.finding.culprit == name, seed=seed, jobs=1, aims=aims)
-    culprits, reach = [each.finding.culprit for each in done.found], done.tally.reach
+    culprits, reach = [new.finding.culprit for new in done.found], done.tally.reach
     assert reach is not None
     print(
         f"{name}: {'found' if name in culprits else 'nothing'} after {cpu_seconds() - spent:.0f} CPU s"
         f" ({time.monotonic() - started:.0f} s); {reach.cases} of {done.tally.cases} cases on target,"
-        f" {reach.inherited} failed on the base too, {sum(each != name for each in culprits)} other findings",
+        f" {reach.inherited} failed on the base too, {sum(culprit != name for culprit in culprits)} other findings",
         flush=True,
     )
     return name in culprits

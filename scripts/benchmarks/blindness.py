@@ -1,4 +1,4 @@
-"""Injects a fault into one op of a control backend, and counts how many of the cases that it moves are caught."""
+"""Injects a fault into one op of a control backend, and counts how often a changed result is caught."""
 
 import contextlib
 import random
@@ -9,7 +9,7 @@ import torch
 
 from fuzz.backends.control.worker import Decomposed
 from fuzz.backends.messages import Observation, Request
-from fuzz.backends.registry import complete, find_backend
+from fuzz.backends.registry import complete, resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.diagnose.examiner import Examiner
@@ -18,14 +18,17 @@ from fuzz.diagnose.records import Found
 from fuzz.eager.arrays import to_torch
 from fuzz.sources.generator.stream import generate_case
 
-_MOVED = 1e-3  # of an element's size
+_MOVED = 1e-3  # the relative change from which a result counts as moved
 
 
 def measure(fault: str, precision: str, cases: int, seed: int, reduced: int = 0) -> Counter[str]:
-    """Counts the cases that the fault `moved`, the ones `caught`, and the first `reduced` of them that are `stored`."""
+    """Counts the cases whose results the fault `moved`, and those of them that the oracle `caught`.
+
+    The first `reduced` moved cases are also investigated. `stored` counts those that become findings.
+    """
     options = {"precision": precision, "size": "0.01" if precision == "fp32" else "0.1"}
     clean = complete(Spec("control", options=options | {"gradients": "yes" if fault == "backward" else "no"}))
-    profile, counts = replace(find_backend("control").profile(clean), special=0, half=0), Counter[str]()
+    profile, counts = replace(resolve(clean).profile(), special=0, half=0), Counter[str]()
     with contextlib.closing(Examiner()) as examiner:
         for index in range(cases):
             case = generate_case(seed, index, profile)
@@ -46,11 +49,11 @@ def _observe(case: Case, spec: Spec) -> list[torch.Tensor] | None:
     finally:
         torch.set_default_dtype(torch.float32)
     arrays = [*(seen.outputs or ()), *filter(None, (seen.gradients or {}).values())]
-    return None if seen.outputs is None else [to_torch(each).double() for each in arrays]
+    return None if seen.outputs is None else [to_torch(array).double() for array in arrays]
 
 
 def _moves(before: list[torch.Tensor] | None, after: list[torch.Tensor] | None) -> bool:
-    """A fault after which the program no longer runs has no outputs to move."""
+    """Whether some output changed. A program that does not run has no outputs, and does not count."""
     if before is None or after is None:
         return False
     return any(

@@ -1,4 +1,4 @@
-"""What benchmarks share: campaigns from an empty corpus, and the CPU time and memory of a process tree."""
+"""Helpers for the benchmarks: campaigns from an empty corpus, and the CPU time and memory of a process tree."""
 
 import contextlib
 import math
@@ -33,11 +33,11 @@ class Campaign:
 
     @property
     def bugs(self) -> list[NewFinding]:
-        return [each for each in self.found if each.finding.outcome != Outcome.UNSUPPORTED]
+        return [new for new in self.found if new.finding.outcome != Outcome.UNSUPPORTED]
 
     @property
-    def families(self) -> set[str | None]:
-        return {each.finding.family for each in self.bugs}
+    def causes(self) -> set[str | None]:
+        return {new.finding.family for new in self.bugs}
 
 
 def campaign(
@@ -48,7 +48,10 @@ def campaign(
     until: Callable[[NewFinding], bool] | None = None,
     **settings: Any,
 ) -> Campaign:
-    """`settings` are those of `Plan`, and `cpu` a budget in CPU seconds. Files go to `keep`, which must be new."""
+    """Runs a campaign from an empty corpus, in a temporary folder or in the new folder `keep`.
+
+    `settings` are fields of `Plan`, and `cpu` is a budget in CPU seconds.
+    """
     stop, end = threading.Event(), cpu_seconds() + cpu
     if keep is not None:
         keep.mkdir(parents=True)
@@ -75,7 +78,7 @@ def _tree() -> Iterator[psutil.Process]:
 
 
 def cpu_seconds() -> float:
-    """Of this process and all that it has started, living or ended."""
+    """The CPU time of this process and all of its descendants, including those that have ended."""
     total = 0.0
     for process in _tree():
         with contextlib.suppress(psutil.Error):

@@ -1,4 +1,4 @@
-"""Campaigns on the control backends, whose arithmetic is right: every suspicion there is a false alarm."""
+"""Fuzzes the control backend. Its arithmetic is right, so every failure reported there is a false alarm."""
 
 from pathlib import Path
 
@@ -13,6 +13,6 @@ def main(cases: int = 20_000, gradients: bool = False, seed: int = 1, keep: Path
     raised = tally.suspicions + tally.sightings.total() - len(done.found)
     print(f"{tally.cases} cases:", ", ".join(f"{count} {outcome}" for outcome, count in tally.outcomes.most_common()))
     print(f"{raised} suspicions ({raised / tally.cases:.3%}), {len(done.found)} stored")
-    for each in done.found:
-        print(f"  {each.finding.signature}: {each.finding.summary}")
+    for new in done.found:
+        print(f"  {new.finding.signature}: {new.finding.summary}")
     raise typer.Exit(bool(done.found) or raised > tally.cases / 1000)

@@ -1,7 +1,8 @@
 """Runs programs as `python` or `pytest` would, without the seconds that importing torch takes for each.
 
-Arguments are modules to import. Each line of input names a program, whose output goes to a file `said` beside it, and
-whose exit status is printed. This file imports nothing of the project's, so a program has none of it either.
+The arguments are modules to import once. Each line of input names a program to run in a fork. The program's output goes
+to `output.txt` beside it, and its exit status is printed. This file imports nothing from `fuzz`, so the programs run
+without it.
 """
 
 import gc
@@ -19,9 +20,9 @@ if __name__ == "__main__":
     for line in sys.stdin:
         if not (child := os.fork()):
             os.chdir(os.path.dirname(line))
-            said = os.open("said", os.O_WRONLY | os.O_CREAT)
-            os.dup2(said, 1)
-            os.dup2(said, 2)
+            output = os.open("output.txt", os.O_WRONLY | os.O_CREAT)
+            os.dup2(output, 1)
+            os.dup2(output, 2)
             if os.path.basename(line).startswith("test_"):
                 sys.exit(importlib.import_module("pytest").main(["-q", "-s", "--tb=short"]))
             runpy.run_path(line.rstrip("\n"), run_name="__main__")

@@ -1,4 +1,4 @@
-"""Scores the families of a results folder against model-labelled root causes of Core ML findings."""
+"""Scores the grouping of Core ML findings into causes against model-labelled root causes."""
 
 import csv
 import random
@@ -18,13 +18,13 @@ from fuzz.findings.causes import families
 from fuzz.findings.rank import ranked
 from fuzz.store.results import Results
 
-#: The place in coremltools 9.0 that one patch would change. Where `shown_by` is `patch`, one was seen to cure it.
+#: A label names the code in coremltools 9.0 that one patch would change. `shown_by` is `patch` if one was seen to work.
 LABELS = Path(__file__).with_name("labels") / "causes.csv"
 _MANY = 10_000
 
 
 def b_cubed(causes: Mapping[str, str], family: Mapping[str, str]) -> tuple[float, float]:
-    """For each finding, the share of its family that has its cause and of its cause that is in its family, averaged."""
+    """B-cubed precision and recall of our groups (`family`) against the labels (`causes`), both by signature."""
     pairs = [(cause, family[signature]) for signature, cause in causes.items()]
     both, in_cause, in_family = Counter(pairs), Counter(causes.values()), Counter(name for _, name in pairs)
     precision = sum(both[cause, name] / in_family[name] for cause, name in pairs)
@@ -44,13 +44,13 @@ def _cost(paths: Sequence[Path]) -> str:
 
 
 def main(results: Path = ROOT / "results", labels: Path = LABELS, sample: int = 30) -> None:
-    """Without people's joins and splits. The halves are by a hash of the cause's name.
+    """Manual joins and splits are ignored. The labels are also scored in two halves, split by a hash of their names.
 
-    `sample` is how many of the committed labelled cases the cost of the experiments is measured on.
+    The cost of the experiments is measured on `sample` of the labelled cases.
     """
     store = Results(results)
-    details = store.details()
-    family = families(details, (), ())
+    records = store.finding_records()
+    family = families(records, (), ())
     with labels.open(newline="") as file:
         given = {row["signature"]: row["cause"] for row in csv.DictReader(file)}
     causes = {signature: cause for signature, cause in given.items() if signature in family}
@@ -60,10 +60,10 @@ def main(results: Path = ROOT / "results", labels: Path = LABELS, sample: int = 
             precision, recall = b_cubed(some, family)
             print(f"{title:12}{len(set(some.values())):3} causes: precision {precision:.3f}, recall {recall:.3f}")
     rows = store.current()
-    copies = [(f"{key}-{copy}", key) for copy in range(_MANY // len(details) + 1) for key in details][:_MANY]
-    many, start = {name: details[key] for name, key in copies}, time.process_time()
+    copies = [(f"{key}-{copy}", key) for copy in range(_MANY // len(records) + 1) for key in records][:_MANY]
+    many, start = {name: records[key] for name, key in copies}, time.process_time()
     grouped = families(many, (), ())
     ranked([rows[key] | {"signature": name, "family": grouped[name]} for name, key in copies], many)
     print(f"{len(many)} findings are grouped and ranked in {time.process_time() - start:.2f} CPU seconds")
     if chosen := random.Random(0).sample(sorted(causes), min(sample, len(causes))):
-        print(f"a finding's facts cost {_cost([ROOT / 'corpus' / rows[each]['case'] for each in chosen])}")
+        print(f"a finding's facts cost {_cost([ROOT / 'corpus' / rows[key]['case'] for key in chosen])}")

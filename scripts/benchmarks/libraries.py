@@ -1,4 +1,4 @@
-"""Libraries that only benchmarks and harvests need. They go into the cache, on top of our own environment."""
+"""Installs the libraries that only benchmarks and the recording of pools need into the cache."""
 
 import sys
 from pathlib import Path
@@ -7,7 +7,7 @@ import uv
 
 from fuzz.environments.cache import cache_folder, installing, run_installer
 
-#: With all that they need and constraints.txt lacks, so that torch is not installed again.
+#: Includes each dependency that constraints.txt lacks, so that `--no-deps` can keep torch from being installed again.
 _PINS = """
     anyio==4.16.0 h11==0.16.0 hf-xet==1.8.2 httpcore2==2.18.2 httpx2==2.18.2 huggingface-hub==2.8.0 idna==3.22
     regex==2026.12.23 safetensors==0.8.0 timm==1.0.32 tokenizers==0.23.3 tomlkit==0.15.3 torchvision==0.28.0

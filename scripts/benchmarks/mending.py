@@ -1,6 +1,5 @@
-"""What `--fix` mends: the Core ML families of the corpus, the sample models, and real models."""
+"""Tries `--fix` on the corpus's Core ML causes, on the sample models and on real models."""
 
-import csv
 import statistics
 import tempfile
 from collections import defaultdict
@@ -26,6 +25,8 @@ from fuzz.eager.models import load_model
 from fuzz.eager.run import run_case
 from fuzz.eager.spelling import module_source
 from fuzz.findings.result import as_recorded
+from fuzz.store.corpus import Corpus
+from fuzz.store.results import Results
 
 _MODELS, _ZOO = ROOT / "tests/models", Path(__file__).with_name("zoo.py")
 _TRACE, _EXPORT = "coreml:frontend=trace", "coreml:frontend=export"
@@ -53,12 +54,12 @@ between = functools.cache(lambda *sizes: ct.RangeDim(min(sizes), max(sizes), def
 class Tried:
     family: str
     unsupported: bool
-    mended: bool
+    is_fixed: bool
     runs: int
 
 
 def main(parts: str = "samples,corpus,real", every: int = 1, verbose: bool = False) -> None:
-    """A part is `samples`, `corpus`, `real` or one model's name. `every` takes each nth family only."""
+    """A part is `samples`, `corpus`, `real` or one model's name. `every` takes only each nth cause."""
     for part in parts.split(","):
         if part == "corpus":
             _corpus(every, verbose)
@@ -68,16 +69,16 @@ def main(parts: str = "samples,corpus,real", every: int = 1, verbose: bool = Fal
 
 
 def _model(name: str, target: str, backend: str) -> None:
-    """A model counts if its own conversion has a fault, and a script is written."""
+    """A model counts as fixed if its conversion has a fault and `--fix` writes a script."""
     start = cpu_seconds()
     with tempfile.TemporaryDirectory() as folder:
         reduction = fuzz.reduce(target, backend, fix=Path(folder, "fix.py"))
     fix = reduction.attempts[0].fix
     if reduction.script and reduction.causes and fix:
-        said = f"mended, {min(each.snr for each in fix.accuracy):.1f} dB"
+        summary = f"fixed, {min(output.snr for output in fix.accuracy):.1f} dB"
     else:
-        said = f"NOT MENDED: {reduction.no_script or 'it has no fault'}"
-    print(f"{name:26}{said}, {cpu_seconds() - start:.0f} CPU s", flush=True)
+        summary = f"NOT FIXED: {reduction.no_script or 'it has no fault'}"
+    print(f"{name:26}{summary}, {cpu_seconds() - start:.0f} CPU s", flush=True)
     for cause in reduction.causes:
         print(f"    {cause.result.outcome} in {cause.result.culprit}: {cause.remedy}", flush=True)
 
@@ -86,40 +87,38 @@ def _corpus(every: int, verbose: bool) -> None:
     torch.set_num_threads(1)
     examiner, tried = Examiner(), list[Tried]()
     try:
-        for family, paths in list(_families().items())[::every]:
+        for family, paths in list(_cases_by_cause().items())[::every]:
             for path in paths:
                 case = read_case(path)
                 unsupported = bool(case.finding and case.finding.outcome == Outcome.UNSUPPORTED)
-                if any(it.family == family and not it.mended and it.unsupported <= unsupported for it in tried):
-                    continue  # its family is lost already, in each count that this case is part of
-                said, mended, runs = _as_a_model(examiner, case)
-                tried.append(Tried(family, unsupported, mended, runs))
+                if any(trial.family == family and not trial.is_fixed and trial.unsupported <= unsupported for trial in tried):
+                    continue  # its cause already counts as not fixed, in every total that includes this case
+                summary, is_fixed, runs = _as_a_model(examiner, case)
+                tried.append(Tried(family, unsupported, is_fixed, runs))
                 if verbose:
-                    print("mended" if mended else "NOT", runs, family, path.stem, said[:300], flush=True)
+                    print("fixed" if is_fixed else "NOT", runs, family, path.stem, summary[:300], flush=True)
     finally:
         examiner.close()
-    for label, chosen in (("all", tried), ("without unsupported", [each for each in tried if not each.unsupported])):
-        names = {each.family for each in chosen}
-        whole = len(names - {each.family for each in chosen if not each.mended})
-        print(f"{label:21}{whole} of {len(names)} families ({whole / len(names):.0%}) have every case mended")
-    print(f"{statistics.mean(each.runs for each in tried):.1f} runs of the backend a case, over {len(tried)} cases")
+    for label, chosen in (("all", tried), ("without unsupported", [trial for trial in tried if not trial.unsupported])):
+        names = {trial.family for trial in chosen}
+        whole = len(names - {trial.family for trial in chosen if not trial.is_fixed})
+        print(f"{label:21}{whole} of {len(names)} causes ({whole / len(names):.0%}) have every case fixed")
+    print(f"{statistics.mean(trial.runs for trial in tried):.1f} runs of the backend a case, over {len(tried)} cases")
 
 
-def _families() -> dict[str, list[Path]]:
-    """As results/ groups them, with their cases that have no empty tensor at any step."""
-    with (ROOT / "results/findings.csv").open(encoding="utf-8-sig", newline="") as file:
-        grouped = {row["signature"]: row["family"] for row in csv.DictReader(file)}
-    families = defaultdict(list)
-    for path in sorted((ROOT / "corpus").glob("*.json")):
-        case = read_case(path)
-        finding = case.finding
-        if finding and finding.backend_name == "coreml" and all(each.size for each in run_case(case).types.values()):
-            families[grouped.get(finding.signature or "") or finding.family or path.stem].append(path)
-    return families
+def _cases_by_cause() -> dict[str, list[Path]]:
+    """The files of the Core ML cases, by cause. A case with an empty tensor at any step is left out."""
+    grouped = {signature: row["family"] for signature, row in Results(ROOT / "results").findings().items()}
+    causes = defaultdict(list)
+    for entry in Corpus(ROOT / "corpus").entries.values():
+        path, case, finding = entry.path, entry.case, entry.case.finding
+        if finding and finding.backend_name == "coreml" and all(array.size for array in run_case(case).types.values()):
+            causes[grouped.get(finding.signature or "") or finding.family or path.stem].append(path)
+    return causes
 
 
 def _as_a_model(examiner: Examiner, case: Case) -> tuple[str, bool, int]:
-    """As `--fix` mends a user's file that holds this case, short of the clean process, which costs far more."""
+    """Fixes the case as if it were a user's model. The last step of `--fix`, a clean process, is left out as slow."""
     assert case.finding is not None
     spec, cause = complete(Spec.parse(case.finding.backend or "")), Cause(as_recorded(case, None, ""), [])
     with tempfile.TemporaryDirectory() as folder:
@@ -130,7 +129,7 @@ def _as_a_model(examiner: Examiner, case: Case) -> tuple[str, bool, int]:
             causes, fix = Mender(examiner, whole, spec, lambda _: None).mend([cause])
         except CaseError as error:
             return str(error), False, 0
-    remedies = [each.remedy for each in causes if each.remedy is not None]
+    remedies = [fixed.remedy for fixed in causes if fixed.remedy is not None]
     return " | ".join([fix.detail, *map(str, remedies)]), fix.whole == Mended.RIGHT, remedies[0].runs
 
 
@@ -139,8 +138,8 @@ def _model_source(case: Case) -> str:
         case = replace(
             case, tensors={"unused": Tensor(role="input", dtype="float32", shape=[1], data=[0])} | case.tensors
         )
-    flexible = any(each.dynamic for each in case.inputs.values())
-    arguments = f'{{"inputs": [{", ".join(map(_input_type, case.inputs.values()))}]}}' if flexible else "{}"
+    is_dynamic = any(tensor.dynamic for tensor in case.inputs.values())
+    arguments = f'{{"inputs": [{", ".join(map(_input_type, case.inputs.values()))}]}}' if is_dynamic else "{}"
     return f"{_IMPORTS}{module_source(case)}\n\ndef build():\n    return Model().eval(), inputs, {arguments}\n"
 
 

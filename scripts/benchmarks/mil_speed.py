@@ -86,7 +86,7 @@ def measure(build: Callable[[], tuple[nn.Module, torch.Tensor]]) -> float:
     expected = net(x).numpy()
     noise = np.linalg.norm(mil.evaluate(program, feed)[0] - expected) / np.linalg.norm(expected)
     print(
-        f"{build.__name__}: {sum(each.numel() for each in net.parameters()) / 1e6:.0f}M parameters, forward "
+        f"{build.__name__}: {sum(weight.numel() for weight in net.parameters()) / 1e6:.0f}M parameters, forward "
         f"{forward * 1e3:.0f} ms; evaluation {plain:.1f}x, watching for overflow {watched:.1f}x, wide {wide:.1f}x; "
         f"{-20 * np.log10(noise):.0f} dB from eager"
     )

@@ -20,7 +20,7 @@ _PLAIN = """
 import coremltools as ct, torch
 from benchmarks import zoo
 model, inputs, settings = zoo.{name}()
-settings.setdefault("inputs", [ct.TensorType(shape=each.shape, dtype=each.numpy().dtype.type) for each in inputs])
+settings.setdefault("inputs", [ct.TensorType(shape=x.shape, dtype=x.numpy().dtype.type) for x in inputs])
 ct.convert(torch.jit.trace(model, inputs, check_trace=False), **settings)
 """
 _SAMPLE_EVERY = 0.25  # seconds
@@ -35,13 +35,13 @@ class Cost:
 
 def _measure(*command: str) -> Cost:
     cost, start, done = Cost(), cpu_seconds(), threading.Event()
-    own = -time.process_time()  # of the sampling, which is not the command's
+    own = -time.process_time()  # the CPU time that sampling takes, which is not charged to the command
 
     def sample(root: psutil.Process) -> None:
         while not done.wait(_SAMPLE_EVERY):
             with contextlib.suppress(psutil.Error):
-                sizes = (each.memory_full_info() for each in (root, *root.children(recursive=True)))
-                cost.megabytes = max(cost.megabytes, sum(getattr(it, "pss", it.uss) for it in sizes) / 2**20)
+                sizes = (member.memory_full_info() for member in (root, *root.children(recursive=True)))
+                cost.megabytes = max(cost.megabytes, sum(getattr(size, "pss", size.uss) for size in sizes) / 2**20)
 
     with tempfile.TemporaryDirectory() as folder:
         variables = os.environ | {"PYTHONPATH": str(_ZOO.parents[1])}
@@ -50,7 +50,7 @@ def _measure(*command: str) -> Cost:
         )
         threading.Thread(target=sample, args=(process,)).start()
         causes = (
-            line for line in process.stdout if line.strip().startswith(tuple(f"{it.upper()} " for it in FINDINGS))
+            line for line in process.stdout if line.strip().startswith(tuple(f"{outcome.upper()} " for outcome in FINDINGS))
         )
         cost.failed = next(causes, None) is not None
         if not cost.failed:

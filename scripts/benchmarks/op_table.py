@@ -35,8 +35,8 @@ def _op_by_op(name: str, target: str, spec: Spec) -> int:
         rows = [(use, trial) for use, (trial,) in OpTable(runner, target, Path(name), [spec]).rows()]
     counts = Counter(trial.status for _, trial in rows)
     print(f"{name}: {sum(use.count for use, _ in rows)} steps, {len(rows)} uses")
-    print("  " + ", ".join(f"{counts[each]} {each}" for each in Support))
-    rest = Counter((it.status, use.op, it.detail) for use, it in rows if it.status != Support.WORKS)
+    print("  " + ", ".join(f"{counts[status]} {status}" for status in Support))
+    rest = Counter((trial.status, use.op, trial.detail) for use, trial in rows if trial.status != Support.WORKS)
     for (status, op, detail), count in rest.items():
         print(f"  {count:3} {status} {op}: {detail}")
     return counts[Support.UNCHECKED]

@@ -10,7 +10,7 @@ CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", 
 
 
 def usable_seconds(page_file: Path) -> tuple[float, float]:
-    """Until a search is answered and its first cause shows its program: wall time, and the page's own CPU time."""
+    """The wall time and the page's CPU time to load it, search it and open the first cause."""
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=CHROMIUM).new_context(offline=True).new_page()
         tools = page.context.new_cdp_session(page)
@@ -21,7 +21,7 @@ def usable_seconds(page_file: Path) -> tuple[float, float]:
         page.locator(".cause > summary").first.click()
         page.locator(".body pre").first.wait_for()
         wall, metrics = time.monotonic() - started, tools.send("Performance.getMetrics")["metrics"]
-        return wall, next(each["value"] for each in metrics if each["name"] == "TaskDuration")
+        return wall, next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
 
 
 def main(page: Path = Path("results/index.html")) -> None:

@@ -21,15 +21,15 @@ def _plant() -> None:
 
 
 def _middle_layer(model: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> torch.nn.Module:
-    """Of the layers with a weight matrix, in the order in which they run."""
+    """The middle one of the layers that have a weight matrix, in the order in which they run."""
     ran: list[torch.nn.Module] = []
-    layers = [it for it in model.modules() if any(each.dim() > 1 for each in it.parameters(recurse=False))]
-    hooks = [each.register_forward_hook(lambda layer, *_: ran.append(layer)) for each in layers]
-    buffers = {name: each.clone() for name, each in model.named_buffers()}
+    layers = [layer for layer in model.modules() if any(weight.dim() > 1 for weight in layer.parameters(recurse=False))]
+    hooks = [layer.register_forward_hook(lambda layer, *_: ran.append(layer)) for layer in layers]
+    buffers = {name: buffer.clone() for name, buffer in model.named_buffers()}
     with torch.no_grad():
         model(*inputs)
-        for name, each in model.named_buffers():
-            each.copy_(buffers[name])
+        for name, buffer in model.named_buffers():
+            buffer.copy_(buffers[name])
     for hook in hooks:
         hook.remove()
     return ran[len(ran) // 2]

@@ -42,7 +42,7 @@ def _case_of(op: str, seed: int, index: int) -> Case:
 def main(cases: int = 4000, seed: int = 1, converters: bool = True) -> None:
     """With `converters`, each op of the table runs alone under both frontends. Then a campaign's stream runs."""
     logging.disable(logging.CRITICAL)
-    functions = {each.__code__: each.__name__ for each in _TORCH_OPS_REGISTRY.name_to_func_mapping.values()}
+    functions = {function.__code__: function.__name__ for function in _TORCH_OPS_REGISTRY.name_to_func_mapping.values()}
     called, changing = set[str](), set[str]()
 
     def note_call(code: Any, offset: int) -> Any:

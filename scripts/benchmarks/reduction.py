@@ -11,7 +11,7 @@ import typer
 
 from benchmarks.common import KNOWN
 from fuzz.api.selection import specs_for
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, Step
 from fuzz.case.outcomes import Outcome
@@ -26,23 +26,26 @@ _UNRELATED = 10
 
 
 def buried(examiner: Examiner, case: Case, spec: Spec, seed: int) -> Case:
-    """Two of the steps feed a float input, if there is one. The rest are generated chains that pass, shuffled in."""
+    """The case with ten unrelated steps added.
+
+    Two of them feed a float input, if there is one. The rest are generated chains that pass, shuffled in.
+    """
     tensors, chains, outputs = dict(case.tensors), [list(case.steps)], list(case.outputs)
-    if name := next((name for name, each in case.inputs.items() if each.dtype == "float32"), None):
+    if name := next((name for name, tensor in case.inputs.items() if tensor.dtype == "float32"), None):
         tensors["far"] = tensors.pop(name)
         chains[0][:0] = [
             Step("near", "aten.flip.default", ["%far", [0]]),
             Step(name, "aten.flip.default", ["%near", [0]]),
         ]
-    profile = replace(find_backend(spec.name).profile(spec), dynamic=0, flexible=0, state=0, empty=0, special=0)
+    profile = replace(resolve(spec).profile(), dynamic=0, flexible=0, state=0, empty=0, special=0)
     for index in itertools.count():
         missing = len(case.steps) + _UNRELATED - sum(map(len, chains))
         if not missing:
             break
         filler = _prefixed(generate_case(seed, index, profile), f"f{index}_")
-        # Where a shape depends on values, a program that cannot be evaluated declares none, and is unchecked.
+        # Ops whose output shape depends on values are left out, since they can make the whole case unchecked.
         is_sized = not any(
-            torch.Tag.dynamic_output_shape in getattr(find_operator(it.op).call, "tags", ()) for it in filler.steps
+            torch.Tag.dynamic_output_shape in getattr(find_operator(step.op).call, "tags", ()) for step in filler.steps
         )
         if is_sized and len(filler.steps) <= missing and examiner.examine(filler, spec).outcome == Outcome.AGREE:
             tensors |= filler.tensors
@@ -62,7 +65,7 @@ def _prefixed(case: Case, prefix: str) -> Case:
         )
         for step in case.steps
     ]
-    return Case({prefix + key: it for key, it in case.tensors.items()}, steps, [prefix + it for it in case.outputs])
+    return Case({prefix + key: value for key, value in case.tensors.items()}, steps, [prefix + value for value in case.outputs])
 
 
 def reduced(examiner: Examiner, case: Case, spec: Spec) -> Found:
@@ -77,8 +80,8 @@ def main(seed: int = 1) -> None:
         for number, path in enumerate(sorted(KNOWN.glob("*.json"))):
             case = read_case(path)
             spec = specs_for(case, [])[0]
-            bare, dug = (reduced(examiner, each, spec) for each in (case, buried(examiner, case, spec, seed + number)))
-            signatures = {each.case.finding.signature for each in (bare, dug) if each.case.finding}
+            bare, dug = (reduced(examiner, start, spec) for start in (case, buried(examiner, case, spec, seed + number)))
+            signatures = {found.case.finding.signature for found in (bare, dug) if found.case.finding}
             same += len(signatures) == 1 and len(dug.case.steps) <= len(case.steps)
             runs.append(dug.runs)
             print(f"{path.stem:36}{len(case.steps)} -> {len(dug.case.steps)} steps, {dug.runs:3} runs", *signatures)

@@ -21,7 +21,7 @@ from benchmarks.common import ROOT
 from fuzz.api.selection import specs_for
 from fuzz.backends.burn import install
 from fuzz.backends.burn.releases import release_for
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.case.outcomes import Outcome
@@ -30,8 +30,9 @@ from fuzz.diagnose.examiner import Examiner
 from fuzz.findings.symptom import gist_of
 from fuzz.oracle.verdict import Verdict
 from fuzz.reports.bug_report import repro
+from fuzz.store.corpus import Corpus
 
-#: What a program says for a silent fault.
+#: What a printed program outputs when it detects a silent fault.
 _SILENT = (
     r"AssertionError|assert |values to unpack|where PyTorch gives|assertion `left == right`"
     r"|no gradient|not \d+ tensors"
@@ -39,25 +40,25 @@ _SILENT = (
 
 
 def shows_its_fault(examiner: Examiner, case: Case) -> str:
-    """Empty if it does, else what happened."""
+    """Empty if the case's printed program fails as the case does. Otherwise, says what happened."""
     spec = specs_for(case, [])[0]
     if spec.name in ("burn", "ttnn") and case.finding:  # some of their findings are on older releases
         spec = specs_for(case, [Spec(spec.name, case.finding.version)])[0]
     verdict, text = repro(examiner, case, spec, as_issue=False)
     if not verdict.is_finding():
         return f"the case itself gives {verdict.outcome}"
-    status, said = run_program(text, spec)
-    return "" if _is_the_same(verdict, status, said) else f"status {status}: {said[-400:]}"
+    status, output = run_program(text, spec)
+    return "" if _is_the_same(verdict, status, output) else f"status {status}: {output[-400:]}"
 
 
 def run_program(text: str, spec: Spec) -> tuple[int, str]:
-    """Its exit status, and all that it printed."""
+    """Runs a printed program. Returns its exit status and its output."""
     with tempfile.TemporaryDirectory() as folder:
         return _run(text, Path(folder), spec)
 
 
 def _run(text: str, folder: Path, spec: Spec) -> tuple[int, str]:
-    variables = find_backend(spec.name).launch(spec).environment
+    variables = resolve(spec).launch().environment
     if spec.name == "burn":
         settings: dict[str, Any] = {"capture_output": True, "text": True, "errors": "replace"}
         done = subprocess.run(_rust(text, folder, spec), cwd=folder, env=os.environ | dict(variables), **settings)
@@ -66,17 +67,20 @@ def _run(text: str, folder: Path, spec: Spec) -> tuple[int, str]:
     program.write_text(text)
     libraries = {name.partition(".")[0] for name in re.findall(r"^import ([\w.]+)", text, re.MULTILINE)}
     libraries |= set(re.findall(r"^from ((?:executorch|coreai)[\w.]*) import", text, re.MULTILINE))
-    late = ("torch._dynamo", "torch.export._trace", "torch._inductor.config") * ("torch.export" in text)
-    late += ("torch._dynamo", "ttnn") * ("torch_ttnn" in libraries)  # it imports only after the program's shims
+    late = []
+    if "torch.export" in text:
+        late += ["torch._dynamo", "torch.export._trace", "torch._inductor.config"]
+    if "torch_ttnn" in libraries:  # torch_ttnn itself can be imported only after the program's shims
+        late += ["torch._dynamo", "ttnn"]
     forker = _forker(variables, *sorted(libraries - {"copy", "sys", "unittest", "numpy", "torch_ttnn"}), *late)
     assert forker.stdin and forker.stdout
     print(program, file=forker.stdin, flush=True)
-    return int(forker.stdout.readline()), (folder / "said").read_text(errors="replace")
+    return int(forker.stdout.readline()), (folder / "output.txt").read_text(errors="replace")
 
 
 @functools.cache
 def _forker(variables: tuple[tuple[str, str], ...], *modules: str) -> subprocess.Popen[str]:
-    """It ends when its input closes, with this process."""
+    """Starts `forker.py`, which exits when this process does, since its input then closes."""
     scratch = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     command = [sys.executable, "-P", str(Path(__file__).with_name("forker.py")), *modules]
@@ -84,18 +88,18 @@ def _forker(variables: tuple[tuple[str, str], ...], *modules: str) -> subprocess
     return subprocess.Popen(command, cwd=scratch, env=environment, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, text=True)
 
 
-def _is_the_same(verdict: Verdict, status: int, said: str) -> bool:
+def _is_the_same(verdict: Verdict, status: int, output: str) -> bool:
     if verdict.outcome == Outcome.CRASH:  # a library that calls exit() ends pytest before its summary
         exits_alike = verdict.failure is not None and verdict.failure.type == f"Exit{status}"
-        return status < 0 or "Signal: " in said or (exits_alike and not re.search(r"Traceback|in \d+\.\d+s", said))
+        return status < 0 or "Signal: " in output or (exits_alike and not re.search(r"Traceback|in \d+\.\d+s", output))
     if verdict.failure is None:
-        return status > 0 and re.search(_SILENT, said) is not None
-    words = iter(re.findall("[a-z]+", said.lower().replace("\\n", " ")))
+        return status > 0 and re.search(_SILENT, output) is not None
+    words = iter(re.findall("[a-z]+", output.lower().replace("\\n", " ")))
     return status > 0 and all(word in words for word in gist_of(verdict.failure).split())
 
 
 def _rust(text: str, folder: Path, spec: Spec) -> list[str]:
-    """Built with the worker's lock file and target folder, so that Burn is not built again."""
+    """The command that runs a Rust program. It reuses the worker's build, so Burn is not compiled again."""
     release = release_for(spec)
     source = install.CRATE / "releases" / release.manifest
     manifest = re.sub(r"\[lib\].*?\n\n", "", (source / "Cargo.toml").read_text(), flags=re.DOTALL)
@@ -103,12 +107,15 @@ def _rust(text: str, folder: Path, spec: Spec) -> list[str]:
     (folder / "src/main.rs").write_text(text)
     (folder / "Cargo.toml").write_text(manifest)
     shutil.copy(source / "Cargo.lock", folder)
-    variables = (f"{key}={it}" for key, it in install.cargo_variables(release).items())
+    variables = (f"{key}={value}" for key, value in install.cargo_variables(release).items())
     return ["env", *variables, "cargo", "run", "--quiet", *install.features(release)]
 
 
 def main(corpus: Path = ROOT / "corpus", pattern: str = "*", sample: int = 0, seed: int = 1) -> None:
-    paths, counts = sorted(corpus.glob(f"{pattern}.json")), Counter[str]()
+    paths = sorted(entry.path for entry in Corpus(corpus).entries.values() if entry.path.match(f"{pattern}.json"))
+    if not paths:
+        sys.exit(f"No case in {corpus} matches {pattern}.json.")
+    counts = Counter[str]()
     with contextlib.closing(Examiner()) as examiner:
         for path in random.Random(seed).sample(paths, sample) if sample else paths:
             problem = shows_its_fault(examiner, read_case(path))

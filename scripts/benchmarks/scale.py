@@ -36,11 +36,11 @@ def _cost(command: str, folder: Path) -> _Cost:
 
 
 def _runs(empty: Path, year: Path, seconds: float) -> None:
-    """At the same moment, so that both have the same machine. The control backend's cases are the cheapest."""
+    """Both runs go at once, so they meet the same load. They use the control backend, whose cases are cheapest."""
     with ThreadPoolExecutor() as threads:
         command = f"run --backend control --time {seconds}s --seed 1 --jobs 1 --no-compare"
         costs = list(threads.map(_cost, [command] * 2, (empty, year)))
-    alone, beside = (int(Results(each / "results").table("runs")[-1]["cases"]) for each in (empty, year))
+    alone, beside = (int(Results(folder / "results").table("runs")[-1]["cases"]) for folder in (empty, year))
     print(f"run: {beside} cases beside the year, {alone} beside nothing: {beside / alone:.0%}")
     print(f"run: {costs[1].wall:.0f} s from start to exit beside the year, {costs[0].wall:.0f} s beside nothing")
 

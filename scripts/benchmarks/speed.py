@@ -1,4 +1,4 @@
-"""Core ML cases a CPU second against a plain conversion loop, our share of the time, a replay, and two jobs."""
+"""Core ML speed: cases per CPU second against a plain loop, our own overhead, a replay, and two jobs."""
 
 import contextlib
 import gc
@@ -21,7 +21,7 @@ from benchmarks.common import ROOT, campaign, cpu_seconds
 from fuzz.backends.capture import FRONTENDS, trace
 from fuzz.backends.coreml import worker
 from fuzz.backends.messages import Call, Request
-from fuzz.backends.registry import complete, find_backend
+from fuzz.backends.registry import complete, resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.calls import further_inputs
 from fuzz.case.model import Case
@@ -37,7 +37,7 @@ def _plain(case: Case) -> None:
     module = CaseModule(case)
     with contextlib.suppress(Exception):
         inputs = module.example_inputs()
-        types = [ct.TensorType(shape=each.shape, dtype=each.numpy().dtype.type) for each in inputs]
+        types = [ct.TensorType(shape=x.shape, dtype=x.numpy().dtype.type) for x in inputs]
         settings = {"minimum_deployment_target": ct.target.iOS17, "compute_precision": ct.precision.FLOAT32}
         ct.convert(trace(module, inputs), inputs=types, skip_model_load=True, **settings)
 
@@ -61,19 +61,19 @@ def _library_seconds(cases: list[Case], spec: Spec) -> tuple[float, float]:
     with mock.patch.object(ct, "convert", timed(ct.convert)), mock.patch.dict(FRONTENDS, trace=timed(trace)):
         start, observe = time.process_time(), worker.Converter("trace")
         for case in cases:
-            observe(Request(case, dict(spec.options), {}, calls=[Call(it, {}) for it in further_inputs(case)]))
+            observe(Request(case, dict(spec.options), {}, calls=[Call(inputs, {}) for inputs in further_inputs(case)]))
     return inside, time.process_time() - start - inside
 
 
 def _cases_in(seconds: float, *jobs: int) -> int:
-    """Of runs at once from empty corpora, each with its number of jobs."""
+    """The total cases of several simultaneous runs. Each starts from an empty corpus, with its number of jobs."""
     with ThreadPoolExecutor() as threads:
-        runs = [threads.submit(campaign, _BACKEND, seed=seed, seconds=seconds, jobs=it) for seed, it in enumerate(jobs)]
-    return sum(each.result().tally.cases for each in runs)
+        runs = [threads.submit(campaign, _BACKEND, seed=seed, seconds=seconds, jobs=count) for seed, count in enumerate(jobs)]
+    return sum(run.result().tally.cases for run in runs)
 
 
 def _replay_against_its_script() -> tuple[float, float]:
-    """The median wall times, taken in turn."""
+    """The median wall times of `replay` and of the case's standalone script, which are run alternately."""
     case, times = str(ROOT / "corpus/case.json"), list[float]()
     ours = [sys.executable, "-P", "-m", "fuzz"]
     with tempfile.TemporaryDirectory() as folder:
@@ -89,7 +89,7 @@ def main(cases: int = 300, seconds: float = 90) -> None:
     logging.disable(logging.CRITICAL)
     torch.set_num_threads(1)
     spec = complete(Spec.parse(_BACKEND))
-    profile = find_backend("coreml").profile(spec)
+    profile = resolve(spec).profile()
     sample = [draw_case(1, index, profile) for index in range(cases)]
     _plain(sample[0])
     start = time.process_time()

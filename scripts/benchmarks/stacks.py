@@ -14,7 +14,7 @@ import torch
 from benchmarks.common import cpu_seconds
 from fuzz.backends.exported.backend import ExportedBackend
 from fuzz.backends.protocol import Fault
-from fuzz.backends.registry import complete, find_backend, prepare
+from fuzz.backends.registry import complete, prepare, resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.case.outcomes import DEATHS, PASSES
@@ -29,28 +29,28 @@ _TRIVIAL_RUNS = 10
 def main(cases: int = 60, backends: str = _BACKENDS) -> None:
     """The plain loop exports each case and runs it as a reproducer does. It compares nothing.
 
-    A case that crashes would end it, so neither side counts one.
+    A case that crashes would end that loop, so neither side counts such a case.
     """
     torch.set_num_threads(1)
     for text in backends.split(","):
-        spec = complete(prepare(text, print, install=True))
-        backend = find_backend(spec.name)
+        backend = resolve(prepare(text, print, install=True))
+        spec = backend.spec
         with contextlib.closing(Examiner()) as examiner:
-            examiner.examine(backend.trivial_case(spec), spec)
+            examiner.examine(backend.trivial_case(), spec)
             kept, passed, ours = list[int](), 0, 0.0
             for index in range(cases):
                 start = cpu_seconds()
                 outcome = examiner.examine(_case(spec, index), spec).outcome
                 if outcome in DEATHS:
-                    examiner.examine(backend.trivial_case(spec), spec)
+                    examiner.examine(backend.trivial_case(), spec)
                 else:
                     kept, passed, ours = [*kept, index], passed + (outcome in PASSES), ours + cpu_seconds() - start
             start = cpu_seconds()
             for _ in range(_TRIVIAL_RUNS):
-                examiner.examine(backend.trivial_case(spec), spec)
+                examiner.examine(backend.trivial_case(), spec)
             fixed = (cpu_seconds() - start) / _TRIVIAL_RUNS
         program = f"from benchmarks.stacks import plain_loop; plain_loop({text!r}, {kept})"
-        variables = dict(backend.launch(spec).environment)
+        variables = dict(backend.launch().environment)
         variables["PYTHONPATH"] += os.pathsep + os.environ["PYTHONPATH"]
         done = subprocess.run([sys.executable, "-c", program], env=os.environ | variables, capture_output=True)
         done.check_returncode()
@@ -60,16 +60,16 @@ def main(cases: int = 60, backends: str = _BACKENDS) -> None:
 
 
 def _case(spec: Spec, index: int) -> Case:
-    """Of one call, so that both sides do the same work."""
-    return draw_case(1, index, replace(find_backend(spec.name).profile(spec), flexible=0, state=0, complex=0))
+    """A generated case with a single call, so that both sides do the same work."""
+    return draw_case(1, index, replace(resolve(spec).profile(), flexible=0, state=0, complex=0))
 
 
 def plain_loop(text: str, indices: list[int]) -> None:
-    """In a process that has the backend's packages. Prints its CPU seconds."""
+    """Prints the CPU seconds of the plain loop. Must run in a process that has the backend's packages."""
     logging.disable(logging.CRITICAL)
     torch.set_num_threads(1)
     spec, names = complete(Spec.parse(text)), dict[str, Any](torch=torch)
-    backend = find_backend(spec.name)
+    backend = resolve(spec).declared
     assert isinstance(backend, ExportedBackend)
     first = backend.trivial_case(spec)
     exec(backend.script_part(Fault(first, spec, "", "", None, {}, "", "")), names)

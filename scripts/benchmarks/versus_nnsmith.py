@@ -11,7 +11,7 @@ from typing import Any
 import uv
 
 from benchmarks.common import campaign, cpu_seconds
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, CaseError, Finding
 from fuzz.case.outcomes import Outcome
@@ -25,7 +25,6 @@ from fuzz.runner.client import Runner, RunnerDied
 from fuzz.runner.drawing import varied
 from fuzz.runner.probe import probe_case
 from fuzz.runner.replies import Filed
-from fuzz.runner.tasks import Investigate
 from fuzz.sources.draw import draw_case
 from fuzz.sources.opinfo.source import OpInfo
 
@@ -33,7 +32,10 @@ _RATE_SECONDS = 10
 
 
 def _nnsmith() -> Callable[[int], FlatModule]:
-    """Installs it into the cache. Its graphs have five ops, as by default, and tensors as small as ours."""
+    """Installs NNSmith into the cache, and returns its generator.
+
+    Its graphs have five ops, as by default, and tensors as small as ours.
+    """
     folder = cache_folder("nnsmith")
     if not (folder / "nnsmith").exists():
         command = [uv.find_uv_bin(), "pip", "install", "--quiet", "--python", sys.executable, "--target", str(folder)]
@@ -45,7 +47,7 @@ def _nnsmith() -> Callable[[int], FlatModule]:
     from nnsmith.narrow_spec import auto_opset
     from nnsmith.util import set_seed
 
-    set_seed(0)  # it tries each op on random shapes, and some draws end its set-up
+    set_seed(0)  # NNSmith's set-up tries each op on random shapes, and fails for some seeds
     opset = auto_opset(TorchModelCPU)
 
     def graph(seed: int) -> FlatModule:
@@ -83,21 +85,21 @@ def _fuzz_with(make: Callable[[int], Case], cpu: float, seed: int) -> tuple[int,
             cases += 1
             with contextlib.suppress(CaseError, RunnerDied):
                 hit = probe_case(examiner, case, varied(Spec("coreml"), seed, index), knowledge, "").hit
-                found = hit and runner.run(Investigate(hit.case, hit.spec))
+                found = hit and runner.session().investigate(hit.case, hit.spec)
                 if isinstance(found, Filed) and (finding := found.case.finding):
                     findings.setdefault(finding.signature, finding)
                     knowledge.add(found.case)
-    return cases, [each for each in findings.values() if each.outcome != Outcome.UNSUPPORTED]
+    return cases, [finding for finding in findings.values() if finding.outcome != Outcome.UNSUPPORTED]
 
 
 def main(cpu: float = 300, seed: int = 1) -> None:
-    graph, profile, opinfo = _nnsmith(), find_backend("coreml").profile(Spec("coreml")), OpInfo()
+    graph, profile, opinfo = _nnsmith(), resolve(Spec("coreml")).profile(), OpInfo()
     theirs = _rate(lambda index: (module := graph(index))(*module.example_inputs()))
     ours = _rate(lambda index: run_case(draw_case(seed, index, profile)))
     print(f"generated and run a CPU second: NNSmith {theirs:.0f}, ours {ours:.0f}, ratio {ours / theirs:.1f}")
     done = campaign("coreml", cpu=cpu, seed=seed, jobs=1)
     print(
-        f"ours: {len(done.bugs)} signatures in {len(done.families)} causes, from {done.tally.cases} cases", flush=True
+        f"ours: {len(done.bugs)} signatures in {len(done.causes)} causes, from {done.tally.cases} cases", flush=True
     )
     rivals: dict[str, Callable[[int], Case]] = {
         "NNSmith": lambda index: record_model(graph(index)).case,
@@ -105,6 +107,6 @@ def main(cpu: float = 300, seed: int = 1) -> None:
     }
     for name, make in rivals.items():
         cases, bugs = _fuzz_with(make, cpu, seed)
-        causes = len({each.family for each in bugs})
-        ratio = f"ours are {len(done.families) / causes:.1f} times as many"
+        causes = len({finding.family for finding in bugs})
+        ratio = f"ours are {len(done.causes) / causes:.1f} times as many"
         print(f"{name}: {len(bugs)} signatures in {causes} causes, from {cases} cases; {ratio}", flush=True)

@@ -17,19 +17,19 @@ FINDINGS, RUNS, SIGHTINGS_A_RUN = 10_000, 365, 700
 
 
 def make_year(folder: Path, backend: str = "control") -> None:
-    """Writes corpus/ and results/. Every finding is that backend's, so a run of it must learn them all."""
+    """Writes corpus/ and results/. Every finding belongs to `backend`, so a run of it has to load them all."""
     committed, results = Results(ROOT / "results"), Results(folder / "results")
-    details = committed.details()
+    records = committed.finding_records()
     entries, names = itertools.cycle(Corpus(ROOT / "corpus").entries.items()), []
     for inner in ("corpus", "results/details"):
         (folder / inner).mkdir(parents=True)
     for number, (signature, entry) in enumerate(itertools.islice(entries, FINDINGS)):
-        finding, copy = entry.case.finding or Finding(), number // len(details)
+        finding, copy = entry.case.finding or Finding(), number // len(records)
         names.append(name := f"{signature}-{copy}")
         finding = replace(finding, backend=backend, signature=name, family=f"{finding.family}-{copy}")
         own = {"backend": backend, "signature": name, "family": finding.family, "case": f"{name}.json"}
         (folder / f"corpus/{name}.json").write_text(to_text(replace(entry.case, finding=finding)))
-        (folder / f"results/details/{name}.json").write_text(json.dumps(details[signature] | own, indent=1))
+        (folder / f"results/details/{name}.json").write_text(json.dumps({**records[signature].stored, **own}, indent=1))
     ops = [row | {"backend": backend} for row in committed.ops(committed.findings()) if row["backend"] == "coreml"]
     steering = {backend: {key: (counts[0], counts[1]) for key, counts in committed.steering("coreml").items()}}
     for night in range(RUNS):

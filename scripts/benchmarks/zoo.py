@@ -32,10 +32,10 @@ class Picking(nn.Module):
 
 
 def _settled(model: nn.Module, *shape: int) -> nn.Module:
-    """Random weights with a fresh batch norm's statistics let the signal die out, as no trained model does."""
-    for each in model.modules():
-        if isinstance(each, nn.BatchNorm2d):
-            each.momentum = 1
+    """Sets each batch norm's statistics from one batch. With fresh ones, random weights let the signal die out."""
+    for layer in model.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.momentum = 1
     with torch.no_grad():
         model.train()(torch.randn(shape))
     return model.eval()
@@ -132,10 +132,10 @@ def gpt2_with_a_cache() -> Built:
 
         def forward(self, token: torch.Tensor) -> torch.Tensor:
             x = self.gpt.wte(token)
-            for place, block in enumerate(self.gpt.h):
+            for index, block in enumerate(self.gpt.h):
                 parts = block.attn.c_attn(block.ln_1(x)).view(3 * heads, 1, -1)
-                kept = torch.cat([self.cache[place, :, 1:], parts[heads:]], 1)
-                self.cache[place : place + 1] = kept[None]
+                kept = torch.cat([self.cache[index, :, 1:], parts[heads:]], 1)
+                self.cache[index : index + 1] = kept[None]
                 seen = nn.functional.scaled_dot_product_attention(parts[:heads], kept[:heads], kept[heads:])
                 x = x + block.attn.c_proj(seen.reshape(1, 1, width))
                 x = x + block.mlp(block.ln_2(x))
@@ -188,7 +188,7 @@ def t5_encoder() -> Built:
     return model, (torch.randint(1000, 20000, (1, 16)), (torch.arange(16) < 12).long()[None]), IOS17
 
 
-#: Those that coremltools 9.0 converts.
+#: The models that coremltools 9.0 converts.
 CONVERTING: list[Callable[[], Built]] = [
     resnet18,
     mobilenet_v3_from_an_image,

@@ -37,15 +37,15 @@ class _Calling(torch.nn.Module):
 def samples_of(info: Any) -> Iterator[Sample]:
     for dtype, most in _MOST.items():
         given = list(info.sample_inputs("cpu", dtype)) if info.supports_dtype(dtype, "cpu") else []
-        for each in random.Random(0).sample(given, min(most, len(given))):
-            if sample := _recorded(info, (each.input, *each.args), each.kwargs):
+        for call in random.Random(0).sample(given, min(most, len(given))):
+            if sample := _recorded(info, (call.input, *call.args), call.kwargs):
                 yield sample
 
 
 def _recorded(info: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sample | None:
     """None unless a case can hold the whole call, and gives the same as the call did."""
-    tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
-    if not tensors or any(each.layout != torch.strided or each.numel() > _MOST_ELEMENTS for each in tensors):
+    tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+    if not tensors or any(tensor.layout != torch.strided or tensor.numel() > _MOST_ELEMENTS for tensor in tensors):
         return None
     try:
         recording = record_model(FlatModule(_Calling(info), args, kwargs))
@@ -63,7 +63,7 @@ def _recorded(info: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sampl
 
 def _tidied(case: Case) -> Case:
     read = {name for step in case.steps for name in step.operands} | set(case.outputs)
-    tensors = {name: replace(it, requires_grad=False) for name, it in case.tensors.items() if name in read}
+    tensors = {name: replace(tensor, requires_grad=False) for name, tensor in case.tensors.items() if name in read}
     return replace(case, tensors=tensors)
 
 
@@ -87,7 +87,7 @@ def main() -> None:
 
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    infos = [each for each in op_db if not is_left_out(each.full_name)]
+    infos = [info for info in op_db if not is_left_out(info.full_name)]
     samples = [sample for info in infos for sample in samples_of(info)]
     write_pool(POOL, samples)
     print(f"kept {len(samples)} samples of {len({op for sample in samples for op in sample.ops})} overloads")

@@ -1,4 +1,4 @@
-"""The OpInfos that are not harvested, as patterns for their names, each with its reason."""
+"""The OpInfos that are not recorded, as patterns for their names, each with its reason."""
 
 import fnmatch
 
@@ -33,4 +33,4 @@ _KEPT = frozenset({"index_copy", "_upsample_bilinear2d_aa"})  # caches and resiz
 
 def is_left_out(name: str) -> bool:
     patterns = (pattern for patterns in LEFT_OUT.values() for pattern in patterns.split())
-    return name not in _KEPT and any(fnmatch.fnmatchcase(name, each) for each in patterns)
+    return name not in _KEPT and any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)

@@ -65,7 +65,7 @@ _OWN_KEYS: dict[str, dict[str, Any]] = {
 
 
 def architectures() -> Iterator[tuple[str, Build]]:
-    """Each with its name, as `library/model`."""
+    """Yields each architecture's name, as `library/model`, and the function that builds it."""
     builders = {
         "torchvision": {_TORCHVISION: _torchvision, _DETECTORS: _detector, "raft_small": _flow, "s3d": _video},
         "transformers": {_TEXT: _text, _TEXT_TO_TEXT: _text, _IMAGES: _images, _SOUND: _sound, "whisper": _whisper},
@@ -77,12 +77,12 @@ def architectures() -> Iterator[tuple[str, Build]]:
 
 
 def _called(model: torch.nn.Module, *args: Any, **kwargs: Any) -> FlatModule:
-    """Fresh scales are all one and fresh offsets zero, which would pass for constants that the model relies on."""
-    statistics = [it for name, it in model.named_buffers() if name.endswith(("running_mean", "running_var"))]
+    """Adds noise to parameters that start as all ones or zeros, which would look like constants of the model."""
+    statistics = [buffer for name, buffer in model.named_buffers() if name.endswith(("running_mean", "running_var"))]
     with torch.no_grad():
-        for each in [*model.parameters(), *statistics]:
-            if each.numel() and each.min() == each.max():
-                each.add_(torch.empty_like(each).uniform_(-0.25, 0.25))
+        for tensor in [*model.parameters(), *statistics]:
+            if tensor.numel() and tensor.min() == tensor.max():
+                tensor.add_(torch.empty_like(tensor).uniform_(-0.25, 0.25))
     return FlatModule(model.eval().requires_grad_(False), args, kwargs)
 
 
