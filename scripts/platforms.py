@@ -85,9 +85,8 @@ def cached(*releases: Environment) -> Check:
     return lambda host, python: all(installs(release, host, python) for release in releases)
 
 
-def overlaid(backend: ExportedBackend) -> Check:
-    overlay = backend.overlay(Spec(backend.name))
-    requirements = (f"{overlay.package}=={overlay.version}", "torch", *overlay.pins)
+def exported_stack(backend: ExportedBackend) -> Check:
+    requirements = (*backend.environment(Spec(backend.name)).requirements, "torch")
     return lambda host, python: resolves(host, python, requirements, *with_core_ml_source(host))
 
 
@@ -104,8 +103,8 @@ ROWS: Sequence[tuple[str, str, Check]] = (
     ("`coreml`, `coreml@VERSION`", core_ml.PACKAGE, cached(*map(core_ml.environment_of, CORE_ML_RELEASES))),
     ("`ttnn`", ttnn.PACKAGE, cached(ttnn.environment_of(ttnn.PINNED), ttnn.environment_of(ttnn.OLDEST))),
     ("`torch-ttnn`", ttnn.PACKAGE, cached(ttnn.environment_of(ttnn.PINNED), torch_ttnn.ENVIRONMENT)),
-    ("`coreai`", CoreAI.package, overlaid(CoreAI())),
-    ("`executorch`", ExecuTorch.package, overlaid(ExecuTorch())),
+    ("`coreai`", CoreAI.package, exported_stack(CoreAI())),
+    ("`executorch`", ExecuTorch.package, exported_stack(ExecuTorch())),
     ("LibTorch for `burn`", "torch", libtorch_for_burn),
 )
 

@@ -95,7 +95,10 @@ def main(
     wanted = known_findings(known, until)
     last = functools.partial(_is_known_fault, wanted[until]) if until else None
     done = campaign("coreml", keep, watch, until=last, seed=seed, seconds=minutes * 60, jobs=jobs, steer=steer)
-    times = {name: next((new.seconds for new in done.found if _is_known_fault(case, new)), None) for name, case in wanted.items()}
+    times = {
+        name: next((new.seconds for new in done.found if _is_known_fault(case, new)), None)
+        for name, case in wanted.items()
+    }
     for name, seconds in times.items():
         print(f"{name:36}{'not found' if seconds is None else f'{seconds:5.0f} s'}")
     print(f"{sum(at is not None for at in times.values())} of {len(times)} known faults found again")

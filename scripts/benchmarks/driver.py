@@ -63,7 +63,9 @@ def main(backend: str = "coreml:frontend=trace", seconds: float = 60) -> None:
                 cases: float = sum(tally.cases for tally in event.tallies)
                 if event.seconds > marks[-1][0] + seconds if marks else cases > _WARM_UP:
                     marks.append((event.seconds, cases, *_spent(scheduler)))
-                    for runner in (child for worker in workers for child in worker.children()) if len(marks) == 2 else ():
+                    for runner in (
+                        (child for worker in workers for child in worker.children()) if len(marks) == 2 else ()
+                    ):
                         runner.suspend()
                         paused.callback(runner.resume)
                 if len(marks) == 3:

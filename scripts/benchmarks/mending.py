@@ -91,7 +91,10 @@ def _corpus(every: int, verbose: bool) -> None:
             for path in paths:
                 case = read_case(path)
                 unsupported = bool(case.finding and case.finding.outcome == Outcome.UNSUPPORTED)
-                if any(trial.family == family and not trial.is_fixed and trial.unsupported <= unsupported for trial in tried):
+                if any(
+                    trial.family == family and not trial.is_fixed and trial.unsupported <= unsupported
+                    for trial in tried
+                ):
                     continue  # its cause already counts as not fixed, in every total that includes this case
                 summary, is_fixed, runs = _as_a_model(examiner, case)
                 tried.append(Tried(family, unsupported, is_fixed, runs))

@@ -50,7 +50,9 @@ def _measure(*command: str) -> Cost:
         )
         threading.Thread(target=sample, args=(process,)).start()
         causes = (
-            line for line in process.stdout if line.strip().startswith(tuple(f"{outcome.upper()} " for outcome in FINDINGS))
+            line
+            for line in process.stdout
+            if line.strip().startswith(tuple(f"{outcome.upper()} " for outcome in FINDINGS))
         )
         cost.failed = next(causes, None) is not None
         if not cost.failed:

@@ -20,7 +20,9 @@ def main(backend: str = "coreml:frontend=trace", only: str = "", plant: bool = T
         healthy = fuzz.reduce(f"{zoo.__file__}:{name}", backend)
         figures = [output for attempt in healthy.attempts for output in attempt.accuracy]
         worst = (
-            f"{min(output.snr for output in figures):.0f} dB, {min(output.judged for output in figures):.0%} judged" if figures else ""
+            f"{min(output.snr for output in figures):.0f} dB, {min(output.judged for output in figures):.0%} judged"
+            if figures
+            else ""
         )
         print(
             f"{name:28}{'passes' if healthy else repr(healthy)}, {worst}, {cpu_seconds() - start:.0f} CPU s", flush=True
@@ -31,7 +33,9 @@ def main(backend: str = "coreml:frontend=trace", only: str = "", plant: bool = T
         start = cpu_seconds()
         faulty = fuzz.reduce(f"{planted.__file__}:{name}", backend)
         here = Path(planted.__file__).name
-        found = any(cause.result.culprit == planted.OP and any(here in at for at in cause.places) for cause in faulty.causes)
+        found = any(
+            cause.result.culprit == planted.OP and any(here in at for at in cause.places) for cause in faulty.causes
+        )
         print(
             f"{'  with the fault':28}{'located' if found else repr(faulty)}, {cpu_seconds() - start:.0f} CPU s",
             flush=True,

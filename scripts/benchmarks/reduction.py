@@ -65,7 +65,9 @@ def _prefixed(case: Case, prefix: str) -> Case:
         )
         for step in case.steps
     ]
-    return Case({prefix + key: value for key, value in case.tensors.items()}, steps, [prefix + value for value in case.outputs])
+    return Case(
+        {prefix + key: value for key, value in case.tensors.items()}, steps, [prefix + value for value in case.outputs]
+    )
 
 
 def reduced(examiner: Examiner, case: Case, spec: Spec) -> Found:
@@ -80,7 +82,9 @@ def main(seed: int = 1) -> None:
         for number, path in enumerate(sorted(KNOWN.glob("*.json"))):
             case = read_case(path)
             spec = specs_for(case, [])[0]
-            bare, dug = (reduced(examiner, start, spec) for start in (case, buried(examiner, case, spec, seed + number)))
+            bare, dug = (
+                reduced(examiner, start, spec) for start in (case, buried(examiner, case, spec, seed + number))
+            )
             signatures = {found.case.finding.signature for found in (bare, dug) if found.case.finding}
             same += len(signatures) == 1 and len(dug.case.steps) <= len(case.steps)
             runs.append(dug.runs)

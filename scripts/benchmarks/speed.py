@@ -68,7 +68,10 @@ def _library_seconds(cases: list[Case], spec: Spec) -> tuple[float, float]:
 def _cases_in(seconds: float, *jobs: int) -> int:
     """The total cases of several simultaneous runs. Each starts from an empty corpus, with its number of jobs."""
     with ThreadPoolExecutor() as threads:
-        runs = [threads.submit(campaign, _BACKEND, seed=seed, seconds=seconds, jobs=count) for seed, count in enumerate(jobs)]
+        runs = [
+            threads.submit(campaign, _BACKEND, seed=seed, seconds=seconds, jobs=count)
+            for seed, count in enumerate(jobs)
+        ]
     return sum(run.result().tally.cases for run in runs)
 
 

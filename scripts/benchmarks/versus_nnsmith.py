@@ -98,9 +98,7 @@ def main(cpu: float = 300, seed: int = 1) -> None:
     ours = _rate(lambda index: run_case(draw_case(seed, index, profile)))
     print(f"generated and run a CPU second: NNSmith {theirs:.0f}, ours {ours:.0f}, ratio {ours / theirs:.1f}")
     done = campaign("coreml", cpu=cpu, seed=seed, jobs=1)
-    print(
-        f"ours: {len(done.bugs)} signatures in {len(done.causes)} causes, from {done.tally.cases} cases", flush=True
-    )
+    print(f"ours: {len(done.bugs)} signatures in {len(done.causes)} causes, from {done.tally.cases} cases", flush=True)
     rivals: dict[str, Callable[[int], Case]] = {
         "NNSmith": lambda index: record_model(graph(index)).case,
         "OpInfo": lambda index: opinfo.case(seed, index, profile),
