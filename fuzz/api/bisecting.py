@@ -39,10 +39,10 @@ class Bisection:
     @property
     def reference(self) -> Result | None:
         """The failure that is followed: the recorded one, on the recorded version if possible; else the newest."""
-        found = [each.result for each in self.releases if each.result and each.result.is_finding]
-        if any(each.recorded for each in found):
-            found = [each for each in found if each.is_recorded]
-        on_record = [each for each in found if each.recorded and each.recorded.version == each.version]
+        found = [release.result for release in self.releases if release.result and release.result.is_finding]
+        if any(result.recorded for result in found):
+            found = [result for result in found if result.is_recorded]
+        on_record = [result for result in found if result.recorded and result.recorded.version == result.version]
         return next(reversed(on_record or found), None)
 
     def verdict(self, release: Release) -> Mark:
@@ -55,7 +55,7 @@ class Bisection:
         return Mark.BAD if reference and _shows_again(result, reference) else Mark.OTHER
 
     def checks(self, named: str | None = None) -> list[Check]:
-        """Older releases may be beyond this machine. The last one, and one that the user `named`, must be judged."""
+        """Older releases may not run on this machine. The last one, and one that the user `named`, must be judged."""
         answers = {Mark.BAD: Answer.FAILED, Mark.GOOD: Answer.PASSED}
         checks = []
         for release in self.releases:
@@ -65,14 +65,15 @@ class Bisection:
 
     @property
     def first_bad(self) -> str | None:
-        return next((each.version for each in self.releases if self.verdict(each) == Mark.BAD), None)
+        return next((release.version for release in self.releases if self.verdict(release) == Mark.BAD), None)
 
     @property
     def first_fixed(self) -> str | None:
         """The first good release after the last bad one."""
         verdicts = list(map(self.verdict, self.releases))
-        last_bad = max((place for place, each in enumerate(verdicts) if each == Mark.BAD), default=len(verdicts))
-        return next((it.version for it in self.releases[last_bad:] if self.verdict(it) == Mark.GOOD), None)
+        last_bad = max((index for index, verdict in enumerate(verdicts) if verdict == Mark.BAD), default=len(verdicts))
+        later = self.releases[last_bad:]
+        return next((release.version for release in later if self.verdict(release) == Mark.GOOD), None)
 
 
 def _shows_again(result: Result, reference: Result) -> bool:
@@ -99,12 +100,14 @@ def each_release(
         raise BackendError(str(error)) from None
     if not versions:
         raise BackendError(f"{spec.name} has no other releases to try")
-    for version in [*versions, *[spec.release] * (spec.release not in (None, *versions))]:
+    if spec.release is not None and spec.release not in versions:
+        versions = [*versions, spec.release]
+    for version in versions:
         try:
             with Replayer([prepare(str(replace(spec, release=version)), say)]) as replayer:
                 result = replayer.run(case, path)[0]
         except BackendError as error:
-            yield Release(version or "", None, str(error))
+            yield Release(version, None, str(error))
         else:
             broken = replayer.broken.get(spec.name, "")
             yield Release(result.version, None if broken else result, broken)

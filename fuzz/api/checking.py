@@ -6,7 +6,7 @@ from fuzz.runner.client import Runner
 
 
 def check_backend(backend: str | Spec, cases: int = 30) -> list[str]:
-    """Where a backend's declaration or worker breaks the protocol. Bugs in the library under test do not count."""
+    """The ways in which a backend's declaration or worker breaks the protocol. Its library's bugs do not count."""
     if cases < 1:
         raise ValueError(f"cases must be a positive number, not {cases}")
     spec = as_specs(backend)[0]

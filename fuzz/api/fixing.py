@@ -15,7 +15,7 @@ from fuzz.store.files import write_whole
 
 
 def require_writable(file: Path, model: str, package: Path | None) -> None:
-    """Before any work. Only a script of ours that nobody has edited is ever replaced."""
+    """Called before any work is done. Only a script of ours that nobody has edited is ever replaced."""
     if not model:
         raise CaseError("--fix needs a model, as FILE.py:FUNCTION or MODEL.pt2; a case's remedy is shown without it")
     if package:
@@ -44,7 +44,7 @@ def draft_for(file: Path | None) -> Iterator[Path | None]:
 
 
 def with_script(attempt: Attempt, file: Path | None) -> Attempt:
-    """Gives a draft that has passed its name. The file is looked at again, since a search takes minutes."""
+    """Copies a checked draft to the named file. The file is checked again, since a search takes minutes."""
     if not (file and attempt.fix and attempt.fix.script):
         return attempt
     path = next(path for path in numbered(file) if may_replace(path, _is_ours if path == file else is_as_written))
@@ -56,13 +56,16 @@ def with_script(attempt: Attempt, file: Path | None) -> Attempt:
 
 
 def why_no_script(attempts: Sequence[Attempt]) -> str:
-    own = [each for each in attempts if each.own]
+    own = [attempt for attempt in attempts if attempt.own]
     if not own:
-        names = " or ".join(dict.fromkeys(each.result.name for each in attempts)) or "these backends"
+        names = " or ".join(dict.fromkeys(attempt.result.name for attempt in attempts)) or "these backends"
         return f"there is no converted model to return for {names}, where ops run one by one; paste the lines above"
-    fixes = [each.fix for each in own if each.fix]
-    if said := [fix.no_script for fix in fixes if fix.set_aside] or [fix.no_script for fix in fixes if fix.no_script]:
-        return said[0]
-    if any(each.whole == Mended.RUNS for each in fixes) or not any(each.causes or each.unexplained for each in own):
-        return "the converted model's values could not be held against the module"
+    fixes = [attempt.fix for attempt in own if attempt.fix]
+    if reasons := [fix.no_script for fix in fixes if fix.set_aside] or [
+        fix.no_script for fix in fixes if fix.no_script
+    ]:
+        return reasons[0]
+    fails = any(attempt.causes or attempt.unexplained for attempt in own)
+    if not fails or any(fix.whole == Mended.RUNS for fix in fixes):
+        return "the converted model's values could not be compared with the module"
     return "no remedy makes the whole model right"

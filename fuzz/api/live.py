@@ -16,17 +16,17 @@ from fuzz.case.model import CaseError
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, types.CodeType):  # whole: cloudpickle leaves out its file, and so the user's line
+        if isinstance(value, types.CodeType):  # cloudpickle would drop the file name, and so the user's line
             return marshal.loads, (marshal.dumps(value),)
         torch = sys.modules.get("torch")
         if torch and isinstance(value, (torch.jit.ScriptModule, torch.export.ExportedProgram)):
             saver = torch.jit if isinstance(value, torch.jit.ScriptModule) else torch.export
             saver.save(value, file := io.BytesIO())
             return saver.load, (io.BytesIO(file.getvalue()),)
-        # A library's class that a function made, as each of coremltools' dtypes is, must stay the library's own.
+        # A library's class that was defined inside a function, like coremltools' dtypes, must keep its identity.
         if isinstance(value, type) and "<locals>" in value.__qualname__ and _can_be_imported(value.__module__):
             home = sys.modules[value.__module__]
-            if name := next((name for name, each in vars(home).items() if each is value), None):
+            if name := next((name for name, member in vars(home).items() if member is value), None):
                 return getattr, (home, name)
         return super().reducer_override(value)
 
@@ -34,9 +34,9 @@ class _Pickler(cloudpickle.Pickler):
 def write_live(path: Path, built: tuple[Any, ...]) -> None:
     """Code that another process could not import, such as a test's or a notebook's, goes into the file."""
     registered = cloudpickle.list_registry_pickle_by_value()
-    loose = [it for name, it in list(sys.modules.items()) if name not in registered and _is_loose(name, it)]
+    local = [module for name, module in list(sys.modules.items()) if name not in registered and _is_local(name, module)]
     try:
-        for module in loose:
+        for module in local:
             cloudpickle.register_pickle_by_value(module)
         with path.open("wb") as file:
             pickle.dump(sys.path, file)
@@ -44,11 +44,12 @@ def write_live(path: Path, built: tuple[Any, ...]) -> None:
     except (pickle.PicklingError, TypeError, AttributeError, RuntimeError) as error:
         raise CaseError(f"it cannot be pickled ({error}); give fuzz.reduce a function that builds it") from None
     finally:
-        for module in loose:
+        for module in local:
             cloudpickle.unregister_pickle_by_value(module)
 
 
-def _is_loose(name: str, module: object) -> bool:
+def _is_local(name: str, module: object) -> bool:
+    """Whether this is a module of the user's that another process could not import."""
     if type(module) is not types.ModuleType or module.__name__ != name or name.partition(".")[0] == "fuzz":
         return False
     file = vars(module).get("__file__") or ""

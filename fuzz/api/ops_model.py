@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fuzz.backends.messages import Shortfall
 from fuzz.backends.protocol import Status
-from fuzz.backends.registry import ready_backends, require_ready
+from fuzz.backends.registry import ready_backends, resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import CaseError
 from fuzz.case.outcomes import Outcome
@@ -35,25 +35,25 @@ class OpTable:
         except (CaseError, RunnerDied) as error:
             raise located(label, CaseError(str(error))) from None
         self.uses, self.notes = listed.uses, listed.notes
-        self.columns = [Column(spec, require_ready(spec)) for spec in specs]
+        self.columns = [Column(spec, resolve(spec).require_ready()) for spec in specs]
         if not self.columns:
             raise BackendError("no backend is ready; `fuzz backends` says what each needs")
         self._broken: dict[str, str] = {}
         self.checks: list[Check] = []  # for the rows that have been read
 
     def rows(self) -> Iterator[tuple[Use, list[Trial]]]:
-        for place, use in enumerate(self.uses):
-            trials = [self._trial(place, column.spec) for column in self.columns]
+        for index, use in enumerate(self.uses):
+            trials = [self._trial(index, column.spec) for column in self.columns]
             for column, trial in zip(self.columns, trials, strict=True):
                 self.checks.append(Check(_answer(trial), str(column.spec)))
             yield use, trials
 
-    def _trial(self, place: int, spec: Spec) -> Trial:
-        """Neither a use that ends the runner nor a backend that stops working costs the rest of the table."""
+    def _trial(self, index: int, spec: Spec) -> Trial:
+        """Neither a use that ends the runner nor a backend that stops working stops the rest of the table."""
         try:
             why = self._broken.get(str(spec))
             if why is None:
-                return self._session.try_use(self._model, place, spec)
+                return self._session.try_use(self._model, index, spec)
         except RunnerDied as error:
             why = str(error)
         except BackendError as error:

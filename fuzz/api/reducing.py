@@ -13,7 +13,7 @@ from fuzz.api.fixing import draft_for, require_writable, why_no_script, with_scr
 from fuzz.api.live import write_live
 from fuzz.api.reduced_files import ReducedFiles
 from fuzz.api.selection import Backends, as_specs, specs_for
-from fuzz.backends.registry import find_backend, ready_backends, require_ready
+from fuzz.backends.registry import find_backend, package_suffixes, ready_backends, resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import Case, CaseError, Finding
 from fuzz.case.outcomes import Outcome
@@ -41,10 +41,11 @@ class Reduction:
     @property
     def script(self) -> Path | None:
         """The fix, if one was written."""
-        return next((each.fix.script for each in self.attempts if each.fix and each.fix.script), None)
+        return next((attempt.fix.script for attempt in self.attempts if attempt.fix and attempt.fix.script), None)
 
     @property
     def causes(self) -> list[Cause]:
+        """One for each signature, from the first attempt that found it."""
         found = (cause for attempt in self.attempts for cause in attempt.causes)
         return list({cause.result.signature: cause for cause in reversed(list(found))}.values())[::-1]
 
@@ -70,7 +71,7 @@ class Reduction:
         if fixed := next((other for other in self.attempts if other.fix and other.fix.script), None):
             if attempt is fixed:
                 return Answer.PASSED
-            needed = attempt.named and attempt.result.name != fixed.result.name  # the script chooses the frontend
+            needed = attempt.named and attempt.result.name != fixed.result.name  # the script picks the capture method
         elif fails:
             return Answer.FAILED
         else:
@@ -81,22 +82,24 @@ class Reduction:
 
     @property
     def advice(self) -> str:
-        """What to do when one backend or frontend passed, and another could not be checked. Otherwise empty."""
+        """What to do when one backend or capture method passed, and another could not be checked. Otherwise empty."""
         answers = [(self._answer(attempt), attempt.result) for attempt in self.attempts]
         passed = [result for answer, result in answers if answer == Answer.PASSED]
         missed = [result for answer, result in answers if answer == Answer.MISSED]
         if self.stopped or not passed or not (missed or self.left_out):
             return ""
-        unchecked = " and ".join([*map(_with_frontend, missed), *self.left_out])
-        same_backend = {result.name for result in passed} & {result.name for result in missed}
+        unchecked = " and ".join([*map(_with_capture_method, missed), *self.left_out])
+        missed_names = {result.name for result in missed}
+        same_backend = next((result.name for result in passed if result.name in missed_names), "")
+        choice = find_backend(same_backend).capture_option if same_backend else ""
         return (
-            f"{_with_frontend(passed[0])} passes, but {unchecked} could not be checked. Name the "
-            f"{'frontend' if same_backend else 'backend'} that you ship with, as in "
-            f"`--backend {_with_frontend(passed[0])}`."
+            f"{_with_capture_method(passed[0])} passes, but {unchecked} could not be checked. Name the "
+            f"{choice or 'backend'} that you ship with, as in "
+            f"`--backend {_with_capture_method(passed[0])}`."
         )
 
     def __bool__(self) -> bool:
-        """Pytest cuts a long repr short, but shows whole what a failing test printed."""
+        """Pytest cuts a long repr short, but shows all that a failing test printed."""
         if not self.ok and "PYTEST_CURRENT_TEST" in os.environ:
             print(self)
         return self.ok
@@ -106,15 +109,17 @@ class Reduction:
         unchecked = [f"not checked: {line}" for attempt in self.attempts for line in attempt.unchecked]
         parts = [*map(str, self.causes), *unexplained, *dict.fromkeys(unchecked), *filter(None, [self.stopped])]
         parts += filter(None, [self.advice])
-        parts += [f"{self.script} converts it"] * bool(self.script) + [f"no fix: {self.no_script}"] * bool(
-            self.no_script
-        )
+        if self.script:
+            parts.append(f"{self.script} converts it")
+        if self.no_script:
+            parts.append(f"no fix: {self.no_script}")
         return "\n\n".join(parts) or ("no fault was found" if self.ok else "the results were not judged")
 
 
-def _with_frontend(result: Result) -> str:
-    frontend = Spec.parse(result.backend).options.get("frontend")
-    return f"{result.name}:frontend={frontend}" if frontend else result.name
+def _with_capture_method(result: Result) -> str:
+    option = find_backend(result.name).capture_option
+    method = Spec.parse(result.backend).options.get(option)
+    return f"{result.name}:{option}={method}" if method else result.name
 
 
 def reduce(
@@ -129,10 +134,10 @@ def reduce(
 ) -> Reduction:
     """`target` is a case, a case file, `FILE.py:FUNCTION` or `MODEL.pt2`. Minimal cases go to `out`, if given.
 
-    `package` is a finished conversion to hold against the model. `fix` names a script to write, whose `convert()`
+    `package` is a finished conversion to compare with the model. `fix` names a script to write, whose `convert()`
     gives the model converted with its remedies; `Reduction.script` or `no_script` says what became of it.
     """
-    folder, finished, file = (Path(each) if each else None for each in (out, package, fix))
+    folder, finished, file = (Path(path) if path else None for path in (out, package, fix))
     return Search(as_specs(backend), strict, folder, finished, seconds, fix=file).run(target)
 
 
@@ -155,7 +160,7 @@ def check(module: Any = None, inputs: Any = None, /, backend: Backends = None, *
 
 
 def _converters() -> list[Spec]:
-    return [spec for spec in ready_backends() if find_backend(spec.name).takes_models]
+    return [spec for spec in ready_backends() if resolve(spec).declared.takes_models]
 
 
 @dataclass
@@ -232,8 +237,8 @@ class Search:
         attempts: list[Attempt],
         files: ReducedFiles,
     ) -> None:
-        """Adds one to `attempts`, even if it is cut short."""
-        status, told = require_ready(spec), dict[str | None, Cause]()
+        """Appends an attempt to `attempts`, even if it is cut short."""
+        status, told = resolve(spec).require_ready(), dict[str | None, Cause]()
         ran = Finding(spec.portable, status.version, Outcome.UNCHECKED.value, evidence=str(status.evidence))
         opening = result_of(Case({}, [], []), label, ran, status.caveat)
 
@@ -263,11 +268,12 @@ class Search:
 
 
 def model_name(target: str) -> str:
-    """With an absolute path, as workers run elsewhere. Empty for a case file."""
+    """The model's name with an absolute path, since workers run in other folders. Empty for a case file."""
     path, _, function = target.rpartition(":") if ".py:" in target else (target, "", "")
-    if Path(path).suffix == ".mlpackage":
-        raise CaseError(f"{path} is held against its module: name the model, and give the package with --package")
-    if Path(path).suffix not in (".py", ".pt2", SUFFIX):
+    suffix = Path(path).suffix
+    if suffix not in (".json", ".py") and suffix in package_suffixes():
+        raise CaseError(f"{path} is compared with its module: name the model, and give the package with --package")
+    if suffix not in (".py", ".pt2", SUFFIX):
         return ""
     if not Path(path).is_file():
         raise CaseError(f"{path}: No such file")

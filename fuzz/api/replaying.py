@@ -9,7 +9,7 @@ from fuzz.api.case_folders import cases_under
 from fuzz.api.selection import Backends, as_specs, only_local, specs_for
 from fuzz.backends.messages import Shortfall
 from fuzz.backends.protocol import Status
-from fuzz.backends.registry import status_of
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import Case, CaseError, Finding
 from fuzz.case.outcomes import Outcome
@@ -28,10 +28,10 @@ def replay(case: str | os.PathLike[str] | Case, backend: Backends = None, *, str
         if isinstance(case, Case):
             return replayer.run(case, None)
         results = []
-        for each in replayer.run_paths([Path(case)]):
-            if isinstance(each, CaseError):
-                raise each
-            results += each
+        for replayed in replayer.run_paths([Path(case)]):
+            if isinstance(replayed, CaseError):
+                raise replayed
+            results += replayed
         return results
 
 
@@ -44,12 +44,14 @@ class Replayer:
         keep_options: bool = False,
         depth: Callable[[Case], Depth] = lambda case: Depth.NAME,
     ) -> None:
-        """With `keep_options`, a case's own options win over a named backend's, but for those that are local."""
+        """With `keep_options`, a case's own options win over a named backend's, except for local options."""
         self._keep_options, self._depth = keep_options, depth
         self._named, self._strict, self._everywhere = named, strict, everywhere
         self._runner = Runner()
         self.left_out = 0
-        self.broken: dict[str, str] = {}  # why each backend that failed its trivial case is left alone
+        self.broken: dict[
+            str, str
+        ] = {}  # the error of each backend that failed its trivial case, and so is not run again
 
     def __enter__(self) -> "Replayer":
         return self
@@ -92,12 +94,12 @@ class Replayer:
 
     def _is_of_another_backend(self, case: Case) -> bool:
         recorded = case.finding.backend_name if case.finding else ""
-        return bool(self._named and recorded) and recorded not in {each.name for each in self._named}
+        return bool(self._named and recorded) and recorded not in {spec.name for spec in self._named}
 
     def _on(self, case: Case, path: Path | None, spec: Spec) -> Result:
         status = Status(False)
         try:
-            status = status_of(spec)
+            status = resolve(spec).status()
             if not status.ready:
                 self._runner.session().validate(case)
                 raise BackendError(f"{spec.name} is not ready: {status.advice}")

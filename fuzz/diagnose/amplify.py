@@ -20,10 +20,10 @@ from fuzz.oracle.pairs import as_pairs
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.edits import refilled, with_tensors
 
-#: The spread of normal data that real networks see, and padding.
+#: The standard deviations of activations in real networks. Zeros stand for padding.
 _SCALES = {"unit activations": 1.0, "small activations": 1e-4, "large activations": 30.0, "zeros": 0.0}
-_SMALLEST = 1e-3  # results that are all below this count as this large, so that noise round zero is no large error
-_KEPT_VALUES = 64  # of inputs; more would bloat the details
+_SMALLEST = 1e-3  # results that are all below this count as this large, so that noise near zero is no large error
+_KEPT_VALUES = 64  # input values that a record may hold
 
 
 def amplify(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> tuple[Worst | None, Worst | None]:
@@ -36,9 +36,9 @@ def amplify(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> tup
         if seen.outcome == verdict.outcome:
             inputs = {name: _flat(other.tensors[name]) for name in _activations(case)}
             found.append(_measured(data, seen, inputs if sum(map(len, inputs.values())) <= _KEPT_VALUES else {}))
-    finite = [each for each in found if each and not each.nonfinite]
-    breaks = next((each for each in found if each and each.nonfinite), None)
-    return max(finite, key=lambda each: each.relative, default=breaks), breaks
+    finite = [worst for worst in found if worst and not worst.nonfinite]
+    breaks = next((worst for worst in found if worst and worst.nonfinite), None)
+    return max(finite, key=lambda worst: worst.relative, default=breaks), breaks
 
 
 def _against_eager(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Verdict:
@@ -48,14 +48,14 @@ def _against_eager(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict)
     outputs = examiner.observe(Request(case, dict(spec.options), eager.types), spec).outputs
     if verdict.subject not in case.outputs or not outputs or case.calls:
         return verdict
-    place = case.outputs.index(verdict.subject)
-    expected, actual = from_torch(eager.outputs[place]), outputs[place]
+    index = case.outputs.index(verdict.subject)
+    expected, actual = from_torch(eager.outputs[index]), outputs[index]
     detail = f"{verdict.subject} is {array_text(actual)}, not {array_text(expected)}"
     return Verdict(Outcome.VALUE, detail, expected=[expected], actual=[actual])
 
 
 def _flat(tensor: Tensor) -> list[float]:
-    return [float(f"{each:.4g}") for each in to_torch(tensor).reshape(-1).tolist()]  # the data has no more digits
+    return [float(f"{value:.4g}") for value in to_torch(tensor).reshape(-1).tolist()]  # the data has no more digits
 
 
 def _activations(case: Case) -> list[str]:
@@ -76,13 +76,13 @@ def on_ordinary_data(case: Case) -> Iterator[tuple[str, Case]]:
 def _measured(data: str, verdict: Verdict, inputs: dict[str, list[float]]) -> Worst | None:
     """None where nothing can be measured, as for a gradient that is missing."""
     arrays = [*verdict.expected[:1], *verdict.actual[:1]]
-    if len(arrays) < 2 or not all(each.has_values for each in arrays) or arrays[0].size != arrays[1].size:
+    if len(arrays) < 2 or not all(array.has_values for array in arrays) or arrays[0].size != arrays[1].size:
         return None
-    expected, actual = (as_pairs(to_torch(each)).double().reshape(-1) for each in arrays)
-    sound = expected.isfinite()
-    if not sound.any():
+    expected, actual = (as_pairs(to_torch(array)).double().reshape(-1) for array in arrays)
+    finite = expected.isfinite()
+    if not finite.any():
         return None
-    expected, actual = expected[sound], actual[sound]
+    expected, actual = expected[finite], actual[finite]
     if not actual.isfinite().all():
         return Worst(data, verdict.detail, 1.0, True, inputs)
     scale = max(expected.abs().max().item(), actual.abs().max().item(), _SMALLEST)

@@ -1,29 +1,34 @@
-"""Runs one case on eager and on a backend, and has the oracle judge it."""
+"""Runs a program on a backend, and has the oracle compare every call of it with eager."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import torch
 
-from fuzz.backends.messages import Call, Observation, Reply, Request, Shortfall
+from fuzz.backends.messages import Call, Observation, Request, Shortfall
 from fuzz.backends.protocol import Ability, Launch
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import ResolvedBackend, resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.backends.worker import Worker
-from fuzz.case.calls import each_call, further_inputs
+from fuzz.case.calls import further_inputs
 from fuzz.case.dtypes import kind
 from fuzz.case.model import USER_MODEL, Case
-from fuzz.case.outcomes import DEATHS, PASSES, SILENT, Outcome
+from fuzz.case.outcomes import DEATHS, SILENT, Outcome
+from fuzz.diagnose.calls import EagerCall, JudgedCall, calls_of, with_states, worst_call
 from fuzz.diagnose.parts import in_parts
 from fuzz.diagnose.records import Unstable
-from fuzz.diagnose.watch import Watch
-from fuzz.eager.run import Run, run_case, run_once
+from fuzz.diagnose.watch import ReachRecorder
+from fuzz.eager.run import Run, run_case
 from fuzz.oracle.judge import judge
-from fuzz.oracle.shipped import judge_shipped
+from fuzz.oracle.shipped import judge_shipped, unless_blind
 from fuzz.oracle.verdict import Verdict
 
 _CPU_SECONDS = 300  # for eager and the oracle on one case; the system then ends the runner with SIGPROF
+_NOT_REPEATED = (
+    "its values: the module or its recording gives other outputs on a second run, "
+    "as when it keeps something outside its buffers"
+)
 
 
 class Examiner:
@@ -32,11 +37,13 @@ class Examiner:
     def __init__(self) -> None:
         self._workers: dict[Launch, Worker] = {}
         self._hung_on: dict[Launch, Case | None] = {}
-        self._proved_with: dict[Launch, Spec] = {}  # a later spec may be a remedy that the backend declines
-        self.runs = 0
-        self._is_copied = False
-        self.unstable: Unstable | None = None  # the last death that a second worker did not repeat
-        self.watch: Watch | None = None
+        #: The options with which each worker first passed its trivial case. A restarted worker is tested with the
+        #: same ones, since later options may come from a remedy that the backend declines.
+        self._tested_with: dict[Launch, ResolvedBackend] = {}
+        self._forks_workers = False
+        self.runs = 0  # of any backend, so far
+        self.unstable: Unstable | None = None  # the last crash or hang that a second worker did not repeat
+        self.reach: ReachRecorder | None = None
 
     def examine(
         self,
@@ -46,38 +53,66 @@ class Examiner:
         diagnose: bool = False,
         twice: bool = True,
     ) -> Verdict:
-        """With `diagnose`, a silent fault names its graph pass. Without `twice`, one death counts as a crash."""
+        """The verdict on a case's worst call. With `diagnose`, a silent fault names its graph pass."""
         self.renew_time_limit()
-        eager = eager or run_case(case)
+        eager, backend = eager or run_case(case), resolve(spec)
         if (real := in_parts(case, eager, spec)) is not case:
             return self.examine(real, spec, None, diagnose, twice)
-        if lacking := _lacking(case, spec):
+        if lacking := _missing_ability(case, backend):
             return Verdict(Outcome.UNCHECKED, f"{spec.name} {lacking}", shortfall=Shortfall.ABILITY)
         request = Request(case, dict(spec.options), eager.types, diagnose, shipped=case.origin == USER_MODEL)
-        verdict = _of_all_calls(case, self._each_verdict(request, eager, spec))
-        self._hung_on[find_backend(spec.name).launch(spec)] = case if verdict.outcome == Outcome.HANG else None
-        if verdict.outcome not in DEATHS or not twice:
-            return verdict
-        again = self.examine(case, spec, eager, diagnose, twice=False)
-        if again.outcome not in DEATHS:
-            self.unstable = Unstable(case, spec, verdict)
-        return again
+        if Ability.CALLS in backend.abilities():
+            later = zip(further_inputs(case), eager.later, strict=True)
+            request = replace(request, calls=[Call(inputs, run.types) for inputs, run in later])
+        return worst_call(self.run_calls(request, calls_of(case, eager), backend, twice)).verdict
+
+    def run_calls(
+        self, request: Request, calls: Sequence[EagerCall], backend: ResolvedBackend, twice: bool = True
+    ) -> list[JudgedCall]:
+        """Runs and judges the calls of a case or of a user's model.
+
+        With `twice`, a crash or a hang counts only if a second worker repeats it.
+        """
+        judged = list(self._judge_calls(request, calls, backend))
+        verdict = worst_call(judged).verdict
+        self._hung_on[backend.launch()] = request.case if verdict.outcome == Outcome.HANG else None
+        if verdict.outcome in DEATHS and twice:
+            self.renew_time_limit()
+            judged = self.run_calls(request, calls, backend, twice=False)
+            if worst_call(judged).verdict.outcome not in DEATHS:
+                self.unstable = Unstable(request.case, backend.spec, verdict)
+        return judged
 
     def diagnosed(self, case: Case, spec: Spec, eager: Run) -> Verdict:
-        """Pays for a diagnosis only where there is something to diagnose."""
+        """As `examine` with `diagnose`, but the costly diagnosis runs only if the case has a silent fault."""
         verdict = self.examine(case, spec, eager)
         return self.examine(case, spec, eager, diagnose=True) if verdict.outcome in SILENT else verdict
 
+    def observe(self, request: Request, spec: Spec, eager_seconds: float = 0) -> Observation:
+        """Sends one request, and returns the answer without judging it."""
+        backend = resolve(spec)
+        launch, worker = self._worker(backend)
+        if not worker.supervisor.running:
+            _run_trivial_case(worker, self._tested_with.get(launch, backend), self._hung_on.get(launch))
+            self._tested_with.setdefault(launch, backend)
+        self.runs += 1
+        torch.default_generator.manual_seed(0)
+        if self.reach is None:
+            return worker.observe(request, eager_seconds)
+        seen = worker.observe(self.reach.add_to(request), eager_seconds)
+        self.reach.record(seen)
+        return seen
+
     def fresh(self, spec: Spec) -> None:
         """The next case gets a worker that has seen nothing but the trivial case."""
-        self._worker(spec)[1].supervisor.stop()
+        self._worker(resolve(spec))[1].supervisor.stop()
 
     def share_imports(self) -> None:
-        """From now on, workers that can start as copies of this process do, which saves importing torch again."""
-        self._is_copied = True
+        """From now on, workers are forked from this process where they can be, which saves importing torch again."""
+        self._forks_workers = True
 
     def hold_model(self) -> None:
-        """Says that this process has just loaded a model. Workers that can share it start again, as copies of it."""
+        """Call this after loading a model. Workers that are forked from this process restart, and so inherit it."""
         self.share_imports()
         for launch in [launch for launch in self._workers if launch.inherits]:
             self._workers.pop(launch).close()
@@ -88,97 +123,98 @@ class Examiner:
     def close(self, gently: bool = True) -> None:
         signal.setitimer(signal.ITIMER_PROF, 0)
         for worker in list(self._workers.values()):
-            worker.close() if gently else worker.supervisor.abandon()
-
-    def _each_verdict(self, request: Request, eager: Run, spec: Spec) -> Iterator[Verdict]:
-        """One for each call, for as long as they are wanted."""
-        backend, case = find_backend(spec.name), request.case
-        cases, judging = each_call(case), judge_shipped if request.shipped else judge
-        runs = [run_once(cases[0]) if case.states else eager, *eager.later]
-        at_once = Ability.CALLS in backend.abilities(spec)
-        if at_once:
-            calls = [Call(it, run.types) for it, run in zip(further_inputs(case), eager.later, strict=True)]
-            request = replace(request, calls=calls)
-        first = self.observe(request, spec, sum(run.seconds for run in runs))
-        yield judging(cases[0], runs[0], with_states(first, case), backend, spec)
-        for place, (call, run) in enumerate(zip(cases[1:], runs[1:], strict=True)):
-            if not at_once:
-                seen = self.observe(replace(request, case=call, types=run.types, compiled_for=case), spec, run.seconds)
-                if not (seen.reused or seen.gap):
-                    gap = f"{spec.name} builds the program anew for each call, so one that takes both was not checked"
-                    seen = replace(seen, gap=gap, shortfall=Shortfall.ABILITY)
-            elif place < len(first.later):
-                seen = first.later[place]
+            if gently:
+                worker.close()
             else:
-                seen = Observation(gap="the worker did not answer this call", shortfall=Shortfall.WORKER)
-            yield judging(call, run, with_states(seen, case), backend, spec)
+                worker.supervisor.abandon()
 
-    def observe(self, request: Request, spec: Spec, eager_seconds: float = 0) -> Observation:
-        launch, worker = self._worker(spec)
-        if not worker.supervisor.running:
-            self._prove(worker, self._proved_with.get(launch, spec), self._hung_on.get(launch))
-            self._proved_with.setdefault(launch, spec)
-        self.runs += 1
-        torch.default_generator.manual_seed(0)
-        if self.watch:
-            return self.watch.noting(worker.observe(self.watch.asking(request), eager_seconds))
-        return worker.observe(request, eager_seconds)
+    def _judge_calls(
+        self, request: Request, calls: Sequence[EagerCall], backend: ResolvedBackend
+    ) -> Iterator[JudgedCall]:
+        """A case stops as soon as its verdict is settled. A model goes on, since its report covers every call."""
+        first = self.observe(request, backend.spec, sum(call.eager.seconds for call in calls))
+        previous = None
+        for index, call in enumerate(calls):
+            if request.model and index > len(first.later):
+                if not first.failure:
+                    unanswered = Verdict(Outcome.UNCHECKED, f"every call after number {index}", call=index - 1)
+                    yield JudgedCall(unanswered, previous or first)
+                return
+            seen = self._later_answer(request, first, call, index, backend) if index else first
+            verdict = _judge_call(request, call, seen, previous, backend)
+            if index:
+                is_about_this_call = verdict.outcome != Outcome.AGREE and not (seen.gap and seen.gap == first.gap)
+                detail = f"{call.label}, {verdict.detail}" if is_about_this_call else verdict.detail
+                verdict = replace(verdict, call=index, detail=detail)
+            yield JudgedCall(verdict, seen)
+            if not request.model and (verdict.is_finding() or not (index or verdict.ran_without_fault)):
+                return
+            previous = seen
 
-    def _worker(self, spec: Spec) -> tuple[Launch, Worker]:
-        backend = find_backend(spec.name)
-        launch = backend.launch(spec)
+    def _later_answer(
+        self, request: Request, first: Observation, call: EagerCall, index: int, backend: ResolvedBackend
+    ) -> Observation:
+        """The answer to a call after the first. A backend without `Ability.CALLS` needs a request for each."""
+        if request.model or Ability.CALLS in backend.abilities():
+            if index <= len(first.later):
+                return first.later[index - 1]
+            return Observation(gap="the worker did not answer this call", shortfall=Shortfall.WORKER)
+        single = replace(request, case=call.case, types=call.eager.types, compiled_for=request.case)
+        seen = self.observe(single, backend.spec, call.eager.seconds)
+        if seen.reused or seen.gap:
+            return seen
+        gap = f"{backend.name} builds the program anew for each call, so one that takes both was not checked"
+        return replace(seen, gap=gap, shortfall=Shortfall.ABILITY)
+
+    def _worker(self, backend: ResolvedBackend) -> tuple[Launch, Worker]:
+        launch = backend.launch()
         if launch not in self._workers:
-            self._workers[launch] = Worker(launch, backend.clean_up, self._is_copied and launch.inherits)
+            self._workers[launch] = Worker(launch, backend.declared.clean_up, self._forks_workers and launch.inherits)
         return launch, self._workers[launch]
 
-    def _prove(self, worker: Worker, spec: Spec, hung_on: Case | None) -> None:
-        backend = find_backend(spec.name)
-        options = backend.options(spec)
-        defaults = {key: each.default for key, each in options.items() if each.weights}
-        plain = spec.with_options(
-            {key: "" for key, each in options.items() if each.checks_less or each.grammar} | defaults
-        )
-        case = backend.trivial_case(plain)
-        eager = run_case(case)
-        verdict = judge(case, eager, worker.observe(Request(case, dict(plain.options), eager.types)), backend, plain)
-        if verdict.outcome != Outcome.AGREE:
-            worker.supervisor.stop()
-            said = verdict.failure.message if verdict.failure else ""
-            lines = [f"{spec.name} fails its trivial case ({verdict.outcome}: {verdict.detail})", said]
-            error = BackendError("\n".join(filter(None, [*lines, backend.recovery if hung_on else ""])))
-            error.suspect = hung_on
-            raise error
+
+def _judge_call(
+    request: Request, call: EagerCall, seen: Observation, previous: Observation | None, backend: ResolvedBackend
+) -> Verdict:
+    """A model's reference starts from eager's states after the `previous` call. A case's reruns the earlier calls."""
+    if not call.repeats and not seen.failure:
+        return Verdict(Outcome.UNCHECKED, seen.gap or _NOT_REPEATED)
+    seen = with_states(seen, request.case)
+    if request.model:
+        return unless_blind(judge_shipped(call.case, call.eager, seen, backend.declared, backend.spec, previous))
+    return (judge_shipped if request.shipped else judge)(call.case, call.eager, seen, backend.declared, backend.spec)
 
 
-def _lacking(case: Case, spec: Spec) -> str:
-    """What keeps the case from being sent at all."""
-    abilities = find_backend(spec.name).abilities(spec)
+def _run_trivial_case(worker: Worker, backend: ResolvedBackend, hung_on: Case | None) -> None:
+    """Raises `BackendError` unless a newly started worker gets the backend's trivial case right."""
+    options = backend.options()
+    cleared = {key: "" for key, option in options.items() if option.checks_less or option.grammar}
+    defaults = {key: option.default for key, option in options.items() if option.weights}
+    plain = backend.with_options(cleared | defaults)
+    case = plain.trivial_case()
+    eager = run_case(case)
+    seen = worker.observe(Request(case, dict(plain.spec.options), eager.types))
+    verdict = judge(case, eager, seen, plain.declared, plain.spec)
+    if verdict.outcome == Outcome.AGREE:
+        return
+    worker.supervisor.stop()
+    lines = [
+        f"{backend.name} fails its trivial case ({verdict.outcome}: {verdict.detail})",
+        verdict.failure.message if verdict.failure else "",
+        backend.declared.recovery if hung_on else "",
+    ]
+    error = BackendError("\n".join(filter(None, lines)))
+    error.suspect = hung_on
+    raise error
+
+
+def _missing_ability(case: Case, backend: ResolvedBackend) -> str:
+    """Why the case cannot be sent to this backend at all. Empty if it can."""
+    abilities, tensors = backend.abilities(), case.tensors.values()
     if case.states and not {Ability.STATE, Ability.CALLS} <= abilities:
         return "keeps no state between calls"
-    if Ability.COMPLEX not in abilities and any(kind(each.dtype) == "complex" for each in case.tensors.values()):
+    if Ability.COMPLEX not in abilities and any(kind(tensor.dtype) == "complex" for tensor in tensors):
         return "takes no complex tensors"
-    if Ability.CALLS not in abilities and any(each.flexible for each in case.tensors.values()):
+    if Ability.CALLS not in abilities and any(tensor.flexible for tensor in tensors):
         return "compiles no program with flexible axes"
     return ""
-
-
-def with_states(seen: Observation, case: Case) -> Observation:
-    """States are judged as further outputs."""
-    if not case.states or seen.reply != Reply.RAN or seen.outputs is None:
-        return seen
-    if not case.states.keys() <= seen.states.keys():
-        return Observation(gap=seen.gap or "the worker gave no state", shortfall=seen.shortfall or Shortfall.WORKER)
-    variants = {key: with_states(each, case) for key, each in seen.variants.items()}
-    return replace(seen, outputs=[*seen.outputs, *(seen.states[name] for name in case.states)], variants=variants)
-
-
-def _of_all_calls(case: Case, verdicts: Iterator[Verdict]) -> Verdict:
-    """The first call's, unless it shows no fault and a later one does worse."""
-    worst = next(verdicts)
-    for place, verdict in enumerate(verdicts if worst.ran_without_fault else (), 1):
-        if verdict.outcome != Outcome.AGREE and (worst.outcome in PASSES or verdict.is_finding()):
-            where = f"in call {place + 1}" if place <= len(case.calls) else "at the second size"
-            worst = replace(verdict, call=place, detail=f"{where}, {verdict.detail}")
-        if worst.is_finding():
-            break
-    return worst

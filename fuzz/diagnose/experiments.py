@@ -6,7 +6,7 @@ import msgspec
 
 from fuzz.backends.code import Code, Part
 from fuzz.backends.messages import Frame
-from fuzz.backends.registry import find_backend, status_of
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.dtypes import kind
 from fuzz.case.model import Case
@@ -14,7 +14,7 @@ from fuzz.case.outcomes import BUGS, SILENT, Outcome
 from fuzz.case.remedy import RemedyKind
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.identify import identify
-from fuzz.diagnose.needs import Tried, needs_of
+from fuzz.diagnose.needs import Experiment, needs_of
 from fuzz.diagnose.neighbours import is_pointwise, runs
 from fuzz.diagnose.oddities import has_layer, oddities_of
 from fuzz.diagnose.places import lines_of, lowered_in, only_in, outermost_name, raised_in
@@ -27,7 +27,7 @@ from fuzz.reducer.edits import keeping
 
 #: A case with more steps has not been reduced, and experiments on it would cost much and say little.
 MOST_STEPS = 24
-#: What a remedy takes away, for where no single edit of the case cures it.
+#: The condition that each remedy removes. Used when no single edit of the case makes the fault go away.
 _REMEDIED = {
     RemedyKind.POSITIVE_ARGUMENTS: Condition.NEGATIVE_AXIS,
     RemedyKind.BROADCAST: Condition.BROADCAST,
@@ -38,27 +38,27 @@ _REMEDIED = {
 
 def facts_of(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, remedy: RemedyKind | None) -> Facts:
     """`case.finding` is what `identify` made of this verdict, which names the pass at fault if there is one."""
-    backend, finding = find_backend(spec.name), case.finding
+    backend, finding = resolve(spec), case.finding
     assert finding is not None
-    tried = Tried(replace(case, finding=None), spec, verdict)
-    # Each try of a hang costs a timeout, and a refusal states its own cause.
+    tried = Experiment(replace(case, finding=None), spec, verdict)
+    # Each run of a hang costs a timeout, and an `unsupported` error states its own cause.
     experiments = verdict.outcome in BUGS and verdict.outcome != Outcome.HANG and 0 < len(case.steps) <= MOST_STEPS
     if experiments and (earlier := _first_wrong(examiner, tried)) is not tried:
         tried, finding = earlier, identify(examiner, earlier.case, spec, run_case(earlier.case), earlier.verdict)
     case, verdict, eager = tried.case, tried.verdict, run_case(tried.case)
     cures = dict(needs_of(examiner, tried, eager)) if experiments else {}
-    needs = tuple(cures) or tuple(Need(it) for key, it in _REMEDIED.items() if key == remedy)
-    symptom, code, places = verdict.symptom, backend.code, notable_places(case)
+    needs = tuple(cures) or tuple(Need(condition) for key, condition in _REMEDIED.items() if key == remedy)
+    symptom, code, notable = verdict.symptom, backend.declared.code, notable_places(case)
     folded = code is not None and verdict.graph_pass in code.folding
-    limits = [each for each in backend.rules if each.when or each.unbound or each.shared]
-    last = case.steps[places[-1]].name if places else "input"
+    limits = [rule for rule in backend.declared.rules if rule.when or rule.unbound or rule.shared]
+    last = case.steps[notable[-1]].name if notable else "input"
     facts = Facts(
         op=last if verdict.graph_pass else finding.culprit or last,
         outcome=verdict.outcome,
         rough=finding.family or "",
         graph_pass="" if folded else verdict.graph_pass,
         owner=slug(spec.name, verdict.delegate) if verdict.delegate else "",
-        limit=verdict.named if any(it.symptom == verdict.named for it in limits) else "",
+        limit=verdict.named if any(rule.symptom == verdict.named for rule in limits) else "",
         named=verdict.named,
         exception=symptom.exception,
         gist=symptom.gist,
@@ -70,17 +70,17 @@ def facts_of(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, remed
         through_view=_writes_beside_a_view(case, eager),
         layer=has_layer(case),
         oddities=oddities_of(examiner, tried, eager, needs) if experiments else (),
-        fails_in=status_of(spec).version,
+        fails_in=backend.status().version,
     )
     if code is None:
         return facts
-    lowering, place = raised_in(symptom.frames, code)
+    lowering, frame = raised_in(symptom.frames, code)
     if experiments and code.checks_late and symptom.frames and not lowering:
         lowering = _by_lines(examiner, tried, code, False, [])[0]
     elif experiments and (folded or not verdict.failure):
-        lowering, place = _by_lines(examiner, tried, code, bool(facts.graph_pass), [*filter(None, cures.values())])
+        lowering, frame = _by_lines(examiner, tried, code, bool(facts.graph_pass), [*filter(None, cures.values())])
     name = outermost_name(lowering) if lowering else ""
-    return msgspec.structs.replace(facts, lowering=name, place=place, part=place and code.part_of(place))
+    return msgspec.structs.replace(facts, lowering=name, place=frame, part=frame and code.part_of(frame))
 
 
 def _without_last(case: Case) -> Case | None:
@@ -89,38 +89,38 @@ def _without_last(case: Case) -> Case | None:
     return before if before.steps and runs(before) else None
 
 
-def _first_wrong(examiner: Examiner, tried: Tried) -> Tried:
-    """A step that fails on an operand which is wrong already is innocent, whatever it raises."""
+def _first_wrong(examiner: Examiner, tried: Experiment) -> Experiment:
+    """Drops last steps while the rest is silently wrong: a step that fails on a wrong operand is innocent."""
     while before := _without_last(tried.case):
         verdict = examiner.diagnosed(before, tried.spec, run_case(before))
         if verdict.outcome not in SILENT:
             break
-        tried = Tried(before, tried.spec, verdict)
+        tried = Experiment(before, tried.spec, verdict)
     return tried
 
 
 def _by_lines(
-    examiner: Examiner, tried: Tried, code: Code, in_pass: bool, passing: list[Tried]
+    examiner: Examiner, tried: Experiment, code: Code, in_pass: bool, passing: list[Experiment]
 ) -> tuple[Frame | None, Frame | None]:
-    """The function that lowers the last step, and where the case parts from its nearest neighbour that passes."""
+    """The function that lowers the last step, and the first line that the nearest passing case does not run."""
     lines, shorter = lines_of(examiner, tried.case, tried.spec, code), _without_last(tried.case)
     before = lines_of(examiner, shorter, tried.spec, code) if shorter else []
     if in_pass:
-        own = [each for each in lines if tried.verdict.graph_pass in f"{each.file}:{each.function}"]
+        own = [line for line in lines if tried.verdict.graph_pass in f"{line.file}:{line.function}"]
         return None, only_in(own, before, code, [Part.PASS])
     lowering = lowered_in(lines, before, code)
-    nearest = next((each for each in passing if each.spec == tried.spec), None)
+    nearest = next((other for other in passing if other.spec == tried.spec), None)
     theirs = lines_of(examiner, nearest.case, nearest.spec, code) if nearest else lines
     return lowering, only_in(lines, [*theirs, *before], code, [Part.LOWERING, Part.DEFINITION]) or lowering
 
 
 def _writes_beside_a_view(case: Case, eager: Run) -> bool:
-    views = (getattr(each, "_base", None) is not None for each in eager.values.values())
+    views = (getattr(value, "_base", None) is not None for value in eager.values.values())
     return any(step.writes for step in case.steps) and any(views)
 
 
 def _promotes(case: Case, eager: Run) -> str:
-    """Torch's elementwise ops compute on bools as numbers, and those with a float result take integers."""
+    """The kind of operand that the last step promotes, if it is elementwise: "int" (to float), "bool" or none."""
     if not case.steps or not is_pointwise(last := case.steps[-1]):
         return ""
     kinds = {kind(eager.types[name].dtype) for name in last.operands if name in eager.types}

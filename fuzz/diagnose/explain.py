@@ -1,11 +1,11 @@
-"""Gives a finding its facts, its remedy and the family that follows from them."""
+"""Gives a finding its facts, its remedy and the name of its cause."""
 
 from dataclasses import replace
 
 import msgspec
 
 from fuzz.backends.protocol import Phase
-from fuzz.backends.registry import compiles_slowly, complete, find_backend, status_of
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import BUGS, NUMERIC
 from fuzz.diagnose.amplify import amplify
@@ -20,10 +20,10 @@ from fuzz.findings.naming import cause_name
 
 
 def located(examiner: Examiner, found: Found) -> Found:
-    """With all that decides its family. A refusal states its own cause, so it costs no run."""
+    """Adds the facts that decide its cause. An `unsupported` error states its own cause, so it costs no run."""
     case, spec, verdict = found.case, found.spec, found.verdict
     assert case.finding is not None
-    mending = mend(examiner, case, spec, verdict) if verdict.outcome in BUGS and _worth_mending(found) else None
+    mending = mend(examiner, case, spec, verdict) if verdict.outcome in BUGS and _can_afford_remedy(found) else None
     remedy = mending.changes[0].kind if mending else None
     facts = _shared_facts(examiner, found) or facts_of(examiner, case, spec, verdict, remedy)
     finding = replace(case.finding, family=cause_name(spec.name, facts))
@@ -31,12 +31,16 @@ def located(examiner: Examiner, found: Found) -> Found:
 
 
 def _shared_facts(examiner: Examiner, found: Found) -> Facts | None:
-    """Those that the case has on another backend with the same code, if it fails there as it does here."""
-    stages = {each.name: each for each in find_backend(found.spec.name).stages(found.spec)}
-    running = (each for each in stages.values() if each.phase == Phase.RUN)  # a crash or a wrong result may name none
-    text = stage.shared_with if (stage := stages.get(found.verdict.stage) or next(running, None)) else ""
-    if not text or not status_of(spec := complete(Spec.parse(text))).ready:
+    """The case's facts on another backend that shares the failing stage's code, if it fails there in the same way."""
+    stages = {stage.name: stage for stage in resolve(found.spec).stages()}
+    running = (stage for stage in stages.values() if stage.phase == Phase.RUN)
+    stage = stages.get(found.verdict.stage) or next(running, None)  # a crash or a wrong result may name no stage
+    if stage is None or not stage.shared_with:
         return None
+    other = resolve(Spec.parse(stage.shared_with))
+    if not other.status().ready:
+        return None
+    spec = other.spec
     eager = run_case(found.case)
     verdict = examiner.diagnosed(found.case, spec, eager)
     if (verdict.outcome, verdict.symptom.gist) != (found.verdict.outcome, found.verdict.symptom.gist):
@@ -47,16 +51,16 @@ def _shared_facts(examiner: Examiner, found: Found) -> Facts | None:
 
 
 def explained(examiner: Examiner, found: Found) -> Found:
-    """Also with what decides its rank, and with a way round a refusal."""
+    """As `located`, and adds what decides its rank, and a remedy for an `unsupported` error."""
     found = found if found.facts else located(examiner, found)
     assert found.facts is not None
     if found.verdict.outcome in NUMERIC:
         worst, breaks = amplify(examiner, found.case, found.spec, found.verdict)
         return replace(found, facts=msgspec.structs.replace(found.facts, worst=worst, breaks=breaks))
-    if found.mending is None and _worth_mending(found):
+    if found.mending is None and _can_afford_remedy(found):
         return replace(found, mending=mend(examiner, found.case, found.spec, found.verdict))
     return found
 
 
-def _worth_mending(found: Found) -> bool:
-    return len(found.case.steps) <= MOST_STEPS and not compiles_slowly(found.spec)
+def _can_afford_remedy(found: Found) -> bool:
+    return len(found.case.steps) <= MOST_STEPS and not resolve(found.spec).compiles_slowly()

@@ -1,4 +1,4 @@
-"""What mending a whole program ends in. Needs no torch, since the driver reads it."""
+"""The result of fixing a whole program. Needs no torch, since the driver reads it."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ _MARK = "# Written by fuzz reduce --fix, which replaces it only while it is uned
 
 
 class Mended(StrEnum):
-    """What the whole program does with every remedy in force."""
+    """What the whole program does once every remedy is applied."""
 
     RIGHT = "right"
     RUNS = "runs"  # without a fault, but its values could not be judged
@@ -25,13 +25,13 @@ class Fix:
     detail: str = ""  # why it is not right
     script: Path | None = None  # set once it has been run in a clean process, checked and written
     no_script: str = ""  # why one that was asked for was not written
-    accuracy: list[Accuracy] = field(default_factory=list)  # of the mended model's outputs
-    calls: int = 0  # with which the script's model was held against the module
+    accuracy: list[Accuracy] = field(default_factory=list)  # of the fixed model's outputs
+    calls: int = 0  # in which the script's model was compared with the module
     set_aside: Path | None = None  # holds the checked script, if someone changed the named file in the meantime
 
 
 def marked(script: str, mark: str = _MARK) -> str:
-    """With a first line by which `is_as_written` knows it."""
+    """Adds a first line with the script's hash, which `is_as_written` checks."""
     return f"{mark}{hashlib.sha256(script.encode()).hexdigest()[:12]}\n{script}"
 
 
@@ -40,5 +40,5 @@ def is_as_written(text: str, mark: str = _MARK) -> bool:
 
 
 def is_short(lines: str) -> bool:
-    """Whether they are worth reading in a terminal. A resize decomposes into a hundred, and a constant may be large."""
+    """Whether these lines are short enough for a terminal. A resize may decompose into a hundred lines."""
     return lines.count("\n") < _MOST_LINES and len(lines) < _MOST_LINES * 80

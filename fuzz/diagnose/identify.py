@@ -1,5 +1,6 @@
-"""Names a failure: its culprit, its signature and its rough family."""
+"""Names a failure: its culprit, its signature and a first guess at its cause."""
 
+import bisect
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,7 +9,7 @@ from pathlib import Path
 import torch
 
 from fuzz.backends.messages import Shortfall
-from fuzz.backends.registry import status_of
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.display import type_text
 from fuzz.case.model import Case, CaseError, Finding
@@ -33,15 +34,15 @@ def replay(examiner: Examiner, case: Case, spec: Spec, strict: bool = False, pat
 def replayed(
     examiner: Examiner, case: Case, spec: Spec, strict: bool = False, path: Path | None = None
 ) -> tuple[Result, Found]:
-    """The second is for looking further into a failure."""
+    """The result, and a `Found` with which to look further into a failure."""
     eager = run_case(case)
     verdict = examiner.examine(case, spec, eager, diagnose=True)
     finding = identify(examiner, case, spec, eager, verdict) if verdict.is_finding(strict) else as_seen(spec, verdict)
     if case.finding and finding.signature and _is_as_recorded(case, spec, finding, verdict):
         finding = replace(finding, signature=case.finding.signature)
-    found = Found(replace(case, finding=finding), spec, verdict, [], 0)
+    found = Found(replace(case, finding=finding), spec, verdict)
     result = replace(
-        result_of(case, path, finding, status_of(spec).caveat),
+        result_of(case, path, finding, resolve(spec).status().caveat),
         seen=verdict.symptom,
         in_pass=bool(verdict.graph_pass),
         eager_version=torch.__version__.partition("+")[0],
@@ -51,10 +52,10 @@ def replayed(
         shortfall=verdict.shortfall,
     )
     recorded = result.recorded
-    blind = verdict.outcome == Outcome.AGREE and not verdict.values_checked
+    values_unseen = verdict.outcome == Outcome.AGREE and not verdict.values_checked
     # A mock compares the inputs that it reads back, so a value fault that it found can be seen to be gone.
     found_on_this_mock = recorded is not None and recorded.evidence == result.evidence == Evidence.MOCK
-    if recorded and recorded.outcome in (*NUMERIC, Outcome.PRECISION) and blind and not found_on_this_mock:
+    if recorded and recorded.outcome in (*NUMERIC, Outcome.PRECISION) and values_unseen and not found_on_this_mock:
         detail = f"the recorded {recorded.outcome} fault cannot show here"
         shortfall = Shortfall.ABILITY if result.evidence != recorded.evidence else None
         return replace(result, outcome=Outcome.UNCHECKED, detail=detail, shortfall=shortfall), found
@@ -63,7 +64,7 @@ def replayed(
 
 
 def _is_as_recorded(case: Case, spec: Spec, finding: Finding, verdict: Verdict) -> bool:
-    """Whether this is the failure that the case records, however the rules sorted it then. A finding keeps its name."""
+    """Whether this is the recorded failure, even if the rules gave it another outcome then. It keeps its signature."""
     recorded, known = case.finding or Finding(), identity_of(case)
     if not (known and recorded.signature and verdict.failure) or recorded.backend_name != spec.name:
         return False
@@ -75,8 +76,8 @@ def _is_as_recorded(case: Case, spec: Spec, finding: Finding, verdict: Verdict) 
 
 
 def as_seen(spec: Spec, verdict: Verdict) -> Finding:
-    """What ran and what came of it, with no name."""
-    status = status_of(spec)
+    """What ran and its outcome, with no signature yet."""
+    status = resolve(spec).status()
     return Finding(
         spec.portable,
         status.version,
@@ -92,8 +93,8 @@ def identify(examiner: Examiner, case: Case, spec: Spec, eager: Run, verdict: Ve
     trigger = identity.trigger
     nodes = list(trigger.steps) if verdict.outcome == Outcome.PRECISION else trigger.essential
     if not verdict.graph_pass:
-        places = [node.place for node in nodes]
-        nodes = nodes[: _first_wrong(case, eager, places, fails_alike(examiner, spec, verdict)) + 1]
+        indices = [node.place for node in nodes]
+        nodes = nodes[: _shortest_failing_prefix(case, eager, indices, fails_alike(examiner, spec, verdict))]
     op = nodes[-1].op if nodes else "input"
     through_view = any(THROUGH_VIEW in node.traits for node in trigger.essential)
     through_view |= verdict.outcome in NUMERIC and _view_shares_a_live_value(case, eager, verdict)
@@ -109,15 +110,15 @@ def identify(examiner: Examiner, case: Case, spec: Spec, eager: Run, verdict: Ve
 def fails_alike(examiner: Examiner, spec: Spec, verdict: Verdict) -> Callable[[Case], bool]:
     """The reducer's predicate: a part of the program has the symptom of the whole."""
 
-    def holds(case: Case) -> bool:
+    def fails(case: Case) -> bool:
         other = examiner.examine(case, spec, diagnose=verdict.outcome in SILENT, twice=False)
         return other.drifts if verdict.outcome == Outcome.PRECISION else other.symptom == verdict.symptom
 
-    return holds
+    return fails
 
 
 def _view_shares_a_live_value(case: Case, eager: Run, verdict: Verdict) -> bool:
-    """A backend that reuses an operand's memory can spoil such a value, whichever op then shows it."""
+    """Whether a view's base is also read elsewhere. A backend that reuses an operand's memory can corrupt it."""
     reads = Counter([*(name for step in case.steps for name in set(step.operands)), *case.outputs, verdict.subject])
     return any(
         reads[base] > 1 + (base == verdict.subject and verdict.outcome == Outcome.GRADIENT)
@@ -127,14 +128,14 @@ def _view_shares_a_live_value(case: Case, eager: Run, verdict: Verdict) -> bool:
     )
 
 
-def _first_wrong(case: Case, eager: Run, places: list[int], holds: Callable[[Case], bool]) -> int:
-    """The index in `places` at which the shortest failing prefix ends."""
-    low, high = -1, len(places) - 1
-    while high - low > 1:
-        middle = (low + high) // 2
+def _shortest_failing_prefix(case: Case, eager: Run, indices: list[int], fails: Callable[[Case], bool]) -> int:
+    """How many of the steps at `indices` the shortest failing prefix has. The whole case is known to fail."""
+
+    def passes(last: int) -> bool:
         try:
-            fails = holds(keeping(case, eager, range(places[middle] + 1)))
+            return not fails(keeping(case, eager, range(last + 1)))
         except CaseError:
-            fails = False
-        low, high = (low, middle) if fails else (middle, high)
-    return high
+            return True
+
+    longest_first = indices[:-1][::-1]
+    return len(indices) - bisect.bisect_left(longest_first, True, key=passes)

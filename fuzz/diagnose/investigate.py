@@ -1,10 +1,10 @@
-"""From a failing case to a reduced, confirmed and named finding."""
+"""Turns a failing case into a reduced, confirmed and named finding."""
 
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fuzz.backends.registry import compiles_slowly, find_backend
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, CaseError
 from fuzz.case.outcomes import NUMERIC, Outcome
@@ -20,8 +20,10 @@ from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.edits import keeping, renamed
 from fuzz.reducer.minimise import minimise
 
-_OTHER_DATA, _MUST_FAIL = 5, 2  # a fault may need a sign or an order that other data keeps only half of the time
-_HANG_SECONDS = 240  # of reducing: each candidate that still hangs costs a whole timeout
+#: A wrong value must show again on two of five other sets of data. Not on all: a fault may need a sign or an order
+#: that other data has only half of the time.
+_OTHER_DATA, _MUST_FAIL = 5, 2
+_HANG_SECONDS = 240  # for reducing a hang: each candidate that still hangs costs a whole timeout
 
 
 def investigate(
@@ -62,24 +64,27 @@ def investigate(
 
 def _reduce(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, fixed: Sequence[str]) -> tuple[Case, Spec]:
     deadline = time.monotonic() + _HANG_SECONDS if verdict.outcome == Outcome.HANG else None
-    spec = _plainer(examiner, case, spec, verdict, fixed)
+    spec = _simplify_options(examiner, case, spec, verdict, fixed)
     fails = fails_alike(examiner, spec, verdict)
 
-    def holds(each: Case) -> bool:
-        return (not deadline or time.monotonic() < deadline) and fails(each)
+    def fails_in_time(candidate: Case) -> bool:
+        return (not deadline or time.monotonic() < deadline) and fails(candidate)
 
-    small = minimise(case, holds, verdict.subject, shapes_last=compiles_slowly(spec))
-    # Another step may have stood in the default's way.
-    return small, spec if small == case else _plainer(examiner, small, spec, verdict, fixed)
+    small = minimise(case, fails_in_time, verdict.subject, shapes_last=resolve(spec).compiles_slowly())
+    # Try the options again: a step that is now gone may have failed differently under the defaults.
+    return small, spec if small == case else _simplify_options(examiner, small, spec, verdict, fixed)
 
 
-def _plainer(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, fixed: Sequence[str]) -> Spec:
-    """Options with a grammar come first, since their words may need some value of another."""
-    options = find_backend(spec.name).options(spec)
+def _simplify_options(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, fixed: Sequence[str]) -> Spec:
+    """Moves each option towards its default, for as long as the case fails in the same way.
+
+    Options with a grammar come first, since their words may need another option to have a certain value.
+    """
+    options = resolve(spec).options()
     for key in sorted((key for key in options if key not in fixed), key=lambda key: not options[key].grammar):
         while True:
-            others = (spec.with_options({key: each}) for each in options[key].plainer(spec.options.get(key, "")))
-            plainer = next((each for each in others if fails_alike(examiner, each, verdict)(case)), None)
+            others = (spec.with_options({key: value}) for value in options[key].plainer(spec.options.get(key, "")))
+            plainer = next((other for other in others if fails_alike(examiner, other, verdict)(case)), None)
             if plainer is None:
                 break
             spec = plainer
@@ -87,7 +92,7 @@ def _plainer(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, fixed
 
 
 def _silently_wrong_before(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> tuple[Case, Verdict] | None:
-    """A step that fails on an operand of the wrong shape or dtype is innocent, and any number of others would too."""
+    """The case without its last step, if that has a wrong shape or dtype already. The last step is then innocent."""
     if not verdict.is_finding() or verdict.graph_pass or len(case.steps) < 2 or case.steps[-2].op in TO_RANK_0:
         return None
     before = keeping(case, run_case(case), range(len(case.steps) - 1))

@@ -1,10 +1,10 @@
-"""From a long program that fails to the few steps of it that are to blame."""
+"""Finds the few steps to blame in a long program that fails."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from fuzz.backends.messages import Shortfall
-from fuzz.backends.registry import status_of
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import USER_MODEL, Case, CaseError
 from fuzz.case.outcomes import Outcome
@@ -23,45 +23,45 @@ _MANY_STEPS = 30  # more than any generated case has
 
 
 @dataclass(frozen=True)
-class Blame:
-    """Names of results in the long program."""
+class BlamedSteps:
+    """Steps of the long program, each named by its results."""
 
-    shown: list[str]  # of every step that takes part
-    cut: list[str]  # of those without which it can go on
+    shown: list[str]  # every step that takes part in the fault
+    cut: list[str]  # the steps to remove to get past it
 
 
 def reduced(
     examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, strict: bool, fixed: Sequence[str]
 ) -> Found | Unstable | Coincidence | None:
-    """A fault that is one in any program ends as a plain case, with the signature that a campaign would give it.
+    """Reduces a failure. If a campaign would find it too, the result is a plain case with the campaign's signature.
 
-    A case that comes from a user's model ends with made-up data, or is marked as holding theirs.
+    A case from a user's model gets made-up data, or else is marked as holding the user's.
     """
-    before, has_user_data = examiner.runs, case.may_hold_user_data
+    has_user_data = case.may_hold_user_data
+
+    def has_same_symptom(candidate: Case) -> bool:
+        return examiner.examine(candidate, spec, twice=False).symptom == verdict.symptom
+
     # A diagnosis evaluates the program after every pass, so it waits until the program is small.
     if verdict.outcome != Outcome.PRECISION and (len(case.steps) > _MANY_STEPS or is_bulky(run_case(case))):
-        case = cut_down(
-            case, lambda it: examiner.examine(it, spec, twice=False).symptom == verdict.symptom, verdict.subject
-        )
+        case = cut_down(case, has_same_symptom, verdict.subject)
     found = _as_plain(examiner, case, spec, verdict, fixed) or investigate(
         examiner, case, spec, strict, fixed, own_data=True
     )
     if isinstance(found, Found) and found.case.origin == USER_MODEL and found.verdict.outcome == Outcome.VALUE:
         # The exact bounds are affordable for a short program. Where they do not confirm it, only a gross error counts.
         plain = _as_plain(examiner, replace(found.case, finding=None), spec, found.verdict, fixed)
-        gross = found.verdict.shortfall == Shortfall.CAPTURE or found.verdict.is_gross
-        found = replace(plain, steps=found.steps) if isinstance(plain, Found) else found if gross else Coincidence(case)
-    if not isinstance(found, Found):
-        return found
-    if has_user_data:
-        found = with_made_up_data(examiner, found)
-    return replace(found, runs=examiner.runs - before)
+        if isinstance(plain, Found):
+            found = replace(plain, steps=found.steps)
+        elif found.verdict.shortfall != Shortfall.CAPTURE and not found.verdict.is_gross:
+            return Coincidence(case)
+    return with_made_up_data(examiner, found) if isinstance(found, Found) and has_user_data else found
 
 
 def _as_plain(
     examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, fixed: Sequence[str]
 ) -> Found | Unstable | Coincidence | None:
-    """None unless the case is a user's, and would fail in the same way in a campaign."""
+    """Investigates a user's case as a campaign would. None if it is not a user's, or then fails differently."""
     plain = replace(case, origin=None)
     if case.origin != USER_MODEL or not verdict.is_finding():
         return None
@@ -82,30 +82,30 @@ def first_that_fails(
     return None
 
 
-def blame(found: Found, case: Case, eager: Run) -> Blame:
+def blame(found: Found, case: Case, eager: Run) -> BlamedSteps:
+    """Maps a reduced case back to the steps of the long program."""
     known, whole = identity_of(found.case), trigger_of(case, eager)
-    needed = [place for place, step in enumerate(case.steps) if step.outs and step.outs in found.steps]
+    needed = [index for index, step in enumerate(case.steps) if step.outs and step.outs in found.steps]
     cut = set(needed[-1:])
     if found.verdict.outcome == Outcome.UNSUPPORTED and len(needed) == 1:  # the same use elsewhere is refused too
-        cut |= {it.place for guilty in whole.steps if guilty.place in needed for it in whole.steps if it == guilty}
-    if not cut and known and (place := known.trigger.find_in(whole)) is not None:
-        cut = {place}
-    shown, ended = ([name for at in sorted(it) for name in case.steps[at].outs] for it in ({*needed, *cut}, cut))
-    return Blame(shown, ended)
+        refused = [node for node in whole.steps if node.place in needed]
+        cut |= {node.place for node in whole.steps if node in refused}
+    if not cut and known and (index := known.trigger.find_in(whole)) is not None:
+        cut = {index}
+    return BlamedSteps(results_of_steps(case, sorted({*needed, *cut})), results_of_steps(case, sorted(cut)))
 
 
-def cause_of(found: Found, names: Sequence[str], places: Mapping[str, str]) -> Cause:
-    result = replace(as_recorded(found.case, None, status_of(found.spec).caveat), seen=found.verdict.symptom)
-    lines = dict.fromkeys(filter(None, (places.get(name) for name in names)))
-    return Cause(
-        replace(result, in_pass=bool(found.verdict.graph_pass)), list(lines), runs=found.runs, steps=list(names)
-    )
+def results_of_steps(case: Case, indices: Iterable[int]) -> list[str]:
+    return [name for index in indices for name in case.steps[index].outs]
 
 
-def merged(earlier: Cause | None, cause: Cause) -> Cause:
-    """One cause, with the places of both."""
-    if earlier is None:
-        return cause
-    return replace(
-        earlier, places=list(dict.fromkeys(earlier.places + cause.places)), steps=earlier.steps + cause.steps
-    )
+def steps_giving(case: Case, results: Collection[str]) -> set[int]:
+    """The indices of the steps that compute any of these results."""
+    names = set(results)
+    return {index for index, step in enumerate(case.steps) if not names.isdisjoint(step.outs)}
+
+
+def cause_of(found: Found, results: Sequence[str], source_lines: Mapping[str, str]) -> Cause:
+    result = as_recorded(found.case, None, resolve(found.spec).status().caveat)
+    result = replace(result, seen=found.verdict.symptom, in_pass=bool(found.verdict.graph_pass))
+    return Cause(result, list(dict.fromkeys(filter(None, map(source_lines.get, results)))), steps=list(results))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.case.outcomes import NOT_JUDGED, NUMERIC, PASSES, SILENT, Outcome
@@ -17,13 +17,13 @@ from fuzz.oracle.verdict import Verdict
 
 
 @dataclass(frozen=True)
-class Tried:
+class Experiment:
     case: Case
     spec: Spec
     verdict: Verdict
 
 
-def needs_of(examiner: Examiner, failing: Tried, eager: Run) -> Iterator[tuple[Need, Tried | None]]:
+def needs_of(examiner: Examiner, failing: Experiment, eager: Run) -> Iterator[tuple[Need, Experiment | None]]:
     """Each need, with the neighbour that passes without it, if there is one."""
     for need, cases in neighbours(failing.case, eager):
         others = []
@@ -33,9 +33,9 @@ def needs_of(examiner: Examiner, failing: Tried, eager: Run) -> Iterator[tuple[N
                 yield need, others[-1]
                 break
         else:
-            if _is_needed_anyway(need, failing, [each.verdict for each in others]):
+            if _is_needed_anyway(need, failing, [other.verdict for other in others]):
                 yield need, None
-    for key, option in find_backend(failing.spec.name).options(failing.spec).items():
+    for key, option in resolve(failing.spec).options().items():
         for plainest in option.plainer(failing.spec.options.get(key, ""))[:1]:
             need = Need(Condition.OPTION, key)
             other = _try(examiner, failing, failing.case, failing.spec.with_options({key: plainest}), need)
@@ -48,30 +48,30 @@ def _is_cured(failing: Verdict, other: Verdict) -> bool:
     return other.outcome in PASSES if failing.outcome in NUMERIC else other.ran_without_fault
 
 
-def _try(examiner: Examiner, failing: Tried, case: Case, spec: Spec, need: Need) -> Tried:
+def _try(examiner: Examiner, failing: Experiment, case: Case, spec: Spec, need: Need) -> Experiment:
     """One set of numbers can hide a wrong value, so a neighbour of such a case has to pass on others too."""
     verdict = examiner.examine(case, spec, twice=False)
     by_luck = failing.verdict.outcome in NUMERIC and need.condition in (Condition.ARGUMENT, Condition.SIZE_1)
     for _, other in on_ordinary_data(case) if by_luck and verdict.outcome in PASSES else ():
         if (seen := examiner.examine(other, spec, twice=False)).outcome == failing.verdict.outcome:
-            return Tried(other, spec, seen)
-    return Tried(case, spec, verdict)
+            return Experiment(other, spec, seen)
+    return Experiment(case, spec, verdict)
 
 
-def _is_needed_anyway(need: Need, failing: Tried, others: list[Verdict]) -> bool:
-    """No neighbour passes: eager may accept none, or a second fault may lie behind the first."""
-    if any(_alike(failing.verdict, each) for each in others):
+def _is_needed_anyway(need: Need, failing: Experiment, others: list[Verdict]) -> bool:
+    """For a condition with no passing neighbour: eager may accept none, or a second fault may hide behind this one."""
+    if any(_alike(failing.verdict, other) for other in others):
         return False
     if need.condition == Condition.BROADCAST:
-        return any(each.outcome in SILENT for each in others)
+        return any(other.outcome in SILENT for other in others)
     if need.condition == Condition.RANK:
-        return any(each.outcome == Outcome.UNSUPPORTED and each.named for each in others)
+        return any(other.outcome == Outcome.UNSUPPORTED and other.named for other in others)
     if need.condition == Condition.ARGUMENT:
         return not others and isinstance(optional_arguments(failing.case.steps[-1])[need.name], bool)
     return need.condition in (Condition.EMPTY, Condition.RANK_0)  # the reducer has removed these wherever it could
 
 
 def _alike(ours: Verdict, other: Verdict) -> bool:
-    """A message may describe the operands, so it is not compared."""
-    raised = [(each.outcome, each.symptom.exception, each.symptom.function) for each in (ours, other)]
+    """Whether both fail in the same way. Messages are not compared, since they may describe the operands."""
+    raised = [(verdict.outcome, verdict.symptom.exception, verdict.symptom.function) for verdict in (ours, other)]
     return other.outcome not in NOT_JUDGED and raised[0] == raised[1]

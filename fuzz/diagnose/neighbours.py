@@ -21,33 +21,33 @@ _SCALARS = ("number", "Optional[number]")
 def neighbours(case: Case, eager: Run) -> Iterator[tuple[Need, list[Case]]]:
     """Each thing that is notable about the case, with the ways to take it away that eager accepts, if any."""
     for need, candidates in _edits(case, eager):
-        yield need, [each for each in map(without_unused, candidates) if each != case and runs(each)]
+        yield need, [other for other in map(without_unused, candidates) if other != case and runs(other)]
 
 
 def _edits(case: Case, eager: Run) -> Iterator[tuple[Need, list[Case]]]:
     last, leaves = case.steps[-1], case.tensors
     types = [eager.types[name] for name in last.operands if name in eager.types]
-    if any(each.size == 0 for each in eager.types.values()):
+    if any(array.size == 0 for array in eager.types.values()):
         yield Need(Condition.EMPTY), list(shapes.no_empty_axes(case, eager))[:1]
-    if any(not each.shape for each in types[:1]):
+    if any(not array.shape for array in types[:1]):
         alone = keeping(case, eager, [len(case.steps) - 1])
-        yield Need(Condition.RANK_0), [_each_leaf(alone, lambda it: replace(it, shape=it.shape or [1]))]
+        yield Need(Condition.RANK_0), [_map_leaves(alone, lambda tensor: replace(tensor, shape=tensor.shape or [1]))]
     if not all(eager.values[name].isfinite().all() for name in leaves):
-        yield Need(Condition.NONFINITE), [_each_leaf(case, _finite)]
+        yield Need(Condition.NONFINITE), [_map_leaves(case, _finite)]
     yield Need(Condition.BROADCAST), [_narrowed(case, eager) if len(case.steps) > 1 else _expanded(case)]
     yield Need(Condition.NEGATIVE_AXIS), list(arguments.positive_axes(case, eager))[-1:]
-    odd = {each.dtype for each in leaves.values() if kind(each.dtype) != "complex"} - {"float32"}
-    if odd or not any(kind(each.dtype) == "complex" for each in leaves.values()):
+    unusual = {tensor.dtype for tensor in leaves.values() if kind(tensor.dtype) != "complex"} - {"float32"}
+    if unusual or not any(kind(tensor.dtype) == "complex" for tensor in leaves.values()):
         yield (
-            Need(Condition.HALF if odd == {"float16"} else Condition.DTYPE),
+            Need(Condition.HALF if unusual == {"float16"} else Condition.DTYPE),
             [next(arguments.plain_dtypes(case, eager))],
         )
     yield Need(Condition.WHOLE_NUMBER), [replace(case, steps=list(map(_with_floats, case.steps)))]
     given = optional_arguments(last)
-    for name in sorted(given, key=lambda name: not isinstance(given[name], bool)):  # a switch says most
+    for name in sorted(given, key=lambda name: not isinstance(given[name], bool)):  # boolean arguments first
         without = arguments.without_arguments(last, [name])
         yield Need(Condition.ARGUMENT, name), [with_step(case, len(case.steps) - 1, without)]
-    if len(case.steps) == 1 and leaves and all(each.shape for each in types):
+    if len(case.steps) == 1 and leaves and all(array.shape for array in types):
         yield Need(Condition.RANK), _higher_ranks(case)
     if last.operands and case.constants.issuperset(last.operands):
         first = next(iter(leaves), "")
@@ -56,17 +56,17 @@ def _edits(case: Case, eager: Run) -> Iterator[tuple[Need, list[Case]]]:
     weights = {name: replace(leaves[name], role=Role.CONSTANT) for name in run_time_weights(case)}
     yield Need(Condition.RUN_TIME_WEIGHT), [with_tensors(case, weights)]
     yield Need(Condition.STATE), list(calls.no_state(case, eager))[:1]
-    if any(each.varies() for each in leaves.values()):
-        fixed = _each_leaf(case, lambda it: replace(it, dynamic={}, flexible={}))
+    if any(tensor.varies() for tensor in leaves.values()):
+        fixed = _map_leaves(case, lambda tensor: replace(tensor, dynamic={}, flexible={}))
         yield Need(Condition.FLEXIBLE), [replace(fixed, calls=[])]
-    elif all(each.size for each in leaves.values()) and not case.calls:
+    elif all(tensor.size for tensor in leaves.values()) and not case.calls:
         numbers = {name for step in filter(is_pointwise, case.steps) for name in step.operands} & case.constants
-        grown = {name: _without_ones(it) for name, it in leaves.items() if name not in numbers or it.size > 1}
+        grown = {name: _without_ones(leaf) for name, leaf in leaves.items() if name not in numbers or leaf.size > 1}
         yield Need(Condition.SIZE_1), [with_tensors(case, grown)]
 
 
 def run_time_weights(case: Case) -> list[str]:
-    """The inputs that stand where a layer has its parameters. One that is differentiated has to be an input."""
+    """The inputs that are passed as a layer's weights. Those that need a gradient do not count: they must be inputs."""
     return [
         name
         for step in case.steps
@@ -89,7 +89,7 @@ def runs(case: Case) -> bool:
     return True
 
 
-def _each_leaf(case: Case, change: Callable[[Tensor], Tensor]) -> Case:
+def _map_leaves(case: Case, change: Callable[[Tensor], Tensor]) -> Case:
     return with_tensors(case, {name: change(tensor) for name, tensor in case.tensors.items()})
 
 
@@ -104,12 +104,16 @@ def _without_ones(tensor: Tensor) -> Tensor:
 def _expanded(case: Case) -> Case:
     """Every leaf with the shape that they all broadcast to."""
     try:
-        shape = torch.broadcast_shapes(*(tuple(each.shape) for each in case.tensors.values()))
+        shape = torch.broadcast_shapes(*(tuple(tensor.shape) for tensor in case.tensors.values()))
     except RuntimeError:
         return case
     if len(case.tensors) < 2 or case.calls or _WEIGHTS & named_arguments(case.steps[0]).keys():
         return case
-    return _each_leaf(case, lambda it: it if it.shape == [*shape] else refilled(it, to_torch(it).expand(shape).clone()))
+
+    def expand(tensor: Tensor) -> Tensor:
+        return tensor if tensor.shape == [*shape] else refilled(tensor, to_torch(tensor).expand(shape).clone())
+
+    return _map_leaves(case, expand)
 
 
 def _narrowed(case: Case, eager: Run) -> Case:
@@ -134,14 +138,14 @@ def _cut(tensor: Tensor, shape: list[int]) -> Tensor:
 
 
 def _with_floats(step: Step) -> Step:
-    """Scalars that are left to a default of the schema are written out, since those are integers too."""
+    """The step with floats for its integer scalars, including those that come from the schema's defaults."""
     given = named_arguments(step)
     floats = {
-        each.name: float(value)
-        for each in find_operator(step.op).parameters
-        if type(value := given.get(each.name, each.default)) is int
-        if each.type in _SCALARS or (each.type == "Tensor" and each.name in given)
-        if each.name in given or each.name != "alpha" or not {"other", "mat1", "batch1"} & given.keys()
+        parameter.name: float(value)
+        for parameter in find_operator(step.op).parameters
+        if type(value := given.get(parameter.name, parameter.default)) is int
+        if parameter.type in _SCALARS or (parameter.type == "Tensor" and parameter.name in given)
+        if parameter.name in given or parameter.name != "alpha" or not {"other", "mat1", "batch1"} & given.keys()
     }
     return with_arguments(step, given | floats) if floats else step
 
@@ -149,8 +153,8 @@ def _with_floats(step: Step) -> Step:
 def _higher_ranks(case: Case) -> list[Case]:
     """A batch axis for the first operand, or else a second axis for each vector."""
     first = case.steps[0].operands[0]
-    if case.calls or any(each.varies() for each in case.tensors.values()):
+    if case.calls or any(tensor.varies() for tensor in case.tensors.values()):
         return []
     batched = with_tensors(case, {first: replace(case.tensors[first], shape=[1, *case.tensors[first].shape])})
-    matrices = _each_leaf(case, lambda it: replace(it, shape=[1, *it.shape]) if len(it.shape) == 1 else it)
-    return [batched] + [matrices] * (matrices != batched)
+    matrices = _map_leaves(case, lambda leaf: replace(leaf, shape=[1, *leaf.shape]) if len(leaf.shape) == 1 else leaf)
+    return [batched] if matrices == batched else [batched, matrices]

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.case.dtypes import kind
 from fuzz.case.model import Case, Step
 from fuzz.diagnose.examiner import Examiner
-from fuzz.diagnose.needs import Tried
+from fuzz.diagnose.needs import Experiment
 from fuzz.diagnose.neighbours import run_time_weights, runs
 from fuzz.eager.operators import is_axis, named_arguments, optional_arguments
 from fuzz.eager.run import Run
@@ -33,28 +33,30 @@ def has_layer(case: Case) -> bool:
     return any(_LAYER.match(step.name) for step in case.steps)
 
 
-def oddities_of(examiner: Examiner, failing: Tried, eager: Run, needs: Sequence[Need]) -> tuple[Oddity, ...]:
-    case, spec, backend = failing.case, failing.spec, find_backend(failing.spec.name)
+def oddities_of(examiner: Examiner, failing: Experiment, eager: Run, needs: Sequence[Need]) -> tuple[Oddity, ...]:
+    case, spec, backend = failing.case, failing.spec, resolve(failing.spec)
     found = {_BY_CONDITION[need.condition] for need in needs if need.condition in _BY_CONDITION}
     found.update(_in_data(case, eager), _in_program(case, needs))
-    if any(option.weights and spec.options[key] != option.default for key, option in backend.options(spec).items()):
+    if any(option.weights and spec.options[key] != option.default for key, option in backend.options().items()):
         found.add(Oddity.SETTING)
-    if backend.as_shipped:
-        shipped = examiner.examine(case, spec.with_options(backend.as_shipped), twice=False)
-        found.update([Oddity.DEBUG_SWITCH] * (shipped.outcome != failing.verdict.outcome))
-    return tuple(each for each in Oddity if each in found)
+    if backend.declared.as_shipped:
+        shipped = examiner.examine(case, spec.with_options(backend.declared.as_shipped), twice=False)
+        if shipped.outcome != failing.verdict.outcome:
+            found.add(Oddity.DEBUG_SWITCH)
+    return tuple(oddity for oddity in Oddity if oddity in found)
 
 
 def _in_data(case: Case, eager: Run) -> Iterator[Oddity]:
     last = case.steps[-1]
     first, results = (
-        [eager.types[it] for it in names if it in eager.types] for names in (last.operands[:1], last.outs)
+        [eager.types[name] for name in names if name in eager.types] for names in (last.operands[:1], last.outs)
     )
-    if any(each.size == 0 for each in eager.types.values()):
+    if any(array.size == 0 for array in eager.types.values()):
         yield Oddity.EMPTY
-    if any(not each.shape for each in first + results * ([] in last.args)):
+    shaped = first + results if [] in last.args else first  # an empty list may be the shape of the result
+    if any(not array.shape for array in shaped):
         yield Oddity.RANK_0
-    if _LAYER.match(last.name) and "3d" not in last.name and any(len(each.shape) > _IMAGE_RANK for each in first):
+    if _LAYER.match(last.name) and "3d" not in last.name and any(len(array.shape) > _IMAGE_RANK for array in first):
         yield Oddity.RANK
     if not all(eager.values[name].isfinite().all() for name in case.tensors):
         yield Oddity.NONFINITE
@@ -63,8 +65,8 @@ def _in_data(case: Case, eager: Run) -> Iterator[Oddity]:
     if run_time_weights(case):
         yield Oddity.RUN_TIME_WEIGHT
     if (floats := next(plain_dtypes(case, eager))) != case:
-        kinds = {kind(it.dtype) for name, it in case.tensors.items() if it != floats.tensors[name]}
-        mixed = any(it.dtype == "float32" for it in case.tensors.values()) and runs(floats)
+        kinds = {kind(tensor.dtype) for name, tensor in case.tensors.items() if tensor != floats.tensors[name]}
+        mixed = any(tensor.dtype == "float32" for tensor in case.tensors.values()) and runs(floats)
         yield Oddity.MIXED if mixed else Oddity.BOOLS if "bool" in kinds else Oddity.DTYPE
 
 
@@ -73,7 +75,7 @@ def _in_program(case: Case, needs: Sequence[Need]) -> Iterator[Oddity]:
     given = optional_arguments(last)
     switches = {name for name, value in given.items() if isinstance(value, bool) and _LAYER.match(last.name)}
     named = {need.name for need in needs if need.condition == Condition.ARGUMENT and not is_axis(need.name)}
-    lengths = {len(each) for each in named_arguments(last).values() if isinstance(each, list)}
+    lengths = {len(value) for value in named_arguments(last).values() if isinstance(value, list)}
     shortened = 1 in lengths and len(lengths - {0}) > 1 and _LAYER.match(last.name)  # `stride=[2]` for `[2, 2]`
     if shortened or (named and named.isdisjoint(switches)):
         yield Oddity.ARGUMENT
@@ -89,5 +91,5 @@ def _in_program(case: Case, needs: Sequence[Need]) -> Iterator[Oddity]:
 
 
 def _is_raw(step: Step, line: str) -> bool:
-    """Torch has a function of this name, yet it does not make this call. Other ops are reached under another name."""
-    return f"torch.ops.{step.op}(" in line and any(hasattr(it, step.name) for it in (torch, torch.nn.functional))
+    """Whether the call needs `torch.ops`, although torch has a public function with the op's name."""
+    return f"torch.ops.{step.op}(" in line and (hasattr(torch, step.name) or hasattr(torch.nn.functional, step.name))

@@ -24,13 +24,13 @@ def with_other_data(case: Case, seed: int) -> Case:
     for name, tensor in case.tensors.items():
         values = to_torch(tensor)
         if kind(tensor.dtype) == "float" and (tensor.role == "input" or len(values.unique()) > 1):
-            flat = [other(each) if math.isfinite(each) else each for each in values.reshape(-1).tolist()]
+            flat = [other(value) if math.isfinite(value) else value for value in values.reshape(-1).tolist()]
             changed[name] = refilled(tensor, torch.tensor(flat, dtype=values.dtype).reshape(values.shape))
     return with_tensors(case, changed)
 
 
 def _of_its_kind(size: float, source: random.Random) -> float:
-    """Zero and one stay. So does being whole, a half, or below one."""
+    """Zero and one are kept. An integer stays an integer, a half a half, and a number below one stays below one."""
     if size in (0, 1):
         return size
     if size % 0.5 == 0 and size > 1:

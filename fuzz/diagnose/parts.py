@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fuzz.backends.protocol import Ability
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.dtypes import kind
 from fuzz.case.model import USER_MODEL, Case, Step
@@ -19,12 +19,12 @@ def in_parts(case: Case, eager: Run, spec: Spec) -> Case:
     leaves, outputs = (
         [name for name in names if kind(eager.types[name].dtype) == "complex"] for names in (case.tensors, case.outputs)
     )
-    abilities = find_backend(spec.name).abilities(spec)
+    abilities = resolve(spec).abilities()
     if not (leaves or outputs) or Ability.COMPLEX in abilities or Ability.COMPLEX_INSIDE not in abilities:
         return case
     if case.origin == USER_MODEL or (leaves and (case.calls or case.states)):
         return case
-    tensors, steps = {name: it for name, it in case.tensors.items() if name not in leaves}, list(case.steps)
+    tensors, steps = {name: tensor for name, tensor in case.tensors.items() if name not in leaves}, list(case.steps)
     for name in leaves:
         parts = {f"{name}_{part}": getattr(eager.values[name].resolve_conj(), part) for part in ("real", "imag")}
         tensors |= {key: refilled(case.tensors[name], values) for key, values in parts.items()}
@@ -32,7 +32,7 @@ def in_parts(case: Case, eager: Run, spec: Spec) -> Case:
     whole = {name: f"{name}_complex" for name in outputs}
     steps = [step.renamed(whole) for step in steps]
     for name, inner in whole.items():
-        if eager.values[name].is_conj():  # only a flag, which a copy applies
+        if eager.values[name].is_conj():  # conjugation is lazy, and a clone resolves it
             steps.append(Step(f"{name}_resolved", "aten.clone.default", [f"%{inner}"]))
             inner = f"{name}_resolved"
         steps.append(Step(name, "aten.view_as_real.default", [f"%{inner}"]))

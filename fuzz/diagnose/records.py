@@ -1,4 +1,4 @@
-"""What a diagnosis ends in. Needs no torch, since the driver reads these."""
+"""The results of a diagnosis. Needs no torch, since the driver reads these."""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
@@ -14,7 +14,7 @@ from fuzz.findings.facts import Facts
 from fuzz.findings.result import Result
 from fuzz.oracle.verdict import Accuracy, Verdict
 
-_SHOWN_PLACES = 6  # a deep model has one in every layer
+_SHOWN_LINES = 6  # source lines; a deep model has one in every layer
 _HOLDS_USER_DATA = (
     "No made-up numbers show this fault, so the case holds your model's own weights and inputs. Keep it private: "
     "`fuzz repro` prints them only with --include-my-data."
@@ -31,13 +31,17 @@ class ModelFile:
 
 @dataclass(frozen=True)
 class Found:
-    """A reduced and confirmed case, with its `finding` filled in."""
+    """A reduced and confirmed case, with its `finding` filled in, while it is investigated.
+
+    `fuzz.reports.details.record_of` turns it into the `FindingRecord` that is stored.
+    """
 
     case: Case
     spec: Spec  # with the plainest options that show it
     verdict: Verdict
-    steps: list[list[str]]  # for each essential step, its results' names as they were before the reduction
-    runs: int  # of the backend
+    #: For each essential step, the names that its results had before the reduction.
+    steps: list[list[str]] = field(default_factory=list)
+    runs: int = 0  # TRANSITION
     facts: Facts | None = field(default=None, kw_only=True)  # `fuzz.diagnose.explain` fills in these two
     mending: Mending | None = field(default=None, kw_only=True)
 
@@ -60,10 +64,11 @@ class Coincidence:
 
 @dataclass(frozen=True)
 class Cause:
+    """One reason why a program fails on a backend."""
+
     result: Result  # of the minimal case, which is `result.program`
-    places: list[str]  # in the user's model: "file:line (module)"
+    places: list[str]  # source lines in the user's model, as "file:line (module)"
     workaround: str = ""  # lines that were tried, and make the fault go away
-    runs: int = 0  # of the backend, to reduce it
 
     _: KW_ONLY
     steps: list[str] = field(default_factory=list)  # the results, in the whole program, of the steps that take part
@@ -76,8 +81,9 @@ class Cause:
     def lines(self) -> list[str]:
         """All that is known beyond the result. A fault that only the model itself shows has no minimal case."""
         program = program_text(self.result.program).splitlines() if self.result.program.outputs else []
-        places = [f"at {place}" for place in self.places[:_SHOWN_PLACES]]
-        places += [f"and at {len(self.places) - _SHOWN_PLACES} more places"] * (len(self.places) > _SHOWN_PLACES)
+        places = [f"at {place}" for place in self.places[:_SHOWN_LINES]]
+        if len(self.places) > _SHOWN_LINES:
+            places.append(f"and at {len(self.places) - _SHOWN_LINES} more places")
         effect = f"in your model, {self.effect}" if self.effect else ""
         warning = _HOLDS_USER_DATA if self.result.program.may_hold_user_data else ""
         return [*program, *places, *filter(None, [effect, self.note, warning])]
@@ -89,7 +95,8 @@ class Cause:
 
     def __str__(self) -> str:
         remedy = [] if self.remedy is None else [f"remedy: {self.remedy}" if self.remedy else str(self.remedy)]
-        remedy += [self.remedy.lines] if self.remedy and is_short(self.remedy.lines) else []
+        if self.remedy and is_short(self.remedy.lines):
+            remedy.append(self.remedy.lines)
         return "\n".join([f"{self.result.backend}: {self.result.outcome} {self.title}", *self.lines, *remedy])
 
 
@@ -107,14 +114,14 @@ class Attempt:
     lossy: bool = False  # whether compression has changed weights, so that the results are not meant to be eager's
     own: bool = False  # whether this is the user's own conversion, and not a recording of their model
     named: bool = False  # whether the user asked for this backend by name
-    fix: Fix | None = None  # what it does with its causes' remedies in force
+    fix: Fix | None = None  # what the program does once the remedies for its causes are applied
 
 
 @dataclass(frozen=True)
 class Progress:
     text: str
-    lasting: bool = False  # worth reading later too
+    lasting: bool = False  # whether it stays on the screen, and is not replaced by the next
 
 
-#: Passes something on to the user at once.
+#: Shows a cause or some progress to the user at once.
 Tell = Callable[[Cause | Progress], None]

@@ -1,11 +1,11 @@
-"""What is notable about each step of a case: the part of a signature that tells two bugs in one place apart."""
+"""What is notable about each step of a case: the part of a signature that tells two bugs in one function apart."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.dtypes import DTYPES, kind
 from fuzz.case.model import Case, Step
@@ -18,26 +18,35 @@ def trigger_of(case: Case, eager: Run, spec: Spec | None = None, inherited: bool
     """With `inherited`, a computed operand has the traits of the leaf that the reducer would put in its place."""
     constants, states, nodes = case.constants, case.states, []
     leaves = eager.types if inherited else case.tensors
-    for place in notable_places(case):
-        step = case.steps[place]
+    for index in notable_places(case):
+        step = case.steps[index]
         traits = set(_traits(step, eager))
         if step.operands and constants.issuperset(step.operands):
             traits.add("const")
         if any(case.tensors[name].varies() for name in step.operands if name in case.tensors):
             traits.add("dynamic")
-        if inherited and any(run.types.get(it) != eager.types.get(it) for it in step.operands for run in eager.later):
+        if inherited and any(_changes_between_calls(name, eager) for name in step.operands):
             traits.add("dynamic")
         if any(leaves[name].dtype == "float16" for name in step.operands if name in leaves):
             traits.add("f16")
         if not states.keys().isdisjoint(step.operands):
             traits.add("state")
-        nodes.append(Node(step.name.strip("_") + "_" * step.writes, tuple(sorted(traits)), place))
+        op = step.name.strip("_")
+        nodes.append(Node(f"{op}_" if step.writes else op, tuple(sorted(traits)), index))
     return trigger_from(case, nodes, _settings(spec) if spec else ())
 
 
+def _changes_between_calls(name: str, eager: Run) -> bool:
+    return any(run.types.get(name) != eager.types.get(name) for run in eager.later)
+
+
 def _settings(spec: Spec) -> tuple[str, ...]:
-    grammars = {key: it.grammar for key, it in find_backend(spec.name).options(spec).items() if it.grammar}
-    return tuple(word for key, it in grammars.items() for part in it.parts(spec.options.get(key, "")) for word in part)
+    """The words in the values of the options that have a grammar."""
+    words: list[str] = []
+    for key, option in resolve(spec).options().items():
+        if option.grammar:
+            words += (word for part in option.grammar.parts(spec.options.get(key, "")) for word in part)
+    return tuple(words)
 
 
 def _traits(step: Step, eager: Run) -> Iterator[str]:
@@ -61,7 +70,7 @@ def _traits(step: Step, eager: Run) -> Iterator[str]:
         yield THROUGH_VIEW
     optional = optional_arguments(step)
     for name, value in named_arguments(step).items():
-        if is_axis(name) and any(type(each) is int and each < 0 for each in _flat(value)):
+        if is_axis(name) and any(type(axis) is int and axis < 0 for axis in _flat(value)):
             yield "negdim"
         if name in optional:
             yield _argument_trait(name, value)

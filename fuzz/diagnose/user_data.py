@@ -36,7 +36,7 @@ def with_made_up_data(examiner: Examiner, found: Found) -> Found:
             continue
         finding = replace(finding, summary=verdict.detail, made_up_data=is_model or None)
         made_up = replace(reducer.case, finding=finding, origin=USER_MODEL if is_model else None)
-        return Found(made_up, spec, verdict, found.steps, found.runs)
+        return Found(made_up, spec, verdict, found.steps)
     finding = replace(finding, summary=without_numbers(found.verdict.detail), made_up_data=None)
     return replace(found, case=replace(case, finding=finding, origin=USER_MODEL if is_model else USER_DATA))
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from fuzz.backends.messages import Shortfall
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.display import program_text
 from fuzz.case.model import PROFILER_OPS, USER_MODEL, Case, CaseError, Role, Step, Tensor
@@ -33,13 +33,13 @@ from fuzz.reducer.edits import recorded, renamed, without_unused
 @dataclass(frozen=True)
 class Isolated:
     case: Case
-    #: The case's other steps, which give the op what a backend takes from no input: a 0-dim or a writable value.
+    #: The steps before the op, if it needs an operand that cannot be an input: a 0-dim or a writable tensor.
     scaffold: Case | None
 
 
 @functools.lru_cache(maxsize=1)
 def isolate(target: str) -> tuple[Uses, list[Isolated]]:
-    """The uses, and in their order a program for each."""
+    """The uses, and a program for each of them in the same order."""
     model = load_model(target)
     recording = record_model(model.module)
     case, constants = recording.case, recording.case.constants
@@ -48,7 +48,7 @@ def isolate(target: str) -> tuple[Uses, list[Isolated]]:
     uses: dict[str, Use] = {}
     programs = []
     for step in case.steps:
-        if step.op in PROFILER_OPS and not step.outs:  # the end of a marker, which is tried with its start
+        if step.op in PROFILER_OPS and not step.outs:  # the end of a profiler marker, which is tried with its start
             continue
         operands = {name: values[name] for name in step.operands if isinstance(values[name], torch.Tensor)}
         alone = step.substitute({name: spell(values[name]) for name in step.operands if name not in operands})
@@ -70,7 +70,7 @@ def isolate(target: str) -> tuple[Uses, list[Isolated]]:
 
 
 def _text(step: Step, operands: Mapping[str, torch.Tensor], roles: Mapping[str, Role]) -> str:
-    """The same for two steps just when their arguments are, and their operands' types, roles and repeats."""
+    """Two steps have the same text exactly if their arguments, operand types, roles and repeated operands match."""
     types = {
         name: Tensor(role=roles[name], requires_grad=value.requires_grad, **vars(type_of(value)))
         for name, value in operands.items()
@@ -89,7 +89,7 @@ def _alone(step: Step, operands: Mapping[str, Tensor], results: list[str]) -> Is
             first.insert(0, Step(name, VIEW, [f"%{source}", 0, 0]))
             name, tensor = source, replace(tensor, shape=[1])
         tensors[name] = tensor
-    scaffold = without_unused(Case(tensors, first, [each.outs[0] for each in first])) if first else None
+    scaffold = without_unused(Case(tensors, first, [feeder.outs[0] for feeder in first])) if first else None
     return Isolated(Case(tensors, [*first, step], results, origin=USER_MODEL), scaffold)
 
 
@@ -101,7 +101,7 @@ def _marker(start: Step) -> Isolated:
 
 def try_use(examiner: Examiner, use: Isolated, spec: Spec) -> Trial:
     """A small fault vanishes in a coarse precision, so a use that works is also tried in the backend's exact one."""
-    exact = find_backend(spec.name).interface({}).exact
+    exact = resolve(spec).declared.interface({}).exact
     try:
         trial = _try(examiner, use, spec)
         if trial.status == Support.WORKS and spec.with_options(exact) != spec:

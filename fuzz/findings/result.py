@@ -3,19 +3,19 @@
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
-from typing import Any
 
 from fuzz.backends.messages import Shortfall
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, Finding
 from fuzz.case.outcomes import FINDINGS, NOT_JUDGED, Outcome
+from fuzz.findings.record import FindingRecord
 from fuzz.findings.symptom import Symptom
 
 
 class Depth(IntEnum):
     """How far a replay looks into a failure. Each level costs a few more runs of the backend."""
 
-    NAME = 0  # its family is the recorded one, or else a rough one
+    NAME = 0  # its cause is the recorded one, or else a first guess
     CAUSE = 1
     DETAILS = 2
 
@@ -32,17 +32,16 @@ class Result:
     signature: str | None = None  # set exactly when this is a finding
     culprit: str | None = None
     caveat: str = ""  # what this mode cannot see
-    symptom: str = field(default="", repr=False)
     in_pass: bool = field(default=False, repr=False)  # whether the culprit is a graph pass
     eager_version: str = field(default="", repr=False)
     expected: str = field(default="", repr=False)
     actual: str = field(default="", repr=False)
-    seen: Symptom | None = field(default=None, repr=False, kw_only=True)  # what `symptom` says in words
+    seen: Symptom | None = field(default=None, repr=False, kw_only=True)  # how it failed
     family: str | None = field(default=None, kw_only=True)  # its cause; set exactly when this is a finding
     values_checked: bool = field(default=False, repr=False, kw_only=True)  # whether values were compared
     shortfall: Shortfall | None = field(default=None, repr=False, kw_only=True)  # why it is unchecked
-    #: What the case would now record, and the finding's details, if those were asked for.
-    refreshed: tuple[Finding, dict[str, Any]] | None = field(default=None, repr=False, kw_only=True)
+    #: What the case would now record, and the finding's record, if those were asked for.
+    refreshed: tuple[Finding, FindingRecord] | None = field(default=None, repr=False, kw_only=True)
 
     @property
     def name(self) -> str:
@@ -84,11 +83,19 @@ class Result:
 
 
 def result_of(case: Case, path: Path | None, finding: Finding, caveat: str = "") -> Result:
-    seen = (finding.backend, finding.version, finding.evidence, finding.outcome, finding.summary)
-    backend, version, evidence, outcome, detail = (each or "" for each in seen)
-    names = (finding.signature, finding.culprit)
-    said = (caveat, finding.symptom or "")
-    return Result(case, path, backend, version, evidence, outcome, detail, *names, *said, family=finding.family)
+    return Result(
+        case,
+        path,
+        backend=finding.backend or "",
+        version=finding.version or "",
+        evidence=finding.evidence or "",
+        outcome=finding.outcome or "",
+        detail=finding.summary or "",
+        signature=finding.signature,
+        culprit=finding.culprit,
+        caveat=caveat,
+        family=finding.family,
+    )
 
 
 def as_recorded(case: Case, path: Path | None, caveat: str = "") -> Result:

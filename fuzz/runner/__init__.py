@@ -1,1 +1,1 @@
-"""The process that executes cases, and the typed tasks that the driver gives it."""
+"""The process that executes cases, and the driver's handle on it."""

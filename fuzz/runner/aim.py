@@ -12,10 +12,10 @@ from fuzz.backends.spec import Spec
 class Edit:
     """What a diff changed in one function."""
 
-    file: str  # from its package on
+    file: str  # its path starts with the package's name
     function: str
-    lines: range  # all of its own
-    statements: tuple[range, ...]  # the lines of each that changed
+    lines: range  # the whole function
+    statements: tuple[range, ...]  # the lines of each changed statement
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Mark:
 
     @property
     def is_goal(self) -> bool:
-        """Entering an edited function is only on the way to one."""
+        """A pass or a changed statement is a goal. Entering an edited function is only a step towards one."""
         return bool(self.line) or not self.file
 
 
@@ -37,7 +37,7 @@ class Aim:
     passes: tuple[str, ...] = ()
     edits: tuple[Edit, ...] = ()
     ops: tuple[str, ...] = ()  # those that the edited functions are registered for, which are tried first
-    base: str | None = None  # the release that the diff is against: a failure that it has too is left alone
+    base: str | None = None  # the release that the diff is against: a failure that it has too is ignored
     since: str = ""  # for people: what `base` is
     left_out: tuple[str, ...] = ()  # for people: the changes that are not aimed at
 
@@ -53,14 +53,17 @@ class Aim:
         return Spec(spec.name, self.base, spec.options)
 
     def marks_in(self, rewrites: Iterable[str], lines: Iterable[Frame]) -> frozenset[Mark]:
-        ran = {(each.file, each.line) for each in lines}
+        ran = {(frame.file, frame.line) for frame in lines}
         marks = (mark for mark, span in self._spans if any((mark.file, line) in ran for line in span))
         return frozenset([*(Mark(name) for name in rewrites if name in self.passes), *marks])
 
     @functools.cached_property
     def _spans(self) -> list[tuple[Mark, range]]:
-        spans = [(Mark(it.function, it.file), it.lines) for it in self.edits]
-        return spans + [(Mark(it.function, it.file, each.start), each) for it in self.edits for each in it.statements]
+        """Each edited function and each changed statement, with its lines."""
+        spans = [(Mark(edit.function, edit.file), edit.lines) for edit in self.edits]
+        for edit in self.edits:
+            spans += [(Mark(edit.function, edit.file, lines.start), lines) for lines in edit.statements]
+        return spans
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A case of an aimed campaign: what it reached, and whether its failure is the target's business."""
+"""Runs one case of an aimed campaign: records what it reached, and ignores failures outside the target."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.identify import replayed
 from fuzz.diagnose.records import Found
 from fuzz.diagnose.traits import trigger_of
-from fuzz.diagnose.watch import Watch
+from fuzz.diagnose.watch import ReachRecorder
 from fuzz.eager.run import run_case
 from fuzz.findings.identity import Identity
 from fuzz.findings.knowledge import Knowledge
@@ -21,12 +21,12 @@ from fuzz.runner.replies import Aside, Hit, Inherited, Probed
 def probe_aimed(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge, aim: Aim) -> Probed:
     """No step is cut out of it: those that are known to fail may be the very ones that were changed."""
     eager, examiner.unstable = run_case(case), None
-    examiner.watch = watch = Watch(aim.passes, aim.files)
+    examiner.reach = reach = ReachRecorder(aim.passes, aim.files)
     try:
         verdict = examiner.examine(case, spec, eager)
     finally:
-        examiner.watch = None
-    ops, marks = [step.name for step in case.steps], aim.marks_in(watch.rewrites, watch.lines)
+        examiner.reach = None
+    ops, marks = [step.name for step in case.steps], aim.marks_in(reach.rewrites, reach.lines)
     probed = Probed(verdict.outcome, verdict.detail, verdict.values_checked, unstable=examiner.unstable)
     probed = replace(probed, marks=marks, ops=ops, options=spec.options).with_ops(case, verdict)
     if not verdict.is_finding():
@@ -56,11 +56,11 @@ def against_base(examiner: Examiner, found: Found, whole: Case, spec: Spec, aim:
 
 
 def is_no_worse(new: Verdict, old: Verdict) -> bool:
-    """Than on the base. An error that is worded or placed differently is still the old failure to convert."""
+    """Whether the base has this failure too. An error with another message or traceback counts as the same."""
     if not old.is_finding():
         return False
-    is_as_loud = new.outcome == Outcome.UNSUPPORTED or new.outcome == old.outcome == Outcome.ERROR
-    return is_as_loud or old.symptom.survives_in(new.symptom)
+    both_raise = new.outcome == Outcome.UNSUPPORTED or new.outcome == old.outcome == Outcome.ERROR
+    return both_raise or old.symptom.survives_in(new.symptom)
 
 
 def _on_base(examiner: Examiner, case: Case, spec: Spec, aim: Aim, new: Verdict) -> Verdict:

@@ -59,12 +59,12 @@ class Runner:
                 raise RunnerDied("the run was stopped")
             self._supervisor.send(wire.encode(task))
             try:
-                while isinstance(reply := wire.decode(self._supervisor.receive(MEMORY_LIMIT, until=until)), wire.Aside):
-                    tell(reply.news)
+                while isinstance(reply := wire.decode(self._supervisor.receive(MEMORY_LIMIT, until=until)), wire.News):
+                    tell(reply.content)
             except Lost as lost:
                 if lost.overrun == Overrun.TIME:
                     raise OutOfTime from None
-                raise RunnerDied(_last_words(lost)) from None
+                raise RunnerDied(_describe_death(lost)) from None
         if isinstance(reply, Exception):
             raise reply
         return reply
@@ -81,7 +81,7 @@ class Runner:
             self._busy.release()
 
 
-def _last_words(lost: Lost) -> str:
+def _describe_death(lost: Lost) -> str:
     if lost.overrun == Overrun.MEMORY:
         return f"eager PyTorch needs more than the limit of {MEMORY_LIMIT / 2**30:.1f} GB of memory"
     if lost.status == -signal.SIGPROF:

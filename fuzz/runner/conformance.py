@@ -1,10 +1,9 @@
-"""Holds a backend to the protocol."""
+"""Checks that a backend follows the protocol."""
 
 from collections.abc import Iterator
 
 from fuzz.backends.messages import Shortfall
-from fuzz.backends.protocol import Backend
-from fuzz.backends.registry import complete, find_backend, status_of
+from fuzz.backends.registry import ResolvedBackend, resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.examiner import Examiner
@@ -14,28 +13,28 @@ _RULE_OUTCOMES = (Outcome.UNSUPPORTED, Outcome.SKIPPED, Outcome.UNCHECKED, Outco
 
 
 def check(examiner: Examiner, spec: Spec, cases: int) -> list[str]:
-    problems = list(_declared(find_backend(spec.name), spec))
+    problems = list(_declared(resolve(spec)))
     return problems or list(dict.fromkeys(_observed(examiner, spec, cases)))
 
 
-def _declared(backend: Backend, spec: Spec) -> Iterator[str]:
-    status = status_of(spec)
-    if backend.name != spec.name:
-        yield f'it is registered as "{spec.name}" but calls itself "{backend.name}"'
+def _declared(backend: ResolvedBackend) -> Iterator[str]:
+    declared, status = backend.declared, backend.status()
+    if declared.name != backend.name:
+        yield f'it is registered as "{backend.name}" but calls itself "{declared.name}"'
     if not status.version or not status.evidence:
         yield "its status must give the version and the evidence, since every result says what really ran"
-    if backend.launch(complete(spec)) != backend.launch(complete(spec)):
+    if backend.launch() != backend.launch():
         yield "its launch differs from call to call, so every case would start a worker"
-    for key, option in backend.options(spec).items():
+    for key, option in backend.options().items():
         if option.weights and len(option.weights) != len(option.choices):
             yield f'the option "{key}" needs one weight for each choice'
-    names = [stage.name for stage in backend.stages(complete(spec)) if stage.owner]
-    if len(set(names)) < len(backend.stages(complete(spec))):
+    names = [stage.name for stage in backend.stages() if stage.owner]
+    if len(set(names)) < len(backend.stages()):
         yield "each stage needs an owner, and a name of its own"
-    for rule in backend.rules:
+    for rule in declared.rules:
         if rule.outcome not in _RULE_OUTCOMES or not rule.source:
             yield f"each rule needs a source, and one of the outcomes {', '.join(_RULE_OUTCOMES)}: {rule}"
-    for convention in backend.conventions:
+    for convention in declared.conventions:
         if convention.aspect not in (Outcome.SHAPE, Outcome.DTYPE) or not convention.source:
             yield f'the convention "{convention.summary}" needs a source, and the aspect shape or dtype'
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from fuzz.backends.grammar import joined
-from fuzz.backends.registry import complete, find_backend
+from fuzz.backends.registry import complete, resolve
 from fuzz.backends.spec import BackendError, NoLowering, Spec
 from fuzz.case.model import Case, CaseError
 from fuzz.case.profile import Profile
@@ -22,7 +22,7 @@ Options = tuple[tuple[str, str], ...]
 
 
 def drawn(given: Spec, seed: int, index: int, ops: tuple[str, ...] = (), choice: Choice = PLAIN) -> tuple[Case, Spec]:
-    """It depends on these alone. `given` has only the options that the user fixed."""
+    """The result depends only on these arguments. `given` has only the options that the user fixed."""
     given = replace(given, options={**choice.options, **given.options})
     for options in itertools.islice(_draws(given, seed, index, not (ops or choice.op)), _OPTION_DRAWS):
         spec, profile, themes = _setting(given.name, given.release, options, ops)
@@ -38,13 +38,16 @@ def menu_for(given: Spec, ops: tuple[str, ...]) -> Menu:
     """Where the user names ops, those decide what is in a case, and only the options are left to choose."""
     shares, names = defaultdict[str, float](float), set[str]()
     draws = itertools.islice(_draws(given, 0, 0, True), 0 if ops else _OPTION_DRAWS)
-    for profile, count in Counter(_setting(given.name, given.release, each, ())[1] for each in draws).items():
+    for profile, count in Counter(_setting(given.name, given.release, draw, ())[1] for draw in draws).items():
         themes = themes_of(profile)
         for theme, share in themes.items():
             shares[theme] += count * share / sum(themes.values())
         names.update(op_names() if profile.ops is None else {op.split(".")[1] for op in profile.ops} & {*op_names()})
-    free = {key: it for key, it in find_backend(given.name).options(given).items() if key not in given.options}
-    options = {key: dict(zip(it.choices, it.weights, strict=True)) for key, it in free.items() if it.weights}
+    options = {
+        key: dict(zip(option.choices, option.weights, strict=True))
+        for key, option in resolve(given).options().items()
+        if option.weights and key not in given.options
+    }
     return Menu(dict(shares), frozenset(names), options)
 
 
@@ -63,10 +66,10 @@ def varied(given: Spec, seed: int, index: int) -> Spec:
 
 
 def _draws(given: Spec, seed: int, index: int, any_program: bool) -> Iterator[Options]:
-    """An option with a grammar asks for programs of its own, so it is drawn only where `any_program` will do."""
-    source, options = random.Random(f"options {seed}/{index}"), find_backend(given.name).options(given).items()
+    """An option with a grammar needs particular programs, so it is drawn only if the caller accepts `any_program`."""
+    source, options = random.Random(f"options {seed}/{index}"), resolve(given).options().items()
     while True:
-        chosen = {key: source.choices(each.choices, each.weights)[0] for key, each in options if each.weights}
+        chosen = {key: source.choices(option.choices, option.weights)[0] for key, option in options if option.weights}
         chosen |= given.options
         for key, option in options if any_program else ():
             if option.grammar and key not in chosen and (value := joined(option.grammar.draw(source, chosen))):
@@ -84,7 +87,7 @@ def _setting(
 
 
 def _profile(spec: Spec | None, ops: tuple[str, ...]) -> Profile:
-    profile = Profile() if spec is None else find_backend(spec.name).profile(spec)
+    profile = Profile() if spec is None else resolve(spec).profile()
     try:
         focus = ops_named(ops)
     except NothingToGenerate as error:

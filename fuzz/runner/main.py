@@ -40,7 +40,7 @@ class _Process:
                 writer.write(wire.encode(message) + b"\n")
                 writer.flush()
 
-            self._session = Session(lambda news: send(wire.Aside(news)))
+            self._session = Session(lambda news: send(wire.News(news)))
             gc.freeze()
             while True:
                 task = wire.decode(self._lines.get())

@@ -1,32 +1,31 @@
-"""One case of a campaign: steer it, run it, and set aside what is already known."""
+"""Runs one case of a campaign: steers it round likely failures, and gets past the failures that are known."""
 
 import functools
 import random
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Self
 
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, CaseError
-from fuzz.case.outcomes import PASSES, SILENT
+from fuzz.case.outcomes import PASSES, SILENT, Outcome
+from fuzz.diagnose.cause_loop import EditedCase, get_past_causes
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.traits import trigger_of
-from fuzz.eager.run import Run, run_case
+from fuzz.eager.run import run_case
 from fuzz.findings.identity import Identity
 from fuzz.findings.knowledge import Knowledge
 from fuzz.findings.stored import identity_of
 from fuzz.findings.trigger import Trigger
-from fuzz.reducer.edits import without_steps
+from fuzz.oracle.verdict import Verdict
 from fuzz.runner.replies import Hit, Probed
 from fuzz.runner.steering_keys import chance_to_cut, shared_keys, steering_keys
 
-_MOST_KNOWN = 4  # known faults that are looked past in one case
+_MOST_KNOWN = 4  # known faults to get past in one case
 
 
-@dataclass(frozen=True)
-class _Running:
-    case: Case
-    eager: Run
-    spec: Spec
+class _SteeredCase(EditedCase):
+    """A campaign's case, with the steering keys of its steps."""
 
     @functools.cached_property
     def trigger(self) -> Trigger:
@@ -44,59 +43,72 @@ class _Running:
     def all_keys(self) -> list[str]:
         return [*self.keys.values(), *(key for keys in self.shared.values() for key in keys)]
 
-    def blamed(self, known: Identity) -> list[str]:
-        """A fault of several steps blames none: avoiding the last would hide every other form of the pattern."""
-        place = known.trigger.find_in(self.trigger) if known.trigger.is_one_step else None
-        if place is None:
+    def blamed_keys(self, known: Identity) -> list[str]:
+        """Empty for a fault of several steps: avoiding the last step would hide every other form of the pattern."""
+        index = known.trigger.find_in(self.trigger) if known.trigger.is_one_step else None
+        if index is None:
             return []
-        return [self.keys[place], *shared_keys(self.trigger, self.spec, known.symptom.named).get(place, ())]
+        return [self.keys[index], *shared_keys(self.trigger, self.spec, known.symptom.named).get(index, ())]
 
-    def without(self, places: set[int]) -> "_Running | None":
-        """None if nothing valid is left."""
-        rest = without_steps(self.case, self.eager, places)
-        if rest is None:
-            return None
+    def run(self, examiner: Examiner) -> Verdict:
+        """With a diagnosis, since a known silent fault is recognised by its graph pass."""
+        return examiner.diagnosed(self.case, self.spec, self.eager)
+
+    def without(self, steps: Collection[int]) -> Self | None:
+        """Also None if eager rejects what is left, or if that writes to an input or a constant."""
         try:
-            smaller = _Running(rest, run_case(rest), self.spec)
+            rest = super().without(steps)
         except CaseError:
             return None
-        fixed = rest.tensors.keys() - rest.states
-        return None if any(smaller.eager.values[name]._version for name in fixed) else smaller
+        if rest is None:
+            return None
+        read_only = rest.case.tensors.keys() - rest.case.states
+        return None if any(rest.eager.values[name]._version for name in read_only) else rest
+
+    def steered(self, chances: Mapping[str, float], source: random.Random) -> Self:
+        """Removes each step with the chance that steering gives its kind."""
+        if not chances:
+            return self
+        steps = {
+            index
+            for index, key in self.keys.items()
+            if source.random() < chance_to_cut(chances, key, self.shared.get(index, ()))
+        }
+        return (self.without(steps) if steps else None) or self
 
 
 def probe_case(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge, salt: str) -> Probed:
-    running: _Running | None = _steered(_Running(case, run_case(case), spec), knowledge.avoid, random.Random(salt))
-    examiner.unstable, first, known, blamed = None, None, [], []
-    while running is not None:
-        verdict = examiner.diagnosed(running.case, spec, running.eager)
-        first = first or Probed(verdict.outcome, verdict.detail, verdict.values_checked)
-        first = first.with_ops(running.case, verdict)
+    """The outcome is that of the first run. Later runs add the known signatures, and perhaps a new failure."""
+    probed: Probed | None = None
+    known: list[tuple[str, Outcome]] = []
+    blamed: list[str] = []
+
+    def find_known_cause(program: _SteeredCase, verdict: Verdict) -> set[int]:
+        nonlocal probed
+        probed = probed or Probed(verdict.outcome, verdict.detail, verdict.values_checked)
+        probed = probed.with_ops(program.case, verdict)
+        if verdict.outcome in PASSES:
+            probed = replace(probed, passed=program.all_keys)
         if not verdict.is_finding():
-            if verdict.outcome in PASSES:
-                first = replace(first, passed=running.all_keys)
-            break
-        identity = Identity(verdict.symptom, running.trigger)
+            return set()
+        identity = Identity(verdict.symptom, program.trigger)
         explained = knowledge.explain(identity)
         if explained is None:
-            first = replace(first, hit=Hit(running.case, spec, identity))
-            break
+            probed = replace(probed, hit=Hit(program.case, spec, identity))
+            return set()
         known.append((explained.signature, verdict.outcome))
-        blamed += running.blamed(explained.known)
+        blamed.extend(program.blamed_keys(explained.known))
         # Every silent fault looks alike, so a second one could hide behind the first.
-        running = running.without({explained.place}) if verdict.outcome in SILENT and len(known) < _MOST_KNOWN else None
-    assert first is not None
-    return replace(first, known=known, blamed=blamed, unstable=examiner.unstable)
+        return {explained.place} if verdict.outcome in SILENT and len(known) < _MOST_KNOWN else set()
+
+    examiner.unstable = None
+    steered = _SteeredCase(case, run_case(case), spec).steered(knowledge.avoid, random.Random(salt))
+    get_past_causes(examiner, steered, find_known_cause)
+    assert probed is not None
+    return replace(probed, known=known, blamed=blamed, unstable=examiner.unstable)
 
 
 def blamed_keys(case: Case, spec: Spec, reduced: Case) -> list[str]:
-    """The steering key of the case's step that its reduced form blames, if it blames one."""
+    """The steering keys of the step in `case` that its reduced form blames, if it blames one."""
     identity = identity_of(reduced)
-    return _Running(case, run_case(case), spec).blamed(identity) if identity else []
-
-
-def _steered(running: _Running, chances: Mapping[str, float], source: random.Random) -> _Running:
-    if not chances:
-        return running
-    odds = {place: chance_to_cut(chances, key, running.shared.get(place, ())) for place, key in running.keys.items()}
-    cut = {place for place, chance in odds.items() if source.random() < chance}
-    return (running.without(cut) if cut else None) or running
+    return _SteeredCase(case, run_case(case), spec).blamed_keys(identity) if identity else []

@@ -10,6 +10,7 @@ from fuzz.case.model import Case
 from fuzz.case.outcomes import NOT_JUDGED, PASSES, Outcome
 from fuzz.diagnose.records import Unstable
 from fuzz.findings.identity import Identity
+from fuzz.findings.record import FindingRecord
 from fuzz.oracle.verdict import Verdict
 from fuzz.runner.aim import Mark
 
@@ -29,7 +30,7 @@ class Hit:
 
 
 class Aside(StrEnum):
-    """Why an aimed campaign leaves a failure alone."""
+    """Why an aimed campaign ignores a failure."""
 
     ASTRAY = "astray"  # the case did not reach the pass
     INHERITED = "inherited"  # the base of the diff has it too
@@ -52,7 +53,7 @@ class Probed:
     passed_ops: list[str] = field(default_factory=list)  # those that the backend ran with no finding
     judged_ops: list[str] = field(default_factory=list)  # in full, as `aten.add.Tensor`; none if it was not judged
     seconds: float = 0
-    model: str = ""  # the real architecture of which it is an undisturbed window
+    model: str = ""  # the real architecture that the case was cut from, if it is unchanged
     # The rest is for an aimed campaign.
     marks: frozenset[Mark] = frozenset()
     ops: list[str] = field(default_factory=list)
@@ -63,7 +64,7 @@ class Probed:
         """Adds what a verdict on a case shows about the ops in it."""
         if verdict.outcome in NOT_JUDGED:
             return self
-        steps = [step for place, step in enumerate(case.steps) if place not in verdict.undelegated]
+        steps = [step for index, step in enumerate(case.steps) if index not in verdict.undelegated]
         passed = [step.name for step in steps] if verdict.outcome in PASSES else []
         has_elements = any(output.size for output in verdict.actual)
         values_agree = verdict.outcome == Outcome.AGREE and verdict.values_checked and has_elements
@@ -80,8 +81,12 @@ class Inherited:
 
 @dataclass(frozen=True)
 class Filed:
-    """A finding, ready to be stored."""
+    """The reply to an investigation that ends in a finding."""
 
     case: Case
-    details: dict[str, Any]
+    record: FindingRecord
     blamed: list[str]  # steering keys
+
+    @property
+    def details(self) -> Any:  # TRANSITION
+        return self.record.stored

@@ -8,12 +8,13 @@ from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.case.origin import model_of
 from fuzz.case.outcomes import BUGS
-from fuzz.diagnose import causes, identify, uses
+from fuzz.diagnose import identify, uses
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.explain import located
 from fuzz.diagnose.investigate import investigate
 from fuzz.diagnose.mend.attempts import mend_case, mend_model
 from fuzz.diagnose.records import Attempt, Coincidence, Found, ModelFile, Tell, Unstable
+from fuzz.diagnose.survey import survey
 from fuzz.diagnose.use_records import Trial, Uses
 from fuzz.diagnose.user_data import with_made_up_data, without_numbers
 from fuzz.eager.run import run_case
@@ -21,10 +22,10 @@ from fuzz.findings.knowledge import Knowledge
 from fuzz.findings.result import Depth, Result
 from fuzz.oracle.verdict import Verdict
 from fuzz.reports import bug_report
-from fuzz.reports.details import details_of, elsewhere
+from fuzz.reports.details import on_other_backend, record_of
 from fuzz.runner import aimed, conformance, drawing, probe
 from fuzz.runner.aim import PLAIN, Aim, Choice, Menu
-from fuzz.runner.models import Models
+from fuzz.runner.models import ModelCache, model_specs
 from fuzz.runner.replies import Filed, Inherited, Probed
 from fuzz.runner.reuse import Reuse
 
@@ -39,7 +40,7 @@ class Session:
 
     def __init__(self, tell: Tell) -> None:
         self.examiner, self._tell = Examiner(), tell
-        self._models = Models(self.examiner, tell)
+        self._models = ModelCache(self.examiner, tell)
         self._known: dict[str, Knowledge] = {}
         self._reuse: dict[str, Reuse] = {}
 
@@ -61,7 +62,7 @@ class Session:
             return result
         made_up = case.finding.made_up_data if case.finding else None
         finding = replace(found.case.finding, made_up_data=made_up)
-        return replace(result, refreshed=(finding, details_of(self.examiner, found)))
+        return replace(result, refreshed=(finding, record_of(self.examiner, found)))
 
     def make_up_data(self, case: Case, spec: Spec) -> Case | None:
         """The case with made-up data on which it fails in the same way. None if there is none, or it does not fail."""
@@ -86,9 +87,10 @@ class Session:
             if isinstance(own := aimed.against_base(self.examiner, found, case, spec, aim), Inherited):
                 return own
             found = own
-        results = [elsewhere(self.examiner, found.case, other) for other in others if found.verdict.outcome in BUGS]
+        others = others if found.verdict.outcome in BUGS else ()
+        results = [on_other_backend(self.examiner, found.case, other) for other in others]
         blamed = probe.blamed_keys(case, spec, found.case)
-        return Filed(found.case, details_of(self.examiner, found) | {"others": results}, blamed)
+        return Filed(found.case, record_of(self.examiner, found, results), blamed)
 
     def learn(self, given: Spec, knowledge: Knowledge) -> None:
         """Adds to what later probes of this backend know."""
@@ -140,17 +142,17 @@ class Session:
 
     def load_model(self, model: ModelFile, backends: tuple[Spec, ...]) -> list[Spec]:
         """Every way in which the model is to be tried on these backends."""
-        return self._models.specs_for(model.target, backends, model.package)
+        return model_specs(model, backends)
 
     def survey(self, target: Case | ModelFile, spec: Spec, strict: bool, fixed: tuple[str, ...]) -> Attempt:
         """Finds every cause of failure on one backend. Each is also sent to the driver as soon as it is known."""
         if isinstance(target, Case):
-            return causes.survey(self.examiner, target, spec, strict, fixed, {}, self._tell)
-        return self._models.survey(target.target, spec, strict, target.package)
+            return survey(self.examiner, target, spec, strict=strict, fixed=fixed, tell=self._tell)
+        source = self._models.source(target, spec)
+        return survey(self.examiner, source.case, spec, source, strict, tell=self._tell)
 
     def find_remedies(self, target: Case | ModelFile, spec: Spec, attempt: Attempt, draft: Path | None) -> Attempt:
         """Adds remedies to what `survey` returned. With `draft`, a model's fix script is written and tried there."""
         if isinstance(target, Case):
             return mend_case(self.examiner, target, spec, attempt, self._tell)
-        subject = self._models.subject(target.target, spec, target.package)
-        return mend_model(self.examiner, subject, spec, attempt, draft, self._tell)
+        return mend_model(self.examiner, self._models.source(target, spec), spec, attempt, draft, self._tell)

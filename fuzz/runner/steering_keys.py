@@ -7,7 +7,7 @@ backend refuses some trait in many ops, a third key (`tile *.bool`) decides for 
 
 from collections.abc import Mapping, Sequence
 
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Array, Case
 from fuzz.findings.trigger import Trigger
@@ -16,27 +16,34 @@ _FINE = " | "
 
 
 def steering_keys(case: Case, types: Mapping[str, Array], trigger: Trigger, spec: Spec) -> dict[int, str]:
-    """The fine keys, by the place of their step."""
-    context, constants, keys = _context(spec) + ["grad"] * bool(case.tracked), case.constants, {}
+    """The fine keys, by the index of their step."""
+    context, constants, keys = _context(spec), case.constants, {}
+    if case.tracked:
+        context.append("grad")
+
+    def rank_and_role(name: str) -> str:
+        rank = len(types[name].shape)
+        return f"{rank}c" if name in constants else str(rank)
+
     for node in trigger.steps:
         step = case.steps[node.place]
-        operands = [f"{len(types[name].shape)}{'c' * (name in constants)}" for name in step.operands if name in types]
+        operands = [rank_and_role(name) for name in step.operands if name in types]
         fine = [step.op.rpartition(".")[2], *operands[:2]]
         keys[node.place] = f"{' '.join([*context, str(node)])}{_FINE}{' '.join(fine)}"
     return keys
 
 
 def shared_keys(trigger: Trigger, spec: Spec, named: str | None = None) -> dict[int, list[str]]:
-    """The third keys, by the place of their step. With `named`, only that of the refusal which has this name."""
-    traits = {it.trait for it in find_backend(spec.name).rules if it.trait and named in (None, it.symptom)}
+    """The third keys, by the index of their step. With `named`, only that of the refusal which has this name."""
+    traits = {rule.trait for rule in resolve(spec).declared.rules if rule.trait and named in (None, rule.symptom)}
     if not traits:
         return {}
     start = " ".join([*_context(spec), "*"])
-    return {node.place: [f"{start}.{each}" for each in node.traits if each in traits] for node in trigger.steps}
+    return {node.place: [f"{start}.{trait}" for trait in node.traits if trait in traits] for node in trigger.steps}
 
 
 def _context(spec: Spec) -> list[str]:
-    return [spec.options[key] for key, option in find_backend(spec.name).options(spec).items() if option.selects_code]
+    return [spec.options[key] for key, option in resolve(spec).options().items() if option.selects_code]
 
 
 def coarse(key: str) -> str:
@@ -44,4 +51,4 @@ def coarse(key: str) -> str:
 
 
 def chance_to_cut(chances: Mapping[str, float], key: str, shared: Sequence[str] = ()) -> float:
-    return chances.get(key, chances.get(coarse(key), max((chances.get(each, 0) for each in shared), default=0)))
+    return chances.get(key, chances.get(coarse(key), max((chances.get(other, 0) for other in shared), default=0)))

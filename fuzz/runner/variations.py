@@ -1,4 +1,4 @@
-"""Other cases that need no kernel but those of programs which have run: other data, other sizes, one after another."""
+"""Variations of programs that have run, which need no new kernel: other data, other sizes, or two programs joined."""
 
 import math
 import random
@@ -47,7 +47,7 @@ _INDICES = "int64"
 
 
 def with_new_data(case: Case, source: random.Random) -> Case:
-    """Indices only change their places, which keeps them in range. Eager may still refuse the result."""
+    """Indices are only shuffled, which keeps them in range. Eager may still refuse the result."""
     numbers, shared = torch.Generator().manual_seed(source.getrandbits(63)), source.random()
 
     def refill(tensor: Tensor) -> Tensor:
@@ -70,7 +70,7 @@ def with_new_sizes(case: Case, sizes: Sequence[int], source: random.Random) -> C
     The values are left for `with_new_data` to fill in.
     """
     wide = [size for size in sizes if size > 1]
-    if not wide or not _is_elastic(case):
+    if not wide or not _is_resizable(case):
         return case
     rank = max(len(tensor.shape) for tensor in case.tensors.values())
     new = [source.choice(wide) for _ in range(rank)]
@@ -98,19 +98,19 @@ def joined(first: Case, result: Array, second: Case, source: random.Random) -> C
     elif wanted != result.shape:
         return None
     own = [*second.tensors, *(out for step in second.steps for out in step.outs)]
-    names = {each: f"then {each}" for each in own} | {name: first.outputs[0]}
+    names = {key: f"then {key}" for key in own} | {name: first.outputs[0]}
     tensors = first.tensors | {names[key]: tensor for key, tensor in second.tensors.items() if key != name}
     steps = first.steps + [step.renamed(names) for step in second.steps]
-    return renamed(Case(tensors, steps, [names[each] for each in second.outputs]))
+    return renamed(Case(tensors, steps, [names[output] for output in second.outputs]))
 
 
-def _is_elastic(case: Case) -> bool:
+def _is_resizable(case: Case) -> bool:
     plain = all(tensor.dtype != _INDICES for tensor in case.tensors.values())
     return bool(case.tensors) and plain and all(map(is_pointwise, case.steps))
 
 
 def _takes_any_shape(case: Case) -> bool:
-    return _is_elastic(case) and len({tuple(tensor.shape) for tensor in case.tensors.values()}) == 1
+    return _is_resizable(case) and len({tuple(tensor.shape) for tensor in case.tensors.values()}) == 1
 
 
 def _reshaped(case: Case, shapes: Mapping[str, list[int]]) -> Case:

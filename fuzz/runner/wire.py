@@ -8,10 +8,10 @@ from fuzz.diagnose.records import Cause, Progress
 
 
 @dataclass(frozen=True)
-class Aside:
+class News:
     """Sent while a task runs. Any other message is its reply."""
 
-    news: Cause | Progress
+    content: Cause | Progress
 
 
 def encode(value: object) -> bytes:

@@ -5,7 +5,7 @@ import shutil
 import sys
 
 import pytest
-from support import ROOT, constant, fuzz, is_ready, json_lines, needs, program, spec, tensor
+from support import ROOT, constant, fuzz, json_lines, needs_backend, program, spec, tensor
 
 from fuzz.backends import code
 from fuzz.case.reading import read_case
@@ -21,28 +21,28 @@ def explain(examiner, case, backend="coreml"):
     return explained(examiner, replayed(examiner, case, spec(backend))[1])
 
 
-def family(examiner, text, **tensors):
+def cause_of(examiner, text, **tensors):
     return explain(examiner, program(text, **tensors)).case.finding.family
 
 
 def test_a_wrong_shape_and_the_error_that_it_leads_to_are_one_cause(examiner):
     text, tensors = "t = linear(x, w); u = add.Tensor(t, b)", {"x": tensor(2), "w": constant(2, 2), "b": constant(1, 2)}
-    assert family(examiner, text, **tensors) == "coreml-fuse_linear_bias-broadcast"
-    assert family(examiner, f"{text}; v = neg(u)", **tensors) == "coreml-fuse_linear_bias-broadcast"
+    assert cause_of(examiner, text, **tensors) == "coreml-fuse_linear_bias-broadcast"
+    assert cause_of(examiner, f"{text}; v = neg(u)", **tensors) == "coreml-fuse_linear_bias-broadcast"
 
 
 def test_one_exception_in_one_place_can_have_two_causes(examiner):
-    assert family(examiner, "t = sum(x); u = amax(t, [0])", x=tensor(2)) == "coreml-reductionaxes-rank0"
-    assert family(examiner, "t = sum(x); u = sum(t, dtype='torch.float32')", x=tensor(2)) == "coreml-mean-dtype"
+    assert cause_of(examiner, "t = sum(x); u = amax(t, [0])", x=tensor(2)) == "coreml-reductionaxes-rank0"
+    assert cause_of(examiner, "t = sum(x); u = sum(t, dtype='torch.float32')", x=tensor(2)) == "coreml-mean-dtype"
 
 
 def test_a_shared_check_does_not_join_its_callers(examiner):
     whole = tensor(2, dtype="int32", data=[1, 2])
-    assert family(examiner, "t = relu(x)", x=whole) == "coreml-relu-rejects_dtype"
-    assert family(examiner, "t = floor(x)", x=whole) == "coreml-floor-rejects_dtype"
+    assert cause_of(examiner, "t = relu(x)", x=whole) == "coreml-relu-rejects_dtype"
+    assert cause_of(examiner, "t = floor(x)", x=whole) == "coreml-floor-rejects_dtype"
 
 
-def test_a_silent_fault_is_placed_by_the_lines_that_only_it_runs(examiner):
+def test_a_silent_fault_is_located_by_the_lines_that_only_it_runs(examiner):
     for op in ("avg_pool1d", "max_pool1d"):
         facts = explain(examiner, program(f"t = {op}(x, [1], [2], ceil_mode=True)", x=tensor(1, 1, 2))).facts
         assert (facts.place.function, facts.needs[0].word) == ("Pooling.type_inference", "ceil_mode")
@@ -74,14 +74,14 @@ def test_core_ml_tells_a_limit_from_a_bug(examiner, text, tensors, outcome):
     assert examiner.examine(program(text, **tensors), spec("coreml")).outcome == outcome
 
 
-@needs("burn", is_ready("burn"))
+@needs_backend("burn")
 def test_burn_tells_a_limit_from_a_bug(examiner):
     assert examiner.examine(program("a, b, c = chunk(x, 4)", x=tensor(6)), spec("burn")).outcome == "error"
     found = explain(examiner, program("t = pow.Tensor_Scalar(x, 0)", x=tensor(1, requires_grad=True)), "burn")
     assert (found.case.finding.outcome, found.case.finding.family) == ("gradient", "burn-pow-gradient")
 
 
-@pytest.mark.parametrize("tracer", ["_traced", *["_monitored"] * hasattr(sys, "monitoring")])
+@pytest.mark.parametrize("tracer", ["_traced", "_monitored"] if hasattr(sys, "monitoring") else ["_traced"])
 def test_both_tracers_see_the_branch_that_ran_each_time(tracer):
     def lines(text):
         with getattr(code, tracer)(lambda file: "/json/" in file, seen := {}):
@@ -96,7 +96,9 @@ def test_recording_resorts_a_released_finding_and_keeps_its_name_and_decision(tm
     (path,) = (tmp_path / "corpus").iterdir()
     before = read_case(path).finding
     store = Results(tmp_path / "results")
-    store.store_details(before.signature, {key: it for key, it in vars(before).items() if it} | {"case": path.name})
+    store.store_details(
+        before.signature, {key: value for key, value in vars(before).items() if value} | {"case": path.name}
+    )
     store.update()
     fuzz("triage", before.signature, "--status", "confirmed", "--note", "seen", cwd=tmp_path, status=0)
     (row,) = json_lines(fuzz("replay", "corpus", "--record", "--check", "--json", cwd=tmp_path, status=0))
@@ -105,6 +107,6 @@ def test_recording_resorts_a_released_finding_and_keeps_its_name_and_decision(tm
     (row,) = Results(tmp_path / "results").current().values()
     assert (before.outcome, row["outcome"], row["family"]) == ("error", "unsupported", cause)
     assert (row["signature"], row["status"], row["note"]) == (before.signature, "confirmed", "seen")
-    files = {each: each.read_bytes() for each in tmp_path.rglob("*.json")}
+    files = {file: file.read_bytes() for file in tmp_path.rglob("*.json")}
     fuzz("replay", "corpus", "--record", "--check", cwd=tmp_path, status=0)
-    assert files == {each: each.read_bytes() for each in tmp_path.rglob("*.json")}
+    assert files == {file: file.read_bytes() for file in tmp_path.rglob("*.json")}

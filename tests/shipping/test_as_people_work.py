@@ -3,7 +3,7 @@ import signal
 import subprocess
 import sys
 
-from support import COMMAND, fuzz
+from support import COMMAND, fuzz, real_processes
 
 SLOW = """import time, torch
 class Model(torch.nn.Module):
@@ -34,6 +34,7 @@ def test_check_takes_a_live_module_and_pytest_shows_its_whole_message(tmp_path):
     assert "at test_mine.py:5 (Head)" in said and "1 failed" in said
 
 
+@real_processes
 def test_a_cause_is_printed_at_once_and_kept_on_ctrl_c(tmp_path):
     (tmp_path / "model.py").write_text(SLOW)
     command = [*COMMAND, "reduce", "model.py:build", "-b", "coreml"]

@@ -4,14 +4,14 @@ import math
 import re
 
 import pytest
-from support import ROOT, is_ready, spec
+from support import ROOT, needs_backend, spec
 
 from fuzz.case.document import to_text
 from fuzz.case.reading import parse_case
 
 
-def source_at(place):
-    file, line = re.match(r"(.*):(\d+)", place).groups()
+def source_at(location):
+    file, line = re.match(r"(.*):(\d+)", location).groups()
     return (ROOT / file).read_text().splitlines()[int(line) - 1]
 
 
@@ -35,7 +35,7 @@ def source_at(place):
 def test_a_healthy_model_is_judged_whole_and_passes_strictly(attempt, target, calls):
     found = attempt(target, strict=True)
     assert (found.result.outcome, found.causes, found.unchecked, found.unexplained) == ("agree", [], [], "")
-    assert found.accuracy and all(each.judged == 1 and each.snr > 50 for each in found.accuracy)
+    assert found.accuracy and all(output.judged == 1 and output.snr > 50 for output in found.accuracy)
     assert calls == 1 or f"called {calls} times" in found.notes[0]
 
 
@@ -76,7 +76,7 @@ def test_the_converters_own_defaults_are_used_and_a_flag_overrides_them(attempt)
     assert attempt("conversions.py:square_overflows", "coreml:frontend=trace,precision=fp32").result.outcome == "agree"
 
 
-def test_flexible_inputs_are_dynamic_shapes_under_export(attempt):
+def test_enumerated_shapes_are_dynamic_shapes_under_export(attempt):
     found = attempt("conversions.py:enumerated_shapes", "coreml:frontend=export")
     assert (found.result.outcome, found.unchecked) == ("agree", [])
     assert "[1,3,21,21]" in found.notes[0]
@@ -101,7 +101,7 @@ def test_a_written_buffer_is_a_state_under_export_and_is_said_to_be_forgotten_un
     assert "its buffer total" in attempt("more.py:undeclared_state").unchecked[0]
     exported = attempt("more.py:undeclared_state", "coreml:frontend=export")
     assert (exported.result.outcome, exported.unchecked) == ("agree", [])
-    assert [each.name for each in exported.accuracy] == ["output0", "state_total"]
+    assert [output.name for output in exported.accuracy] == ["output0", "state_total"]
 
 
 def test_a_scripted_module_gives_the_converters_error(attempt):
@@ -111,14 +111,14 @@ def test_a_scripted_module_gives_the_converters_error(attempt):
 
 def test_every_missing_op_has_its_line_also_outside_aten(attempt):
     causes = [*attempt("conversions.py:ops_without_a_converter").causes, *attempt("more.py:outside_aten").causes]
-    assert [each.result.culprit for each in causes] == ["upsample_bicubic2d", "new_ones", "mine.twice"]
-    assert {each.result.outcome for each in causes} == {"unsupported"}
+    assert [cause.result.culprit for cause in causes] == ["upsample_bicubic2d", "new_ones", "mine.twice"]
+    assert {cause.result.outcome for cause in causes} == {"unsupported"}
     assert "twice(" in source_at(causes[-1].places[0])
 
 
 def test_a_cause_behind_another_is_seen_in_the_models_own_conversion(attempt):
     found = attempt("more.py:two_errors")
-    assert ([each.result.culprit for each in found.causes], found.unchecked) == (["cumsum", "max_pool2d"], [])
+    assert ([cause.result.culprit for cause in found.causes], found.unchecked) == (["cumsum", "max_pool2d"], [])
 
 
 @pytest.mark.parametrize(
@@ -140,10 +140,10 @@ def test_rounding_that_matters_is_shown_and_strict_names_its_step(attempt):
     lenient = attempt("more.py:cancels_in_fp16")
     assert (lenient.result.outcome, lenient.causes) == ("precision", [])
     assert lenient.accuracy[0].snr < 25 and not math.isinf(lenient.accuracy[0].largest)
-    assert [each.result.culprit for each in attempt("more.py:cancels_in_fp16", strict=True).causes] == ["sub"]
+    assert [cause.result.culprit for cause in attempt("more.py:cancels_in_fp16", strict=True).causes] == ["sub"]
 
 
-def test_a_finished_package_is_held_against_its_module(attempt, tmp_path):
+def test_a_finished_package_is_compared_with_its_module(attempt, tmp_path):
     import coremltools as ct
     import torch
 
@@ -173,7 +173,7 @@ def test_a_saved_program_keeps_its_dynamic_shapes(attempt, tmp_path):
     assert "frontend=export" in found.result.backend and "[2,4]" in found.notes[0] and "[12,4]" in found.notes[0]
 
 
-@pytest.mark.skipif(not is_ready("ttnn:mode=mock"), reason="ttnn has no wheel here")
+@needs_backend("ttnn:mode=mock")
 def test_a_recording_goes_on_past_an_op_without_a_lowering(attempt, tmp_path):
     (tmp_path / "model.py").write_text(
         "import torch\n"
@@ -184,5 +184,5 @@ def test_a_recording_goes_on_past_an_op_without_a_lowering(attempt, tmp_path):
         "    return Model(), (torch.rand(5),)\n"
     )
     found = attempt(f"{tmp_path}/model.py:build", "ttnn:mode=mock")
-    assert [each.result.culprit for each in found.causes] == ["transpose"]
+    assert [cause.result.culprit for cause in found.causes] == ["transpose"]
     assert "no lowering for aten.special_i0e.default, at " in found.unchecked[0]

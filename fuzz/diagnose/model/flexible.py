@@ -18,28 +18,27 @@ FIXED_SIZE_OP = "aten.size.int"
 _DIVISORS = (2, 3, 4, 8, 16, 32)
 
 
-def with_flexible_inputs(case: Case, interface: Interface) -> Case:
-    flexible = {
-        name: replace(
-            tensor, flexible={str(at): axis.sizes for at, axis in port.axes.items() if at < len(tensor.shape)}
-        )
-        for (name, tensor), port in zip(case.inputs.items(), interface.inputs, strict=False)
-    }
-    return replace(case, tensors=case.tensors | flexible)
+def with_dynamic_inputs(case: Case, interface: Interface) -> Case:
+    """Gives the inputs the dynamic axes that the user declared to the converter."""
+    tensors = dict(case.tensors)
+    for (name, tensor), port in zip(case.inputs.items(), interface.inputs, strict=False):
+        axes = {str(index): axis.sizes for index, axis in port.axes.items() if index < len(tensor.shape)}
+        tensors[name] = replace(tensor, flexible=axes)
+    return replace(case, tensors=tensors)
 
 
-def alike(cases: Sequence[Case]) -> bool:
+def run_same_ops(cases: Sequence[Case]) -> bool:
     """Whether the model ran the same ops in every call."""
-    outlines = [(list(it.tensors), [(step.op, step.out, step.operands) for step in it.steps]) for it in cases]
-    return all(each == outlines[0] for each in outlines)
+    outlines = [(list(case.tensors), [(step.op, step.out, step.operands) for step in case.steps]) for case in cases]
+    return all(outline == outlines[0] for outline in outlines)
 
 
 def joined(cases: Sequence[Case], interface: Interface, fixed: Collection[int] = ()) -> Case:
-    """`cases` are `alike`. A number that differs between them is read from a size; the steps at `fixed` fix it.
+    """The `cases` must run the same ops. An argument that differs between them is computed from a tensor's size.
 
-    What differs in any other way becomes an input.
+    The steps at the indices in `fixed` read that size with `FIXED_SIZE_OP`. Any other difference becomes an input.
     """
-    first, runs = with_flexible_inputs(cases[0], interface), [run_once(each) for each in cases]
+    first, runs = with_dynamic_inputs(cases[0], interface), [run_once(case) for case in cases]
     tensors, steps = dict(first.tensors), list[Step]()
     calls: list[dict[str, Array]] = [{} for _ in cases[1:]]
 
@@ -50,15 +49,15 @@ def joined(cases: Sequence[Case], interface: Interface, fixed: Collection[int] =
             call[name] = array
 
     for name, tensor in first.tensors.items():
-        values = [to_torch(each.tensors[name]) for each in cases]
+        values = [to_torch(case.tensors[name]) for case in cases]
         if tensor.role == Role.INPUT or (tensor.role == Role.CONSTANT and not all(map(values[0].equal, values[1:]))):
             feed(name, values)
-    for place, versions in enumerate(zip(*(each.steps for each in cases), strict=True)):
+    for index, versions in enumerate(zip(*(case.steps for case in cases), strict=True)):
         sources = [*versions[0].operands, *first.inputs, *(name for step in steps[::-1] for name in step.outs)]
-        sized = _Sizing(runs, sources, f"size{place}", FIXED_SIZE_OP if place in fixed else SIZE_OP)
+        sized = _Sizing(runs, sources, f"size{index}", FIXED_SIZE_OP if index in fixed else SIZE_OP)
         try:
-            args = sized.argument([each.args for each in versions])
-            kwargs = {key: sized.argument([each.kwargs[key] for each in versions]) for key in versions[0].kwargs}
+            args = sized.argument([step.args for step in versions])
+            kwargs = {key: sized.argument([step.kwargs[key] for step in versions]) for key in versions[0].kwargs}
         except (LookupError, ValueError):
             for name in versions[0].outs:
                 feed(name, [run.values[name] for run in runs])
@@ -76,11 +75,11 @@ class _Sizing:
 
     def argument(self, versions: list[Any]) -> Any:
         """Raises `LookupError` if no size explains it."""
-        if all(each == versions[0] for each in versions):
+        if all(value == versions[0] for value in versions):
             return versions[0]
         if isinstance(versions[0], list):
-            return [self.argument(list(each)) for each in zip(*versions, strict=True)]
-        if not all(isinstance(each, (int, float)) and each == int(each) for each in versions):
+            return [self.argument(list(items)) for items in zip(*versions, strict=True)]
+        if not all(isinstance(value, (int, float)) and value == int(value) for value in versions):
             raise LookupError
         axes = list(self._axes())
         for name, axis, sizes in axes:
@@ -107,9 +106,17 @@ class _Sizing:
 
 
 def _formulas(sizes: list[int], wanted: list[int]) -> Iterator[list[tuple[str, int]]]:
-    other = next(place for place, size in enumerate(sizes) if size != sizes[0])
+    """The sequences of operations that turn each of `sizes` into its `wanted` number."""
+    other = next(index for index, size in enumerate(sizes) if size != sizes[0])
     factor = (wanted[other] - wanted[0]) // (sizes[other] - sizes[0])
     shift = wanted[0] - factor * sizes[0]
     if [factor * size + shift for size in sizes] == wanted:
-        yield [("mul", factor)] * (factor != 1) + [("add", shift)] * (shift != 0)
-    yield from ([("floordiv", each)] for each in _DIVISORS if [size // each for size in sizes] == wanted)
+        operations = []
+        if factor != 1:
+            operations.append(("mul", factor))
+        if shift != 0:
+            operations.append(("add", shift))
+        yield operations
+    for divisor in _DIVISORS:
+        if [size // divisor for size in sizes] == wanted:
+            yield [("floordiv", divisor)]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from fuzz.case.model import PROFILER_OPS, Case
 from fuzz.case.outcomes import Outcome
+from fuzz.diagnose.locate import results_of_steps
 from fuzz.diagnose.model.locator import Locator
 from fuzz.diagnose.records import Cause
 from fuzz.eager.run import run_case
@@ -14,39 +15,39 @@ from fuzz.reducer.edits import without_steps
 
 
 def missing_op(locator: Locator, op: str, all_missing: Sequence[str]) -> Cause | None:
-    """None if the recording does not have it. A case cannot hold an op outside ATen, but its places are known."""
-    case = locator.subject.case
-    places = _steps_of(case, op)
-    if not places:
-        foreign = locator.subject.recording.foreign.get(op)
+    """None if the recording does not have it. A case cannot hold an op outside ATen, but its source lines are known."""
+    case = locator.source.case
+    steps = _steps_of(case, op)
+    if not steps:
+        foreign = locator.source.recording.foreign.get(op)
         verdict = Verdict(Outcome.UNSUPPORTED, f"there is no converter for {op}")
         return locator.without_a_case(verdict, op, list(dict.fromkeys(foreign))) if foreign else None
 
     def parts() -> Iterator[Case | None]:
         eager = run_case(case)
-        yield only(case, eager, {places[0]})
-        rest = {place for other in all_missing if other != op for place in _steps_of(case, other)}
-        if case.steps[places[0]].op in PROFILER_OPS:  # torch 2.7 traces a marker only if it is also closed
-            rest -= {place for place in rest if case.steps[place].operands == case.steps[places[0]].outs}
+        yield only(case, eager, {steps[0]})
+        rest = {index for other in all_missing if other != op for index in _steps_of(case, other)}
+        if case.steps[steps[0]].op in PROFILER_OPS:  # torch 2.7 traces a marker only if it is also closed
+            rest -= {index for index in rest if case.steps[index].operands == case.steps[steps[0]].outs}
         yield without_steps(case, eager, rest)
 
-    cause = locator.cause_in(parts(), case, lambda it: it.outcome == Outcome.UNSUPPORTED and bool(it.named))
+    cause = locator.cause_in(parts(), case, lambda other: other.outcome == Outcome.UNSUPPORTED and bool(other.named))
     if cause is None:
         return None
-    names = [name for place in places for name in case.steps[place].outs]
+    names = results_of_steps(case, steps)
     locator.leave_out(names)
     return replace(cause, places=locator.places(names), steps=names)
 
 
 def only_when_captured(locator: Locator, op: str, verdict: Verdict) -> Cause | None:
     """Code that asks `torch.jit.is_tracing()` may call an op that no run on eager does."""
-    if _steps_of(locator.subject.case, op) or not op.startswith("aten."):
+    if _steps_of(locator.source.case, op) or not op.startswith("aten."):
         return None
     note = "The captured model has this op, but its recording does not, so there is no minimal case."
     return replace(locator.without_a_case(verdict, op.partition(".")[2], []), note=note)
 
 
 def _steps_of(case: Case, op: str) -> list[int]:
-    """Export writes an op that writes as its twin that does not."""
+    """The indices of the steps with this op or its in-place form, which export functionalises."""
     name = op.partition(".")[2].removesuffix("_functional").rstrip("_")
-    return [place for place, step in enumerate(case.steps) if step.name.rstrip("_") == name]
+    return [index for index, step in enumerate(case.steps) if step.name.rstrip("_") == name]

@@ -1,106 +1,114 @@
 """Has a backend convert the user's own model, and the oracle judge every call of it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from fuzz.backends.messages import Call, Observation, Request, Shortfall
 from fuzz.backends.protocol import Ability
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Array, Case
-from fuzz.case.outcomes import DEATHS, PASSES, Outcome
-from fuzz.diagnose.examiner import Examiner, with_states
-from fuzz.diagnose.model import sizes
-from fuzz.diagnose.model.flexible import with_flexible_inputs
+from fuzz.case.outcomes import Outcome
+from fuzz.diagnose.calls import worst_call
+from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.model.flexible import with_dynamic_inputs
 from fuzz.diagnose.model.subject import Subject
+from fuzz.diagnose.records import Progress, Tell
 from fuzz.eager.bypass import Site
-from fuzz.oracle.shipped import judge_shipped, unless_blind
 from fuzz.oracle.verdict import Accuracy, Verdict
-
-_NOT_REPEATED = (
-    "its values: the module or its recording gives other outputs on a second run, "
-    "as when it keeps something outside its buffers"
-)
 
 
 @dataclass(frozen=True)
 class Own:
+    """What became of one conversion of a user's model."""
+
     verdict: Verdict  # of the worst call, with each output's worst accuracy over all calls
     seen: Observation  # of that call
     unchecked: list[str]  # about other calls
 
 
+@dataclass
+class BypassedModel:
+    """Gets past a step by having its call in the user's module return the recorded result."""
+
+    source: Subject
+    spec: Spec
+    tell: Tell
+    bypass: frozenset[Site] = frozenset()
+    conversion: Own = field(init=False)  # set by `run`
+
+    def run(self, examiner: Examiner) -> Verdict:
+        if self.bypass:
+            self.tell(Progress("converting it again, without the calls above"))
+        else:
+            self.tell(Progress("reading the package" if self.source.package else "converting your model"))
+        self.conversion = convert_own(examiner, self.source, self.spec, sorted(self.bypass))
+        return self.conversion.verdict
+
+    def without(self, steps: Collection[int]) -> Self | None:
+        recording = self.source.recording
+        results = (name for index in steps for name in recording.case.steps[index].outs)
+        bypass = self.bypass | {recording.sites[name] for name in results if name in recording.sites}
+        return None if bypass == self.bypass else replace(self, bypass=bypass)
+
+
 def convert_own(
-    examiner: Examiner, subject: Subject, spec: Spec, bypass: Sequence[Site] = (), diagnose: bool = False
+    examiner: Examiner, source: Subject, spec: Spec, bypass: Sequence[Site] = (), diagnose: bool = False
 ) -> Own:
-    """With `bypass`, those calls in the model give their recorded results, so only the first call is made."""
-    calls = subject.calls[:1] if bypass else subject.calls
-    further = [Call({name: _plain(it) for name, it in call.recording.case.inputs.items()}, {}) for call in calls[1:]]
-    at_once = Ability.CALLS in find_backend(spec.name).abilities(spec)  # any other expects the whole recording
+    """With `bypass`, those calls in the module return their recorded results, so the model is called only once."""
+    backend, calls = resolve(spec), source.calls[:1] if bypass else source.calls
     request = Request(
-        _outline(subject) if at_once else subject.case,
+        source.case,
         dict(spec.options),
         calls[0].eager.types,
         diagnose,
-        model=subject.target,
-        calls=further if at_once else [],
+        model=source.target,
         shipped=True,
-        package=subject.package,
+        package=source.package,
         bypass=list(bypass),
     )
-    for _ in range(2):  # a death counts only the second time
-        examiner.renew_time_limit()
-        first = examiner.observe(request, spec, sum(call.eager.seconds for call in calls))
-        answers = [first, *first.later]
-        verdicts = [_judged(subject, place, answers, spec) for place in range(min(len(answers), len(calls)))]
-        if verdicts[0].outcome not in DEATHS:
-            break
-    if not first.failure and len(verdicts) < len(calls):
-        verdicts.append(Verdict(Outcome.UNCHECKED, f"every call after number {len(verdicts)}", call=len(verdicts) - 1))
-    worst = min(verdicts, key=_harmlessness)
-    gaps = [each.detail for each in verdicts if each.detail != worst.detail and each.outcome == Outcome.UNCHECKED]
-    return Own(replace(worst, accuracy=_least_accurate(verdicts)), answers[worst.call], list(dict.fromkeys(gaps)))
+    if Ability.CALLS in backend.abilities():  # any other backend expects the whole recording
+        later = [Call(_input_arrays(call.recording.case), {}) for call in calls[1:]]
+        request = replace(request, case=_inputs_and_states(source), calls=later)
+    examiner.renew_time_limit()
+    judged = examiner.run_calls(request, calls, backend)
+    worst = worst_call(call for call in judged if not _is_refused_size(call.verdict))
+    verdicts = [call.verdict for call in judged]
+    gaps = dict.fromkeys(verdict.detail for verdict in verdicts if verdict.outcome == Outcome.UNCHECKED)
+    gaps.pop(worst.verdict.detail, None)
+    return Own(replace(worst.verdict, accuracy=_worst_accuracy(verdicts)), worst.seen, list(gaps))
 
 
-def _judged(subject: Subject, place: int, answers: list[Observation], spec: Spec) -> Verdict:
-    call, states = subject.calls[place], subject.recording.states
-    first, seen, before = answers[0], answers[place], answers[place - 1] if place else None
-    if not subject.repeats and not seen.failure:
-        return Verdict(Outcome.UNCHECKED, seen.gap or _NOT_REPEATED)
-    verdict = judge_shipped(
-        call.case, call.eager, with_states(seen, subject.case), find_backend(spec.name), spec, before
-    )
-    verdict = unless_blind(verdict)
-    if not place or verdict.outcome in PASSES or (seen.gap and seen.gap == first.gap):
-        return replace(verdict, call=place)
-    where = f"in call {place + 1}" if states else f"at {sizes.text_of(call.shapes)}"
-    return replace(verdict, call=place, detail=f"{where}, {verdict.detail}")
+def _is_refused_size(verdict: Verdict) -> bool:
+    """Whether torch's capture refuses the size of a later call. Such a size is no part of the conversion."""
+    return verdict.call > 0 and verdict.outcome == Outcome.UNCHECKED and verdict.shortfall == Shortfall.CAPTURE
 
 
-def _harmlessness(verdict: Verdict) -> int:
-    """A size that torch's capture refuses is no part of the conversion, unless it is the first."""
-    if verdict.outcome == Outcome.UNCHECKED and verdict.shortfall == Shortfall.CAPTURE and verdict.call:
-        return 4
-    return (
-        0 if verdict.is_finding() else 3 if verdict.outcome == Outcome.AGREE else 2 if verdict.outcome in PASSES else 1
-    )
-
-
-def _least_accurate(verdicts: Sequence[Verdict]) -> tuple[Accuracy, ...]:
-    by_name: dict[str, list[Accuracy]] = {}
-    for each in (each for verdict in verdicts for each in verdict.accuracy):
-        by_name.setdefault(each.name, []).append(each)
+def _worst_accuracy(verdicts: Sequence[Verdict]) -> tuple[Accuracy, ...]:
+    by_output: dict[str, list[Accuracy]] = {}
+    for verdict in verdicts:
+        for accuracy in verdict.accuracy:
+            by_output.setdefault(accuracy.name, []).append(accuracy)
     return tuple(
-        Accuracy(name, max(it.largest for it in every), min(it.snr for it in every), min(it.judged for it in every))
-        for name, every in by_name.items()
+        Accuracy(
+            name,
+            max(call.largest for call in calls),
+            min(call.snr for call in calls),
+            min(call.judged for call in calls),
+        )
+        for name, calls in by_output.items()
     )
 
 
-def _outline(subject: Subject) -> Case:
-    """What a worker that loads the model itself needs of its recording: the inputs and the states."""
-    case = with_flexible_inputs(subject.case, subject.interface)
+def _inputs_and_states(source: Subject) -> Case:
+    """All that a worker needs of the recording if it loads the model itself."""
+    case = with_dynamic_inputs(source.case, source.interface)
     return Case(case.inputs | case.states, [], [])
 
 
-def _plain(array: Array) -> Array:
-    return Array(dtype=array.dtype, shape=array.shape, data=array.data, bytes=array.bytes)
+def _input_arrays(case: Case) -> dict[str, Array]:
+    return {
+        name: Array(dtype=tensor.dtype, shape=tensor.shape, data=tensor.data, bytes=tensor.bytes)
+        for name, tensor in case.inputs.items()
+    }

@@ -11,23 +11,29 @@ from fuzz.case.model import allows
 
 Shapes = tuple[tuple[int, ...], ...]  # one for each input
 
-_LEVELS = 32  # of grey; an example with fewer is not a picture in the model's own scale
+_LEVELS = 32  # grey levels; an example with fewer is not a real image on the model's own scale
 _MASK_SIZE = 1e4  # floats this large are a mask, whose order matters
 
 
 def first_shapes(ports: Sequence[Port], examples: Sequence[torch.Tensor]) -> Shapes:
     """The example's, if the converted model takes them; else its default."""
-    given = tuple(tuple(each.shape) for each in examples)
+    given = tuple(tuple(example.shape) for example in examples)
     return given if all(map(_takes, ports, given)) else _at(ports, given, _default, 0)
 
 
 def other_shapes(
     ports: Sequence[Port], first: Shapes, affordable: Callable[[Shapes], bool]
 ) -> tuple[list[Shapes], list[str]]:
-    """Each listed shape, and a range's default, bounds and odd sizes between: small first. Also what was left out."""
-    found = [_at(ports, first, _default, place) for place in range(max((len(it.shapes) for it in ports), default=0))]
+    """Each enumerated shape, and each range's default, bounds and some odd sizes between them, smallest first.
+
+    Also returns a line for each shape that was left out.
+    """
+    listed = max((len(port.shapes) for port in ports), default=0)
+    found = [_at(ports, first, _default, index) for index in range(listed)]
     left_out = [
-        f"the listed shape {text_of(each)}, which is too large to evaluate" for each in found if not affordable(each)
+        f"the listed shape {text_of(shapes)}, which is too large to evaluate"
+        for shapes in found
+        if not affordable(shapes)
     ]
     found = list(filter(affordable, found))
     ranges = {axis.name: axis for port in ports if not port.shapes for axis in port.axes.values()}
@@ -37,15 +43,15 @@ def other_shapes(
             share /= 2
         if share < 1 or any(axis.most is None for axis in ranges.values()):
             left_out.append(f"sizes above {text_of(top)}: the upper bound is too large to evaluate")
-        below, above = _odd(lambda axis, now: axis.least), _odd(_towards_the_top(min(share, 0.5)))
+        below, above = _odd(lambda axis, current: axis.least), _odd(_towards_the_top(min(share, 0.5)))
         order = list(ranges)
 
-        def mixed(axis: Axis, now: int) -> int:
-            return (above, below)[order.index(axis.name) % 2](axis, now)
+        def mixed(axis: Axis, current: int) -> int:
+            return (above, below)[order.index(axis.name) % 2](axis, current)
 
-        picks = (_default, lambda axis, now: axis.least, below, above, mixed)
+        picks = (_default, lambda axis, current: axis.least, below, above, mixed)
         found += [*(_at(ports, first, pick, 0) for pick in picks), top]
-    return sorted(set(found) - {first}, key=lambda each: (elements(each), each)), left_out
+    return sorted(set(found) - {first}, key=lambda shapes: (_elements(shapes), shapes)), left_out
 
 
 def inputs_at(
@@ -53,14 +59,14 @@ def inputs_at(
 ) -> list[torch.Tensor]:
     """The example's values, repeated to fill the shapes. In further calls, plain floats are shuffled."""
     random, inputs = torch.Generator().manual_seed(number), []
-    for place, (shape, example) in enumerate(zip(shapes, examples, strict=True)):
+    for index, (shape, example) in enumerate(zip(shapes, examples, strict=True)):
         values = example.detach()
         for axis, size in enumerate(shape):
             if size != values.shape[axis]:
                 values = values.index_select(axis, torch.arange(size) % values.shape[axis])
         if number and values.is_floating_point() and len(values.unique()) > 2 and values.abs().max() < _MASK_SIZE:
             values = values.reshape(-1)[torch.randperm(values.numel(), generator=random)].reshape(shape)
-        if place < len(ports) and (pixels := ports[place].pixels):
+        if index < len(ports) and (pixels := ports[index].pixels):
             values = _as_picture(values, pixels, random)
         inputs.append(values.clone().requires_grad_(example.requires_grad))
     return inputs
@@ -71,9 +77,9 @@ def exported_ports(program: Any) -> list[Port]:
     names = set(program.graph_signature.user_inputs)
     values = [node.meta.get("val") for node in program.graph.nodes if node.op == "placeholder" and node.name in names]
     shapes = [
-        [getattr(getattr(it, "node", None), "expr", it) for it in each.shape]
-        for each in values
-        if isinstance(each, torch.Tensor)
+        [getattr(getattr(size, "node", None), "expr", size) for size in value.shape]
+        for value in values
+        if isinstance(value, torch.Tensor)
     ]
     symbols = {symbol for shape in shapes for size in shape for symbol in getattr(size, "free_symbols", ())}
     levels = {}
@@ -82,63 +88,61 @@ def exported_ports(program: Any) -> list[Port]:
         least = max(1, int(bounds.lower))
         most = int(bounds.upper) if bounds.upper < 2**31 else 2 * least + 64
         levels[symbol] = [least, min(most, (least + 2) | 1), min(most, (least + most) // 2 | 1), most]
+    samples = [{symbol: sizes[level] for symbol, sizes in levels.items()} for level in range(4)]
     ports = []
     for shape in shapes if symbols else ():
-        listed = [
-            [
-                int(size.subs({it: levels[it][level] for it in symbols})) if hasattr(size, "subs") else size
-                for size in shape
-            ]
-            for level in range(4)
-        ]
-        spans = {place: {"min": listed[0][place], "max": listed[-1][place]} for place in range(len(shape))}
-        axes = {at: Axis(str(shape[at]), span) for at, span in spans.items() if getattr(shape[at], "free_symbols", ())}
+        listed = [[int(size.subs(sample)) if hasattr(size, "subs") else size for size in shape] for sample in samples]
+        axes = {
+            index: Axis(str(size), {"min": listed[0][index], "max": listed[-1][index]})
+            for index, size in enumerate(shape)
+            if getattr(size, "free_symbols", ())
+        }
         ports.append(Port("", listed, axes))
     return ports
 
 
-def elements(shapes: Shapes) -> int:
+def _elements(shapes: Shapes) -> int:
     return sum(map(math.prod, shapes))
 
 
 def text_of(shapes: Shapes) -> str:
-    return " ".join(f"[{','.join(map(str, each))}]" for each in shapes)
+    return " ".join(f"[{','.join(map(str, shape))}]" for shape in shapes)
 
 
 def _takes(port: Port, shape: tuple[int, ...]) -> bool:
     ranged = not port.shapes or any(isinstance(axis.sizes, dict) for axis in port.axes.values())
     if ranged:
-        return all(place < len(shape) and allows(axis.sizes, shape[place]) for place, axis in port.axes.items())
+        return all(index < len(shape) and allows(axis.sizes, shape[index]) for index, axis in port.axes.items())
     return list(shape) in map(list, port.shapes) or len(shape) != len(port.shapes[0])
 
 
 def _at(ports: Sequence[Port], base: Shapes, pick: Callable[[Axis, int], int], listed: int) -> Shapes:
-    """Inputs that list their shapes take them in step, as Core ML has it."""
+    """`pick` chooses each dynamic size. Every input with enumerated shapes takes its shape number `listed`."""
     shapes = list(base)
-    for place, port in enumerate(ports[: len(base)]):
-        if port.shapes and len(port.shapes[0]) == len(base[place]):
-            shapes[place] = tuple(port.shapes[listed % len(port.shapes)])
+    for index, port in enumerate(ports[: len(base)]):
+        if port.shapes and len(port.shapes[0]) == len(base[index]):
+            shapes[index] = tuple(port.shapes[listed % len(port.shapes)])
         elif not port.shapes:
-            sizes = enumerate(base[place])
-            shapes[place] = tuple(pick(port.axes[at], size) if at in port.axes else size for at, size in sizes)
+            sizes = enumerate(base[index])
+            shapes[index] = tuple(pick(port.axes[dim], size) if dim in port.axes else size for dim, size in sizes)
     return tuple(shapes)
 
 
-def _default(axis: Axis, now: int) -> int:
-    return max(axis.least, axis.default or now)
+def _default(axis: Axis, current: int) -> int:
+    return max(axis.least, axis.default or current)
 
 
 def _towards_the_top(share: float) -> Callable[[Axis, int], int]:
-    return lambda axis, now: now + math.ceil(((axis.most or 2 * now + 1) - now) * share)
+    return lambda axis, current: current + math.ceil(((axis.most or 2 * current + 1) - current) * share)
 
 
 def _odd(end: Callable[[Axis, int], int]) -> Callable[[Axis, int], int]:
     """An odd size halfway to that end."""
-    return lambda axis, now: min((now + end(axis, now)) // 2 | 1, axis.most or 2 * now + 1)
+    return lambda axis, current: min((current + end(axis, current)) // 2 | 1, axis.most or 2 * current + 1)
 
 
 def _as_picture(values: torch.Tensor, pixels: Pixels, random: torch.Generator) -> torch.Tensor:
-    """What the module sees of whole pixels: those nearest the example, or random ones if it is no picture."""
+    """The module's input for the integer pixels nearest to the example, or for random ones if it is not an image."""
     bias = torch.tensor(pixels.bias, dtype=values.dtype).reshape(-1, 1, 1)
     whole = ((values - bias) / pixels.scale).round().clamp(0, 255)
     if len(whole.unique()) < _LEVELS:

@@ -1,9 +1,12 @@
-"""Finds where tracing has fixed a size: the step that, with the traced call's numbers, gives what the trace gives."""
+"""Finds the step in which tracing turned a dynamic size into a constant."""
 
 from dataclasses import replace
 
+from fuzz.backends.interface import TRACE
 from fuzz.backends.messages import Observation, Shortfall
+from fuzz.backends.registry import resolve
 from fuzz.case.model import Case, CaseError
+from fuzz.diagnose.locate import results_of_steps
 from fuzz.diagnose.model import flexible
 from fuzz.diagnose.model.locator import Locator
 from fuzz.diagnose.model.own import Own
@@ -14,48 +17,53 @@ from fuzz.eager.run import run_case, run_once
 from fuzz.oracle.model_values import distance
 from fuzz.reducer.digest import only
 
-_REPRODUCED = 1e-3  # of the scale
+_REPRODUCED = 1e-3  # the largest distance that counts as equal, relative to an output's scale
 _TRACING = "Tracing is at fault, not the converter: the trace keeps a number that it saw in the example inputs."
 _CAPTURE = "torch's own capture is at fault, not the converter."
 
 
-def capture_fault(locator: Locator, own: Own) -> Cause:
-    recording, frontend = locator.subject.recording, locator.spec.options.get("frontend", "capture")
-    cases, warned = [locator.call(0), locator.call(own.verdict.call)], list(map(shortened, own.seen.cautions))
-    groups = _changing_steps(recording, cases[1], warned) if flexible.alike(cases) else []
-    places = next((each for each in groups if _reproduces(cases[0], cases[1], each, own.seen)), [])
-    names = [name for place in places for name in cases[0].steps[place].outs]
+def capture_fault(locator: Locator, conversion: Own) -> Cause:
+    recording, backend, verdict = locator.source.recording, resolve(locator.spec), conversion.verdict
+    culprit = locator.spec.options.get(backend.declared.capture_option, "capture")
+    cases, warned = [locator.call(0), locator.call(verdict.call)], list(map(shortened, conversion.seen.cautions))
+    groups = _changing_steps(recording, cases[1], warned) if flexible.run_same_ops(cases) else []
+    steps = next((group for group in groups if _reproduces(cases[0], cases[1], group, conversion.seen)), [])
+    names = results_of_steps(cases[0], steps)
     lines = locator.places(names)
     if not any(recording.lines.get(name) in warned for name in names):  # the size was read elsewhere
-        lines += [f"{each} (the tracer warned here)" for each in warned]
-    cause = _minimal(locator, cases, places[0]) if places else None
-    cause = cause or locator.without_a_case(own.verdict, frontend, [])
-    result = replace(cause.result, culprit=frontend, detail=own.verdict.detail)
-    return replace(cause, result=result, places=lines, steps=names, note=_TRACING if frontend == "trace" else _CAPTURE)
+        lines += [f"{line} (the tracer warned here)" for line in warned]
+    cause = _minimal(locator, cases, steps[0]) if steps else None
+    cause = cause or locator.without_a_case(verdict, culprit, [])
+    result = replace(cause.result, culprit=culprit, detail=verdict.detail)
+    note = _TRACING if backend.capture_method() == TRACE else _CAPTURE
+    return replace(cause, result=result, places=lines, steps=names, note=note)
 
 
 def _changing_steps(traced: Recording, failing: Case, warned: list[str]) -> list[list[int]]:
-    """The places of the steps whose numbers differ, by the call that made them. Lines with a warning come first."""
+    """The indices of the steps whose arguments differ, grouped by their call in the module. Warned lines come first."""
     steps, by_call = traced.case.steps, dict[str, list[int]]()
-    for place, (first, then) in enumerate(zip(steps, failing.steps, strict=True)):
-        if first != then and (site := traced.sites.get(first.outs[0])):
-            by_call.setdefault(site.call, []).append(place)
-    return sorted(by_call.values(), key=lambda places: traced.lines[steps[places[0]].outs[0]] not in warned)
+    for index, (first, later) in enumerate(zip(steps, failing.steps, strict=True)):
+        if first != later and (site := traced.sites.get(first.outs[0])):
+            by_call.setdefault(site.call, []).append(index)
+    return sorted(by_call.values(), key=lambda group: traced.lines[steps[group[0]].outs[0]] not in warned)
 
 
-def _reproduces(traced: Case, failing: Case, places: list[int], seen: Observation) -> bool:
-    steps = [traced.steps[place] if place in places else step for place, step in enumerate(failing.steps)]
+def _reproduces(traced: Case, failing: Case, indices: list[int], seen: Observation) -> bool:
+    """Whether the failing call, with the traced call's arguments in these steps, does what the captured program did."""
+    steps = [traced.steps[index] if index in indices else step for index, step in enumerate(failing.steps)]
     try:
         outputs = run_once(replace(failing, steps=steps)).outputs
     except CaseError:
         return seen.failure is not None
     pairs = list(zip(outputs, seen.captured or (), strict=False))
-    return bool(pairs) and all(list(it.shape) == to.shape and distance(it, to) < _REPRODUCED for it, to in pairs)
+    return bool(pairs) and all(
+        list(output.shape) == captured.shape and distance(output, captured) < _REPRODUCED for output, captured in pairs
+    )
 
 
-def _minimal(locator: Locator, cases: list[Case], place: int) -> Cause | None:
-    """That step, after those that read its size as the user's code does."""
-    program, outs = flexible.joined(cases, locator.subject.interface, [place]), cases[0].steps[place].outs
-    ends = [at for at, step in enumerate(program.steps) if step.op == flexible.FIXED_SIZE_OP or step.outs == outs]
+def _minimal(locator: Locator, cases: list[Case], blamed: int) -> Cause | None:
+    """A case of the blamed step, preceded by steps that read its size as the user's code does."""
+    program, outs = flexible.joined(cases, locator.source.interface, [blamed]), cases[0].steps[blamed].outs
+    ends = [index for index, step in enumerate(program.steps) if step.op == flexible.FIXED_SIZE_OP or step.outs == outs]
     part = only(program, run_case(program), set(range(min(ends), max(ends) + 1))) if ends else None
-    return locator.cause_in([part], program, lambda it: it.is_finding() and it.shortfall == Shortfall.CAPTURE)
+    return locator.cause_in([part], program, lambda other: other.is_finding() and other.shortfall == Shortfall.CAPTURE)

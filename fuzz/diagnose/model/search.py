@@ -1,0 +1,154 @@
+"""Finds the causes in a user's own conversion. Only a failure that this conversion shows is reported."""
+
+import statistics
+from collections.abc import Iterator
+from dataclasses import replace
+
+from fuzz.backends.messages import Observation, Variant
+from fuzz.backends.spec import Spec
+from fuzz.case.outcomes import NOT_JUDGED, PASSES, SILENT, Outcome
+from fuzz.diagnose.cause_loop import get_past_causes
+from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.locate import steps_giving
+from fuzz.diagnose.model import sizes
+from fuzz.diagnose.model.explain import explain
+from fuzz.diagnose.model.locator import Locator
+from fuzz.diagnose.model.missing import missing_op, only_when_captured
+from fuzz.diagnose.model.own import BypassedModel, Own, convert_own
+from fuzz.diagnose.model.subject import Subject
+from fuzz.diagnose.records import Attempt, Cause, Progress, Tell
+from fuzz.diagnose.survey_log import SurveyLog
+from fuzz.oracle.verdict import Verdict
+
+_THE_REST = "the rest of the conversion"
+
+
+class ModelSearch:
+    def __init__(self, examiner: Examiner, source: Subject, spec: Spec, strict: bool, tell: Tell) -> None:
+        self._examiner, self._source, self._spec, self._strict, self._tell = examiner, source, spec, strict, tell
+        self._locator = Locator(examiner, source, spec, strict)
+        self._log = SurveyLog(tell, unchecked=list(source.unchecked))
+        self._conversions: list[Own] = []  # the first is that of the unchanged model
+        self._bypassed: set[str] = set()  # the results of the calls that the latest conversion bypasses
+        self._is_blocked = False  # whether the latest conversion stopped at a known cause
+
+    def run(self) -> Attempt:
+        get_past_causes(self._examiner, BypassedModel(self._source, self._spec, self._tell), self._find_causes)
+        log, first, last = self._log, self._conversions[0], self._conversions[-1]
+        if self._is_blocked:
+            log.add_unchecked_rest(_THE_REST)
+        log.unchecked += _unchecked_variants(first.seen)
+        if last.verdict.outcome in NOT_JUDGED:
+            log.add_unchecked_rest(last.verdict.detail)
+        if log.causes and last is not first and len(self._source.calls) > 1:
+            log.add_unchecked_rest("every call but the first")
+        verdict = first.verdict
+        if verdict.outcome in NOT_JUDGED or (verdict.is_finding() and not log.causes and not log.unexplained):
+            verdict = replace(verdict, outcome=Outcome.UNCHECKED)
+        attempt = log.attempt(self._source.case, self._spec, verdict)
+        return replace(attempt, notes=list(_notes(self._source, first)), own=True, lossy=bool(first.seen.weights))
+
+    def _find_causes(self, model: BypassedModel, verdict: Verdict) -> set[int]:
+        conversion, log = model.conversion, self._log
+        self._conversions.append(conversion)
+        self._bypassed, self._is_blocked = set(self._locator.cut), False
+        if not model.bypass:
+            log.unchecked += conversion.unchecked
+        if not verdict.is_finding(self._strict):
+            return set()
+        had_causes = bool(log.causes)
+        found = False if had_causes else self._find_missing_ops(conversion)
+        if not (verdict.named and conversion.seen.missing):
+            self._tell(Progress(f"looking for the cause of {_describe(verdict)}"))
+            cause = explain(self._locator, conversion) or (None if had_causes else self._blame_graph_pass(verdict))
+            if cause is None:
+                self._give_up(verdict, had_causes)
+            elif not self._comes_from_bypass(cause):
+                log.add_cause(cause)
+            found = found or cause is not None
+        self._is_blocked = found or (had_causes and bool(conversion.seen.missing))
+        return steps_giving(self._source.case, self._locator.cut) if found and not log.unexplained else set()
+
+    def _find_missing_ops(self, conversion: Own) -> bool:
+        """Adds a cause for each op that has no converter. Returns whether it added any."""
+        ops, log = conversion.seen.missing, self._log
+        if ops:
+            self._tell(Progress(f"no converter for {', '.join(ops)}", lasting=True))
+        for op in ops:
+            stopped_here = bool(conversion.verdict.named) and op == ops[0]  # the converter stops at the first
+            cause = missing_op(self._locator, op, ops)
+            if cause is None and stopped_here:
+                cause = only_when_captured(self._locator, op, conversion.verdict)
+            if cause:
+                log.add_cause(cause)
+            elif stopped_here:
+                self._give_up(conversion.verdict, had_causes=False)
+            else:
+                log.unchecked.append(f"{op}, which is in the captured graph and seems to have no converter")
+        return bool(log.causes)
+
+    def _comes_from_bypass(self, cause: Cause) -> bool:
+        """Whether the converter refuses a bypassed call's recorded result as it did the call, say for its rank."""
+        case = self._source.case
+        operands = {name for index in steps_giving(case, cause.steps) for name in case.steps[index].operands}
+        return (
+            cause.result.outcome in (Outcome.ERROR, Outcome.UNSUPPORTED)
+            and any(cause.result.seen == earlier.result.seen for earlier in self._log.causes.values())
+            and not operands.isdisjoint(self._bypassed)
+        )
+
+    def _blame_graph_pass(self, verdict: Verdict) -> Cause | None:
+        """If no part of the recording shows the failure, the conversion's own graph passes may name a culprit."""
+        if verdict.outcome in SILENT and not self._source.package and not self._locator.saw_coincidence:
+            self._tell(Progress("evaluating your model after each graph pass"))
+            spec = self._spec.with_options(self._source.interface.exact if verdict.variant else {})
+            verdict = convert_own(self._examiner, self._source, spec, diagnose=True).verdict
+        return self._locator.without_a_case(verdict, verdict.graph_pass, []) if verdict.graph_pass else None
+
+    def _give_up(self, verdict: Verdict, had_causes: bool) -> None:
+        """Records a failure for which no cause was found."""
+        log, failure = self._log, _describe(verdict)
+        if any(cause.result.seen == verdict.symptom for cause in log.causes.values()):
+            log.add_unchecked_rest(_THE_REST)
+        elif had_causes:
+            log.add_unchecked_rest(f"{failure}, which may only come from leaving them out")
+        elif self._locator.saw_coincidence and verdict.is_gross:
+            log.unexplained = f"the model's results are far from eager's, but no smaller case confirms it: {failure}"
+        elif self._locator.saw_coincidence:
+            log.add_unconfirmed(verdict)
+        elif self._source.package:
+            log.unexplained = f"the package differs from the module: {failure}"
+        else:
+            log.unexplained = f"the model fails as it stands, but its recording does not: {failure}"
+
+
+def _unchecked_variants(seen: Observation) -> Iterator[str]:
+    if (exact := seen.variants.get(Variant.EXACT)) and (exact.failure or exact.gap):
+        why = exact.gap or (exact.failure and f"{exact.failure.type}: {exact.failure.message.strip().splitlines()[0]}")
+        yield f"small faults, since the same conversion in fp32 gives no values ({why})"
+    if count := sum(weight.allowed is None for weight in seen.weights):
+        yield f"{count} of the {len(seen.weights)} compressed weights, for which no scheme says what is allowed"
+
+
+def _notes(source: Subject, conversion: Own) -> Iterator[str]:
+    seen, passes = conversion.seen, conversion.verdict.outcome in PASSES
+    if unused := source.interface.unused:
+        yield f"it does not take these arguments of yours, so they were not used: {', '.join(unused)}"
+    if seen.left:
+        yield f"the backend left {', '.join(seen.left)} to {seen.fallback}"
+    if len(source.calls) > 1 and conversion.verdict.accuracy:
+        shapes = ", ".join(dict.fromkeys(sizes.text_of(call.shapes) for call in source.calls))
+        yield f"converted once, called {len(source.calls)} times, at {shapes}; the worst of each figure is shown"
+    exact = seen.variants.get(Variant.EXACT)
+    if passes and exact and exact.outputs and source.interface.exact_note:
+        yield source.interface.exact_note
+    elif passes and source.package:
+        yield "a fault smaller than the package's own rounding cannot be seen"
+    if ratios := [weight.snr for weight in seen.weights if weight.snr is not None]:
+        loss = f"{min(ratios):.1f} dB at worst, median {statistics.median(ratios):.1f} dB"
+        yield f"compression changed {len(seen.weights)} of the weights: signal to noise {loss}"
+
+
+def _describe(verdict: Verdict) -> str:
+    where = verdict.graph_pass or (verdict.failure.function if verdict.failure else "")
+    return f"{verdict.outcome} in {where}: {verdict.detail}" if where else f"{verdict.outcome}: {verdict.detail}"
