@@ -1,7 +1,7 @@
 """Which elements of a kernel's results are computed from which elements of its operands.
 
 It needs no rule for each kernel: the kernel runs once more with NaN in the chosen elements, and shows where that goes.
-A kernel that may turn a float into an index could crash on NaN, so its chosen elements are only moved a little.
+NaN could crash a kernel that turns it into an index, so coordinates and the operands of unknown kernels are only moved.
 """
 
 import math
@@ -12,7 +12,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from fuzz.oracle.pairs import is_inexact
-from fuzz.oracle.rounding_table import takes_nan
+from fuzz.oracle.rounding_table import TABLE, kernel_name, rounding_of
 
 _BAND = 4  # operands are probed in bands of sizes, each this many times the one before
 
@@ -30,10 +30,12 @@ def reached(
 ) -> list[torch.Tensor]:
     """For each tensor of `result`, the elements that are computed from a `chosen` element of a float operand."""
 
+    coordinates = list(tensors_in(args))[-1] if rounding_of(kernel).has_coordinates else None
+
     def poisoned(operand: torch.Tensor) -> torch.Tensor:
         if not is_inexact(operand):
             return operand
-        if takes_nan(kernel):
+        if kernel_name(kernel) in TABLE and operand is not coordinates:
             return operand.clone().masked_fill_(chosen(operand), math.nan)
         factors = torch.linspace(1.01, 1.02, operand.numel(), dtype=torch.float64).reshape(operand.shape)
         return operand.clone().mul_(torch.where(chosen(operand), factors, 1))

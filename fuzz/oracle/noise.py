@@ -161,7 +161,9 @@ def _error_scales(
         gradients, slopes = (
             largest_sources(kernel, args, kwargs, result, part) for part in (operands[:1], operands[1:])
         )
-        return [gradient * slope for gradient, slope in zip(gradients, slopes, strict=True)]
+        # A coordinate is scaled by the length of its axis, and so is a slope along it. The jitter has one square root.
+        stretch = math.sqrt(terms(rounding, operands, operands[0])) if rounding.has_coordinates else 1
+        return [gradient * slope * stretch for gradient, slope in zip(gradients, slopes, strict=True)]
     number = max((abs(arg) for arg in args if isinstance(arg, float) and math.isfinite(arg)), default=0)
     return [largest.clamp(min=number) for largest in largest_sources(kernel, args, kwargs, result, operands)]
 

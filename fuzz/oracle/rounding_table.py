@@ -154,11 +154,6 @@ def kernel_name(kernel: Any) -> str:
     return name if name.endswith("__") else name.removesuffix("_")
 
 
-def takes_nan(kernel: Any) -> bool:
-    """Whether it is known to be safe to call with NaN in any float operand."""
-    return kernel_name(kernel) in TABLE and not rounding_of(kernel).has_coordinates
-
-
 @functools.cache
 def rounding_of(kernel: Any, is_complex: bool = False) -> Rounding:
     name = kernel_name(kernel)

@@ -141,6 +141,18 @@ def test_a_gradient_whose_terms_cancel_raises_no_alarm(examiner):
     assert not examiner.examine(case, spec("control:precision=bf16,gradients=yes")).is_finding()
 
 
+def test_a_slope_along_a_coordinate_may_err_by_the_length_of_its_axis():
+    grid = tensor(1, 1, 1, 2, data=[3.0, 0.0], requires_grad=True)  # past the border, where the slope is zero
+    case = program("t = grid_sampler_2d(x, grid, 2, 1, False)", x=given(normal(1, 3, 5, 64)), grid=grid)
+    eager = run_case(case)
+
+    def with_slope(slope):
+        gradient = eager.gradients["grid"] + torch.tensor([slope, 0])
+        return outcome(judge, case, Observation([from_torch(eager.outputs[0])], {"grid": from_torch(gradient)}))
+
+    assert (with_slope(2e-4), with_slope(0.02)) == ("precision", "gradient")
+
+
 @needs("ExecuTorch", is_ready("executorch"))
 def test_nan_for_the_sigmoid_of_a_mask_is_a_finding():
     done = fuzz("replay", CASES / "other/executorch-sigmoid-of-a-mask.json", "--json", status=1)
