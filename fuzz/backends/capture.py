@@ -1,7 +1,8 @@
 """Captures a module by tracing or by export, for every backend that starts from one of them."""
 
+import contextlib
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 from unittest import mock
 
@@ -9,30 +10,22 @@ import torch
 from torch.export import exported_program
 
 from fuzz.backends.attribution import EAGER, running
-from fuzz.backends.interface import Axis
+from fuzz.backends.dynamic_shapes import DynamicAxes, DynamicShapes, Ranges, dynamic_axes
 from fuzz.backends.messages import Observation, Shortfall
-from fuzz.case.model import Tensor
+from fuzz.eager.bypass import Bypassing
+from fuzz.eager.models import FlatModule
 
 _COLLECT = exported_program._collect_all_valid_cia_ops
 _composite_ops = functools.cache(_COLLECT)
 
-
-#: For each input, its flexible axes by their place.
-Flexible = Sequence[Mapping[int, Axis]]
-
-
-def flexible_axes(tensor: Tensor, later: Sequence[Sequence[int]]) -> dict[int, Axis]:
-    """`later` has the tensor's shape in each further call."""
-    ranges = {axis: {"min": 1, "max": max(size, tensor.shape[int(axis)])} for axis, size in tensor.dynamic.items()}
-    return {
-        int(axis): Axis("s" + "_".join(str(shape[int(axis)]) for shape in (tensor.shape, *later)), sizes)
-        for axis, sizes in (ranges | tensor.flexible).items()
-    }
+Inputs = Sequence[torch.Tensor]
+#: For each call, its outputs or the exception that it raised.
+CallResults = list[Sequence[torch.Tensor] | Exception]
 
 
 @running(EAGER)
-def trace(module: torch.nn.Module, inputs: Sequence[torch.Tensor], flexible: Flexible = ()) -> Any:
-    """A trace takes any size. Tracing runs the module, so its buffers are put back as they were."""
+def trace(module: torch.nn.Module, inputs: Inputs, axes: DynamicAxes = ()) -> Any:
+    """A trace accepts any size, so it ignores `axes`. Tracing runs the module, so its buffers are then restored."""
     before = [(buffer, buffer._version, buffer.clone()) for buffer in module.buffers()]
     program = torch.jit.trace(module, tuple(inputs), check_trace=False)
     for buffer, version, values in before:
@@ -43,28 +36,48 @@ def trace(module: torch.nn.Module, inputs: Sequence[torch.Tensor], flexible: Fle
 
 @running(EAGER)
 def export(
-    module: torch.nn.Module, inputs: Sequence[torch.Tensor], flexible: Flexible = (), loosely: bool = False
+    module: torch.nn.Module,
+    inputs: Inputs,
+    axes: DynamicAxes = (),
+    *,
+    later: Sequence[Inputs] = (),
+    ranges: Ranges = Ranges.EXACT,
+    functional: bool = True,
+    loosely: bool = False,
 ) -> Any:
-    """With `loosely`, export may narrow a range rather than refuse it; the program then refuses the other sizes."""
-    shapes: Any = torch.export.ShapesCollection()
-    for tensor, axes in zip(inputs, flexible, strict=False):
-        if axes:
-            shapes[tensor] = {
-                place: torch.export.Dim.DYNAMIC if loosely else _dimension(axis) for place, axis in axes.items()
-            }
-    shapes = shapes if any(flexible) else None
-    return _functional(torch.export.export(module, tuple(inputs), dynamic_shapes=shapes, strict=False))  # as from 2.8
+    """Exports the module for `inputs`, and for the further calls in `later`.
+
+    With `functional`, the program has been through `run_decompositions({})`. A stack that decomposes programs itself
+    takes them without that.
+    """
+    calls = [inputs, *later]
+    ranges = Ranges.OPEN if loosely else ranges
+    shapes = DynamicShapes([[tensor.shape for tensor in call] for call in calls], axes, ranges)
+    example = tuple(calls[shapes.example])
+    # `strict=False` is the default from torch 2.8 on.
+    program = torch.export.export(module, example, dynamic_shapes=shapes.argument(example), strict=False)
+    return _functional(program) if functional else program
+
+
+@contextlib.contextmanager
+def ready_to_capture(module: FlatModule, inputs: Inputs, bypass: Sequence[tuple[str, str]]) -> Iterator[None]:
+    """Makes a user's module skip the calls in `bypass`, and undoes what the block writes into the module."""
+    if bypass:
+        module.around_each_run = contextlib.nullcontext  # `Bypassing` first runs the module with nothing skipped
+        module.around_each_run = Bypassing(module, inputs, bypass).replay
+    with module.unchanged():
+        yield
 
 
 @running(EAGER)
-def run_captured(program: Any, calls: Sequence[Sequence[torch.Tensor]]) -> list[Sequence[torch.Tensor] | Exception]:
-    """What torch's own capture gives for each call, or raises. A trace no longer converts after this."""
+def run_captured(program: Any, calls: Sequence[Inputs]) -> CallResults:
+    """Runs the captured program on torch. A trace can no longer be converted after this."""
     module = program if isinstance(program, torch.jit.ScriptModule) else program.module()
-    results: list[Sequence[torch.Tensor] | Exception] = []
+    results: CallResults = []
     with torch.no_grad(), torch.jit.optimized_execution(False):
         for inputs in calls:
             try:
-                results.append([each.clone() for each in module(*inputs)])
+                results.append([output.clone() for output in module(*inputs)])
             except Exception as error:
                 results.append(error)
     return results
@@ -76,18 +89,14 @@ def not_captured(error: Exception) -> Observation:
     return Observation(gap=gap, shortfall=Shortfall.CAPTURE)
 
 
-def _dimension(axis: Axis) -> Any:
-    return torch.export.Dim(axis.name, min=axis.least if axis.least > 1 else None, max=axis.most)
-
-
 def _functional(program: Any) -> Any:
-    """`run_decompositions({})`, mostly three times as fast.
+    """The same as `run_decompositions({})`, and usually three times as fast.
 
-    That lists every composite op and overrides each one's kernels, to keep them whole. Only the graph's own need it,
-    unless some op is rewritten all the same, and then the work is done in full.
+    Torch overrides the kernels of every composite op, to keep it from being decomposed. Only the ops in the graph need
+    that. If the shortcut changes any op, the full version is run instead.
     """
     before = operators(program)
-    if not any(each._schema.is_mutable for each in before):
+    if not any(op._schema.is_mutable for op in before):
         needed = _composite_ops() & set(before)
         with mock.patch.object(exported_program, _COLLECT.__name__, lambda: set(needed)):
             quick = program.run_decompositions({})
@@ -101,4 +110,6 @@ def operators(program: Any) -> list[Any]:
     return [node.target for node in program.graph.nodes if isinstance(node.target, torch._ops.OpOverload)]
 
 
+# Until calls.py and the speed benchmark use the new names.
 FRONTENDS = {"trace": trace, "export": export}
+Flexible, flexible_axes = DynamicAxes, dynamic_axes

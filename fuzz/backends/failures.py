@@ -15,12 +15,16 @@ _LOG_TAIL = 2**14  # bytes
 
 
 class Stopped(Exception):
-    """The argument is what the worker saw in the place of a result."""
+    """The worker stopped at some stage. `observation` is the failure or gap that it reports instead of a result."""
+
+    def __init__(self, observation: Observation) -> None:
+        super().__init__(observation)
+        self.observation = observation
 
 
 @contextlib.contextmanager
 def stage(name: str, *packages: str) -> Iterator[None]:
-    """Whatever is raised inside is a failure of this stage, in the innermost of these packages."""
+    """Reports any exception in the block as a failure of this stage, located in the innermost of these packages."""
     try:
         yield
     except Stopped:
@@ -30,19 +34,19 @@ def stage(name: str, *packages: str) -> Iterator[None]:
 
 
 def failure_in(error: BaseException, name: str, *packages: str) -> Failure:
-    """Follows an exception to its cause, since a manager of passes raises one of its own for each."""
+    """Describes the root cause of an exception, since a pass manager wraps what a pass raises in its own type."""
     frames = list(traceback.walk_tb(error.__traceback__))
     while error.__cause__ is not None:
         error = error.__cause__
         frames += traceback.walk_tb(error.__traceback__)
-    theirs, package = None, ""
+    library_frames, package = None, ""
     for frame, line in reversed(frames):
-        if not frame.f_code.co_filename.startswith(_OURS):  # our folders have the libraries' names
-            theirs = TracebackType(theirs, frame, frame.f_lasti, line)
-            package = package or next((it for it in Path(frame.f_code.co_filename).parts if it in packages), "")
-    return failure_from(error.with_traceback(theirs), name, package or packages[0])
+        if not frame.f_code.co_filename.startswith(_OURS):  # our backends' folders are named like the libraries
+            library_frames = TracebackType(library_frames, frame, frame.f_lasti, line)
+            package = package or next((part for part in Path(frame.f_code.co_filename).parts if part in packages), "")
+    return failure_from(error.with_traceback(library_frames), name, package or packages[0])
 
 
 def logged() -> str:
-    """What native code has printed about this request. A worker's log is a file, emptied for each."""
+    """What native code has printed during this request. A worker's stderr is a file, emptied for each request."""
     return os.pread(2, _LOG_TAIL, max(0, os.fstat(2).st_size - _LOG_TAIL)).decode(errors="replace")

@@ -3,7 +3,6 @@ import sys
 from dataclasses import replace
 
 import pytest
-import torch
 from benchmarks.reduction import buried, reduced
 from support import CASES, ROOT, program, spec, tensor
 
@@ -11,7 +10,6 @@ from fuzz.api.selection import specs_for
 from fuzz.backends.registry import find_backend
 from fuzz.case.reading import read_case
 from fuzz.diagnose.identify import replay
-from fuzz.eager.module import CaseModule
 from fuzz.sources.generator.stream import generate_case
 
 
@@ -69,12 +67,6 @@ def test_the_evaluator_passes_a_sample_of_apples_tests():
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize(
-    "steps", ["t = hardshrink(x)", "a = flatten.using_ints(x); t = square(a)", "a = neg(x); t = relu_(a)"]
-)
-def test_export_gives_the_graph_that_a_user_gets(steps):
-    from fuzz.backends.capture import export
-
-    module = CaseModule(program(steps, x=tensor(2, 3)))
-    plain = torch.export.export(module, module.example_inputs(), strict=False).run_decompositions({})
-    assert str(export(module, module.example_inputs(), [{}]).graph) == str(plain.graph)
+def test_export_takes_a_dynamic_axis_whose_first_size_is_1(examiner):
+    case = program("t = any(x)", x=tensor(1, data=[0.25], dynamic={"0": 3}))
+    assert examiner.examine(case, spec("coreml:frontend=export")).outcome == "value"

@@ -107,6 +107,6 @@ def _native(name: str) -> Iterator[None]:
         with stage(name, *_PACKAGES):
             yield
     except Stopped as stopped:
-        failure = stopped.args[0].failure
+        failure = stopped.observation.failure
         said = [line.partition("error: ")[2] for line in logged().splitlines() if "error: " in line]
         raise Stopped(Observation(failure=replace(failure, message="\n".join([*said[:1], failure.message])))) from None

@@ -15,16 +15,13 @@ from fuzz.backends.coreml import mil, stages
 from fuzz.backends.coreml.outputs import Calls, declared, evaluated, predicted
 from fuzz.backends.coreml.passes import PassWatcher
 from fuzz.backends.coreml.unbound import unbound_in
+from fuzz.backends.failures import Stopped
 from fuzz.backends.messages import Observation, Snapshot
 from fuzz.backends.serve import failure_from
 
 ON_MAC = sys.platform == "darwin"
 _MOST_OPS_SHOWN = 200  # a longer program is not kept as text
 passes = PassWatcher()
-
-
-class Failed(Exception):
-    """The argument is what the worker saw instead of a model."""
 
 
 class Conversion:
@@ -36,17 +33,17 @@ class Conversion:
 
     @contextlib.contextmanager
     def of(self, program: Any, settings: Mapping[str, Any]) -> Iterator[Any]:
-        """The model, whose files last until the block ends. Raises `Failed`."""
+        """The model, whose files last until the block ends. Raises `Stopped`."""
         passes.reset(self._take_snapshots if self._watched else None)
         try:
             model = ct.convert(program, **settings)
         except Exception as error:
             _reset_conversion_state()
             if isinstance(error, ImportError):
-                raise Failed(not_installed(error)) from None
+                raise Stopped(not_installed(error)) from None
             stage = stages.OPTIMISE if passes.running else stages.CONVERT
             failure = replace(failure_from(error, stage, "coremltools", passes.running), unbound=unbound_in(error))
-            raise Failed(
+            raise Stopped(
                 Observation(failure=failure, snapshots=self._snapshots[0][-1:] if self._watched else [])
             ) from None
         finally:
@@ -82,9 +79,9 @@ def not_installed(error: ImportError) -> Observation:
 
 
 def program_of(model: Any) -> mil.Program:
-    """Raises `Failed` for a model whose values we cannot have."""
+    """Raises `Stopped` for a model whose values we cannot have."""
     if not isinstance(model, ct.models.MLModel):
-        raise Failed(Observation(gap=f"the conversion gives a {type(model).__name__}, not a Core ML model"))
+        raise Stopped(Observation(gap=f"the conversion gives a {type(model).__name__}, not a Core ML model"))
     if model._spec.WhichOneof("Type") != "mlProgram":
         shapes = (
             None
@@ -92,11 +89,11 @@ def program_of(model: Any) -> mil.Program:
             else declared(model._mil_program)
         )
         checked = "errors and shapes" if shapes else "errors"
-        raise Failed(Observation(shapes, gap=f"its values, since a neuralnetwork is checked for {checked} only"))
+        raise Stopped(Observation(shapes, gap=f"its values, since a neuralnetwork is checked for {checked} only"))
     try:
         return mil.load(model)
     except (mil.NotCovered, mil.InvalidProgram) as error:
-        raise Failed(Observation(gap=f"the MIL evaluator cannot read the model: {error}")) from None
+        raise Stopped(Observation(gap=f"the MIL evaluator cannot read the model: {error}")) from None
 
 
 def observed(model: Any, program: mil.Program, calls: Calls) -> list[Observation]:

@@ -1,6 +1,5 @@
 """Converts a user's model as they would, and calls it as the request says."""
 
-import contextlib
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,26 +12,26 @@ from coremltools.converters.mil.frontend.torch.torch_op_registry import _TORCH_O
 from fuzz.backends import capture
 from fuzz.backends.attribution import EAGER, running
 from fuzz.backends.calls import flexible_of, torch_calls, with_captured
-from fuzz.backends.coreml.conversion import Failed
 from fuzz.backends.coreml.interface import flattened, interface_of
 from fuzz.backends.coreml.requests import calls_of
 from fuzz.backends.coreml.settings import compressing_passes, input_types, settings_for
 from fuzz.backends.coreml.variants import finished_package, own_conversion
-from fuzz.backends.interface import Port
+from fuzz.backends.dynamic_shapes import Ranges
+from fuzz.backends.failures import Stopped
+from fuzz.backends.interface import EXPORT, TRACE, Port
 from fuzz.backends.messages import Observation, Request
-from fuzz.eager.bypass import Bypassing
 from fuzz.eager.models import AFTER, PACKAGE, Model, load_model
 from fuzz.eager.places import is_users
 
 
 def observe_model(request: Request) -> list[Observation]:
-    """Raises `Failed`. The process must not be used again, since a conversion may write into the module."""
+    """Raises `Stopped`. The process must not be used again, since a conversion may write into the module."""
     with running(EAGER):
         model, frontend = load_model(request.model), request.options["frontend"]
     own: dict[str, Any] = model.settings | ({PACKAGE: request.package} if request.package else {})
     ports, as_module = interface_of(own).inputs, calls_of(request)
     calls = replace(as_module, feeds=[_as_pixels(feed, ports) for feed in as_module.feeds])
-    if not own.get("inputs") and (frontend == "trace" or (any(flexible_of(request)) and model.captured is None)):
+    if not own.get("inputs") and (frontend == TRACE or (any(flexible_of(request)) and model.captured is None)):
         half = "float32" if request.options["target"] == "iOS15" else "float16"  # which has no fp16 inputs
         arrays = [replace(it, dtype=half) if it.dtype == "float16" else it for it in request.case.inputs.values()]
         own = own | {"inputs": input_types(arrays, flexible_of(request))}
@@ -48,26 +47,26 @@ def observe_model(request: Request) -> list[Observation]:
     fixed = (each for each in warned if each.category is torch.jit.TracerWarning and is_users(each.filename))
     cautions = list(dict.fromkeys(f"{each.filename}:{each.lineno}" for each in fixed))
 
-    def run(program: Any) -> list[Sequence[torch.Tensor] | Exception]:
+    def run(program: Any) -> capture.CallResults:
         with model.module.unchanged():
             return capture.run_captured(program, torch_calls(request))
 
-    ours = not _is_as_given(model, frontend) and (frontend == "trace" or bool(request.calls))
+    ours = not _is_as_given(model, frontend) and (frontend == TRACE or bool(request.calls))
     spoils_weights = bool(compressing_passes(own))
     ran = run(_captured(model, request)) if ours and spoils_weights else None
     try:
         seen = own_conversion(program, settings, own.get(AFTER), calls, as_module if request.diagnose else None)
-    except Failed as failed:
-        if failed.args[0].failure:
-            return [replace(failed.args[0], missing=list(dict.fromkeys(_without_a_converter(program))))]
-        seen = [failed.args[0]] * len(calls.feeds)
+    except Stopped as stopped:
+        if stopped.observation.failure:
+            return [replace(stopped.observation, missing=list(dict.fromkeys(_without_a_converter(program))))]
+        seen = [stopped.observation] * len(calls.feeds)
     seen = [replace(_with_chosen_dtypes(each, own), cautions=cautions) for each in seen]
     return with_captured(seen, ran or run(program), frontend) if ours else seen
 
 
 def _is_as_given(model: Model, frontend: str) -> bool:
     """Whether the user has captured it in this way themselves."""
-    return isinstance(model.captured, torch.jit.ScriptModule if frontend == "trace" else torch.export.ExportedProgram)
+    return isinstance(model.captured, torch.jit.ScriptModule if frontend == TRACE else torch.export.ExportedProgram)
 
 
 @running(EAGER)
@@ -75,22 +74,14 @@ def _captured(model: Model, request: Request) -> Any:
     frontend, calls = request.options["frontend"], torch_calls(request)
     try:
         if _is_as_given(model, frontend):
-            unready = frontend == "export" and model.captured.dialect == "TRAINING"
+            unready = frontend == EXPORT and model.captured.dialect == "TRAINING"
             return model.captured.run_decompositions({}) if unready else model.captured
-        if request.bypass:
-            model.module.around_each_run = contextlib.nullcontext
-            model.module.around_each_run = Bypassing(model.module, calls[0], request.bypass).replay
-        flexible = flexible_of(request)
-        with model.module.unchanged():
-            if frontend == "trace":
+        with capture.ready_to_capture(model.module, calls[0], request.bypass):
+            if frontend == TRACE:
                 return capture.trace(model.module, calls[0] if request.bypass else model.module.example_inputs())
-            # Export takes a size of 1 for a fixed one.
-            roomy = (
-                it for it in calls if all(x.shape[at] > 1 for x, axes in zip(it, flexible, strict=True) for at in axes)
-            )
-            return capture.export(model.module, next(roomy, calls[0]), flexible, loosely=True)
+            return capture.export(model.module, calls[0], flexible_of(request), later=calls[1:], ranges=Ranges.OPEN)
     except Exception as error:
-        raise Failed(capture.not_captured(error)) from None
+        raise Stopped(capture.not_captured(error)) from None
 
 
 def _as_pixels(feed: Sequence[np.ndarray], ports: Sequence[Port]) -> list[np.ndarray]:

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import torch
-
 from fuzz.backends.coreml import stages
 from fuzz.backends.coreml.regression.carried import has_kernel
 from fuzz.backends.coreml.regression.draft import Check, Draft
@@ -11,15 +9,11 @@ from fuzz.backends.coreml.schemes import compressions
 from fuzz.backends.messages import Failure
 from fuzz.backends.protocol import Fault
 from fuzz.backends.seen import Seen
+from fuzz.backends.tolerances import Tolerance, tolerance_for
 from fuzz.case.calls import further_inputs
-from fuzz.case.dtypes import kind
 from fuzz.case.model import Tensor
 from fuzz.case.outcomes import DEATHS, Evidence, Outcome
-from fuzz.eager.arrays import to_torch
 
-#: The loosest first: a test should outlast a fix that rounds in another order. The last is a few units of rounding.
-_TOLERANCES = {"fp32": (1e-4, 1e-5, 1e-6), "fp16": (1e-2, 2e-3)}
-_MARGIN = 2  # times the tolerance, by which the wrong value must miss
 _LOUD = (Outcome.ERROR, Outcome.UNSUPPORTED, *DEATHS)
 
 
@@ -52,33 +46,19 @@ def _draft(fault: Fault) -> Draft:
     results = [*case.outputs, *case.states]
     index = results.index(fault.subject) if fault.subject in results else 0
     call = seen.call if seen else len(further_inputs(case))
-    rtol, atol = _tolerances(fault)
-    draft = Draft(case, fault.spec.options, Check.VALUES, index, call, rtol=rtol, atol=atol)
+    in_fp32 = fault.spec.options["precision"] == "fp32" and not case.states  # states are always fp16
+    draft = Draft(case, fault.spec.options, Check.VALUES, tolerance_for(fault, in_fp32), index, call)
     if seen and any(each.function == seen.graph_pass for each in compressions(draft.options.get("compress", ""))):
         draft = replace(draft, compressed_by=seen.graph_pass)
         if seen.weight and seen.weight.error and seen.weight.allowed is not None:  # each element has its own allowance
-            return replace(draft, check=Check.WEIGHTS, atol=(min(seen.weight.error, 1e3) + seen.weight.allowed) / 2)
+            halfway = (min(seen.weight.error, 1e3) + seen.weight.allowed) / 2
+            return replace(draft, check=Check.WEIGHTS, tolerance=Tolerance(0, halfway))
     if fault.outcome in _LOUD:
         at_run_time = seen and seen.failure and seen.failure.stage == stages.PREDICT
         return replace(draft, check=Check.RUNS if at_run_time else Check.CONVERTS)
     if fault.outcome == Outcome.DTYPE:
         return replace(draft, check=Check.DECLARED_DTYPE, dtype=fault.types[results[index]].dtype)
     return replace(draft, check=Check.DECLARED_SHAPES) if fault.outcome == Outcome.SHAPE else draft
-
-
-def _tolerances(fault: Fault) -> tuple[float, float]:
-    """Relative and absolute. The second follows the size of the results where all are small."""
-    choices = _TOLERANCES["fp16" if fault.case.states else fault.spec.options["precision"]]
-    actual, expected = fault.actual if isinstance(fault, Seen) else None, fault.expected
-    if not (actual and expected and actual.has_values and expected.has_values and actual.size == expected.size > 0):
-        return choices[0], choices[0]
-    found, wanted = (to_torch(each).double().flatten() for each in (actual, expected))
-    largest = wanted.nan_to_num(0, 0, 0).abs().max()
-    scale = min(1.0, 10 ** float(largest.log10().ceil())) if largest else 1.0
-    for each in choices:
-        if not torch.allclose(found, wanted, _MARGIN * each, _MARGIN * each * scale, equal_nan=True):
-            return each, each * scale
-    return (choices[-1], 0) if kind(expected.dtype) == "float" else (0, 0)
 
 
 def _if_it_shows(fault: Seen, draft: Draft) -> str:

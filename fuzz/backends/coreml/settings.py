@@ -9,8 +9,8 @@ from typing import Any
 import coremltools as ct
 import numpy as np
 
-from fuzz.backends.capture import Flexible
 from fuzz.backends.coreml.interface import NEURAL_NETWORK, flattened, options_of
+from fuzz.backends.dynamic_shapes import DynamicAxes
 from fuzz.case.model import Array, Tensor
 from fuzz.eager.models import AFTER, PACKAGE
 
@@ -19,12 +19,12 @@ _MOST_SHAPES = 128  # that Core ML lets one input list
 _COMPRESSING = "compression::"
 
 
-def input_types(inputs: Sequence[Array], flexible: Flexible) -> list[Any]:
+def input_types(inputs: Sequence[Array], dynamic: DynamicAxes) -> list[Any]:
     """As someone would describe these inputs. Only one input may list its shapes before iOS18."""
     described, ranges = [], dict[str, Any]()  # axes that vary together share one object
-    for index, (array, axes) in enumerate(zip(inputs, flexible, strict=True)):
+    for index, (array, axes) in enumerate(zip(inputs, dynamic, strict=True)):
         choices = [axes[place].sizes if place in axes else [size] for place, size in enumerate(array.shape)]
-        listed = all(isinstance(each, list) for each in choices) and sum(map(bool, flexible)) == 1
+        listed = all(isinstance(each, list) for each in choices) and sum(map(bool, dynamic)) == 1
         shape: Any = list(array.shape)
         if listed and 1 < math.prod(map(len, choices)) <= _MOST_SHAPES:
             shape = ct.EnumeratedShapes(list(itertools.product(*choices)), default=array.shape)

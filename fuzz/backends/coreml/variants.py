@@ -15,11 +15,12 @@ from coremltools.converters.mil.mil import types
 from coremltools.optimize.coreml import OptimizationConfig
 
 from fuzz.backends.coreml import compression, mil, stages
-from fuzz.backends.coreml.conversion import Conversion, Failed, not_installed, observed, program_of
+from fuzz.backends.coreml.conversion import Conversion, not_installed, observed, program_of
 from fuzz.backends.coreml.outputs import Calls, evaluated
 from fuzz.backends.coreml.package import open_package
 from fuzz.backends.coreml.schemes import Compression
 from fuzz.backends.coreml.settings import compressing_passes, in_fp32, uncompressed
+from fuzz.backends.failures import Stopped
 from fuzz.backends.messages import Observation, Variant, Weight
 from fuzz.backends.serve import failure_from
 from fuzz.case.model import Array
@@ -33,7 +34,7 @@ _NOTICEABLE = 0.01  # of an output's largest value: where fp16 and fp32 differ b
 def own_conversion(
     captured: Any, settings: Settings, after: Callable[[Any], Any] | None, calls: Calls, watched: Calls | None
 ) -> list[Observation]:
-    """Compression comes last, as it may write into the module's weights. Raises `Failed`."""
+    """Compression comes last, as it may write into the module's weights. Raises `Stopped`."""
     conversion, in_pipeline = Conversion(watched), compressing_passes(settings())
     with contextlib.ExitStack() as models:
         model = models.enter_context(conversion.of(captured, uncompressed(settings())))
@@ -57,7 +58,7 @@ def own_conversion(
 def compressed_in_turn(
     model: Any, plain: mil.Program, before: list[Observation], calls: Calls, steps: Sequence[Compression]
 ) -> list[Observation]:
-    """It stops at the first step that spoils a weight, which is then the one to blame. Raises `Failed`."""
+    """It stops at the first step that spoils a weight, which is then the one to blame. Raises `Stopped`."""
     with contextlib.ExitStack() as packages:
         for step in steps:
             model = _after(functools.partial(_compress, step), model, step.function)
@@ -84,7 +85,7 @@ def finished_package(path: str, capture: Callable[[], Any], settings: Settings, 
             plain = program_of(ours)
             seen = with_wide(plain, observed(ours, plain, calls), calls)
             return _compressed(model, plain, seen, calls, "compression")
-    except Failed:
+    except Stopped:
         gap = "its values: it is compressed, and the module does not convert to show what its weights were"
         return [
             Observation(each.outputs and list(map(_bare, each.outputs)), gap=gap)
@@ -106,8 +107,8 @@ def _in_fp32(captured: Any, settings: Settings, calls: Calls) -> list[Observatio
         with Conversion().of(captured, in_fp32(uncompressed(settings()))) as model:
             model._mil_program = None
             return observed(model, program_of(model), calls)
-    except Failed as failed:
-        return [failed.args[0]] * len(calls.feeds)
+    except Stopped as stopped:
+        return [stopped.observation] * len(calls.feeds)
 
 
 @contextlib.contextmanager
@@ -127,11 +128,11 @@ def _after(step: Callable[[Any], Any], model: Any, name: str) -> Any:
     try:
         return step(model)
     except ImportError as error:
-        raise Failed(not_installed(error)) from None
+        raise Stopped(not_installed(error)) from None
     except Exception as error:
         failure = failure_from(error, stages.COMPRESS, "coremltools", name)
         gap = f"the step after conversion raises {failure.type} in its own code: {failure.message}"
-        raise Failed(Observation(failure=failure) if failure.frames else Observation(gap=gap)) from None
+        raise Stopped(Observation(failure=failure) if failure.frames else Observation(gap=gap)) from None
 
 
 def _name_of(step: Any) -> str:

@@ -8,9 +8,9 @@ from typing import Any
 
 import coremltools as ct
 
+from fuzz.backends import capture
 from fuzz.backends.calls import flexible_of, torch_calls, with_captured
-from fuzz.backends.capture import FRONTENDS, not_captured, run_captured
-from fuzz.backends.coreml.conversion import Conversion, Failed, observed, passes, program_of
+from fuzz.backends.coreml.conversion import Conversion, observed, passes, program_of
 from fuzz.backends.coreml.interface import NEURAL_NETWORK
 from fuzz.backends.coreml.models import observe_model
 from fuzz.backends.coreml.outputs import Calls
@@ -20,6 +20,8 @@ from fuzz.backends.coreml.schemes import compressions
 from fuzz.backends.coreml.settings import input_types, settings_for, state_types
 from fuzz.backends.coreml.targets import WITHOUT_STATE
 from fuzz.backends.coreml.variants import compressed_in_turn, with_wide
+from fuzz.backends.failures import Stopped
+from fuzz.backends.interface import TRACE
 from fuzz.backends.messages import Observation, Request
 from fuzz.case.model import Case, Role, Step, Tensor
 from fuzz.eager.module import CaseModule
@@ -52,22 +54,25 @@ class Converter:
         passes.watch(request.passes)
         try:
             seen = observe_model(request) if request.model else _observe_case(_with_input(request))
-        except Failed as failed:
-            seen = [failed.args[0]] * (1 if failed.args[0].failure else 1 + len(request.calls))
+        except Stopped as stopped:
+            seen = [stopped.observation] * (1 if stopped.observation.failure else 1 + len(request.calls))
         return replace(seen[0], later=seen[1:], restart=bool(request.model), rewrites=sorted(passes.rewrites))
 
 
 def _observe_case(request: Request) -> list[Observation]:
     case, frontend = request.case, request.options["frontend"]
-    module, flexible, calls = CaseModule(case), flexible_of(request), calls_of(request)
+    module, axes, calls = CaseModule(case), flexible_of(request), calls_of(request)
     try:
-        captured = FRONTENDS[frontend](module, module.example_inputs(), flexible)
+        if frontend == TRACE:
+            captured = capture.trace(module, module.example_inputs())
+        else:
+            captured = capture.export(module, module.example_inputs(), axes, later=torch_calls(request)[1:])
     except Exception as error:
-        raise Failed(not_captured(error)) from None
+        raise Stopped(capture.not_captured(error)) from None
     own: dict[str, Any] = {}
     picture, as_module, refed = picture_in(request.options), calls, dict[str, Calls]()
-    if frontend == "trace" or picture:
-        own["inputs"] = input_types(list(case.inputs.values()), flexible)
+    if frontend == TRACE or picture:
+        own["inputs"] = input_types(list(case.inputs.values()), axes)
     if picture:
         own["inputs"][0] = ct.ImageType(own["inputs"][0].name, own["inputs"][0].shape, **picture.arguments)
         refed, calls = as_pixels(calls, picture)
@@ -81,10 +86,10 @@ def _observe_case(request: Request) -> list[Observation]:
             seen = with_wide(program, seen, calls) if request.shipped else seen
             if steps := compressions(request.options.get("compress", "")):
                 seen = compressed_in_turn(model, program, seen, calls, steps)
-    except Failed as failed:
-        seen = [failed.args[0]] * len(calls.feeds)
+    except Stopped as stopped:
+        seen = [stopped.observation] * len(calls.feeds)
     if request.diagnose or (request.shipped and request.calls):
-        return with_captured(seen, run_captured(captured, torch_calls(request)), frontend)
+        return with_captured(seen, capture.run_captured(captured, torch_calls(request)), frontend)
     return seen
 
 

@@ -1,6 +1,5 @@
 """A request as an exported program and the calls to make of it."""
 
-import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,16 +10,15 @@ from torch.export.graph_signature import InputKind, TensorArgument
 from fuzz.backends import capture
 from fuzz.backends.attribution import EAGER, running
 from fuzz.backends.calls import flexible_of, torch_calls
+from fuzz.backends.dynamic_shapes import Ranges
 from fuzz.backends.failures import Stopped
 from fuzz.backends.messages import Observation, Request
 from fuzz.eager.arrays import from_torch
-from fuzz.eager.bypass import Bypassing
 from fuzz.eager.models import load_model
 from fuzz.eager.module import CaseModule
 from fuzz.eager.recording import state_name
 
 STEP = "step"  # in a node's custom metadata: the place of the case's step that it comes from
-Results = list[Sequence[torch.Tensor] | Exception]
 
 
 @dataclass
@@ -29,7 +27,7 @@ class Job:
     program: Any
     buffers: Mapping[str, str] = field(default_factory=dict)  # by the case's name for each state, if it is a case
     as_given: bool = False  # the user has exported it
-    captured: Results | None = None  # what each call gives once torch has done its part
+    captured: capture.CallResults | None = None  # what each call gives once torch has done its part
 
     def calls(self) -> list[list[torch.Tensor]]:
         return torch_calls(self.request)
@@ -39,7 +37,7 @@ class Job:
         if self.captured is None and (self.request.diagnose or self.request.calls):
             self.captured = self.on_torch(program)
 
-    def on_torch(self, program: Any) -> Results | None:
+    def on_torch(self, program: Any) -> capture.CallResults | None:
         """Its buffers are put back as they were. None for a user's own program, whose arguments need not be flat."""
         if self.as_given:
             return None
@@ -91,36 +89,10 @@ def _for_model(request: Request) -> Job:
         fed = (each.arg for each in model.captured.graph_signature.input_specs if each.kind == InputKind.USER_INPUT)
         if all(isinstance(each, TensorArgument) for each in fed):
             return Job(request, model.captured, as_given=True)
-    if request.bypass:
-        model.module.around_each_run = contextlib.nullcontext
-        model.module.around_each_run = Bypassing(model.module, torch_calls(request)[0], request.bypass).replay
-    with model.module.unchanged():
+    with capture.ready_to_capture(model.module, torch_calls(request)[0], request.bypass):
         return Job(request, _exported(model.module, request))
 
 
 def _exported(module: torch.nn.Module, request: Request) -> Any:
-    calls = torch_calls(request)
-    place, bounds = example_and_bounds([[each.shape for each in call] for call in calls], flexible_of(request))
-    shapes: Any = torch.export.ShapesCollection()
-    for tensor, axes in zip(calls[place], bounds, strict=True):
-        if axes:
-            shapes[tensor] = {axis: torch.export.Dim.DYNAMIC(max=most) for axis, most in axes.items()}
-    return torch.export.export(
-        module, tuple(calls[place]), dynamic_shapes=shapes if any(bounds) else None, strict=False
-    )
-
-
-def example_and_bounds(
-    calls: Sequence[Sequence[Sequence[int]]], flexible: capture.Flexible
-) -> tuple[int, list[dict[int, int]]]:
-    """From each call's shapes: the call to export with, and the largest size of each input's flexible axes.
-
-    Export takes a size of 1 for a fixed one, and a runtime that plans its memory needs every range to end.
-    """
-    axes = [(index, axis) for index, each in enumerate(flexible) for axis in each]
-    roomy = (place for place, call in enumerate(calls) if all(call[index][axis] > 1 for index, axis in axes))
-    bounds = [
-        {axis: max(it.most or 0, *(call[index][axis] for call in calls)) for axis, it in each.items()}
-        for index, each in enumerate(flexible)
-    ]
-    return next(roomy, 0), bounds
+    first, *later = torch_calls(request)
+    return capture.export(module, first, flexible_of(request), later=later, ranges=Ranges.BOUNDED, functional=False)

@@ -27,7 +27,7 @@ class StackWorker(ABC):
             for each in self.answers(job):
                 seen.append(each)
         except Stopped as stopped:
-            seen += [stopped.args[0]] * (1 + len(request.calls) - len(seen))
+            seen += [stopped.observation] * (1 + len(request.calls) - len(seen))
         if job and job.captured:
             seen = with_captured(seen, job.captured, "export")
         return replace(seen[0], later=seen[1:], restart=bool(request.model))  # lowering may write into a module

@@ -5,16 +5,14 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 
-import torch
-
-from fuzz.backends.capture import flexible_axes
 from fuzz.backends.coreml.interface import NEURAL_NETWORK
 from fuzz.backends.coreml.pictures import picture_in
 from fuzz.backends.coreml.schemes import compressions
-from fuzz.backends.interface import Axis
+from fuzz.backends.dynamic_shapes import DynamicShapes, Ranges
+from fuzz.backends.interface import TRACE, Axis
 from fuzz.case.calls import further_inputs
-from fuzz.case.model import Case, Tensor
-from fuzz.eager.spelling import variable
+from fuzz.case.model import Array, Case, Role, Tensor
+from fuzz.eager.spelling import buffer_name, tensor_source
 
 _UNBOUNDED = 2**16  # an mlprogram needs an upper bound
 _MOST_SHAPES = 128  # that Core ML lets one input list
@@ -22,18 +20,13 @@ _MOST_SHAPES = 128  # that Core ML lets one input list
 
 def conversion_lines(case: Case, options: Mapping[str, str]) -> list[str]:
     """They read `Model` and `inputs`, and define `mlmodel`."""
-    later = further_inputs(case)
-    axes = [flexible_axes(it, [call[name].shape for call in later]) for name, it in case.inputs.items()]
-    lines, settings = [], []
-    if options["frontend"] == "trace":
+    shapes = DynamicShapes.of_case(case, Ranges.EXACT)
+    axes, lines, settings = shapes.axes, [], []
+    if options["frontend"] == TRACE:
         lines.append(f"program = torch.jit.trace(Model().eval(), {fresh(case, 'inputs')}, check_trace=False)")
     else:
-        if any(axes):
-            lines.append(_listed("shapes", list(map(_dimensions, axes)), " = "))
-        flexible = ", dynamic_shapes=shapes" * any(axes)
-        lines.append(f"program = torch.export.export(Model().eval(), inputs{flexible}, strict=False)")
-        lines.append("program = program.run_decompositions({})")
-    if (picture := picture_in(options)) or options["frontend"] == "trace":
+        lines += _export_lines(case, shapes)
+    if (picture := picture_in(options)) or options["frontend"] == TRACE:
         may_list = sum(map(bool, axes)) == 1  # before iOS18, only one input may list its shapes
         ranges: dict[str, str] = {}
         types = [_input_type(it, own, may_list, ranges) for it, own in zip(case.inputs.values(), axes, strict=True)]
@@ -59,6 +52,19 @@ def conversion_lines(case: Case, options: Mapping[str, str]) -> list[str]:
     return [*"\n".join(lines).splitlines(), "mlmodel = ct.convert(", *arguments, ")"]
 
 
+def _export_lines(case: Case, shapes: DynamicShapes) -> list[str]:
+    lines, arguments = [], "inputs"
+    if shapes.example:
+        example = further_inputs(case)[shapes.example - 1]
+        lines += ["example = (", *(f"    {input_literal(array)}," for array in example.values()), ")"]
+        arguments = "example"
+    if any(shapes.axes):
+        lines.append(_listed("shapes", shapes.source(), " = "))
+        arguments += ", dynamic_shapes=shapes"
+    lines.append(f"program = torch.export.export(Model().eval(), {arguments}, strict=False)")
+    return [*lines, "program = program.run_decompositions({})"]
+
+
 def compression_lines(options: Mapping[str, str], last: str) -> list[str]:
     """They read `mlmodel`, and define `compressed`. `last` is the function after which they stop, if any."""
     lines = []
@@ -80,8 +86,10 @@ def fresh(case: Case, inputs: str) -> str:
     return f"copy.deepcopy({inputs})" if any(step.writes for step in case.steps) else inputs
 
 
-def buffer_name(name: str) -> str:
-    return variable(name) + "_value" * hasattr(torch.nn.Module(), name)
+def input_literal(array: Array) -> str:
+    """The array as torch source. An array without values becomes zeros."""
+    data = array.data if array.has_values else [0] * array.size
+    return tensor_source(Tensor(role=Role.INPUT, dtype=array.dtype, shape=array.shape, data=data, bytes=array.bytes))
 
 
 def _listed(name: str, items: Sequence[str], equals: str = "=") -> str:
@@ -103,11 +111,3 @@ def _input_type(tensor: Tensor, axes: Mapping[int, Axis], may_list: bool, ranges
 
 def _state_type(name: str, tensor: Tensor) -> str:
     return f'ct.StateType(ct.TensorType(shape={tensor.shape}, dtype=np.float16), name="{buffer_name(name)}")'
-
-
-def _dimensions(axes: Mapping[int, Axis]) -> str:
-    def dimension(axis: Axis) -> str:
-        bounds = f", min={axis.least}" * (axis.least > 1) + f", max={axis.most}" * (axis.most is not None)
-        return f'torch.export.Dim("{axis.name}"{bounds})'
-
-    return f"{{{', '.join(f'{place}: {dimension(axis)}' for place, axis in axes.items())}}}"

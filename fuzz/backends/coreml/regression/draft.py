@@ -8,12 +8,13 @@ from enum import StrEnum
 
 from fuzz.backends.coreml.pictures import SCALE, picture_in
 from fuzz.backends.coreml.regression.carried import sources
-from fuzz.backends.coreml.regression.conversion import buffer_name, compression_lines, conversion_lines, fresh
+from fuzz.backends.coreml.regression.conversion import compression_lines, conversion_lines, fresh, input_literal
 from fuzz.backends.coreml.schemes import Compression, compressions
+from fuzz.backends.tolerances import Tolerance
 from fuzz.case.calls import further_inputs
 from fuzz.case.dtypes import kind
-from fuzz.case.model import Array, Case, Role, Tensor
-from fuzz.eager.spelling import module_source, tensor_source
+from fuzz.case.model import Array, Case
+from fuzz.eager.spelling import buffer_name, module_source
 
 _NOT_JUDGED = 125  # as our own commands exit, and as `git bisect run` reads it
 _IMPORTS = (
@@ -48,11 +49,10 @@ class Draft:
     case: Case
     options: Mapping[str, str]
     check: Check
+    tolerance: Tolerance
     index: int = 0  # of the result that is checked, among the outputs and then the states
     call: int = 0
     dtype: str = ""  # PyTorch's, for the result
-    rtol: float = 0
-    atol: float = 0
     kernels: tuple[str, ...] = ()
     needs_runtime: bool = False  # off macOS it skips
     expected: Array | None = None  # in the place of what PyTorch gives
@@ -74,7 +74,7 @@ class Draft:
         lines = [module_source(self.case)]
         for number, call in enumerate(further_inputs(self.case)[: self.call], 2):
             if self.check.predicts and (self.case.states or number == self.call + 1):
-                lines += [f"call_{number} = (", *(f"    {_literal(each)}," for each in call.values()), ")"]
+                lines += [f"call_{number} = (", *(f"    {input_literal(each)}," for each in call.values()), ")"]
         return "\n".join(lines)
 
     def _helpers(self) -> list[str]:
@@ -124,7 +124,7 @@ class Draft:
             "plain, decoded = weights_of(mlmodel), weights_of(cto.decompress_weights(compressed))",
             "for after in decoded:",
             f"    errors = [np.abs((after - it){kept}).max() for it in plain if it.shape == after.shape]",
-            f"    assert min(errors) <= {self.atol:.2g}",
+            f"    assert min(errors) <= {self.tolerance.atol:.2g}",
         ]
 
     @property
@@ -150,11 +150,10 @@ class Draft:
             expected = f"Model().eval()(*{fresh(self.case, names[-1])})[{self.index}]"
         if self.check == Check.RUNS:
             return [*lines, "assert actual is not None"]
-        lines.append(f"expected = {_literal(self.expected) if self.expected else expected}.double().numpy()")
+        lines.append(f"expected = {input_literal(self.expected) if self.expected else expected}.double().numpy()")
         if self.check == Check.SHAPE:
             return [*lines, "np.testing.assert_equal(np.shape(actual) or (1,), expected.shape or (1,))"]
-        tolerances = f"rtol={self.rtol:.0e}, atol={self.atol:.0e}".replace("0e+00", "0").replace("e-0", "e-")
-        return [*lines, f"np.testing.assert_allclose(np.reshape(actual, expected.shape), expected, {tolerances})"]
+        return [*lines, f"np.testing.assert_allclose(np.reshape(actual, expected.shape), expected, {self.tolerance})"]
 
 
 def _imports(code: str) -> list[list[str]]:
@@ -167,9 +166,3 @@ def _imports(code: str) -> list[list[str]]:
 
 def _camel(name: str) -> str:
     return "".join(each.capitalize() for each in name.split("_"))
-
-
-def _literal(array: Array) -> str:
-    """Without values, zeros of its shape."""
-    data = array.data if array.has_values else [0] * array.size
-    return tensor_source(Tensor(role=Role.INPUT, dtype=array.dtype, shape=array.shape, data=data, bytes=array.bytes))
