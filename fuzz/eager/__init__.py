@@ -1,1 +1,1 @@
-"""A case as torch: running it, and its error bounds. Needs torch and NumPy only, so that workers can use it."""
+"""Runs, records and prints cases and models on eager PyTorch. Needs only torch and NumPy, so workers can use it."""

@@ -1,9 +1,9 @@
-"""Which values share memory, and where torch leaves that open."""
+"""Finds which tensors share memory, and lists the ops for which torch does not specify it."""
 
 import torch
 
-#: These return their operand, a view or a copy as its strides and dtype happen to allow. torch's docs say not to rely
-#: on which, so a program that writes into their operand or result has no one meaning.
+#: These ops return their operand, a view or a copy, depending on strides and dtype. torch's docs say not to rely on
+#: which, so a program that writes into their operand or result has no defined behaviour.
 MAY_COPY = frozenset(
     """
     atleast_1d atleast_2d atleast_3d broadcast_tensors contiguous dropout einsum feature_dropout flatten meshgrid
@@ -13,5 +13,5 @@ MAY_COPY = frozenset(
 
 
 def memory_of(tensor: torch.Tensor) -> int:
-    """Equal for tensors that share memory, for as long as they live."""
+    """A key that is equal for tensors that share memory. It is valid while they are alive."""
     return tensor.untyped_storage()._cdata

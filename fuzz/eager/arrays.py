@@ -1,4 +1,4 @@
-"""Converts between torch tensors and the arrays of cases and of the wire."""
+"""Converts between torch tensors and the serialisable arrays in cases and worker messages."""
 
 import base64
 import math
@@ -15,7 +15,7 @@ _READABLE_SIZE = 4096  # larger tensors are written as bytes: nobody reads their
 
 @dataclass(frozen=True, kw_only=True)
 class Borrowed(Tensor):
-    """A weight of a recorded model, which is copied only if it has to leave the process."""
+    """A weight of a recorded model, held by reference. It is copied only when it is sent to another process."""
 
     held: torch.Tensor = field(compare=False, repr=False)
 
@@ -24,26 +24,30 @@ class Borrowed(Tensor):
         return True
 
     def spelled(self) -> Tensor:
-        return replace(self.bare(), bytes=from_torch(self.held).bytes)
+        """A copy that holds its own values."""
+        return replace(self.without_values(), bytes=from_torch(self.held).bytes)
 
-    def bare(self) -> Tensor:
-        return Tensor(**{each.name: getattr(self, each.name) for each in fields(Tensor)})
+    def without_values(self) -> Tensor:
+        return Tensor(**{attribute.name: getattr(self, attribute.name) for attribute in fields(Tensor)})
 
     def __reduce__(self) -> Any:
         return replace, (self.spelled(),)
 
 
 def borrowed(tensor: torch.Tensor) -> Tensor:
+    """A constant that refers to a large tensor's values, or copies those of a small one."""
     if tensor.numel() <= _READABLE_SIZE:
         return leaf(tensor, Role.CONSTANT)
     return Borrowed(role=Role.CONSTANT, dtype=dtype_name(tensor.dtype), shape=list(tensor.shape), held=tensor.detach())
 
 
 def without_weights(case: Case) -> Case:
-    """For showing: each borrowed weight keeps only its dtype and shape."""
-    return replace(
-        case, tensors={name: it.bare() if isinstance(it, Borrowed) else it for name, it in case.tensors.items()}
-    )
+    """The case for display: each borrowed weight keeps only its dtype and shape."""
+    tensors = {
+        name: tensor.without_values() if isinstance(tensor, Borrowed) else tensor
+        for name, tensor in case.tensors.items()
+    }
+    return replace(case, tensors=tensors)
 
 
 def dtype_name(dtype: torch.dtype) -> str:
@@ -51,7 +55,7 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 
 def to_torch(array: Array) -> torch.Tensor:
-    """A fresh tensor that shares no memory, unless it is `Borrowed`: nothing may write into that."""
+    """A new tensor with its own memory. A `Borrowed` array shares the model's memory, and must not be written to."""
     if isinstance(array, Borrowed):
         return array.held.reshape(array.shape).detach()
     dtype = getattr(torch, array.dtype)
@@ -62,7 +66,7 @@ def to_torch(array: Array) -> torch.Tensor:
     elif array.data is None:
         raise ValueError("the array has no values")
     elif dtype.is_complex:
-        pairs = (each if isinstance(each, list) else [each, 0] for each in array.data)
+        pairs = (value if isinstance(value, list) else [value, 0] for value in array.data)
         flat = torch.tensor([complex(float(real), float(imaginary)) for real, imaginary in pairs], dtype=dtype)
     else:
         convert = float if dtype.is_floating_point else int
@@ -87,11 +91,12 @@ def from_torch(tensor: torch.Tensor) -> Array:
 
 
 def leaf(tensor: torch.Tensor, role: str, requires_grad: bool = False) -> Tensor:
-    """A case's tensor with these values, float32 ones in the fewest digits that read back the same."""
+    """A case's tensor with these values. float32 values are written in the fewest digits that round-trip."""
     array = from_torch(tensor)
     data = array.data
     if tensor.is_complex() and tensor.numel() <= _READABLE_SIZE:
-        array, data = replace(array, bytes=None), [[spell(it.real), spell(it.imag)] for it in tensor.flatten().tolist()]
+        array = replace(array, bytes=None)
+        data = [[spell(value.real), spell(value.imag)] for value in tensor.flatten().tolist()]
     if data is not None and tensor.dtype == torch.float32:
         data = [value if isinstance(value, str) else float(str(np.float32(value))) for value in data]
     return Tensor(
@@ -100,5 +105,5 @@ def leaf(tensor: torch.Tensor, role: str, requires_grad: bool = False) -> Tensor
 
 
 def spell(value: Any) -> Any:
-    """A number as a case writes it."""
+    """A number in a case's JSON form, where infinities and NaN are strings."""
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value

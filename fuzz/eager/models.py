@@ -18,14 +18,14 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 from fuzz.case.model import CaseError
 from fuzz.eager.live import SUFFIX, read_live
 
-#: Keys among the converter's arguments that are ours: a step that follows conversion, and a finished model.
+#: Keys of ours among the converter's arguments: a function to run after conversion, and an already converted model.
 AFTER, PACKAGE = "after", "package"
 
 
 class FlatModule(torch.nn.Module):
     """The user's module, taking and returning flat tuples of tensors, as a converter needs.
 
-    It has the module's own children, parameters and buffers under their own names, which converters go by.
+    It keeps the module's children, parameters and buffers under their original names, because converters use those.
     """
 
     def __init__(self, model: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -37,8 +37,9 @@ class FlatModule(torch.nn.Module):
                 vars(self)[key] = vars(model)[key]
         self.training = getattr(model, "training", False)
         leaves, layout = tree_flatten((args, kwargs))
-        self._parts = lambda: (model, leaves, layout)  # hidden from all that searches a module for modules and tensors
-        #: Gives a context for each run, from its inputs.
+        # A closure, so that code which searches a module for submodules and tensors does not find these.
+        self._parts = lambda: (model, leaves, layout)
+        #: Takes the inputs of a run, and returns a context manager in which that run happens.
         self.around_each_run: Callable[[Sequence[torch.Tensor]], Any] = contextlib.nullcontext
 
     @property
@@ -46,20 +47,23 @@ class FlatModule(torch.nn.Module):
         return self._parts()[0]
 
     def example_inputs(self) -> tuple[torch.Tensor, ...]:
-        tensors = (each for each in self._parts()[1] if isinstance(each, torch.Tensor))
-        return tuple(each.detach().clone().requires_grad_(each.requires_grad) for each in tensors)
+        tensors = (leaf for leaf in self._parts()[1] if isinstance(leaf, torch.Tensor))
+        return tuple(tensor.detach().clone().requires_grad_(tensor.requires_grad) for tensor in tensors)
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         (model, leaves, layout), given = self._parts(), iter(inputs)
-        args, kwargs = tree_unflatten([next(given) if isinstance(it, torch.Tensor) else it for it in leaves], layout)
+        flat = [next(given) if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
+        args, kwargs = tree_unflatten(flat, layout)
         with self.around_each_run(inputs):
             outputs = model(*args, **kwargs)
-        return tuple(each for each in tree_leaves(outputs) if isinstance(each, torch.Tensor))
+        return tuple(leaf for leaf in tree_leaves(outputs) if isinstance(leaf, torch.Tensor))
 
     @contextlib.contextmanager
     def unchanged(self) -> Iterator[None]:
-        """Puts back every buffer that a run writes into or replaces."""
-        before = [(name, it, it._version, it.detach().clone()) for name, it in self.wrapped.named_buffers()]
+        """On exit, restores every buffer that was written to or replaced."""
+        before = [
+            (name, buffer, buffer._version, buffer.detach().clone()) for name, buffer in self.wrapped.named_buffers()
+        ]
         try:
             yield
         finally:
@@ -79,11 +83,11 @@ class Model:
     captured: Any = None  # the user's own ScriptModule or ExportedProgram, which is converted as it is
 
 
-@functools.lru_cache(maxsize=2)  # a model, and the same with remedies; some cannot be built twice in one process
+@functools.lru_cache(maxsize=2)  # a model with and without remedies; some cannot be built twice in one process
 def load_model(target: str) -> Model:
-    """`target` is `FILE.py:FUNCTION`, `FILE.pt2` or a live module's file. A forked worker finds it loaded.
+    """Loads `FILE.py:FUNCTION`, `FILE.pt2` or a live module's file. Forked workers inherit the cached result.
 
-    Equal seeds give every process the same random weights.
+    The seed is fixed so that every process gets the same random weights.
     """
     torch.manual_seed(0)
     if target.endswith(".pt2"):
@@ -95,8 +99,8 @@ def load_model(target: str) -> Model:
         built = read_live(Path(target))
     else:
         path, _, function = target.rpartition(":")
-        built = _call(Path(path), function)
-    torch.set_num_threads(1)  # whatever the file chose: a fork does not survive torch's threads
+        built = _call_builder(Path(path), function)
+    torch.set_num_threads(1)  # overrides the user's file, since forking is unsafe with torch's thread pool
     return _model_from(built)
 
 
@@ -126,17 +130,17 @@ def _model_from(built: Any) -> Model:
 
 
 def _arguments(inputs: Any, settings: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """Named inputs take the order in which the converter's `inputs` name them."""
+    """The inputs as (args, kwargs). Named inputs are sorted into the order of the converter's `inputs` argument."""
     if isinstance(inputs, (tuple, list)):
         return tuple(inputs), {}
     if not hasattr(inputs, "keys"):
         raise CaseError("the example inputs must be a tensor, a tuple or a dict")
-    order = [getattr(each, "name", None) for each in settings.get("inputs") or ()]
+    order = [getattr(declared, "name", None) for declared in settings.get("inputs") or ()]
     names = sorted(inputs.keys(), key=lambda name: order.index(name) if name in order else len(order))
     return (), {name: inputs[name] for name in names}
 
 
-def _call(path: Path, function: str) -> Any:
+def _call_builder(path: Path, function: str) -> Any:
     spec = importlib.util.spec_from_file_location(f"_model_{path.stem}", path)
     assert spec is not None and spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

@@ -23,7 +23,8 @@ class CaseModule(torch.nn.Module):
         self.buffer_names = {name: f"constant{index}" for index, name in enumerate(constants)}
         for name, buffer in self.buffer_names.items():
             self.register_buffer(buffer, to_torch(case.tensors[name]))
-        self.around_step: Callable[[int], Any] = contextlib.nullcontext  # gives a context, from the step's place
+        #: Takes the index of a step, and returns a context manager in which that step runs.
+        self.around_step: Callable[[int], Any] = contextlib.nullcontext
         self.eval()
 
     def example_inputs(self) -> tuple[torch.Tensor, ...]:
@@ -34,20 +35,22 @@ class CaseModule(torch.nn.Module):
         values: dict[str, Any] = dict(zip(self.case.inputs, inputs, strict=True))
         values.update((name, getattr(self, buffer)) for name, buffer in self.buffer_names.items())
         sizes: set[str] = set()
-        for place, step in enumerate(self.case.steps):
+        for index, step in enumerate(self.case.steps):
             on_sizes = step.op == SIZE_OP or (step.op.startswith("aten.") and not sizes.isdisjoint(step.operands))
-            with self.around_step(place):
-                run_step(step, values, _as_people_call if on_sizes and torch.jit.is_tracing() else None)
+            with self.around_step(index):
+                run_step(step, values, _call_python_function if on_sizes and torch.jit.is_tracing() else None)
             if step.op == SIZE_OP or step.op.startswith("operator."):
                 sizes.update(step.outs)
         return tuple(values[name] for name in self.case.outputs)
 
 
-def _as_people_call(operator: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
-    """The tracer follows a size only through torch's Python functions; `torch.ops` would bake in its value."""
+def _call_python_function(operator: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """Calls an op through torch's Python API. The tracer follows sizes there; `torch.ops` would bake them in."""
     name = operator.__name__.partition(".")[0].replace("sym_size", "size")
-    owners = [torch.Tensor] * bool(args and isinstance(args[0], torch.Tensor)) + [torch, torch._C._nn]
+    owners: list[Any] = [torch, torch._C._nn]
+    if args and isinstance(args[0], torch.Tensor):
+        owners.insert(0, torch.Tensor)
     if name == "slice" and not kwargs:
         tensor, dim, *bounds = args
         return tensor[(slice(None),) * (dim % tensor.dim()) + (slice(*[*bounds, None, None][:3]),)]
-    return next((getattr(each, name) for each in owners if hasattr(each, name)), operator)(*args, **kwargs)
+    return next((getattr(owner, name) for owner in owners if hasattr(owner, name)), operator)(*args, **kwargs)

@@ -13,11 +13,11 @@ from fuzz.case.dtypes import SPECIAL_FLOATS
 from fuzz.case.model import PROFILER_OPS, SCALAR_OPS, CaseError, Step
 from fuzz.eager.recurrent import RECURRENT, check_recurrent
 
-#: Operators on tensors that reach beyond their operands: files, raw storage, or the process's own state.
+#: Operators with effects beyond their operands: on files, raw storage or the state of the process.
 _FORBIDDEN = frozenset(
     {"from_file", "save", "set_", "set", "set_data", "backward", "_backward", "record_stream", "_reshape_alias"}
 )
-_UNCHECKED = re.compile(r"_unsafe_(index|masked)|_sparse|_nested")  # they trust their indices, and write where told
+_UNCHECKED = re.compile(r"_unsafe_(index|masked)|_sparse|_nested")  # these ops do not check their indices
 _AXIS = re.compile(r"(start_|end_)?dim(s|ension|\d)?|axis\d?|source|destination")
 _CONSTANT_TYPES = (torch.dtype, torch.layout, torch.memory_format)
 
@@ -25,7 +25,7 @@ _CONSTANT_TYPES = (torch.dtype, torch.layout, torch.memory_format)
 @dataclass(frozen=True)
 class Parameter:
     name: str
-    type: str  # as the schema spells it: "Tensor", "Optional[int]", "List[int]", "number" for a Scalar
+    type: str  # as the schema writes it: "Tensor", "Optional[int]", "List[int]", "number" for a Scalar
     keyword_only: bool
     required: bool
     default: Any
@@ -35,7 +35,7 @@ class Parameter:
 class Operator:
     call: Callable[..., Any]
     parameters: tuple[Parameter, ...]
-    check: Callable[..., None] | None = None  # of the arguments, where the operator itself trusts them
+    check: Callable[..., None] | None = None  # validates arguments that the operator does not
 
 
 @functools.cache
@@ -43,38 +43,42 @@ def find_operator(op: str) -> Operator:
     namespace, name, *overload = op.split(".")
     if op in SCALAR_OPS:
         operands = ("a",) if name == "neg" else ("a", "b")
-        return Operator(_on_scalars(name), tuple(Parameter(each, "number", False, True, None) for each in operands))
+        return Operator(
+            _on_scalars(name), tuple(Parameter(operand, "number", False, True, None) for operand in operands)
+        )
     packet = getattr(getattr(torch.ops, namespace), name, None)
     if not isinstance(packet, torch._ops.OpOverloadPacket):
         raise CaseError(f'torch {torch.__version__.split("+")[0]} has no operator "{namespace}.{name}"')
     if overload[0] not in packet.overloads():
-        raise CaseError(f'"{op}" does not exist{_on_offer(name, packet)}')
+        raise CaseError(f'"{op}" does not exist{_overload_hint(name, packet)}')
     found = getattr(packet, overload[0])
     schema = found._schema
-    if op not in PROFILER_OPS and not _on_tensors(found) and (others := _on_offer(name, packet)):
+    if op not in PROFILER_OPS and not _uses_tensors(found) and (others := _overload_hint(name, packet)):
         raise CaseError(f'"{op}" takes no tensors{others}')
-    if op not in PROFILER_OPS and (name in _FORBIDDEN or _UNCHECKED.match(name) or not _on_tensors(found)):
+    if op not in PROFILER_OPS and (name in _FORBIDDEN or _UNCHECKED.match(name) or not _uses_tensors(found)):
         raise CaseError(f'"{op}" is not allowed: a case names tensor operators only, and none that touches files')
-    if any(each.is_out for each in schema.arguments):
+    if any(argument.is_out for argument in schema.arguments):
         raise CaseError(f'"{op}" is not allowed: use the overload that returns its result')
     parameters = (
-        Parameter(each.name, str(each.real_type), each.kwarg_only, not each.has_default_value(), each.default_value)
-        for each in schema.arguments
+        Parameter(arg.name, str(arg.real_type), arg.kwarg_only, not arg.has_default_value(), arg.default_value)
+        for arg in schema.arguments
     )
     recurrent = name in RECURRENT and overload == ["input"]
     check = functools.partial(check_recurrent, gates=RECURRENT[name]) if recurrent else None
     return Operator(found, tuple(parameters), check)
 
 
-def _on_tensors(overload: Any) -> bool:
-    return any("Tensor" in str(each.type) for each in [*overload._schema.arguments, *overload._schema.returns])
+def _uses_tensors(overload: Any) -> bool:
+    return any("Tensor" in str(arg.type) for arg in [*overload._schema.arguments, *overload._schema.returns])
 
 
-def _on_offer(name: str, packet: Any) -> str:
-    """The overloads that a case may name, for the end of a message."""
-    overloads = {each: getattr(packet, each) for each in packet.overloads()}
+def _overload_hint(name: str, packet: Any) -> str:
+    """Lists the overloads that a case may use, for the end of an error message."""
+    overloads = {key: getattr(packet, key) for key in packet.overloads()}
     usable = [
-        key for key, it in overloads.items() if _on_tensors(it) and not any(a.is_out for a in it._schema.arguments)
+        key
+        for key, overload in overloads.items()
+        if _uses_tensors(overload) and not any(arg.is_out for arg in overload._schema.arguments)
     ]
     return f" (overloads of {name}: {', '.join(usable)})" if usable else ""
 
@@ -86,13 +90,13 @@ def named_arguments(step: Step) -> dict[str, Any]:
 
 
 def optional_arguments(step: Step) -> dict[str, Any]:
-    """Those of `named_arguments` that the step could leave out or set to None, and that change something."""
+    """The `named_arguments` that could be omitted or None, and that differ from their default."""
     given = named_arguments(step)
     return {
-        each.name: given[each.name]
-        for each in find_operator(step.op).parameters
-        if each.name in given and given[each.name] is not None and not _is_default(given[each.name], each)
-        if not each.required or each.type.startswith("Optional")
+        param.name: given[param.name]
+        for param in find_operator(step.op).parameters
+        if param.name in given and given[param.name] is not None and not _is_default(given[param.name], param)
+        if not param.required or param.type.startswith("Optional")
     }
 
 
@@ -114,7 +118,7 @@ def with_arguments(step: Step, arguments: Mapping[str, Any]) -> Step:
 
 
 def is_axis(parameter: str) -> bool:
-    """Whether a parameter of this name picks axes."""
+    """Whether a parameter of this name selects axes."""
     return _AXIS.fullmatch(parameter) is not None
 
 
@@ -123,10 +127,10 @@ def bind(step: Step, values: Mapping[str, Any]) -> tuple[list[Any], dict[str, An
     parameters = find_operator(step.op).parameters
     if len(step.args) > len(parameters):
         raise CaseError(f"{step.op} takes at most {len(parameters)} arguments, not {len(step.args)}")
-    args = [_read(value, each.type, values) for each, value in zip(parameters, step.args, strict=False)]
+    args = [_read(value, param.type, values) for param, value in zip(parameters, step.args, strict=False)]
     if not step.kwargs:
         return args, {}
-    types = {each.name: each.type for each in parameters}
+    types = {param.name: param.type for param in parameters}
     for key in step.kwargs:
         if key not in types:
             raise CaseError(f'{step.op} has no argument "{key}" (it has: {", ".join(types)})')

@@ -1,4 +1,4 @@
-"""Where in a user's code an op is called."""
+"""Finds the source line in a user's code from which an op is called."""
 
 import contextlib
 import functools
@@ -11,19 +11,25 @@ from types import CodeType, FrameType
 import torch
 
 _TORCH = Path(torch.__file__).parent
-_PLUMBING = (f"{_TORCH}/", f"{Path(__file__).parent.parent}/", "<frozen", "<eval_with_key", contextlib.__file__)
-_LAYERS, _EVERY_LAYER = f"{_TORCH}/nn/modules/", f"{_TORCH}/nn/modules/module.py"
+_INTERNAL_PREFIXES = (
+    f"{_TORCH}/",
+    f"{Path(__file__).parent.parent}/",
+    "<frozen",
+    "<eval_with_key",
+    contextlib.__file__,
+)
+_TORCH_LAYERS, _MODULE_BASE_FILE = f"{_TORCH}/nn/modules/", f"{_TORCH}/nn/modules/module.py"
 
 
 def users_line() -> str:
     """`file:line` of the innermost frame that is neither torch's nor ours. Empty if there is none."""
-    frame = _caller(layers=False)
+    frame = _caller(include_torch_layers=False)
     return "" if frame is None else f"{shortened(frame.f_code.co_filename)}:{frame.f_lineno}"
 
 
 def call_site() -> str:
-    """Tells one call in the source from every other, also on one line, and inside torch's own layers."""
-    frame = _caller(layers=True)
+    """A key for the current call's position in the source. It has columns, and looks inside torch's own layers."""
+    frame = _caller(include_torch_layers=True)
     return "" if frame is None else _site(frame.f_code, frame.f_lasti)
 
 
@@ -32,14 +38,14 @@ def shortened(path: str) -> str:
 
 
 def is_users(path: str) -> bool:
-    return not path.startswith(_PLUMBING)
+    return not path.startswith(_INTERNAL_PREFIXES)
 
 
-def _caller(layers: bool) -> FrameType | None:
+def _caller(include_torch_layers: bool) -> FrameType | None:
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         path = frame.f_code.co_filename
-        if is_users(path) or (layers and path.startswith(_LAYERS) and path != _EVERY_LAYER):
+        if is_users(path) or (include_torch_layers and path.startswith(_TORCH_LAYERS) and path != _MODULE_BASE_FILE):
             break
         frame = frame.f_back
     return frame

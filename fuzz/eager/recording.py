@@ -1,7 +1,7 @@
 """Records a model as a case by running it, with the user's own line for each step.
 
-The ops are seen before dispatch, as `torch.export` sees them, but on real tensors: control flow that depends on
-values is followed, not refused. A recording writes into no leaf but a state, so it gives the same on every run.
+Ops are seen before dispatch, as `torch.export` sees them, but on real tensors, so data-dependent control flow is
+followed. A recording writes to no leaf tensor other than a state, so it gives the same results on every run.
 """
 
 import contextlib
@@ -28,20 +28,18 @@ _IGNORED_ARGUMENTS = ("pin_memory", "device", "layout")  # the same in every cas
 @dataclass(frozen=True)
 class Recording:
     case: Case
-    places: dict[str, str]  # for a step's result: the user's file, line and module
-    notes: list[str]  # what neither it nor a capture of the model holds
-    outputs: list[torch.Tensor]  # the module's own, then its states
-    lines: dict[str, str] = field(default_factory=dict)  # likewise, the file and line alone
-    sites: dict[str, Site] = field(default_factory=dict)  # likewise, its call
-    foreign: dict[str, list[str]] = field(
-        default_factory=dict
-    )  # the places of each op outside ATen, without its overload
+    places: dict[str, str]  # for each step's result: the user's file, line and module
+    notes: list[str]  # warnings about behaviour that both the recording and a capture of the model miss
+    outputs: list[torch.Tensor]  # the module's outputs, then its states
+    lines: dict[str, str] = field(default_factory=dict)  # for each step's result: the user's file and line
+    sites: dict[str, Site] = field(default_factory=dict)  # for each step's result: the call that made it
+    foreign: dict[str, list[str]] = field(default_factory=dict)  # for each op outside ATen: where it is called
     states: dict[str, str] = field(default_factory=dict)  # for each state of the case: the buffer's name
-    forgotten: list[str] = field(default_factory=list)  # buffers that the run changed, and that are no states
+    forgotten: list[str] = field(default_factory=list)  # buffers that the run changed but that are not states
 
     @property
     def limits(self) -> list[str]:
-        """All that running the recording, in the place of the model, leaves unchecked."""
+        """What goes unchecked when the recording is run instead of the model."""
         foreign = (f"{op} at {places[0]}, which is not an ATen op" for op, places in self.foreign.items())
         return [*self.notes, *foreign]
 
@@ -53,15 +51,15 @@ def state_name(buffer: str) -> str:
 def record_model(
     module: FlatModule, inputs: Sequence[torch.Tensor] | None = None, states: Sequence[str] = ()
 ) -> Recording:
-    """One call, on the example inputs unless others are given. `states` names buffers. The module's state moves on."""
+    """Records one call, by default on the example inputs. `states` names buffers. The call may change buffers."""
     inputs = (
         module.example_inputs()
         if inputs is None
-        else [it.detach().clone().requires_grad_(it.requires_grad) for it in inputs]
+        else [tensor.detach().clone().requires_grad_(tensor.requires_grad) for tensor in inputs]
     )
     recorder = _Recorder(module, inputs, states)
     try:
-        with recorder.following(), spying_on_factories(recorder.record_factory), spying(recorder.record):
+        with recorder.tracking_modules(), spying_on_factories(recorder.record_factory), spying(recorder.record):
             outputs = module(*inputs)
     except CaseError:
         raise
@@ -84,11 +82,11 @@ class _Recorder:
         self._foreign: dict[str, list[str]] = {}
         self._notes: list[str] = []
         self._names: dict[int, tuple[str, Any]] = {}  # holding a value keeps its id from being reused
-        self._leaves: dict[int, list[str]] = {}  # by their memory
-        self._written: dict[str, None] = {}  # leaves
+        self._leaves: dict[int, list[str]] = {}  # leaf names, by `memory_of`
+        self._written: dict[str, None] = {}  # an ordered set of the leaves that were written to
         self._modules: list[str] = []
         self._inside = False
-        self._gradients = any(each.requires_grad for each in inputs)
+        self._gradients = any(tensor.requires_grad for tensor in inputs)
         for index, tensor in enumerate(inputs):
             self._add_leaf(f"x{index}", tensor, Role.INPUT)
         self._states = {state_name(name): name for name in states if name in self._buffers}
@@ -96,17 +94,22 @@ class _Recorder:
             self._add_leaf(name, self._buffers[buffer], Role.STATE)
 
     @contextlib.contextmanager
-    def following(self) -> Iterator[None]:
-        """Keeps track of which of the model's modules is running. A scripted one does not say."""
+    def tracking_modules(self) -> Iterator[None]:
+        """Tracks which submodule is running. Scripted modules do not support the hooks, and are not tracked."""
         with contextlib.ExitStack() as hooks:
-            for name, each in self._module.wrapped.named_modules():
-                if isinstance(each, torch.jit.ScriptModule):
+            for name, module in self._module.wrapped.named_modules():
+                if isinstance(module, torch.jit.ScriptModule):
                     hooks.enter_context(torch.jit.fuser("none"))
                     continue
-                label = f"{name}: {type(each).__name__}" if name else type(each).__name__
-                hooks.enter_context(each.register_forward_pre_hook(lambda *_, it=label: self._modules.append(it)))
-                hooks.enter_context(each.register_forward_hook(lambda *_: self._modules.pop() and None))
+                label = f"{name}: {type(module).__name__}" if name else type(module).__name__
+                hooks.enter_context(
+                    module.register_forward_pre_hook(lambda *_, label=label: self._modules.append(label))
+                )
+                hooks.enter_context(module.register_forward_hook(self._leave_module))
             yield
+
+    def _leave_module(self, *_: Any) -> None:
+        self._modules.pop()
 
     def record_factory(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return func(*args, **kwargs) if self._inside else self.record(func, args, kwargs)
@@ -121,54 +124,60 @@ class _Recorder:
     def finished(self, outputs: Sequence[torch.Tensor]) -> Recording:
         names, now = list(map(self._name_of, outputs)), dict(self._module.wrapped.named_buffers())
         for name, buffer in self._states.items():
-            if now[buffer] is not self._buffers[buffer]:  # the module has put another tensor in its place
-                self._steps.append(Step(f"{name}_new", "aten.copy_.default", [f"%{name}", self._write(now[buffer])]))
+            if now[buffer] is not self._buffers[buffer]:  # the module assigned a new tensor to the buffer
+                self._steps.append(Step(f"{name}_new", "aten.copy_.default", [f"%{name}", self._encode(now[buffer])]))
         copied = [name for name in self._written if name not in self._states]
         tensors = {f"{name}_given" if name in copied else name: tensor for name, tensor in self._tensors.items()}
         steps = [Step(name, "aten.clone.default", [f"%{name}_given"]) for name in copied] + self._steps
         if self._module.training and any(step.name in ("dropout", "batch_norm") for step in steps):
             self._notes.append("the model is in training mode; call .eval() on it unless that is meant")
         changed = (
-            name for name, it in self._buffers.items() if now.get(name) is not it or it._version != self._versions[name]
+            name
+            for name, buffer in self._buffers.items()
+            if now.get(name) is not buffer or buffer._version != self._versions[name]
         )
         forgotten = [name for name in changed if name not in self._states.values()]
-        seen = [each.detach().clone() for each in (*outputs, *(now[buffer] for buffer in self._states.values()))]
+        seen = [tensor.detach().clone() for tensor in (*outputs, *(now[buffer] for buffer in self._states.values()))]
         notes = list(dict.fromkeys(self._notes))
-        new = {name: f"output{place}" for place, name in reversed(list(enumerate(names))) if name in self._places}
+        new = {name: f"output{index}" for index, name in reversed(list(enumerate(names))) if name in self._places}
         case = Case(tensors, [step.renamed(new) for step in steps], [new.get(name, name) for name in names])
         by_name: list[dict[str, Any]] = [self._places, self._lines, self._sites]
-        places, lines, sites = ({new.get(name, name): it for name, it in each.items()} for each in by_name)
+        places, lines, sites = ({new.get(name, name): value for name, value in table.items()} for table in by_name)
         return Recording(case, places, notes, seen, lines, sites, self._foreign, self._states, forgotten)
 
     def _record(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         op = str(func)
         if not op.startswith("aten.") and op not in PROFILER_OPS:
-            if not op.startswith("prim."):  # TorchScript asks for a tensor's device or layout so
-                self._foreign.setdefault(op.rpartition(".")[0], []).append(self._place())
+            if not op.startswith("prim."):  # TorchScript uses these to read a device or layout
+                self._foreign.setdefault(op.rpartition(".")[0], []).append(self._location())
             return func(*args, **kwargs)
-        written = self._write(list(args)), {k: self._write(v) for k, v in kwargs.items() if k not in _IGNORED_ARGUMENTS}
+        arguments = (
+            self._encode(list(args)),
+            {k: self._encode(v) for k, v in kwargs.items() if k not in _IGNORED_ARGUMENTS},
+        )
         if func._schema.is_mutable and args and isinstance(args[0], torch.Tensor):
             self._before_writing(args[0])
         result = func(*args, **kwargs)
         results = list(result) if isinstance(result, (list, tuple)) else [] if result is None else [result]
-        if op not in PROFILER_OPS and not (results and all(isinstance(each, torch.Tensor) for each in results)):
+        if op not in PROFILER_OPS and not (results and all(isinstance(value, torch.Tensor) for value in results)):
             if results:
                 self._notes.append(
-                    f"a value read with {op} at {self._place()} is fixed at what it was for these inputs"
+                    f"a value read with {op} at {self._location()} is fixed at what it was for these inputs"
                 )
             return result
         find_operator(op)
-        names = [f"t{len(self._steps)}" + f"_{i}" * (len(results) > 1) for i in range(len(results))]
-        self._names.update((id(each), (name, each)) for name, each in zip(names, results, strict=True))
-        self._steps.append(Step(names[0] if result is not None and results[0] is result else names, op, *written))
-        self._places.update(dict.fromkeys(names, self._place()))
+        stem = f"t{len(self._steps)}"
+        names = [stem] if len(results) == 1 else [f"{stem}_{index}" for index in range(len(results))]
+        self._names.update((id(value), (name, value)) for name, value in zip(names, results, strict=True))
+        self._steps.append(Step(names[0] if result is not None and results[0] is result else names, op, *arguments))
+        self._places.update(dict.fromkeys(names, self._location()))
         self._lines.update(dict.fromkeys(names, users_line()))
         if op not in PROFILER_OPS:
             self._sites.update(dict.fromkeys(names, site_of(call_site(), results)))
         return result
 
     def _before_writing(self, target: torch.Tensor) -> None:
-        """A leaf only borrows its values, so it takes a copy of them before they change."""
+        """Copies the values of the leaves that borrow this memory, before an in-place op changes them."""
         for name in self._leaves.pop(memory_of(target), ()):
             self._written[name] = None
             with torch._C._DisableTorchDispatch():
@@ -188,12 +197,13 @@ class _Recorder:
             made = borrowed(tensor) if role == Role.CONSTANT else leaf(tensor, role)
         self._tensors[name] = replace(made, requires_grad=self._gradients and tensor.requires_grad)
 
-    def _write(self, argument: Any) -> Any:
+    def _encode(self, argument: Any) -> Any:
+        """An argument in a case's JSON form."""
         if isinstance(argument, (list, tuple)):
-            return [self._write(each) for each in argument]
+            return [self._encode(item) for item in argument]
         if isinstance(argument, torch.Tensor):
             return f"%{self._name_of(argument)}"
-        if isinstance(argument, torch.ScriptObject):  # a profiler's marker, which comes back as another object
+        if isinstance(argument, torch.ScriptObject):  # a profiler range's handle, whose id is not stable
             opened = [step for step in self._steps if step.op in PROFILER_OPS]
             closed = {name for step in opened for name in step.operands}
             return f"%{[name for step in opened for name in step.outs if name not in closed][-1]}"
@@ -201,6 +211,6 @@ class _Recorder:
             return str(argument)
         return None if isinstance(argument, torch.Generator) else spell(argument)
 
-    def _place(self) -> str:
+    def _location(self) -> str:
         line, module = users_line(), self._modules[-1] if self._modules else ""
         return f"{line} ({module})" if line and module else line or module

@@ -2,7 +2,7 @@
 
 import torch
 
-#: Each with the number of its gates.
+#: The number of gates of each op.
 RECURRENT = {"lstm": 4, "gru": 3, "rnn_tanh": 1, "rnn_relu": 1}
 
 
@@ -20,15 +20,18 @@ def check_recurrent(
     gates: int,
 ) -> None:
     states, directions = hx if isinstance(hx, list) else [hx], 1 + bidirectional
-    if any(each.dim() != 3 for each in [input, *states]):
+    if any(state.dim() != 3 for state in [input, *states]):
         raise ValueError("the input and the states need three axes")
-    if any(each.shape[:2] != (num_layers * directions, input.shape[not batch_first]) for each in states):
+    if any(state.shape[:2] != (num_layers * directions, input.shape[not batch_first]) for state in states):
         raise ValueError("the states do not fit the layers and the batch")
     output, hidden = states[0].shape[2], states[-1].shape[2]
     wanted: list[tuple[int, ...]] = []
     for cell in range(num_layers * directions):
         width = input.shape[2] if cell < directions else output * directions
         wanted += [(gates * hidden, width), (gates * hidden, output)]
-        wanted += [(gates * hidden,)] * 2 * has_biases + [(output, hidden)] * (output != hidden)
-    if [tuple(each.shape) for each in params] != wanted:
+        if has_biases:
+            wanted += [(gates * hidden,)] * 2
+        if output != hidden:  # an LSTM with a projection
+            wanted.append((output, hidden))
+    if [tuple(weight.shape) for weight in params] != wanted:
         raise ValueError(f"the weights need the shapes {wanted}")

@@ -14,18 +14,18 @@ from fuzz.eager.arrays import Borrowed, to_torch, type_of
 from fuzz.eager.operators import bind, find_operator
 from fuzz.eager.uninitialised import call_zeroed
 
-#: Stands between a step and its operator: `(operator, args, kwargs) -> result`.
+#: A hook through which a step calls its operator: `(operator, args, kwargs) -> result`.
 Caller = Callable[[Callable[..., Any], list[Any], dict[str, Any]], Any]
 
 
 @dataclass(frozen=True)
 class Run:
-    values: dict[str, Any]  # every name, as it stands at the end
-    types: dict[str, Array]  # every tensor's dtype and shape, as it stood when it was defined
+    values: dict[str, Any]  # every value at the end of the run, by name
+    types: dict[str, Array]  # every tensor's dtype and shape when it was defined
     outputs: list[torch.Tensor]
     gradients: dict[str, torch.Tensor | None]
     seconds: float = 0  # of CPU time
-    later: tuple["Run", ...] = ()  # of each further call's case, as `each_call` gives them
+    later: tuple["Run", ...] = ()  # the runs of the second and later calls
 
 
 def run_step(step: Step, values: dict[str, Any], caller: Caller | None = None) -> None:
@@ -42,8 +42,11 @@ def run_step(step: Step, values: dict[str, Any], caller: Caller | None = None) -
 
 
 def leaves(case: Case) -> dict[str, torch.Tensor]:
-    written = _may_be_written(case) if any(isinstance(each, Borrowed) for each in case.tensors.values()) else ()
-    found = {name: to_torch(it).clone() if name in written else to_torch(it) for name, it in case.tensors.items()}
+    """The case's inputs, constants and states as tensors. A borrowed weight is copied if it may be written to."""
+    written = _may_be_written(case) if any(isinstance(tensor, Borrowed) for tensor in case.tensors.values()) else ()
+    found = {
+        name: to_torch(tensor).clone() if name in written else to_torch(tensor) for name, tensor in case.tensors.items()
+    }
     return {name: tensor.requires_grad_(case.tensors[name].requires_grad) for name, tensor in found.items()}
 
 
@@ -60,7 +63,7 @@ def _may_be_written(case: Case) -> set[str]:
 
 def run_case(case: Case, given: Mapping[str, torch.Tensor] | None = None, caller: Caller | None = None) -> Run:
     """Runs every call, or one on `given` tensors. Raises `CaseError` where eager rejects the program."""
-    caller = caller or call_zeroed  # so that nothing which is decided from a run depends on what memory held
+    caller = caller or call_zeroed  # keeps uninitialised memory from affecting any decision
     first, later = run_once(case, given, caller), []
     for number, call in enumerate(each_call(case)[1:] if given is None else (), 2):
         try:
@@ -71,7 +74,7 @@ def run_case(case: Case, given: Mapping[str, torch.Tensor] | None = None, caller
 
 
 def run_once(case: Case, given: Mapping[str, torch.Tensor] | None = None, caller: Caller | None = None) -> Run:
-    """The first call alone."""
+    """Runs only the first call."""
     start = time.process_time()
     values: dict[str, Any] = dict(leaves(case) if given is None else given)
     types = {name: type_of(value) for name, value in values.items()}

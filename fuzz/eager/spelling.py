@@ -1,7 +1,8 @@
-"""A case as Python source, in the spelling that people write.
+"""Prints a case as idiomatic PyTorch source.
 
-Each spelling is run before it is printed, and kept only if it reaches the step's own operator. Names are those of the
-case, which the reader has checked; every other string is written with `repr`.
+A step can be spelled in several ways, such as `x + y`, `x.add(y)` or `torch.add(x, y)`. Each is tried, and the first
+that reaches the step's own operator is printed. Names come from the case, whose reader has validated them. Every other
+string is written with `repr`.
 """
 
 import keyword
@@ -29,7 +30,7 @@ _FUNCTIONAL = {
     "upsample_bilinear": "bilinear",
     "upsample_bicubic": "bicubic",
 }
-#: What printed programs call their own variables and modules.
+#: Names that printed programs use for their own variables and modules.
 _TAKEN = frozenset(
     "torch F ct np sys ttnn pytest self float model inputs expected actual device program found test".split()
 )
@@ -41,15 +42,15 @@ def variable(name: str) -> str:
 
 
 def buffer_name(name: str) -> str:
-    return variable(name) + "_value" * hasattr(torch.nn.Module(), name)
+    return f"{variable(name)}_value" if hasattr(torch.nn.Module(), name) else variable(name)
 
 
 def tensor_source(tensor: Tensor) -> str:
     values = to_torch(tensor)
-    options = f", dtype=torch.{tensor.dtype}" * (tensor.dtype != "float32")
-    flat = [_literal(each) for each in ((not values.is_complex() and tensor.data) or values.reshape(-1).tolist())]
+    options = "" if tensor.dtype == "float32" else f", dtype=torch.{tensor.dtype}"
+    flat = [_literal(value) for value in ((not values.is_complex() and tensor.data) or values.reshape(-1).tolist())]
     if tensor.dtype.startswith(("float", "bfloat")):
-        flat = [f"{each}.0" if each.lstrip("-").isdigit() else each for each in flat]
+        flat = [f"{number}.0" if number.lstrip("-").isdigit() else number for number in flat]
     period = next((n for n in range(1, 9) if flat[n:] == flat[:-n]), 0) if len(flat) > _LONGEST_LITERAL else 0
     if not flat:
         text = f"torch.empty({tensor.shape}{options})"
@@ -58,7 +59,7 @@ def tensor_source(tensor: Tensor) -> str:
         text = f"{repeated}[:{len(flat)}].reshape({tensor.shape})"
     else:
         text = f"torch.tensor({_nested(flat, tensor.shape)}{options})"
-    return text + ".requires_grad_()" * tensor.requires_grad
+    return f"{text}.requires_grad_()" if tensor.requires_grad else text
 
 
 def _nested(flat: list[str], shape: list[int]) -> str:
@@ -76,22 +77,27 @@ def _literal(value: Any) -> str:
 
 
 def step_lines(case: Case, names: Mapping[str, str] | None = None) -> list[str]:
-    """One statement a step. `names` gives another spelling for some leaves, such as `self.a`."""
+    """One statement for each step. `names` overrides how some leaves are written, for example as `self.a`."""
     values: dict[str, Any] = dict(leaves(case))
     lines = []
     for step in case.steps:
         own = {name: variable(name) for name in step.operands}
-        choice = next(place for place, text in enumerate(_spellings(step, own, values)) if _means(text, step, values))
+        choice = next(
+            index for index, text in enumerate(_spellings(step, own, values)) if _is_equivalent(text, step, values)
+        )
         text = list(_spellings(step, own | dict(names or {}), values))[choice]
         run_step(step, values)
-        targets = ", ".join(map(variable, step.outs)) + "," * (isinstance(step.out, list) and len(step.out) == 1)
+        targets = ", ".join(map(variable, step.outs))
+        if isinstance(step.out, list) and len(step.out) == 1:
+            targets += ","
         lines.append(f"{targets} = {text}" if targets else text)
     return lines
 
 
 def _spellings(step: Step, names: Mapping[str, str], values: Mapping[str, Any]) -> Iterator[str]:
+    """Candidate expressions for the step, the most idiomatic first."""
     bound, bound_keywords = bind(step, values)
-    args = [_argument(each, value, names) for each, value in zip(step.args, bound, strict=True)]
+    args = [_argument(arg, value, names) for arg, value in zip(step.args, bound, strict=True)]
     keywords = [f"{key}={_argument(step.kwargs[key], value, names)}" for key, value in bound_keywords.items()]
     name, everything = step.name, ", ".join(args + keywords)
     if len(args) == 2 and not keywords:
@@ -112,7 +118,7 @@ def _spellings(step: Step, names: Mapping[str, str], values: Mapping[str, Any]) 
         yield f"{args[0]}[{args[1][1:-1].replace('None', ':')}]"
     mode = _FUNCTIONAL.get(name[:-2])
     if mode and step.op.endswith(".vec") and not keywords and len(args) > 2:
-        yield f"F.interpolate({args[0]}, {args[1]}, {args[-1]}, {mode!r}{''.join(f', {each}' for each in args[2:-1])})"
+        yield f"F.interpolate({args[0]}, {args[1]}, {args[-1]}, {mode!r}{''.join(f', {arg}' for arg in args[2:-1])})"
     if step.args and is_reference(step.args[0]):
         yield f"{args[0]}.{name}({', '.join(args[1:] + keywords)})"
     yield f"F.{name}({everything})"
@@ -122,7 +128,7 @@ def _spellings(step: Step, names: Mapping[str, str], values: Mapping[str, Any]) 
 
 def _argument(written: Any, value: Any, names: Mapping[str, str]) -> str:
     if isinstance(written, list):
-        return f"[{', '.join(_argument(each, item, names) for each, item in zip(written, value, strict=True))}]"
+        return f"[{', '.join(_argument(arg, item, names) for arg, item in zip(written, value, strict=True))}]"
     if is_reference(written):
         return names[written[1:]]
     if isinstance(value, (str, torch.device)):
@@ -130,21 +136,25 @@ def _argument(written: Any, value: Any, names: Mapping[str, str]) -> str:
     return str(value) if isinstance(value, (torch.dtype, torch.layout, torch.memory_format)) else _literal(value)
 
 
-def _means(text: str, step: Step, values: Mapping[str, Any]) -> bool:
+def _is_equivalent(text: str, step: Step, values: Mapping[str, Any]) -> bool:
+    """Whether evaluating `text` reaches the step's operator and gives the step's results."""
     if text.startswith("torch.ops.") or step.op == SIZE_OP or step.op.startswith("operator."):
         return True
     reached: list[tuple[str, int]] = []
 
     def note(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        # A wrapper's default of 1.0 is not the schema's 1 to a converter, so the floats that arrive are counted.
-        reached.append((str(op), sum(isinstance(each, float) for each in (*args, *kwargs.values()))))
+        # To a converter, a wrapper's default of 1.0 differs from the schema's 1, so float arguments are counted too.
+        reached.append((str(op), sum(isinstance(arg, float) for arg in (*args, *kwargs.values()))))
         return op(*args, **kwargs)
 
     def copies() -> dict[str, Any]:
         operands = {name: values[name] for name in step.operands}
-        return {name: it.detach().clone() if isinstance(it, torch.Tensor) else it for name, it in operands.items()}
+        return {
+            name: value.detach().clone() if isinstance(value, torch.Tensor) else value
+            for name, value in operands.items()
+        }
 
-    scope, wanted = {variable(name): each for name, each in copies().items()}, copies()
+    scope, wanted = {variable(name): value for name, value in copies().items()}, copies()
     try:
         torch.default_generator.manual_seed(0)
         with spying(note):
@@ -158,12 +168,12 @@ def _means(text: str, step: Step, values: Mapping[str, Any]) -> bool:
     except Exception:
         return False
     if step.name == "slice" and not all(isinstance(values[name], torch.Tensor) for name in step.operands):
-        return True  # eager leaves out a slice that happens to take everything, but tracing keeps one that reads a size
+        return True  # eager skips a slice that takes everything, but tracing keeps one that reads a size
     return len(reached) == 2 and reached[0] == reached[1]
 
 
 def module_source(case: Case) -> str:
-    """`Model`, and its `inputs`."""
+    """Source that defines the class `Model` and the tuple `inputs`."""
     constants = {name: tensor for name, tensor in case.tensors.items() if tensor.role != Role.INPUT}
     buffers = {name: buffer_name(name) for name in constants}
     names = {name: f"self.{buffer}" for name, buffer in buffers.items()}
@@ -171,16 +181,18 @@ def module_source(case: Case) -> str:
     if constants:
         lines += ["    def __init__(self):", "        super().__init__()"]
         lines += [
-            f'        self.register_buffer("{buffers[name]}", {tensor_source(it)})' for name, it in constants.items()
+            f'        self.register_buffer("{buffers[name]}", {tensor_source(tensor)})'
+            for name, tensor in constants.items()
         ]
         lines.append("")
     lines.append(f"    def forward({', '.join(['self', *map(variable, case.inputs)])}):")
     lines += [f"        {line}" for line in step_lines(case, names)]
     outputs = [names.get(name, variable(name)) for name in case.outputs]
-    lines += [f"        return ({', '.join(outputs)}{',' * (len(outputs) == 1)})", "", ""]
+    returned = f"{outputs[0]}," if len(outputs) == 1 else ", ".join(outputs)
+    lines += [f"        return ({returned})", "", ""]
     lines += ["inputs = (", *(f"    {tensor_source(tensor)}," for tensor in case.inputs.values()), ")"]
     return "\n".join(lines)
 
 
 def torch_imports(source: str) -> str:
-    return "import torch\n" + "import torch.nn.functional as F\n" * (" F." in source)
+    return "import torch\nimport torch.nn.functional as F\n" if " F." in source else "import torch\n"

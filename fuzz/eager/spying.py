@@ -1,4 +1,4 @@
-"""Sees the ops that code calls before torch decomposes them, as `torch.export` does."""
+"""Intercepts the ops that code calls before torch decomposes them, as `torch.export` does."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -9,12 +9,12 @@ from torch._dispatch.python import enable_pre_dispatch, enable_python_dispatcher
 from torch._subclasses.schema_check_mode import SchemaCheckMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-#: Stands between the code and an op: `(op, args, kwargs) -> result`.
+#: Called in place of an op: `(op, args, kwargs) -> result`.
 Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 
 
 class _Spy(SchemaCheckMode):
-    """Of that class only because torch lets just three of its own run before dispatch."""
+    """Subclasses `SchemaCheckMode` only because torch accepts just three of its own mode classes before dispatch."""
 
     def __init__(self, handler: Handler) -> None:
         TorchDispatchMode.__init__(self, torch._C.DispatchKey.PreDispatch)
@@ -31,16 +31,16 @@ class _FactorySpy(TorchDispatchMode):
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        """Nothing is compiled here, and guarding against the compiler means a second spent on importing it."""
+        """Nothing is compiled here, and torch's guard against Dynamo would spend a second on importing it."""
         return False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        reads = any("Tensor" in str(each.type) for each in func._schema.arguments)
+        reads = any("Tensor" in str(arg.type) for arg in func._schema.arguments)
         return func(*args, **kwargs or {}) if reads else self._handler(func, args, kwargs or {})
 
 
 def spying_on_factories(handler: Handler) -> TorchDispatchMode:
-    """`spying` misses the ops that make a tensor from no other, such as `zeros` and `randn`."""
+    """Intercepts factory ops such as `zeros` and `randn`, which `spying` misses."""
     return _FactorySpy(handler)
 
 

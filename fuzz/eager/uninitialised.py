@@ -1,4 +1,4 @@
-"""Ops whose result is whatever the memory held, and a way to run them that repeats."""
+"""The ops that return uninitialised memory, and a deterministic way to run them."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""Removes what is unusual about arguments and leaves, so that what stays is essential."""
+"""Passes that remove unusual arguments, dtypes and values, so that those which remain are needed for the failure."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,35 +13,37 @@ from fuzz.eager.operators import find_operator, is_axis, named_arguments, option
 from fuzz.eager.run import Run
 from fuzz.reducer.edits import refilled, with_step, with_tensors
 
-#: Torch lets an empty one have any dtype, but nobody writes that.
+#: Arguments that select elements. Their dtype is kept: torch allows any for an empty one, but nobody writes that.
 _SELECTORS = ("index", "indices", "mask", "condition")
 
 
 def fewer_arguments(case: Case, eager: Run) -> Iterator[Case]:
-    for place, step in enumerate(case.steps):
+    for index, step in enumerate(case.steps):
         optional = list(optional_arguments(step))
-        for names in [optional] * (len(optional) > 1) + [[name] for name in reversed(optional)]:
-            yield with_step(case, place, without_arguments(step, names))
+        if len(optional) > 1:
+            yield with_step(case, index, without_arguments(step, optional))
+        for name in reversed(optional):
+            yield with_step(case, index, without_arguments(step, [name]))
 
 
 def no_defaults(case: Case, eager: Run) -> Iterator[Case]:
     """Leaves out arguments that only repeat their default."""
     steps = []
     for step in case.steps:
-        optional = {each.name for each in find_operator(step.op).parameters if not each.required}
+        optional = {parameter.name for parameter in find_operator(step.op).parameters if not parameter.required}
         steps.append(without_arguments(step, list(optional - set(optional_arguments(step)))))
     yield replace(case, steps=steps)
 
 
 def without_arguments(step: Step, names: list[str]) -> Step:
-    required = {each.name for each in find_operator(step.op).parameters if each.required}
+    required = {parameter.name for parameter in find_operator(step.op).parameters if parameter.required}
     given = named_arguments(step).items()
-    kept = {name: None if name in names else it for name, it in given if name not in names or name in required}
+    kept = {name: None if name in names else value for name, value in given if name not in names or name in required}
     return with_arguments(step, kept)
 
 
 def positive_axes(case: Case, eager: Run) -> Iterator[Case]:
-    for place, step in enumerate(case.steps):
+    for index, step in enumerate(case.steps):
         ranks = [len(eager.types[name].shape) for name in step.operands[:1] + step.outs[:1] if name in eager.types]
         if not ranks:
             continue
@@ -49,12 +51,12 @@ def positive_axes(case: Case, eager: Run) -> Iterator[Case]:
         given = named_arguments(step)
         changed = {name: _positive(value, rank) if is_axis(name) else value for name, value in given.items()}
         if changed != given:
-            yield with_step(case, place, with_arguments(step, changed))
+            yield with_step(case, index, with_arguments(step, changed))
 
 
 def _positive(axis: Any, rank: int) -> Any:
     if isinstance(axis, list):
-        return [_positive(each, rank) for each in axis]
+        return [_positive(item, rank) for item in axis]
     return axis % rank if type(axis) is int else axis
 
 
@@ -68,12 +70,12 @@ def plain_dtypes(case: Case, eager: Run) -> Iterator[Case]:
     }
     data = {name: tensor for name, tensor in case.tensors.items() if name not in selectors}
     for dtype, others in (("float32", set(DTYPES) - {"float32"}), ("int32", {"bool", "int8", "uint8", "int16"})):
-        odd = {name: _cast(tensor, dtype) for name, tensor in data.items() if tensor.dtype in others}
-        yield from _together_then_singly(case, odd)
-    for place, step in enumerate(case.steps):
+        casts = {name: _cast(tensor, dtype) for name, tensor in data.items() if tensor.dtype in others}
+        yield from _together_then_singly(case, casts)
+    for index, step in enumerate(case.steps):
         given = named_arguments(step)
         if given.get("dtype") not in (None, "torch.float32"):
-            yield with_step(case, place, with_arguments(step, given | {"dtype": "torch.float32"}))
+            yield with_step(case, index, with_arguments(step, given | {"dtype": "torch.float32"}))
 
 
 def _cast(tensor: Tensor, dtype: str) -> Tensor:
@@ -81,14 +83,18 @@ def _cast(tensor: Tensor, dtype: str) -> Tensor:
 
 
 def plain_leaves(case: Case, eager: Run) -> Iterator[Case]:
-    """Fixed sizes, finite values, no gradient, one axis at least, and no step that a converter could fold."""
+    """Tries static sizes, finite values, no gradients, rank 1 for rank 0, and inputs for foldable constants."""
     tensors, constant = case.tensors.items(), case.constants
-    yield with_tensors(case, {name: replace(it, dynamic={}) for name, it in tensors})
-    yield with_tensors(case, {name: _finite(it) for name, it in tensors if not eager.values[name].isfinite().all()})
-    yield from _together_then_singly(
-        case, {name: replace(it, requires_grad=False) for name, it in tensors if it.requires_grad}
+    yield with_tensors(case, {name: replace(tensor, dynamic={}) for name, tensor in tensors})
+    yield with_tensors(
+        case, {name: _finite(tensor) for name, tensor in tensors if not eager.values[name].isfinite().all()}
     )
-    yield from _together_then_singly(case, {name: replace(it, shape=[1]) for name, it in tensors if not it.shape})
+    yield from _together_then_singly(
+        case, {name: replace(tensor, requires_grad=False) for name, tensor in tensors if tensor.requires_grad}
+    )
+    yield from _together_then_singly(
+        case, {name: replace(tensor, shape=[1]) for name, tensor in tensors if not tensor.shape}
+    )
     for step in case.steps:
         first = step.operands[0] if step.operands else ""
         if first in case.tensors and constant.issuperset(step.operands):

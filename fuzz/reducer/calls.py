@@ -1,4 +1,4 @@
-"""Removes further calls, flexible axes and state, so that those which stay matter."""
+"""Passes that remove extra calls, dynamic axes and state, so that those which remain are needed for the failure."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,48 +8,51 @@ from fuzz.eager.arrays import to_torch
 from fuzz.eager.run import Run
 from fuzz.reducer.edits import fresh_name, refilled, with_tensors
 
-_SMALLEST = 2  # torch.export takes a size of 1 for a fixed one
+_SMALLEST = 2  # torch.export treats a size of 1 as static
 
 
 def fewer_calls(case: Case, eager: Run) -> Iterator[Case]:
     if case.calls:
         yield replace(case, calls=[])
-    for place in range(len(case.calls)) if len(case.calls) > 1 else ():
-        yield replace(case, calls=[case.calls[place]])
-        yield replace(case, calls=case.calls[:place] + case.calls[place + 1 :])
+    if len(case.calls) > 1:
+        for index, call in enumerate(case.calls):
+            yield replace(case, calls=[call])
+            yield replace(case, calls=case.calls[:index] + case.calls[index + 1 :])
 
 
 def fixed_axes(case: Case, eager: Run) -> Iterator[Case]:
-    flexible = {name: tensor for name, tensor in case.tensors.items() if tensor.flexible}
-    if flexible:
-        yield with_tensors(case, {name: replace(tensor, flexible={}) for name, tensor in flexible.items()})
-    for name, tensor in flexible.items():
+    dynamic = {name: tensor for name, tensor in case.tensors.items() if tensor.flexible}
+    if dynamic:
+        yield with_tensors(case, {name: replace(tensor, flexible={}) for name, tensor in dynamic.items()})
+    for name, tensor in dynamic.items():
         for axis in tensor.flexible:
             rest = {other: sizes for other, sizes in tensor.flexible.items() if other != axis}
             yield with_tensors(case, {name: replace(tensor, flexible=rest)})
 
 
 def no_state(case: Case, eager: Run) -> Iterator[Case]:
-    """A state becomes an input, which is copied first if the program writes into it."""
+    """Turns a state into an input, which is cloned first if the program writes to it."""
     for name, tensor in case.states.items():
         plain = replace(tensor, role=Role.INPUT)
         if not eager.values[name]._version:
             yield with_tensors(case, {name: plain})
             continue
         source = fresh_name(case)
-        tensors = {key: it for key, it in case.tensors.items() if key != name} | {source: plain}
+        tensors = {key: other for key, other in case.tensors.items() if key != name} | {source: plain}
         yield replace(case, tensors=tensors, steps=[Step(name, "aten.clone.default", [f"%{source}"]), *case.steps])
 
 
 def small_calls(case: Case, eager: Run) -> Iterator[Case]:
-    """Further calls repeat the first one's values, and flexible axes take the smallest sizes in the same order."""
+    """Makes later calls reuse the first call's values, and shrinks dynamic sizes while keeping their order."""
     if any(array.has_values for call in case.calls for array in call.values()):
-        bare = [{name: Array(dtype=it.dtype, shape=it.shape) for name, it in call.items()} for call in case.calls]
-        yield replace(case, calls=bare)
-    flexible = {name: tensor for name, tensor in case.tensors.items() if tensor.flexible}
-    arrays: list[tuple[str, Array]] = list(flexible.items())
-    arrays += [(name, it) for call in case.calls for name, it in call.items() if name in flexible]
-    used = sorted({it.shape[int(axis)] for name, it in arrays for axis in flexible[name].flexible})
+        without_values = [
+            {name: Array(dtype=array.dtype, shape=array.shape) for name, array in call.items()} for call in case.calls
+        ]
+        yield replace(case, calls=without_values)
+    dynamic = {name: tensor for name, tensor in case.tensors.items() if tensor.flexible}
+    arrays: list[tuple[str, Array]] = list(dynamic.items())
+    arrays += [(name, array) for call in case.calls for name, array in call.items() if name in dynamic]
+    used = sorted({array.shape[int(axis)] for name, array in arrays for axis in dynamic[name].flexible})
     smaller = {size: rank + min(used[0], _SMALLEST) for rank, size in enumerate(used)}
     if all(new == old for old, new in smaller.items()):
         return
@@ -63,10 +66,12 @@ def small_calls(case: Case, eager: Run) -> Iterator[Case]:
 
     def cut(tensor: Tensor) -> Tensor:
         values = to_torch(tensor)[tuple(map(slice, shape(tensor, tensor)))]
-        return replace(refilled(tensor, values), flexible={axis: allowed(it) for axis, it in tensor.flexible.items()})
+        return replace(
+            refilled(tensor, values), flexible={axis: allowed(sizes) for axis, sizes in tensor.flexible.items()}
+        )
 
     calls = [
-        {name: Array(dtype=it.dtype, shape=shape(it, case.tensors[name])) for name, it in call.items()}
+        {name: Array(dtype=array.dtype, shape=shape(array, case.tensors[name])) for name, array in call.items()}
         for call in case.calls
     ]
-    yield replace(with_tensors(case, {name: cut(tensor) for name, tensor in flexible.items()}), calls=calls)
+    yield replace(with_tensors(case, {name: cut(tensor) for name, tensor in dynamic.items()}), calls=calls)

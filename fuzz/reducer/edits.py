@@ -14,11 +14,14 @@ from fuzz.eager.arrays import from_torch, leaf, spell
 from fuzz.eager.run import Run
 
 
-def keeping(case: Case, eager: Run, places: Collection[int]) -> Case:
-    """Only the steps at these places. What the others computed is recorded, and what they read becomes an output."""
-    kept = [step for place, step in enumerate(case.steps) if place in places]
+def keeping(case: Case, eager: Run, indices: Collection[int]) -> Case:
+    """The case with only the steps at these indices.
+
+    A value that a removed step computed becomes a leaf. A value that a removed step read becomes an output.
+    """
+    kept = [step for index, step in enumerate(case.steps) if index in indices]
     defined = {name for step in kept for name in step.outs}
-    read_elsewhere = {name for place, step in enumerate(case.steps) if place not in places for name in step.operands}
+    read_elsewhere = {name for index, step in enumerate(case.steps) if index not in indices for name in step.operands}
     tensors, constant, steps = dict(case.tensors), case.constants, []
     calls = [dict(call) for call in case.calls]
     for step in kept:
@@ -41,20 +44,22 @@ def keeping(case: Case, eager: Run, places: Collection[int]) -> Case:
 
 
 def as_flexible_as(tensor: Tensor, later: list[Array]) -> Tensor:
-    """A recorded value is flexible on each axis that has other sizes in further calls."""
-    seen = zip(tensor.shape, *(each.shape for each in later if len(each.shape) == len(tensor.shape)), strict=True)
+    """Marks as dynamic each axis of a recorded value whose size differs in later calls."""
+    seen = zip(tensor.shape, *(array.shape for array in later if len(array.shape) == len(tensor.shape)), strict=True)
     ranges = {str(axis): {"min": min(sizes), "max": max(sizes)} for axis, sizes in enumerate(seen)}
-    return replace(tensor, flexible={axis: it for axis, it in ranges.items() if 0 < it["min"] < it["max"]})
+    return replace(tensor, flexible={axis: sizes for axis, sizes in ranges.items() if 0 < sizes["min"] < sizes["max"]})
 
 
-def without_steps(case: Case, eager: Run, places: Collection[int]) -> Case | None:
-    """The rest of the program, still running past the cut. None if nothing is left.
+def without_steps(case: Case, eager: Run, indices: Collection[int]) -> Case | None:
+    """The case without the steps at these indices, or None if nothing is left. Their results become leaves.
 
-    A recorded value is passed through a step where it is written into or has no axes: backends treat such inputs
-    unlike the computed values that they stand for.
+    A new leaf that is written to, or is 0-dim, is passed through an extra step, because backends treat such inputs
+    differently from the computed values that they replace.
     """
-    markers = {name for place in places for name in case.steps[place].outs if case.steps[place].op in PROFILER_OPS}
-    kept = {place for place, step in enumerate(case.steps) if place not in places and markers.isdisjoint(step.operands)}
+    markers = {name for index in indices for name in case.steps[index].outs if case.steps[index].op in PROFILER_OPS}
+    kept = {
+        index for index, step in enumerate(case.steps) if index not in indices and markers.isdisjoint(step.operands)
+    }
     rest = keeping(case, eager, kept)
     written = {memory_of(eager.values[step.operands[0]]) for step in rest.steps if step.writes and step.operands}
     tensors, first, calls = dict(rest.tensors), [], [dict(call) for call in rest.calls]
@@ -66,8 +71,9 @@ def without_steps(case: Case, eager: Run, places: Collection[int]) -> Case | Non
         elif memory_of(eager.values[name]) in written:
             tensors[source] = tensors.pop(name)
             first.append(Step(name, "aten.clone.default", [f"%{source}"]))
-        for call in calls if source in tensors else ():
-            call.update({source: call.pop(name)} if name in call else {})
+        for call in calls:
+            if source in tensors and name in call:
+                call[source] = call.pop(name)
     if not rest.outputs or not rest.steps:
         return None
     return fitted(replace(rest, tensors=tensors, steps=first + rest.steps, calls=calls))
@@ -79,27 +85,29 @@ def _number(eager: Run, name: str) -> object:
 
 
 def recorded(value: torch.Tensor, role: str) -> Tensor:
+    """A leaf with the values that eager computed."""
     return leaf(value, role, value.requires_grad)
 
 
 def refilled(tensor: Tensor, values: torch.Tensor) -> Tensor:
+    """The same leaf with other values, which may have another shape or dtype."""
     return replace(leaf(values, tensor.role, tensor.requires_grad), dynamic=tensor.dynamic, flexible=tensor.flexible)
 
 
 def cone(case: Case, eager: Run, names: Iterable[str]) -> set[int]:
-    """The places of the steps that these values depend on, writes into their memory included."""
-    needed, places = set(names), set()
+    """The indices of the steps that these values depend on, including in-place writes to their memory."""
+    needed, indices = set(names), set()
     memory = {name: memory_of(eager.values[name]) for name in eager.types}
-    for place, step in reversed(list(enumerate(case.steps))):
+    for index, step in reversed(list(enumerate(case.steps))):
         written = memory.get(step.operands[0]) if step.writes and step.operands else None
         if not needed.isdisjoint(step.outs) or (written and any(memory.get(name) == written for name in needed)):
-            places.add(place)
+            indices.add(index)
             needed.update(step.operands)
-    return places
+    return indices
 
 
-def with_step(case: Case, place: int, step: Step) -> Case:
-    return replace(case, steps=[*case.steps[:place], step, *case.steps[place + 1 :]])
+def with_step(case: Case, index: int, step: Step) -> Case:
+    return replace(case, steps=[*case.steps[:index], step, *case.steps[index + 1 :]])
 
 
 def with_tensors(case: Case, tensors: dict[str, Tensor]) -> Case:

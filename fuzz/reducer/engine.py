@@ -18,22 +18,22 @@ Pass = Callable[[Case, Run], Iterable[Case]]
 
 
 class Reducer:
-    """A candidate never has a hazard that the original lacks, since a hazard is a cause of failure in itself."""
+    """Accepts no candidate with a hazard, such as NaN, that the current case lacks: it could cause another failure."""
 
     def __init__(self, case: Case, holds: Predicate) -> None:
         self.case = replace(case, finding=None)
         self.eager = run_case(self.case)
         self._holds = holds
         self._hazards = _hazards(self.case, self.eager)
-        self._seen = {_identity(self.case)}
+        self._seen = {_fingerprint(self.case)}
 
     def offer(self, candidate: Case) -> bool:
-        """Takes the candidate if it is new, valid and still fails."""
+        """Accepts the candidate if it is new, valid and still fails."""
         candidate = without_unused(candidate)
-        identity = _identity(candidate)
-        if identity in self._seen or not candidate.outputs:
+        fingerprint = _fingerprint(candidate)
+        if fingerprint in self._seen or not candidate.outputs:
             return False
-        self._seen.add(identity)
+        self._seen.add(fingerprint)
         try:
             eager = run_case(candidate)
         except CaseError:
@@ -45,16 +45,16 @@ class Reducer:
         return True
 
     def exhaust(self, *passes: Pass) -> bool:
-        """Runs each pass until it has nothing more to offer, and says whether any helped."""
+        """Repeats each pass until none of its candidates is accepted. Returns whether the case changed."""
         before = self.case
         for candidates in passes:
-            while any(self.offer(each) for each in candidates(self.case, self.eager)):
+            while any(self.offer(candidate) for candidate in candidates(self.case, self.eager)):
                 pass
         return self.case is not before
 
 
-def _identity(case: Case) -> bytes:
-    weights = [each.held.data_ptr() for each in case.tensors.values() if isinstance(each, Borrowed)]
+def _fingerprint(case: Case) -> bytes:
+    weights = [tensor.held.data_ptr() for tensor in case.tensors.values() if isinstance(tensor, Borrowed)]
     return hashlib.sha256(f"{to_line(renamed(without_weights(case)))}{weights}".encode()).digest()
 
 
@@ -62,13 +62,13 @@ def _hazards(case: Case, eager: Run) -> set[str]:
     tensors = {name: value for name, value in eager.values.items() if isinstance(value, torch.Tensor)}
     written = {memory_of(tensors[step.operands[0]]) for step in case.steps if step.writes and step.operands}
     may_copy = [name for step in case.steps if step.name in MAY_COPY for name in step.operands + step.outs]
-    results = [*tensors.values(), *(each for each in eager.gradients.values() if each is not None)]
+    results = [*tensors.values(), *(gradient for gradient in eager.gradients.values() if gradient is not None)]
     found = {
         "writes into a leaf": any(memory_of(tensors[name]) in written for name in case.tensors.keys() - case.states),
         "writes into what may be a copy": any(
             memory_of(tensors[name]) in written for name in may_copy if name in tensors
         ),
-        "not finite": not all(each.isfinite().all() for each in results),
-        "empty": any(not each.numel() for each in results),
+        "not finite": not all(tensor.isfinite().all() for tensor in results),
+        "empty": any(not tensor.numel() for tensor in results),
     }
     return {hazard for hazard, present in found.items() if present}

@@ -1,7 +1,7 @@
 """Replaces every number that may come from a user's weights or inputs by a made-up one.
 
-All that is read from a tensor is a summary of the whole: the powers of two of its largest and smallest values, which
-signs and special values occur, and how many distinct integers it has. No element depends on the one that it replaces.
+Only a summary of each tensor is read: the powers of two of its largest and smallest values, which signs and special
+values occur, and how many distinct integers it has. No new element depends on the element that it replaces.
 """
 
 import itertools
@@ -38,7 +38,7 @@ class _Recipe:
     shuffled: bool = False
 
 
-#: The most readable first. Each costs one run of the backend, until one shows the fault.
+#: The most readable first. Each costs one run of the backend, until one reproduces the failure.
 _RECIPES = (
     _Recipe(PLAIN),
     _Recipe(_SMALL_PLAIN),
@@ -55,15 +55,14 @@ _RECIPES = (
 def made_up_cases(case: Case) -> Iterator[Case]:
     """The same program on made-up data, in every call. Eager may reject some of these."""
     for seed, recipe in enumerate(_RECIPES):
-        source = random.Random(seed)
+        rng = random.Random(seed)
         starts = itertools.count(step=2)  # so that tensors differ, while their alternating signs stay in step
         tensors = {
-            name: refilled(tensor, _values(tensor, recipe, source, next(starts)))
-            for name, tensor in case.tensors.items()
+            name: refilled(tensor, _values(tensor, recipe, rng, next(starts))) for name, tensor in case.tensors.items()
         }
         calls = [
             {
-                name: from_torch(_values(array, recipe, source, next(starts))) if array.has_values else array
+                name: from_torch(_values(array, recipe, rng, next(starts))) if array.has_values else array
                 for name, array in call.items()
             }
             for call in case.calls
@@ -80,14 +79,14 @@ def made_up_cases(case: Case) -> Iterator[Case]:
         yield replace(case, tensors=tensors, calls=calls, steps=steps)
 
 
-def _values(array: Array, recipe: _Recipe, source: random.Random, start: int) -> torch.Tensor:
+def _values(array: Array, recipe: _Recipe, rng: random.Random, start: int) -> torch.Tensor:
     original = to_torch(array)
     real = torch.view_as_real(original) if original.is_complex() else original
     if not real.numel() or (not recipe.scales and _is_plain(real)):
         return original
     pool = _floats(real.double(), recipe) if real.is_floating_point() else _integers(real.long(), recipe)
     if recipe.shuffled:
-        source.shuffle(pool)
+        rng.shuffle(pool)
     values = _repeated(pool, start, real)
     return torch.view_as_complex(values) if original.is_complex() else values
 
@@ -98,7 +97,7 @@ def _repeated(pool: Sequence[float], start: int, like: torch.Tensor) -> torch.Te
 
 
 def _is_plain(values: torch.Tensor) -> bool:
-    """Whether the reducer has already put its own numbers here, as it has for most faults."""
+    """Whether these are already the reducer's own simple values, as they are for most failures."""
     return values.is_floating_point() and any(
         values.equal(_repeated(pool, start, values)) for pool in (PLAIN, _SMALL_PLAIN) for start in range(len(pool))
     )
@@ -122,7 +121,7 @@ def _floats(values: torch.Tensor, recipe: _Recipe) -> list[float]:
 
 
 def _integers(values: torch.Tensor, recipe: _Recipe) -> list[float]:
-    """As many distinct ones of each sign as there were, so that indices stay valid and do not begin to repeat."""
+    """As many distinct integers of each sign as before, so that indices stay valid and do not begin to repeat."""
     distinct = values.unique().tolist()
     pool: list[float] = []
     for sign in (1, -1):
@@ -137,7 +136,7 @@ def _integers(values: torch.Tensor, recipe: _Recipe) -> list[float]:
 
 
 def _scalars(argument: Any, digit: int) -> Any:
-    """A number that a person typed is part of the program. A computed one keeps its sign and its power of ten."""
+    """Keeps a scalar that a person typed. Replaces a computed one, keeping only its sign and its power of ten."""
     if isinstance(argument, list):
         return [_scalars(item, digit) for item in argument]
     if not isinstance(argument, float) or abs(argument) in _FLOAT_LIMITS:
@@ -148,5 +147,5 @@ def _scalars(argument: Any, digit: int) -> Any:
 
 
 def _power_of_two(size: float) -> float:
-    """The largest that is not above `size`."""
+    """The largest power of two that is not above `size`."""
     return math.ldexp(0.5, math.frexp(size)[1])

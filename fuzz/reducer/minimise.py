@@ -1,4 +1,4 @@
-"""The order of the passes."""
+"""Runs the reducer's passes in order."""
 
 import itertools
 
@@ -18,41 +18,43 @@ _TRAITS = (
     arguments.fewer_arguments,
     arguments.positive_axes,
 )
-_STAND_INS = (simpler_ops.computed_scalars, simpler_ops.plain_ops)
-_LOOKS = (arguments.no_defaults, calls.small_calls, shapes.smaller_sizes, shapes.lower_ranks)
-_COSTLY_TRIES = 5  # at other shapes, where each needs a new kernel
-_BULKY = 2**14  # elements in one value; a generated case seldom has as many
+_SIMPLER_OPS = (simpler_ops.computed_scalars, simpler_ops.plain_ops)
+_COSMETIC = (arguments.no_defaults, calls.small_calls, shapes.smaller_sizes, shapes.lower_ranks)
+_COSTLY_TRIES = 5  # the most shapes to try on a backend that compiles a kernel for each
+_BULKY = 2**14  # elements in one value; generated cases are seldom this large
 
 
 def minimise(case: Case, holds: Predicate, subject: str = "", shapes_last: bool = False) -> Case:
     """A smaller case for which `holds` is still true, with its names unchanged. `subject` is an output that differs.
 
     Steps and traits decide the signature, so they are reduced until nothing changes. Sizes and values only make the
-    case easier to read, and get one round. With `shapes_last`, where each new shape costs a kernel, that round is short
-    and no shape changes before it.
+    case easier to read, and get one round. `shapes_last` is for backends that compile a kernel for each new shape: that
+    round is then short, and no shape changes before it.
     """
     reducer = Reducer(case, holds)
     steps.cut_to_the_fault(reducer, subject)
     reducer.exhaust(*_STRUCTURE)
-    leapt = _leap(reducer, *_TRAITS, *(() if shapes_last else _LOOKS))
-    while (reducer.exhaust(*_TRAITS, *_STAND_INS) or leapt) and reducer.exhaust(*_STRUCTURE):
-        leapt = False
-    if _leap(reducer, *_LOOKS):
+    simplified = _try_all_at_once(reducer, *_TRAITS, *(() if shapes_last else _COSMETIC))
+    while (reducer.exhaust(*_TRAITS, *_SIMPLER_OPS) or simplified) and reducer.exhaust(*_STRUCTURE):
+        simplified = False
+    if _try_all_at_once(reducer, *_COSMETIC):
         return reducer.case
     tries = itertools.count()
-    looks = Reducer(reducer.case, lambda each: next(tries) < _COSTLY_TRIES and holds(each)) if shapes_last else reducer
-    looks.exhaust(*_LOOKS)
-    reducer.offer(looks.case)
+    cosmetic = reducer
+    if shapes_last:
+        cosmetic = Reducer(reducer.case, lambda candidate: next(tries) < _COSTLY_TRIES and holds(candidate))
+    cosmetic.exhaust(*_COSMETIC)
+    reducer.offer(cosmetic.case)
     _plain_values(reducer)
     return reducer.case
 
 
 def is_bulky(eager: Run) -> bool:
-    return any(each.size > _BULKY for each in eager.types.values())
+    return any(array.size > _BULKY for array in eager.types.values())
 
 
 def cut_down(case: Case, holds: Predicate, subject: str = "") -> Case:
-    """A first, rough cut of a real model, on which every run costs seconds: its tensors, else its steps first."""
+    """A rough first reduction of a real model, where each run takes seconds. It shrinks tensors and cuts steps."""
     reducer = Reducer(case, holds)
     reducer.exhaust(shapes.short_axes)
     steps.cut_to_the_fault(reducer, subject)
@@ -60,12 +62,12 @@ def cut_down(case: Case, holds: Predicate, subject: str = "") -> Case:
     return reducer.case
 
 
-def _leap(reducer: Reducer, *passes: Pass) -> bool:
-    """Takes all that eager accepts of these passes, and asks the backend once. Most faults need none of it."""
-    can_continue = Reducer(reducer.case, lambda case: True)
-    can_continue.exhaust(*passes)
-    _plain_values(can_continue)
-    return can_continue.case == reducer.case or reducer.offer(can_continue.case)
+def _try_all_at_once(reducer: Reducer, *passes: Pass) -> bool:
+    """Applies every edit of these passes that eager accepts, then asks the backend once. That usually succeeds."""
+    unchecked = Reducer(reducer.case, lambda case: True)
+    unchecked.exhaust(*passes)
+    _plain_values(unchecked)
+    return unchecked.case == reducer.case or reducer.offer(unchecked.case)
 
 
 def _plain_values(reducer: Reducer) -> None:

@@ -1,4 +1,4 @@
-"""Lowers sizes and ranks. Axes of one size change together, since ops mostly need them equal."""
+"""Passes that lower sizes and ranks. Axes of equal size change together, since most ops need them to stay equal."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -22,7 +22,7 @@ def no_empty_axes(case: Case, eager: Run) -> Iterator[Case]:
 
 
 def short_axes(case: Case, eager: Run) -> Iterator[Case]:
-    """Cuts every long axis at once. Kernels and colour channels are short, and stay."""
+    """Shortens every long axis at once. Kernel sizes and colour channels are already short, and stay."""
     long = {size for tensor in case.tensors.values() for size in tensor.shape if size > _SHORT}
     for target in (2, _SHORT) if long else ():
         yield _resized(case, dict.fromkeys(long, target))
@@ -33,7 +33,12 @@ def smaller_sizes(case: Case, eager: Run) -> Iterator[Case]:
     for target in (1, 2):
         yield _resized(case, dict.fromkeys(sizes, target))
     for size in sizes:
-        for target in sorted({1, 2, 3 * (size > 6), size // 2 * (size > 16)} - {0, size}):
+        targets = {1, 2}
+        if size > 6:
+            targets.add(3)
+        if size > 16:
+            targets.add(size // 2)
+        for target in sorted(targets - {size}):
             yield _resized(case, {size: target})
         if size > 2:
             yield _resized(case, {size: 2}, from_end=True)
@@ -62,7 +67,7 @@ def _resized(case: Case, sizes: Mapping[int, int], from_end: bool = False) -> Ca
 
 
 def lower_ranks(case: Case, eager: Run) -> Iterator[Case]:
-    """Removes an axis of size 1: from all the leaves of the highest rank, then the first from any one leaf."""
+    """Removes axes of size 1: first from all leaves of the highest rank, then the leading axis of single leaves."""
     highest = max((len(tensor.shape) for tensor in case.tensors.values()), default=0)
     top = [name for name, tensor in case.tensors.items() if len(tensor.shape) == highest]
     if highest > 2:
@@ -80,7 +85,7 @@ def _without_axes(case: Case, names: list[str], axes: list[int]) -> Case:
 
     def renumber(value: Any) -> Any:
         if isinstance(value, list):
-            return [renumber(each) for each in value if each not in axes] or [0]
+            return [renumber(axis) for axis in value if axis not in axes] or [0]
         return value - sum(axis < value for axis in axes) if type(value) is int and value > 0 else value
 
     def lowered(tensor: Tensor) -> Tensor:

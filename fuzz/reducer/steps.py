@@ -1,5 +1,6 @@
 """Removes steps and outputs."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,16 +11,15 @@ from fuzz.reducer.engine import Reducer
 
 
 def cut_to_the_fault(reducer: Reducer, subject: str) -> None:
-    """Finds the first wrong step, then the few before it that matter, in runs logarithmic in the case's size."""
+    """Bisects for the first failing step, then keeps the few before it that matter. Takes O(log steps) runs."""
     case, eager = reducer.case, reducer.eager
     if subject in case.outputs:
         alone = replace(case, outputs=[subject])
         reducer.offer(replace(keeping(alone, eager, cone(case, eager, [subject])), outputs=[subject]))
     case, eager = reducer.case, reducer.eager
-    low, high = 0, len(case.steps)  # the first `low` steps pass and the first `high` fail
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if reducer.offer(keeping(case, eager, range(middle))) else (middle, high)
+    # The reducer keeps each prefix that fails, so the search leaves it with the shortest one.
+    lengths = range(len(case.steps) - 1, 0, -1)
+    bisect_left(lengths, True, key=lambda length: not reducer.offer(keeping(case, eager, range(length))))
     case, eager = reducer.case, reducer.eager
     if not case.steps:
         return
@@ -30,12 +30,12 @@ def cut_to_the_fault(reducer: Reducer, subject: str) -> None:
 
 
 def _nearest_first(case: Case, eager: Run) -> list[int]:
-    """The last step's cone, by distance from it."""
+    """The indices of the steps that the last step depends on, nearest first."""
     last = len(case.steps) - 1
-    producers = {name: place for place, step in enumerate(case.steps) for name in step.outs}
+    producers = {name: index for index, step in enumerate(case.steps) for name in step.outs}
     queue = [last]
-    for place in queue:
-        found = {producers[name] for name in case.steps[place].operands if name in producers} - set(queue)
+    for index in queue:
+        found = {producers[name] for name in case.steps[index].operands if name in producers} - set(queue)
         queue += sorted(found, reverse=True)
     return queue + sorted(cone(case, eager, case.steps[last].outs) - set(queue), reverse=True)
 
@@ -53,19 +53,19 @@ def drop_outputs(case: Case, eager: Run) -> Iterator[Case]:
     if len(case.outputs) < 2:
         return
     singles = [[name] for name in reversed(case.outputs)]
-    others = [[each for each in case.outputs if each != name] for name in case.outputs] if len(singles) > 2 else []
+    others = [[other for other in case.outputs if other != name] for name in case.outputs] if len(singles) > 2 else []
     for outputs in singles + others:
-        places = cone(case, eager, outputs)
-        yield replace(case, steps=[step for place, step in enumerate(case.steps) if place in places], outputs=outputs)
+        indices = cone(case, eager, outputs)
+        yield replace(case, steps=[step for index, step in enumerate(case.steps) if index in indices], outputs=outputs)
 
 
 def bypass_steps(case: Case, eager: Run) -> Iterator[Case]:
-    """Hands a step's operand straight to its consumers."""
-    for place, step in enumerate(case.steps):
+    """Removes a step, and passes its operand straight to its consumers."""
+    for index, step in enumerate(case.steps):
         computed = [name for name in step.operands if name not in case.tensors and name in eager.types]
         if len(step.outs) != 1 or not computed:
             continue
         old, new = step.outs[0], computed[0]
-        rest = case.steps[:place] + case.steps[place + 1 :]
-        steps = [each.substitute({old: f"%{new}"}) for each in rest]
+        rest = case.steps[:index] + case.steps[index + 1 :]
+        steps = [other.substitute({old: f"%{new}"}) for other in rest]
         yield replace(case, steps=steps, outputs=list(dict.fromkeys(new if n == old else n for n in case.outputs)))

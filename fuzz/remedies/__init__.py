@@ -1,5 +1,7 @@
-"""Rewrites that keep a program's meaning. They know no backend and no particular bug.
+"""Rewrites that preserve what a program computes. They know no backend and no particular bug.
 
-All but `catalogue` and `source` is plain torch that imports nothing else of this package: `source` copies it, a
-definition at a time, into the user's script. So what was tried is the very code that the user runs.
+Every module except `catalogue` and `source` is plain torch, and imports nothing from outside this folder. `source`
+copies the needed definitions, with their comments, into the user's fix script, so the user runs the tested code.
+
+A rewrite takes an `AtenCall`, and returns the same result computed another way, or None if it does not apply.
 """

@@ -1,4 +1,4 @@
-"""Rewrites that write out what a call's arguments leave to torch."""
+"""Rewrites that make a call's implicit or unusual arguments explicit and ordinary."""
 
 import math
 import re
@@ -6,46 +6,47 @@ from typing import Any
 
 import torch
 
-from fuzz.remedies.calls import Call, fixed_shape, in_order, tensors_in, with_rank
+from fuzz.remedies.calls import AtenCall, as_args_kwargs, fixed_shape, tensors_in, with_rank
 
-#: Half of what float16 holds, which leaves room to add to it.
+#: Half of the largest float16, so that adding to it does not overflow.
 HALF_LIMIT = 32752.0
 AXES = re.compile(r"(start_|end_)?dim(s|ension|\d)?|axis\d?|source|destination")
 
 
-def positive_arguments(call: Call) -> Any:
-    """Counts axes and positions from the start, and crops where padding is negative."""
+def positive_arguments(call: AtenCall) -> Any:
+    """Makes negative axes and indices positive, and replaces negative padding by cropping."""
     x, changes = tensors_in(call.args)[0], dict[str, Any]()
-    rank = max(1, *(each.dim() for each in tensors_in([call.args, call.result])))
+    rank = max(1, *(tensor.dim() for tensor in tensors_in([call.args, call.result])))
     for name, value in call.args.items():
         if AXES.fullmatch(name) and value is not None:
-            changes[name] = [each % rank for each in value] if isinstance(value, (list, tuple)) else value % rank
+            changes[name] = [axis % rank for axis in value] if isinstance(value, (list, tuple)) else value % rank
     for name in ("start", "end", "index"):
         if isinstance(call.args.get(name), int) and call.args[name] < 0:
             changes[name] = call.args[name] + fixed_shape(x)[call.args.get("dim", 0)]
     for name in ("pad", "padding") if "pad" in call.name else ():
         if name in call.args:
-            return cropped(call.again(**{name: [max(each, 0) for each in call.args[name]]}), call.args[name])
-    return call.again(**changes)
+            return cropped(call.rerun(**{name: [max(amount, 0) for amount in call.args[name]]}), call.args[name])
+    return call.rerun(**changes)
 
 
 def cropped(x: torch.Tensor, sides: list[int]) -> torch.Tensor:
-    """Without what the negative `sides` take away. As for padding, they start at the last axis."""
-    for place, amount in enumerate(sides):
+    """Crops `x` by the negative entries of `sides`. As in `F.pad`, they start at the last axis."""
+    for index, amount in enumerate(sides):
         if amount < 0:
-            x = torch.ops.aten.slice(x, x.dim() - 1 - place // 2, *((0, amount) if place % 2 else (-amount, None)))
+            start, end = (0, amount) if index % 2 else (-amount, None)
+            x = torch.ops.aten.slice(x, x.dim() - 1 - index // 2, start, end)
     return x
 
 
-def omitted_arguments(call: Call) -> Any:
-    """Gives every axis of a window, the stride, the axes to reduce, and a norm's weight and bias."""
+def omitted_arguments(call: AtenCall) -> Any:
+    """Fills in omitted arguments: a value for each kernel axis, the stride, reduced axes, a norm's weight and bias."""
     x, types, changes = tensors_in(call.args)[0], call.types, dict[str, Any]()
-    for each in call.op._schema.arguments:
-        value = call.args.get(each.name, each.default_value)
-        if each.name == "stride" and not value:
+    for parameter in call.op._schema.arguments:
+        value = call.args.get(parameter.name, parameter.default_value)
+        if parameter.name == "stride" and not value:
             value = changes["stride"] = changes.get("kernel_size", call.args.get("kernel_size"))
-        if (each.N or 0) > 1 and isinstance(value, (list, tuple)) and len(value) == 1:
-            changes[each.name] = list(value) * each.N
+        if (parameter.N or 0) > 1 and isinstance(value, (list, tuple)) and len(value) == 1:
+            changes[parameter.name] = list(value) * parameter.N
     if "normalized_shape" in types or "running_mean" in types:
         shape = call.args.get("normalized_shape") or fixed_shape(x)[1:2]
         for name, fill in (("weight", 1.0), ("bias", 0.0)):
@@ -56,36 +57,34 @@ def omitted_arguments(call: Call) -> Any:
         return with_rank(x, len(counts)).repeat([1] * (x.dim() - len(counts)) + list(counts))
     if "keepdim" in types and "List" in types.get("dim", "") and not call.args.get("dim"):
         changes["dim"] = list(range(x.dim()))
-    return call.again(**changes)
+    return call.rerun(**changes)
 
 
-def padding_apart(call: Call) -> Any:
-    """Does in steps of their own the padding that `ceil_mode` and `output_padding` imply."""
+def separate_padding(call: AtenCall) -> Any:
+    """Replaces `ceil_mode` and `output_padding` by a separate padding op."""
     x, axes = call.args[call.first], int(call.name.removesuffix("_with_indices")[-2])
 
-    def each_axis(name: str, default: Any) -> list[int]:
+    def per_axis(name: str, default: Any) -> list[int]:
         return (list(call.args.get(name) or default) * axes)[:axes]
 
-    padding = each_axis("padding", [0])
+    padding = per_axis("padding", [0])
     if any(call.args.get("output_padding", ())):
-        y = call.again(padding=[0] * axes, output_padding=[0] * axes, bias=None)
-        ends = [more - less for more, less in zip(each_axis("output_padding", [0]), padding, strict=True)]
+        y = call.rerun(padding=[0] * axes, output_padding=[0] * axes, bias=None)
+        ends = [more - less for more, less in zip(per_axis("output_padding", [0]), padding, strict=True)]
         sides = [side for start, end in zip(padding[::-1], ends[::-1], strict=True) for side in (-start, end)]
-        y = cropped(torch.constant_pad_nd(y, [max(each, 0) for each in sides]) if max(sides) > 0 else y, sides)
+        y = cropped(torch.constant_pad_nd(y, [max(side, 0) for side in sides]) if max(sides) > 0 else y, sides)
         return y if call.args.get("bias") is None else y + call.args["bias"].reshape([-1] + [1] * axes)
     if not (call.args.get("ceil_mode") and re.fullmatch(r"max_pool\dd", call.name)):
         return None
-    kernel, sides = each_axis("kernel_size", None), []
-    for axis, (stride, dilation) in enumerate(
-        zip(each_axis("stride", kernel), each_axis("dilation", [1]), strict=True)
-    ):
+    kernel, sides = per_axis("kernel_size", None), []
+    for axis, (stride, dilation) in enumerate(zip(per_axis("stride", kernel), per_axis("dilation", [1]), strict=True)):
         reach = (fixed_shape(call.result)[axis - axes] - 1) * stride + (kernel[axis] - 1) * dilation + 1
         sides[:0] = padding[axis], max(reach - fixed_shape(x)[axis - axes] - padding[axis], 0)
-    return call.again(self=torch.constant_pad_nd(x, sides, -math.inf), padding=[0] * axes, ceil_mode=False)
+    return call.rerun(self=torch.constant_pad_nd(x, sides, -math.inf), padding=[0] * axes, ceil_mode=False)
 
 
-def flattened_first(call: Call) -> Any:
-    """An op that is given no axis works along the flattened tensor."""
+def flattened_first(call: AtenCall) -> Any:
+    """Flattens the tensor and passes `dim=0`, which is what the op does when it is given no axis."""
     x = call.args[call.first]
     if call.args.get("dim") is not None or tensors_in(call.result)[0].dim():
         return None
@@ -93,21 +92,22 @@ def flattened_first(call: Call) -> Any:
     return getattr(torch, call.name)(x.reshape(-1), dim=0, **options)
 
 
-def typed_scalars(call: Call) -> Any:
-    """Writes each number in the type of the tensor that it meets."""
+def typed_scalars(call: AtenCall) -> Any:
+    """Converts each scalar argument to float or int, to match the result's dtype."""
     dtype = tensors_in(call.result)[0].dtype
     as_type = float if dtype.is_floating_point else int
     changes = {}
-    for each in call.op._schema.arguments:
-        value = call.args.get(each.name, each.default_value)
-        if re.search("number|Tensor", str(each.type)) and isinstance(value, (int, float)):
-            filled = "value" in each.name  # which torch casts, where any other number would be promoted
+    for parameter in call.op._schema.arguments:
+        value = call.args.get(parameter.name, parameter.default_value)
+        if re.search("number|Tensor", str(parameter.type)) and isinstance(value, (int, float)):
+            filled = "value" in parameter.name  # torch casts a fill value, but promotes any other scalar
             value = bool(value) if filled and dtype == torch.bool else value
-            changes[each.name] = as_type(value) if filled or as_type(value) == value else value
-    return call.again(**changes)
+            changes[parameter.name] = as_type(value) if filled or as_type(value) == value else value
+    return call.rerun(**changes)
 
 
-def scalars_as_tensors(call: Call) -> Any:
+def scalars_as_tensors(call: AtenCall) -> Any:
+    """Passes scalar operands as tensors."""
     dtype = (tensors_in(call.args) or tensors_in(call.result))[-1].dtype
     dtype = tensors_in(call.result)[0].dtype if dtype == torch.bool else dtype
     changes = {
@@ -115,21 +115,21 @@ def scalars_as_tensors(call: Call) -> Any:
         for name, value in call.args.items()
         if name in ("self", "other", "exponent", "min", "max") and isinstance(value, (int, float))
     }
-    args, kwargs = in_order(call.op, call.args | changes)
+    args, kwargs = as_args_kwargs(call.op, call.args | changes)
     return getattr(torch, call.name)(*args, **kwargs) if changes else None
 
 
-def factors_apart(call: Call) -> Any:
-    """Applies `alpha`, `beta`, a pooling's divisor and a layer's bias in steps of their own."""
+def separate_factors(call: AtenCall) -> Any:
+    """Applies `alpha`, `beta`, a pooling's divisor or a layer's bias as a separate op."""
     args = dict(call.args)
     if args.get("bias") is not None and (call.name == "linear" or call.name.startswith("conv")):
-        return call.again(bias=None) + args["bias"].reshape([-1] + [1] * (args["weight"].dim() - 2))
+        return call.rerun(bias=None) + args["bias"].reshape([-1] + [1] * (args["weight"].dim() - 2))
     if divisor := args.get("divisor_override"):
         window = math.prod((list(args["kernel_size"]) * 3)[: int(call.name[-2])])
         return (
             None
             if args.get("ceil_mode")
-            else call.again(count_include_pad=True, divisor_override=None) * (window / divisor)
+            else call.rerun(count_include_pad=True, divisor_override=None) * (window / divisor)
         )
     alpha, beta = args.pop("alpha", 1), args.pop("beta", 1)
     if (alpha, beta) == (1, 1) or not re.match("add|baddbmm|r?sub", call.name):
@@ -138,14 +138,14 @@ def factors_apart(call: Call) -> Any:
     args[scaled] = args[scaled] * alpha
     if beta != 1:
         args["self"] = args["self"] * beta if beta else torch.zeros_like(args["self"])
-    return call._replace(args=args).again()
+    return call._replace(args=args).rerun()
 
 
 def beyond_half(value: Any) -> bool:
     return isinstance(value, float) and torch.finfo(torch.float16).max < abs(value) < math.inf
 
 
-def within_half_range(call: Call) -> Any:
-    """Clamps numbers that stand for infinity, as in a mask."""
+def within_half_range(call: AtenCall) -> Any:
+    """Clamps scalars that would overflow float16, such as the fill value of an attention mask."""
     changes = {name: math.copysign(HALF_LIMIT, value) for name, value in call.args.items() if beyond_half(value)}
-    return call.again(**changes) if changes else None
+    return call.rerun(**changes) if changes else None

@@ -1,4 +1,4 @@
-"""A call of a torch function, read as the ATen operator that it reaches."""
+"""Resolves a call of a torch function to the ATen operator that it reaches, with its arguments by name."""
 
 import contextlib
 from collections.abc import Iterator
@@ -9,17 +9,19 @@ from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
 #: Python's operators and NumPy's keywords, under their names in ATen.
-SPELLINGS = {
+ATEN_NAMES = {
     "__eq__": "eq", "__ne__": "ne", "__lt__": "lt", "__le__": "le", "__gt__": "gt", "__ge__": "ge",
     "__invert__": "bitwise_not", "__matmul__": "matmul", "__rand__": "bitwise_and", "__ror__": "bitwise_or",
     "T": "numpy_T", "axis": "dim", "keepdims": "keepdim",
 }  # fmt: skip
 
 
-class Call(NamedTuple):
+class AtenCall(NamedTuple):
+    """One call of an ATen operator."""
+
     op: Any
-    args: dict[str, Any]  # those that were given, under their names in the operator's schema
-    result: Any  # what the call gives as it stands, to be read only for its types and layout
+    args: dict[str, Any]  # the arguments that were given, by their names in the operator's schema
+    result: Any  # the result of the original call; read only its dtype, shape and layout
 
     @property
     def name(self) -> str:
@@ -27,27 +29,30 @@ class Call(NamedTuple):
 
     @property
     def first(self) -> str:
+        """The name of the first argument."""
         return next(iter(self.args))
 
     @property
     def types(self) -> dict[str, str]:
-        return {each.name: str(each.real_type) for each in self.op._schema.arguments}
+        return {parameter.name: str(parameter.real_type) for parameter in self.op._schema.arguments}
 
-    def again(self, /, **changes: Any) -> Any:
+    def rerun(self, /, **changes: Any) -> Any:
+        """Runs the operator with some arguments replaced."""
         return run_op(self.op, self.args | changes)
 
 
 def op_name(func: Any) -> str:
     name = getattr(func, "__name__", "").partition(".")[0]
     name = getattr(func.__self__, "__name__", "") if name == "__get__" else name
-    return SPELLINGS.get(name, name)
+    return ATEN_NAMES.get(name, name)
 
 
 def tensors_in(value: Any) -> list[torch.Tensor]:
-    return [each for each in tree_leaves(value) if isinstance(each, torch.Tensor)]
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
 
 
 def fixed_shape(tensor: torch.Tensor) -> list[int]:
+    """The shape as plain integers, which tracing and export treat as constants."""
     with uncaptured():
         return [int(size) for size in tensor.shape]
 
@@ -60,7 +65,7 @@ def with_rank(tensor: torch.Tensor, rank: int, axis: int = 0) -> torch.Tensor:
 
 @contextlib.contextmanager
 def uncaptured() -> Iterator[None]:
-    """What is computed here is real, and neither tracing nor export sees how."""
+    """Runs code on real tensors, hidden from tracing and export."""
     tracing, set_tracing = torch._C._get_tracing_state(), vars(torch._C)["_set_tracing_state"]
     set_tracing(None)
     try:
@@ -72,29 +77,30 @@ def uncaptured() -> Iterator[None]:
         set_tracing(tracing)
 
 
-def place_of(tensor: torch.Tensor) -> tuple[Any, ...]:
-    """Equal for tensors that read the same memory alike. `torch.ones` gives another object than its operator did."""
+def view_key(tensor: torch.Tensor) -> tuple[Any, ...]:
+    """A key that is equal for identical views of one storage. `id` differs between an op and its Python wrapper."""
     with uncaptured():
         return tensor.untyped_storage()._cdata, tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
 
 
-def in_order(op: Any, named: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+def as_args_kwargs(op: Any, named: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """Splits named arguments into (args, kwargs), passing as many as possible by position."""
     args, kwargs = [], dict(named)
-    for each in op._schema.arguments:
-        if each.kwarg_only or each.name not in kwargs:
+    for parameter in op._schema.arguments:
+        if parameter.kwarg_only or parameter.name not in kwargs:
             break
-        args.append(kwargs.pop(each.name))
+        args.append(kwargs.pop(parameter.name))
     return args, kwargs
 
 
 def run_op(op: Any, named: dict[str, Any]) -> Any:
-    """The tracer gives sizes as tensors, and follows them only through torch's Python functions."""
-    args, kwargs = in_order(op, named)
-    numbers = [named.get(each.name) for each in op._schema.arguments if "Tensor" not in str(each.type)]
+    """Runs an op. Traced sizes arrive as tensors, which the tracer follows only through torch's Python functions."""
+    args, kwargs = as_args_kwargs(op, named)
+    numbers = [named.get(parameter.name) for parameter in op._schema.arguments if "Tensor" not in str(parameter.type)]
     if not tensors_in(numbers):
         return op(*args, **kwargs)
     owner = next(
-        each for each in (torch._C._VariableFunctions, torch._C._nn, torch.Tensor) if hasattr(each, op_name(op))
+        space for space in (torch._C._VariableFunctions, torch._C._nn, torch.Tensor) if hasattr(space, op_name(op))
     )
     return getattr(owner, op_name(op))(*args, **kwargs)
 
@@ -102,29 +108,31 @@ def run_op(op: Any, named: dict[str, Any]) -> Any:
 def read_call(func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The overload that fits best, and its arguments by name. Raises ValueError if none fits."""
     if isinstance(func, torch._ops.OpOverload):
-        return func, dict(zip((each.name for each in func._schema.arguments), args, strict=False)) | kwargs
+        return func, dict(zip((parameter.name for parameter in func._schema.arguments), args, strict=False)) | kwargs
     packet = getattr(torch.ops.aten, op_name(func))
     if func is torch.Tensor.where:
         args = (args[1], args[0], *args[2:])
     fits = []
-    for op in (getattr(packet, each) for each in packet.overloads()):
-        named = named_for(op, list(args), kwargs)
+    for op in (getattr(packet, overload) for overload in packet.overloads()):
+        named = bind_arguments(op, list(args), kwargs)
         if named is not None and torch._C._dispatch_has_kernel(op.name()):
-            strain = sum(misfit(named[each.name], each) for each in op._schema.arguments if each.name in named)
-            fits += [(strain, op, named)] * (strain < float("inf"))
-    return min(fits, key=lambda each: each[0])[1:]
+            cost = sum(mismatch_cost(named[arg.name], arg) for arg in op._schema.arguments if arg.name in named)
+            if cost < float("inf"):
+                fits.append((cost, op, named))
+    return min(fits, key=lambda fit: fit[0])[1:]
 
 
-def named_for(op: Any, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any] | None:
-    parameters = {each.name: each for each in op._schema.arguments}
-    positional = [name for name, each in parameters.items() if not each.kwarg_only]
+def bind_arguments(op: Any, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any] | None:
+    """The arguments by their names in this overload's schema, or None if they do not fit it."""
+    parameters = {parameter.name: parameter for parameter in op._schema.arguments}
+    positional = [name for name, parameter in parameters.items() if not parameter.kwarg_only]
     if len(args) > len(positional) > 0 and "List[int]" in str(parameters[positional[-1]].type):
         args[len(positional) - 1 :] = [args[len(positional) - 1 :]]  # as in x.view(2, 3)
     named = dict(zip(positional, args, strict=False))
     for key, value in kwargs.items():
-        named[key if key in parameters else "self" if key == "input" else SPELLINGS.get(key, key)] = value
+        named[key if key in parameters else "self" if key == "input" else ATEN_NAMES.get(key, key)] = value
     named = {key: value for key, value in named.items() if key in parameters or value not in (None, False)}
-    needed = {name for name, each in parameters.items() if not each.has_default_value()}
+    needed = {name for name, parameter in parameters.items() if not parameter.has_default_value()}
     named |= {name: None for name in needed - set(named) if "Optional" in str(parameters[name].type)}
     if len(args) > len(positional) or not needed <= set(named) <= set(parameters):
         return None
@@ -134,7 +142,7 @@ def named_for(op: Any, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any
     return {name: named[name] for name in parameters if name in named}
 
 
-def misfit(value: Any, parameter: Any) -> float:
+def mismatch_cost(value: Any, parameter: Any) -> float:
     """0 for a value of the parameter's own type, more where torch would convert it, infinite where it would not."""
     wanted, never = str(parameter.real_type), float("inf")
     if value is None:

@@ -1,10 +1,10 @@
-"""The code that each kind of change stands for."""
+"""Maps each kind of change to the code that implements it."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from fuzz.case.remedy import SETTINGS, Change, RemedyKind
-from fuzz.remedies import arguments, decomposing, operands, twins
+from fuzz.remedies import arguments, decomposing, equivalents, operands
 from fuzz.remedies.folding import Fold
 from fuzz.remedies.indexing import INDEXING_OPS, IndexingAsOps
 from fuzz.remedies.modes import Remedy, Rewrite
@@ -19,13 +19,13 @@ _REWRITES = {
     RemedyKind.LEADING_AXIS: operands.leading_axis,
     RemedyKind.MATRIX_AXES: operands.vectors_as_matrices,
     RemedyKind.BROADCAST: operands.broadcast_operands,
-    RemedyKind.FACTORS_APART: arguments.factors_apart,
-    RemedyKind.PADDING_APART: arguments.padding_apart,
-    RemedyKind.INDEXED_PART: operands.only_what_is_indexed,
+    RemedyKind.FACTORS_APART: arguments.separate_factors,
+    RemedyKind.PADDING_APART: arguments.separate_padding,
+    RemedyKind.INDEXED_PART: operands.crop_to_index,
     RemedyKind.FLATTEN_FIRST: arguments.flattened_first,
     RemedyKind.RESULT_SHAPE: operands.result_shape,
-    RemedyKind.DROP: twins.without_what_does_nothing,
-    RemedyKind.TWIN: twins.twin,
+    RemedyKind.DROP: equivalents.drop_no_op,
+    RemedyKind.TWIN: equivalents.equivalent_op,
     RemedyKind.BOOLS_AS_NUMBERS: operands.bools_as_numbers,
     RemedyKind.SCALARS_AS_TENSORS: arguments.scalars_as_tensors,
     RemedyKind.CLAMP_CONSTANT: arguments.within_half_range,
@@ -33,16 +33,16 @@ _REWRITES = {
     RemedyKind.COMPOSITE_PARTS: decomposing.composite_parts,
     RemedyKind.DECOMPOSITION_AT_ANY_SIZE: decomposing.decomposed_at_any_size,
 }
-_FOR_ALL_OPS = {RemedyKind.OUT_OF_PLACE: WithoutWrites, RemedyKind.DROP_MARKERS: twins.WithoutMarkers}
+_FOR_ALL_OPS = {RemedyKind.OUT_OF_PLACE: WithoutWrites, RemedyKind.DROP_MARKERS: equivalents.WithoutMarkers}
 
 
 def remedies_for(changes: Sequence[Change]) -> list[Remedy]:
-    """For `apply_remedies`. Settings are left out."""
+    """The remedies to pass to `apply_remedies`. Changes to the converter's settings are skipped."""
     return [kind(*args) for kind, *args in _constructions(changes)]
 
 
 def remedy_sources(changes: Sequence[Change]) -> list[str]:
-    """An expression for each of `remedies_for`."""
+    """The source of an expression that builds each remedy of `remedies_for`."""
     return [f"{kind.__name__}({', '.join(map(_source, args))})" for kind, *args in _constructions(changes)]
 
 
@@ -51,9 +51,12 @@ def _source(argument: Any) -> str:
 
 
 def _constructions(changes: Sequence[Change]) -> list[tuple[Any, ...]]:
-    rewrites = [each for each in changes if each.kind not in SETTINGS]
-    indexes = any(each.subject in INDEXING_OPS for each in rewrites)
-    return list(dict.fromkeys([*[(IndexingAsOps,)] * indexes, *map(_construction, rewrites)]))
+    """Each remedy's class and arguments, without duplicates."""
+    rewrites = [change for change in changes if change.kind not in SETTINGS]
+    constructions = [_construction(change) for change in rewrites]
+    if any(change.subject in INDEXING_OPS for change in rewrites):
+        constructions.insert(0, (IndexingAsOps,))
+    return list(dict.fromkeys(constructions))
 
 
 def _construction(change: Change) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""Spells `x[...]` as the ops that it stands for, so that remedies for those ops reach it."""
+"""Rewrites `x[...]` as explicit ATen ops, so that remedies for those ops apply to it."""
 
 from typing import Any
 
@@ -12,14 +12,16 @@ INDEXING_OPS = ("select", "slice", "unsqueeze", "alias", "index", "index_put_", 
 
 
 class IndexingAsOps(Remedy):
+    """Replaces `x[...]` and `x[...] = value` by calls of `select`, `slice`, `index` and the like."""
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if op_name(func) not in ("__getitem__", "__setitem__"):
             return func(*args, **(kwargs or {}))
         x, keys = args[0], list(args[1]) if isinstance(args[1], tuple) else [args[1]]
         if not all(map(is_plain_key, keys)):
             return func(*args)
-        widths = [it.dim() if is_mask(it) else int(it is not None and it is not ...) for it in keys]
-        axis, spare, indices = 0, x.dim() - sum(widths), list[Any]()
+        widths = [key.dim() if is_mask(key) else int(key is not None and key is not ...) for key in keys]
+        axis, ellipsis_axes, indices = 0, x.dim() - sum(widths), list[Any]()
         for key, width in zip(keys, widths, strict=True):
             if isinstance(key, int):
                 x = x.select(axis, key)
@@ -28,8 +30,8 @@ class IndexingAsOps(Remedy):
                 x = x.unsqueeze(axis)
             elif isinstance(key, slice) and key != slice(None):
                 x = torch.ops.aten.slice.Tensor(x, axis, key.start, key.stop, key.step or 1)
-            indices += [key] if isinstance(key, torch.Tensor) else [None] * (spare if key is ... else 1)
-            axis += spare if key is ... else max(width, 1)
+            indices += [key] if isinstance(key, torch.Tensor) else [None] * (ellipsis_axes if key is ... else 1)
+            axis += ellipsis_axes if key is ... else max(width, 1)
         while indices and indices[-1] is None:
             indices.pop()
         if len(args) == 2:
@@ -37,8 +39,10 @@ class IndexingAsOps(Remedy):
         value = args[2] if isinstance(args[2], torch.Tensor) else torch.tensor(args[2], dtype=x.dtype)
         if indices:
             torch.ops.aten.index_put_(x, indices, value)
+        elif value.dim():
+            x.copy_(value)
         else:
-            x.copy_(value) if value.dim() else x.fill_(value)
+            x.fill_(value)
         return None
 
 
@@ -47,7 +51,7 @@ def is_mask(key: Any) -> bool:
 
 
 def is_plain_key(key: Any) -> bool:
-    """Sizes that are read at run time are left to torch, which lets capture follow them."""
+    """False for a key with a dynamic size. That is left to torch's own indexing, which keeps it dynamic."""
     if isinstance(key, slice):
-        return all(each is None or type(each) is int for each in (key.start, key.stop, key.step))
+        return all(bound is None or type(bound) is int for bound in (key.start, key.stop, key.step))
     return key is None or key is ... or type(key) is int or (isinstance(key, torch.Tensor) and key.dim() > 0)

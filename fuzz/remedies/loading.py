@@ -13,8 +13,8 @@ from fuzz.remedies.modes import Remedy, apply_remedies
 
 
 def built_by(path: Path, function: str) -> tuple[Any, Any, dict[str, Any]]:
-    """The model, its example inputs and the converter's arguments. Equal seeds give the same random weights."""
-    torch.manual_seed(0)
+    """Calls `function` in that file. Returns the model, its example inputs and the converter's arguments."""
+    torch.manual_seed(0)  # gives the same random weights as when the fix was checked
     spec: Any = importlib.util.spec_from_file_location(f"_model_{path.stem}", path)
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, str(path.parent))
@@ -23,28 +23,28 @@ def built_by(path: Path, function: str) -> tuple[Any, Any, dict[str, Any]]:
 
 
 def as_built(built: Any) -> tuple[Any, Any, dict[str, Any]]:
-    """A step that follows conversion is kept under "after". A package that was made earlier is of no use here."""
+    """Splits what the model's function returned. "after" runs after conversion; an old "package" is ignored."""
     model, inputs, arguments, last = [*built, None, None][:4]
     arguments = {key: value for key, value in (arguments or {}).items() if key != "package"}
     return model, inputs, arguments | ({"after": last} if callable(last) else {})
 
 
 def flexible_shapes(arguments: dict[str, Any]) -> list[str]:
-    """For each input that the converter's argument `inputs` makes flexible: its place, and its ranges or shapes."""
+    """Describes each input to which the converter's `inputs` argument gives a dynamic shape."""
     found = []
-    for place, described in enumerate(tree_flatten(arguments.get("inputs") or [])[0]):
+    for index, described in enumerate(tree_flatten(arguments.get("inputs") or [])[0]):
         shape = getattr(described, "shape", None)
         sizes = getattr(shape, "shape", ())
         if listed := getattr(shape, "shapes", None):
-            found.append(f"input {place}: {' or '.join(str(list(choice.shape)) for choice in listed)}")
+            found.append(f"input {index}: {' or '.join(str(list(choice.shape)) for choice in listed)}")
         elif any(hasattr(size, "lower_bound") for size in sizes):
             axes = (f"{n.lower_bound} to {n.upper_bound}" if hasattr(n, "lower_bound") else str(n) for n in sizes)
-            found.append(f"input {place}: [{', '.join(axes)}]")
+            found.append(f"input {index}: [{', '.join(axes)}]")
     return found
 
 
 def require_flexible_shapes(arguments: dict[str, Any], checked: list[str]) -> None:
-    """A rewrite may fix a size that it reads, which would give wrong values in a range that it was not checked for."""
+    """Refuses dynamic shapes that were not checked. A rewrite may make a size static, and be wrong for others."""
     if (asked := flexible_shapes(arguments)) != checked:
         raise ValueError(
             f"These rewrites were checked for the flexible shapes {checked}, but the model now asks for {asked}. "
@@ -53,17 +53,17 @@ def require_flexible_shapes(arguments: dict[str, Any], checked: list[str]) -> No
 
 
 def with_remedies(model: Any, remedies: list[Remedy]) -> Any:
-    """An exported program is exported again, with the ranges of its sizes. No remedy reaches into TorchScript."""
+    """Applies the remedies. An exported program is exported again with its dynamic shapes; TorchScript is unchanged."""
     if isinstance(model, torch.jit.ScriptModule):
         return model
     if not isinstance(model, torch.export.ExportedProgram):
         return apply_remedies(model, remedies)
-    fed = [node.meta["val"] for node in model.graph.nodes if node.name in model.graph_signature.user_inputs]
+    placeholders = [node.meta["val"] for node in model.graph.nodes if node.name in model.graph_signature.user_inputs]
     shapes: Any = torch.export.ShapesCollection()
-    for example, tensor in zip(tensors_in(model.example_inputs), tensors_in(fed), strict=True):
+    for example, tensor in zip(tensors_in(model.example_inputs), tensors_in(placeholders), strict=True):
         sizes: Any = tensor.shape
-        flexible = {axis: size.node.expr for axis, size in enumerate(sizes) if isinstance(size, torch.SymInt)}
-        shapes[example] = {axis: dimension_of(it, model.range_constraints[it]) for axis, it in flexible.items()}
+        dynamic = {axis: size.node.expr for axis, size in enumerate(sizes) if isinstance(size, torch.SymInt)}
+        shapes[example] = {axis: dimension_of(size, model.range_constraints[size]) for axis, size in dynamic.items()}
     module = apply_remedies(model.module(), remedies)
     return torch.export.export(module, *model.example_inputs, dynamic_shapes=shapes, strict=False)
 
@@ -74,7 +74,7 @@ def dimension_of(symbol: Any, bounds: Any) -> Any:
 
 
 class Flat(torch.nn.Module):
-    """The model with its own names for weights and state, taking and returning flat tuples of tensors."""
+    """Wraps the model to take and return flat tuples of tensors. Weights and buffers keep their names."""
 
     def __init__(self, model: Any, inputs: Any, order: list[str]) -> None:
         super().__init__()
@@ -85,12 +85,13 @@ class Flat(torch.nn.Module):
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         (model, leaves, layout), given = self.parts(), iter(inputs)
-        args, kwargs = tree_unflatten([next(given) if isinstance(it, torch.Tensor) else it for it in leaves], layout)
+        flat = [next(given) if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
+        args, kwargs = tree_unflatten(flat, layout)
         return tuple(tensors_in(model(*args, **kwargs)))
 
 
 def call_with(inputs: Any, order: list[str]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """Named inputs come in this `order`, and any others after them."""
+    """The inputs as (args, kwargs). Named inputs come in this `order`, and any others after them."""
     if not hasattr(inputs, "keys"):
         return (inputs,) if isinstance(inputs, torch.Tensor) else tuple(inputs), {}
     return (), {name: inputs[name] for name in sorted(inputs.keys(), key=[*order, *inputs.keys()].index)}
