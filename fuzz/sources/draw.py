@@ -18,23 +18,25 @@ SOURCES: tuple[Source, ...] = (Generator(), Windows(), OpInfo())
 
 
 def draw_case(seed: int, index: int, profile: Profile) -> Case:
-    """It depends on these three alone. Without a theme, a source is as likely as all of its themes together."""
+    """The case depends only on the arguments. With no theme, a source's chance is the sum of its themes' shares."""
     plain = replace(profile, theme="")
-    able = [(source, themes) for source in _able(profile) if (themes := source.themes(plain))]
-    if owners := [source for source, themes in able if profile.theme in themes]:
+    candidates = [(source, themes) for source in _sources_for(profile) if (themes := source.themes(plain))]
+    if owners := [source for source, themes in candidates if profile.theme in themes]:
         return owners[0].case(seed, index, profile)
-    if not able:
+    if not candidates:
         raise NothingToGenerate("no case can be generated from these ops")
-    weights = [sum(themes.values()) for _, themes in able]
-    return random.Random(f"source/{seed}/{index}").choices(able, weights)[0][0].case(seed, index, plain)
+    weights = [sum(themes.values()) for _, themes in candidates]
+    source, _ = random.Random(f"source/{seed}/{index}").choices(candidates, weights)[0]
+    return source.case(seed, index, plain)
 
 
 def themes_of(profile: Profile) -> dict[str, float]:
-    """Those of every source, with their starting shares."""
-    return {theme: share for source in _able(profile) for theme, share in source.themes(profile).items()}
+    """The themes of every source, with their starting shares."""
+    return {theme: share for source in _sources_for(profile) for theme, share in source.themes(profile).items()}
 
 
-def _able(profile: Profile) -> list[Source]:
+def _sources_for(profile: Profile) -> list[Source]:
+    """The sources that can make one of the ops that the profile focuses on, if it has a focus."""
     return [source for source in SOURCES if not profile.focus or not profile.focus.isdisjoint(source.ops)]
 
 

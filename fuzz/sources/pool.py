@@ -8,19 +8,19 @@ import msgspec
 
 from fuzz.case.profile import Profile
 
-_ALWAYS = frozenset({"bool", "int64"})  # comparisons and indices give these, whatever a backend's leaves may be
+_ALWAYS = frozenset({"bool", "int64"})  # allowed in any profile, since comparisons and indices give them
 
 
 class Sample(msgspec.Struct, frozen=True, array_like=True):
-    """All that says whether a program suits a backend. The program itself is only read once it is drawn."""
+    """A program, with the facts that decide whether it suits a backend. The program is parsed only when drawn."""
 
     name: str  # of the model, or of the OpInfo
     group: str
     ops: tuple[str, ...]  # of each step
     leaf_dtypes: tuple[str, ...]
     result_dtypes: tuple[str, ...]
-    rank: int  # the largest of any value
-    elements: int  # likewise
+    rank: int  # the highest rank of any value
+    elements: int  # the most elements in any value
     program: msgspec.Raw
 
     def suits(self, profile: Profile) -> bool:
@@ -31,8 +31,8 @@ class Sample(msgspec.Struct, frozen=True, array_like=True):
             and len(self.ops) <= profile.max_steps
             and (profile.ops is None or profile.ops.issuperset(self.ops))
             and (not profile.focus or not profile.focus.isdisjoint(self.ops))
-            and all(each in profile.dtypes for each in self.leaf_dtypes)
-            and all(each in _ALWAYS or each in profile.dtypes for each in self.result_dtypes)
+            and all(dtype in profile.dtypes for dtype in self.leaf_dtypes)
+            and all(dtype in _ALWAYS or dtype in profile.dtypes for dtype in self.result_dtypes)
         )
 
 
@@ -41,7 +41,7 @@ def read_pool(path: Path) -> list[Sample]:
 
 
 def write_pool(path: Path, samples: Iterable[Sample]) -> None:
-    """One JSON array a line, compressed. The same samples give the same bytes, and the file is whole or absent."""
+    """Writes one JSON array per line, compressed. The write is atomic, and equal samples give equal bytes."""
     draft = path.with_suffix(".draft")
     draft.write_bytes(gzip.compress(msgspec.json.Encoder().encode_lines(samples), mtime=0))
     draft.replace(path)

@@ -19,20 +19,21 @@ _ATTEMPTS = 500
 
 
 class _Group:
-    """A sample is likelier the rarer its ops are, so that the commonest few do not take all the time."""
+    """Picks samples with rare ops more often, so that the few most common ops do not take all the time."""
 
     def __init__(self, samples: list[Sample]) -> None:
         counts = Counter(op for sample in samples for op in set(sample.ops))
         self.samples = samples
-        self._totals = list(itertools.accumulate(min(counts[op] for op in it.ops) ** -0.5 for it in samples))
+        weights = (min(counts[op] for op in sample.ops) ** -0.5 for sample in samples)
+        self._totals = list(itertools.accumulate(weights))
 
-    def pick(self, source: random.Random) -> Sample:
-        return source.choices(self.samples, cum_weights=self._totals)[0]
+    def pick(self, rng: random.Random) -> Sample:
+        return rng.choices(self.samples, cum_weights=self._totals)[0]
 
 
 class PooledSource(abc.ABC):
     name: str
-    shares: Mapping[str, float]  # of each group, where the generator's themes have 1 in all
+    shares: Mapping[str, float]  # each group's share of cases, where the generator's themes sum to 1
 
     def __init__(self) -> None:
         self._groups = functools.cache(self._grouped)
@@ -41,8 +42,8 @@ class PooledSource(abc.ABC):
     def read(self) -> Sequence[Sample]: ...
 
     @abc.abstractmethod
-    def made(self, sample: Sample, profile: Profile, source: random.Random) -> Case | None:
-        """One of the cases that the sample stands for. It need not run, nor keep to the profile."""
+    def build(self, sample: Sample, profile: Profile, rng: random.Random) -> Case | None:
+        """A random case built from the sample, or None. The caller checks that it runs and suits the profile."""
 
     @functools.cached_property
     def samples(self) -> Sequence[Sample]:
@@ -56,12 +57,12 @@ class PooledSource(abc.ABC):
         return {f"{self.name}:{group}": self.shares[group] for group in self._groups(replace(profile, theme=""))}
 
     def case(self, seed: int, index: int, profile: Profile) -> Case:
-        source, groups = random.Random(f"{self.name}/{seed}/{index}"), self._groups(replace(profile, theme=""))
+        rng, groups = random.Random(f"{self.name}/{seed}/{index}"), self._groups(replace(profile, theme=""))
         names = [group for group in groups if profile.theme in ("", f"{self.name}:{group}")]
         with warnings.catch_warnings(action="ignore"):
             for _ in range(_ATTEMPTS if names else 0):
-                sample = groups[source.choices(names, [self.shares[each] for each in names])[0]].pick(source)
-                if (case := self.made(sample, profile, source)) and (case := fitted(case, profile, source)):
+                sample = groups[rng.choices(names, [self.shares[name] for name in names])[0]].pick(rng)
+                if (case := self.build(sample, profile, rng)) and (case := fitted(case, profile, rng)):
                     return case
         raise NothingToGenerate(f"the source {self.name} has no such case")
 

@@ -23,4 +23,4 @@ class Source(Protocol):
         """Its kinds of case, such as idioms, each with its starting share. No two sources use one name."""
 
     def case(self, seed: int, index: int, profile: Profile) -> Case:
-        """It depends on these three alone, and keeps to the profile or raises `NothingToGenerate`."""
+        """A case that suits the profile and depends only on the arguments. Raises `NothingToGenerate` if none does."""

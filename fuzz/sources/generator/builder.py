@@ -23,7 +23,7 @@ from fuzz.sources.generator.choices import Choices
 from fuzz.sources.generator.values import ANY, Domain
 
 _RANKS = (0, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 6, 7)
-_LARGEST = 1e4  # beyond it a chain mostly tests overflow, which only an `extreme` case is for
+_LARGEST = 1e4  # larger values mostly test overflow, which is left to `extreme` cases
 
 
 class Rejected(Exception):
@@ -53,7 +53,7 @@ class Value:
 
 
 class Builder(Choices):
-    """`kinds` is written as initials: "f" for float, "fi" for float or int, "fib" with bool too."""
+    """Draws tensors and adds steps. A `kinds` argument lists dtype kinds by initial: "fib" is float, int or bool."""
 
     def __init__(self, draw: Callable[..., int], profile: Profile) -> None:
         super().__init__(draw)
@@ -63,14 +63,14 @@ class Builder(Choices):
         self.empty = self.chance(profile.empty)
         self.half = not self.gradients and self.chance(profile.half)
         self.extreme = not self.gradients and self.chance(profile.extreme)
-        self.side = 0  # of every axis, where an idiom wants square shapes
+        self.side = 0  # if not 0, the size of every axis: some idioms need square shapes
         self.tensors: dict[str, Tensor] = {}
         self.steps: list[Step] = []
         self.results: list[Value] = []
         self.leaves: list[Value] = []
-        self.pinned: Value | None = None  # the next `operand`, where a pattern needs a certain one
-        self.flaw = ""  # what is off about the idiom that is being added
-        self.kept: list[str] = []  # outputs, even if a later step reads them
+        self.pinned: Value | None = None  # if set, what the next call of `operand` returns
+        self.flaw = ""  # how the idiom that is being added should differ from its usual form
+        self.kept: list[str] = []  # values that are outputs even if a later step reads them
         self._values: dict[str, Any] = {}
         self._unwritable: set[int] = set()
 
@@ -86,8 +86,8 @@ class Builder(Choices):
                 shape[axis] = self.between(1, 2)
         return shape
 
-    def off(self, flaw: str) -> bool:
-        """Whether to write this part of an idiom with this flaw: mostly if it is the idiom's own, and seldom if not."""
+    def has_flaw(self, flaw: str) -> bool:
+        """Whether to put this flaw in this part of an idiom: usually if it is the chosen flaw, and seldom if not."""
         return self.chance(0.7 if self.flaw == flaw else 0.25 if self.flaw == "several" else 0.03)
 
     def size(self) -> int:
@@ -114,6 +114,7 @@ class Builder(Choices):
         return self.literal(data, dtype, constant)
 
     def literal(self, data: Any, dtype: str, constant: float = 1) -> Value:
+        """A new leaf with these values, which is a constant with the given chance and otherwise an input."""
         array = np.asarray(data).astype({"float": np.float64, "int": np.int64, "bool": np.bool_}[kind(dtype)])
         if array.ndim > self.profile.max_rank:
             raise Rejected
@@ -156,8 +157,9 @@ class Builder(Choices):
         return self.tensor(self.shape(low, high), self.dtype(kinds), 0.1 if self.steps else 0.04, domain)
 
     def earlier(self, fits: Callable[[Value], bool]) -> Value | None:
-        inputs = [each for each in self.leaves if self.tensors[each.name].role == "input"]
-        return next((each for each in self.shuffled((inputs + self.results)[-4:]) if fits(each)), None)
+        """One of the last few inputs and results that fits, at random."""
+        inputs = [value for value in self.leaves if self.tensors[value.name].role == "input"]
+        return next((value for value in self.shuffled((inputs + self.results)[-4:]) if fits(value)), None)
 
     def partner(self, x: Value, kinds: str = "", domain: Domain = ANY, widen: bool = True) -> Value:
         """A tensor that broadcasts with `x`. It has the dtype of `x`, unless other `kinds` are allowed."""
@@ -174,6 +176,7 @@ class Builder(Choices):
         return self.tensor(self.broadcast(x.shape, widen), self.dtype(kinds) if mixed else x.dtype, 0.5, domain)
 
     def broadcast(self, shape: list[int], widen: bool = True) -> list[int]:
+        """A shape that broadcasts with `shape`. With `widen`, the result of that may be larger than `shape`."""
         style = self.between(0, 9)
         if style < 4:
             return list(shape) if style else []
@@ -181,7 +184,7 @@ class Builder(Choices):
         if widen:
             tail = shape[len(shape) - len(other) :]
             other = [
-                self.size() if ours == 1 and self.chance(0.3) else it for ours, it in zip(tail, other, strict=True)
+                self.size() if ours == 1 and self.chance(0.3) else size for ours, size in zip(tail, other, strict=True)
             ]
             if style == 9:
                 other = [self.one_of(1, 1, 2) for _ in range(self.between(1, 2))] + other
@@ -195,8 +198,12 @@ class Builder(Choices):
         return values.scalar(self, self.one_of("float", "int") if promote and self.chance(0.15) else x.kind, domain)
 
     def axis(self, rank: int) -> int:
-        """Negative as often as not. A 0-dim tensor takes 0 and -1."""
+        """A random axis, negative half of the time. A 0-dim tensor takes 0 and -1."""
         return self.between(-max(rank, 1), max(rank, 1) - 1)
+
+    def maybe_negative(self, index: int, length: int, share: float = 0.5) -> int:
+        """The index, which is written as a negative one with the chance `share`."""
+        return index - length if self.chance(share) else index
 
     def axes(self, rank: int, count: int = 0) -> list[int]:
         rank = max(rank, 1)
@@ -209,7 +216,7 @@ class Builder(Choices):
     # Steps
 
     def add(self, op: str, *args: Any, **kwargs: Any) -> Value:
-        """Runs `aten.<op>` and gives its first result, or raises `Rejected` with the case as it was."""
+        """Runs `aten.<op>` and returns its first result, or raises `Rejected` and leaves the case unchanged."""
         return self.add_all(op, *args, **kwargs)[0]
 
     def add_all(self, op: str, *args: Any, **kwargs: Any) -> list[Value]:
@@ -217,26 +224,26 @@ class Builder(Choices):
         known = self.profile.ops is None or op in self.profile.ops
         if not known or len(self.steps) >= self.profile.max_steps:
             raise Rejected
-        step = Step([], op, _written(list(args)), {key: _written(value) for key, value in kwargs.items()})
+        step = Step([], op, _encoded(list(args)), {key: _encoded(value) for key, value in kwargs.items()})
         step = with_arguments(step, named_arguments(step))
         results = self._run(step)
-        first = sum(len(each.outs) for each in self.steps)
+        first = sum(len(earlier.outs) for earlier in self.steps)
         names = [f"t{first + index}" for index in range(len(results))]
         self._values.update(zip(names, results, strict=True))
         self.steps.append(replace(step, out=names if isinstance(results, list) else names[0]))
         made = [Value(name, result) for name, result in zip(names, results, strict=True)]
-        tensors = [each for each in made if isinstance(each.tensor, torch.Tensor)]
+        tensors = [value for value in made if isinstance(value.tensor, torch.Tensor)]
         self.results += tensors if len(tensors) < 2 else self.shuffled(tensors)
         if step.name in MAY_COPY:
             touched = (self._values[name] for name in step.operands + names)
-            self._unwritable.update(memory_of(each) for each in touched if isinstance(each, torch.Tensor))
+            self._unwritable.update(memory_of(value) for value in touched if isinstance(value, torch.Tensor))
         return made
 
     def _run(self, step: Step) -> Sequence[Any]:
         """A list for an op that returns several results, else a tuple of one."""
         if step.writes:
             target, *others = (self._values[name] for name in step.operands)
-            shared = any(isinstance(each, torch.Tensor) and memory_of(each) == memory_of(target) for each in others)
+            shared = any(isinstance(value, torch.Tensor) and memory_of(value) == memory_of(target) for value in others)
             if shared or not self.writable(Value("", target)):
                 raise Rejected
         return self._results(step, self._values)
@@ -271,7 +278,7 @@ class Builder(Choices):
 
     @contextlib.contextmanager
     def attempt(self) -> Iterator[None]:
-        """Ends quietly at a rejection. The steps before it stay, since half of an idiom is still a program."""
+        """Swallows `Rejected`. The steps added before it stay, since half of an idiom is still a program."""
         with contextlib.suppress(Rejected):
             yield
         self.pinned = None
@@ -286,15 +293,15 @@ class Builder(Choices):
 
     def case(self, outputs: list[str]) -> Case:
         used = {name for step in self.steps for name in step.operands}
-        return Case({name: each for name, each in self.tensors.items() if name in used}, self.steps, outputs)
+        return Case({name: tensor for name, tensor in self.tensors.items() if name in used}, self.steps, outputs)
 
 
 @functools.cache
 def _of_kinds(dtypes: tuple[str, ...], kinds: str) -> list[str]:
-    return [each for each in dtypes if kind(each)[0] in kinds]
+    return [dtype for dtype in dtypes if kind(dtype)[0] in kinds]
 
 
-def _written(argument: Any) -> Any:
+def _encoded(argument: Any) -> Any:
     if isinstance(argument, (list, tuple)):
-        return [_written(item) for item in argument]
+        return [_encoded(item) for item in argument]
     return f"%{argument.name}" if isinstance(argument, Value) else spell(argument)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 T = TypeVar("T")
 
-#: A draw costs as much as running a step, so each gives the numbers for many decisions.
+#: A draw from Hypothesis costs as much as running a step, so one draw supplies many decisions.
 _NUMBERS = struct.Struct("<48I")
 _BLOCK = st.integers(0, 256**_NUMBERS.size - 1)
 
@@ -46,5 +46,9 @@ class Choices:
         return [rest.pop(self.between(0, len(rest) - 1)) for _ in items]
 
     def maybe(self, share: float = 0.5, **arguments: Any) -> dict[str, Any]:
-        """Each of some optional arguments, or not."""
+        """Keeps each of these optional arguments with the chance `share`."""
         return {name: value for name, value in arguments.items() if self.chance(share)}
+
+    def maybe_positional(self, share: float, *arguments: Any) -> tuple[Any, ...]:
+        """All of these trailing arguments with the chance `share`, or else none."""
+        return arguments if self.chance(share) else ()

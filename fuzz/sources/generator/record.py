@@ -1,4 +1,4 @@
-"""One record an op: its name, and a recipe for its arguments."""
+"""The record of a generated op: its name, and a recipe that draws its arguments."""
 
 import functools
 from collections.abc import Callable
@@ -20,7 +20,7 @@ Recipe = Callable[[Builder], Arguments]
 class Op:
     name: str  # such as aten.add.Tensor
     recipe: Recipe
-    weight: int  # how often it is picked, against 1 for a rare op
+    weight: int  # how often it is picked, relative to 1 for a rare op
 
     def add_to(self, builder: Builder) -> Value:
         args, kwargs = self.recipe(builder)
@@ -37,7 +37,7 @@ def call(*args: Any, **kwargs: Any) -> Arguments:
 
 
 def define(names: str, recipe: Recipe, weight: int = 1) -> None:
-    """`names` are separated by spaces, and leave out `aten.` and `.default`."""
+    """Registers ops with one recipe. `names` are separated by spaces, and omit `aten.` and `.default`."""
     for short in names.split():
         name = full_name(short)
         if name in OPS:
@@ -46,6 +46,8 @@ def define(names: str, recipe: Recipe, weight: int = 1) -> None:
 
 
 def op(names: str, weight: int = 1) -> Callable[[Recipe], Recipe]:
+    """`define` as a decorator."""
+
     def decorate(recipe: Recipe) -> Recipe:
         define(names, recipe, weight)
         return recipe
@@ -66,12 +68,12 @@ def usual_ops() -> list[Op]:
 
 @functools.cache
 def elementwise(operands: int) -> list[str]:
-    """The short names of the ops that work element by element on so many tensors, and write into none."""
+    """The short names of the out-of-place elementwise ops with this many tensor operands."""
     found = []
     for op in usual_ops():
         operator = find_operator(op.name)
         is_pointwise = torch.Tag.pointwise in getattr(operator.call, "tags", ()) and "_." not in op.name
-        if is_pointwise and sum(each.type == "Tensor" for each in operator.parameters) == operands:
+        if is_pointwise and sum(parameter.type == "Tensor" for parameter in operator.parameters) == operands:
             found.append(op.name.removeprefix("aten."))
     return found
 

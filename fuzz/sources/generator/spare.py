@@ -1,4 +1,4 @@
-"""The optional arguments that recipes leave out, since they seldom matter or mean the same for every op."""
+"""Optional arguments that recipes omit, because they seldom matter or mean the same for every op."""
 
 import functools
 from typing import Any
@@ -33,15 +33,16 @@ _VALUES: dict[str, tuple[Any, ...]] = {
     "sparse": (True,),
     "sparse_grad": (True,),
 }
-_CHANGE_GRADIENTS = frozenset({"padding_idx", "scale_grad_by_freq", "sparse", "sparse_grad"})  # to no true slope
+#: With these, the gradient is not the true derivative.
+_CHANGE_GRADIENTS = frozenset({"padding_idx", "scale_grad_by_freq", "sparse", "sparse_grad"})
 
 
 def spare_argument(b: Builder, op: str, positional: int) -> dict[str, Any]:
-    """One that comes after so many positional ones, if the op has any."""
+    """One such argument that follows the first `positional` arguments, if the op has any."""
     names = [name for name in _spare(op, positional) if not (b.gradients and name in _CHANGE_GRADIENTS)]
     return {(name := b.pick(names)): b.pick(_VALUES[name])} if names else {}
 
 
 @functools.cache
 def _spare(op: str, positional: int) -> list[str]:
-    return [each.name for each in find_operator(op).parameters[positional:] if each.name in _VALUES]
+    return [parameter.name for parameter in find_operator(op).parameters[positional:] if parameter.name in _VALUES]

@@ -9,15 +9,15 @@ from hypothesis import strategies as st
 from fuzz.case.model import Case
 from fuzz.case.profile import Profile
 from fuzz.sources.generator.builder import Builder, Rejected, Value
-from fuzz.sources.generator.calling import Calling
 from fuzz.sources.generator.finish import finished
+from fuzz.sources.generator.multi_call import MultiCallBuilder
 from fuzz.sources.generator.patterns import PATTERNS, add_idiom
 from fuzz.sources.generator.record import Op, apply
 from fuzz.sources.generator.table import OPS
-from fuzz.sources.generator.themes.dynamic import start_dynamic
-from fuzz.sources.generator.themes.flexible import feed_a_size, flexible_input, through_a_layer
-from fuzz.sources.generator.themes.sizeable import layer_with_weights, over_a_vocabulary, picture, widen
-from fuzz.sources.generator.themes.spectra import through_complex_numbers
+from fuzz.sources.generator.themes.complex_numbers import through_complex_numbers
+from fuzz.sources.generator.themes.dynamic_shapes import dynamic_input, feed_a_size, through_a_layer
+from fuzz.sources.generator.themes.realistic_sizes import layer_with_weights, over_a_vocabulary, picture, widen
+from fuzz.sources.generator.themes.second_size import start_second_size
 from fuzz.sources.generator.themes.state import keep_state
 
 B = TypeVar("B", bound=Builder)
@@ -25,6 +25,7 @@ B = TypeVar("B", bound=Builder)
 _LENGTHS = (1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 7, 8)
 _TRIES_PER_STEP = 6  # recipes guess, and eager rejects about one guess in eight
 _MOVES_ZERO = ("add.Tensor", "exp", "cos", "sigmoid", "rsub.Scalar", "reciprocal", "log")
+#: Ops that make a zero nonzero. A reduction after one of them shows whether a backend's padding leaks.
 _REDUCES = (
     "sum",
     "mean",
@@ -47,7 +48,7 @@ def _weighted(names: frozenset[str] | None, least: int = 0) -> list[Op]:
 
 @functools.cache
 def themes_of(profile: Profile) -> dict[str, float]:
-    """Each share of the profile is one of what those before it leave."""
+    """Each theme's share of cases. A share in the profile is a fraction of what the shares before it leave."""
     if profile.is_narrow:
         return {"weights" if profile.weights else "picture": 1}
     idioms = {name: weight for name, (_, weight) in PATTERNS.items()}
@@ -69,41 +70,43 @@ def themes_of(profile: Profile) -> dict[str, float]:
 
 @st.composite
 def cases(draw: st.DrawFn, profile: Profile) -> Case | None:
-    """A case of the profile's theme that eager accepts, or now and then None."""
+    """A case of the profile's theme that eager accepts, or occasionally None."""
     if profile.theme in _OF_SEVERAL_CALLS:
-        calling = Calling(draw, profile)
-        with calling.attempt():
-            _OF_SEVERAL_CALLS[profile.theme](calling)
-        case = finished(calling)
-        return case if case and (case.states or any(each.varies() for each in case.tensors.values())) else None
+        builder = MultiCallBuilder(draw, profile)
+        with builder.attempt():
+            _OF_SEVERAL_CALLS[profile.theme](builder)
+        case = finished(builder)
+        return case if case and (case.states or any(tensor.varies() for tensor in case.tensors.values())) else None
     b = Builder(draw, profile)
     with b.attempt():
         _OF_ONE_CALL.get(profile.theme, _idiom)(b)
     return finished(b)
 
 
-def _then(b: Builder, *counts: int) -> None:
-    """Adds one of these numbers of random steps, and one more if that may bring in the focus."""
+def _add_random_steps(b: Builder, *counts: int) -> None:
+    """Adds a number of random steps picked from `counts`, plus one if no op of the profile's focus is there yet."""
     count = b.pick(counts) + bool(b.profile.focus and b.profile.focus.isdisjoint(step.op for step in b.steps))
     _chain(b, min(len(b.steps) + count, b.profile.max_steps - b.gradients))
 
 
 def _idiom(b: Builder) -> None:
-    _then(b, 0, 0, 0, 0, 0, 1)
+    _add_random_steps(b, 0, 0, 0, 0, 0, 1)
     add_idiom(b, b.profile.theme)
-    _then(b, 0, 0, 0, 1, 1, 2)
+    _add_random_steps(b, 0, 0, 0, 1, 1, 2)
 
 
-def _begun_by(start: Callable[[B], object], *counts: int) -> Callable[[B], None]:
+def _starting_with(start: Callable[[B], object], *counts: int) -> Callable[[B], None]:
+    """A theme that calls `start`, and then adds a number of random steps picked from `counts`."""
+
     def theme(b: B) -> None:
         start(b)
-        _then(b, *counts)
+        _add_random_steps(b, *counts)
 
     return theme
 
 
 def _step_on(b: Builder, x: Value) -> None:
-    """Some step that takes it."""
+    """Adds a random step that consumes `x`."""
     before = len(b.steps)
     for _ in range(_TRIES_PER_STEP):
         with b.attempt():
@@ -115,8 +118,9 @@ def _step_on(b: Builder, x: Value) -> None:
 
 def _second_size(b: Builder) -> None:
     if not b.gradients:
-        start_dynamic(b)
-        _weighted_step(b) if b.pinned else None
+        start_second_size(b)
+        if b.pinned:
+            _weighted_step(b)
 
 
 def _padding(b: Builder) -> None:
@@ -125,7 +129,10 @@ def _padding(b: Builder) -> None:
 
 def _picture(b: Builder) -> None:
     x = picture(b)
-    _step_on(b, x) if b.flag() else _idiom_on(b, x)
+    if b.flag():
+        _step_on(b, x)
+    else:
+        _idiom_on(b, x)
 
 
 def _idiom_on(b: Builder, x: Value) -> None:
@@ -133,8 +140,8 @@ def _idiom_on(b: Builder, x: Value) -> None:
     add_idiom(b, b.pick(list(PATTERNS)))
 
 
-def _sizes(b: Calling) -> None:
-    x = flexible_input(b)
+def _sizes(b: MultiCallBuilder) -> None:
+    x = dynamic_input(b)
     if b.chance(0.25):
         _step_on(b, x)
     feed_a_size(b)
@@ -142,20 +149,20 @@ def _sizes(b: Calling) -> None:
 
 _OF_ONE_CALL: dict[str, Callable[[Builder], None]] = {
     "chain": lambda b: _chain(b, min(b.pick(_LENGTHS), b.profile.max_steps - b.gradients)),
-    "complex": _begun_by(through_complex_numbers, 0),
+    "complex": _starting_with(through_complex_numbers, 0),
     "padding": _padding,
-    "picture": _begun_by(_picture, 0, 1),
-    "second size": _begun_by(_second_size, 0, 1, 2),
+    "picture": _starting_with(_picture, 0, 1),
+    "second size": _starting_with(_second_size, 0, 1, 2),
     "vocabulary": over_a_vocabulary,
-    "weights": _begun_by(layer_with_weights, 0, 0, 0, 1),
-    "wide": _begun_by(widen, 1, 2, 3),
+    "weights": _starting_with(layer_with_weights, 0, 0, 0, 1),
+    "wide": _starting_with(widen, 1, 2, 3),
 }
-_OF_SEVERAL_CALLS: dict[str, Callable[[Calling], None]] = {
-    "flexible chain": _begun_by(lambda b: _step_on(b, flexible_input(b)), 0, 1, 1, 2, 3),
-    "flexible idiom": _begun_by(lambda b: _idiom_on(b, flexible_input(b)), 0, 0, 1),
-    "flexible layer": _begun_by(lambda b: through_a_layer(b, flexible_input(b)), 0, 0, 1),
-    "flexible sizes": _begun_by(_sizes, 0, 0, 1, 2),
-    "state": _begun_by(keep_state, 0),
+_OF_SEVERAL_CALLS: dict[str, Callable[[MultiCallBuilder], None]] = {
+    "flexible chain": _starting_with(lambda b: _step_on(b, dynamic_input(b)), 0, 1, 1, 2, 3),
+    "flexible idiom": _starting_with(lambda b: _idiom_on(b, dynamic_input(b)), 0, 0, 1),
+    "flexible layer": _starting_with(lambda b: through_a_layer(b, dynamic_input(b)), 0, 0, 1),
+    "flexible sizes": _starting_with(_sizes, 0, 0, 1, 2),
+    "state": _starting_with(keep_state, 0),
 }
 
 

@@ -1,7 +1,7 @@
 """Seeded streams of cases.
 
-Hypothesis is driven by `fuzz_one_input` with seeded bytes. Under `@given` a stream repeats itself, and changes with
-what else is imported.
+Hypothesis is driven by `fuzz_one_input` with seeded bytes. Under `@given` alone, a stream would repeat itself, and
+would depend on which other modules are imported.
 """
 
 import functools
@@ -22,7 +22,7 @@ from fuzz.sources.protocol import NothingToGenerate
 
 _BYTES = 6000  # several times what the longest case draws
 _ATTEMPTS = 2000
-_ATTEMPTS_A_THEME = 8  # then another takes its place, since the profile may lack its ops
+_ATTEMPTS_PER_THEME = 8  # then another theme is tried, since the profile may lack this one's ops
 
 
 class Generator:
@@ -39,15 +39,15 @@ class Generator:
 
 
 def generate_case(seed: int, index: int, profile: Profile) -> Case:
-    """It depends on these three alone."""
-    source = random.Random(f"{seed}/{index}")
+    """The case depends only on the arguments."""
+    rng = random.Random(f"{seed}/{index}")
     themed, shares = profile, themes_of(profile)
     for attempt in range(_ATTEMPTS):
-        if attempt % _ATTEMPTS_A_THEME == 0 and (attempt or not profile.theme):
-            themed = replace(profile, theme=source.choices(list(shares), list(shares.values()))[0])
+        if attempt % _ATTEMPTS_PER_THEME == 0 and (attempt or not profile.theme):
+            themed = replace(profile, theme=rng.choices(list(shares), list(shares.values()))[0])
         torch.default_generator.manual_seed(0)  # what a random op returns decides which ops fit after it
         with warnings.catch_warnings(action="ignore"):
-            case = _driver(themed)(source.randbytes(_BYTES))
+            case = _driver(themed)(rng.randbytes(_BYTES))
         if case is not None:
             return case
     raise NothingToGenerate("no case can be generated from these ops")

@@ -1,4 +1,4 @@
-"""The numbers in tensors and in scalar arguments."""
+"""Draws the values of tensors and of scalar arguments."""
 
 import math
 from dataclasses import dataclass
@@ -10,17 +10,28 @@ import torch
 from fuzz.case.dtypes import kind
 from fuzz.sources.generator.choices import Choices
 
-_EXACT = np.array([0, 1, 2, -1, 0.5])  # what rewrites and kernels treat specially
+_EXACT = np.array([0, 1, 2, -1, 0.5])  # values that graph passes and kernels treat specially
 _FLOATS = (0.0, 1.0, 2.0, -1.0, 0.5, 0.5, 1.5, -0.5, 3.0, 0.1, -2.5, 0.25, 0.7)
 _INTS = (0, 1, 1, 2, 2, -1, 3, -2, 5)
-_POWERS = (-24, -17, -12, -9, -6, 4, 6, 8, 10, 12)  # of two: from a variance near its epsilon to an outlier's square
+_POWERS = (
+    -24,
+    -17,
+    -12,
+    -9,
+    -6,
+    4,
+    6,
+    8,
+    10,
+    12,
+)  # of two; they span a variance near its epsilon to an outlier's square
 _SMALL_SCALARS = (1e-12, 1e-8, 1e-6, 1e-5, 1 / 255)
 _SPECIAL = np.array([np.inf, -np.inf, -np.inf, np.nan])
 
 
 @dataclass(frozen=True)
 class Domain:
-    """Where an op is finite and defined."""
+    """The input values for which an op is finite and defined."""
 
     low: float = -math.inf
     high: float = math.inf
@@ -28,13 +39,13 @@ class Domain:
 
     @property
     def is_open(self) -> bool:
-        """Whether numbers stay in it, near enough, however they are scaled."""
+        """Whether values stay roughly inside the domain when they are scaled by any positive factor."""
         return self.high == math.inf and (self.low == -math.inf or 0 <= self.low < 1)
 
     def holds(self, tensor: torch.Tensor) -> bool:
         if self is ANY or not tensor.numel() or tensor.is_complex():
             return True
-        low, high = (each.item() for each in tensor.detach().aminmax())
+        low, high = (bound.item() for bound in tensor.detach().aminmax())
         return self.low <= low and high <= self.high and not (self.nonzero and not tensor.all())
 
 
@@ -47,7 +58,7 @@ SMALL = Domain(-6, 6)
 
 
 def fill(choices: Choices, shape: list[int], dtype: str, domain: Domain, special: bool) -> np.ndarray:
-    """Floats have few digits, so that a case reads well, and most are exact in float16."""
+    """Values for a tensor. Floats have few digits, so that a case is easy to read and most are exact in float16."""
     random, count = choices.random, math.prod(shape)
     style = random.integers(20)
     if dtype == "bool":
@@ -76,7 +87,7 @@ def fill(choices: Choices, shape: list[int], dtype: str, domain: Domain, special
 
 
 def scaled(choices: Choices, numbers: np.ndarray, dtype: str) -> np.ndarray:
-    """All of them, or a few outliers."""
+    """Scales all the values, or a few outliers, by a large or a tiny power of two."""
     power = choices.pick(_POWERS)
     factor = 2.0 ** (max(power, -9) if dtype == "float16" else power)  # float16 would lose the digits of smaller ones
     return numbers * (
@@ -94,9 +105,9 @@ def extreme_scalar(choices: Choices, dtype: str) -> float:
 
 
 def scalar(choices: Choices, of_kind: str, domain: Domain = ANY) -> Any:
-    """A float operand also meets ints, as in `x * 2`."""
+    """A scalar for an operand of this kind. A float operand may also get an int, as in `x * 2`."""
     if of_kind == "bool":
         return choices.flag() or domain.nonzero
     pool = _INTS if of_kind == "int" or choices.chance(0.35) else _FLOATS
-    fitting = [each for each in pool if domain.low <= each <= domain.high and (each or not domain.nonzero)]
+    fitting = [value for value in pool if domain.low <= value <= domain.high and (value or not domain.nonzero)]
     return choices.pick(fitting or [domain.low])

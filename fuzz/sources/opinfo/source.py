@@ -16,7 +16,7 @@ from fuzz.sources.pool import Sample, read_pool
 from fuzz.sources.pooled import PooledSource
 
 POOL = Path(__file__).with_name("pool.jsonl.gz")
-_RANK_0 = 0.1  # of the samples on a tensor without axes are kept: tests are full of them, and models are not
+_RANK_0 = 0.1  # the share of 0-dim samples that is kept: they are common in tests, and rare in models
 
 
 class OpInfo(PooledSource):
@@ -26,12 +26,12 @@ class OpInfo(PooledSource):
     def read(self) -> Sequence[Sample]:
         return read_pool(POOL)
 
-    def made(self, sample: Sample, profile: Profile, source: random.Random) -> Case | None:
-        """A sample does not say which operands a model would hold as constants. A layer's weights nearly always are."""
+    def build(self, sample: Sample, profile: Profile, rng: random.Random) -> Case | None:
+        """Makes some operands constants, which a sample does not specify. A layer's weights nearly always are."""
         case = from_document(msgspec.json.decode(sample.program))
         first, *others = case.inputs
-        if not case.tensors[first].shape and source.random() >= _RANK_0:
+        if not case.tensors[first].shape and rng.random() >= _RANK_0:
             return None
         share = 0.9 if sample.group == "layers" else 0.5
-        held = {name: replace(case.tensors[name], role=Role.CONSTANT) for name in others if source.random() < share}
-        return replace(case, tensors=case.tensors | held, origin=origin(self.name, sample.name))
+        constants = {name: replace(case.tensors[name], role=Role.CONSTANT) for name in others if rng.random() < share}
+        return replace(case, tensors=case.tensors | constants, origin=origin(self.name, sample.name))

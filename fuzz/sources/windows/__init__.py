@@ -1,1 +1,1 @@
-"""A few steps of a real architecture at a time, with small sizes."""
+"""Windows: a few connected steps cut from a real model, with small sizes."""

@@ -14,19 +14,19 @@ from fuzz.sources.windows.window import Contents, Window, contents_of
 
 _LENGTHS = (2, 3, 3, 4, 4, 5, 6, 8)
 _MOST_RESULTS = 4  # of a step, and of a window
-#: No window has these. Only a recording shows the first few, which a capture leaves out.
+#: Ops that no window may contain. The named ones show up in a recording, but not in a traced or exported model.
 _LEFT_OUT = UNINITIALISED | {"lift_fresh", "lift_fresh_copy", "detach_", "alias"}
 
 
 @dataclass(frozen=True)
 class Outline:
-    """A recording without its numbers."""
+    """A recording without its tensors' values."""
 
     steps: list[Step]
     outputs: list[str]
-    tensors: dict[str, Tensor]  # every value, as the leaf that would stand for it
+    tensors: dict[str, Tensor]  # for every value, the leaf that would replace it
     contents: dict[str, Contents]
-    same_as: dict[str, str]  # the first name of each tensor: some steps only return their operand
+    same_as: dict[str, str]  # each tensor's first name, since some steps just return their operand
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,14 @@ class Cut:
 def outline_of(case: Case) -> Outline:
     eager, constants = run_case(case), case.constants
     weights = {
-        name: replace(it, role=Role.INPUT) for name, it in case.tensors.items() if _is_weight(eager.values[name])
+        name: replace(tensor, role=Role.INPUT)
+        for name, tensor in case.tensors.items()
+        if _is_weight(eager.values[name])
     }
     fixed = replace(case, tensors=case.tensors | weights).constants
     tensors = {
-        name: Tensor(role=Role.CONSTANT if name in constants else Role.INPUT, dtype=it.dtype, shape=it.shape)
-        for name, it in eager.types.items()
+        name: Tensor(role=Role.CONSTANT if name in constants else Role.INPUT, dtype=array.dtype, shape=array.shape)
+        for name, array in eager.types.items()
     }
     contents = {name: contents_of(eager.values[name], name in fixed) for name in tensors}
     first: dict[int, str] = {}
@@ -54,28 +56,28 @@ def outline_of(case: Case) -> Outline:
 
 
 def _is_weight(values: torch.Tensor) -> bool:
-    """Random numbers, unlike a scalar or a mask that the model's code spells out."""
+    """Whether these look like learned values, and not a scalar or a mask that the model's code defines."""
     return values.is_floating_point() and values.dim() > 0 and not contents_of(values, True).among
 
 
-def cuts_of(outline: Outline, source: random.Random) -> Iterator[Cut]:
-    """One grown round each step."""
-    readers, makers = defaultdict[str, set[int]](set), dict[str, int]()
-    for place, step in enumerate(outline.steps):
-        makers |= dict.fromkeys(step.outs, place)
+def cuts_of(outline: Outline, rng: random.Random) -> Iterator[Cut]:
+    """Grows one window at random around each step."""
+    readers, producers = defaultdict[str, set[int]](set), dict[str, int]()
+    for index, step in enumerate(outline.steps):
+        producers |= dict.fromkeys(step.outs, index)
         for name in step.operands:
-            readers[name].add(place)
-    usable = {place for place, step in enumerate(outline.steps) if _is_usable(step)}
+            readers[name].add(index)
+    usable = {index for index, step in enumerate(outline.steps) if _is_usable(step)}
     for start in sorted(usable):
-        places = {start}
-        for _ in range(source.choice(_LENGTHS) - 1):
-            steps = [outline.steps[place] for place in places]
-            after = {it for step in steps for name in step.outs for it in sorted(readers[name])[:_MOST_RESULTS]}
-            before = {makers[name] for step in steps for name in step.operands if name in makers}
-            if near := sorted((after | before) & usable - places):
-                places.add(source.choice(near))
-        steps = [outline.steps[place] for place in sorted(places)]
-        wanted = [name for step in steps for name in step.outs if readers[name] - places or name in outline.outputs]
+        indices = {start}
+        for _ in range(rng.choice(_LENGTHS) - 1):
+            steps = [outline.steps[index] for index in indices]
+            after = {reader for step in steps for name in step.outs for reader in sorted(readers[name])[:_MOST_RESULTS]}
+            before = {producers[name] for step in steps for name in step.operands if name in producers}
+            if near := sorted((after | before) & usable - indices):
+                indices.add(rng.choice(near))
+        steps = [outline.steps[index] for index in sorted(indices)]
+        wanted = [name for step in steps for name in step.outs if readers[name] - indices or name in outline.outputs]
         if cut := _cut(outline, steps, wanted):
             yield cut
 
@@ -85,7 +87,7 @@ def _is_usable(step: Step) -> bool:
 
 
 def _cut(outline: Outline, steps: list[Step], wanted: list[str]) -> Cut | None:
-    """What the rest of the model reads is an output, unless only the cut would make it a constant or an input."""
+    """Values that the rest of the model reads become outputs, unless they are constant or just one of the inputs."""
     made = [name for step in steps for name in step.outs]
     leaves = list(dict.fromkeys(name for step in steps for name in step.operands if name not in made))
     given = {outline.same_as[name] for name in leaves}

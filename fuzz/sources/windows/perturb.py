@@ -1,4 +1,4 @@
-"""A window with one thing off. Each way yields all the windows that it can make; eager then rejects some."""
+"""Changes one thing in a window. Each perturbation yields all its variants, some of which eager will reject."""
 
 import random
 from collections.abc import Iterator
@@ -11,86 +11,82 @@ from fuzz.case.profile import Profile
 from fuzz.sources.windows.sizes import resized, sizes_in, with_sizes
 from fuzz.sources.windows.window import Contents, Window
 
-#: Their first two operands play like parts, and may broadcast.
+#: Binary ops whose first two operands can be swapped, and may broadcast.
 _BINARY = frozenset("add sub mul div matmul bmm maximum minimum eq ne lt le gt ge __and__ __or__".split())
-#: They take a size that is only known at run time.
+#: Ops that accept a dynamic size.
 _SHAPING = frozenset("view reshape expand new_zeros new_ones zeros ones full arange".split())
 _SIZE, _NUMBER = "size", "number"  # names that no window has
 
 
-def disturbed(window: Window, profile: Profile, source: random.Random) -> Window | None:
-    """None if the way that was picked does not apply."""
-    ways = [
-        _order,
-        _order,
-        _rank,
-        _rank,
-        _size,
-        _size,
-        _dtype,
-        _consumer,
-        _constant,
-        *[_flexible] * 2 * bool(profile.dynamic or profile.flexible),
-    ]
-    options = list(source.choice(ways)(window, profile))
-    return source.choice(options) if options else None
+def perturbed(window: Window, profile: Profile, rng: random.Random) -> Window | None:
+    """A randomly perturbed window, or None if the chosen perturbation does not apply."""
+    ways = [_swap_operands, _swap_operands, _change_rank, _change_rank, _change_size, _change_size]
+    ways += [_change_dtype, _add_consumer, _make_constant]
+    if profile.dynamic or profile.flexible:
+        ways += [_make_dynamic, _make_dynamic]
+    options = list(rng.choice(ways)(window, profile))
+    return rng.choice(options) if options else None
 
 
-def _order(window: Window, profile: Profile) -> Iterator[Window]:
-    for place, step in enumerate(window.case.steps):
+def _swap_operands(window: Window, profile: Profile) -> Iterator[Window]:
+    for index, step in enumerate(window.case.steps):
         if step.name == "cat":
-            yield _with_step(window, place, replace(step, args=[step.args[0][::-1], *step.args[1:]]))
+            yield _with_step(window, index, replace(step, args=[step.args[0][::-1], *step.args[1:]]))
         elif step.name in _BINARY and len(step.args) > 1 and step.args[0] != step.args[1]:
-            for each in [window] if is_reference(step.args[1]) else _scalar_as_constant(window, place, [0]):
-                first, second, *rest = each.case.steps[place].args
-                yield _with_step(each, place, replace(each.case.steps[place], args=[second, first, *rest]))
+            for variant in [window] if is_reference(step.args[1]) else _scalar_as_constant(window, index, [0]):
+                first, second, *rest = variant.case.steps[index].args
+                yield _with_step(variant, index, replace(variant.case.steps[index], args=[second, first, *rest]))
 
 
-def _rank(window: Window, profile: Profile) -> Iterator[Window]:
-    for place, step in enumerate(window.case.steps):
+def _change_rank(window: Window, profile: Profile) -> Iterator[Window]:
+    for index, step in enumerate(window.case.steps):
         if step.name.removesuffix("_") in _BINARY or step.name in _BINARY:
-            yield from _scalar_as_constant(window, place, list(range(profile.max_rank + 1)))
+            yield from _scalar_as_constant(window, index, list(range(profile.max_rank + 1)))
             for name in step.operands:
                 if (tensor := window.case.tensors.get(name)) and tensor.role == Role.CONSTANT:
                     shapes = [[1, *tensor.shape], [1, 1, *tensor.shape], [*tensor.shape, 1], tensor.shape[::-1]]
-                    shapes += [tensor.shape[1:]] * (tensor.shape[:1] == [1])
-                    yield from (_with_leaf(window, name, shape=it) for it in shapes if it != tensor.shape)
+                    if tensor.shape[:1] == [1]:
+                        shapes.append(tensor.shape[1:])
+                    yield from (_with_leaf(window, name, shape=shape) for shape in shapes if shape != tensor.shape)
 
 
-def _scalar_as_constant(window: Window, place: int, ranks: list[int]) -> Iterator[Window]:
-    step = window.case.steps[place]
+def _scalar_as_constant(window: Window, index: int, ranks: list[int]) -> Iterator[Window]:
+    step = window.case.steps[index]
     if len(step.args) > 1 and isinstance(number := step.args[1], (int, float)):
-        computed = any(kind(it.dtype) == "float" for it in window.case.tensors.values()) or isinstance(number, float)
+        is_float = any(kind(tensor.dtype) == "float" for tensor in window.case.tensors.values()) or isinstance(
+            number, float
+        )
         edited = Step(
             step.out, step.op.replace(".Scalar", ".Tensor"), [step.args[0], f"%{_NUMBER}", *step.args[2:]], step.kwargs
         )
-        case = _with_step(window, place, edited).case
+        case = _with_step(window, index, edited).case
         for rank in ranks:
-            tensor = Tensor(role=Role.CONSTANT, dtype="float32" if computed else "int64", shape=[1] * rank)
-            contents = window.contents | {_NUMBER: Contents(among=(float(number) if computed else number,))}
+            tensor = Tensor(role=Role.CONSTANT, dtype="float32" if is_float else "int64", shape=[1] * rank)
+            contents = window.contents | {_NUMBER: Contents(among=(float(number) if is_float else number,))}
             yield Window(replace(case, tensors=case.tensors | {_NUMBER: tensor}), contents)
 
 
-def _size(window: Window, profile: Profile) -> Iterator[Window]:
-    """A size becomes 1 or the same as another, everywhere; or an axis of one leaf starts or stops broadcasting."""
+def _change_size(window: Window, profile: Profile) -> Iterator[Window]:
+    """Changes a size everywhere to 1 or to another size, or makes one leaf's axis start or stop broadcasting."""
     sizes = sorted({size for tensor in window.case.tensors.values() for size in tensor.shape if size > 1})
     for size in sizes:
         for other in {1, sizes[0]} - {size}:
             yield replace(window, case=resized(window.case, {size: other}))
-    for name in dict.fromkeys(
-        [*window.case.inputs, *(it for step in window.case.steps if step.name in _BINARY for it in step.operands)]
-    ):
+    broadcast = [name for step in window.case.steps if step.name in _BINARY for name in step.operands]
+    for name in dict.fromkeys([*window.case.inputs, *broadcast]):
         shape = window.case.tensors[name].shape if name in window.case.tensors else []
         for axis, size in enumerate(shape):
             yield _with_leaf(window, name, shape=[*shape[:axis], 2 if size == 1 else 1, *shape[axis + 1 :]])
 
 
-def _dtype(window: Window, profile: Profile) -> Iterator[Window]:
-    """Of one leaf, or of all that share a dtype."""
+def _change_dtype(window: Window, profile: Profile) -> Iterator[Window]:
+    """Changes the dtype of one leaf, or of all leaves that share a dtype."""
     tensors = window.case.tensors
     for dtype in dict.fromkeys(profile.dtypes):
         others = [name for name, tensor in tensors.items() if tensor.dtype != dtype and kind(dtype) in ("int", "float")]
-        alike = dict.fromkeys(tuple(it for it in others if tensors[it].dtype == tensors[name].dtype) for name in others)
+        alike = dict.fromkeys(
+            tuple(other for other in others if tensors[other].dtype == tensors[name].dtype) for name in others
+        )
         for names in alike | dict.fromkeys((name,) for name in others):
             changed = window
             for name in names:
@@ -100,7 +96,7 @@ def _dtype(window: Window, profile: Profile) -> Iterator[Window]:
             yield changed
 
 
-def _consumer(window: Window, profile: Profile) -> Iterator[Window]:
+def _add_consumer(window: Window, profile: Profile) -> Iterator[Window]:
     case = window.case
     for name in (name for step in case.steps for name in step.outs if name not in [*case.outputs, *case.constants]):
         yield replace(window, case=replace(case, outputs=[name, *case.outputs]))
@@ -108,20 +104,21 @@ def _consumer(window: Window, profile: Profile) -> Iterator[Window]:
         yield replace(window, case=replace(case, steps=[*case.steps, step], outputs=[*case.outputs, "other"]))
 
 
-def _constant(window: Window, profile: Profile) -> Iterator[Window]:
-    """Most rewrites want one operand to be known."""
+def _make_constant(window: Window, profile: Profile) -> Iterator[Window]:
+    """Makes one input a constant, since most graph passes need a constant operand."""
     if len(window.case.inputs) > 1:
         yield from (_with_leaf(window, name, role=Role.CONSTANT) for name in window.case.inputs)
 
 
-def _flexible(window: Window, profile: Profile) -> Iterator[Window]:
-    """The inputs' axes of one size vary together, and steps that spelled that size read it, as a model's code does."""
+def _make_dynamic(window: Window, profile: Profile) -> Iterator[Window]:
+    """Makes the input axes of one size dynamic. Steps that had that size as a number now read it from a tensor."""
     case = window.case
     for size in sorted({size for tensor in case.inputs.values() for size in tensor.shape if size > 1}):
         axes = {
-            name: [axis for axis, it in enumerate(tensor.shape) if it == size] for name, tensor in case.inputs.items()
+            name: [axis for axis, length in enumerate(tensor.shape) if length == size]
+            for name, tensor in case.inputs.items()
         }
-        steps = [_reading(step, size) for step in case.steps]
+        steps = [_reading_size(step, size) for step in case.steps]
         if steps != case.steps:
             name = next(name for name in axes if axes[name])
             steps.insert(0, Step(_SIZE, "aten.sym_size.int", [f"%{name}", axes[name][0]]))
@@ -132,15 +129,15 @@ def _flexible(window: Window, profile: Profile) -> Iterator[Window]:
             yield replace(window, case=replace(case, tensors=case.tensors | varied, steps=steps))
 
 
-def _reading(step: Step, size: int) -> Step:
+def _reading_size(step: Step, size: int) -> Step:
     if step.name not in _SHAPING or size not in sizes_in(step):
         return step
-    return with_sizes(step, lambda each: f"%{_SIZE}" if each == size else each)
+    return with_sizes(step, lambda value: f"%{_SIZE}" if value == size else value)
 
 
-def _with_step(window: Window, place: int, step: Step) -> Window:
+def _with_step(window: Window, index: int, step: Step) -> Window:
     steps = window.case.steps
-    return replace(window, case=replace(window.case, steps=[*steps[:place], step, *steps[place + 1 :]]))
+    return replace(window, case=replace(window.case, steps=[*steps[:index], step, *steps[index + 1 :]]))
 
 
 def _with_leaf(window: Window, name: str, **changes: Any) -> Window:

@@ -1,6 +1,6 @@
-"""Gives a window small sizes, and nothing that it lacked: no new axis of size 1, and no two sizes newly equal.
+"""Gives a window small sizes, without adding an axis of size 1 or making two different sizes equal.
 
-New sizes are guessed from how the old ones multiply and add up. Eager PyTorch says whether a guess holds.
+New sizes are guessed from the products and sums among the old ones. Eager PyTorch checks each guess.
 """
 
 import math
@@ -20,21 +20,23 @@ from fuzz.sources.windows.sizes import resized, sizes_in
 from fuzz.sources.windows.window import Window
 
 MOST_ELEMENTS = 2048  # in one value
-#: For each guess, the largest size that stays as it is. Filters mostly have up to 7 taps, and keep them if they can.
+#: For each guess, the largest size that is left unchanged. Most kernels are at most 7 wide, and stay so if possible.
 _KEPT = (7,) * 30 + (3,) * 60 + (2,) * 60
 _LARGEST_INTEGER = 7
 
 Shapes = Mapping[str, list[int]]
-Relations = dict[int, list[tuple[bool, list[int]]]]  # a size is the product, or else the sum, of these
+Relations = dict[int, list[tuple[bool, list[int]]]]  # for each size: (is a product and not a sum, its terms)
 
 
-def shrunk(cut: Cut, source: random.Random) -> Window | None:
+def shrunk(cut: Cut, rng: random.Random) -> Window | None:
     case = cut.window.case
     numbers = {size for shape in cut.shapes.values() for size in shape}.union(*map(sizes_in, case.steps))
     relations = _relations(case, cut.shapes)
     for number, kept in enumerate(_KEPT):
-        sizes = _guess(sorted(numbers), relations, kept, source, loosely=number % 3 / 2)
-        if sizes and all(math.prod(map(sizes.__getitem__, it.shape)) <= MOST_ELEMENTS for it in case.tensors.values()):
+        sizes = _guess(sorted(numbers), relations, kept, rng, coincidence=number % 3 / 2)
+        if sizes and all(
+            math.prod(map(sizes.__getitem__, tensor.shape)) <= MOST_ELEMENTS for tensor in case.tensors.values()
+        ):
             small = resized(case, sizes)
             if (shapes := _shapes(small, {})) and _is_alike(cut.shapes, shapes):
                 return _with_small_integers(replace(cut.window, case=small))
@@ -42,7 +44,7 @@ def shrunk(cut: Cut, source: random.Random) -> Window | None:
 
 
 def _relations(case: Case, shapes: Shapes) -> Relations:
-    """Those that a reshape, a concatenation or a split depends on."""
+    """The products and sums among sizes that a reshape, a concatenation or a split depends on."""
     found: Relations = defaultdict(list)
     for step in case.steps:
         operands, results = ([shapes[name] for name in names] for names in (step.operands, step.outs))
@@ -64,53 +66,59 @@ def _regrouped(before: list[int], after: list[int]) -> Iterator[list[list[int]]]
     while left and right:
         one, two = [left.pop()], [right.pop()]
         while math.prod(one) != math.prod(two):
-            one.append(left.pop()) if math.prod(one) < math.prod(two) else two.append(right.pop())
+            if math.prod(one) < math.prod(two):
+                one.append(left.pop())
+            else:
+                two.append(right.pop())
         yield sorted([one, two], key=len)
 
 
 def _guess(
-    numbers: list[int], relations: Relations, kept: int, source: random.Random, loosely: float
+    numbers: list[int], relations: Relations, kept: int, rng: random.Random, coincidence: float
 ) -> dict[int, int]:
-    """`loosely` is the chance that a size follows a relation which may be a coincidence. Empty if two sizes meet."""
+    """Maps old sizes to new, or is empty if two collide. `coincidence` is the chance to keep an accidental relation."""
     new: dict[int, int] = {}
     for size in numbers:
         if size <= kept:
             options = [size]
         elif size in relations:
-            options = [(math.prod if times else sum)(new[each] for each in parts) for times, parts in relations[size]]
+            options = [(math.prod if times else sum)(new[part] for part in parts) for times, parts in relations[size]]
         else:
-            options = sorted(_loose(size, new))[:4] if source.random() < loosely else []
-            options = options or [each for each in range(2, len(new) + 6) if each not in new.values()][:3]
-        if not (options := [each for each in options if each not in new.values()]):
+            options = sorted(_from_accidental_relations(size, new))[:4] if rng.random() < coincidence else []
+            options = options or [option for option in range(2, len(new) + 6) if option not in new.values()][:3]
+        if not (options := [option for option in options if option not in new.values()]):
             return {}
-        new[size] = source.choice(options)
+        new[size] = rng.choice(options)
     return new
 
 
-def _loose(size: int, new: Mapping[int, int]) -> set[int]:
-    multiples = {new[it] * new.get(size // it, min(size // it, 2)) for it in new if it > 1 and size % it == 0}
-    sums = {new[it] + new.get(size - it, size - it) for it in new if size - it in new or size - it < 3}
+def _from_accidental_relations(size: int, new: Mapping[int, int]) -> set[int]:
+    multiples = {new[old] * new.get(size // old, min(size // old, 2)) for old in new if old > 1 and size % old == 0}
+    sums = {new[old] + new.get(size - old, size - old) for old in new if size - old in new or size - old < 3}
     return (multiples | sums) - set(new.values())
 
 
 def _shapes(case: Case, integers: Mapping[str, int]) -> Shapes | None:
-    """None if it does not run, or is too large. Integers are zero, or as given."""
+    """Every value's shape, or None if the case fails or is too large. Integer leaves are 0 unless given."""
     given = {
-        name: torch.full(it.shape, integers.get(name, kind(it.dtype) != "int"), dtype=getattr(torch, it.dtype))
-        for name, it in case.tensors.items()
+        name: torch.full(
+            tensor.shape, integers.get(name, kind(tensor.dtype) != "int"), dtype=getattr(torch, tensor.dtype)
+        )
+        for name, tensor in case.tensors.items()
     }
     try:
         types = run_once(case, given).types
     except CaseError:
         return None
     return (
-        {name: it.shape for name, it in types.items()}
-        if all(0 < it.size <= MOST_ELEMENTS for it in types.values())
+        {name: array.shape for name, array in types.items()}
+        if all(0 < array.size <= MOST_ELEMENTS for array in types.values())
         else None
     )
 
 
 def _is_alike(before: Shapes, after: Shapes) -> bool:
+    """Whether the ranks are the same, sizes of 1 are the same, and different sizes have stayed different."""
     if any(len(before[name]) != len(after[name]) for name in before):
         return False
     pairs = {pair for name in before for pair in zip(before[name], after[name], strict=True)}
@@ -118,7 +126,7 @@ def _is_alike(before: Shapes, after: Shapes) -> bool:
 
 
 def _with_small_integers(window: Window) -> Window:
-    """They may be indices, so each reaches as far as the new sizes allow."""
+    """Integer leaves may be indices, so their ranges are cut to what the new sizes allow."""
     contents = dict(window.contents)
     for name, tensor in window.case.tensors.items():
         if kind(tensor.dtype) == "int":
@@ -132,5 +140,5 @@ def _with_small_integers(window: Window) -> Window:
 
 def _furthest(case: Case, name: str, end: int) -> int:
     sign = -1 if end < 0 else 1
-    nearer = (sign * each for each in range(min(abs(end), _LARGEST_INTEGER), 0, -1))
-    return next((each for each in nearer if _shapes(case, {name: each})), 0)
+    nearer = (sign * value for value in range(min(abs(end), _LARGEST_INTEGER), 0, -1))
+    return next((value for value in nearer if _shapes(case, {name: value})), 0)

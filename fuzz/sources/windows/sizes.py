@@ -1,4 +1,4 @@
-"""The numbers in a case that are sizes, in shapes and in arguments, and the same case with others."""
+"""Finds and replaces the sizes in a case, both in shapes and in arguments."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -14,7 +14,7 @@ _COUNTING = frozenset(
     padding repeats shape shifts size sizes split_size split_sizes start step steps stride
     """.split()
 )
-_NO_END = 2**31  # a slice's end from here on means all the rest
+_NO_END = 2**31  # a slice's end at or above this means "to the end"
 
 
 def sizes_in(step: Step) -> list[int]:
@@ -30,15 +30,15 @@ def with_sizes(step: Step, change: Callable[[int], Any]) -> Step:
         return change(value) if type(value) is int and abs(value) < _NO_END else value
 
     return with_arguments(
-        step, {key: changed(it) if key in _COUNTING else it for key, it in named_arguments(step).items()}
+        step, {key: changed(value) if key in _COUNTING else value for key, value in named_arguments(step).items()}
     )
 
 
 def resized(case: Case, sizes: Mapping[int, int]) -> Case:
-    """For a case whose leaves have no numbers yet. Equal sizes stay equal, so it mostly still runs."""
+    """Replaces sizes in a case whose leaves have no values yet. Equal sizes stay equal, so it usually still runs."""
 
     def new(size: int) -> int:
         return sizes.get(size, size) if size >= 0 else size if size == -1 else -new(-size)
 
-    tensors = {name: replace(it, shape=list(map(new, it.shape))) for name, it in case.tensors.items()}
+    tensors = {name: replace(tensor, shape=list(map(new, tensor.shape))) for name, tensor in case.tensors.items()}
     return replace(case, tensors=tensors, steps=[with_sizes(step, new) for step in case.steps])

@@ -13,11 +13,11 @@ from fuzz.case.origin import WINDOWS, origin
 from fuzz.case.profile import Profile
 from fuzz.sources.pool import Sample, read_pool
 from fuzz.sources.pooled import PooledSource
-from fuzz.sources.windows.disturb import disturbed
+from fuzz.sources.windows.perturb import perturbed
 from fuzz.sources.windows.window import Window
 
 POOL = Path(__file__).with_name("pool.jsonl.gz")
-_DISTURBED = 0.65  # of the tries; over a third of them fail, which leaves about half of the cases
+_PERTURBED = 0.65  # the share of attempts; over a third of those fail, which leaves about half of the cases
 
 
 class Windows(PooledSource):
@@ -27,10 +27,10 @@ class Windows(PooledSource):
     def read(self) -> Sequence[Sample]:
         return read_pool(POOL)
 
-    def made(self, sample: Sample, profile: Profile, source: random.Random) -> Case | None:
-        """Only a window as the model has it carries the model's name."""
-        window, numbers = Window.from_json(sample.program), np.random.default_rng(source.getrandbits(64))
-        if source.random() >= _DISTURBED:
+    def build(self, sample: Sample, profile: Profile, rng: random.Random) -> Case | None:
+        """Only an unperturbed window carries the model's name as its origin."""
+        window, numbers = Window.from_json(sample.program), np.random.default_rng(rng.getrandbits(64))
+        if rng.random() >= _PERTURBED:
             return replace(window.filled(numbers), origin=origin(self.name, sample.name))
-        other = disturbed(window, profile, source)
+        other = perturbed(window, profile, rng)
         return replace(other.filled(numbers), origin=self.name) if other else None

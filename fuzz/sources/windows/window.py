@@ -1,4 +1,4 @@
-"""A window: a case whose leaves have no numbers, only a word on what kind they held in the model."""
+"""A window: a case whose leaves have no values, only a summary of those that they held in the model."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,8 +12,8 @@ from fuzz.case.dtypes import kind
 from fuzz.case.model import Case, Tensor
 from fuzz.eager.arrays import spell
 
-_REACH = 3.0  # of floats, as for the generator's usual ones
-_GRAIN = 32  # floats are multiples of one over this: they read well, and are exact in float16
+_REACH = 3.0  # the largest magnitude of a float, as in most generated cases
+_GRAIN = 32  # floats are multiples of 1/32, which are easy to read and exact in float16
 
 
 class Contents(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -29,8 +29,8 @@ class Window:
     case: Case
     contents: dict[str, Contents]
 
-    def filled(self, random: np.random.Generator) -> Case:
-        tensors = {name: _filled(it, self.contents[name], random) for name, it in self.case.tensors.items()}
+    def filled(self, rng: np.random.Generator) -> Case:
+        tensors = {name: _filled(tensor, self.contents[name], rng) for name, tensor in self.case.tensors.items()}
         return replace(self.case, tensors=tensors)
 
     def to_json(self) -> bytes:
@@ -43,10 +43,10 @@ class Window:
 
 
 def contents_of(values: torch.Tensor, is_fixed: bool) -> Contents:
-    """`is_fixed` says that they are the same whatever the model's weights and inputs."""
+    """Summarises a tensor. `is_fixed` says that its values do not depend on the model's weights or inputs."""
     if values.dtype == torch.bool or not values.numel():
         return Contents(among=tuple(values.unique().tolist()) if is_fixed else (False, True))
-    low, high = (each.item() for each in values.aminmax())
+    low, high = (bound.item() for bound in values.aminmax())
     is_mask = low < -1e3 and high == 0
     if (is_fixed or is_mask) and ((values == low) | (values == high)).all():
         return Contents(among=tuple(map(spell, dict.fromkeys([low, high]))))
@@ -57,11 +57,11 @@ def contents_of(values: torch.Tensor, is_fixed: bool) -> Contents:
     return Contents(4 / _GRAIN if low > 0 else 0, 1 if high <= 1 else _REACH)
 
 
-def _filled(tensor: Tensor, contents: Contents, random: np.random.Generator) -> Tensor:
+def _filled(tensor: Tensor, contents: Contents, rng: np.random.Generator) -> Tensor:
     if contents.among:
-        data = [contents.among[place] for place in random.integers(len(contents.among), size=tensor.size)]
+        data = [contents.among[index] for index in rng.integers(len(contents.among), size=tensor.size)]
     else:
         grain = _GRAIN if kind(tensor.dtype) == "float" else 1
-        whole = random.integers(int(contents.low * grain), int(contents.high * grain) + 1, tensor.size)
+        whole = rng.integers(int(contents.low * grain), int(contents.high * grain) + 1, tensor.size)
         data = (whole if grain == 1 else whole / grain).tolist()
     return replace(tensor, data=data)

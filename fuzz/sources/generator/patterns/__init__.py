@@ -1,6 +1,6 @@
-"""Idioms that real models use and optimisers look for, each with one thing off now and then.
+"""Idioms that real models use and optimisers look for, often with one deliberate flaw.
 
-A rewrite goes wrong where its pattern almost matches, and a random chain rarely comes that close.
+A graph pass goes wrong where its pattern almost matches, and a random chain of ops rarely comes that close.
 """
 
 from fuzz.sources.generator.patterns import algebra, layers, layout

@@ -31,7 +31,10 @@ def inverse_pair(b: Builder) -> None:
     style = b.between(0, 3)
     if style < 2:
         squared = square(b, x)
-        b.add("sqrt", squared) if b.chance(0.7) else power(b, squared, 0.5)
+        if b.chance(0.7):
+            b.add("sqrt", squared)
+        else:
+            power(b, squared, 0.5)
     else:
         pairs = ("exp log", "log exp", "neg neg", "reciprocal reciprocal", "sqrt square", "sqrt reciprocal", "abs abs")
         for name in b.one_of(*pairs, "relu relu", "relu relu6", "relu relu relu", "clamp clamp").split():
@@ -47,7 +50,7 @@ def casts(b: Builder) -> None:
 
 @pattern(3)
 def repeated_work(b: Builder) -> None:
-    """One op twice on one operand, with arguments that are equal or nearly so."""
+    """Applies one op twice to one operand, with arguments that are equal or nearly so."""
     x, op = b.operand("f"), b.pick(usual_ops())
     x = b.add("abs", x) if b.flag() else x
     b.pinned = x
@@ -59,14 +62,14 @@ def repeated_work(b: Builder) -> None:
         b.pinned = x
         args, kwargs = op.recipe(b)
     elif style == 1:
-        args = tuple(each + 1e-5 if isinstance(each, float) else each for each in reversed(args))[:: b.one_of(1, -1)]
+        args = tuple(arg + 1e-5 if isinstance(arg, float) else arg for arg in reversed(args))[:: b.one_of(1, -1)]
     second = b.add(name, *args, **kwargs)
     b.add(b.one_of("sub.Tensor", "add.Tensor", "mul.Tensor"), first, second)
 
 
 @pattern(3)
 def constant_folding(b: Builder) -> None:
-    """Ops on constants alone run in the converter, on code of its own."""
+    """The converter computes ops on constants itself, with code that differs from the runtime's."""
     x = b.tensor(b.shape(1, 4), b.dtype(), 1)
     for _ in range(b.between(1, 2)):
         b.pinned = x
@@ -158,9 +161,9 @@ def masked_scores(b: Builder) -> None:
 
 @pattern(2)
 def scalar_arithmetic(b: Builder) -> None:
-    """Full reductions that meet, as in a loss."""
+    """Arithmetic on the results of two full reductions, as in a loss."""
     x = b.operand("f", 1)
-    totals = [b.add(b.one_of("sum", "sum", "mean", "max"), each) for each in (x, b.partner(x))]
+    totals = [b.add(b.one_of("sum", "sum", "mean", "max"), operand) for operand in (x, b.partner(x))]
     if b.flag():
         totals[0] = combine(b, b.one_of("add", "mul"), totals[0], number(b, totals[0], 2))
     if b.chance(0.25):

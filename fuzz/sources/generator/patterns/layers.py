@@ -1,4 +1,4 @@
-"""What stands round convolutions, matrix products and norms in real models."""
+"""Idioms around convolutions, matrix products and norms."""
 
 import math
 
@@ -7,11 +7,11 @@ import numpy as np
 from fuzz.sources.generator.builder import Builder, Value
 from fuzz.sources.generator.patterns.disturb import combine, number, pattern, per_channel, scale, shift, square
 from fuzz.sources.generator.record import apply, elementwise
-from fuzz.sources.generator.table.spatial import image
+from fuzz.sources.generator.table.spatial import conv_transpose_name, image
 
 
 def _convolve(b: Builder, x: Value, axes: int) -> Value:
-    transposed = f"conv_transpose{axes}d{'.input' * (axes > 1)}"
+    transposed = conv_transpose_name(axes)
     return apply(b, transposed if b.chance(0.25) else f"conv{axes}d", x)
 
 
@@ -40,11 +40,16 @@ def pad_then_convolve(b: Builder) -> None:
     axes = b.one_of(2, 2, 2, 1, 3)
     x = image(b, axes, unbatched=0)
     channels_last = b.chance(0.4)
-    widths = [0, 0] * channels_last + [b.between(0, 2) for _ in range(2 * axes + 2 * b.chance(0.1))]
+    widths = [0, 0] if channels_last else []
+    padded_axes = axes + 1 if b.chance(0.1) else axes
+    widths += [b.between(0, 2) for _ in range(2 * padded_axes)]
     x = b.add("pad", x, widths, *b.one_of((), (), ("constant", 1.0), ("reflect",), ("replicate",)))
     if channels_last:
         x = b.add("permute", x, [0, x.rank - 1, *range(1, x.rank - 1)])
-    _convolve(b, x, axes) if b.chance(0.8) else apply(b, f"{b.one_of('max', 'avg')}_pool{axes}d", x)
+    if b.chance(0.8):
+        _convolve(b, x, axes)
+    else:
+        apply(b, f"{b.one_of('max', 'avg')}_pool{axes}d", x)
 
 
 @pattern(2)
@@ -70,7 +75,7 @@ def after_product(b: Builder) -> None:
 
 @pattern(2)
 def computed_weights(b: Builder) -> None:
-    """As weight norms, masks and gates make them. A converter can fold only some such ops."""
+    """Weights that an op computes, as with weight norm, masks and gates. A converter can fold only some such ops."""
     x = b.operand("f", 2, 3)
     name = b.one_of("_weight_norm", "batch_norm", "layer_norm", "silu", "tril", b.pick(elementwise(1)))
     y = b.add(b.one_of("matmul", "matmul", "linear"), x, apply(b, name, b.tensor(x.shape[-1:] * 2, x.dtype, 1)))
@@ -82,7 +87,10 @@ def computed_weights(b: Builder) -> None:
 def transposed_product(b: Builder) -> None:
     x = b.operand("f", 2, 4)
     turned = b.add("transpose.int", x, -1, -2) if b.chance(0.7) else apply(b, "permute", x)
-    b.add("matmul", *b.shuffled([x, turned])) if b.flag() else apply(b, "matmul", turned)
+    if b.flag():
+        b.add("matmul", *b.shuffled([x, turned]))
+    else:
+        apply(b, "matmul", turned)
 
 
 @pattern(1)
@@ -111,11 +119,11 @@ def norm_as_arithmetic(b: Builder) -> None:
 
 @pattern(2)
 def norm_over_channels(b: Builder) -> None:
-    """A layer norm as models that keep their channels first write it, often with the bias before the gain."""
+    """A layer norm as channels-first models write it, often with the bias before the gain."""
     x = image(b, 2, unbatched=0)
-    axes = b.axes(x.rank) if b.off("axis") else [1]
+    axes = b.axes(x.rank) if b.has_flaw("axis") else [1]
     centred = combine(b, "sub", x, b.add("mean.dim", x, axes, True), 0.05)
-    variance = b.add("mean.dim", square(b, centred), b.axes(x.rank) if b.off("axis") else axes, True)
+    variance = b.add("mean.dim", square(b, centred), b.axes(x.rank) if b.has_flaw("axis") else axes, True)
     y = combine(b, "mul", centred, b.add("rsqrt", combine(b, "add", variance, number(b, variance, 0.1))))
     for name in b.one_of((), ("add", "mul"), ("add", "mul"), ("mul", "add")):
         y = combine(b, name, y, per_channel(b, x, 1))
@@ -125,10 +133,10 @@ def norm_over_channels(b: Builder) -> None:
 def norm_from_moments(b: Builder) -> None:
     """An instance norm from two sums, folded into one scale and one bias."""
     x = image(b, 2, unbatched=0)
-    axes = b.axes(x.rank) if b.off("axis") else b.one_of([-2, -1], [-2, -1], [2, 3], [-3, -2])
+    axes = b.axes(x.rank) if b.has_flaw("axis") else b.one_of([-2, -1], [-2, -1], [2, 3], [-3, -2])
     share = 1 / math.prod(x.shape[axis] for axis in axes)
-    sums = [b.add("sum.dim_IntList", each, axes, True) for each in (x, b.add("mul.Tensor", x, x))]
-    mean, moment = (combine(b, "mul", each, number(b, each, share)) for each in sums)
+    sums = [b.add("sum.dim_IntList", operand, axes, True) for operand in (x, b.add("mul.Tensor", x, x))]
+    mean, moment = (combine(b, "mul", total, number(b, total, share)) for total in sums)
     variance = combine(b, "sub", moment, b.add("mul.Tensor", mean, mean), 0)
     gain = per_channel(b, x, -1 if -3 in axes else 1)
     factor = combine(b, "mul", b.add("rsqrt", combine(b, "add", variance, number(b, variance, 0.1))), gain)
@@ -143,5 +151,5 @@ def tied_weights(b: Builder) -> None:
     x = b.tensor([b.size(), 10], b.dtype("f"), 0)
     weights = b.random.normal(size=(10, 10)).round(2)
     other = b.one_of(weights, weights.T, weights + np.eye(10)[::-1] * np.eye(10)[5], weights * 1.001)
-    first, second = (b.add("linear", x, b.literal(each, x.dtype)) for each in (weights, other))
+    first, second = (b.add("linear", x, b.literal(matrix, x.dtype)) for matrix in (weights, other))
     combine(b, b.one_of("add", "sub"), first, second)

@@ -23,11 +23,14 @@ def _group(b: Builder, x: Value) -> list[Value]:
 def transposes_round_an_op(b: Builder) -> None:
     x = b.operand("f", 2)
     order = b.shuffled(range(x.rank))
-    y = b.add("permute", x, [axis - x.rank * b.chance(0.1) for axis in order])
+    y = b.add("permute", x, [b.maybe_negative(axis, x.rank, 0.1) for axis in order])
     for _ in range(b.one_of(0, 1, 1, 1, 2)):
         y = apply(b, b.pick(b.one_of(_BETWEEN.split(), _REDUCTIONS.split(), elementwise(1), elementwise(2))), y)
     inverse = [order.index(axis) for axis in range(x.rank)]
-    b.add("permute", y, inverse) if y.rank == x.rank and b.chance(0.8) else apply(b, "permute", y)
+    if y.rank == x.rank and b.chance(0.8):
+        b.add("permute", y, inverse)
+    else:
+        apply(b, "permute", y)
 
 
 @pattern(4)
@@ -38,7 +41,7 @@ def twice(b: Builder) -> None:
         mode = b.one_of((), (), ("constant", 1.5), ("reflect",), ("replicate",))
         for _ in range(2):
             widths = [b.one_of(0, 0, 1, 2) for _ in range(2 * b.between(1, min(2, x.rank)))]
-            x = b.add("pad", x, widths, *(("constant", -1.0) if b.off("value") else mode))
+            x = b.add("pad", x, widths, *(("constant", -1.0) if b.has_flaw("value") else mode))
         return
     for _ in range(b.one_of(2, 2, 3)):
         x = apply(b, name, x)
@@ -70,22 +73,22 @@ def stack_then_merge(b: Builder) -> None:
     group = _group(b, x)
     for _ in range(b.one_of(1, 1, 2)):
         axis, shape = b.between(0, x.rank), group[0].shape
-        shape[b.pick([each for each in (axis - 1, axis, b.axis(x.rank)) if -1 < each < x.rank] or [0])] *= len(group)
-        y = b.add("reshape", b.add("stack", group, axis - (x.rank + 1) * b.chance(0.2)), shape)
+        shape[b.pick([other for other in (axis - 1, axis, b.axis(x.rank)) if -1 < other < x.rank] or [0])] *= len(group)
+        y = b.add("reshape", b.add("stack", group, b.maybe_negative(axis, x.rank + 1, 0.2)), shape)
         group = [y, b.tensor(y.shape, y.dtype, 0.15)]
 
 
 @pattern(1)
 def upsampling_by_interleaving(b: Builder) -> None:
     def interleaved(pair: list[Value], axis: int) -> Value:
-        axis = b.between(0, 3) if b.off("axis") else axis
+        axis = b.between(0, 3) if b.has_flaw("axis") else axis
         shape = pair[0].shape
         shape[axis] *= 2
         return b.add("reshape", b.add("stack", pair, axis + 1), shape)
 
     x = image(b, 2, unbatched=0)
     parts = b.shuffled([x, *(b.tensor(x.shape, x.dtype, 0.1) for _ in range(3))])
-    first, second = (3, 2) if b.off("order") else (2, 3)
+    first, second = (3, 2) if b.has_flaw("order") else (2, 3)
     interleaved([interleaved(parts[:2], first), interleaved(parts[2:], first)], second)
 
 
@@ -112,7 +115,7 @@ def reflection_by_slices(b: Builder) -> None:
 
 @pattern(1)
 def windows(b: Builder) -> None:
-    """Window partitions pass through a rank that is higher than a backend's limit, and a rewrite removes it."""
+    """A window partition, as in Swin. It passes through a rank above the backend's limit, which a pass must remove."""
     sizes = [b.between(1, 3) for _ in range(6)]
     x = b.tensor([sizes[0], sizes[1] * sizes[2], sizes[3] * sizes[4], sizes[5]], b.dtype("f"), 0)
     with b.any_rank():

@@ -1,4 +1,4 @@
-"""The ops that are generated, a module a family. Overloads are those that `torch.export` records."""
+"""The generated ops, with one module for each group. The overloads are those that `torch.export` records."""
 
 from fuzz.sources.generator.record import OPS
 from fuzz.sources.generator.table import (

@@ -11,13 +11,13 @@ def unary(kinds: str, domain: Domain = ANY) -> Recipe:
     return lambda b: call(b.operand(kinds, domain=domain))
 
 
-def binary(kinds: str, left: Domain = ANY, right: Domain = ANY, mixed: bool = True) -> Recipe:
+def binary(kinds: str, left: Domain = ANY, right: Domain = ANY) -> Recipe:
     def recipe(b: Builder) -> Arguments:
-        if b.chance(0.25):  # the chain comes in on the right
+        if b.chance(0.25):  # the earlier result is the right operand
             y = b.operand(kinds, domain=right)
-            return call(b.partner(y, kinds * mixed, left), y)
+            return call(b.partner(y, kinds, left), y)
         x = b.operand(kinds, domain=left)
-        return call(x, b.partner(x, kinds * mixed, right))
+        return call(x, b.partner(x, kinds, right))
 
     return recipe
 
@@ -31,7 +31,7 @@ def with_scalar(kinds: str, left: Domain = ANY, right: Domain = ANY, promote: bo
 
 
 def arithmetic(kinds: str, right: Domain = ANY) -> Recipe:
-    """`x + 2` is the Tensor overload too, and so is `torch.add(2, x)`."""
+    """A binary op with a tensor or a scalar on either side: `x + 2` and `torch.add(2, x)` use the Tensor overload."""
 
     def recipe(b: Builder) -> Arguments:
         if b.chance(0.05):
@@ -45,14 +45,16 @@ def arithmetic(kinds: str, right: Domain = ANY) -> Recipe:
 def with_alpha(recipe: Recipe) -> Recipe:
     def extended(b: Builder) -> Arguments:
         args, _ = recipe(b)
-        is_float = any(isinstance(each, Value) and each.kind == "float" for each in args)
+        is_float = any(isinstance(arg, Value) and arg.kind == "float" for arg in args)
         return call(*args, **b.maybe(0.2, alpha=scalar(b, "float" if is_float else "int")))
 
     return extended
 
 
 def with_options(kinds: str, **choices: tuple[Any, ...]) -> Recipe:
-    return lambda b: call(b.operand(kinds), **b.maybe(0.6, **{name: b.pick(each) for name, each in choices.items()}))
+    return lambda b: call(
+        b.operand(kinds), **b.maybe(0.6, **{name: b.pick(values) for name, values in choices.items()})
+    )
 
 
 define("neg abs relu", unary("fi"), 3)
@@ -143,7 +145,7 @@ def _(b: Builder) -> Arguments:
 @op("where.self", 3)
 def _(b: Builder) -> Arguments:
     x = b.operand()
-    return call(mask(b, x), *b.shuffled([x, b.partner(x, "fi" * b.chance(0.3))]))
+    return call(mask(b, x), *b.shuffled([x, b.partner(x, "fi" if b.chance(0.3) else "")]))
 
 
 define("where.ScalarOther", lambda b: call(mask(b, x := b.operand("fi")), x, b.scalar(x)))
@@ -170,5 +172,5 @@ def _(b: Builder) -> Arguments:
 @op("glu")
 def _(b: Builder) -> Arguments:
     x = b.operand("f", 1)
-    even = [axis - x.rank * b.flag() for axis, size in enumerate(x.shape) if size % 2 == 0]
+    even = [b.maybe_negative(axis, x.rank) for axis, size in enumerate(x.shape) if size % 2 == 0]
     return call(x, b.pick(even or [-1]))

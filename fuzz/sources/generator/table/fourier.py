@@ -1,4 +1,4 @@
-"""Complex numbers and Fourier transforms. They have no weight: only a theme or `--ops` picks them."""
+"""Complex numbers and Fourier transforms. Their weight is 0, so only a theme or `--ops` picks them."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ _NORMS = ("forward", "backward", "ortho")
 
 
 def _complex(b: Builder, low: int = 0) -> Value:
-    if b.pinned is not None or any(each.kind == "complex" for each in b.results):
+    if b.pinned is not None or any(value.kind == "complex" for value in b.results):
         return b.operand("c", low)
     return b.tensor(b.shape(max(low, 1), 4), "complex64", 0)
 

@@ -1,4 +1,4 @@
-"""Writes. Only a computed value is written into: a model's inputs and weights are its caller's."""
+"""In-place ops. They write only to computed values, since a model's inputs and weights belong to its caller."""
 
 from fuzz.sources.generator.builder import Builder, Value
 from fuzz.sources.generator.record import Arguments, Recipe, call, define, op
@@ -39,12 +39,12 @@ define("scatter_.src", lambda b: call(*scatter(b, target(b, "fi", 1), False, Tru
 def _(b: Builder) -> Arguments:
     x = target(b, "fi", 1)
     axis, shape = b.axis(x.rank), x.shape
-    places = b.shuffled(range(shape[axis]))[: b.between(1, 2)]
-    shape[axis] = len(places)
-    return call(x, axis, b.literal(places, "int64", 0.5), b.tensor(shape, x.dtype))
+    indices = b.shuffled(range(shape[axis]))[: b.between(1, 2)]
+    shape[axis] = len(indices)
+    return call(x, axis, b.literal(indices, "int64", 0.5), b.tensor(shape, x.dtype))
 
 
 @op("copy_", 2)
 def _(b: Builder) -> Arguments:
     x = target(b, "fib")
-    return call(x, b.partner(x, "fi" * b.chance(0.2), widen=False))
+    return call(x, b.partner(x, "fi" if b.chance(0.2) else "", widen=False))

@@ -1,4 +1,4 @@
-"""Slicing, gathering and scattering. No scatter names one place twice, unless it accumulates."""
+"""Slicing, gathering and scattering. A scatter repeats an index only if it accumulates."""
 
 from typing import Any
 
@@ -18,10 +18,11 @@ def _along(b: Builder) -> tuple[Value, int, int]:
 
 
 def _bounds(b: Builder, length: int) -> list[int]:
-    start = b.between(0, length - (not b.empty))
-    end = b.between(start + (not b.empty), length)
+    shortest = 0 if b.empty else 1
+    start = b.between(0, length - shortest)
+    end = b.between(start + shortest, length)
     ends = (end, end - length) if end < length else (end, END, END, length + 2)
-    return [start - length * b.chance(0.3), b.pick(ends), *[b.between(2, 3)] * b.chance(0.25)]
+    return [b.maybe_negative(start, length, 0.3), b.pick(ends), *b.maybe_positional(0.25, b.between(2, 3))]
 
 
 def _resized(x: Value, axis: int, size: int) -> list[int]:
@@ -53,7 +54,7 @@ def _(b: Builder) -> Arguments:
 def _(b: Builder) -> Arguments:
     x, axis, length = _along(b)
     start = b.between(0, length - 1)
-    return call(x, axis, start - length * b.chance(0.4), b.between(1, length - start))
+    return call(x, axis, b.maybe_negative(start, length, 0.4), b.between(1, length - start))
 
 
 @op("index_select", 2)
@@ -82,7 +83,7 @@ def scatter(b: Builder, x: Value, accumulates: bool, source: bool) -> tuple[Any,
         raise Rejected
     shape = _resized(x, axis, b.between(1, x.shape[axis]))
     index = b.indices(shape, x.shape[axis]) if accumulates else _distinct(b, shape, axis, x.shape[axis])
-    larger = [size + b.chance(0.1) for size in shape]
+    larger = [size + 1 if b.chance(0.1) else size for size in shape]
     return x, axis, index, b.tensor(larger, x.dtype) if source else b.scalar(x, promote=False)
 
 
@@ -144,8 +145,9 @@ def _advanced(b: Builder, x: Value, distinct: bool) -> list[Value | None]:
 def index_put(b: Builder, x: Value) -> Arguments:
     accumulate = b.chance(0.25)
     indices = _advanced(b, x, distinct=not accumulate)
-    picked = x.tensor[tuple(slice(None) if each is None else each.tensor for each in indices)]
-    return call(x, indices, b.tensor(b.broadcast(list(picked.shape), widen=False), x.dtype), *[True] * accumulate)
+    picked = x.tensor[tuple(slice(None) if index is None else index.tensor for index in indices)]
+    values = b.tensor(b.broadcast(list(picked.shape), widen=False), x.dtype)
+    return call(x, indices, values, True) if accumulate else call(x, indices, values)
 
 
 define("index.Tensor", lambda b: call(x := b.operand(low=1), _advanced(b, x, distinct=False)), 4)

@@ -100,15 +100,23 @@ def _(b: Builder) -> Arguments:
 
 def _recurrent(gates: int) -> Recipe:
     def recipe(b: Builder) -> Arguments:
-        x, hidden, biased, both, batch_first = b.operand("f", 3, 3), b.between(1, 3), b.flag(), b.chance(0.3), b.flag()
-        widths, weights = [x.shape[2], *[hidden * (1 + both)] * b.chance(0.2)], list[Value]()
+        x, hidden, has_biases = b.operand("f", 3, 3), b.between(1, 3), b.flag()
+        bidirectional, batch_first = b.chance(0.3), b.flag()
+        directions = 2 if bidirectional else 1
+        widths = [x.shape[2]]  # of each layer's input
+        if b.chance(0.2):
+            widths.append(hidden * directions)
+        weights: list[Value] = []
         for width in widths:
-            shapes = [[gates * hidden, width], [gates * hidden, hidden], *[[gates * hidden]] * 2 * biased]
-            weights += [b.tensor(shape, x.dtype, 1) for shape in shapes * (1 + both)]
-        shape = [(1 + both) * len(widths), x.shape[not batch_first], hidden]
-        states = [b.tensor(shape, x.dtype) for _ in range(1 + (gates == 4))]
-        first = states if gates == 4 else states[0]
-        return call(x, first, weights, biased, len(widths), b.one_of(0.0, 0.0, 0.1), False, both, batch_first)
+            shapes = [[gates * hidden, width], [gates * hidden, hidden]]
+            if has_biases:
+                shapes += [[gates * hidden]] * 2
+            weights += [b.tensor(shape, x.dtype, 1) for shape in shapes * directions]
+        shape = [directions * len(widths), x.shape[0 if batch_first else 1], hidden]
+        state = b.tensor(shape, x.dtype)
+        initial = [state, b.tensor(shape, x.dtype)] if gates == 4 else state  # an LSTM also has a cell state
+        dropout = b.one_of(0.0, 0.0, 0.1)
+        return call(x, initial, weights, has_biases, len(widths), dropout, False, bidirectional, batch_first)
 
     return recipe
 

@@ -6,7 +6,7 @@ from fuzz.sources.generator.values import POSITIVE
 
 
 def _affine(b: Builder, shape: list[int], x: Value) -> list[Value | None]:
-    style = b.between(0, 5)  # both, as a layer has by default, or neither, or one alone
+    style = b.between(0, 5)  # weight and bias, as layers have by default, or one of them, or neither
     return [b.tensor(shape, x.dtype, 0.92) if wanted else None for wanted in (style < 4, style < 3 or style == 4)]
 
 
@@ -56,6 +56,6 @@ def _(b: Builder) -> Arguments:
 def _(b: Builder) -> Arguments:
     x = b.operand("f", 2, 4)
     if 0 in x.shape:
-        raise Rejected  # eager divides by zero, which ends the process
+        raise Rejected  # eager divides by zero, which kills the process
     axis = b.between(0, x.rank - 1)
-    return call(x, b.tensor([size if each == axis else 1 for each, size in enumerate(x.shape)], x.dtype, 0.9), axis)
+    return call(x, b.tensor([size if dim == axis else 1 for dim, size in enumerate(x.shape)], x.dtype, 0.9), axis)

@@ -17,13 +17,13 @@ def whole(kinds: str, dtypes: str = "") -> Recipe:
 def along_axis(kinds: str, dtypes: str = "", keepdim: bool = True) -> Recipe:
     def recipe(b: Builder) -> Arguments:
         x = b.operand(kinds)
-        return call(x, b.axis(x.rank), **b.maybe(0.5 * keepdim, keepdim=True), **_dtype(b, dtypes))
+        return call(x, b.axis(x.rank), **b.maybe(0.5 if keepdim else 0, keepdim=True), **_dtype(b, dtypes))
 
     return recipe
 
 
 def along_axes(kinds: str, dtypes: str = "", everything: tuple[Any, ...] = ()) -> Recipe:
-    """`everything` has the spellings of "all axes" that the op takes."""
+    """`everything` lists the ways in which the op accepts "all axes"."""
 
     def recipe(b: Builder) -> Arguments:
         x = b.operand(kinds)

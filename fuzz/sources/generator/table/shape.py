@@ -21,12 +21,12 @@ def regrouped(b: Builder, count: int, rank: int) -> list[int]:
 
 
 def _of_size_one(b: Builder, x: Value) -> int:
-    ones = [axis - x.rank * b.flag() for axis, size in enumerate(x.shape) if size == 1]
+    ones = [b.maybe_negative(axis, x.rank) for axis, size in enumerate(x.shape) if size == 1]
     return b.pick(ones) if ones and b.chance(0.8) else b.axis(x.rank)
 
 
 def _siblings(b: Builder, x: Value, axis: int | None = None) -> list[Value]:
-    """`x` among tensors of its shape, which may differ along `axis` and now and then in dtype."""
+    """`x` and other tensors of its shape, which may differ along `axis` and occasionally in dtype."""
     group = [x]
     for _ in range(b.one_of(1, 1, 1, 2, 0)):
         shape = x.shape
@@ -57,7 +57,7 @@ def _(b: Builder) -> Arguments:
     x = b.operand()
     start = b.between(0, x.rank - 1)
     end = b.between(start, x.rank - 1)
-    return call(x, *b.pick([(), (start - x.rank * b.flag(),), (start, end - x.rank * b.flag())]))
+    return call(x, *b.pick([(), (b.maybe_negative(start, x.rank),), (start, b.maybe_negative(end, x.rank))]))
 
 
 @op("unflatten.int")
@@ -113,7 +113,8 @@ def _(b: Builder) -> Arguments:
 def _(b: Builder) -> Arguments:
     x = b.operand(low=1)
     axes = b.axes(x.rank) if b.chance(0.8) else []
-    return call(x, [b.between(-5, 5) for _ in axes or [0]], *[axes] * bool(axes))
+    shifts = [b.between(-5, 5) for _ in axes or [0]]
+    return call(x, shifts, axes) if axes else call(x, shifts)
 
 
 @op("repeat_interleave.self_int")
@@ -157,7 +158,7 @@ def _(b: Builder) -> Arguments:
     x = b.operand(low=1)
     if x.rank < 2 or x.kind != "float" or b.chance(0.6):
         widths = _widths(b, b.between(1, min(x.rank, 3)))
-        return call(x, widths, *["constant", b.scalar(x, promote=False) * 1.0] * b.flag())
+        return call(x, widths, *b.maybe_positional(0.5, "constant", b.scalar(x, promote=False) * 1.0))
     return call(x, _widths(b, max(1, x.rank - b.between(1, 2))), b.one_of("reflect", "replicate", "circular"))
 
 

@@ -12,8 +12,8 @@ from fuzz.sources.generator.values import Domain
 def image(b: Builder, axes: int, unbatched: float = 0.12) -> Value:
     """A float tensor with a channel axis and that many spatial ones."""
     if b.pinned is not None:
-        return b.operand("f", axes + 1 + (not unbatched), axes + 2)
-    rank = axes + 2 - b.chance(unbatched)
+        return b.operand("f", axes + 1 if unbatched else axes + 2, axes + 2)
+    rank = axes + 1 if b.chance(unbatched) else axes + 2
     if b.flaw != "widen" and b.results and b.results[-1].rank == rank and b.results[-1].kind == "float":
         return b.results[-1]
     spatial = [b.side or b.between(1, 6 if axes < 3 else 4) for _ in range(axes)]
@@ -21,8 +21,12 @@ def image(b: Builder, axes: int, unbatched: float = 0.12) -> Value:
     return b.tensor([b.between(1, 2), channels, *spatial][-rank:], b.dtype("f"), 0.03)
 
 
-def _each(b: Builder, axes: int, *choices: int) -> list[int]:
-    """One number an axis. torch also takes a list of one for all axes."""
+def conv_transpose_name(axes: int) -> str:
+    return "conv_transpose1d" if axes == 1 else f"conv_transpose{axes}d.input"
+
+
+def _per_axis(b: Builder, axes: int, *choices: int) -> list[int]:
+    """One number for each axis, or a single one, which torch repeats for all axes."""
     return [b.pick(choices)] * b.one_of(axes, axes, 1) if b.flag() else [b.pick(choices) for _ in range(axes)]
 
 
@@ -40,15 +44,17 @@ def _convolution(axes: int, named_padding: bool, b: Builder) -> Arguments:
     x = image(b, axes)
     channels = x.shape[-axes - 1]
     groups = _groups(b, channels)
-    width = groups * (1 if b.off("widen") else channels // groups if b.side else b.between(1, 3))
+    width = groups * (1 if b.has_flaw("widen") else channels // groups if b.side else b.between(1, 3))
     weight = b.tensor([width, channels // groups, *_window(b, x, axes)], x.dtype, 0.9)
     bias = b.tensor([width], x.dtype, 0.9) if b.flag() else None
     if named_padding:
-        stride, padding = ([1] * axes, "same") if b.chance(0.67) else (_each(b, axes, 1, 2), "valid")
-        return call(x, weight, bias, stride, padding, _each(b, axes, 1, 1, 2), groups)
+        stride, padding = ([1] * axes, "same") if b.chance(0.67) else (_per_axis(b, axes, 1, 2), "valid")
+        return call(x, weight, bias, stride, padding, _per_axis(b, axes, 1, 1, 2), groups)
     if groups == 1 and b.chance(0.4):
-        return call(x, weight, *[bias] * (bias is not None))
-    return call(x, weight, bias, _each(b, axes, 1, 1, 2), _each(b, axes, 0, 1, 2), _each(b, axes, 1, 1, 2), groups)
+        return call(x, weight) if bias is None else call(x, weight, bias)
+    return call(
+        x, weight, bias, _per_axis(b, axes, 1, 1, 2), _per_axis(b, axes, 0, 1, 2), _per_axis(b, axes, 1, 1, 2), groups
+    )
 
 
 def _transposed(axes: int, b: Builder) -> Arguments:
@@ -58,16 +64,16 @@ def _transposed(axes: int, b: Builder) -> Arguments:
     weight = b.tensor([channels, width, *(b.between(1, 3) for _ in range(axes))], x.dtype, 0.9)
     bias = b.tensor([width * groups], x.dtype, 0.9) if b.flag() else None
     stride = [b.between(1, 3) for _ in range(axes)]
-    extra = [b.between(0, each - 1) if b.flag() else 0 for each in stride]
-    return call(x, weight, bias, stride, _each(b, axes, 0, 0, 1), extra, groups, _each(b, axes, 1, 1, 2))
+    extra = [b.between(0, step - 1) if b.flag() else 0 for step in stride]
+    return call(x, weight, bias, stride, _per_axis(b, axes, 0, 0, 1), extra, groups, _per_axis(b, axes, 1, 1, 2))
 
 
-def _pool(axes: int, largest: bool, b: Builder) -> Arguments:
+def _pool(axes: int, is_max: bool, b: Builder) -> Arguments:
     x = image(b, axes, unbatched=0.2)
     window = _window(b, x, axes)
-    options: dict[str, Any] = {"stride": _each(b, axes, 1, 2, 3), "padding": [b.between(0, k // 2) for k in window]}
-    options |= {"dilation": _each(b, axes, 1, 1, 2)} if largest else {"count_include_pad": False}
-    divisor = b.maybe(0.1 * (axes > 1 and not largest), divisor_override=b.between(1, 3))
+    options: dict[str, Any] = {"stride": _per_axis(b, axes, 1, 2, 3), "padding": [b.between(0, k // 2) for k in window]}
+    options |= {"dilation": _per_axis(b, axes, 1, 1, 2)} if is_max else {"count_include_pad": False}
+    divisor = b.maybe(0.1 if axes > 1 and not is_max else 0, divisor_override=b.between(1, 3))
     return call(x, window, **b.maybe(0.45, ceil_mode=True, **options), **divisor)
 
 
@@ -76,7 +82,8 @@ def _adaptive(axes: int, b: Builder) -> Arguments:
 
 
 def _resample(axes: int, has_corners: bool, b: Builder) -> Arguments:
-    x, corners = image(b, axes, unbatched=0), [b.flag()] * has_corners
+    x, align_corners = image(b, axes, unbatched=0), b.flag()
+    corners = [align_corners] if has_corners else []
     if b.flag():
         return call(x, [b.between(1, 8) for _ in range(axes)], *corners, None)
     return call(x, None, *corners, [b.one_of(2.0, 2.0, 1.0, 3.0, 1.5, 0.5, 2.5) for _ in range(axes)])
@@ -86,7 +93,7 @@ for _axes in (1, 2, 3):
     _weight = 3 if _axes == 2 else 1
     define(f"conv{_axes}d", functools.partial(_convolution, _axes, False), _weight)
     define(f"conv{_axes}d.padding", functools.partial(_convolution, _axes, True))
-    define(f"conv_transpose{_axes}d{'.input' * (_axes > 1)}", functools.partial(_transposed, _axes))
+    define(conv_transpose_name(_axes), functools.partial(_transposed, _axes))
     define(f"max_pool{_axes}d", functools.partial(_pool, _axes, True), _weight)
     define(f"avg_pool{_axes}d", functools.partial(_pool, _axes, False), _weight)
     define(f"adaptive_avg_pool{_axes}d adaptive_max_pool{_axes}d", functools.partial(_adaptive, _axes))
@@ -115,7 +122,7 @@ def _(b: Builder) -> Arguments:
 @op("im2col")
 def _(b: Builder) -> Arguments:
     x = image(b, 2)
-    return call(x, _window(b, x, 2), *([b.pick(each), b.pick(each)] for each in ((1, 1, 2), (0, 1), (1, 2))))
+    return call(x, _window(b, x, 2), *([b.pick(options), b.pick(options)] for options in ((1, 1, 2), (0, 1), (1, 2))))
 
 
 @op("col2im")
@@ -124,8 +131,10 @@ def _(b: Builder) -> Arguments:
     stride = window if b.chance(0.7) else [1, 1]
     dilation, padding = b.one_of(1, 1, 1, 2), b.one_of(0, 0, 0, 1)
     axes = zip(blocks, stride, window, strict=True)
-    size = [(count - 1) * step + (each - 1) * dilation + 1 - 2 * padding for count, step, each in axes]
-    shape = [b.between(1, 2), b.between(1, 2) * math.prod(window), math.prod(blocks)][b.chance(0.15) :]
+    size = [(count - 1) * step + (kernel - 1) * dilation + 1 - 2 * padding for count, step, kernel in axes]
+    shape = [b.between(1, 2), b.between(1, 2) * math.prod(window), math.prod(blocks)]
+    if b.chance(0.15):  # unbatched
+        shape = shape[1:]
     return call(b.tensor(shape, b.dtype("f"), 0), size, window, [dilation] * 2, [padding] * 2, stride)
 
 

@@ -1,1 +1,1 @@
-"""Ways to begin a case, for the things that a random chain would never have."""
+"""Ways to start a case, for features that a random chain of ops would never have."""

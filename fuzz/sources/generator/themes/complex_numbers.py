@@ -1,4 +1,4 @@
-"""Complex numbers as models have them: made from real inputs, worked on a little, and made real again."""
+"""Complex numbers as models use them: made from real inputs, passed through a few ops, and made real again."""
 
 from fuzz.sources.generator.builder import Builder, Value
 from fuzz.sources.generator.record import apply
@@ -13,7 +13,9 @@ _BETWEEN = """mul.Tensor mul.Tensor add.Tensor add.Tensor sub.Tensor div.Tensor 
 def through_complex_numbers(b: Builder) -> None:
     name = b.pick(_FROM_REAL.split())
     shape = [*b.shape(0, 1), b.between(8, 16)] if name.startswith("stft") else [*b.shape(0, 3), b.between(2, 8)]
-    z = apply(b, name, b.tensor([*shape, *[2] * (name == "view_as_complex")], b.dtype("f"), 0.03))
+    if name == "view_as_complex":
+        shape.append(2)
+    z = apply(b, name, b.tensor(shape, b.dtype("f"), 0.03))
     for _ in range(b.one_of(0, 0, 1, 1, 2)):
         with b.attempt():
             z = apply(b, b.pick(_BETWEEN.split()), z)

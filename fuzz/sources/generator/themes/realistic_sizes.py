@@ -6,16 +6,17 @@ import numpy as np
 
 from fuzz.sources.generator.builder import Builder, Value
 from fuzz.sources.generator.record import apply
+from fuzz.sources.generator.table.spatial import conv_transpose_name
 
 _WIDTHS = (8, 16, 16, 24, 32, 32, 40, 64, 10, 33)
 _WIDE = (1, 1, 2, 3, 8, 64, 77, 197, 256, 384, 768, 3072)
-_VOCABULARIES = (30522, 32768, 50257, 65537)  # round the ends of 16-bit integers
+_VOCABULARIES = (30522, 32768, 50257, 65537)  # near the limits of 16-bit integers
 
 
 def layer_with_weights(b: Builder) -> None:
     b.profile = replace(b.profile, max_elements=2**13)
     inner, outer, dtype, style = b.pick(_WIDTHS), b.pick(_WIDTHS), b.dtype("f"), b.between(0, 6)
-    bias = [_weights(b, [outer], dtype)] * b.flag()
+    bias = b.maybe_positional(0.5, _weights(b, [outer], dtype))
     if style < 3:
         x, weight = b.tensor([b.between(1, 2), inner], dtype, 0), _weights(b, [outer, inner], dtype)
         y = b.add("linear", x, weight, *bias)
@@ -29,9 +30,7 @@ def layer_with_weights(b: Builder) -> None:
         axes, inner, outer = b.between(1, 2), min(inner, 24), outer if bias else min(outer, 16)
         window, x = [b.one_of(1, 3)] * axes, b.tensor([1, inner, *[3] * axes], dtype, 0)
         if b.chance(0.3):
-            b.add(
-                f"conv_transpose{axes}d{'.input' * (axes > 1)}", x, _weights(b, [inner, outer, *window], dtype), *bias
-            )
+            b.add(conv_transpose_name(axes), x, _weights(b, [inner, outer, *window], dtype), *bias)
         elif b.chance(0.3):
             b.add(f"conv{axes}d", x, _weights(b, [inner, 1, *window], dtype), groups=inner)
         else:
@@ -41,7 +40,7 @@ def layer_with_weights(b: Builder) -> None:
 
 
 def _weights(b: Builder, shape: list[int], dtype: str) -> Value:
-    """Trained ones are small, and may have a dead channel, an outlier, one sign, or few distinct values."""
+    """Values like trained weights: small, perhaps with a dead channel, an outlier, one sign or few distinct values."""
     values, style = (b.random.normal(size=shape) * 64).round() / 2 ** b.one_of(6, 8, 8, 12), b.between(0, 9)
     if style == 0:
         values[b.between(0, shape[0] - 1)] = b.one_of(0, 0, 0.25)
@@ -55,7 +54,7 @@ def _weights(b: Builder, shape: list[int], dtype: str) -> Value:
 
 
 def widen(b: Builder) -> None:
-    """What follows draws wide axes, or starts from many operands."""
+    """Makes the following steps draw wide axes, or starts the case with an op on many operands."""
     if b.chance(0.75):
         b.profile = replace(b.profile, sizes=_WIDE, max_elements=2**13)
         return
@@ -65,7 +64,7 @@ def widen(b: Builder) -> None:
 
 
 def over_a_vocabulary(b: Builder) -> None:
-    """The table is computed, so that the case stays small."""
+    """Indexes into a table as large as a vocabulary. The table is computed, so that the case stays small."""
     count = b.pick(_VOCABULARIES)
     b.profile, b.extreme = replace(b.profile, max_elements=2 * count), True
     ramp = b.add("linspace", -1, 1, count)
@@ -79,7 +78,7 @@ def over_a_vocabulary(b: Builder) -> None:
 
 
 def picture(b: Builder) -> Value:
-    """Small whole numbers, which a scale and a bias can make of pixels exactly."""
+    """An image input of small integers, which can be computed exactly from pixels by a scale and a bias."""
     shape = [size or b.between(2, 5) for size in b.profile.picture]
     x = b.literal(b.random.integers(-4, 5, shape), "float32", 0)
     return b.add("permute", x, [0, 3, 1, 2]) if not b.profile.picture[1] and b.chance(0.7) else x

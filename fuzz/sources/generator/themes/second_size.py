@@ -1,11 +1,11 @@
-"""Cases with an axis that takes two sizes, and steps that read sizes at run time."""
+"""Cases with an axis that is run at a second size, and steps that read sizes at run time."""
 
 from dataclasses import replace
 
 from fuzz.sources.generator.builder import Builder, Value
 
 
-def start_dynamic(b: Builder) -> None:
+def start_second_size(b: Builder) -> None:
     """Begins the chain with an input that has a dynamic axis. Export treats sizes below 2 as fixed."""
     shape = b.shape(1, 4)
     axis = b.between(0, len(shape) - 1)
