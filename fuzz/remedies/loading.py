@@ -29,7 +29,7 @@ def as_built(built: Any) -> tuple[Any, Any, dict[str, Any]]:
     return model, inputs, arguments | ({"after": last} if callable(last) else {})
 
 
-def flexible_shapes(arguments: dict[str, Any]) -> list[str]:
+def dynamic_shapes_of(arguments: dict[str, Any]) -> list[str]:
     """Describes each input to which the converter's `inputs` argument gives a dynamic shape."""
     found = []
     for index, described in enumerate(tree_flatten(arguments.get("inputs") or [])[0]):
@@ -43,11 +43,11 @@ def flexible_shapes(arguments: dict[str, Any]) -> list[str]:
     return found
 
 
-def require_flexible_shapes(arguments: dict[str, Any], checked: list[str]) -> None:
+def require_dynamic_shapes(arguments: dict[str, Any], checked: list[str]) -> None:
     """Refuses dynamic shapes that were not checked. A rewrite may make a size static, and be wrong for others."""
-    if (asked := flexible_shapes(arguments)) != checked:
+    if (asked := dynamic_shapes_of(arguments)) != checked:
         raise ValueError(
-            f"These rewrites were checked for the flexible shapes {checked}, but the model now asks for {asked}. "
+            f"These rewrites were checked for the dynamic shapes {checked}, but the model now asks for {asked}. "
             "Run fuzz reduce --fix again."
         )
 

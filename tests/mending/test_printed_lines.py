@@ -115,7 +115,7 @@ def test_every_stored_workaround_is_right_and_the_benchmark_sees_a_wrong_one(tmp
     assert done.returncode == 0, done.stdout + done.stderr
     (tmp_path / "details").mkdir()
     case = json.loads(to_text(ALL_BUT_TWO)) | {"finding": {"signature": "narrow"}}
-    details = {"signature": "narrow", "remedy": {"changes": [{"kind": "twin"}], "lines": "t = x[:8]"}}
+    details = {"signature": "narrow", "program": "", "remedy": {"changes": [{"kind": "twin"}], "lines": "t = x[:8]"}}
     (tmp_path / "narrow.json").write_text(json.dumps(case))
     (tmp_path / "details/narrow.json").write_text(json.dumps(details))
     done = bench("--results", tmp_path, "--corpus", tmp_path)

@@ -9,7 +9,7 @@ from fuzz.case.reading import read_case
 from fuzz.case.remedy import Change, Mending, RemedyKind
 from fuzz.diagnose.mend import mend
 from fuzz.diagnose.mend.rewriting import rewritten
-from fuzz.diagnose.mend.search import Log, Search
+from fuzz.diagnose.mend.search import RemedySearch, SearchLog
 from fuzz.eager.run import leaves, run_case
 
 
@@ -57,7 +57,7 @@ def test_a_wrong_value_that_only_passes_for_rounding_is_not_mended(examiner):
 def test_the_lowest_target_that_works_is_taken(examiner):
     case = program("t = pixel_unshuffle(x, 2)", x=tensor(1, 1, 4, 4))
     oldest = spec("coreml:target=iOS15")
-    found = Search(examiner, case, oldest, examiner.examine(case, oldest), Log()).remedies()
+    found = RemedySearch(examiner, case, oldest, examiner.examine(case, oldest), SearchLog()).remedies()
     assert next(each for each in found if each.setting).lines.endswith("minimum_deployment_target=ct.target.iOS16)")
 
 

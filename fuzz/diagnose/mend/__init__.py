@@ -1,4 +1,4 @@
-"""From a fault to the least invasive change that makes it go away."""
+"""Finds the least invasive change that makes a failure go away, and checks that it works."""
 
 from fuzz.diagnose.mend.search import mend
 

@@ -1,10 +1,10 @@
-"""Adds remedies to an attempt's causes, and a script if one is asked for."""
+"""Adds remedies to the causes that were found in a case or a model, and writes a fix script if one is asked for."""
 
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.diagnose.examiner import Examiner
@@ -12,7 +12,7 @@ from fuzz.diagnose.fixes import Fix, Mended
 from fuzz.diagnose.mend.programs import WholeCase, WholeModel
 from fuzz.diagnose.mend.script import lines_for_a_module
 from fuzz.diagnose.mend.whole import Mender
-from fuzz.diagnose.mend.writing import checked
+from fuzz.diagnose.mend.writing import write_and_check_script
 from fuzz.diagnose.model.subject import Subject
 from fuzz.diagnose.records import Attempt, Cause, Progress, Tell
 
@@ -27,8 +27,8 @@ def mend_case(examiner: Examiner, case: Case, spec: Spec, attempt: Attempt, tell
 def mend_model(
     examiner: Examiner, subject: Subject, spec: Spec, attempt: Attempt, draft: Path | None, tell: Tell
 ) -> Attempt:
-    """With `draft`, a script is tried there. A model without a fault gets one too."""
-    if find_backend(spec.name).fix_code(spec, {}, ()) is None:
+    """If `draft` is given, the fix script is written and checked there, even for a model with no failure."""
+    if resolve(spec).fix_code({}, ()) is None:
         return mend_case(examiner, subject.case, spec, attempt, tell)
     if subject.package or not (attempt.causes or (draft and attempt.result.ok and not attempt.unexplained)):
         return attempt
@@ -38,15 +38,15 @@ def mend_model(
         causes, fix = mender.mend(attempt.causes)
         if draft and fix.whole == Mended.RIGHT:
             tell(Progress("running the script in a clean process"))
-            fix = checked(examiner, whole, mender.changes, mender.spec, draft, fix)
-        causes = [_for_the_module(cause, whole, mender.spec, fix) for cause in causes]
+            fix = write_and_check_script(examiner, whole, mender.changes, mender.spec, draft, fix)
+        causes = [_with_module_workaround(cause, whole, mender.spec, fix) for cause in causes]
     return replace(attempt, causes=causes, fix=fix)
 
 
-def _for_the_module(cause: Cause, whole: WholeModel, spec: Spec, fix: Fix) -> Cause:
-    """A rewritten minimal case has that case's sizes, so what a user pastes is the code that was tried on the model.
+def _with_module_workaround(cause: Cause, whole: WholeModel, spec: Spec, fix: Fix) -> Cause:
+    """Replaces the cause's workaround by the code that was tried on the model. The minimal case's has its own sizes.
 
-    Where the converted model was not seen to be right, that code must at least leave the module's results as they are.
+    Unless the converted model was seen to be right, that code must at least leave the module's results unchanged.
     """
     if not cause.remedy or not cause.remedy.lines_checked:
         return cause

@@ -1,4 +1,4 @@
-"""Which rewrites are worth a run of the backend, least invasive first."""
+"""Lists the rewrites that are worth a run of the backend, least invasive first."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,8 +13,8 @@ _REPLACING = (
     RemedyKind.COMPOSITE_PARTS,
     RemedyKind.DECOMPOSITION_AT_ANY_SIZE,
 )
-#: These change nearly every call, so they are tried only against the faults that they can cure.
-_ONLY_AGAINST: dict[RemedyKind, Sequence[str]] = {
+#: These change nearly every call, so they are tried only for the outcomes that they can fix.
+_ONLY_FOR_OUTCOMES: dict[RemedyKind, Sequence[str]] = {
     RemedyKind.RESULT_CAST: (Outcome.DTYPE,),
     RemedyKind.RESULT_SHAPE: (Outcome.SHAPE, Outcome.ERROR),
     RemedyKind.FLATTEN_FIRST: (Outcome.SHAPE, Outcome.ERROR, Outcome.UNSUPPORTED, *NUMERIC),
@@ -23,16 +23,20 @@ _ONLY_AGAINST: dict[RemedyKind, Sequence[str]] = {
 
 
 def rewrites_of(steps: Sequence[Step], outcome: str) -> Iterator[Change]:
-    """The last step's come first. Those come last whose step only stands in for any producer or consumer."""
+    """Rewrites of these steps, last step first. The standard ops that the reducer put in are tried last."""
     last_first = steps[::-1]
     for step in sorted(last_first, key=lambda step: step.name in STAND_IN_NAMES and not step.writes):
         for kind in RemedyKind:
-            if kind not in SETTINGS and outcome in _ONLY_AGAINST.get(kind, [outcome]) and _suits(kind, step, outcome):
+            if (
+                kind not in SETTINGS
+                and outcome in _ONLY_FOR_OUTCOMES.get(kind, [outcome])
+                and _suits(kind, step, outcome)
+            ):
                 yield Change(kind, step.name)
 
 
 def replacements_of(op: str) -> list[Change]:
-    """The rewrites that can take an op out of a program altogether, for where no step shows how it is called."""
+    """The rewrites that can remove an op altogether. They are used when no step shows how the op is called."""
     kinds = (RemedyKind.OUT_OF_PLACE,) if Step([], f"aten.{op}").writes else _REPLACING
     return [Change(kind, op) for kind in kinds if op.isidentifier()]
 

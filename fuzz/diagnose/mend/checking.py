@@ -17,9 +17,9 @@ from fuzz.eager.uninitialised import UNINITIALISED, leaves_memory_unset
 
 Tensors = dict[str, torch.Tensor]
 Results = list[torch.Tensor | None]
-Program = Callable[..., Sequence[torch.Tensor]]  # from a case's tensors, in order, to its outputs
+CaseFunction = Callable[..., Sequence[torch.Tensor]]  # from a case's tensors, in order, to its outputs
 
-#: About ten times a dtype's usual error, as a decomposition takes several roundings where the op took one.
+#: About ten times a dtype's usual error, since a decomposition rounds several times where the op rounded once.
 _TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 5e-2} | dict.fromkeys(
     (torch.float32, torch.float64, torch.complex64, torch.complex128), 1e-4
 )
@@ -28,12 +28,12 @@ _TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 5e-2} | dict.fromkeys(
 def lines_hold(lines: str, case: Case, traced: bool = False) -> bool:
     """Whether the lines give the case's outputs, states, writes and gradients, in each call and at each size.
 
-    `lines` must be our own spelling of a case, never text from a file: they are executed.
-    With `traced`, they must also hold after `torch.jit.trace`, which keeps only the sizes that it can follow.
+    `lines` are executed, so they must be source that we printed from a case, never text from a file.
+    With `traced`, they must also be right after `torch.jit.trace`, which makes some sizes static.
     """
     program = functools.partial(_execute, lines, case)
     try:
-        if not _holds(program, case, must_raise=True):
+        if not _matches_in_every_call(program, case, must_raise=True):
             return False
         if not traced or not any(tensor.varies() for tensor in case.inputs.values()):
             return True
@@ -41,8 +41,8 @@ def lines_hold(lines: str, case: Case, traced: bool = False) -> bool:
             examples = tuple(_leaves(case, {}).values())
             trace = torch.jit.trace(lambda *leaves: program(*leaves), examples, check_trace=False)
         with torch.jit.optimized_execution(False):
-            return _holds(trace, case, must_raise=False)
-    except Exception:  # torch raises every kind of exception, and lines that raise are no workaround
+            return _matches_in_every_call(trace, case, must_raise=False)
+    except Exception:  # torch may raise any type; lines that raise are not a workaround
         return False
 
 
@@ -58,9 +58,9 @@ def _execute(lines: str, case: Case, *leaves: torch.Tensor) -> tuple[torch.Tenso
     return tuple(scope[variable(name)] for name in case.outputs)
 
 
-def _holds(program: Program, case: Case, must_raise: bool) -> bool:
-    """With `must_raise`, a size that eager rejects must not get an answer from `program`."""
-    random = torch.Generator().manual_seed(0)
+def _matches_in_every_call(program: CaseFunction, case: Case, must_raise: bool) -> bool:
+    """With `must_raise`, `program` must also raise at every size that eager rejects."""
+    generator = torch.Generator().manual_seed(0)
     for given in _calls(case):
         expected = _expected(case, given)
         if expected is None:
@@ -69,7 +69,7 @@ def _holds(program: Program, case: Case, must_raise: bool) -> bool:
             continue
         if not _matches(program, case, given, expected):
             return False
-        other = _with_other_values(case, given, random)
+        other = _with_other_values(case, given, generator)
         expected = _expected(case, other)
         if expected is not None and not _matches(program, case, other, expected):
             return False
@@ -98,8 +98,8 @@ def _leaves(case: Case, given: Tensors) -> Tensors:
     }
 
 
-def _with_other_values(case: Case, given: Tensors, random: torch.Generator) -> Tensors:
-    """Repeated values would hide a wrong index, and a state that never changes would pass for a constant."""
+def _with_other_values(case: Case, given: Tensors, generator: torch.Generator) -> Tensors:
+    """Varies the values. Repeated ones would hide a wrong index, and an unchanging state could pass as a constant."""
     other = {}
     for name, value in _leaves(case, given).items():
         role = case.tensors[name].role
@@ -108,13 +108,17 @@ def _with_other_values(case: Case, given: Tensors, random: torch.Generator) -> T
         elif role == Role.STATE and not value.is_floating_point():
             other[name] = value + 1
         elif role != Role.CONSTANT and value.is_floating_point():
-            factors = torch.empty(value.shape).uniform_(0.5, 1, generator=random).to(value.dtype)
+            factors = torch.empty(value.shape).uniform_(0.5, 1, generator=generator).to(value.dtype)
             other[name] = value * factors if role == Role.INPUT and value.any() else value + factors
     return given | other
 
 
 def _expected(case: Case, given: Tensors) -> list[Results] | None:
-    """None if eager rejects the call. Where an op such as `empty` leaves memory unset, the results for two fillings."""
+    """Eager's results, or None if it rejects the call.
+
+    If an op such as `empty` leaves memory uninitialised, there is a result for each of two fill values. Elements that
+    differ between the two are unspecified.
+    """
     fillings = (0, 3) if any(step.name in UNINITIALISED for step in case.steps) else (0,)
     found = []
     for filling in fillings:
@@ -133,14 +137,14 @@ def _call_filled(filling: int, operator: Callable[..., Any], args: list[Any], kw
     return result.fill_(filling) if leaves_memory_unset(operator) else result
 
 
-def _actual(program: Program, case: Case, given: Tensors) -> Results:
+def _actual(program: CaseFunction, case: Case, given: Tensors) -> Results:
     leaves = _leaves(case, given)
     torch.default_generator.manual_seed(0)
     outputs = program(*leaves.values())
     return [*outputs, *leaves.values(), *gradients(outputs, {name: leaves[name] for name in case.tracked}).values()]
 
 
-def _raises(program: Program, case: Case, given: Tensors) -> bool:
+def _raises(program: CaseFunction, case: Case, given: Tensors) -> bool:
     try:
         _actual(program, case, given)
     except Exception:
@@ -148,7 +152,7 @@ def _raises(program: Program, case: Case, given: Tensors) -> bool:
     return False
 
 
-def _matches(program: Program, case: Case, given: Tensors, expected: list[Results]) -> bool:
+def _matches(program: CaseFunction, case: Case, given: Tensors, expected: list[Results]) -> bool:
     for wanted, refilled, found in zip(expected[0], expected[-1], _actual(program, case, given), strict=True):
         if wanted is None or refilled is None or found is None:
             if wanted is not found:

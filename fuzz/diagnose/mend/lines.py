@@ -1,11 +1,11 @@
-"""A rewritten case as lines to paste."""
+"""Prints a rewritten case as lines to paste."""
 
 from fuzz.case.model import Case
 from fuzz.eager.spelling import step_lines, tensor_source, variable
 
 
 def rewrite_lines(case: Case, original: Case) -> str:
-    """They read the original's tensors by their names, define the constants that they add, and assign its outputs."""
+    """Lines that read the original's tensors by name, define any new constants, and assign the original's outputs."""
     added = {name: tensor for name, tensor in case.tensors.items() if name not in original.tensors}
     lines = [*(f"{variable(name)} = {tensor_source(tensor)}" for name, tensor in added.items()), *step_lines(case)]
     outputs = dict(zip(original.outputs, case.outputs, strict=True))

@@ -1,4 +1,4 @@
-"""The two kinds of whole program: a case or a recording, and a user's model that a backend converts."""
+"""The two kinds of `Whole` program: a case or a recording, and a user's model that a backend converts itself."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -8,9 +8,10 @@ from pathlib import Path
 import torch
 
 from fuzz.backends import capture
+from fuzz.backends.interface import EXPORT
 from fuzz.backends.messages import Shortfall
 from fuzz.backends.protocol import FixCode
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, CaseError
 from fuzz.case.outcomes import Outcome
@@ -33,7 +34,7 @@ from fuzz.oracle.model_values import distance
 from fuzz.oracle.verdict import Verdict
 from fuzz.remedies.arguments import HALF_LIMIT, beyond_half
 
-_ALIKE = 1e-3  # of the scale: a decomposition rounds otherwise, and a deep model adds that up
+_TOLERANCE = 1e-3  # relative to an output's scale: a decomposition rounds differently, and a deep model adds that up
 _NOT_THE_SAME = Verdict(Outcome.UNCHECKED, "with the remedies it differs on eager PyTorch", shortfall=Shortfall.CAPTURE)
 
 
@@ -49,12 +50,12 @@ class WholeCase:
         return self._with(changes) is None
 
     def causes(self, changes: Sequence[Change], spec: Spec) -> list[tuple[Cause, bool]]:
-        """A rewritten case has lost its lines, so no cause is laid at a remedy's door."""
+        """A rewritten case has no source lines, so no cause can be attributed to a remedy."""
         case = self._with(changes)
         found = case and causes.survey(self._examiner, case, spec, False, list(spec.options), {}, lambda _: None)
-        return [(each, False) for each in found.causes] if found else []
+        return [(cause, False) for cause in found.causes] if found else []
 
-    def within_fp16(self, changes: Sequence[Change], spec: Spec) -> Iterator[ProposedRemedy]:
+    def range_remedies(self, changes: Sequence[Change], spec: Spec) -> Iterator[ProposedRemedy]:
         return _clamping(self._case)
 
     def _with(self, changes: Sequence[Change]) -> Case | None:
@@ -62,20 +63,20 @@ class WholeCase:
             return self._case
         case = rewritten(self._case, changes)
         if case and case.states and not lines_hold(rewrite_lines(case, self._case), self._case):
-            return None  # the case's own calls may never change a state that a rewrite has made a constant
+            return None  # a rewrite may have made a state constant, which the case's own calls can miss
         return case
 
 
 class WholeModel:
-    """Each set of changes is a script in `folder`, which a worker converts as it would the user's own file."""
+    """Writes each set of changes as a script in `folder`, which a worker converts like a user's own file."""
 
     def __init__(self, examiner: Examiner, subject: Subject, folder: Path) -> None:
         self.subject, self.folder = with_other_data(subject), folder
         self._examiner, self._numbers = examiner, itertools.count()
-        self._kept: dict[tuple[Change, ...], list[ProposedRemedy]] = {}  # one measurement serves every overflow
+        self._range_remedies: dict[tuple[Change, ...], list[ProposedRemedy]] = {}  # cached for all overflows
 
     def code(self, changes: Sequence[Change], spec: Spec) -> FixCode:
-        code = find_backend(spec.name).fix_code(spec, self.subject.interface.options, changes)
+        code = resolve(spec).fix_code(self.subject.interface.options, changes)
         assert code is not None
         return code
 
@@ -83,19 +84,19 @@ class WholeModel:
         return convert_own(self._examiner, replace(self.subject, target=self._target(changes, spec)), spec).verdict
 
     def is_changed_by(self, changes: Sequence[Change], spec: Spec) -> bool:
-        rewrites = any(each.kind not in SETTINGS for each in changes)
+        rewrites = any(change.kind not in SETTINGS for change in changes)
         return rewrites and not self.is_captured(changes, spec) and self.is_captured((), spec)
 
     def is_captured(self, changes: Sequence[Change], spec: Spec) -> bool:
-        """Whether torch's own capture of the model gives what the module did, in every call."""
-        calls = [[to_torch(it) for it in each.recording.case.inputs.values()] for each in self.subject.calls]
-        flexible = [port.axes for port in self.subject.interface.inputs]
+        """Whether torch's own trace or export of the changed model matches the original module, in every call."""
+        calls = [[to_torch(tensor) for tensor in call.recording.case.inputs.values()] for call in self.subject.calls]
+        dynamic_axes = [port.axes for port in self.subject.interface.inputs]
         try:
             module = load_model(self._target(changes, spec)).module
             with module.unchanged():
-                if spec.options.get("frontend", "export") == "export":
-                    largest = max(calls, key=lambda call: sum(each.numel() for each in call))
-                    program = capture.export(module, largest, flexible, loosely=True)
+                if resolve(spec).capture_method() == EXPORT:
+                    largest = max(calls, key=lambda call: sum(tensor.numel() for tensor in call))
+                    program = capture.export(module, largest, dynamic_axes, loosely=True)
                 else:
                     program = capture.trace(module, calls[0])
                 results = capture.run_captured(program, calls)
@@ -108,20 +109,23 @@ class WholeModel:
 
     def causes(self, changes: Sequence[Change], spec: Spec) -> list[tuple[Cause, bool]]:
         try:
-            mended = with_other_data(subject_of(self._target(changes, spec), self.subject.interface))
+            changed = with_other_data(subject_of(self._target(changes, spec), self.subject.interface))
         except CaseError:
             return []
         self._examiner.hold_model()
-        own, now = set(_uses(self.subject).values()), _uses(mended)
-        found = survey_model(self._examiner, mended, spec, False, lambda _: None).causes
-        return [(each, any(now[name] not in own for name in each.steps if name in now)) for each in found]
+        uses_before, uses_after = set(_uses(self.subject).values()), _uses(changed)
+        found = survey_model(self._examiner, changed, spec, False, lambda _: None).causes
+        return [
+            (cause, any(uses_after[name] not in uses_before for name in cause.steps if name in uses_after))
+            for cause in found
+        ]
 
-    def within_fp16(self, changes: Sequence[Change], spec: Spec) -> Iterator[ProposedRemedy]:
-        others = tuple(each for each in changes if each.kind != RemedyKind.KEEP_FP32)
-        if others not in self._kept:
+    def range_remedies(self, changes: Sequence[Change], spec: Spec) -> Iterator[ProposedRemedy]:
+        others = tuple(change for change in changes if change.kind != RemedyKind.KEEP_FP32)
+        if others not in self._range_remedies:
             script = Path(self._target(others, spec).rpartition(":")[0])
-            self._kept[others] = list(map(ProposedRemedy.of, find_backend(spec.name).range_remedies(spec, script)))
-        yield from self._kept[others]
+            self._range_remedies[others] = list(map(ProposedRemedy.of, resolve(spec).range_remedies(script)))
+        yield from self._range_remedies[others]
         yield from _clamping(self.subject.case)
 
     def _target(self, changes: Sequence[Change], spec: Spec) -> str:
@@ -131,21 +135,22 @@ class WholeModel:
 
 
 def _is_like(expected: torch.Tensor, actual: torch.Tensor) -> bool:
-    return expected.shape == actual.shape and distance(expected, actual) <= _ALIKE
+    return expected.shape == actual.shape and distance(expected, actual) <= _TOLERANCE
 
 
 def _uses(subject: Subject) -> dict[str, tuple[str, str]]:
-    """For each result, its op and the user's line."""
+    """For each result: its op, and the user's source line."""
     places = subject.recording.places
     return {name: (step.name, places.get(name, "")) for step in subject.case.steps for name in step.outs}
 
 
 def _clamping(case: Case) -> Iterator[ProposedRemedy]:
+    """A remedy that clamps the scalars which overflow fp16, if the case has any."""
     steps = [step for step in case.steps if any(map(beyond_half, [*step.args, *step.kwargs.values()]))]
     if steps:
         changes = tuple(dict.fromkeys(Change(RemedyKind.CLAMP_CONSTANT, step.name) for step in steps))
-        numbers = {it for step in steps for it in [*step.args, *step.kwargs.values()] if beyond_half(it)}
+        numbers = {value for step in steps for value in [*step.args, *step.kwargs.values()] if beyond_half(value)}
         lines = [
-            f"{HALF_LIMIT if each > 0 else -HALF_LIMIT!r}  # in the place of {each:.4g}" for each in sorted(numbers)
+            f"{HALF_LIMIT if number > 0 else -HALF_LIMIT!r}  # instead of {number:.4g}" for number in sorted(numbers)
         ]
         yield ProposedRemedy(changes, "\n".join(lines))

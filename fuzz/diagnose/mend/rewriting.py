@@ -1,4 +1,4 @@
-"""A case as it runs under some remedies, written down as another case, which any backend can take."""
+"""Runs a case with remedies applied, and records the result as another case, which any backend can run."""
 
 import itertools
 import operator
@@ -23,18 +23,18 @@ from fuzz.remedies.calls import tensors_in
 from fuzz.remedies.catalogue import remedies_for
 from fuzz.remedies.modes import apply_remedies
 
-_SAME_EVERYWHERE = ("pin_memory", "device", "layout")
+_IGNORED_ARGUMENTS = ("pin_memory", "device", "layout")
 
 
 def rewritten(case: Case, changes: Sequence[Change]) -> Case | None:
-    """None if the result is no case, or eager does not give the same for it in every call."""
+    """The rewritten case, or None if it cannot be recorded or its results on eager differ in some call."""
     try:
         other = _recorded(case, changes)
         torch.default_generator.manual_seed(0)
         expected = run_case(case)
         torch.default_generator.manual_seed(0)
         actual = run_case(other)
-    except Exception:  # torch raises every kind of exception, and a remedy that raises is just not one
+    except Exception:  # torch may raise any type; a remedy that raises does not apply
         return None
     unspecified = any("empty" in step.name for step in case.steps)
     runs = zip([expected, *expected.later], [actual, *actual.later], strict=True)
@@ -42,16 +42,16 @@ def rewritten(case: Case, changes: Sequence[Change]) -> Case | None:
 
 
 def may_apply(case: Case, changes: Sequence[Change]) -> bool:
-    """Whether the last change does anything at fixed sizes. Finding that out at flexible ones would cost an export."""
-    if not any(each.varies() for each in case.inputs.values()):
+    """Whether the last change has any effect at static sizes. This saves an export for most changes that have none."""
+    if not any(tensor.varies() for tensor in case.inputs.values()):
         return True
-    tensors = {name: replace(each, dynamic={}, flexible={}) for name, each in case.tensors.items()}
-    fixed = replace(case, tensors=tensors, calls=[])
-    return rewritten(fixed, changes) not in (None, rewritten(fixed, changes[:-1]))
+    tensors = {name: replace(tensor, dynamic={}, flexible={}) for name, tensor in case.tensors.items()}
+    static = replace(case, tensors=tensors, calls=[])
+    return rewritten(static, changes) not in (None, rewritten(static, changes[:-1]))
 
 
 def _same(expected: Run, actual: Run, unspecified: bool) -> bool:
-    wanted, found = ([*each.outputs, *each.gradients.values()] for each in (expected, actual))
+    wanted, found = ([*run.outputs, *run.gradients.values()] for run in (expected, actual))
     if list(map(_type, wanted)) != list(map(_type, found)):
         return False
     pairs = zip(wanted, found, strict=True)
@@ -65,19 +65,19 @@ def _type(tensor: torch.Tensor | None) -> Any:
 def _recorded(case: Case, changes: Sequence[Change]) -> Case:
     module = CaseModule(case)
     apply_remedies(module, remedies_for(changes))
-    writer = _Writer(case)
-    varies = any(each.varies() for each in case.inputs.values())
-    outputs = writer.by_export(module) if varies else writer.by_running(module)
-    whole = replace(case, tensors=writer.tensors, steps=writer.steps, outputs=outputs, finding=None)
+    recorder = _CaseRecorder(case)
+    varies = any(tensor.varies() for tensor in case.inputs.values())
+    outputs = recorder.by_export(module) if varies else recorder.by_running(module)
+    whole = replace(case, tensors=recorder.tensors, steps=recorder.steps, outputs=outputs, finding=None)
     needed = cone(whole, run_case(whole), [*outputs, *case.inputs, *case.states])
-    steps = [step for place, step in enumerate(whole.steps) if place in needed or step.op in PROFILER_OPS]
+    steps = [step for index, step in enumerate(whole.steps) if index in needed or step.op in PROFILER_OPS]
     used = without_unused(replace(whole, steps=steps))
-    fed = {name: each for name, each in whole.tensors.items() if name in used.tensors or each.requires_grad}
-    return _named_as(replace(whole, steps=steps, tensors=whole.tensors if case.calls else fed), case)
+    tensors = {name: tensor for name, tensor in whole.tensors.items() if name in used.tensors or tensor.requires_grad}
+    return _named_as(replace(whole, steps=steps, tensors=whole.tensors if case.calls else tensors), case)
 
 
 def _named_as(case: Case, original: Case) -> Case:
-    """Outputs keep their names, so that the new steps can stand in the place of the old."""
+    """Gives the outputs their original names, so that the new steps can replace the old."""
     made = [name for step in case.steps for name in step.outs]
     names = {new: old for new, old in zip(case.outputs, original.outputs, strict=True) if new in made}
     names = {new: old for new, old in names.items() if old not in case.tensors}
@@ -89,12 +89,16 @@ def _named_as(case: Case, original: Case) -> Case:
     return replace(case, steps=steps, outputs=[names.get(name, name) for name in case.outputs])
 
 
-class _Writer:
+class _CaseRecorder:
+    """Collects the steps and tensors of a case from a run or an export of a module."""
+
     def __init__(self, case: Case) -> None:
         self.tensors, self.steps = dict(case.tensors), list[Step]()
         self._case = case
-        self._made: dict[int, torch.Tensor] = {}  # by factories, which hand their caller another object
-        self._known: dict[int, tuple[Any, Any]] = {}  # holding a value keeps its id from being reused
+        # The results of factory ops, by `memory_of`. Their callers receive another Python object than we see.
+        self._factory_results: dict[int, torch.Tensor] = {}
+        # (reference, value) by the value's id. Holding the value keeps its id from being reused.
+        self._known: dict[int, tuple[Any, Any]] = {}
 
     def by_running(self, module: CaseModule) -> list[str]:
         inputs = module.example_inputs()
@@ -107,15 +111,15 @@ class _Writer:
             if tensors_in(result) or str(op) in PROFILER_OPS:
                 self._add(str(op), args, kwargs, result, result)
             if isinstance(result, torch.Tensor) and not tensors_in(args):
-                self._made[memory_of(result)] = result
+                self._factory_results[memory_of(result)] = result
             return result
 
         with spying(note):
             outputs = module(*inputs)
-        return [self._spelt(each)[1:] for each in outputs]
+        return [self._encode(output)[1:] for output in outputs]
 
     def by_export(self, module: CaseModule) -> list[str]:
-        """Export follows sizes, as a plain run cannot. It fixes a size of 1, so each axis gets its largest."""
+        """Export keeps sizes dynamic, unlike a plain run. It makes a size of 1 static, so the largest are used."""
         shapes = [call.inputs for call in each_call(self._case)]
         inputs, dynamic = [], []
         for name, tensor in self._case.inputs.items():
@@ -123,41 +127,41 @@ class _Writer:
             inputs.append(torch.zeros(sizes, dtype=getattr(torch, tensor.dtype)))
             dynamic.append({axis: torch.export.Dim.AUTO for axis in range(len(sizes)) if tensor.varies(axis)})
         program = torch.export.export(module, tuple(inputs), dynamic_shapes=(tuple(dynamic),), strict=False).module()
-        fed, buffers = iter(self._case.inputs), {buffer: name for name, buffer in module.buffer_names.items()}
+        input_names, buffers = iter(self._case.inputs), {buffer: name for name, buffer in module.buffer_names.items()}
         for node in program.graph.nodes:
             if node.op == "placeholder":
-                self._known[id(node)] = f"%{next(fed)}", node
+                self._known[id(node)] = f"%{next(input_names)}", node
             elif node.op == "get_attr":
                 own = buffers.get(node.target)
-                value = f"%{own}" if own else self._spelt(operator.attrgetter(node.target)(program))
+                value = f"%{own}" if own else self._encode(operator.attrgetter(node.target)(program))
                 self._known[id(node)] = value, node
             elif node.target is operator.getitem:
-                self._known[id(node)] = self._spelt(node.args[0])[node.args[1]], node
+                self._known[id(node)] = self._encode(node.args[0])[node.args[1]], node
             elif node.op == "call_function" and (node.users or node.is_impure()) and "assert" not in str(node.target):
                 op = str(node.target) if hasattr(node.target, "_schema") else f"operator.{node.target.__name__}"
                 if node.users or op in SCALAR_OPS or "constrain" not in op:
                     self._add(op, node.args, node.kwargs, node.meta.get("val"), node)
-        return [self._spelt(each)[1:] for each in node.args[0]]
+        return [self._encode(output)[1:] for output in node.args[0]]
 
     def _add(self, op: str, args: Any, kwargs: Any, result: Any, owner: Any) -> None:
-        given = {key: self._spelt(value) for key, value in kwargs.items() if key not in _SAME_EVERYWHERE}
-        spelt, several = self._spelt(list(args)), isinstance(result, (list, tuple))
-        names = [f"new {len(self.steps)} {place}" for place in range(len(result) if several else result is not None)]
-        self.steps.append(Step(names if several or not names else names[0], op, spelt, given))
+        given = {key: self._encode(value) for key, value in kwargs.items() if key not in _IGNORED_ARGUMENTS}
+        encoded, several = self._encode(list(args)), isinstance(result, (list, tuple))
+        names = [f"new {len(self.steps)} {index}" for index in range(len(result) if several else result is not None)]
+        self.steps.append(Step(names if several or not names else names[0], op, encoded, given))
         if several and owner is result:
-            self._known.update((id(each), (f"%{name}", each)) for name, each in zip(names, result, strict=True))
+            self._known.update((id(value), (f"%{name}", value)) for name, value in zip(names, result, strict=True))
         elif names:
             self._known[id(owner)] = [f"%{name}" for name in names] if several else f"%{names[0]}", owner
 
-    def _spelt(self, argument: Any) -> Any:
+    def _encode(self, argument: Any) -> Any:
         if isinstance(argument, (list, tuple)):
-            return [self._spelt(each) for each in argument]
-        if isinstance(argument, torch.ScriptObject):  # a profiler's marker, which comes back as another object
+            return [self._encode(item) for item in argument]
+        if isinstance(argument, torch.ScriptObject):  # a profiler range's handle, whose id is not stable
             markers = [step for step in self.steps if step.op in PROFILER_OPS]
             closed = {name for step in markers for name in step.operands}
             return f"%{[name for step in markers for name in step.outs if name not in closed][-1]}"
         if isinstance(argument, torch.Tensor) and id(argument) not in self._known:
-            argument = self._made.get(memory_of(argument), argument)
+            argument = self._factory_results.get(memory_of(argument), argument)
         if isinstance(argument, torch.Tensor) and id(argument) not in self._known:
             if dtype_name(argument.dtype) not in DTYPES:
                 raise CaseError(f"a case cannot hold {argument.dtype}")

@@ -1,4 +1,4 @@
-"""The script that converts a user's model with remedies in force."""
+"""Builds the script that converts a user's model with remedies applied."""
 
 import json
 import os
@@ -13,50 +13,50 @@ from fuzz.case.remedy import Change
 from fuzz.diagnose.fixes import marked
 from fuzz.eager.models import PACKAGE, FlatModule, load_model
 from fuzz.remedies.catalogue import remedy_sources
-from fuzz.remedies.loading import flexible_shapes
+from fuzz.remedies.loading import dynamic_shapes_of
 from fuzz.remedies.source import definitions_for, importing_ours, standing_alone
 
-_ABOUT = '''"""Converts a model with the changes below. `convert()` gives the result; run as a program, this saves it.
+_ABOUT = '''"""Converts a model with the changes below. `convert()` returns the result; running this file saves it.
 
 {changes}
 
-This file was run in a clean process, and its result was held against the unchanged module on eager PyTorch.
-Write it again after a change to the model: a remedy may rely on sizes and names that it had then.
+This file was run in a clean process, and its result was compared with the unchanged module on eager PyTorch.
+Generate it again after you change the model: a remedy may rely on the model's sizes and names.
 """'''
 _MAIN = """if __name__ == "__main__":
     convert().save(sys.argv[1] if len(sys.argv) > 1 else str(Path(__file__).with_suffix({suffix!r})))"""
 
 
 def users_script(target: str, file: Path, changes: Sequence[Change], code: FixCode) -> str:
-    """It finds the user's file from its own place, so the two can move together."""
+    """The fix script. It refers to the user's file by a relative path, so the two can be moved together."""
     path, _, function = (target, "", "") if target.endswith(".pt2") else target.rpartition(":")
     source = f"Path(__file__).resolve().parent / {Path(os.path.relpath(path, file.resolve().parent)).as_posix()!r}"
     original = f"built_by({source}, {function!r})" if function else f"torch.export.load({source}), None, {{}}"
-    shapes = flexible_shapes(dict(load_model(target).settings))
-    checks = [f"require_flexible_shapes(arguments, {shapes!r})"] if remedy_sources(changes) else []
+    shapes = dynamic_shapes_of(dict(load_model(target).settings))
+    checks = [f"require_dynamic_shapes(arguments, {shapes!r})"] if remedy_sources(changes) else []
     own = f"{_build(original, changes, code, checks)}\n\n\ndef convert():\n    return {code.convert}(*build())"
     main = _MAIN.format(suffix=code.suffix)
     imports, definitions = definitions_for(f"{own}\n{main}", code.modules)
-    listed = "\n".join(f"- {json.dumps(str(each))[1:-1]}" for each in changes)  # escaped, as names are the user's
+    listed = "\n".join(f"- {json.dumps(str(item))[1:-1]}" for item in changes)  # escaped, as names are the user's
     head = "\n".join([_ABOUT.format(changes=listed or "- none is needed"), "", *imports])
-    return marked("\n\n\n".join([head, own, "# What those two need.", *definitions, main]) + "\n")
+    return marked("\n\n\n".join([head, own, "# Helpers for build() and convert().", *definitions, main]) + "\n")
 
 
 def lines_for_a_module(changes: Sequence[Change]) -> str:
-    """What applies these rewrites to a module. Empty if the changes are all settings."""
+    """Source of a function that applies these rewrites to a module. Empty if the changes are all settings."""
     remedies = ", ".join(remedy_sources(changes))
     about = '"""Call this on your module before you trace or export it. It was checked at the sizes given to fuzz."""'
     return remedies and standing_alone(f"def mend(model):\n    {about}\n    return apply_remedies(model, [{remedies}])")
 
 
 def trial_script(target: str, changes: Sequence[Change], code: FixCode) -> str:
-    """With the same `build()`, on the model that our process holds already."""
-    build = _build(f"held({target!r})", changes, code)
-    return importing_ours(f"from {__name__} import held\n{build}", code.modules)
+    """A script with the same `build()` as the fix script, which reuses the model that this process has loaded."""
+    build = _build(f"already_loaded({target!r})", changes, code)
+    return importing_ours(f"from {__name__} import already_loaded\n{build}", code.modules)
 
 
-def held(target: str) -> tuple[Any, Any, dict[str, Any]]:
-    """As `built_by`. The module is a new wrapper round the same weights, so remedies leave the original alone."""
+def already_loaded(target: str) -> tuple[Any, Any, dict[str, Any]]:
+    """Like `built_by`, for a loaded model. The module is a new wrapper, so remedies leave the original unchanged."""
     model = load_model(target)
     arguments = {key: value for key, value in model.settings.items() if key != PACKAGE}
     inputs = model.module.example_inputs()
@@ -71,6 +71,6 @@ def held(target: str) -> tuple[Any, Any, dict[str, Any]]:
 def _build(original: str, changes: Sequence[Change], code: FixCode, checks: Sequence[str] = ()) -> str:
     lines = [f"model, inputs, arguments = {original}", *checks]
     if remedies := remedy_sources(changes):
-        lines += ["remedies = [", *(f"    {each}," for each in remedies), "]", "model = with_remedies(model, remedies)"]
+        lines += ["remedies = [", *(f"    {item}," for item in remedies), "]", "model = with_remedies(model, remedies)"]
     lines += [*code.arguments, "return model, inputs, arguments"]
     return "\n    ".join(["def build():", *lines])

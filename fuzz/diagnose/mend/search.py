@@ -1,11 +1,12 @@
-"""Tries remedies on a case until one holds."""
+"""Tries remedies on a case until one works."""
 
 import bisect
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from fuzz.backends.registry import find_backend
+from fuzz.backends.interface import TRACE
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, CaseError, Step
 from fuzz.case.outcomes import NUMERIC, Outcome
@@ -25,18 +26,20 @@ from fuzz.reducer.edits import keeping
 _RUNS = 20
 _DEPTH = 6  # rewrites in one remedy
 _BEFORE_REWRITES = (RemedyKind.SKIP_PASS, RemedyKind.KEEP_FP32)
-_SEEDS = 3  # of other data, which eager may reject
+_SEEDS = 3  # attempts at other data, since eager may reject some
 
 
 def mend(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Mending:
-    """The least invasive remedy for a failing case, best a minimal one. `verdict` should name the pass at fault.
+    """The least invasive remedy for a failing case, ideally a minimal one. `verdict` should name the pass at fault.
 
-    A remedy holds as it is printed: in every call of the case, over its flexible ranges, and on other data.
-    A hang is not mended: each try could cost a timeout.
+    The remedy is checked as it is printed: in every call of the case, across its dynamic shapes, and on other data.
+    No remedy is sought for a hang, since each attempt could cost a timeout.
     """
-    log = Log()
+    log = SearchLog()
     found = (
-        next(Search(examiner, case, spec, verdict, log).remedies(), None) if verdict.outcome != Outcome.HANG else None
+        next(RemedySearch(examiner, case, spec, verdict, log).remedies(), None)
+        if verdict.outcome != Outcome.HANG
+        else None
     )
     if found is None:
         return Mending(tried=tuple(log.tried), runs=log.runs)
@@ -55,28 +58,28 @@ class Candidate:
 
 
 @dataclass
-class Log:
+class SearchLog:
     tried: list[Trial] = field(default_factory=list)  # what did not work
     runs: int = 0  # of the backend
 
 
-class Search:
-    def __init__(self, examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, log: Log) -> None:
+class RemedySearch:
+    def __init__(self, examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, log: SearchLog) -> None:
         self._log = log
-        self._examiner, self._backend = examiner, find_backend(spec.name)
+        self._examiner, self._backend = examiner, resolve(spec)
         self._start = Candidate((), at_every_size(replace(case, finding=None)), spec, verdict)
         self._seen = [self._start.case, rewritten(self._start.case, ())]
 
     def remedies(self) -> Iterator[Candidate]:
-        """Each that holds, least invasive first."""
+        """Yields each remedy that works, least invasive first."""
         start = self._start
-        settings = self._backend.remedies(start.spec, start.verdict.outcome, start.verdict.graph_pass)
-        yield from self._settings([each for each in settings if each.change.kind in _BEFORE_REWRITES])
+        settings = self._backend.remedies(start.verdict.outcome, start.verdict.graph_pass)
+        yield from self._settings([setting for setting in settings if setting.change.kind in _BEFORE_REWRITES])
         yield from self._rewrites()
-        yield from self._settings([each for each in settings if each.change.kind not in _BEFORE_REWRITES])
+        yield from self._settings([setting for setting in settings if setting.change.kind not in _BEFORE_REWRITES])
 
-    def _is_cured(self, verdict: Verdict) -> bool:
-        # More steps widen the bounds, so a small wrong value that is still there may pass for rounding.
+    def _is_fixed(self, verdict: Verdict) -> bool:
+        # More steps widen the error bounds, so a small error that is still there could pass as rounding.
         if self._start.verdict.outcome in NUMERIC:
             return verdict.outcome == Outcome.AGREE
         return verdict.ran_without_fault
@@ -89,7 +92,7 @@ class Search:
     def _with_setting(self, setting: Setting) -> Candidate | None:
         spec = self._start.spec.with_options(setting.options)
         found = replace(self._try((setting.change,), self._start.case, spec), setting=setting, lines=setting.lines)
-        return found if self._is_cured(found.verdict) else None
+        return found if self._is_fixed(found.verdict) else None
 
     def _rewrites(self) -> Iterator[Candidate]:
         """Single rewrites first. Where one leads to another failure, the step that now fails is rewritten in turn."""
@@ -105,53 +108,53 @@ class Search:
                     continue
                 self._seen.append(case)
                 found = self._try(changes, case, parent.spec)
-                if self._is_cured(found.verdict):
+                if self._is_fixed(found.verdict):
                     if printed := self._printed(self._pruned(found)):
                         yield printed
-                elif len(changes) < _DEPTH and _has_moved_on(parent, found):
+                elif len(changes) < _DEPTH and _made_progress(parent, found):
                     further.append(found)
             waiting.extendleft(reversed(further))
 
     def _printed(self, found: Candidate) -> Candidate | None:
-        """With its lines, or None if running that text does not give what the case gives."""
+        """The candidate with its lines, or None if running those lines does not give the case's results."""
         lines = rewrite_lines(found.case, self._start.case)
-        if lines_hold(lines, self._start.case, traced=found.spec.options.get("frontend") == "trace"):
+        if lines_hold(lines, self._start.case, traced=resolve(found.spec).capture_method() == TRACE):
             return replace(found, lines=lines)
         return None
 
     def _pruned(self, found: Candidate) -> Candidate:
-        """Without each rewrite that a later one of the same op has made needless."""
+        """Drops each rewrite that a later rewrite of the same op has made unnecessary."""
         for change in found.changes[:-1]:
-            rest = tuple(each for each in found.changes if each != change)
-            case = rewritten(self._start.case, rest) if change.subject in (each.subject for each in rest) else None
+            rest = tuple(other for other in found.changes if other != change)
+            case = rewritten(self._start.case, rest) if change.subject in (other.subject for other in rest) else None
             if case and case not in self._seen:
                 shorter = self._try(rest, case, found.spec)
-                found = shorter if self._is_cured(shorter.verdict) else found
+                found = shorter if self._is_fixed(shorter.verdict) else found
         return found
 
     def _at_fault(self, parent: Candidate) -> list[Step]:
-        """The last step of the shortest beginning of the program that fails, and those that give its operands."""
+        """The last step of the program's shortest failing prefix, and the steps that produce its operands."""
         case, eager = parent.case, run_case(parent.case)
 
-        def fails(place: int) -> bool:
+        def fails(index: int) -> bool:
             try:
-                return not self._is_cured(self._examine(keeping(case, eager, range(place + 1)), parent.spec))
+                return not self._is_fixed(self._examine(keeping(case, eager, range(index + 1)), parent.spec))
             except CaseError:
                 return False
 
         if len(case.steps) <= 2:
             return case.steps
-        places = list(range(len(case.steps)))
-        if parent.verdict.symptom.named:  # as when an op has no converter, which its first use shows
-            places = sorted({step.op: place for place, step in reversed(list(enumerate(case.steps)))}.values())
-        last = case.steps[places[bisect.bisect_left(places[:-1], True, key=fails)]]
+        indices = list(range(len(case.steps)))
+        if parent.verdict.symptom.named:  # such as a missing converter, so only first uses of an op matter
+            indices = sorted({step.op: index for index, step in reversed(list(enumerate(case.steps)))}.values())
+        last = case.steps[indices[bisect.bisect_left(indices[:-1], True, key=fails)]]
         return [*filter(None, map(case.producer, dict.fromkeys(last.operands))), last]
 
     def _try(self, changes: tuple[Change, ...], case: Case, spec: Spec) -> Candidate:
         verdict = self._examine(case, spec)
-        if self._is_cured(verdict) and verdict.values_checked:
+        if self._is_fixed(verdict) and verdict.values_checked:
             verdict = self._on_other_data(changes, case, spec) or verdict
-        if not self._is_cured(verdict):
+        if not self._is_fixed(verdict):
             self._log.tried.append(Trial(changes, verdict.outcome))
         return Candidate(changes, case, spec, verdict)
 
@@ -174,7 +177,7 @@ class Search:
         return self._examiner.examine(case, spec, twice=False)
 
 
-def _has_moved_on(parent: Candidate, found: Candidate) -> bool:
-    """Whether the rewrite got past the fault, even if only to another."""
+def _made_progress(parent: Candidate, found: Candidate) -> bool:
+    """Whether the rewrite got past the failure, even if only to another one."""
     gone = found.changes[-1].subject not in {step.name for step in found.case.steps}
     return found.verdict.outcome != Outcome.HANG and (gone or found.verdict.symptom != parent.verdict.symptom)

@@ -1,4 +1,4 @@
-"""The input shapes at which a remedy must hold. A reduced case often has a flexible range but only one call."""
+"""The input shapes at which a remedy must work. A reduced case often has a dynamic range but only one call."""
 
 import itertools
 import math
@@ -12,14 +12,14 @@ Shapes = dict[str, list[int]]  # of every input, by name
 Axis = tuple[str, int]  # an input's name, and the index of one of its axes
 
 _FEW_SIZES = 16  # a range with no more than this is tried at every size
-_UNBOUNDED = 257  # stands for the end of a range that has none: odd, and above the usual block sizes
-_MOST_GROUPS = 4  # up to this many independent sizes, every combination of their ends is tried
+_UNBOUNDED = 257  # the upper end for a range that has none: odd, and above the usual block sizes
+_MOST_GROUPS = 4  # with at most this many independent sizes, every combination of their ends is tried
 #: Sizes stop growing once a call holds this many elements. Judging a backend's run costs far more than eager.
 EAGER_ELEMENTS, _BACKEND_ELEMENTS = 2**22, 2**15
 
 
 def at_every_size(case: Case) -> Case:
-    """The case with a further call at each size of its flexible ranges that eager accepts."""
+    """The case with extra calls at the sizes in its dynamic ranges that eager accepts."""
     added = [shapes for shapes in other_shapes(case, _BACKEND_ELEMENTS) if _run_at(case, shapes)]
     calls = [call for shapes in added if (call := _call(case, shapes)) not in case.calls]
     return replace(case, calls=[*case.calls, *calls]) if calls else case
@@ -42,7 +42,7 @@ def other_shapes(case: Case, most_elements: int) -> list[Shapes]:
 
 
 def _choices(case: Case, sizes: dict[Axis, list[int]]) -> Iterator[dict[Axis, int]]:
-    """Axes that look alike move together, since the program may need them equal, and also one at a time."""
+    """Axes with equal sizes and ranges vary together, since the program may need that, and also one at a time."""
     groups: dict[tuple[int, tuple[int, ...]], list[Axis]] = {}
     for axis, tried in sizes.items():
         groups.setdefault((_example(case, axis), tuple(tried)), []).append(axis)
@@ -115,5 +115,5 @@ def _run_at(case: Case, shapes: Shapes) -> Run | None:
 
 
 def with_one_call_at(case: Case, shapes: Shapes) -> Case:
-    """The case with these shapes in its second call, in the place of its own further calls."""
+    """The case with one call at these shapes instead of its own later calls."""
     return replace(case, calls=[_call(case, shapes)])

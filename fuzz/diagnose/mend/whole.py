@@ -1,11 +1,11 @@
-"""Gives each cause the least invasive remedy that makes its minimal case right, and then the whole program."""
+"""Gives each cause the least invasive remedy that fixes its minimal case, and then checks the whole program."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from fuzz.backends.messages import Shortfall
-from fuzz.backends.registry import complete, find_backend
+from fuzz.backends.registry import complete, resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import PASSES, Outcome
 from fuzz.case.remedy import Change, Mending, RemedyKind, Setting, Trial
@@ -13,12 +13,12 @@ from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.fixes import Fix, Mended
 from fuzz.diagnose.mend.candidates import replacements_of
 from fuzz.diagnose.mend.script import lines_for_a_module
-from fuzz.diagnose.mend.search import Log, Search
+from fuzz.diagnose.mend.search import RemedySearch, SearchLog
 from fuzz.diagnose.records import Cause, Progress, Tell
 from fuzz.eager.run import run_case
 from fuzz.oracle.verdict import Verdict
 
-_ROUNDS = 10  # of the whole program; each mends every cause that is known, and may bring the next to light
+_ROUNDS = 10  # runs of the whole program; each fixes the known causes, and may reveal more
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class ProposedRemedy:
     changes: tuple[Change, ...]
     lines: str
     options: Sequence[tuple[str, str]] = ()
-    held: bool = False  # on the minimal case; without that, only the whole program can show that it works
+    verified: bool = False  # it fixed the minimal case; otherwise only the whole program can show that it works
 
     @staticmethod
     def of(setting: Setting) -> "ProposedRemedy":
@@ -37,162 +37,178 @@ class Whole(Protocol):
     """The program in which the causes were found."""
 
     def verdict(self, changes: Sequence[Change], spec: Spec) -> Verdict:
-        """On the program with these changes, held against the program without."""
+        """Compares the backend's results for the changed program with eager's for the original."""
 
     def is_changed_by(self, changes: Sequence[Change], spec: Spec) -> bool:
-        """Whether these rewrites give other results already in torch, as by fixing a size that may vary."""
+        """Whether these rewrites change the results in torch itself, for example by making a dynamic size static."""
 
     def causes(self, changes: Sequence[Change], spec: Spec) -> list[tuple[Cause, bool]]:
-        """Of the program with these changes, each with whether it lies in steps that a change brought in."""
+        """The causes in the changed program, each with whether it lies in steps that a change introduced."""
 
-    def within_fp16(self, changes: Sequence[Change], spec: Spec) -> Iterator[ProposedRemedy]:
-        """Ways round a fault that fp32 cures, which leave most of the program in fp16."""
+    def range_remedies(self, changes: Sequence[Change], spec: Spec) -> Iterator[ProposedRemedy]:
+        """Remedies that leave most of the program in low precision, for a failure that fp32 fixes."""
 
 
 @dataclass
 class PendingFix:
+    """A cause, the remedy that is being tried for it, and the failures that this remedy has introduced."""
+
     cause: Cause
-    offers: Iterator[ProposedRemedy]
-    log: Log
-    parent: "PendingFix | None" = None  # the one whose remedy brought this fault in
-    offer: ProposedRemedy | None = None
+    proposals: Iterator[ProposedRemedy]
+    log: SearchLog
+    parent: "PendingFix | None" = None  # the fix whose remedy introduced this failure
+    proposal: ProposedRemedy | None = None
     children: list["PendingFix"] = field(default_factory=list)
 
     @property
-    def in_force(self) -> list[ProposedRemedy]:
-        return [self.offer, *(offer for each in self.children for offer in each.in_force)] if self.offer else []
+    def active(self) -> list[ProposedRemedy]:
+        if self.proposal is None:
+            return []
+        return [self.proposal, *(proposal for child in self.children for proposal in child.active)]
 
     @property
     def changes(self) -> tuple[Change, ...]:
-        return tuple(change for each in self.in_force for change in each.changes)
+        return tuple(change for proposal in self.active for change in proposal.changes)
 
     def advance(self, outcome: str = "") -> bool:
-        """To its next remedy or, if it has none, to the next of the one whose remedy is to blame."""
-        if self.offer:
+        """Moves to the next remedy or, if there is none, to the parent's next. False if neither has one."""
+        if self.proposal:
             self.log.tried.append(Trial(self.changes, outcome))
-        self.offer, self.children = next(self.offers, None), []
-        return bool(self.offer or (self.parent and self.parent.advance(self.cause.result.outcome)))
+        self.proposal, self.children = next(self.proposals, None), []
+        return bool(self.proposal or (self.parent and self.parent.advance(self.cause.result.outcome)))
 
-    def family(self) -> Iterator["PendingFix"]:
+    def with_descendants(self) -> Iterator["PendingFix"]:
         yield self
         for child in self.children:
-            yield from child.family()
+            yield from child.with_descendants()
 
 
 class Mender:
+    """Applies a remedy for each cause, and revises them until the whole program is right or none is left."""
+
     def __init__(self, examiner: Examiner, whole: Whole, spec: Spec, tell: Tell) -> None:
         self._examiner, self._whole, self._spec, self._tell = examiner, whole, spec, tell
-        self._patients: list[PendingFix] = []
+        self._pending: list[PendingFix] = []
 
     @property
     def changes(self) -> list[Change]:
-        return list(dict.fromkeys(change for each in self._in_force() for change in each.changes))
+        return list(dict.fromkeys(change for proposal in self._active() for change in proposal.changes))
 
     @property
     def spec(self) -> Spec:
-        """With the settings in force. Two causes may each leave out a pass, or each need another target."""
-        backend, spec = find_backend(self._spec.name), self._spec
-        for offer in self._in_force():
-            spec = backend.with_setting(spec, dict(offer.options))
+        """The spec with every active setting. Two causes may each skip a pass, or each need another target."""
+        spec = self._spec
+        for proposal in self._active():
+            spec = resolve(spec).with_setting(dict(proposal.options)).spec
         return spec
 
     def mend(self, causes: Sequence[Cause]) -> tuple[list[Cause], Fix]:
-        """The causes with their remedies, and after them any that showed only once those were in force."""
-        can_continue = all([self._admit(cause) for cause in causes])  # noqa: C419 - admit all
+        """The causes with their remedies, followed by any causes that appeared only with those remedies applied."""
+        can_continue = all([self._add_cause(cause) for cause in causes])  # noqa: C419 - no short circuit
         verdict = Verdict(Outcome.UNCHECKED)
         for _ in range(_ROUNDS if can_continue else 0):
-            self._tell(Progress(f"trying the whole of it: {'; '.join(map(str, self.changes)) or 'as it is'}"))
+            self._tell(Progress(f"trying the whole program: {'; '.join(map(str, self.changes)) or 'unchanged'}"))
             verdict = self._whole.verdict(self.changes, self.spec)
-            if _mended(verdict) != Mended.FAILS or not (can_continue := self._go_on(verdict)):
+            if _state_of(verdict) != Mended.FAILS or not (can_continue := self._revise(verdict)):
                 break
         else:
             can_continue = False
-        whole = _mended(verdict) if can_continue else Mended.FAILS
-        unmended = any(each.offer is None for each in self._patients)
-        detail = "a cause has no remedy" if unmended else "" if whole == Mended.RIGHT else verdict.detail
-        fix = Fix(whole, detail or "its values" * (whole == Mended.RUNS), accuracy=list(verdict.accuracy))
-        return [_with_remedy(each, whole) for each in self._patients], fix
+        whole = _state_of(verdict) if can_continue else Mended.FAILS
+        if any(pending.proposal is None for pending in self._pending):
+            detail = "a cause has no remedy"
+        elif whole == Mended.RUNS:
+            detail = verdict.detail or "its values"
+        else:
+            detail = "" if whole == Mended.RIGHT else verdict.detail
+        fix = Fix(whole, detail, accuracy=list(verdict.accuracy))
+        return [_with_remedy(pending, whole) for pending in self._pending], fix
 
-    def _in_force(self) -> list[ProposedRemedy]:
-        return [offer for patient in self._patients for offer in patient.in_force]
+    def _active(self) -> list[ProposedRemedy]:
+        return [proposal for pending in self._pending for proposal in pending.active]
 
-    def _go_on(self, verdict: Verdict) -> bool:
-        """Changes what is in force, after the whole program has failed. False if nothing is left to try."""
-        if unsound := [each for each in self._patients if self._whole.is_changed_by(each.changes, self.spec)]:
-            return all([each.advance(verdict.outcome) for each in unsound])  # noqa: C419 - each moves on
-        known = {it.cause.result.signature: it for each in self._patients for it in each.family()}
+    def _revise(self, verdict: Verdict) -> bool:
+        """Changes the active remedies after the whole program has failed. False if nothing is left to try."""
+        if unsound := [pending for pending in self._pending if self._whole.is_changed_by(pending.changes, self.spec)]:
+            return all([pending.advance(verdict.outcome) for pending in unsound])  # noqa: C419 - no short circuit
+        known = {
+            related.cause.result.signature: related
+            for pending in self._pending
+            for related in pending.with_descendants()
+        }
         found = self._whole.causes(self.changes, self.spec) if verdict.is_finding() else []
         if not found:
-            return bool(self._patients) and self._patients[-1].advance(verdict.outcome)
+            return bool(self._pending) and self._pending[-1].advance(verdict.outcome)
         can_continue = True
-        for cause, brought_in in found:
+        for cause, introduced in found:
             places = set(cause.places)
-            owners = [each for each in self._patients if brought_in and places & set(each.cause.places)]
-            if patient := known.get(cause.result.signature):
-                can_continue &= patient.advance(cause.result.outcome)
+            owners = [pending for pending in self._pending if introduced and places & set(pending.cause.places)]
+            if pending := known.get(cause.result.signature):
+                can_continue &= pending.advance(cause.result.outcome)
             elif owners:
-                owners[-1].children.append(child := self._patient(cause, owners[-1]))
+                owners[-1].children.append(child := self._new_pending(cause, owners[-1]))
                 can_continue &= child.advance()
             else:
-                cause = replace(cause, note=f"{cause.note} It shows once the causes above are mended.".strip())
+                cause = replace(cause, note=f"{cause.note} It appears once the causes above are fixed.".strip())
                 self._tell(cause)
-                can_continue &= self._admit(cause)
+                can_continue &= self._add_cause(cause)
         return can_continue
 
-    def _admit(self, cause: Cause) -> bool:
-        self._patients.append(self._patient(cause))
-        return self._patients[-1].advance()
+    def _add_cause(self, cause: Cause) -> bool:
+        self._pending.append(self._new_pending(cause))
+        return self._pending[-1].advance()
 
-    def _patient(self, cause: Cause, parent: PendingFix | None = None) -> PendingFix:
-        log = Log()
-        return PendingFix(cause, self._offers(cause, log), log, parent)
+    def _new_pending(self, cause: Cause, parent: PendingFix | None = None) -> PendingFix:
+        log = SearchLog()
+        return PendingFix(cause, self._proposals(cause, log), log, parent)
 
-    def _offers(self, cause: Cause, log: Log) -> Iterator[ProposedRemedy]:
+    def _proposals(self, cause: Cause, log: SearchLog) -> Iterator[ProposedRemedy]:
         self._tell(Progress(f"looking for a remedy for {cause.result.culprit}"))
         last = []
-        for offer in self._for_its_case(cause, log):
-            if offer.changes[0].kind != RemedyKind.KEEP_FP32:
-                yield offer
-            else:  # fewer ops may do, and a rewrite too asks less than a whole model in fp32
-                yield from self._whole.within_fp16(self.changes, self.spec)
-                last.append(offer)
+        for proposal in self._for_minimal_case(cause, log):
+            if proposal.changes[0].kind != RemedyKind.KEEP_FP32:
+                yield proposal
+            else:  # all in fp32 is the last resort: a few ops in fp32, or a rewrite, may do
+                yield from self._whole.range_remedies(self.changes, self.spec)
+                last.append(proposal)
         yield from last
 
-    def _for_its_case(self, cause: Cause, log: Log) -> Iterator[ProposedRemedy]:
-        """A minimal overflow ends where its value is out of range, so only the whole program can show a cure."""
+    def _for_minimal_case(self, cause: Cause, log: SearchLog) -> Iterator[ProposedRemedy]:
+        """The remedies for a cause. An overflow's minimal case ends at the overflow, so it cannot verify one."""
         result, case = cause.result, cause.result.program
         if result.outcome == Outcome.OVERFLOW or not case.outputs:
             changes = replacements_of(result.culprit or "") if result.outcome == Outcome.UNSUPPORTED else []
-            yield from (ProposedRemedy((each,), lines_for_a_module([each])) for each in changes)
-            backend, graph_pass = find_backend(self._spec.name), (result.culprit or "") * result.in_pass
-            for setting in backend.remedies(self.spec, result.outcome, graph_pass):
-                utmost = backend.with_setting(self.spec, setting.options)
-                if setting.milder and (verdict := self._whole.verdict(self.changes, utmost)).is_finding():
+            yield from (ProposedRemedy((change,), lines_for_a_module([change])) for change in changes)
+            backend = resolve(self.spec)
+            graph_pass = (result.culprit or "") if result.in_pass else ""
+            for setting in backend.remedies(result.outcome, graph_pass):
+                strongest = resolve(self.spec).with_setting(setting.options).spec
+                if setting.milder and (verdict := self._whole.verdict(self.changes, strongest)).is_finding():
                     log.tried.append(Trial((setting.change,), verdict.outcome))
                 else:
                     yield from map(ProposedRemedy.of, [*setting.milder, setting])
         elif result.outcome not in (Outcome.HANG, Outcome.PRECISION):
             spec = complete(replace(Spec.parse(result.backend), release=self._spec.release))
             verdict = self._examiner.diagnosed(case, spec, run_case(case))
-            for found in Search(self._examiner, case, spec, verdict, log).remedies():
-                offer = (
+            for found in RemedySearch(self._examiner, case, spec, verdict, log).remedies():
+                proposal = (
                     ProposedRemedy.of(found.setting) if found.setting else ProposedRemedy(found.changes, found.lines)
                 )
-                yield replace(offer, held=True)
+                yield replace(proposal, verified=True)
 
 
-def _mended(verdict: Verdict) -> Mended:
+def _state_of(verdict: Verdict) -> Mended:
     if verdict.outcome in PASSES:
         return Mended.RIGHT if verdict.values_checked else Mended.RUNS
-    ours = verdict.outcome == Outcome.UNCHECKED and verdict.shortfall not in (Shortfall.CAPTURE, Shortfall.WORKER)
-    return Mended.RUNS if ours else Mended.FAILS
+    if verdict.outcome == Outcome.UNCHECKED and verdict.shortfall not in (Shortfall.CAPTURE, Shortfall.WORKER):
+        return Mended.RUNS  # the gap is in our harness, not in the program
+    return Mended.FAILS
 
 
-def _with_remedy(patient: PendingFix, whole: Mended) -> Cause:
-    """A rewrite of what the remedy brings in has lines for another minimal case, which would spoil these."""
-    offers, log = patient.in_force, patient.log
-    checked = bool(offers) and (offers[0].held or whole != Mended.FAILS)
-    shown = [offers[0], *(offer for offer in offers[1:] if offer.options)] if checked else []
-    lines = "\n# and for what that brings in:\n".join(offer.lines for offer in shown)
-    remedy = Mending(patient.changes, lines, tuple(log.tried), whole == Mended.RIGHT, log.runs, lines_checked=checked)
-    return replace(patient.cause, workaround=lines, remedy=remedy)
+def _with_remedy(pending: PendingFix, whole: Mended) -> Cause:
+    """The cause with its remedy. Rewrites for introduced failures are not shown: they are for other minimal cases."""
+    proposals, log = pending.active, pending.log
+    checked = bool(proposals) and (proposals[0].verified or whole != Mended.FAILS)
+    shown = [proposals[0], *(proposal for proposal in proposals[1:] if proposal.options)] if checked else []
+    lines = "\n# and for the failure that this introduces:\n".join(proposal.lines for proposal in shown)
+    remedy = Mending(pending.changes, lines, tuple(log.tried), whole == Mended.RIGHT, log.runs, lines_checked=checked)
+    return replace(pending.cause, workaround=lines, remedy=remedy)

@@ -1,4 +1,4 @@
-"""Writes the script for a mended model, but only once it has been seen to work."""
+"""Writes the fix script for a model, and checks that it works."""
 
 import os
 import subprocess
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import PASSES
 from fuzz.case.remedy import Change
@@ -17,10 +17,12 @@ from fuzz.diagnose.mend.script import users_script
 from fuzz.diagnose.model.own import convert_own
 
 
-def checked(examiner: Examiner, whole: WholeModel, changes: Sequence[Change], spec: Spec, draft: Path, fix: Fix) -> Fix:
-    """Writes `draft`, runs it as a user would, and holds the model that it saves against the module."""
-    code, launch = whole.code(changes, spec), find_backend(spec.name).launch(spec)
-    package = whole.folder / f"mended{code.suffix}"
+def write_and_check_script(
+    examiner: Examiner, whole: WholeModel, changes: Sequence[Change], spec: Spec, draft: Path, fix: Fix
+) -> Fix:
+    """Writes `draft`, runs it as a user would, and compares the model that it saves with the module."""
+    code, launch = whole.code(changes, spec), resolve(spec).launch()
+    package = whole.folder / f"fixed{code.suffix}"
     draft.write_text(users_script(whole.subject.target, draft, changes, code), encoding="utf-8")
     done = subprocess.run(
         [launch.command[0], "-B", draft, package],
@@ -31,8 +33,8 @@ def checked(examiner: Examiner, whole: WholeModel, changes: Sequence[Change], sp
         errors="replace",
     )
     if done.returncode:
-        said = (done.stderr.strip().splitlines() or [f"it ends with status {done.returncode}"])[-1]
-        return replace(fix, no_script=f"the script fails in a clean process: {said}")
+        last_line = (done.stderr.strip().splitlines() or [f"it ends with status {done.returncode}"])[-1]
+        return replace(fix, no_script=f"the script fails in a clean process: {last_line}")
     own = convert_own(examiner, replace(whole.subject, package=str(package)), spec)
     if own.verdict.outcome not in PASSES or not own.verdict.values_checked:
         return replace(fix, no_script=f"the script's model is {own.verdict.outcome}: {own.verdict.detail}")
