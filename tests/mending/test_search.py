@@ -1,16 +1,16 @@
-import json
 from dataclasses import replace
 
 import pytest
 import torch
-from support import CASES, is_ready, needs, program, spec, tensor
+from support import CASES, needs_backend, program, spec, tensor
 
 from fuzz.case.reading import read_case
-from fuzz.case.remedy import Change, Mending, RemedyKind
+from fuzz.case.remedy import Change, RemedyKind
 from fuzz.diagnose.mend import mend
 from fuzz.diagnose.mend.rewriting import rewritten
 from fuzz.diagnose.mend.search import RemedySearch, SearchLog
 from fuzz.eager.run import leaves, run_case
+from fuzz.findings.record import FindingRecord
 
 
 def mending(examiner, case, backend):
@@ -37,7 +37,7 @@ def test_a_known_bug_gets_the_least_invasive_remedy(examiner, name, expected):
     found = mending(examiner, read_case(CASES / f"known/{name}.json"), "coreml")
     assert steps_of(found) == expected
     assert found.values_checked
-    assert Mending.from_json(json.loads(json.dumps(found.to_json()))) == found
+    assert FindingRecord().updated(remedy=found).remedy == found
 
 
 def test_parts_that_fail_too_are_rewritten_in_turn_and_the_lines_run(examiner):
@@ -82,14 +82,14 @@ def test_a_rewrite_that_changes_the_result_is_none():
     assert rewritten(case, [Change(RemedyKind.CLAMP_CONSTANT, "mul")]) is None
 
 
-@needs("ttnn", is_ready("ttnn"))
+@needs_backend("ttnn")
 def test_ttnn_gets_the_same_rewrites(examiner):
     found = mending(examiner, read_case(CASES / "other/ttnn-transpose-vector.json"), "ttnn")
     assert steps_of(found) == ["drop:transpose"]
     assert found.values_checked == (examiner.examine(program("t = neg(x)", x=tensor(2)), spec("ttnn")).values_checked)
 
 
-@needs("burn", is_ready("burn"))
+@needs_backend("burn")
 def test_burn_gets_the_same_rewrites(examiner):
     case = program("a, b, c = chunk(x, 4)", ["c"], x=tensor(6))
     assert steps_of(mending(examiner, case, "burn")) == ["composite_parts:chunk"]

@@ -13,6 +13,7 @@ from fuzz.eager.models import FlatModule
 from fuzz.eager.recording import record_model
 from fuzz.eager.run import run_case
 from fuzz.findings import rank
+from fuzz.findings.record import FindingRecord
 from fuzz.sources.draw import ops_named
 from fuzz.sources.generator.table import OPS
 from fuzz.sources.opinfo.source import OpInfo
@@ -71,8 +72,8 @@ print(*sys.modules)"""
 def test_a_cause_that_a_real_model_triggers_names_it(tmp_path):
     backend = "control:precision=fp32,fault=raise,op=hardswish_"
     fuzz("run", "-b", backend, "--ops", "hardswish_", "--cases", 20, "--seed", 1, "-j", 1, "--no-compare", cwd=tmp_path)
-    [details] = Results(tmp_path / "results").details().values()
-    assert details["models"] and details["models"][0] in rank.reason(details)
+    [record] = Results(tmp_path / "results").finding_records().values()
+    assert record.models and record.models[0] in rank.reason(record)
 
 
 def test_a_bug_in_a_real_model_ranks_first_but_a_refusal_does_not():
@@ -82,6 +83,8 @@ def test_a_bug_in_a_real_model_ranks_first_but_a_refusal_does_not():
         "real": {"outcome": "error", "models": ["timm/a"]},
     }
     rows = [
-        {"signature": it, "family": it, "state": "failing", "steps": "1", "hits": "1"} | details[it] for it in details
+        {"signature": name, "family": name, "state": "failing", "steps": "1", "hits": "1"} | details[name]
+        for name in details
     ]
-    assert [row["signature"] for row in rank.ranked(rows, details)] == ["real", "silent", "refused"]
+    records = {name: FindingRecord.from_json(stored) for name, stored in details.items()}
+    assert [row["signature"] for row in rank.ranked(rows, records)] == ["real", "silent", "refused"]
