@@ -10,7 +10,7 @@ from pathlib import Path
 from fuzz.api.junit import junit_xml
 from fuzz.api.replaying import Replayer
 from fuzz.api.tracking import Kind, Standing, Tracker
-from fuzz.backends.registry import status_of
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.campaign.events import Finished, Plan
 from fuzz.case.model import CaseError, Finding
@@ -77,7 +77,7 @@ class Night(contextlib.ExitStack):
         """Marks what is fixed or back again, and returns how many cases ran. An absent backend marks nothing."""
         corpus, tracker = Corpus(plan.corpus), Tracker(plan.results)
         for spec in plan.backends:
-            stale = functools.partial(tracker.depth_for, version=status_of(spec).version)
+            stale = functools.partial(tracker.depth_for, version=resolve(spec).status().version)
             with Replayer([spec], keep_options=True, depth=stale) as replayer:
                 for entry in (entry for entry in corpus.entries.values() if entry.backend == spec.name):
                     try:
@@ -181,7 +181,9 @@ class Night(contextlib.ExitStack):
         results, problems = Results(folders.results), list(dict.fromkeys(problems + self._never_began()))
         changes = between(self._before, findings, results.histories())
         runs = [row for row in results.table("runs") if row["run"] not in self._runs_before]
-        summary = summary_text(changes, findings, runs, results.details(), problems, list(dict.fromkeys(notices)))
+        summary = summary_text(
+            changes, findings, runs, results.finding_records(), problems, list(dict.fromkeys(notices))
+        )
         write_report(folders.results / SUMMARY, summary)
         alarming = {key: corpus.entries[key] for row in changes.alarming if (key := row["signature"]) in corpus.entries}
         failing = [

@@ -1,1 +1,1 @@
-"""Verdicts and signatures. A backend says what it saw; only this package judges."""
+"""Turns what a backend's worker saw into a verdict. Workers only observe; this package alone judges."""

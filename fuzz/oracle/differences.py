@@ -1,15 +1,19 @@
-"""Measures the difference between two tensors. Nothing here is a bound: no measure lets a wrong element pass."""
+"""Measures and describes the difference between two tensors. Nothing here is a bound that lets an element pass."""
+
+import math
 
 import torch
 
 from fuzz.case.model import Array
 from fuzz.eager.arrays import to_torch
 from fuzz.oracle.pairs import as_pairs
+from fuzz.oracle.verdict import Accuracy
 
 _LARGE = 2**20  # elements
 #: Where the noise is some share of the signal, a quarter of normally distributed elements lose 2.5 times that share.
 _MANY, _LOSS_OF_MANY = 0.25, 2.5
 _NOISE_AT_ZERO = 1e-5  # an element that should be about zero has lost nothing by an error this small
+_SMALL = 0.01  # `distance` takes smaller values as this large, unless all are smaller
 
 
 def same(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
@@ -56,3 +60,57 @@ def is_noticeable(expected: torch.Tensor, error: torch.Tensor, share: float) -> 
     signal, noise = signal_and_noise(expected, error)
     lost = error > size_of(expected) * (share * _LOSS_OF_MANY) + _NOISE_AT_ZERO
     return noise > share * signal or bool(lost.count_nonzero() > _MANY * error.count_nonzero())
+
+
+def magnitude(tensor: torch.Tensor) -> float:
+    """The largest finite absolute value, or 0."""
+    return as_pairs(tensor).double().abs().nan_to_num(0, 0, 0).max().item() if tensor.numel() else 0.0
+
+
+def accuracy_of(name: str, expected: torch.Tensor, array: Array, judged: float) -> Accuracy:
+    wanted, actual = comparable(expected, array)
+    error = errors(wanted, actual).masked_fill_(~wanted.isfinite(), 0)
+    signal, noise = signal_and_noise(wanted, error)
+    if not noise:
+        ratio = math.inf
+    elif not signal or noise == math.inf:
+        ratio = -math.inf
+    else:
+        ratio = 20 * math.log10(signal / noise)
+    return Accuracy(name, error.max().item() if error.numel() else 0, ratio, judged)
+
+
+def distance(expected: torch.Tensor, actual: Array | torch.Tensor) -> float:
+    """The largest relative error, for a diagnosis that compares two eager runs. No verdict on a backend uses it.
+
+    An element near zero is measured against the median size of those that differ, which leaves out a mask.
+    """
+    wanted, given = comparable(expected, actual)
+    error, size = errors(wanted, given).masked_fill_(wanted.isnan(), 0), size_of(wanted)
+    differs = error > 0
+    if not differs.any():
+        return 0
+    floor = max(size[differs].median().item(), min(size.max().item(), _SMALL))
+    return (error[differs] / (size[differs] + floor)).max().item()
+
+
+def worst_element(expected: torch.Tensor, array: Array) -> str:
+    """In words, such as `[0, 1] is inf, not 245`."""
+    expected = as_pairs(expected)
+    actual = as_pairs(to_torch(array)).double().reshape(expected.shape)
+    return describe(expected, actual, worst_first(expected, actual, ~same(expected.double(), actual))[:1])
+
+
+def worst_first(expected: torch.Tensor, actual: torch.Tensor, wrong: torch.Tensor) -> list[int]:
+    indices = wrong.reshape(-1).nonzero().reshape(-1)
+    distances = (actual - expected.double()).abs().reshape(-1)[indices].nan_to_num(torch.inf)
+    return indices[distances.argsort(descending=True, stable=True)].tolist()
+
+
+def describe(expected: torch.Tensor, actual: torch.Tensor, suspects: list[int]) -> str:
+    if not suspects:
+        return ""
+    position = [int(index) for index in torch.unravel_index(torch.tensor(suspects[0]), expected.shape)]
+    got, wanted = actual.reshape(-1)[suspects[0]].item(), expected.reshape(-1)[suspects[0]].item()
+    digits = ".7g" if expected.is_floating_point() else ".12g"
+    return f"{position if position else ''} is {got:{digits}}, not {wanted:{digits}}"

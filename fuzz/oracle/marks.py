@@ -1,4 +1,4 @@
-"""Remembers which elements cannot be held to a bound. Marks are kept by memory, so views and writes share them."""
+"""Remembers which elements have no bound. Marks are kept by memory, so views and writes share them."""
 
 import enum
 

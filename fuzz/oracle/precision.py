@@ -45,4 +45,6 @@ def coarsest(names: Iterable[str]) -> Precision:
     """The fewest bits and the narrowest range among the named formats. Names of other dtypes are ignored."""
     floats = (_PARTS.get(name, name) for name in names)
     formats = [PRECISIONS[name] for name in floats if name in PRECISIONS] or [PRECISIONS["float64"]]
-    return Precision(min(each.bits for each in formats), min(formats, key=lambda each: each.largest).range_of)
+    return Precision(
+        min(precision.bits for precision in formats), min(formats, key=lambda precision: precision.largest).range_of
+    )

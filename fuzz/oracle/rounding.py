@@ -31,7 +31,7 @@ class Terms(enum.StrEnum):
     WINDOW = enum.auto()  # a filter's elements
 
 
-class Overflow(enum.StrEnum):
+class Intermediate(enum.StrEnum):
     """The largest value that a plain way to compute it passes through."""
 
     RESULT = enum.auto()
@@ -64,7 +64,7 @@ class Rounding:
 
     error: Error = Error.ABSOLUTE
     terms: Terms = Terms.SHARE
-    overflow: Overflow = Overflow.SQUARES
+    overflow: Intermediate = Intermediate.SQUARES
     specials: Specials = Specials.NONE
     ties: Ties = Ties.NONE
     pointwise: bool = False  # even if torch does not tag it so

@@ -7,20 +7,20 @@ import functools
 from dataclasses import replace
 from typing import Any
 
-from fuzz.oracle.rounding import Error, Overflow, Rounding, Specials, Terms, Ties
+from fuzz.oracle.rounding import Error, Intermediate, Rounding, Specials, Terms, Ties
 
 #: For a kernel with no record, as a user's model may have. It can hide a small fault, but never raises an alarm.
 WIDEST = Rounding()
 
-_EXACT = Rounding(Error.NONE, overflow=Overflow.RESULT, specials=Specials.INFINITY)
+_EXACT = Rounding(Error.NONE, overflow=Intermediate.RESULT, specials=Specials.INFINITY)
 _MOVES = replace(_EXACT, specials=Specials.ALL)
-_RELATIVE = Rounding(Error.RELATIVE, Terms.ONE, Overflow.RESULT, pointwise=True)
-_MODULUS = replace(_RELATIVE, overflow=Overflow.SQUARES)  # through the sum of the squares of the two parts
-_SUM = Rounding(Error.RELATIVE, overflow=Overflow.SUM)
-_EXPONENTIAL = Rounding(overflow=Overflow.EXPONENTIAL)
+_RELATIVE = Rounding(Error.RELATIVE, Terms.ONE, Intermediate.RESULT, pointwise=True)
+_MODULUS = replace(_RELATIVE, overflow=Intermediate.SQUARES)  # through the sum of the squares of the two parts
+_SUM = Rounding(Error.RELATIVE, overflow=Intermediate.SUM)
+_EXPONENTIAL = Rounding(overflow=Intermediate.EXPONENTIAL)
 _GATED = Rounding(scales_with_operands=True)
 _SUMMED_SLOPES = Rounding(Error.GRADIENT, Terms.AXIS)
-_SOFTMAX = Rounding(Error.UNIT, Terms.AXIS, Overflow.SOFTMAX, Specials.INFINITY)
+_SOFTMAX = Rounding(Error.UNIT, Terms.AXIS, Intermediate.SOFTMAX, Specials.INFINITY)
 
 
 def _unsorted(args: Any, kwargs: dict[str, Any]) -> bool:
@@ -98,8 +98,8 @@ _GROUPS: dict[str, Rounding] = {
     "_fft_c2c _fft_c2r _fft_r2c": replace(_SUM, error=Error.ABSOLUTE, terms=Terms.AXIS),
     "addbmm addmm addmv baddbmm bmm dot mm mv": Rounding(Error.RELATIVE, Terms.AXIS),
     "convolution convolution_backward": Rounding(Error.RELATIVE, Terms.WINDOW),
-    "prod": Rounding(Error.RELATIVE, overflow=Overflow.PRODUCT),
-    "cumprod": Rounding(Error.RELATIVE, Terms.AXIS, Overflow.PRODUCT),
+    "prod": Rounding(Error.RELATIVE, overflow=Intermediate.PRODUCT),
+    "cumprod": Rounding(Error.RELATIVE, Terms.AXIS, Intermediate.PRODUCT),
     # A backend may cancel, square or divide in an order that the whole kernel would hide.
     """
     _native_batch_norm_legit _native_batch_norm_legit_no_training linalg_vector_norm native_batch_norm

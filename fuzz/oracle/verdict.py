@@ -8,6 +8,7 @@ from fuzz.case.outcomes import FINDINGS, PASSES, Outcome
 from fuzz.findings.symptom import Symptom, symptom_of
 
 _GROSS = 20  # decibels of signal to noise
+_MOSTLY = 0.5  # the share of an output's elements that must have been judged, for a whole model to pass
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Accuracy:
     name: str
     largest: float  # error
     snr: float  # signal to noise, in decibels
-    judged: float  # the share of its elements that were really held to a bound
+    judged: float  # the share of its elements that were compared with a bound
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,12 @@ class Verdict:
     graph_pass: str = ""  # the pass that raised, or after which the results were wrong
     stage: str = ""  # likewise, as the backend names it
     delegate: str = ""  # that stage, if it is one whose faults are named apart
-    undelegated: tuple[int, ...] = ()  # the places of the steps that passed on the backend's fallback
+    undelegated: tuple[int, ...] = ()  # the indices of the steps that passed on the backend's fallback
     subject: str = ""  # the name of the output or tensor that differs
-    call: int = 0  # the place of the call in which it does
+    call: int = 0  # the index of the call in which it does
     expected: list[Array] = field(default_factory=list)  # the result that differs, else all outputs
     actual: list[Array] = field(default_factory=list)
-    named: str = ""  # a rule's name for the failure, in the place of its type, function and message
+    named: str = ""  # a rule's name for the failure, instead of its type, function and message
     read_back: bool = False  # the subject is one of the case's own tensors, which the backend has changed
     shortfall: Shortfall | None = None  # why it is unchecked
     values_checked: bool = False
@@ -44,7 +45,7 @@ class Verdict:
     effect: str = ""  # of an overflow, on the subject
     variant: Variant | None = None  # of the conversion, if only that showed it
     weight: Weight | None = None  # the one that compression got wrong
-    accuracy: tuple[Accuracy, ...] = ()  # for a shipped program
+    accuracy: tuple[Accuracy, ...] = ()  # for a user's model
 
     def is_finding(self, strict: bool = False) -> bool:
         return self.outcome in FINDINGS or (strict and self.outcome == Outcome.PRECISION)
@@ -56,8 +57,16 @@ class Verdict:
 
     @property
     def is_gross(self) -> bool:
-        """Whether some output of a model has lost more than any bound could be mistaken about."""
+        """Whether some output of a model is so noisy that no mistake in a bound could explain it."""
         return any(output.snr < _GROSS for output in self.accuracy)
+
+    def unless_mostly_unjudged(self) -> "Verdict":
+        """A whole model does not pass on an output in which most elements were not judged."""
+        output = next((output for output in self.accuracy if output.judged < _MOSTLY), None)
+        if output is None or self.outcome not in PASSES:
+            return self
+        detail = f"{1 - output.judged:.0%} of {output.name}, where eager has NaN, or rounding or chance can move it far"
+        return replace(self, outcome=Outcome.UNCHECKED, detail=detail)
 
     @property
     def symptom(self) -> Symptom:

@@ -29,6 +29,8 @@ def count_in(cell: str, column: str) -> int:
 
 def times_in(cell: str) -> list[str]:
     """Each way to read it, spelled as we do, so that text sorts by time. `01/02/2026` has two, and junk has none."""
+    if not cell.strip():
+        return []
     try:
         moments = {datetime.fromisoformat(cell.strip())}
     except ValueError:

@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from fuzz.findings.real_models import models_in, with_models
+from fuzz.store.cells import times_in
 from fuzz.store.files import StoreError, content_hash, file_for, plain_files, read_bytes, read_json, write_whole
 from fuzz.store.records import timestamp
 from fuzz.store.schema import DETAILS
@@ -89,8 +89,12 @@ class Observations:
 
     def _next_time(self, signature: str) -> str:
         """Later than the finding's other observations, even if another machine's clock is ahead."""
-        times = [datetime.fromisoformat(time) for seen in self._read(signature) if (time := seen.get(_TIME))]
-        return timestamp(max([datetime.now(UTC), *(time + timedelta(microseconds=1) for time in times)]))
+        times = [
+            datetime.fromisoformat(time)
+            for seen in self._read(signature)
+            for time in times_in(str(seen.get(_TIME, "")))
+        ]
+        return timestamp(max([datetime.now(UTC), *(time + timedelta(milliseconds=1) for time in times)]))
 
     def _list(self) -> None:
         paths: dict[str, set[Path]] = defaultdict(set)
@@ -139,7 +143,9 @@ def _latest(observations: Iterable[Details]) -> Details:
             details |= seen[_CHANGES]
     if link := next((seen["link"] for seen in descriptions if seen.get("link")), None):
         details.setdefault("link", link)
-    return with_models(details, models_in(*descriptions, *(seen[_CHANGES] for seen in changes)))
+    lists = (seen.get("models") for seen in [*descriptions, *(seen[_CHANGES] for seen in changes)])
+    models = sorted({str(name) for names in lists if isinstance(names, list) for name in names})
+    return details | {"models": models} if models else details
 
 
 def _steps_in(description: Details) -> int:

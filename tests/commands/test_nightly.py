@@ -2,7 +2,6 @@
 
 import importlib.util
 import itertools
-import queue
 import re
 import shutil
 from pathlib import Path
@@ -16,7 +15,6 @@ from fuzz.api.bisecting import Bisection, Release
 from fuzz.backends.spec import Spec
 from fuzz.case.display import program_text
 from fuzz.case.reading import read_case
-from fuzz.cli import replay
 from fuzz.findings.result import Result
 from fuzz.runner.drawing import drawn
 from fuzz.store.shards import Shard
@@ -78,13 +76,6 @@ def test_the_workflow_uses_no_action_on_node_20():
     used = re.findall(r"uses: actions/([\w-]+)@v(\d+)", (ROOT / ".github/workflows/nightly.yml").read_text())
     assert {name for name, _ in used} == first_on_24.keys()
     assert [name for name, major in used if int(major) < first_on_24[name]] == []
-
-
-def test_a_long_replay_says_that_it_is_still_working(monkeypatch):
-    said = queue.SimpleQueue()
-    monkeypatch.setattr(replay, "_QUIET", 0.01)
-    monkeypatch.setattr(replay.err, "print", lambda text, style: said.put(text))
-    assert "Still judging" in next(replay._with_progress(said.get(timeout=60) for _ in range(1)))
 
 
 def test_bisect_calls_neither_a_broken_release_nor_another_failure_bad():

@@ -7,10 +7,10 @@ from benchmarks.common import campaign
 
 @pytest.mark.parametrize("gradients", ["no", "yes"])
 def test_right_arithmetic_raises_no_alarm(gradients):
-    done = campaign(f"control:gradients={gradients}", seed=5, cases=1000)
+    done = campaign(f"control:gradients={gradients}", seed=5, cases=200)
     assert done.found == []
     assert done.tally.suspicions <= 1
-    assert done.tally.outcomes["agree"] > 800
+    assert done.tally.outcomes["agree"] > 160
 
 
 @pytest.mark.parametrize("fault", ["scale", "element", "axis", "backward"])

@@ -5,23 +5,23 @@ import torch
 from support import program, spec, tensor
 
 from fuzz.backends.messages import Failure, Observation, Snapshot
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.eager.arrays import from_torch, type_of
 from fuzz.eager.run import run_case
 from fuzz.findings.identity import Identity
 from fuzz.findings.signature import signature
 from fuzz.findings.trigger import Node, Trigger
-from fuzz.oracle.judge import judge
+from fuzz.oracle.judge import judge_call
 
 DOUBLE = program("t = mul.Tensor(x, 2)", x=tensor(2, data=[1.0, 3.0]))
 
 
 def arrays(*values):
-    return [from_torch(torch.tensor(each)) for each in values]
+    return [from_torch(torch.tensor(value)) for value in values]
 
 
 def verdict(case, seen, backend="libtorch"):
-    return judge(case, run_case(case), seen, find_backend(spec(backend).name), spec(backend))
+    return judge_call(case, run_case(case), seen, resolve(spec(backend)))
 
 
 @pytest.mark.parametrize(
@@ -127,5 +127,7 @@ def test_a_symptom_holds_no_name_or_number_and_a_signature_tells_triggers_apart(
     first = verdict(DOUBLE, Observation(failure=failure))
     second = verdict(DOUBLE, Observation(failure=replace(failure, message="Size 7 of 'y' does not fit [5]")))
     assert first.symptom == second.symptom
-    names = [signature("b", Identity(first.symptom, Trigger((Node("add", (it,)),))), "add") for it in ("int", "alpha")]
+    names = [
+        signature("b", Identity(first.symptom, Trigger((Node("add", (trait,)),))), "add") for trait in ("int", "alpha")
+    ]
     assert names == ["b-error-add.int-valueerror-ops.add", "b-error-add.alpha-valueerror-ops.add"]

@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import pytest
 import torch
-from support import CASES, constant, fuzz, is_ready, json_lines, needs, program, spec, tensor
+from support import CASES, constant, fuzz, json_lines, needs_backend, program, spec, tensor
 
 from fuzz.backends.messages import Observation, Variant
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.case.document import to_text
-from fuzz.case.model import Finding, Tensor
+from fuzz.case.model import USER_MODEL, Finding, Tensor
 from fuzz.case.reading import read_case
+from fuzz.diagnose.survey import survey
 from fuzz.eager.arrays import from_torch
 from fuzz.eager.run import run_case
-from fuzz.oracle.judge import judge
-from fuzz.oracle.shipped import judge_shipped
+from fuzz.oracle.judge import judge_call
 
-BOTH_JUDGES = pytest.mark.parametrize("judging", [judge, judge_shipped])
+BOTH_POLICIES = pytest.mark.parametrize("origin", [None, USER_MODEL])
 
 
 def given(values, role="input", **rest):
@@ -28,8 +28,9 @@ def normal(*shape):
     return torch.randn(shape, generator=torch.Generator().manual_seed(math.prod(shape)))
 
 
-def outcome(judging, case, seen, precision="fp32"):
-    return judging(case, run_case(case), seen, find_backend("control"), spec(f"control:precision={precision}")).outcome
+def outcome(origin, case, seen, precision="fp32"):
+    backend = resolve(spec(f"control:precision={precision}"))
+    return judge_call(replace(case, origin=origin), run_case(case), seen, backend).outcome
 
 
 def with_first(case, change):
@@ -39,7 +40,7 @@ def with_first(case, change):
     return Observation([from_torch(values)])
 
 
-@BOTH_JUDGES
+@BOTH_POLICIES
 @pytest.mark.parametrize("large", [1e4, -1e30])
 @pytest.mark.parametrize(
     "text",
@@ -52,44 +53,44 @@ def with_first(case, change):
         "a = view(x, [1, 1, 16]); t = upsample_linear1d(a, [31], False)",
     ],
 )
-def test_a_large_neighbour_hides_no_wrong_element(judging, text, large):
+def test_a_large_neighbour_hides_no_wrong_element(origin, text, large):
     case = program(text, x=tensor(4, 4, data=[0.5, 0.25, 1.5, 0.75] + [large] * 12))
-    assert outcome(judging, case, with_first(case, lambda value: value * 1.002)) == "value"
+    assert outcome(origin, case, with_first(case, lambda value: value * 1.002)) == "value"
 
 
-@BOTH_JUDGES
-def test_a_masked_score_hides_no_fault_in_its_row(judging):
+@BOTH_POLICIES
+def test_a_masked_score_hides_no_fault_in_its_row(origin):
     case = program("t = softmax.int(x, 0)", x=tensor(3, data=[0.5, 0.25, -1e9]))
-    assert outcome(judging, case, with_first(case, lambda value: value * 1.002)) == "value"
+    assert outcome(origin, case, with_first(case, lambda value: value * 1.002)) == "value"
 
 
-@BOTH_JUDGES
-def test_a_large_column_of_a_product_hides_no_other(judging):
+@BOTH_POLICIES
+def test_a_large_column_of_a_product_hides_no_other(origin):
     case = program("t = mm(x, w)", x=tensor(1, 2), w=constant(2, 2, data=[0.5, 1e6, -0.25, 1e5]))
-    assert outcome(judging, case, with_first(case, lambda value: value * 1.002)) == "value"
+    assert outcome(origin, case, with_first(case, lambda value: value * 1.002)) == "value"
 
 
-@BOTH_JUDGES
-def test_a_million_elements_get_no_shortcut(judging):
+@BOTH_POLICIES
+def test_a_million_elements_get_no_shortcut(origin):
     values = torch.full((2**20 + 1,), 1e4)
     values[0] = 0.5
     case = program("t = neg(x)", x=given(values))
-    assert outcome(judging, case, with_first(case, lambda value: value * 1.1)) == "value"
+    assert outcome(origin, case, with_first(case, lambda value: value * 1.1)) == "value"
 
 
 def test_a_large_neighbour_hides_no_wrong_gradient():
     case = program("t = sin(x)", x=tensor(2, data=[0.5, 1e30], requires_grad=True))
     eager = run_case(case)
     gradient = eager.gradients["x"] * torch.tensor([1.01, 1])
-    assert outcome(judge, case, Observation([from_torch(eager.outputs[0])], {"x": from_torch(gradient)})) == "gradient"
+    assert outcome(None, case, Observation([from_torch(eager.outputs[0])], {"x": from_torch(gradient)})) == "gradient"
 
 
-@BOTH_JUDGES
-def test_a_mask_hides_no_fault_of_compression(judging):
+@BOTH_POLICIES
+def test_a_mask_hides_no_fault_of_compression(origin):
     case = program("t = mul.Tensor(x, 1.5)", x=tensor(4, data=[0.5, -1e4, -1e4, -1e4]))
     right = with_first(case, lambda value: value)
     seen = replace(with_first(case, torch.neg), variants={Variant.PLAIN: right, Variant.DECODED: right})
-    assert outcome(judging, case, seen, "fp16") == "value"
+    assert outcome(origin, case, seen, "fp16") == "value"
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float64])
@@ -98,7 +99,7 @@ def test_elements_that_cancel_are_held_to_their_own_terms(last, dtype):
     case = program(f"a = mm(x, w); t = {last}", x=given(normal(128, 256)), w=given(normal(256, 512) / 16, "constant"))
     narrowed = {name: value.to(dtype) for name, value in run_case(case).values.items() if name in case.tensors}
     seen = Observation([from_torch(run_case(case, narrowed).outputs[0].float())])
-    assert outcome(judge_shipped, case, seen, "fp16" if dtype is torch.float16 else "fp32") == "agree"
+    assert outcome(USER_MODEL, case, seen, "fp16" if dtype is torch.float16 else "fp32") == "agree"
 
 
 @pytest.mark.parametrize(
@@ -115,7 +116,7 @@ def test_elements_that_cancel_are_held_to_their_own_terms(last, dtype):
 )
 def test_an_element_without_a_bound_is_never_called_rounding(text, first, answer, expected):
     case = program(text, x=tensor(2, data=[first, 0.55]))
-    assert outcome(judge, case, with_first(case, lambda _: answer)) == expected
+    assert outcome(None, case, with_first(case, lambda _: answer)) == expected
 
 
 def test_a_difference_without_a_bound_does_not_mark_a_finding_fixed(tmp_path):
@@ -128,11 +129,11 @@ def test_a_difference_without_a_bound_does_not_mark_a_finding_fixed(tmp_path):
 
 
 def test_reduce_keeps_a_wrong_value_that_other_data_does_not_show(examiner, monkeypatch):
-    from fuzz.diagnose import causes, investigate
+    from fuzz.diagnose import investigate
 
     monkeypatch.setattr(investigate, "fails_on_other_data", lambda *_: False)
     case, faulty = program("t = exp(x)", x=tensor(2)), spec("control:fault=scale,op=exp")
-    attempt = causes.survey(examiner, case, faulty, False, list(faulty.options), {}, lambda news: None)
+    attempt = survey(examiner, case, faulty)
     assert attempt.result.outcome == "value" and (attempt.causes or attempt.unexplained)
 
 
@@ -148,12 +149,12 @@ def test_a_slope_along_a_coordinate_may_err_by_the_length_of_its_axis():
 
     def with_slope(slope):
         gradient = eager.gradients["grid"] + torch.tensor([slope, 0])
-        return outcome(judge, case, Observation([from_torch(eager.outputs[0])], {"grid": from_torch(gradient)}))
+        return outcome(None, case, Observation([from_torch(eager.outputs[0])], {"grid": from_torch(gradient)}))
 
     assert (with_slope(2e-4), with_slope(0.02)) == ("precision", "gradient")
 
 
-@needs("ExecuTorch", is_ready("executorch"))
+@needs_backend("executorch")
 def test_nan_for_the_sigmoid_of_a_mask_is_a_finding():
     done = fuzz("replay", CASES / "other/executorch-sigmoid-of-a-mask.json", "--json", status=1)
     assert [line["outcome"] for line in json_lines(done)] == ["value"]

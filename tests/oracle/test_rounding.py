@@ -10,8 +10,8 @@ from fuzz.case.model import Tensor
 from fuzz.case.profile import Profile
 from fuzz.eager.arrays import from_torch
 from fuzz.eager.run import run_case
-from fuzz.oracle import noise, watch
-from fuzz.oracle.bounds import Bounds, results_of
+from fuzz.oracle import float64_noise, marking
+from fuzz.oracle.float64_bounds import Bounds, results_of
 from fuzz.oracle.precision import PRECISIONS, coarsest
 from fuzz.oracle.rounding import Error
 from fuzz.oracle.rounding_table import TABLE, WIDEST, kernel_name, rounding_of
@@ -43,11 +43,13 @@ def test_every_kernel_that_is_generated_has_a_record(monkeypatch):
         reached.add(kernel)
         return rounding_of(kernel, *rest)
 
-    monkeypatch.setattr(watch, "rounding_of", noting)
-    monkeypatch.setattr(noise, "rounding_of", noting)
+    monkeypatch.setattr(marking, "rounding_of", noting)
+    monkeypatch.setattr(float64_noise, "rounding_of", noting)
     for case in cases_of_every_op_and_idiom(monkeypatch):
         Bounds(case, run_case(case), FLOAT32, 64)._rerun()
-    names = {kernel_name(each) for each in reached if not each.is_view and torch.Tag.inplace_view not in each.tags}
+    names = {
+        kernel_name(kernel) for kernel in reached if not kernel.is_view and torch.Tag.inplace_view not in kernel.tags
+    }
     assert {"convolution_backward", "_softmax_backward_data", "native_layer_norm"} < names
     assert names - set(TABLE) == set()
 
@@ -114,7 +116,7 @@ def test_a_real_result_of_complex_operands_is_held_to_its_bound(op):
 def test_other_right_ways_to_compute_with_complex_numbers_raise_no_alarm():
     signal = tensor(16)
     angles = -2 * math.pi / 16 * (torch.outer(torch.arange(16.0), torch.arange(9.0)))
-    by_matrix = torch.stack([torch.tensor(signal.data) @ each for each in (angles.cos(), angles.sin())], -1)
+    by_matrix = torch.stack([torch.tensor(signal.data) @ basis for basis in (angles.cos(), angles.sin())], -1)
     assert by_matrix[-1, 1] != 0  # torch's is exactly zero
     assert not unexplained(program("t = fft_rfft(x)", x=signal), lambda _: by_matrix).any()
     modulus = program("t = abs(z)", z=complex_input(200))

@@ -3,8 +3,9 @@ import torch
 from support import program, tensor
 
 import fuzz
+from fuzz.backends import registry
 from fuzz.eager.run import run_case
-from fuzz.oracle.judge import judge
+from fuzz.oracle.judge import judge_call
 
 CASE = program("a = neg(x); t = abs(a)", x=tensor(1, data=[2.0]))
 RIGHT, WRONG = ([fuzz.from_torch(torch.tensor([value]))] for value in (2.0, 5.0))
@@ -20,8 +21,13 @@ class Stack(fuzz.Backend):
         return [fuzz.Stage(str(phase), phase, f"owner of {phase}", "1") for phase in phases]
 
 
+@pytest.fixture(autouse=True)
+def _installed(monkeypatch):
+    monkeypatch.setattr(registry, "find_backend", lambda name: Stack())
+
+
 def verdict(seen):
-    return judge(CASE, run_case(CASE), seen, Stack(), fuzz.Spec("stack"))
+    return judge_call(CASE, run_case(CASE), seen, registry.resolve(fuzz.Spec("stack")))
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import pytest
 from support import program, tensor
 
 from fuzz.case.model import Finding
+from fuzz.findings.record import FindingRecord
 from fuzz.store.corpus import Corpus
 from fuzz.store.results import Results
 
@@ -17,7 +18,9 @@ def store():
         case = program("; ".join(f"t{n + 1} = neg(t{n})" for n in range(steps)), t0=tensor(2))
         for signature, outcome in outcomes.items():
             finding = Finding("coreml", "9.0", outcome, signature, signature[0], "neg", summary, evidence="interpreter")
-            results.describe(corpus.add(replace(case, finding=finding)), {"report": f"# {signature}"})
+            results.describe(
+                corpus.add(replace(case, finding=finding)), FindingRecord().updated(report=f"# {signature}")
+            )
         ran = {"run": run, "version": "9.0", "evidence": "interpreter"}
         results.save_run(
             str(run),

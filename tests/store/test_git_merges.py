@@ -55,7 +55,7 @@ def test_two_clones_that_ran_found_one_signature_and_edited_the_sheet_lose_nothi
     assert all(status in rows["decision_conflict"]["c1"] for status in ("confirmed", "wontfix"))
     smallest = Corpus(ours.folders.corpus).entries["c1"]
     assert (len(list(ours.folder.glob("corpus/c1.*"))), rows["case"]["c1"]) == (2, smallest.path.name)
-    assert "f32[1]" in Results(ours.folders.results).details_of("c1")["program"]
+    assert "f32[1]" in Results(ours.folders.results).finding_record("c1").program
     assert len(pd.read_csv(ours.folder / "results/runs.csv")) == 3
 
 

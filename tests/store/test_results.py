@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from fuzz.reports.summary import code
+from fuzz.reports.markdown import code
 from fuzz.store.corpus import Corpus
 from fuzz.store.decisions import Triage, decide
 from fuzz.store.files import StoreError, file_for

@@ -15,8 +15,7 @@ from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.model.locator import Locator
 from fuzz.diagnose.records import Cause
 from fuzz.eager.run import Run, run_case, run_once
-from fuzz.oracle.model_values import distance
-from fuzz.oracle.watch import magnitude
+from fuzz.oracle.differences import distance, magnitude
 from fuzz.reducer.digest import only
 from fuzz.reducer.edits import cone
 

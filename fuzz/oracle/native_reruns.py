@@ -17,14 +17,14 @@ from fuzz.eager.run import leaves, run_once
 from fuzz.eager.uninitialised import leaves_memory_unset
 from fuzz.oracle.dependence import tensors_in
 from fuzz.oracle.differences import size_of
+from fuzz.oracle.marking import EagerMode
 from fuzz.oracle.pairs import as_pairs, is_inexact
 from fuzz.oracle.rounding import Error, Rounding, Ties
 from fuzz.oracle.rounding_table import rounding_of
-from fuzz.oracle.watch import EagerMode
 
 _WHOLE_UP_TO = 2**11  # whole numbers that every precision holds and adds exactly: positions, masks, counts
 _SHAKEN_LEAF = 2**16  # elements; a larger constant is a weight, whose rounding is that of the products that use it
-_STATE_EPSILON = 2.0**-10  # converters keep state in fp16 whatever they compute in
+_STATE_EPSILON = 2.0**-10  # the coarsest precision in which any converter keeps a state, whatever it computes in
 #: What stands in for every random float and integer. NaN passes through arithmetic, and the others flip comparisons.
 _STAND_INS = ((math.nan, 0), (1e4, 1), (-1e4, 0))
 
@@ -70,12 +70,12 @@ def random_elements(case: Case, expected: list[torch.Tensor]) -> list[torch.Tens
     for stand_in in _STAND_INS:
         given = {name: leaf.detach() for name, leaf in leaves(case).items()}
         outputs = _run(case, given, _Undisturbed(), 0, stand_in).outputs
-        for place, mask in enumerate(masks):
-            other = None if outputs is None else as_pairs(outputs[place])
+        for index, mask in enumerate(masks):
+            other = None if outputs is None else as_pairs(outputs[index])
             if other is None or other.shape != mask.shape:
                 mask.fill_(True)
             else:
-                mask |= ~torch.isclose(other, expected[place], equal_nan=True)
+                mask |= ~torch.isclose(other, expected[index], equal_nan=True)
     return masks
 
 

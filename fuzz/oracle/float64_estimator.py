@@ -1,8 +1,7 @@
-"""Decides whether a backend's numbers are wrong, or only rounded."""
+"""The estimator for small programs: its bounds come from up to 64 reruns in float64, rounded as a backend might."""
 
 import functools
 import math
-from dataclasses import dataclass
 
 import torch
 
@@ -11,37 +10,29 @@ from fuzz.case.dtypes import SPECIAL_FLOATS
 from fuzz.case.model import Array, Case
 from fuzz.eager.arrays import dtype_name, to_torch
 from fuzz.eager.run import Run
-from fuzz.oracle import spread
-from fuzz.oracle.bounds import Bounds, Key, results_of
-from fuzz.oracle.differences import errors, is_noticeable, same
+from fuzz.oracle import native_reruns
+from fuzz.oracle.differences import describe, errors, is_noticeable, same, worst_first
+from fuzz.oracle.estimator import Comparison, Key
+from fuzz.oracle.float64_bounds import Bounds, results_of
 from fuzz.oracle.pairs import as_pairs
 from fuzz.oracle.precision import coarsest
 
-_CLOSE = 4  # epsilons within which two numbers are the same without further ado
+_CLOSE = 4  # epsilons within which two numbers count as equal, with no rerun
 #: Noise as a share of the signal: what another order of summing gives in float32. It only chooses between `agree`
 #: and `precision`, for differences that rounding has already explained.
 _NOTICEABLE = 4e-6
-_HEADROOM, _TAME_RERUNS = 16, 16  # a sum of a few such numbers still fits; reruns show an unstable result
+_HEADROOM = 16  # a sum of a few numbers that are this many times below the largest still fits
+_STABILITY_RERUNS = 16
 _STABLE = 0.1  # of an element's size, or of 1
 _SLOPES_TRIED = 12  # suspect elements of one gradient; each costs three runs
 _SLOPE_AGREEMENT = 1e-3  # relative; one-sided differences are only first-order accurate
 
 
-@dataclass(frozen=True)
-class Comparison:
-    wrong: str = ""  # the worst unexplained element, in words
-    close: bool = True  # within the backend's last few bits
-    drifts: bool = False
-    unjudged: str = ""  # the worst element that differs and has no bound, in words
-
-
-class Values:
-    """Compares any number of answers to one case, sharing the reruns between them."""
-
+class Float64Estimator:
     def __init__(self, case: Case, eager: Run, arithmetic: Arithmetic) -> None:
         self._case, self._eager, self._int_bits = case, eager, arithmetic.int_bits
         self._expected = results_of(eager)
-        self._precision = coarsest([arithmetic.precision, *(each.dtype for each in eager.types.values())])
+        self._precision = coarsest([arithmetic.precision, *(array.dtype for array in eager.types.values())])
 
     @functools.cached_property
     def bounds(self) -> Bounds:
@@ -66,23 +57,26 @@ class Values:
             return Comparison()
         return Comparison(describe(expected, actual, wrong), False, True, describe(expected, actual, unjudged))
 
-    def is_tame(self, place: int, spoilt: torch.Tensor) -> bool:
+    def shape_may_vary(self, index: int) -> bool:
+        return self.bounds.shape_may_vary(index)
+
+    def is_far_from_overflow(self, index: int, spoilt: torch.Tensor) -> bool:
         """Whether every number in the program is far inside the range, and some `spoilt` element is stable."""
         largest = self._precision.largest / _HEADROOM
-        scalars = [it for step in self._case.steps for it in (*step.args, *step.kwargs.values())]
-        tensors = [it for it in self._eager.values.values() if isinstance(it, torch.Tensor) and it.numel()]
-        if any(
-            it in SPECIAL_FLOATS if isinstance(it, str) else isinstance(it, (int, float)) and abs(it) > largest
-            for it in scalars
-        ):
+        scalars = [argument for step in self._case.steps for argument in (*step.args, *step.kwargs.values())]
+        tensors = [value for value in self._eager.values.values() if isinstance(value, torch.Tensor) and value.numel()]
+        for scalar in scalars:
+            if isinstance(scalar, str) and scalar in SPECIAL_FLOATS:
+                return False
+            if isinstance(scalar, (int, float)) and abs(scalar) > largest:
+                return False
+        if not all(as_pairs(tensor.detach()).double().abs().max() <= largest for tensor in tensors):
             return False
-        if not all(as_pairs(each.detach()).double().abs().max() <= largest for each in tensors):
-            return False
-        expected = self._expected[place].double()
+        expected = self._expected[index].double()
         stable = spoilt.reshape(expected.shape)
-        for number in range(_TAME_RERUNS):
-            outputs = spread.rerun(self._case, self._precision.epsilon, number).outputs
-            if outputs is None or (other := as_pairs(outputs[place])).shape != expected.shape:
+        for number in range(_STABILITY_RERUNS):
+            outputs = native_reruns.rerun(self._case, self._precision.epsilon, number).outputs
+            if outputs is None or (other := as_pairs(outputs[index])).shape != expected.shape:
                 return False
             stable = stable & ((other - expected).abs() <= _STABLE * expected.abs().clamp(min=1))
         return bool(stable.any())
@@ -118,29 +112,7 @@ class Values:
         return wrong, unjudged
 
 
-def worst_element(expected: torch.Tensor, array: Array) -> str:
-    """`[0, 1] is inf, not 245`."""
-    expected = as_pairs(expected)
-    actual = as_pairs(to_torch(array)).double().reshape(expected.shape)
-    return describe(expected, actual, worst_first(expected, actual, ~same(expected.double(), actual))[:1])
-
-
 def _close(expected: torch.Tensor, actual: torch.Tensor, epsilon: float) -> torch.Tensor:
     wide = expected.double()
     tolerance = wide.abs().nan_to_num(0, 0, 0) * (_CLOSE * epsilon if expected.is_floating_point() else 0)
     return same(wide, actual) | ((actual - wide).abs() <= tolerance)
-
-
-def worst_first(expected: torch.Tensor, actual: torch.Tensor, wrong: torch.Tensor) -> list[int]:
-    indices = wrong.reshape(-1).nonzero().reshape(-1)
-    distances = (actual - expected.double()).abs().reshape(-1)[indices].nan_to_num(torch.inf)
-    return indices[distances.argsort(descending=True, stable=True)].tolist()
-
-
-def describe(expected: torch.Tensor, actual: torch.Tensor, suspects: list[int]) -> str:
-    if not suspects:
-        return ""
-    place = [int(each) for each in torch.unravel_index(torch.tensor(suspects[0]), expected.shape)]
-    got, wanted = actual.reshape(-1)[suspects[0]].item(), expected.reshape(-1)[suspects[0]].item()
-    digits = ".7g" if expected.is_floating_point() else ".12g"
-    return f"{place if place else ''} is {got:{digits}}, not {wanted:{digits}}"

@@ -1,4 +1,4 @@
-"""Follows a float64 run kernel by kernel, to learn which values no backend could be held to."""
+"""Follows a float64 run kernel by kernel, and marks the elements for which no bound can be given."""
 
 import math
 from collections.abc import Callable
@@ -11,17 +11,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from fuzz.eager.uninitialised import call_zeroed, leaves_memory_unset
 from fuzz.oracle.dependence import reached, tensors_in
 from fuzz.oracle.marks import Doubt, Marks
-from fuzz.oracle.pairs import as_pairs, by_parts, is_inexact
+from fuzz.oracle.pairs import by_parts, is_inexact
 from fuzz.oracle.precision import Precision
-from fuzz.oracle.rounding import Error, Overflow, Rounding, Specials, Terms
+from fuzz.oracle.rounding import Error, Intermediate, Rounding, Specials, Terms
 from fuzz.oracle.rounding_table import rounding_of
 
 _SIZED_BY_VALUES = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
-
-
-def magnitude(tensor: torch.Tensor) -> float:
-    """The largest finite absolute value, or 0."""
-    return as_pairs(tensor).double().abs().nan_to_num(0, 0, 0).max().item() if tensor.numel() else 0.0
 
 
 def terms(rounding: Rounding, operands: list[torch.Tensor], result: torch.Tensor) -> int:
@@ -29,10 +24,10 @@ def terms(rounding: Rounding, operands: list[torch.Tensor], result: torch.Tensor
     if not operands or rounding.terms is Terms.ONE:
         return 1
     if rounding.terms is Terms.WINDOW:
-        return max(1, max(each.numel() // max(1, min(each.shape[:2], default=1)) for each in operands[1:]))
+        return max(1, max(operand.numel() // max(1, min(operand.shape[:2], default=1)) for operand in operands[1:]))
     if rounding.terms is Terms.AXIS:
-        return max(1, *(max(each.shape, default=1) for each in operands))
-    return max(1, max(each.numel() for each in operands) // max(1, result.numel()))
+        return max(1, *(max(operand.shape, default=1) for operand in operands))
+    return max(1, max(operand.numel() for operand in operands) // max(1, result.numel()))
 
 
 def _special_values(rounding: Rounding, tensor: torch.Tensor) -> torch.Tensor:
@@ -49,7 +44,7 @@ class EagerMode(TorchDispatchMode):
         return False
 
 
-class Watch(EagerMode):
+class Marking(EagerMode):
     """Marks every element that is random, uninitialised or out of range, and all that is computed from one."""
 
     def __init__(self, precision: Precision, int_bits: int) -> None:
@@ -89,7 +84,7 @@ class Watch(EagerMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         operands = list(tensors_in([args, list(kwargs.values())]))
-        rounding = rounding_of(func, any(each.is_complex() for each in operands))
+        rounding = rounding_of(func, any(operand.is_complex() for operand in operands))
         random_state = torch.get_rng_state() if torch.Tag.nondeterministic_seeded in func.tags else None
         result = call_zeroed(func, args, kwargs)  # what a kernel's fresh memory held must not decide what is judged
         if leaves_memory_unset(func):
@@ -162,17 +157,17 @@ class Watch(EagerMode):
 
     def _may_overflow(self, rounding: Rounding, operand: torch.Tensor, args: Any, count: int) -> torch.Tensor:
         """The elements from which a plain way to compute the kernel, with `count` terms, leaves the range."""
-        if rounding.overflow is Overflow.RESULT or not operand.numel():
+        if rounding.overflow is Intermediate.RESULT or not operand.numel():
             return torch.tensor(False)
         largest, size = self._precision.largest, operand.to(_wide(operand)).abs().nan_to_num(0, 0, 0)
-        if rounding.overflow is Overflow.PRODUCT:
+        if rounding.overflow is Intermediate.PRODUCT:
             logs = size.log().nan_to_num(0, 0, 0)
             return logs.clamp(min=0).sum().maximum(-logs.clamp(max=0).sum()) > math.log(largest) + 2
-        if rounding.overflow is Overflow.SOFTMAX:
+        if rounding.overflow is Intermediate.SOFTMAX:
             size = operand.amax(args[1], keepdim=True).abs().nan_to_num(0, 0, 0)
-        if rounding.overflow in (Overflow.EXPONENTIAL, Overflow.SOFTMAX):
+        if rounding.overflow in (Intermediate.EXPONENTIAL, Intermediate.SOFTMAX):
             return size > math.log(largest) - 1
-        return size > (largest / count if rounding.overflow is Overflow.SUM else math.sqrt(largest / count))
+        return size > (largest / count if rounding.overflow is Intermediate.SUM else math.sqrt(largest / count))
 
 
 def _wide(tensor: torch.Tensor) -> torch.dtype:

@@ -9,11 +9,11 @@ from torch._decomp import decomposition_table
 
 from fuzz.eager.uninitialised import call_zeroed
 from fuzz.oracle.dependence import largest_sources, tensors_in
+from fuzz.oracle.marking import EagerMode, terms
 from fuzz.oracle.pairs import by_parts, is_inexact
 from fuzz.oracle.precision import Precision
 from fuzz.oracle.rounding import Error, Rounding, Ties
 from fuzz.oracle.rounding_table import rounding_of
-from fuzz.oracle.watch import EagerMode, terms
 
 _PLAIN_RUNS = 2  # rounding only: first with Python scalars as they are, then with those rounded too
 _FAST_MATH = 1e-6  # the relative error of the quick float32 kernels that accelerators use
@@ -47,7 +47,7 @@ class Noise(EagerMode):
         kwargs = kwargs or {}
         if func.is_view or torch.Tag.inplace_view in func.tags:
             return func(*args, **kwargs)
-        rounding = rounding_of(func, any(each.is_complex() for each in tensors_in(args)))
+        rounding = rounding_of(func, any(operand.is_complex() for operand in tensors_in(args)))
         if rounding.error is Error.PARTS and func in decomposition_table:
             with self:
                 return decomposition_table[func](*args, **kwargs)
@@ -61,8 +61,8 @@ class Noise(EagerMode):
         if self._jitter and rounding.ties is not Ties.NONE and not kwargs.get("stable"):
             result = self._other_indices(func, rounding, args, kwargs, result)
         if self._jitter and rounding.loses_zero_sign:
-            result = _each_float(result, self._either_zero)
-        result = _each_float(result, self._round)
+            result = _map_floats(result, self._either_zero)
+        result = _map_floats(result, self._round)
         return result if target is None else target.copy_(result)
 
     def _jittered(self, kernel: Any, rounding: Rounding, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -70,17 +70,17 @@ class Noise(EagerMode):
         pointwise = torch.Tag.pointwise in kernel.tags or rounding.pointwise
         size, first = self._jitter, None
         if operands and (not pointwise or (rounding.error is Error.RELATIVE and len(args) > 1)):
-            first = next(tensors_in(kernel(*_each_float(args, torch.clone), **kwargs)), operands[0])
+            first = next(tensors_in(kernel(*_map_floats(args, torch.clone), **kwargs)), operands[0])
         if first is not None and not pointwise:
             size *= math.sqrt(terms(rounding, operands, first))
-        shaken = list(_each_float(args, lambda operand: self._shake(operand, size)))
+        shaken = list(_map_floats(args, lambda operand: self._shake(operand, size)))
         if rounding.whole_exponent and isinstance(args[1], torch.Tensor) and args[1].is_floating_point():
             shaken[1] = torch.where(args[1] == args[1].round(), args[1], shaken[1])
         computed = kernel(*shaken, **kwargs)
-        result = _each_float(computed, lambda value: self._shake(value, size))
-        result = _each(result, lambda value: self._turned(value, size) if value.is_complex() else value)
+        result = _map_floats(computed, lambda value: self._shake(value, size))
+        result = _map_inexact(result, lambda value: self._turned(value, size) if value.is_complex() else value)
         if rounding.error is Error.RELATIVE:
-            return _each_float(self._cancelled(result, first), self._either_zero)
+            return _map_floats(self._cancelled(result, first), self._either_zero)
         scales = _error_scales(kernel, rounding, pointwise, shaken, kwargs, computed)
         errors = {id(tensor): size * scale for tensor, scale in zip(tensors_in(result), scales, strict=True)}
 
@@ -90,7 +90,7 @@ class Noise(EagerMode):
                 tensor, lambda parts: self._offset(parts, error[..., None] if tensor.is_complex() else error)
             )
 
-        return _each(result, with_offset)
+        return _map_inexact(result, with_offset)
 
     def _cancelled(self, result: Any, unshaken: torch.Tensor | None) -> Any:
         """Terms whose sum changes its sign when they are shaken can also cancel exactly."""
@@ -168,12 +168,12 @@ def _error_scales(
     return [largest.clamp(min=number) for largest in largest_sources(kernel, args, kwargs, result, operands)]
 
 
-def _each(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+def _map_inexact(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
     if isinstance(value, (list, tuple)):
-        changed = [_each(item, change) for item in value]
+        changed = [_map_inexact(item, change) for item in value]
         return changed if isinstance(value, list) else tuple(changed)
     return change(value) if isinstance(value, torch.Tensor) and is_inexact(value) else value
 
 
-def _each_float(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
-    return _each(value, lambda tensor: by_parts(tensor, change))
+def _map_floats(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+    return _map_inexact(value, lambda tensor: by_parts(tensor, change))

@@ -13,11 +13,12 @@ from fuzz.eager.operators import named_arguments, with_arguments
 from fuzz.eager.run import Run, run_case
 from fuzz.oracle.deviation import Deviation
 from fuzz.oracle.differences import same, size_of
+from fuzz.oracle.estimator import Key
+from fuzz.oracle.float64_noise import Noise
+from fuzz.oracle.marking import Marking
 from fuzz.oracle.marks import Doubt
-from fuzz.oracle.noise import Noise
 from fuzz.oracle.pairs import as_pairs, by_parts, is_inexact
 from fuzz.oracle.precision import Precision
-from fuzz.oracle.watch import Watch
 
 RERUNS = 64  # a tie or an edge that each rerun flips one time in five is then missed once in a million
 _NUDGED_RERUNS = 48  # two kinks that meet fall the same way one time in four
@@ -25,9 +26,6 @@ _NUDGE = 1e-9  # enough to leave a kink, too little to move a smooth gradient
 _MARGIN = 4  # times the largest deviation seen
 _EPSILON_BY_TYPE = ("rms_norm",)  # the ops whose docs say so
 _STEP = 1e-6  # for differences in float64: well above its rounding, well below the data's spacing
-
-#: An output, by its position, or a gradient, by its tensor's name.
-Key = int | str
 
 
 def results_of(run: Run) -> dict[Key, torch.Tensor]:
@@ -46,19 +44,15 @@ class Bounds:
     """Bounds only ever widen, and are computed only as far as a question needs."""
 
     def __init__(self, case: Case, eager: Run, precision: Precision, int_bits: int) -> None:
-        self._case, self._precision, self._reruns, self._nudged_reruns = (
-            _with_own_epsilons(case, eager),
-            precision,
-            0,
-            0,
-        )
-        watch = Watch(precision, int_bits)
-        reference = _results(self._run(self._leaves(), watch, watch.call))
-        self._sized_by_values = watch.sized_by_values
+        self._case, self._precision = _with_own_epsilons(case, eager), precision
+        self._reruns = self._nudged_reruns = 0
+        marking = Marking(precision, int_bits)
+        reference = _results(self._run(self._leaves(), marking, marking.call))
+        self._sized_by_values = marking.sized_by_values
         self._deviations: dict[Key, Deviation] = {}
         self._doubts: dict[Key, torch.Tensor] = {}
         for key, expected in results_of(eager).items():
-            doubts = watch.marks.of(reference[key])
+            doubts = marking.marks.of(reference[key])
             self._doubts[key] = doubts[..., None] if reference[key].is_complex() else doubts
             self._deviations[key] = Deviation(as_pairs(reference[key]).detach().double(), expected.is_floating_point())
             self._deviations[key].include(expected, _MARGIN)
@@ -104,7 +98,9 @@ class Bounds:
         def outputs(shift: float) -> torch.Tensor:
             leaves = self._leaves()
             as_pairs(leaves[name]).view(-1)[index] += shift
-            return torch.cat([as_pairs(each).double().reshape(-1) for each in self._run(leaves, track=False).outputs])
+            return torch.cat(
+                [as_pairs(output).double().reshape(-1) for output in self._run(leaves, track=False).outputs]
+            )
 
         try:
             left, middle, right = outputs(-step), outputs(0), outputs(step)
@@ -118,7 +114,7 @@ class Bounds:
         noise = Noise(self._precision, self._reruns)
         self._reruns += 1
         leaves = {
-            name: by_parts(each, noise.leaf) if is_inexact(each) else each for name, each in self._leaves().items()
+            name: by_parts(leaf, noise.leaf) if is_inexact(leaf) else leaf for name, leaf in self._leaves().items()
         }
         try:
             results = results_of(self._run(leaves, noise))
@@ -147,7 +143,7 @@ class Bounds:
 
         def call(operator: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
             if isinstance(operator, torch._ops.OpOverload) and not operator.is_view:
-                args = [nudge(each, not place and operator._schema.is_mutable) for place, each in enumerate(args)]
+                args = [nudge(arg, not index and operator._schema.is_mutable) for index, arg in enumerate(args)]
             return operator(*args, **kwargs)
 
         with contextlib.suppress(CaseError):

@@ -1,0 +1,42 @@
+"""What counts as a fault. A campaign looks for bugs in a backend, while a user asks whether their model works."""
+
+from dataclasses import dataclass
+
+from fuzz.case.model import USER_MODEL, Case
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Each default is the answer for a generated case."""
+
+    #: torch's own trace or export is wrong. That is not the backend's bug, but it still breaks a model.
+    blames_capture: bool = False
+    #: The program is past a documented limit. The outcome is then `unsupported`, and not `skipped`.
+    blames_limits: bool = False
+    #: Any overflow that spoils a result counts, and not only one that the backend introduced.
+    blames_any_overflow: bool = False
+    #: The backend also converts in full precision, where rounding cannot hide a small fault.
+    asks_for_full_precision: bool = False
+    #: A weight may be compressed in a way for which no scheme gives a bound, such as with the user's own palette.
+    allows_own_compression: bool = False
+    #: The program can be as large as a real model, so 64 reruns in float64 may cost too much.
+    may_be_large: bool = False
+    #: It passes only if its values were compared, and the accuracy of each output is reported.
+    needs_values: bool = False
+
+
+FOR_A_CASE = Policy()
+FOR_A_MODEL = Policy(
+    blames_capture=True,
+    blames_limits=True,
+    blames_any_overflow=True,
+    asks_for_full_precision=True,
+    allows_own_compression=True,
+    may_be_large=True,
+    needs_values=True,
+)
+
+
+def policy_for(case: Case) -> Policy:
+    """A case that was cut from a user's model is judged as a model, even without the model's source."""
+    return FOR_A_MODEL if case.origin == USER_MODEL else FOR_A_CASE

@@ -1,0 +1,93 @@
+"""Compares the verdicts on the corpus, the test cases and the test models with those of the last release.
+
+`tests/released/verdicts.csv` has a row for each. For the corpus, that is the finding which the case records. Where a
+verdict has changed on purpose, the row's `now` has the new one and `why` explains it. Exits 1 for any other change.
+"""
+
+import ast
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pandas as pd
+import typer
+
+from benchmarks.common import ROOT
+
+RECORDED = ROOT / "tests/released/verdicts.csv"
+_COLUMNS = ["subject", "backend", "verdict"]
+
+Verdict = tuple[str, str, str]  # the cells of those columns
+
+
+def main(only: str = "", jobs: int = 2, python: Path = Path(sys.executable), record: bool = False) -> None:
+    """`--only` is the start of a path. `--record` writes the file again, from the release that `--python` has."""
+    models = [name for name in _model_names() if name.startswith(only)]
+    cases = [path for folder in ("tests/cases", "corpus") for path in sorted((ROOT / folder).rglob("*.json"))]
+    names = [name for path in cases if (name := path.relative_to(ROOT).as_posix()).startswith(only)]
+    stored = [name for name in names if record and name.startswith("corpus/")]
+    replayed = [name for name in names if name not in set(stored)]
+    with ThreadPoolExecutor(jobs) as pool:
+        batches = [pool.submit(_replay, python, replayed[start::jobs]) for start in range(min(jobs, len(replayed)))]
+        batches += [pool.submit(_reduce, python, name) for name in models]
+        rows = [*map(_stored, stored), *(row for batch in batches for row in batch.result())]
+    seen = pd.DataFrame(sorted(rows), columns=_COLUMNS)
+    if record:
+        seen.assign(now="", why="").to_csv(RECORDED, index=False)
+    else:
+        raise typer.Exit(_compare(seen, only))
+
+
+def _compare(seen: pd.DataFrame, only: str) -> bool:
+    """Prints the changes, and says whether any has no explanation. A case that was added since is left out."""
+    recorded = pd.read_csv(RECORDED, dtype=str, keep_default_na=False)
+    recorded = recorded[recorded["subject"].str.startswith(only)]
+    both = recorded.merge(seen.rename(columns={"verdict": "seen"}), on=["subject", "backend"], how="left").fillna("")
+    expected = both["now"].where(both["now"] != "", both["verdict"])
+    unexplained = both[both["seen"] != expected]
+    for row in unexplained.itertuples():
+        print(f"{row.subject} on {row.backend}\n  was: {row.now or row.verdict}\n  now: {row.seen or 'no result'}")
+    unchanged = (both["seen"] == both["verdict"]).sum()
+    explained = ((both["seen"] == both["now"]) & (both["now"] != "")).sum()
+    print(f"{len(both)} verdicts: {unchanged} unchanged, {explained} changed as explained, {len(unexplained)} others")
+    return both.empty or not unexplained.empty
+
+
+def _model_names() -> Iterator[str]:
+    for path in sorted((ROOT / "tests/models").glob("*.py")):
+        for node in ast.parse(path.read_text()).body:
+            if isinstance(node, ast.FunctionDef) and not node.args.args and not node.name.startswith("_"):
+                yield f"{path.relative_to(ROOT).as_posix()}:{node.name}"
+
+
+def _stored(name: str) -> Verdict:
+    finding = json.loads((ROOT / name).read_text())["finding"]
+    return name, _backend_name(finding["backend"]), _verdict(finding)
+
+
+def _replay(python: Path, names: list[str]) -> list[Verdict]:
+    _, results = _fuzz(python, "replay", *names)
+    return [(result["case"], _backend_name(result["backend"]), _verdict(result)) for result in results]
+
+
+def _reduce(python: Path, name: str) -> list[Verdict]:
+    with tempfile.TemporaryDirectory() as reduced:
+        status, results = _fuzz(python, "reduce", name, "--backend", "coreml", "--out", reduced)
+    return [(name, "coreml", "; ".join([f"status {status}", *sorted(set(map(_verdict, results)))]))]
+
+
+def _fuzz(python: Path, *arguments: str) -> tuple[int, list[dict[str, str]]]:
+    done = subprocess.run([python, "-P", "-m", "fuzz", *arguments, "--json"], cwd=ROOT, capture_output=True, text=True)
+    return done.returncode, [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def _backend_name(spec: str) -> str:
+    return spec.partition(":")[0]
+
+
+def _verdict(result: dict[str, str]) -> str:
+    return " ".join(filter(None, [result["outcome"], result.get("signature")]))
