@@ -12,7 +12,7 @@ from fuzz.backends.spec import Spec
 from fuzz.campaign.events import Plan
 from fuzz.campaign.ledger import Ledger
 
-FROZEN = ROOT / "tests/released/c102769"
+FROZEN = ROOT / "tests/released/17e32a2"
 
 
 @pytest.fixture(scope="module")
@@ -27,10 +27,11 @@ def after_the_program(tmp_path_factory):
 def test_a_released_program_and_plugin_work_and_a_backend_with_a_hyphen_knows_its_findings(after_the_program):
     folder, site = after_the_program, {"PYTHONPATH": str(FROZEN)}
     plan = Plan((Spec("old-stack"),), folder / "corpus", folder / "results", seed=0)
-    assert [list(each) for each in Ledger(plan).targets[0].knowledge.by_symptom.values()] == [["old_stack-value-tanh"]]
+    known = Ledger(plan).targets[0].knowledge.by_symptom
+    assert [list(signatures) for signatures in known.values()] == [["old_stack-value-tanh"]]
     fuzz("nightly", "-b", "old-stack", "--cases", 1, "--jobs", 1, "--no-compare", cwd=folder, status=0, **site)
     assert "old_stack-value-tanh.json" in (folder / "results/junit.xml").read_text()
     assert len(pd.read_csv(folder / "results/findings.csv")) == 1
-    # One that never looks at `compiled_for` has built the program anew.
+    # A worker that never reads `compiled_for` has built the program anew.
     anew = fuzz("replay", "cases/two-sizes.json", "-b", "old-stack:compiles=anew", "--json", cwd=folder, **site)
-    assert [each["outcome"] for each in json_lines(anew)] == ["unchecked"]
+    assert [result["outcome"] for result in json_lines(anew)] == ["unchecked"]

@@ -26,7 +26,7 @@ def _survey(specs: Sequence[Spec], threads: int, version: str) -> list[dict[str,
     return [ready_for(specs, position) for position in range(threads)]
 
 
-def _run(campaign: str, position: int, tasks: Sequence[Task[object]]) -> list[object]:
+def _run(campaign: str, position: int, tasks: Sequence[Task]) -> list[object]:
     if (campaign, position) not in _runners:
         _runners[campaign, position] = Runner()
     return run_tasks(_runners[campaign, position], tasks)
@@ -46,7 +46,7 @@ class _ClusterLane:
         self._future: Any = None
         self.is_cut_off = False
 
-    def start(self, tasks: Sequence[Task[object]], done: Done) -> None:
+    def start(self, tasks: Sequence[Task], done: Done) -> None:
         def report(future: Any) -> None:
             try:
                 done(future.result())
@@ -68,10 +68,10 @@ class _ClusterLane:
             future.cancel()
 
 
-class _Opaque(Sequence[Task[object]]):
+class _Opaque(Sequence[Task]):
     """Keeps Dask from searching every task's arguments for futures."""
 
-    def __init__(self, tasks: Sequence[Task[object]]) -> None:
+    def __init__(self, tasks: Sequence[Task]) -> None:
         self._tasks = tasks
 
     def __getitem__(self, index: Any) -> Any:

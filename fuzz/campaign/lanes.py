@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol
 
 from fuzz.backends.protocol import Status
-from fuzz.backends.registry import status_of
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.runner.client import Runner, RunnerDied
 from fuzz.runner.tasks import Task
@@ -22,7 +22,7 @@ class Lane(Protocol):
     ready: Mapping[str, Status]  # by spec, as text
     batch_seconds: float  # how much work to send at once
 
-    def start(self, tasks: Sequence[Task[object]], done: Done) -> None: ...
+    def start(self, tasks: Sequence[Task], done: Done) -> None: ...
 
 
 class Lanes(Protocol):
@@ -34,7 +34,7 @@ class Lanes(Protocol):
     def close(self) -> None: ...
 
 
-def run_tasks(runner: Runner, tasks: Sequence[Task[object]]) -> list[object]:
+def run_tasks(runner: Runner, tasks: Sequence[Task]) -> list[object]:
     """Stops after a death, since the new process knows nothing that earlier tasks told the old one."""
     results: list[object] = []
     for task in tasks:
@@ -49,7 +49,7 @@ def run_tasks(runner: Runner, tasks: Sequence[Task[object]]) -> list[object]:
 
 def ready_for(specs: Sequence[Spec], position: int) -> dict[str, Status]:
     """The backends that a machine's lane at this position may run."""
-    statuses = {str(spec): status_of(spec) for spec in specs}
+    statuses = {str(spec): resolve(spec).status() for spec in specs}
     return {key: each for key, each in statuses.items() if each.ready and position < (each.max_jobs or position + 1)}
 
 
@@ -61,7 +61,7 @@ class _LocalLane:
         self.runner = Runner()
         self._thread = ThreadPoolExecutor(1)
 
-    def start(self, tasks: Sequence[Task[object]], done: Done) -> None:
+    def start(self, tasks: Sequence[Task], done: Done) -> None:
         self._thread.submit(lambda: done(run_tasks(self.runner, tasks)))
 
 

@@ -19,7 +19,7 @@ from fuzz.findings.knowledge import Knowledge
 from fuzz.runner.aim import Choice, Menu
 from fuzz.runner.client import RunnerDied
 from fuzz.runner.replies import Probed
-from fuzz.runner.tasks import Investigate, Learn, ListChoices, ListOps, Probe, Task
+from fuzz.runner.tasks import Task, session_proxy
 from fuzz.store.changes import Changes
 
 _TICK = 0.25  # seconds between progress events
@@ -33,7 +33,7 @@ _OVERTIME = 15  # seconds for running reductions to finish after the time is up
 class _Job:
     target: Target
     tally: Tally
-    preamble: list[Task[object]]
+    preamble: list[Task]
     indices: list[int] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)  # for each index
     suspect: Suspect | None = None
@@ -169,29 +169,33 @@ class _Loop:
         """Called from a lane's thread."""
         self._done.put((lane, job, results))
 
-    def _work_for(self, job: _Job, lane: Lane) -> list[Task[object]]:
+    def _work_for(self, job: _Job, lane: Lane) -> list[Task]:
         plan, target = self._plan, job.target
+        tasks: list[Task] = []
+        preamble, work = session_proxy(job.preamble.append), session_proxy(tasks.append)
         is_early = plan.seconds is not None and self._ledger.seconds < _EARLY * plan.seconds
         while (suspect := target.next_suspect(is_early and target.has_cases(plan.cases))) is not None:
             if not self._ledger.explained(target, job.tally, suspect):
                 job.suspect = suspect
                 target.reducing.append(suspect)
                 others = tuple(each for each in plan.others if each.name != target.spec.name)
-                return [Investigate(suspect.hit.case, suspect.hit.spec, others, tuple(target.spec.options), target.aim)]
+                work.investigate(suspect.hit.case, suspect.hit.spec, others, tuple(target.spec.options), target.aim)
+                return tasks
         if not self._may_probe() or not target.has_cases(plan.cases):
             return []
         if not self._ledger.all_ops:
-            job.preamble.append(ListOps(plan.ops))
+            preamble.list_ops(plan.ops)
         if not (target.sharing or target.sampler) and (target.aim or (plan.steer and not plan.ops)):
-            job.preamble.append(ListChoices(target.spec, plan.ops))
+            preamble.list_choices(target.spec, plan.ops)
         if (edition := self._taught.get((lane, str(target.spec)))) != target.lessons.edition:
             self._taught[lane, str(target.spec)] = target.lessons.edition
-            job.preamble.append(Learn(target.spec, target.lessons.after(edition)))
+            preamble.learn(target.spec, target.lessons.after(edition))
         left = math.inf if plan.seconds is None else plan.seconds - self._ledger.seconds
         job.indices = target.next_indices(min(lane.batch_seconds, left), plan.cases)
         job.choices = [target.choose() for _ in job.indices]
-        chosen = zip(job.indices, job.choices, strict=True)
-        return [Probe(target.spec, plan.seed, index, plan.ops, choice, target.aim) for index, choice in chosen]
+        for index, choice in zip(job.indices, job.choices, strict=True):
+            work.probe(target.spec, plan.seed, index, plan.ops, choice, target.aim)
+        return tasks
 
     def _collect(self, lane: Lane, job: _Job, results: list[object]) -> None:
         if self._jobs.get(lane) is not job:
