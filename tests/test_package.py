@@ -6,12 +6,13 @@ import zipfile
 
 import pandas as pd
 import uv
-from support import EXAMPLE, ROOT
+from support import EXAMPLE, ROOT, only_with_all
 
 from fuzz.api.ops_facts import BUNDLED_FILE
 from fuzz.store.corpus import Corpus
 
 
+@only_with_all
 def test_the_wheel_holds_the_page_the_crate_and_the_example(tmp_path):
     subprocess.run([uv.find_uv_bin(), "build", "--quiet", "--wheel", "--out-dir", tmp_path, ROOT], check=True)
     wheel = zipfile.ZipFile(next(tmp_path.glob("*.whl")))

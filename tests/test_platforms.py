@@ -6,7 +6,7 @@ from packaging.requirements import Requirement
 from support import spec
 
 from fuzz.backends.coreml import releases
-from fuzz.backends.registry import find_backend, prepare, status_of
+from fuzz.backends.registry import prepare, resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.backends.ttnn import installation
 from fuzz.environments import wheels
@@ -46,7 +46,7 @@ def test_an_install_that_cannot_work_is_neither_advised_nor_tried(monkeypatch, t
     monkeypatch.setattr(installation, "installed_version", lambda package: None)
     installation.installation_of.cache_clear()
     try:
-        status = status_of(Spec(backend))
+        status = resolve(Spec(backend)).status()
         with pytest.raises(BackendError, match=r"no wheel for x86-64 Linux with glibc 2\.31"):
             prepare(backend, print, install=True)
     finally:
@@ -63,9 +63,9 @@ def test_another_release_gets_a_numpy_that_has_a_wheel(python, numpy):
 
 
 def test_coremltools_without_its_native_libraries_is_not_ready(monkeypatch, tmp_path):
-    assert status_of(spec("coreml")).ready
+    assert resolve(spec("coreml")).status().ready
     monkeypatch.setattr(releases, "_our_folder", lambda: tmp_path)
-    status = status_of(spec("coreml"))
+    status = resolve(spec("coreml")).status()
     assert not status.ready and "no native libraries" in status.advice
 
 
@@ -74,6 +74,5 @@ def test_coremltools_without_its_native_libraries_is_not_ready(monkeypatch, tmp_
     [("coreml", "2.13.0+cpu", True), ("coreml", "2.7.1", False), ("control", "3.0", False)],
 )
 def test_a_report_says_when_its_torch_is_newer_than_the_backend_knows(monkeypatch, backend, version, said):
-    assert find_backend("coreml").tested_torch(spec("coreml")) == "2.7.0"
     monkeypatch.setattr(torch, "__version__", version)
     assert ("newer than 2.7.0" in _what_ran(spec(backend))) == said

@@ -10,18 +10,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from fuzz.backends.library import Library
-from fuzz.backends.registry import complete, find_backend, require_ready
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.campaign.edits import changes_in
 from fuzz.runner.aim import Aim
 from fuzz.store.git import Git
 
-_NEAR = 5  # names that are offered for a misspelled one
+_SUGGESTIONS = 5  # names that are suggested for a misspelled one
 _LISTED = 5  # files that an error names
 
 
 def library_of(spec: Spec) -> Library | None:
-    return find_backend(spec.name).library(complete(spec))
+    return resolve(spec).library()
 
 
 @contextlib.contextmanager
@@ -46,11 +46,11 @@ def aim_at(spec: Spec, passes: Sequence[str], diff: str | None) -> Iterator[Aim]
             aim, passes=tuple(dict.fromkeys((*named, *aim.passes))), base=base, since=f"{diff} ({commit[:10]})"
         )
         if not aim.goals:
-            more = ["..."] * (len(aim.left_out) > _LISTED)
+            more = ["..."] if len(aim.left_out) > _LISTED else []
             why = "; ".join([*aim.left_out[:_LISTED], *more]) or "nothing has changed"
             raise BackendError(f"--diff: there is nothing to aim at in {library.root} since {aim.since}: {why}")
         try:
-            require_ready(aim.on_base(spec))
+            resolve(aim.on_base(spec)).require_ready()
         except BackendError as error:
             raise BackendError(f"--diff: {aim.since} cannot be run: {error}".replace(base, diff)) from None
         yield aim
@@ -60,15 +60,17 @@ def _pass_named(name: str, known: set[str], spec: Spec) -> str:
     """A pipeline's namespace, as in `common::fuse_prelu`, may be given too."""
     if (short := name.rpartition("::")[2]) in known:
         return short
-    near = [*difflib.get_close_matches(short, known, _NEAR, 0.7), *sorted(each for each in known if short in each)]
-    offer = f"did you mean {', '.join(list(dict.fromkeys(near))[:_NEAR])}?" if near and short else ""
-    raise BackendError(
-        f'--pass: {spec.name} has no graph pass "{name}"; {offer or "it has: " + (", ".join(sorted(known)) or "none")}'
-    )
+    similar = difflib.get_close_matches(short, known, _SUGGESTIONS, 0.7)
+    similar += sorted(candidate for candidate in known if short in candidate and candidate not in similar)
+    if similar and short:
+        advice = f"did you mean {', '.join(similar[:_SUGGESTIONS])}?"
+    else:
+        advice = f"it has: {', '.join(sorted(known)) or 'none'}"
+    raise BackendError(f'--pass: {spec.name} has no graph pass "{name}"; {advice}')
 
 
 def _branch_point(git: Git, ref: str) -> str:
-    """As a pull request is compared: what the other branch has gained since is no change of ours."""
+    """The merge base with `ref`, as for a pull request, so that later commits on `ref` are not counted as changes."""
     if not git.ask("rev-parse", "--show-toplevel"):
         raise BackendError(f"--diff: {git.root} is not in a git repository that git will read")
     if not (commit := git.commit_of(ref)):
@@ -79,22 +81,22 @@ def _branch_point(git: Git, ref: str) -> str:
 
 
 def _changed(git: Git, commit: str, base: Path, library: Library, passes: set[str]) -> Aim:
-    """Between the commit and the files as they are now, whether or not git tracks them."""
+    """The changes between the commit and the working tree, including untracked files."""
     listed = git.run("diff", "--name-only", "--no-renames", "--relative", "-z", commit, "--")
     listed += git.run("ls-files", "--others", "--exclude-standard", "-z", "--", library.package)
     aim = Aim()
-    for file in sorted({it for it in os.fsdecode(listed).split("\0") if it and "__pycache__/" not in it}):
+    for file in sorted({name for name in os.fsdecode(listed).split("\0") if name and "__pycache__/" not in name}):
         if not library.holds(file):
             aim = replace(aim, left_out=(*aim.left_out, f"{file}: not Python code that a conversion runs"))
             continue
         old, new = (path.read_bytes() if path.is_file() else b"" for path in (base / file, library.root / file))
         found = changes_in(file, old, new, library)
-        mentioned = passes & {re.split(r"\W", word)[-1] for word in found.words}  # as by a pipeline
-        unseen = found.unseen or ([] if found.edits else ["only comments, layout or imports"])
+        mentioned = passes & {re.split(r"\W", word)[-1] for word in found.strings}  # as in a list of passes
+        untestable = found.untestable or ([] if found.edits else ["only comments, layout or imports"])
         aim = Aim(
             (*aim.passes, *sorted(found.passes | mentioned)),
             (*aim.edits, *found.edits),
             (*aim.ops, *sorted(found.ops)),
-            left_out=(*aim.left_out, *(f"{file}: {each}" for each in unseen)),
+            left_out=(*aim.left_out, *(f"{file}: {reason}" for reason in untestable)),
         )
     return aim

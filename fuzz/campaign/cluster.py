@@ -14,13 +14,13 @@ from fuzz.runner.client import Runner, RunnerDied
 from fuzz.runner.tasks import Task
 
 _CONNECT_SECONDS = 15
-_ROLL_CALL = 1.0  # seconds between looks at which workers there are
+_POLL_SECONDS = 1.0  # between requests for the list of workers
 _EMPTY_SECONDS = 60  # to wait for a worker to join a cluster that has none
 
 _runners: dict[tuple[str, int], Runner] = {}  # on a worker: by campaign and position
 
 
-def _survey(specs: Sequence[Spec], threads: int, version: str) -> list[dict[str, Status]]:
+def _ready_backends(specs: Sequence[Spec], threads: int, version: str) -> list[dict[str, Status]]:
     if importlib.metadata.version("opchain-fuzz") != version:
         raise BackendError(f"it has another version of fuzz than the driver's {version}")
     return [ready_for(specs, position) for position in range(threads)]
@@ -32,7 +32,7 @@ def _run(campaign: str, position: int, tasks: Sequence[Task]) -> list[object]:
     return run_tasks(_runners[campaign, position], tasks)
 
 
-def _dismiss(campaign: str) -> None:
+def _close_runners(campaign: str) -> None:
     for key in [key for key in _runners if key[0] == campaign]:
         _runners.pop(key).close()
 
@@ -42,27 +42,29 @@ class _ClusterLane:
 
     def __init__(self, client: Any, campaign: str, worker: str, position: int, ready: Mapping[str, Status]) -> None:
         self.ready = ready
-        self._client, self._place, self._worker = client, (campaign, position), worker
+        self._client, self._runner_key, self._worker = client, (campaign, position), worker
         self._future: Any = None
-        self.is_cut_off = False
+        self.is_disconnected = False
 
     def start(self, tasks: Sequence[Task], done: Done) -> None:
         def report(future: Any) -> None:
             try:
                 done(future.result())
             except Exception as error:
-                self.is_cut_off = future.status != "error"  # no fault of the task's, so it is run again
-                if future is self._future and not self.is_cut_off:
+                self.is_disconnected = future.status != "error"  # the task did not raise, so it is run again
+                if future is self._future and not self.is_disconnected:
                     done([RunnerDied(f"the cluster lost the task: {error}")])
 
-        # Pinned, so that Dask never runs it again elsewhere: the driver alone decides that, and counts it once.
+        # The task is pinned to its worker. Only the driver retries a task, so that each case is counted once.
         try:
-            self._future = self._client.submit(_run, *self._place, _Opaque(tasks), workers=[self._worker], pure=False)
+            self._future = self._client.submit(
+                _run, *self._runner_key, _Opaque(tasks), workers=[self._worker], pure=False
+            )
             self._future.add_done_callback(report)
-        except Exception:  # the scheduler is gone, which the next roll call will say
-            self.is_cut_off = True
+        except Exception:  # the scheduler is gone, which the next poll will report
+            self.is_disconnected = True
 
-    def leave(self) -> None:
+    def cancel(self) -> None:
         future, self._future = self._future, None
         if future is not None:
             future.cancel()
@@ -92,16 +94,16 @@ class ClusterLanes:
         except (OSError, ValueError) as error:
             raise BackendError(f"cannot reach a Dask scheduler at {address}: {error}") from None
         self._address, self._specs, self._campaign = address, list(specs), uuid.uuid4().hex
-        self._surveys: dict[str, Any] = {}
+        self._readiness: dict[str, Any] = {}
         self._lanes: dict[str, list[_ClusterLane]] = {}
-        self._called, self._last_alive = -_ROLL_CALL, time.monotonic()
+        self._last_poll, self._last_alive = -_POLL_SECONDS, time.monotonic()
         self.notices: list[str] = []
 
     def current(self) -> Sequence[Lane]:
-        if time.monotonic() >= self._called + _ROLL_CALL:
-            self._called = time.monotonic()
-            self._call_the_roll()
-        lanes = [lane for each in self._lanes.values() for lane in each]
+        if time.monotonic() >= self._last_poll + _POLL_SECONDS:
+            self._last_poll = time.monotonic()
+            self._poll_workers()
+        lanes = [lane for worker_lanes in self._lanes.values() for lane in worker_lanes]
         if lanes:
             self._last_alive = time.monotonic()
         elif time.monotonic() > self._last_alive + _EMPTY_SECONDS:
@@ -109,37 +111,37 @@ class ClusterLanes:
         return lanes
 
     def close(self) -> None:
-        with contextlib.closing(self._client), contextlib.suppress(Exception):  # of a scheduler that is gone
+        with contextlib.closing(self._client), contextlib.suppress(Exception):  # the scheduler may be gone
             for lanes in self._lanes.values():
                 for lane in lanes:
-                    lane.leave()
+                    lane.cancel()
             if self._client.status == "running":
-                self._client.run(_dismiss, self._campaign, on_error="ignore")
+                self._client.run(_close_runners, self._campaign, on_error="ignore")
 
-    def _call_the_roll(self) -> None:
+    def _poll_workers(self) -> None:
         try:
-            self._take_the_roll(self._client.nthreads())
+            self._update_lanes(self._client.nthreads())
         except Exception as error:
             raise LanesLost(f"the Dask scheduler at {self._address} is gone ({type(error).__name__})") from None
 
-    def _take_the_roll(self, threads: Mapping[str, int]) -> None:
-        cut_off = {worker for worker, lanes in self._lanes.items() if any(lane.is_cut_off for lane in lanes)}
-        for worker in (self._surveys.keys() - threads.keys()) | cut_off:
-            del self._surveys[worker]
+    def _update_lanes(self, threads: Mapping[str, int]) -> None:
+        disconnected = {worker for worker, lanes in self._lanes.items() if any(lane.is_disconnected for lane in lanes)}
+        for worker in (self._readiness.keys() - threads.keys()) | disconnected:
+            del self._readiness[worker]
             for lane in self._lanes.pop(worker, ()):
-                lane.leave()
+                lane.cancel()
         version = importlib.metadata.version("opchain-fuzz")
         for worker, count in threads.items():
-            if worker not in self._surveys:
-                self._surveys[worker] = self._client.submit(
-                    _survey, self._specs, count, version, workers=[worker], pure=False
+            if worker not in self._readiness:
+                self._readiness[worker] = self._client.submit(
+                    _ready_backends, self._specs, count, version, workers=[worker], pure=False
                 )
-            if worker not in self._lanes and self._surveys[worker].done():
-                self._lanes[worker] = self._enlist(worker)
+            if worker not in self._lanes and self._readiness[worker].done():
+                self._lanes[worker] = self._lanes_on(worker)
 
-    def _enlist(self, worker: str) -> list[_ClusterLane]:
+    def _lanes_on(self, worker: str) -> list[_ClusterLane]:
         try:
-            found = self._surveys[worker].result()
+            found = self._readiness[worker].result()
         except Exception as error:
             self.notices.append(f"the worker {worker} is not used: {error}")
             return []

@@ -14,130 +14,129 @@ _NO_CODE = (ast.Import, ast.ImportFrom)  # outside a function, a new one shows i
 
 @dataclass(frozen=True)
 class _Statement:
-    """Without the blocks that it holds."""
+    """One statement, without its nested blocks."""
 
-    within: tuple[str, ...]  # the kinds of block round it
+    within: tuple[str, ...]  # the kinds of block that enclose it
     dump: str
     lines: range = field(compare=False)
-    names: frozenset[str] = field(compare=False)  # that it reads
+    names: frozenset[str] = field(compare=False)  # the variables that it uses
 
 
 @dataclass
-class Changed:
+class FileChanges:
     edits: list[Edit] = field(default_factory=list)
     passes: set[str] = field(default_factory=set)  # those whose own code changed
     ops: set[str] = field(default_factory=set)
-    words: set[str] = field(default_factory=set)  # the strings that came, went or moved outside any definition
-    unseen: list[str] = field(default_factory=list)  # changes that no case can be seen to run
+    strings: set[str] = field(default_factory=set)  # those added, removed or moved outside any definition
+    untestable: list[str] = field(default_factory=list)  # changes that no case can be shown to execute
 
 
-def changes_in(file: str, old: bytes, new: bytes, library: Library) -> Changed:
+def changes_in(file: str, old: bytes, new: bytes, library: Library) -> FileChanges:
     """A changed constant counts as a change to each statement of the file that reads it."""
-    before, after, changed = parsed(old, f"the old {file}"), parsed(new, file), Changed()
-    loose = _loose_changes(before, after)
-    constants = {it.id for each in loose for it in ast.walk(each) if isinstance(it, ast.Name) and _is_set(it)}
-    changed.words = _moved_strings(before, after)
+    before, after, changed = parsed(old, f"the old {file}"), parsed(new, file), FileChanges()
+    top_level = _top_level_changes(before, after)
+    nodes = [node for statement in top_level for node in ast.walk(statement)]
+    constants = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    changed.strings = _moved_strings(before, after)
     was, now = dict(_functions(before)), dict(_functions(after))
-    classes = {each.name: each for each in definitions(before) if isinstance(each, ast.ClassDef)}
+    classes = {node.name: node for node in definitions(before) if isinstance(node, ast.ClassDef)}
     read = set[str]()
     for top in definitions(after):
-        is_reshaped = isinstance(top, ast.ClassDef) and top.name in classes and _is_reshaped(classes[top.name], top)
+        is_class_changed = (
+            isinstance(top, ast.ClassDef) and top.name in classes and _is_class_changed(classes[top.name], top)
+        )
         edits = []
         for name, function in _functions(ast.Module([top], [])):
             statements = list(_statements(function.body))
-            places = _changed_places(list(_statements(was[name].body)) if name in was else [], statements)
-            if statements and (is_reshaped or name not in was or _head(was[name]) != _head(function)):
-                places.add(0)
-            places |= {place for place, each in enumerate(statements) if each.names & constants}
-            read.update(*(each.names & constants for each in statements))
-            if places:
+            indices = _changed_indices(list(_statements(was[name].body)) if name in was else [], statements)
+            if statements and (is_class_changed or name not in was or _head(was[name]) != _head(function)):
+                indices.add(0)
+            indices |= {index for index, statement in enumerate(statements) if statement.names & constants}
+            read.update(*(statement.names & constants for statement in statements))
+            if indices:
                 whole = range(statements[0].lines.start, (function.end_lineno or 0) + 1)
-                edits.append(
-                    Edit(file, name, whole, tuple(dict.fromkeys(statements[it].lines for it in sorted(places))))
-                )
+                lines = tuple(dict.fromkeys(statements[index].lines for index in sorted(indices)))
+                edits.append(Edit(file, name, whole, lines))
         changed.edits += edits
         if edits:
             changed.ops |= library.ops_of(top)
-            changed.passes.update([top.name] * library.is_pass(top))
-        elif is_reshaped:
-            changed.unseen.append(f"{top.name}, which has no method")
+            if library.is_pass(top):
+                changed.passes.add(top.name)
+        elif is_class_changed:
+            changed.untestable.append(f"{top.name}, which has no method")
     for name in sorted(was.keys() - now.keys()):
         changed.ops |= library.ops_of(was[name])
-        changed.unseen.append(f"{name}, which is gone")
-    if loose and (constants - read or not constants):
-        changed.unseen.append(f"{', '.join(sorted(constants - read)) or 'code'} outside any function")
+        changed.untestable.append(f"{name}, which is gone")
+    if top_level and (constants - read or not constants):
+        changed.untestable.append(f"{', '.join(sorted(constants - read)) or 'code'} outside any function")
     return changed
 
 
 def _functions(tree: ast.Module | ast.ClassDef, prefix: str = "") -> Iterator[tuple[str, Definition]]:
-    """A property's setter has the name of its getter, so a name that comes again is primed."""
+    """A property's setter has the name of its getter, so a repeated name gets an apostrophe."""
     taken = set[str]()
-    for each in definitions(tree):
-        name = prefix + each.name
+    for node in definitions(tree):
+        name = prefix + node.name
         while name in taken:
             name += "'"
         taken.add(name)
-        yield from _functions(each, f"{name}.") if isinstance(each, ast.ClassDef) else [(name, each)]
+        yield from _functions(node, f"{name}.") if isinstance(node, ast.ClassDef) else [(name, node)]
 
 
 def _statements(block: Sequence[ast.AST], within: tuple[str, ...] = ()) -> Iterator[_Statement]:
     for node in block:
-        if _is_text(node) or isinstance(node, (ast.Global, ast.Nonlocal)):  # these never run
+        if _is_docstring(node) or isinstance(node, (ast.Global, ast.Nonlocal)):  # these never run
             continue
-        parts = [it for each in _own_parts(node) for it in ast.walk(each)]
-        first = getattr(node, "lineno", None) or min(it.lineno for it in parts if hasattr(it, "lineno"))
-        last = max([first, *(getattr(it, "end_lineno", first) for it in parts)])
-        names = frozenset(it.id for it in parts if isinstance(it, ast.Name))
+        parts = [part for child in _own_parts(node) for part in ast.walk(child)]
+        first = getattr(node, "lineno", None) or min(part.lineno for part in parts if hasattr(part, "lineno"))
+        last = max([first, *(getattr(part, "end_lineno", first) for part in parts)])
+        names = frozenset(part.id for part in parts if isinstance(part, ast.Name))
         yield _Statement(within, _head(node), range(first, last + 1), names)
         for key in _BLOCKS:
             yield from _statements(getattr(node, key, ()), (*within, key))
 
 
 def _own_parts(node: ast.AST) -> list[ast.AST]:
-    inner = {id(each) for key in _BLOCKS for each in getattr(node, key, ())}
-    return [each for each in ast.iter_child_nodes(node) if id(each) not in inner]
+    inner = {id(child) for key in _BLOCKS for child in getattr(node, key, ())}
+    return [child for child in ast.iter_child_nodes(node) if id(child) not in inner]
 
 
 def _head(node: ast.AST) -> str:
     return " ".join([type(node).__name__, getattr(node, "name", None) or "", *map(ast.dump, _own_parts(node))])
 
 
-def _changed_places(old: list[_Statement], new: list[_Statement]) -> set[int]:
+def _changed_indices(old: list[_Statement], new: list[_Statement]) -> set[int]:
     """A removal counts as a change to the statement that now runs in its place, or else to the one before."""
-    places = set[int]()
+    indices = set[int]()
     for kind, gone, _, start, end in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         if kind == "delete" and new:
             follows = start < len(new) and new[start].within == old[gone].within
-            places.add(start if follows else max(start - 1, 0))
+            indices.add(start if follows else max(start - 1, 0))
         elif kind != "equal":
-            places.update(range(start, end))
-    return places
+            indices.update(range(start, end))
+    return indices
 
 
-def _loose(tree: ast.Module | ast.ClassDef) -> list[ast.stmt]:
-    return [each for each in tree.body if not isinstance(each, (Definition, *_NO_CODE)) and not _is_text(each)]
+def _top_level(tree: ast.Module | ast.ClassDef) -> list[ast.stmt]:
+    return [node for node in tree.body if not isinstance(node, (Definition, *_NO_CODE)) and not _is_docstring(node)]
 
 
-def _loose_changes(old: ast.Module | ast.ClassDef, new: ast.Module | ast.ClassDef) -> list[ast.stmt]:
+def _top_level_changes(old: ast.Module | ast.ClassDef, new: ast.Module | ast.ClassDef) -> list[ast.stmt]:
     """The statements outside definitions that only one of the two has."""
-    before, after = ({ast.dump(each): each for each in _loose(tree)} for tree in (old, new))
+    before, after = ({ast.dump(node): node for node in _top_level(tree)} for tree in (old, new))
     return [(before | after)[key] for key in before.keys() ^ after.keys()]
 
 
-def _is_reshaped(old: ast.ClassDef, new: ast.ClassDef) -> bool:
-    """Any of a class's methods may depend on its attributes, bases and decorators."""
-    return bool(_loose_changes(old, new)) or _head(old) != _head(new)
+def _is_class_changed(old: ast.ClassDef, new: ast.ClassDef) -> bool:
+    """Whether its attributes, bases or decorators changed. Any of its methods may depend on those."""
+    return bool(_top_level_changes(old, new)) or _head(old) != _head(new)
 
 
 def _moved_strings(old: ast.Module, new: ast.Module) -> set[str]:
-    before, after = ([text for each in _loose(tree) for text in strings_in(each)] for tree in (old, new))
+    before, after = ([text for node in _top_level(tree) for text in strings_in(node)] for tree in (old, new))
     codes = difflib.SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
     return {text for kind, a, b, c, d in codes if kind != "equal" for text in (*before[a:b], *after[c:d])}
 
 
-def _is_text(node: ast.AST) -> bool:
+def _is_docstring(node: ast.AST) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-
-
-def _is_set(name: ast.Name) -> bool:
-    return isinstance(name.ctx, ast.Store)

@@ -1,4 +1,4 @@
-"""What a campaign is asked to do, and what it says as it goes."""
+"""A campaign's plan, and the events that it yields while it runs."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -36,21 +36,22 @@ class Reach:
     """How much of its aim a campaign has checked."""
 
     aim: Aim
-    cases: int = 0  # that reached some goal
+    cases: int = 0  # the cases that reached some goal
     marks: Counter[Mark] = field(default_factory=Counter)  # the cases that reached each goal
-    places: Counter[tuple[str, str]] = field(default_factory=Counter)  # likewise, by the name and file of some goals
+    places: Counter[tuple[str, str]] = field(default_factory=Counter)  # the same, by pass or function and file
     inherited: int = 0  # failures that the base has too
     astray: int = 0  # failures of cases that did not reach the pass
     unreduced: int = 0  # failures that the base does not have, for whose reduction there was no time
 
     def count(self, marks: Collection[Mark], times: int = 1) -> None:
-        goals = [each for each in marks if each.is_goal]
-        self.cases += times * bool(goals)
+        goals = [mark for mark in marks if mark.is_goal]
+        if goals:
+            self.cases += times
         self.marks.update(dict.fromkeys(goals, times))
-        self.places.update(dict.fromkeys(((each.name, each.file) for each in goals), times))
+        self.places.update(dict.fromkeys(((goal.name, goal.file) for goal in goals), times))
 
     def named(self, name: str) -> int:
-        return sum(count for (each, _), count in self.places.items() if each == name)
+        return sum(count for (goal_name, _), count in self.places.items() if goal_name == name)
 
 
 @dataclass
@@ -69,7 +70,7 @@ class Tally:
     judged_ops: set[str] = field(default_factory=set)  # these three are as in `Probed`
     passed_ops: set[str] = field(default_factory=set)
     agreed_ops: set[str] = field(default_factory=set)
-    themes: Counter[str] = field(default_factory=Counter)  # the cases that were asked of each
+    themes: Counter[str] = field(default_factory=Counter)  # the number of cases of each theme
     reach: Reach | None = None  # if the campaign is aimed
 
     @property
@@ -137,8 +138,8 @@ class Finished:
         for tally in self.tallies:
             if reach := tally.reach:
                 counts = goals.setdefault(str(tally.spec), {})
-                for place in dict.fromkeys((goal.name, goal.file) for goal in reach.aim.goals):
-                    counts[place] = counts.get(place, 0) + reach.places[place]
+                for key in dict.fromkeys((goal.name, goal.file) for goal in reach.aim.goals):
+                    counts[key] = counts.get(key, 0) + reach.places[key]
         missed = {spec: [name for (name, _), count in counts.items() if not count] for spec, counts in goals.items()}
         return {spec: names for spec, names in missed.items() if names}
 
@@ -173,15 +174,15 @@ class Finished:
 
     @property
     def alarming(self) -> bool:
-        """Against a base, whatever that does not have counts, known or not."""
-        compared = [(each, each.reach) for each in self.tallies if each.reach and each.reach.aim.base]
-        return (
-            any(tally.new or reach.unreduced for tally, reach in compared) if compared else bool(self.changes.alarming)
-        )
+        """Whether the run found something new. With `--diff`, that is any failure that the base does not have."""
+        compared = [(tally, tally.reach) for tally in self.tallies if tally.reach and tally.reach.aim.base]
+        if compared:
+            return any(tally.new or reach.unreduced for tally, reach in compared)
+        return bool(self.changes.alarming)
 
     @property
     def new_bugs(self) -> list[Finding]:
-        return [each for tally in self.tallies for each in tally.new if each.outcome != Outcome.UNSUPPORTED]
+        return [new for tally in self.tallies for new in tally.new if new.outcome != Outcome.UNSUPPORTED]
 
 
 Event = Progress | NewFinding | Notice | Finished

@@ -10,12 +10,12 @@ from fuzz.backends.spec import Spec
 from fuzz.runner.client import Runner, RunnerDied
 from fuzz.runner.tasks import Task
 
-#: Takes a result for each task that ran; an exception is a result too.
+#: A callback that gets the result of each task that ran. For a task that raised, the result is the exception.
 Done = Callable[[list[object]], None]
 
 
 class LanesLost(Exception):
-    """No lane will take work again."""
+    """No lane can run tasks any more."""
 
 
 class Lane(Protocol):
@@ -26,16 +26,16 @@ class Lane(Protocol):
 
 
 class Lanes(Protocol):
-    notices: list[str]  # for the user; whoever shows them empties the list
+    notices: list[str]  # messages for the user; the caller that shows them empties the list
 
     def current(self) -> Sequence[Lane]:
-        """Those that are alive. What a lane was running when it left is never reported. Raises `LanesLost`."""
+        """The lanes that are alive. The tasks of a lane that has left are never reported. Raises `LanesLost`."""
 
     def close(self) -> None: ...
 
 
 def run_tasks(runner: Runner, tasks: Sequence[Task]) -> list[object]:
-    """Stops after a death, since the new process knows nothing that earlier tasks told the old one."""
+    """Stops if the runner dies, since its replacement lacks the state that the earlier tasks set up."""
     results: list[object] = []
     for task in tasks:
         try:
@@ -50,7 +50,11 @@ def run_tasks(runner: Runner, tasks: Sequence[Task]) -> list[object]:
 def ready_for(specs: Sequence[Spec], position: int) -> dict[str, Status]:
     """The backends that a machine's lane at this position may run."""
     statuses = {str(spec): resolve(spec).status() for spec in specs}
-    return {key: each for key, each in statuses.items() if each.ready and position < (each.max_jobs or position + 1)}
+    return {
+        key: status
+        for key, status in statuses.items()
+        if status.ready and (not status.max_jobs or position < status.max_jobs)
+    }
 
 
 class _LocalLane:

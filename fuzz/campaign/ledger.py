@@ -16,8 +16,8 @@ from fuzz.case.model import Case, Finding
 from fuzz.case.origin import model_of
 from fuzz.case.outcomes import NOT_JUDGED, Evidence, Outcome
 from fuzz.diagnose.records import Coincidence, Unstable
-from fuzz.findings.facts import facts_in
 from fuzz.findings.knowledge import Knowledge
+from fuzz.findings.record import NO_RECORD, as_record
 from fuzz.findings.states import OpStatus, State
 from fuzz.findings.stored import identity_of, with_identity
 from fuzz.runner.aim import Choice
@@ -31,7 +31,7 @@ from fuzz.store.results import Results
 from fuzz.store.run_records import new_run_id, now
 from fuzz.store.schema import PENDING, UNSTABLE
 
-_GAP_WORDS = 90  # characters of a reason that are kept, so that like reasons count together
+_GAP_LENGTH = 90  # characters of a reason that are kept, so that similar reasons are counted together
 
 
 class Ledger:
@@ -46,7 +46,7 @@ class Ledger:
         self.all_ops: list[str] = []
         sheet = self._results.sheet().rows
         self._results.follow(self._corpus)
-        self._known_at_start = sheet.keys() | self._results.details().keys()
+        self._known_at_start = sheet.keys() | self._results.finding_records().keys()
         if not sheet:
             self._results.update()
         self._new: set[str] = set()
@@ -79,7 +79,7 @@ class Ledger:
         if tally.status.evidence != Evidence.MOCK:
             tally.agreed_ops.update(result.agreed_ops)
         if result.outcome == Outcome.UNCHECKED:
-            tally.gaps[result.detail[:_GAP_WORDS]] += 1
+            tally.gaps[result.detail[:_GAP_LENGTH]] += 1
         target.steering.learn(result.passed, result.blamed)
         checked = frozenset() if result.outcome in NOT_JUDGED or result.aside else result.marks
         if tally.reach:
@@ -99,7 +99,7 @@ class Ledger:
             path = keep_case(self._plan.results, PENDING, replace(hit.case, finding=finding))
             target.suspects.append(Suspect(hit, path, None if result.known else tally, choice, checked))
 
-    def explained(self, target: Target, tally: Tally, suspect: Suspect) -> bool:
+    def count_if_explained(self, target: Target, tally: Tally, suspect: Suspect) -> bool:
         """Counts a waiting failure if something found since explains it."""
         if known := target.knowledge.explain(suspect.hit.identity):
             tally.sightings[known.signature, suspect.hit.outcome] += 1
@@ -111,10 +111,13 @@ class Ledger:
         suspect.path.unlink(missing_ok=True)
         return True
 
-    def sweep(self, target: Target) -> None:
+    def count_explained(self, target: Target) -> None:
         """Counts this run's waiting failures that have been explained meanwhile."""
-        waiting = [it for it in target.suspects if not (it.counted_in and self.explained(target, it.counted_in, it))]
-        target.suspects = deque(waiting)
+        target.suspects = deque(
+            suspect
+            for suspect in target.suspects
+            if not (suspect.counted_in and self.count_if_explained(target, suspect.counted_in, suspect))
+        )
 
     def investigated(self, target: Target, tally: Tally, suspect: Suspect, result: object, seconds: float = 0) -> None:
         tally.suspicions += 1
@@ -149,14 +152,14 @@ class Ledger:
         self.events.append(Notice(f"{spec.name}: kept {path}: {why}"))
 
     def save(self) -> None:
-        """Its cost does not grow with the results folder."""
-        self._note()
+        """Writes the counts so far. The time that this takes does not grow with the results folder."""
+        self._save_counts()
         if error := self._tables.write_when_due():
             self.events.append(Notice(str(error)))
 
     def close(self) -> Changes:
-        """Writes the tables. Gives the causes that this run found, or hit again after their fix."""
-        self._note()
+        """Writes the tables. Returns the causes that this run found, or hit again after their fix."""
+        self._save_counts()
         after, histories = self._tables.finish(), self._results.histories()
         before = {signature: row for signature, row in after.items() if signature in self._known_at_start}
         for tally in self.tallies:
@@ -165,7 +168,7 @@ class Ledger:
                     after[signature] = after[signature] | {"state": State.REGRESSED}
         return between(before, {key: row for key, row in after.items() if key in before or key in self._new}, histories)
 
-    def _note(self) -> None:
+    def _save_counts(self) -> None:
         runs, sightings, ops = [], [], []
         for tally in self.tallies:
             ran = {"run": self.run, "version": tally.status.version, "evidence": tally.status.evidence}
@@ -175,7 +178,8 @@ class Ledger:
             runs.append(
                 ran | named | counts | {"seconds": round(tally.seconds, 1), "cases": tally.cases, "finished": now()}
             )
-            sightings += [ran | {"signature": s, "outcome": o, "hits": n} for (s, o), n in tally.sightings.items()]
+            for (signature, outcome), hits in tally.sightings.items():
+                sightings.append(ran | {"signature": signature, "outcome": outcome, "hits": hits})
             statuses = dict.fromkeys(self.all_ops, OpStatus.NEVER_TRIED)
             statuses |= dict.fromkeys(tally.passed_ops, OpStatus.RUNS)
             statuses |= dict.fromkeys(tally.agreed_ops, OpStatus.AGREES)
@@ -188,12 +192,12 @@ class Ledger:
     def _target(self, spec: Spec) -> Target:
         target = Target(spec, Steering(self._results.steering(spec.name) if self._plan.steer else None))
         target.aim = self._plan.aims.get(str(spec))
-        described = self._results.details()
+        records = self._results.finding_records()
         for entry in self._corpus.entries.values():
             if (known := entry.case.finding) and known.backend_name == spec.name:
                 (target.inherited if target.has_base else target.knowledge).add(entry.case)
-                details = described.get(known.signature or "", {})
-                target.causes.add((details.get("family") or known.family or "", known.outcome == Outcome.UNSUPPORTED))
+                record = records.get(known.signature or "", NO_RECORD)
+                target.causes.add((record.family or known.family or "", known.outcome == Outcome.UNSUPPORTED))
         for path, case in () if target.aim else kept_cases(self._plan.results, PENDING):
             finding = case.finding or Finding()
             try:
@@ -207,19 +211,20 @@ class Ledger:
         return target
 
     def _found(self, target: Target, tally: Tally, found: Filed) -> float:
-        """Gives its worth, if its cause is new."""
+        """Stores a finding. Returns the worth of its cause for `Sharing`, or 0 if the cause was known."""
         finding = found.case.finding
         assert finding is not None and finding.signature is not None and finding.outcome is not None
         entry = self._corpus.add(found.case)
-        self._results.describe(entry, found.details)
+        record = as_record(found.details)
+        self._results.describe(entry, record)
         self._results.note_models(finding.signature, [model_of(found.case)])
         tally.sightings[finding.signature, finding.outcome] += 1
         target.steering.learn([], found.blamed)
-        lesson = Knowledge()
-        lesson.add(found.case)
-        for each in self.targets:
-            if each.spec.name == target.spec.name:
-                each.lessons.add(lesson)
+        update = Knowledge()
+        update.add(found.case)
+        for other in self.targets:
+            if other.spec.name == target.spec.name:
+                other.knowledge_log.add(update)
         if finding.signature not in self._new and (target.has_base or finding.signature not in self._known_at_start):
             self._new.add(finding.signature)
             tally.new.append(finding)
@@ -227,9 +232,10 @@ class Ledger:
             path = entry.path if entry.case == found.case else keep_case(self._plan.results, PENDING, found.case)
             self.events.append(NewFinding(finding, path, self.seconds, found.case))
         cause = (finding.family or "", finding.outcome == Outcome.UNSUPPORTED)
-        is_new = cause not in target.causes
+        if cause in target.causes:
+            return 0
         target.causes.add(cause)
-        return worth_of(finding.outcome, facts_in(found.details)) * is_new
+        return worth_of(finding.outcome, record.cause)
 
     def _unstable(self, unstable: Unstable) -> None:
         why = f"{unstable.verdict.outcome} ({unstable.verdict.detail}) shows only sometimes, or only after other cases"
@@ -237,7 +243,7 @@ class Ledger:
 
 
 def _uncount(suspect: Suspect, inherited: bool = False) -> None:
-    """Its case turns out to have checked nothing of the aim."""
+    """Stops counting a case as having reached the campaign's goals, since it checked nothing about them."""
     if reach := suspect.counted_in and suspect.counted_in.reach:
         reach.count(suspect.marks, -1)
         reach.inherited += inherited

@@ -23,9 +23,9 @@ from fuzz.runner.tasks import Task, session_proxy
 from fuzz.store.changes import Changes
 
 _TICK = 0.25  # seconds between progress events
-_TEACH = 3  # seconds between updates of the steering that lanes know
+_STEER = 3  # seconds between updates of the steering that is sent to lanes
 _SAVE = 10  # seconds between writes of the counts; findings themselves are written at once
-_EARLY = 0.75  # of the time; after it no failure waits for cases
+_EARLY = 0.75  # the share of the time in which low-priority failures may wait while new cases run
 _OVERTIME = 15  # seconds for running reductions to finish after the time is up
 
 
@@ -33,7 +33,7 @@ _OVERTIME = 15  # seconds for running reductions to finish after the time is up
 class _Job:
     target: Target
     tally: Tally
-    preamble: list[Task]
+    preamble: list[Task]  # run before the cases, to ask the runner for lists and to update its knowledge
     indices: list[int] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)  # for each index
     suspect: Suspect | None = None
@@ -65,25 +65,25 @@ class _Loop:
         self._jobs: dict[Lane, _Job] = {}
         self._idle: list[Lane] = []
         self._done: queue.SimpleQueue[tuple[Lane, _Job, list[object]]] = queue.SimpleQueue()
-        self._taught: dict[tuple[Lane, str], int] = {}
+        self._sent_versions: dict[tuple[Lane, str], int] = {}  # of the knowledge, by lane and backend
         self._dropped: set[tuple[Lane, str]] = set()
         self._broken: dict[str, str] = {}
         self._excused: set[str] = set()  # backends that nobody named, and that can take none of the ops asked for
         self.lost = ""
-        self._due = {"tick": 0.0, "teach": 0.0, "save": float(_SAVE)}
+        self._due = {"tick": 0.0, "steer": 0.0, "save": float(_SAVE)}
 
     def run(self) -> Iterator[Event]:
         ledger, limit = self._ledger, self._plan.seconds
         while not self._stop.is_set() and (limit is None or ledger.seconds < limit + _OVERTIME):
-            if self._is_due("teach", _TEACH) and self._plan.steer and not self._plan.aims:
+            if self._is_due("steer", _STEER) and self._plan.steer and not self._plan.aims:
                 for target in ledger.targets:
-                    target.lessons.add(Knowledge(avoid=target.steering.changed_chances()))
+                    target.knowledge_log.add(Knowledge(avoid=target.steering.changed_chances()))
             if self._is_due("tick", _TICK) or not self._jobs:
                 self._sync_workers()
                 yield Progress(ledger.seconds, ledger.tallies)
             if self._is_due("save", _SAVE):
                 for target in ledger.targets:
-                    ledger.sweep(target)
+                    ledger.count_explained(target)
                 ledger.save()
             self._idle = [lane for lane in self._idle if not self._assign(lane)]
             if not self._jobs and (self._idle or not self._may_probe()):
@@ -96,7 +96,7 @@ class _Loop:
                 while ledger.events:
                     yield ledger.events.popleft()
         for target in ledger.targets:
-            ledger.sweep(target)
+            ledger.count_explained(target)
         if self._plan.cluster and not self._stop.is_set():
             self._check_served()
 
@@ -109,7 +109,8 @@ class _Loop:
                 is_from_this_run = suspect.choice is not None
                 if not is_from_this_run or target.knowledge.explain(suspect.hit.identity):
                     continue
-                undecided += suspect.hit.outcome in BUGS
+                if suspect.hit.outcome in BUGS:
+                    undecided += 1
                 if suspect.hit.is_regression and suspect.counted_in and suspect.counted_in.reach:
                     suspect.counted_in.reach.unreduced += 1
         return Finished(
@@ -143,18 +144,18 @@ class _Loop:
         return self._plan.seconds is None or self._ledger.seconds < self._plan.seconds
 
     def _sync_workers(self) -> None:
-        """Takes back the work of lanes that have left, and finds those that have joined."""
+        """Requeues the work of lanes that have left, and finds the lanes that have joined."""
         alive = self._lanes.current()
         self._ledger.events += map(Notice, self._lanes.notices)
         self._lanes.notices.clear()
         for lane in self._jobs.keys() - set(alive):
-            self._take_back(self._jobs.pop(lane), 0)
+            self._requeue(self._jobs.pop(lane), 0)
             self._ledger.events.append(Notice("a cluster worker left; its work goes to the others"))
         self._idle = [lane for lane in alive if lane not in self._jobs]
 
     def _assign(self, lane: Lane) -> bool:
-        targets = [each for each in self._ledger.targets if str(each.spec) in lane.ready]
-        for target in sorted(targets, key=lambda each: each.seconds):
+        targets = [target for target in self._ledger.targets if str(target.spec) in lane.ready]
+        for target in sorted(targets, key=lambda target: target.seconds):
             key = str(target.spec)
             if (lane, key) in self._dropped:
                 continue
@@ -175,10 +176,10 @@ class _Loop:
         preamble, work = session_proxy(job.preamble.append), session_proxy(tasks.append)
         is_early = plan.seconds is not None and self._ledger.seconds < _EARLY * plan.seconds
         while (suspect := target.next_suspect(is_early and target.has_cases(plan.cases))) is not None:
-            if not self._ledger.explained(target, job.tally, suspect):
+            if not self._ledger.count_if_explained(target, job.tally, suspect):
                 job.suspect = suspect
                 target.reducing.append(suspect)
-                others = tuple(each for each in plan.others if each.name != target.spec.name)
+                others = tuple(spec for spec in plan.others if spec.name != target.spec.name)
                 work.investigate(suspect.hit.case, suspect.hit.spec, others, tuple(target.spec.options), target.aim)
                 return tasks
         if not self._may_probe() or not target.has_cases(plan.cases):
@@ -187,9 +188,9 @@ class _Loop:
             preamble.list_ops(plan.ops)
         if not (target.sharing or target.sampler) and (target.aim or (plan.steer and not plan.ops)):
             preamble.list_choices(target.spec, plan.ops)
-        if (edition := self._taught.get((lane, str(target.spec)))) != target.lessons.edition:
-            self._taught[lane, str(target.spec)] = target.lessons.edition
-            preamble.learn(target.spec, target.lessons.after(edition))
+        if (version := self._sent_versions.get((lane, str(target.spec)))) != target.knowledge_log.version:
+            self._sent_versions[lane, str(target.spec)] = target.knowledge_log.version
+            preamble.learn(target.spec, target.knowledge_log.after(version))
         left = math.inf if plan.seconds is None else plan.seconds - self._ledger.seconds
         job.indices = target.next_indices(min(lane.batch_seconds, left), plan.cases)
         job.choices = [target.choose() for _ in job.indices]
@@ -199,29 +200,32 @@ class _Loop:
 
     def _collect(self, lane: Lane, job: _Job, results: list[object]) -> None:
         if self._jobs.get(lane) is not job:
-            return  # taken back already
+            return  # its work has been requeued already
         del self._jobs[lane]
         self._idle.append(lane)
         target, seconds = job.target, time.monotonic() - job.started
         target.seconds += seconds
         job.tally.seconds += seconds
-        if any(isinstance(each, RunnerDied) for each in results):
-            self._taught = {key: edition for key, edition in self._taught.items() if key[0] is not lane}
+        if any(isinstance(result, RunnerDied) for result in results):
+            self._sent_versions = {key: version for key, version in self._sent_versions.items() if key[0] is not lane}
         for result in results[: len(job.preamble)]:
             if isinstance(result, CaseError):
                 raise result
             if isinstance(result, RunnerDied):
                 results = [*job.preamble, BackendError(f"a runner does not start: {result}")]
             if isinstance(result, Menu):
-                target.offer(result, self._plan.seed)
-            self._ledger.all_ops = result if isinstance(result, list) else self._ledger.all_ops
+                target.start_choosing(result, self._plan.seed)
+            if isinstance(result, list):
+                self._ledger.all_ops = result
         results = results[len(job.preamble) :]
-        usable = next((place for place, each in enumerate(results) if isinstance(each, BackendError)), len(results))
+        errors = (index for index, result in enumerate(results) if isinstance(result, BackendError))
+        usable = next(errors, len(results))
         if usable < len(results) and isinstance(error := results[usable], BackendError):
             self._drop(lane, target, error)
         if job.suspect and usable:
             target.reducing.remove(job.suspect)
-            target.dull_seconds += seconds * target.is_low_priority(job.suspect)
+            if target.is_low_priority(job.suspect):
+                target.low_priority_seconds += seconds
             self._ledger.investigated(target, job.tally, job.suspect, results[0], seconds)
             return
         for result, choice in zip(results[:usable], job.choices, strict=False):
@@ -231,9 +235,9 @@ class _Loop:
             self._ledger.probed(target, job.tally, probed, choice)
         target.probes += usable
         target.probe_seconds += seconds
-        self._take_back(job, usable)
+        self._requeue(job, usable)
 
-    def _take_back(self, job: _Job, finished: int) -> None:
+    def _requeue(self, job: _Job, finished: int) -> None:
         job.target.returned.extend(job.indices[finished:])
         if job.suspect:
             job.target.reducing.remove(job.suspect)

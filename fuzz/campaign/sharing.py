@@ -1,4 +1,4 @@
-"""Shares a campaign's cases between themes, by the new causes that each yields in a second."""
+"""Divides a campaign's cases between themes, by how many new causes each theme finds per second."""
 
 import random
 from collections import defaultdict
@@ -10,16 +10,16 @@ from fuzz.findings.facts import Facts
 from fuzz.findings.rank import Usage, usage_of
 from fuzz.runner.aim import Choice
 
-_FLOOR = 0.5  # of its starting share, which a theme always keeps: a pass's bug may take thousands of cases
-_DOUBT = 2.0  # imagined worth, earned at the mean rate, so that one lucky cause does not win the campaign
-_MEMORY = 0.98  # of the past, after each new cause: a theme that has run dry is forgotten in about 50
-_REFRESH = 50  # cases between two workings-out of the shares
+_FLOOR = 0.5  # a theme always keeps this much of its starting share, since a bug may take thousands of cases to show
+_PRIOR = 2.0  # worth credited to every theme at the mean rate, so that one lucky find does not dominate
+_DECAY = 0.98  # applied to the totals at each new cause, so that a theme's past finds fade after about 50
+_REFRESH = 50  # cases between updates of the shares
 _WORTH = {Usage.UNUSUAL: 0.6, Usage.CONTRIVED: 0.3, Usage.DEGENERATE: 0.1, Usage.REFUSED: 0.05, Usage.ARTIFICIAL: 0.05}
-_SILENT_TIMES = 2  # an error is at least noticed
+_SILENT_TIMES = 2  # a silent fault is worth more than an error, which users at least notice
 
 
 def worth_of(outcome: str, facts: Facts | None) -> float:
-    """Of a new cause, where an error in ordinary code has 1."""
+    """The worth of a new cause. An error in ordinary code is worth 1."""
     return _WORTH.get(usage_of(outcome, facts), 1) * (_SILENT_TIMES if outcome in (*SILENT, Outcome.OVERFLOW) else 1)
 
 
@@ -36,24 +36,24 @@ class Sharing:
         return Choice(self._random.choices(list(self._start), cum_weights=self._bounds)[0] if self._start else "")
 
     def spent(self, choice: Choice, seconds: float) -> None:
-        """On a case, or on reducing it: a theme that keeps leading to known causes pays for that."""
+        """Charges the theme for running a case or reducing it, so that finding known causes lowers its rate."""
         self._seconds[choice.theme] += seconds
 
     def earned(self, choice: Choice, worth: float) -> None:
         for table in (self._seconds, self._worth):
             for theme in table:
-                table[theme] *= _MEMORY
+                table[theme] *= _DECAY
         self._worth[choice.theme] += worth
 
     def shares(self) -> dict[str, float]:
-        """Of the cases. Above the floor, each starting share is scaled by the theme's rate against the mean."""
+        """Each theme's share of the cases. Above the floor, it scales with the theme's rate relative to the mean."""
         mean = sum(self._worth.values()) / (sum(self._seconds.values()) or 1)
-        luck = {it: (self._worth[it] + _DOUBT) / (mean * self._seconds[it] + _DOUBT) for it in self._start}
-        earned = normalised({theme: share * luck[theme] for theme, share in self._start.items()})
+        rates = {theme: (self._worth[theme] + _PRIOR) / (mean * self._seconds[theme] + _PRIOR) for theme in self._start}
+        earned = normalised({theme: share * rates[theme] for theme, share in self._start.items()})
         return {theme: _FLOOR * share + (1 - _FLOOR) * earned[theme] for theme, share in self._start.items()}
 
 
 def normalised(weights: Mapping[str, float]) -> dict[str, float]:
-    """Without those of no weight."""
+    """Scales the weights to sum to 1, and drops those that are 0."""
     total = sum(weights.values())
     return {key: weight / total for key, weight in weights.items() if weight > 0}

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from fuzz.runner.steering_keys import coarse
 
-_MOST = 0.97  # some always run, which is how a fix is noticed and a second cause behind the first
-_DOUBT = 0.1  # imagined passes, so that one failure is not yet certainty
-_LEAST = 0.3  # below this, a step fails for its context, and cutting it would hide that context's other faults
+_MAX_CHANCE = 0.97  # of cutting a step; some always run, so that a fix or a second cause is noticed
+_PRIOR = 0.1  # passes credited to every key, so that one failure does not give a rate of 1
+_MIN_RATE = 0.3  # a step that fails less often depends on its context, and cutting it would hide other faults
 _WORTH_STORING = 0.05  # a change of the chance; a smaller one barely changes which cases run
 
 
@@ -17,15 +17,15 @@ class Steering:
         self._passed = Counter({key: counts[1] for key, counts in (saved or {}).items()})
         self._saved = saved or {}
         self._touched = set(self._saved)
-        self._told: dict[str, float] = {}
-        self._unblamed: dict[str, set[str]] = defaultdict(set)  # by coarse key: they matter once it is blamed
+        self._reported: dict[str, float] = {}
+        self._unblamed: dict[str, set[str]] = defaultdict(set)  # keys that wait until their coarse key is blamed
 
     def learn(self, passed: Iterable[str], blamed: Iterable[str]) -> None:
         for counter, keys in ((self._passed, passed), (self._blamed, blamed)):
             for key in keys:
-                for each in (key, coarse(key)):
-                    counter[each] += 1
-                    self._touched.add(each)
+                for counted in (key, coarse(key)):
+                    counter[counted] += 1
+                    self._touched.add(counted)
 
     def news(self) -> dict[str, tuple[int, int]]:
         """The counts to store: those that are new, or whose chance has moved. So a run's record stays small."""
@@ -38,7 +38,7 @@ class Steering:
         }
 
     def changed_chances(self) -> dict[str, float]:
-        """Those that differ from what earlier calls gave."""
+        """The chance to cut each kind of step, for those whose chance has changed since the last call."""
         touched, self._touched = self._touched, set()
         for key in touched:
             self._unblamed[coarse(key)].add(key)
@@ -48,12 +48,12 @@ class Steering:
             if self._blamed[kind]
             for key in self._unblamed.pop(kind)
         }
-        changed = {key: chance for key, chance in chances.items() if self._told.get(key) != chance}
-        self._told |= changed
+        changed = {key: chance for key, chance in chances.items() if self._reported.get(key) != chance}
+        self._reported |= changed
         return changed
 
 
 def _chance(blamed: int, passed: int) -> float:
-    """In whole hundredths, so that most cases change none."""
-    share = blamed / (blamed + passed + _DOUBT)
-    return round(min(share, _MOST), 2) if share >= _LEAST else 0
+    """The chance to cut a step. It is rounded to hundredths, so that most cases leave it unchanged."""
+    share = blamed / (blamed + passed + _PRIOR)
+    return round(min(share, _MAX_CHANCE), 2) if share >= _MIN_RATE else 0

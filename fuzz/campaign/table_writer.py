@@ -7,7 +7,7 @@ from fuzz.store.results import Results
 from fuzz.store.tables import Row
 
 THREAD = "tables"
-_SHARE = 0.01  # of the campaign's time, at most, goes to building the tables
+_SHARE = 0.01  # the largest share of the campaign's time that building the tables may take
 _FIRST_GUESS = 0.0004  # seconds that building takes for each finding, until it has been timed
 
 
@@ -16,10 +16,10 @@ class TableWriter:
         self._results = results
         self._thread = ThreadPoolExecutor(1, THREAD)
         self._writing: Future[None] | None = None
-        self._due = time.monotonic() + len(results.details()) * _FIRST_GUESS / _SHARE
+        self._due = time.monotonic() + len(results.finding_records()) * _FIRST_GUESS / _SHARE
 
     def write_when_due(self) -> BaseException | None:
-        """Gives what stopped the last attempt, such as a half-edited `findings.csv`. The counts are safe meanwhile."""
+        """Returns the error of the last attempt, such as a half-edited `findings.csv`. No counts are lost by one."""
         if self._writing and not self._writing.done():
             return None
         error = self._writing.exception() if self._writing else None

@@ -8,13 +8,13 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from support import constant, fuzz, is_ready, needs, program, spec, tensor
+from support import constant, fuzz, needs_backend, program, spec, tensor
 
 import fuzz as api
 from fuzz.backends.coreml.checkout import VARIABLE
 from fuzz.backends.coreml.releases import source_of
 from fuzz.backends.library import Library
-from fuzz.backends.registry import status_of
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.campaign.aiming import aim_at
 from fuzz.campaign.edits import changes_in
@@ -28,7 +28,7 @@ from fuzz.runner.aimed import probe_aimed
 from fuzz.runner.replies import Aside, Probed
 from fuzz.store.git import Git
 
-needs_coreml = needs("coremltools", is_ready("coreml"))
+needs_coreml = needs_backend("coreml")
 LIBRARY = Library(Path(), "coremltools", True, "register_pass", "register_torch_op")
 SOURCE = textwrap.dedent('''\
     LIMIT = 3
@@ -64,7 +64,7 @@ SOURCE = textwrap.dedent('''\
 )
 def test_a_change_is_traced_to_the_statements_that_show_it(old, new, lines):
     found = changes_in("a.py", SOURCE.encode(), SOURCE.replace(old, new).encode(), LIBRARY)
-    assert {it.function: [each.start for each in it.statements] for it in found.edits} == lines
+    assert {edit.function: [span.start for span in edit.statements] for edit in found.edits} == lines
     assert found.ops == ({"clamp", "clip"} if "clamp" in lines else set())
     assert found.passes == ({"fuse"} if "fuse.apply" in lines else set())
 
@@ -103,8 +103,8 @@ def test_a_diff_has_commits_edits_and_new_files_but_not_what_the_other_branch_ga
     (toy / "coremltools/a.py").write_text(edited.replace("return y", "return -y"))
     (toy / "coremltools/new file.py").write_text("def helper(): return 1")
     aim = aim_of(toy, "theirs")
-    assert ([each.function for each in aim.edits], aim.passes) == (["clamp", "helper"], ("fuse",))
-    assert [each.partition(":")[0] for each in aim.left_out] == ["README.md", "coremltools/a.py"]
+    assert ([edit.function for edit in aim.edits], aim.passes) == (["clamp", "helper"], ("fuse",))
+    assert [reason.partition(":")[0] for reason in aim.left_out] == ["README.md", "coremltools/a.py"]
 
 
 @needs_coreml
@@ -141,8 +141,8 @@ def test_only_a_checked_case_counts_as_reaching_the_target(tmp_path, capsys, pro
     control = spec("control")
     plan = Plan((control,), tmp_path / "c", tmp_path / "r", 0, cases=2, aims={str(control): Aim(("fuse",))})
     ledger = Ledger(plan)
-    for each in (Probed(Outcome.AGREE), probed):
-        ledger.probed(ledger.targets[0], ledger.tally(ledger.targets[0], status_of(control)), each)
+    for result in (Probed(Outcome.AGREE), probed):
+        ledger.probed(ledger.targets[0], ledger.tally(ledger.targets[0], resolve(control).status()), result)
     assert watch(plan, [Finished("", 1, ledger.tallies, {}, 0, False, ledger.close())]).checked == checked
     said = capsys.readouterr()
     assert ("No new causes" in said.out, "says nothing about it" in said.err) == (checked, not checked)
@@ -163,7 +163,7 @@ def test_every_pass_and_changed_function_must_be_reached(tmp_path, capsys, aim, 
     plan = Plan((control,), tmp_path / "c", tmp_path / "r", 0, cases=1, aims={str(control): aim})
     ledger = Ledger(plan)
     (target,) = ledger.targets
-    ledger.probed(target, ledger.tally(target, status_of(control)), Probed(Outcome.AGREE, marks={reached}))
+    ledger.probed(target, ledger.tally(target, resolve(control).status()), Probed(Outcome.AGREE, marks={reached}))
     assert not watch(plan, [Finished("", 1, ledger.tallies, {}, 0, False, ledger.close())]).checked
     assert "reached other, so" in capsys.readouterr().err
 

@@ -51,7 +51,7 @@ def test_no_worker_and_a_lost_scheduler_exit_125_and_say_so(tmp_path):
             ) as run,
         ):
             while run.poll() is None and not any(
-                int(it["cases"]) for it in Results(tmp_path / "results").table("runs")
+                int(row["cases"]) for row in Results(tmp_path / "results").table("runs")
             ):
                 time.sleep(0.5)
             scheduler.kill()
@@ -70,7 +70,7 @@ def test_a_campaign_outlives_a_killed_worker_with_nothing_lost_or_doubled(tmp_pa
     ):
         plan = Plan((backend,), tmp_path / "corpus", tmp_path / "results", seed=1, cases=CASES, steer=False)
         for event in run_campaign(replace(plan, cluster=address_in(file))):
-            under_way = isinstance(event, Progress) and any(each.cases > 50 for each in event.tallies)
+            under_way = isinstance(event, Progress) and any(tally.cases > 50 for tally in event.tallies)
             if under_way and doomed.poll() is None and psutil.Process(doomed.pid).children():
                 doomed.kill()
         assert doomed.poll() == -9
@@ -78,4 +78,4 @@ def test_a_campaign_outlives_a_killed_worker_with_nothing_lost_or_doubled(tmp_pa
     (tally,) = event.tallies
     assert (tally.cases, tally.outcomes["error"]) == (CASES, alone.outcomes["error"])
     assert set(tally.agreed_ops) ^ set(alone.agreed_ops) <= UNINITIALISED  # whose results are never the same twice
-    assert {each.culprit for each in tally.new} == {"tanh"}
+    assert {finding.culprit for finding in tally.new} == {"tanh"}

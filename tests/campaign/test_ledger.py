@@ -6,7 +6,7 @@ import pytest
 from support import program, spec, tensor
 
 from fuzz.backends.messages import Failure, Observation
-from fuzz.backends.registry import status_of
+from fuzz.backends.registry import resolve
 from fuzz.backends.worker import Worker
 from fuzz.campaign.events import Plan
 from fuzz.campaign.ledger import Ledger
@@ -25,21 +25,23 @@ FAULTY = spec("control:fault=scale,op=tanh")
 
 def ledger_with(tmp_path, probed):
     ledger = Ledger(plan := Plan((FAULTY,), tmp_path / "corpus", tmp_path / "results", seed=0, cases=0))
-    ledger.probed(ledger.targets[0], ledger.tally(ledger.targets[0], status_of(FAULTY)), probed)
+    ledger.probed(ledger.targets[0], ledger.tally(ledger.targets[0], resolve(FAULTY).status()), probed)
     return plan
 
 
 def test_a_failure_that_was_not_reduced_is_finished_by_the_next_run(examiner, tmp_path):
     plan = ledger_with(tmp_path, probe_case(examiner, CASE, FAULTY, Knowledge(), ""))
     assert len(list(tmp_path.glob("results/pending/*"))) == 1
-    assert [each.signature for each in list(run_campaign(plan))[-1].new_bugs] == ["control-value-tanh"]
+    assert [bug.signature for bug in list(run_campaign(plan))[-1].new_bugs] == ["control-value-tanh"]
     assert not list(tmp_path.glob("results/pending/*"))
 
 
 def test_a_death_that_does_not_repeat_is_kept_apart_and_blames_no_case(examiner, tmp_path, monkeypatch):
     real, deaths = Worker.observe, [Observation(failure=Failure("process", "SIGSEGV", ""))]
     monkeypatch.setattr(
-        Worker, "observe", lambda it, ask, *rest: deaths.pop() if deaths and ask.case.steps else real(it, ask)
+        Worker,
+        "observe",
+        lambda worker, request, *rest: deaths.pop() if deaths and request.case.steps else real(worker, request),
     )
     probed = probe_case(examiner, CASE, spec("control"), Knowledge(), "")
     ledger_with(tmp_path, probed)
@@ -74,7 +76,7 @@ def test_a_waiting_failure_whose_steps_are_connected_otherwise_is_run_again(exam
     plan = ledger_with(tmp_path, probe_case(examiner, backwards, FAULTY, Knowledge(), ""))
     known = Finding("control", signature="known", outcome="value", symptom="value", trigger=["exp", "tanh"])
     Corpus(plan.corpus).add(replace(CASE, finding=known))
-    assert [each.signature for each in list(run_campaign(plan))[-1].new_bugs] == ["control-value-tanh"]
+    assert [bug.signature for bug in list(run_campaign(plan))[-1].new_bugs] == ["control-value-tanh"]
 
 
 def test_steering_mostly_avoids_what_fails_and_only_in_that_form():

@@ -1,8 +1,8 @@
-"""Planning round compiled kernels, and steering past a refusal that many ops share."""
+"""Reusing compiled kernels, and steering past a refusal that many ops share."""
 
 from support import program, spec, tensor
 
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.campaign.steering import Steering
 from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.traits import trigger_of
@@ -29,15 +29,15 @@ def test_a_program_that_passes_is_run_on_other_data_and_after_others_with_no_new
     for text in ("t = sum.dim_IntList(x, [0], True)", "t = exp(x)"):
         reuse.note(program(text, x=tensor(2, 3)), SIMULATOR, RIGHT)
         counts.append(len(cases := variations(reuse)))
-    assert 0 < counts[0] < counts[1] == find_backend("ttnn").profile(SIMULATOR).reuse
+    assert 0 < counts[0] < counts[1] == resolve(SIMULATOR).profile().reuse
     assert {step.name for case in cases for step in case.steps} == {"sum", "exp"}
     assert {len(case.steps) for case in cases} == {1, 2}
     assert len({repr(case.tensors) for case in cases}) == len(cases)
     summed = (case.tensors.get(step.operands[0]) for case in cases for step in case.steps if step.name == "sum")
-    assert {tuple(each.shape) for each in summed if each} == {(2, 3)}
+    assert {tuple(operand.shape) for operand in summed if operand} == {(2, 3)}
 
 
-def test_a_dear_program_is_of_the_kind_tried_least_and_a_cheap_one_is_the_first_drawn():
+def test_an_expensive_program_is_of_the_kind_tried_least_and_a_cheap_one_is_the_first_drawn():
     floats, integers = tensor(2), tensor(2, data=[1, 2], dtype="int32")
     cases = [program("t = neg(x)", x=floats), program("t = neg(x)", x=integers), program("t = abs(x)", x=floats)]
 
@@ -61,13 +61,14 @@ def test_where_a_shape_costs_a_kernel_the_steps_go_first_and_few_shapes_are_trie
     case = program("a = exp(x); b = cumsum(a, 0); t = relu(b)", x=tensor(5, 7, 6))
     tried = []
 
-    def holds(each):
-        tried.append(each)
-        return any(step.name == "cumsum" for step in each.steps) and max(it.size for it in each.tensors.values()) > 90
+    def holds(candidate):
+        tried.append(candidate)
+        largest = max(operand.size for operand in candidate.tensors.values())
+        return any(step.name == "cumsum" for step in candidate.steps) and largest > 90
 
     assert [step.name for step in minimise(case, holds, shapes_last=True).steps] == ["cumsum"]
-    smaller = [each for each in tried if [5, 7, 6] not in (it.shape for it in each.tensors.values())]
-    assert 0 < len(smaller) <= 6 and {len(each.steps) for each in smaller} == {1}
+    smaller = [case for case in tried if [5, 7, 6] not in (operand.shape for operand in case.tensors.values())]
+    assert 0 < len(smaller) <= 6 and {len(case.steps) for case in smaller} == {1}
 
 
 def test_a_refusal_of_bools_in_some_ops_steers_the_others_away_from_them():

@@ -39,7 +39,7 @@ def is_gone(process):
 
 
 @real_processes
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda each: each.name)
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
 def test_a_signal_loses_no_finding_and_leaves_no_worker(tmp_path, number):
     with running(tmp_path, "--time", "10m") as process:
         wait_for(lambda: list(tmp_path.glob("corpus/*.json")))
@@ -75,11 +75,11 @@ def test_two_runs_share_a_folder_and_a_known_finding_changes_no_file(tmp_path):
     fuzz("run", *FAULTY, *flags, cwd=tmp_path, status=0)
     assert {path: path.read_bytes() for path in tmp_path.glob("corpus/*")} == before
     runs, sightings, findings = (
-        pd.read_csv(tmp_path / f"results/{it}.csv") for it in ("runs", "sightings", "findings")
+        pd.read_csv(tmp_path / f"results/{name}.csv") for name in ("runs", "sightings", "findings")
     )
     assert runs["cases"].tolist() == [40] * 3
     assert findings["hits"].sum() == sightings["hits"].sum() > 10
-    assert Results(tmp_path / "results").details().keys() == set(findings["signature"])
+    assert Results(tmp_path / "results").finding_records().keys() == set(findings["signature"])
 
 
 @pytest.mark.parametrize(("fault", "outcome"), [("crash", "crash"), ("raise", "error")])
@@ -88,6 +88,6 @@ def test_a_campaign_goes_on_past_a_dying_worker(tmp_path, fault, outcome):
     fuzz("run", "-b", backend, "--ops", "tanh,exp", "--cases", 30, "--seed", 1, "--no-compare", cwd=tmp_path, status=0)
     (run,) = pd.read_csv(tmp_path / "results/runs.csv").to_dict("records")
     assert run["cases"] == 30 and run["agree"] and run[outcome]
-    assert {(it["outcome"], it["ops"]) for it in Results(tmp_path / "results").findings().values()} == {
+    assert {(row["outcome"], row["ops"]) for row in Results(tmp_path / "results").findings().values()} == {
         (outcome, "tanh")
     }

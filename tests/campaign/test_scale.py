@@ -10,8 +10,8 @@ from support import program, spec, tensor
 from fuzz.backends.protocol import Status
 from fuzz.campaign import table_writer
 from fuzz.campaign.events import Plan
+from fuzz.campaign.knowledge_log import KnowledgeLog
 from fuzz.campaign.ledger import Ledger
-from fuzz.campaign.lessons import Lessons
 from fuzz.campaign.steering import Steering
 from fuzz.case.model import Finding
 from fuzz.case.outcomes import Outcome
@@ -48,21 +48,21 @@ def test_a_hit_on_a_fixed_cause_is_alarming_only_on_a_version_with_the_fix(tmp_p
 
 
 def test_a_lane_is_sent_only_what_it_lacks_and_ends_up_knowing_all():
-    lessons, lane, steering = Lessons(), Knowledge(), Steering()
+    log, lane, steering = KnowledgeLog(), Knowledge(), Steering()
     for name, passed, blamed in (
         ("old", ["pad | 1", "add | 1"], []),
         ("mid", [], ["pad | 4"]),
         ("new", [], ["add | 2"]),
     ):
-        edition, lesson = lessons.edition, Knowledge()
-        lesson.add(replace(program("t = neg(x)", x=tensor(1)), finding=Finding(signature=name, symptom="value")))
+        version, update = log.version, Knowledge()
+        update.add(replace(program("t = neg(x)", x=tensor(1)), finding=Finding(signature=name, symptom="value")))
         steering.learn(passed, blamed)
-        lessons.add(lesson)
-        lessons.add(Knowledge(avoid=steering.changed_chances()))
-        lane.extend(sent := lessons.after(edition))
-    assert ([list(each) for each in sent.by_symptom.values()], sorted(sent.avoid)) == (
+        log.add(update)
+        log.add(Knowledge(avoid=steering.changed_chances()))
+        lane.extend(sent := log.after(version))
+    assert ([list(signatures) for signatures in sent.by_symptom.values()], sorted(sent.avoid)) == (
         [["new"]],
         ["add", "add | 1", "add | 2"],
     )
-    assert lane == lessons.after(None)
+    assert lane == log.after(None)
     assert lane.avoid == Steering(steering.news()).changed_chances()

@@ -55,34 +55,36 @@ def test_silent_and_ordinary_causes_are_worth_most():
     assert worth(Outcome.VALUE) > worth(Outcome.ERROR) > worth(Outcome.VALUE, Oddity.EMPTY) > worth(Outcome.UNSUPPORTED)
 
 
-def home(aim, reaches):
+def late_hits(aim, reaches):
     """Which marks the last 500 of 1,500 cases reach, and with which precision."""
-    homing, source, late = TargetedSampler(aim, MENU, 0), random.Random(0), Counter()
+    sampler, source, late = TargetedSampler(aim, MENU, 0), random.Random(0), Counter()
     for index in range(1500):
-        choice = homing.choose()
+        choice = sampler.choose()
         options = {"precision": source.choices(["fp32", "fp16"], [7, 1])[0], **choice.options}
         ops = ["add", choice.op or ("pad" if choice.theme == "chain" and source.random() < 0.03 else "relu")]
         marks = reaches(choice.theme, ops, options["precision"], source.random())
-        homing.note(choice, Probed(Outcome.AGREE, seconds=1, ops=ops, options=options), marks)
+        sampler.note(choice, Probed(Outcome.AGREE, seconds=1, ops=ops, options=options), marks)
         late.update([*marks, options["precision"]] if index >= 1000 else ())
     return late
 
 
-def test_homing_finds_the_theme_of_each_goal_and_keeps_the_options_varied():
+def test_the_sampler_finds_the_theme_of_each_goal_and_keeps_the_options_varied():
     def reaches(theme, ops, precision, luck):
-        return [Mark(name) for name, its in (("a", "idiom 7"), ("b", "idiom 9")) if theme == its and luck < 0.6]
+        return [Mark(name) for name, needed in (("a", "idiom 7"), ("b", "idiom 9")) if theme == needed and luck < 0.6]
 
-    late = home(Aim(("a", "b")), reaches)
+    late = late_hits(Aim(("a", "b")), reaches)
     assert min(late[Mark("a")], late[Mark("b")]) > 70 and 20 < late["fp16"] < 120
 
 
-def test_homing_finds_the_op_and_the_option_that_a_line_needs():
+def test_the_sampler_finds_the_op_and_the_option_that_a_line_needs():
     entered, line = Mark("helper", "a.py"), Mark("helper", "a.py", 3)
 
     def reaches(theme, ops, precision, luck):
-        return [entered, line][: ("pad" in ops) * (1 + (precision == "fp16"))]
+        if "pad" not in ops:
+            return []
+        return [entered, line] if precision == "fp16" else [entered]
 
-    assert home(Aim(edits=(Edit("a.py", "helper", range(1, 5), (range(3, 4),)),)), reaches)[line] > 100
+    assert late_hits(Aim(edits=(Edit("a.py", "helper", range(1, 5), (range(3, 4),)),)), reaches)[line] > 100
 
 
 def test_a_case_depends_on_its_seed_index_and_choice_alone():
@@ -101,7 +103,7 @@ def test_a_campaign_tells_its_themes_of_a_new_cause_once(tmp_path, monkeypatch):
     plan = Plan((spec("control:fault=raise,op=add"),), tmp_path / "corpus", tmp_path / "results", seed=1, cases=60)
     (tally,) = list(run_campaign(plan))[-1].tallies
     assert len(tally.themes) > 3 and tally.outcomes["error"] > len(earned)
-    assert len(earned) == len({each.family for each in tally.new}) > 0
+    assert len(earned) == len({finding.family for finding in tally.new}) > 0
 
 
 def test_refusals_wait_for_cases_once_they_have_had_their_share():
@@ -109,7 +111,7 @@ def test_refusals_wait_for_cases_once_they_have_had_their_share():
         return Suspect(Hit(None, None, Identity(Symptom(outcome), Trigger())), None)
 
     refusal, wrong = suspect(Outcome.UNSUPPORTED), suspect(Outcome.VALUE)
-    target = Target(Spec("control"), Steering(), suspects=deque([refusal, wrong]), seconds=100, dull_seconds=50)
+    target = Target(Spec("control"), Steering(), suspects=deque([refusal, wrong]), seconds=100, low_priority_seconds=50)
     assert [target.next_suspect(may_wait) for may_wait in (True, True, False)] == [wrong, None, refusal]
     target.suspects.append(refusal)
     target.seconds = 1000

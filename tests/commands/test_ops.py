@@ -3,13 +3,12 @@ import sys
 from dataclasses import replace
 
 import pytest
-from support import ROOT, fuzz, is_ready, json_lines, needs, program, spec, tensor
+from support import ROOT, fuzz, json_lines, needs_backend, program, spec, tensor
 
 from fuzz.api.ops_facts import BUNDLED_FILE, bundled_results, bundled_text, facts_in
 from fuzz.api.ops_names import UnknownOp, op_named
 from fuzz.api.ops_stored import answers, known_facts
 from fuzz.case.model import Finding
-from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.uses import isolate, try_use
 from fuzz.findings.blame import blames, seen_in
 from fuzz.store.corpus import Entry
@@ -32,10 +31,10 @@ def build():
 
 
 def blamed(*findings):
-    """Each is a culprit and a trigger."""
+    """Each finding is a culprit, a trigger and, optionally, the case's ops."""
     records = [
         {"backend": "b", "culprit": culprit, "trigger": steps.split(), "ops": ops or _ops(steps)}
-        for culprit, steps, ops in ((*each, "")[:3] for each in findings)
+        for culprit, steps, ops in ((*finding, "")[:3] for finding in findings)
     ]
     return [each.op for each in blames(seen_in({"signature": "s"}, record) for record in records)]
 
@@ -73,7 +72,9 @@ def stored(folder, state="failing", evidence="mock"):
     results.save_run(
         "1",
         runs=[{"run": "1", "started": "2026", "backend": "coreml", "version": "9.0", "evidence": evidence}],
-        ops=[{"op": op, "backend": "coreml", "status": it} for op, it in (("relu", passed), ("cumsum", "fails"))],
+        ops=[
+            {"op": op, "backend": "coreml", "status": status} for op, status in (("relu", passed), ("cumsum", "fails"))
+        ],
         history=[{"signature": "s", "state": state, "recorded": "2026"}],
     )
     results.update()
@@ -85,7 +86,7 @@ def test_stored_results_give_the_conditions_in_words(tmp_path):
     cells = {row["op"]: row["status"] for row in results.ops(results.findings())}
     assert cells == {"cumsum": "fails", "mul": "fails", "relu": "runs"}
     cumsum, relu, neg = answers(known_facts(tmp_path, alone=True), ["cumsum", "relu", "neg"], [])
-    assert [each.text for each in cumsum.conditions] == [
+    assert [condition.text for condition in cumsum.conditions] == [
         "raises an error with an integer tensor and a negative axis after mul, in the pass a_pass, "
         "under frontend=export"
     ]
@@ -101,12 +102,12 @@ def test_an_answer_gives_each_evidence_its_own_release(tmp_path):
     assert (relu.values_checked, relu.caveat) == (False, "values were not checked on the mock")
 
 
-def test_a_short_run_hides_no_shipped_failure_until_it_is_fixed(tmp_path):
+def test_a_short_run_hides_no_bundled_failure_until_it_is_fixed(tmp_path):
     results = stored(tmp_path, "fixed", "interpreter")
     (alone,) = answers(known_facts(tmp_path, alone=True), ["cumsum"], ["coreml"])
     (both,) = answers(known_facts(tmp_path, alone=False), ["cumsum"], ["coreml"])
     assert (alone.status, alone.values_checked, both.status) == ("works", True, "fails")
-    fixed = frozenset(signature for each in both.conditions for signature in each.signatures)
+    fixed = frozenset(signature for condition in both.conditions for signature in condition.signatures)
     (after,) = answers(replace(facts_in(results), closed=fixed).over(bundled_results()), ["cumsum"], ["coreml"])
     assert after.status == "works"
 
@@ -123,7 +124,7 @@ def test_a_short_run_hides_no_shipped_failure_until_it_is_fixed(tmp_path):
 )
 def test_an_op_is_known_by_any_of_its_names(op, spellings):
     known = ["add", "add_", "cumsum", "layer_norm", "linalg_norm", "norm"]
-    assert {op_named(each, known) for each in spellings.split()} == {op}
+    assert {op_named(spelling, known) for spelling in spellings.split()} == {op}
     with pytest.raises(UnknownOp, match="did you mean cumsum"):
         op_named("torch.cumsun", known)
 
@@ -134,8 +135,8 @@ def test_an_installed_package_answers_without_torch(tmp_path):
     rows = json_lines(fuzz("ops", "neg", "--json", cwd=tmp_path, status=0, PYTHONPATH=str(tmp_path)))
     by_backend = {row["backend"]: row for row in rows}
     assert by_backend["libtorch"]["status"] == "works" and not by_backend["ttnn"]["values_checked"]
-    assert all("neg" in each["signatures"][0] for each in by_backend["coreml"]["conditions"])
-    assert sum(len(each["signatures"]) for each in by_backend["coreml"]["conditions"]) < 5
+    assert all("neg" in condition["signatures"][0] for condition in by_backend["coreml"]["conditions"])
+    assert sum(len(condition["signatures"]) for condition in by_backend["coreml"]["conditions"]) < 5
 
 
 @pytest.mark.parametrize(
@@ -176,26 +177,22 @@ def test_each_distinct_use_gets_the_values_that_it_had(model):
         ("mul(x: f32[2,4], x)", 1),
         ("tanh(x: f32[8])", 1),
     ]
-    cases = {use.op.split(".")[1]: each.case for use, each in zip(listed.uses, programs, strict=True)}
-    assert all(min(each.data) < 0 for op in ("sum", "relu_") for each in cases[op].tensors.values())
+    cases = {use.op.split(".")[1]: isolated.case for use, isolated in zip(listed.uses, programs, strict=True)}
+    assert all(min(operand.data) < 0 for op in ("sum", "relu_") for operand in cases[op].tensors.values())
     assert [[step.name for step in cases[op].steps] for op in ("exp", "relu_")] == [
         ["select", "exp"],
         ["clone", "relu_"],
     ]
 
 
-def test_an_op_is_not_blamed_for_the_steps_that_feed_it(model):
+def test_an_op_is_not_blamed_for_the_steps_that_feed_it(examiner, model):
     listed, programs = isolate(model)
-    (exp,) = (each for use, each in zip(listed.uses, programs, strict=True) if use.op == "aten.exp.default")
-    examiner = Examiner()
-    try:
-        trials = [try_use(examiner, exp, spec(f"control:fault=raise,op={op}")) for op in ("select", "exp")]
-    finally:
-        examiner.close()
-    assert [each.status for each in trials] == ["unchecked", "fails"]
+    (exp,) = (isolated for use, isolated in zip(listed.uses, programs, strict=True) if use.op == "aten.exp.default")
+    trials = [try_use(examiner, exp, spec(f"control:fault=raise,op={op}")) for op in ("select", "exp")]
+    assert [trial.status for trial in trials] == ["unchecked", "fails"]
 
 
-@needs("ttnn", is_ready("ttnn"))
+@needs_backend("ttnn")
 def test_a_model_gets_a_whole_table_past_faults_and_gaps(model):
     rows = json_lines(fuzz("ops", model, "-b", "control:fault=scale,op=tanh", "-b", "ttnn", "--json", status=1))
     control, mock = rows[::2], rows[1::2]

@@ -26,7 +26,7 @@ def test_a_model_reduces_to_its_pass_its_line_and_a_workaround(tmp_path):
 
 def test_every_missing_op_is_listed_with_its_line():
     reduction = api.reduce(f"{MODELS}/missing_ops.py:build", "coreml:frontend=trace")
-    lines = {each.result.culprit: each.places[0].split(":")[1].split()[0] for each in reduction.causes}
+    lines = {cause.result.culprit: cause.places[0].split(":")[1].split()[0] for cause in reduction.causes}
     assert lines == {"normal_": "14", "_record_function_enter_new": "15", "lgamma": "17"}
     assert not reduction and "lgamma" in repr(reduction)
 
@@ -46,7 +46,7 @@ def test_a_model_that_fails_only_as_it_stands_is_not_called_healthy(tmp_path):
 def test_a_failure_of_the_model_alone_is_listed_beside_the_causes_in_its_recording(tmp_path):
     target = model(tmp_path, "return (x.acosh() if torch.jit.is_tracing() else x).lgamma()")
     (attempt,) = api.reduce(target, "coreml:frontend=trace").attempts
-    assert [each.result.culprit for each in attempt.causes] == ["lgamma"]
+    assert [cause.result.culprit for cause in attempt.causes] == ["lgamma"]
     assert "acosh" in attempt.unexplained
 
 

@@ -1,7 +1,7 @@
 """`fuzz reduce` and `fuzz.check` pass only when everything that was asked about has been judged."""
 
 import torch
-from support import fuzz, is_ready, needs
+from support import fuzz, needs_backend
 
 import fuzz as api
 
@@ -22,14 +22,14 @@ def test_one_frontend_cannot_vouch_for_the_other(tmp_path):
     assert "Name the frontend that you ship with, as in `--backend coreml:frontend=trace`" in done.stdout
 
 
-@needs("ttnn", is_ready("ttnn:mode=mock"))
+@needs_backend("ttnn:mode=mock")
 def test_a_named_backend_that_was_not_checked_is_not_covered_by_one_that_agrees():
     reduction = api.check(torch.nn.ReLU().eval(), torch.rand(2, 3), ["control", "ttnn:mode=mock"])
     assert [attempt.result.outcome for attempt in reduction.attempts] == ["agree", "unchecked"]
     assert not reduction and "could not be checked" in repr(reduction)
 
 
-@needs("ttnn", is_ready("ttnn:mode=mock"))
+@needs_backend("ttnn:mode=mock")
 def test_a_script_for_one_backend_says_nothing_of_another_that_was_named(tmp_path):
     (tmp_path / "model.py").write_text(ONE_FRONTEND)
     backends = ("-b", "coreml:frontend=trace", "-b", "ttnn:mode=mock")

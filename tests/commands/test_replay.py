@@ -4,7 +4,7 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
-from support import CASES, EXAMPLE, fuzz, json_lines, program, recorded, tensor
+from support import CASES, EXAMPLE, fuzz, json_lines, program, real_processes, recorded, tensor
 
 import fuzz as api
 from fuzz.api.tracking import Kind, Standing, Tracker
@@ -51,7 +51,7 @@ def test_check_leaves_out_a_folders_cases_of_other_backends(tmp_path):
     shutil.copy(EXAMPLE, tmp_path)
     shutil.copy(CASES / "other/libtorch-max-of-equals.json", tmp_path)
     done = fuzz("replay", tmp_path, "-b", "libtorch", "--check", "--json", status=0)
-    assert [each["outcome"] for each in json_lines(done)] == ["gradient"]
+    assert [result["outcome"] for result in json_lines(done)] == ["gradient"]
     assert "leaves out 1 case" in done.stderr
 
 
@@ -80,6 +80,7 @@ def test_bad_usage_gets_one_message(tmp_path, arguments, message):
     assert list(tmp_path.iterdir()) == []
 
 
+@real_processes  # forks share a hash seed, which would hide a stream that depends on it
 def test_generate_prints_a_seeded_stream():
     lines = fuzz("generate", "--cases", 5, "--seed", 3, status=0).stdout.splitlines()
     assert len({to_text(parse_case(line)) for line in lines}) == 5

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 from benchmarks.reproducers import run_program, shows_its_fault
-from support import CASES, EXAMPLE, ROOT, constant, fuzz, is_ready, needs, program, spec, tensor
+from support import CASES, EXAMPLE, ROOT, constant, fuzz, needs_backend, program, spec, tensor
 
 from fuzz.case.model import USER_MODEL, Array
 from fuzz.case.reading import read_case
@@ -21,10 +21,10 @@ SAMPLE = [
     "known/sub-ignores-alpha",
     "known/write-through-view",
     "other/libtorch-max-of-equals",
-    pytest.param("other/ttnn-transpose-vector", marks=pytest.mark.skipif(not is_ready("ttnn"), reason="no ttnn")),
+    pytest.param("other/ttnn-transpose-vector", marks=needs_backend("ttnn")),
 ]
-#: A converter for `any` that is right, in the place of the one that casts 0.25 to an integer.
-MENDED_ANY = """
+#: A correct converter for `any`, to replace the one that casts 0.25 to an integer.
+FIXED_ANY = """
 from coremltools.converters.mil import Builder as mb, register_torch_op
 
 @register_torch_op(override=True)
@@ -50,7 +50,7 @@ def test_a_python_reproducer_shows_its_fault(examiner, name):
     assert shows_its_fault(examiner, read_case(CASES / f"{name}.json")) == ""
 
 
-@needs("`fuzz backends --install burn`", is_ready("burn"))
+@needs_backend("burn")
 def test_a_rust_reproducer_builds_and_shows_its_fault(examiner):
     assert shows_its_fault(examiner, read_case(min(ROOT.glob("corpus/burn-gradient-*.json")))) == ""
 
@@ -60,7 +60,7 @@ def test_a_test_for_wrong_values_fails_now_and_passes_after_a_fix(examiner):
     assert "it fails with AssertionError" in note_of(text)
     status, said = run_program(text, spec("coreml"))
     assert status == 1 and "Not equal to tolerance" in said
-    assert run_program(MENDED_ANY + text, spec("coreml"))[0] == 0
+    assert run_program(FIXED_ANY + text, spec("coreml"))[0] == 0
     for_pytest = text.partition("if __name__")[0]
     assert "1 failed" in run_program(for_pytest, spec("coreml"))[1]
 
@@ -137,7 +137,7 @@ def test_a_failure_in_a_pass_is_located_without_our_frames(examiner):
     assert re.search(r"`coremltools/converters/mil/[\w/]+\.py:\d+, in \w+", report) and "fuzz" not in report
 
 
-def test_a_family_gives_one_report_with_what_maintainers_ask_for(tmp_path):
+def test_a_cause_gives_one_report_with_what_maintainers_ask_for(tmp_path):
     example, results, corpus = read_case(EXAMPLE), Results(tmp_path / "results"), Corpus(tmp_path / "corpus")
     other = read_case(min(ROOT.glob("corpus/coreml-error-fuse_elementwise_to_batchnorm-*.json")))
     for case in (example, other):
