@@ -1,7 +1,7 @@
 """Sets up the checkout's one pinned environment, .venv, unless it is current. Runs on any Python from 3.8 on.
 
 With `--oldest-torch`, also sets up .venv/oldest-torch, which differs only in having the oldest torch that is allowed.
-It deletes no environment: a change of the pins is installed over the last, so a package that the user added stays.
+It never deletes an environment. New pins are installed over the old ones, so a package that the user added stays.
 """
 
 from __future__ import annotations
@@ -106,22 +106,16 @@ def install(wanted: str) -> None:
     if no_core_ml := missing_wheel("coremltools"):
         say(f"Core ML will not run: {no_core_ml}")
     say("installing the versions in constraints.txt")
-    install_into(VENV, uv, ROOT / "constraints.txt", f".[{','.join(extras(not no_ttnn))}]")
+    options = ["--compile-bytecode"]
+    if exists:  # installed scripts hold the old path if the checkout has moved
+        options.append("--reinstall")
+    install_into(VENV, uv, ROOT / "constraints.txt", *options, "--editable", f".[{','.join(extras(not no_ttnn))}]")
     STAMP.write_text(wanted)
 
 
-def install_into(environment: Path, uv: str, pins: Path, *requirements: str) -> None:
-    """It reinstalls what is there, whose scripts hold the old path if the checkout has moved."""
-    options = (
-        "--quiet",
-        "--reinstall",
-        "--compile-bytecode",
-        "--python",
-        str(environment),
-        "--constraint",
-        str(pins.relative_to(ROOT)),
-    )
-    if not succeeds(uv, "pip", "install", *options, "--editable", *requirements):
+def install_into(environment: Path, uv: str, pins: Path, *arguments: str) -> None:
+    options = ("--quiet", "--python", str(environment), "--constraint", str(pins.relative_to(ROOT)))
+    if not succeeds(uv, "pip", "install", *options, *arguments):
         sys.exit("fuzz: the install failed; the cause is above. Run the same command to try again.")
 
 
@@ -138,7 +132,7 @@ def install_oldest_torch(wanted: str) -> None:
         sys.exit("fuzz: cannot make that environment; the cause is above.")
     lines = (ROOT / "constraints.txt").read_text().splitlines()
     pins.write_text("\n".join([f"torch=={oldest}", *(line for line in lines if not _WITH_TORCH.match(line))]))
-    install_into(OLDEST_TORCH, uv, pins, ".", "pytest", "pytest-xdist")
+    install_into(OLDEST_TORCH, uv, pins, "--editable", ".", "pytest", "pytest-xdist")
     (OLDEST_TORCH / STAMP.name).write_text(wanted)
 
 
