@@ -25,5 +25,5 @@ def test_the_corpus_and_the_results_match_and_name_no_machine():
     corpus = Corpus(ROOT / "corpus")
     assert not corpus.unreadable
     assert set(pd.read_csv(ROOT / "results/findings.csv")["signature"]) == set(corpus.entries)
-    for path in [*ROOT.glob("corpus/*"), *ROOT.glob("results/details/*")]:
+    for path in [*ROOT.glob("corpus/*"), *ROOT.glob("results/details/**/*.json")]:
         assert not re.search(r"site-packages|/(home|root|tmp|Users)/", path.read_text()), path

@@ -30,7 +30,8 @@ def test_a_released_program_and_plugin_work_and_a_backend_with_a_hyphen_knows_it
     known = Ledger(plan).targets[0].knowledge.by_symptom
     assert [list(signatures) for signatures in known.values()] == [["old_stack-value-tanh"]]
     fuzz("nightly", "-b", "old-stack", "--cases", 1, "--jobs", 1, "--no-compare", cwd=folder, status=0, **site)
-    assert "old_stack-value-tanh.json" in (folder / "results/junit.xml").read_text()
+    (case,) = folder.glob("corpus/old_stack-value-tanh*.json")
+    assert case.name in (folder / "results/junit.xml").read_text()
     assert len(pd.read_csv(folder / "results/findings.csv")) == 1
     # A worker that never reads `compiled_for` has built the program anew.
     anew = fuzz("replay", "cases/two-sizes.json", "-b", "old-stack:compiles=anew", "--json", cwd=folder, **site)

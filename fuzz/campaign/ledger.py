@@ -17,7 +17,7 @@ from fuzz.case.origin import model_of
 from fuzz.case.outcomes import NOT_JUDGED, Evidence, Outcome
 from fuzz.diagnose.records import Coincidence, Unstable
 from fuzz.findings.knowledge import Knowledge
-from fuzz.findings.record import NO_RECORD, as_record
+from fuzz.findings.record import NO_RECORD
 from fuzz.findings.states import OpStatus, State
 from fuzz.findings.stored import identity_of, with_identity
 from fuzz.runner.aim import Choice
@@ -215,8 +215,7 @@ class Ledger:
         finding = found.case.finding
         assert finding is not None and finding.signature is not None and finding.outcome is not None
         entry = self._corpus.add(found.case)
-        record = as_record(found.details)
-        self._results.describe(entry, record)
+        self._results.describe(entry, found.record)
         self._results.note_models(finding.signature, [model_of(found.case)])
         tally.sightings[finding.signature, finding.outcome] += 1
         target.steering.learn([], found.blamed)
@@ -235,7 +234,7 @@ class Ledger:
         if cause in target.causes:
             return 0
         target.causes.add(cause)
-        return worth_of(finding.outcome, record.cause)
+        return worth_of(finding.outcome, found.record.cause)
 
     def _unstable(self, unstable: Unstable) -> None:
         why = f"{unstable.verdict.outcome} ({unstable.verdict.detail}) shows only sometimes, or only after other cases"

@@ -41,21 +41,24 @@ def test_precision_fixes_no_wrong_value_and_makes_no_op_agree(tmp_path, recorded
     control = spec("control").portable
     finding = Finding(control, "1", recorded, "s", culprit="exp", evidence="native")
     case = replace(program("t = exp(x)", x=tensor(2)), finding=finding)
-    Results(tmp_path).update(ops=[{"op": "exp", "backend": "control", "status": "never tried"}])
+    Results(tmp_path).save_run("earlier", ops=[{"op": "exp", "backend": "control", "status": "never tried"}])
     tracker = Tracker(tmp_path)
     tracker.note(Result(case, tmp_path / "s.json", control, "1", "native", now, values_checked=True))
     tracker.record()
     results = Results(tmp_path)
-    assert (results.findings()["s"]["state"], results.table("ops")[0]["status"]) == (state, op_status)
+    findings = results.findings()
+    assert (findings["s"]["state"], results.ops(findings)[0]["status"]) == (state, op_status)
 
 
 def test_a_released_agreement_on_the_mock_is_corrected_even_as_a_simulator_runs(tmp_path):
     shutil.copytree(ROOT / "tests/released/format-1/results", tmp_path, dirs_exist_ok=True)
     (row,) = json_lines(fuzz("ops", "max", "-b", "ttnn", "--results", tmp_path, "--json", status=0))
     assert (row["status"], row["values_checked"]) == ("works", False)
-    Results(tmp_path).update(
+    Results(tmp_path).save_run(
+        "later",
         runs=[{"run": "later", "started": "2027", "backend": "ttnn", "evidence": "simulator"}],
         ops=[{"op": "mul", "backend": "ttnn", "status": "agrees"}],
     )
+    Results(tmp_path).update()
     lines = (tmp_path / "ops.csv").read_text().splitlines()
     assert {"max,ttnn,runs,0", "mul,ttnn,agrees,0", "max,burn,agrees,0"} <= set(lines)

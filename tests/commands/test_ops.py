@@ -1,16 +1,15 @@
-import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
 from support import ROOT, fuzz, json_lines, needs_backend, program, spec, tensor
 
-from fuzz.api.ops_facts import BUNDLED_FILE, bundled_results, bundled_text, facts_in
+from fuzz.api.ops_facts import BUNDLED_FILE, bundled_results, bundled_text, op_results_in, parse_table
 from fuzz.api.ops_names import UnknownOp, op_named
 from fuzz.api.ops_stored import answers, known_facts
 from fuzz.case.model import Finding
 from fuzz.diagnose.uses import isolate, try_use
-from fuzz.findings.blame import blames, seen_in
+from fuzz.findings.blame import blames
+from fuzz.findings.record import FindingRecord
 from fuzz.store.corpus import Entry
 from fuzz.store.results import Results
 
@@ -36,7 +35,7 @@ def blamed(*findings):
         {"backend": "b", "culprit": culprit, "trigger": steps.split(), "ops": ops or _ops(steps)}
         for culprit, steps, ops in ((*finding, "")[:3] for finding in findings)
     ]
-    return [each.op for each in blames(seen_in({"signature": "s"}, record) for record in records)]
+    return [blame.op for blame in blames(map(FindingRecord.from_json, records))]
 
 
 def _ops(steps):
@@ -96,7 +95,9 @@ def test_stored_results_give_the_conditions_in_words(tmp_path):
 
 def test_an_answer_gives_each_evidence_its_own_release(tmp_path):
     later = {"run": "2", "started": "2027", "backend": "coreml", "version": "8.3", "evidence": "simulator"}
-    stored(tmp_path).update(runs=[later])
+    results = stored(tmp_path)
+    results.save_run("2", runs=[later])
+    results.update()
     (relu,) = answers(known_facts(tmp_path, alone=True), ["relu"], [])
     assert (relu.version, relu.evidence) == ("8.3, 9.0", "simulator, mock")
     assert (relu.values_checked, relu.caveat) == (False, "values were not checked on the mock")
@@ -108,7 +109,7 @@ def test_a_short_run_hides_no_bundled_failure_until_it_is_fixed(tmp_path):
     (both,) = answers(known_facts(tmp_path, alone=False), ["cumsum"], ["coreml"])
     assert (alone.status, alone.values_checked, both.status) == ("works", True, "fails")
     fixed = frozenset(signature for condition in both.conditions for signature in condition.signatures)
-    (after,) = answers(replace(facts_in(results), closed=fixed).over(bundled_results()), ["cumsum"], ["coreml"])
+    (after,) = answers(replace(op_results_in(results), closed=fixed).over(bundled_results()), ["cumsum"], ["coreml"])
     assert after.status == "works"
 
 
@@ -155,13 +156,15 @@ def test_bad_use_names_its_cause(tmp_path, arguments, cause):
     assert cause in fuzz("ops", *arguments.split(), cwd=tmp_path, status=2).stderr
 
 
-def test_the_shipped_table_is_that_of_the_committed_results():
-    if subprocess.run(["git", "status", "--porcelain", "results"], cwd=ROOT, capture_output=True).stdout:
-        pytest.skip("results/ has changes that are not committed")
-    facts = facts_in(Results(ROOT / "results"))
-    current = (ROOT / "fuzz" / BUNDLED_FILE).read_text() == bundled_text(facts)
-    assert current, f"run {sys.executable} scripts/op_results.py"
-    assert bundled_results() == replace(facts, closed=frozenset())
+def test_the_bundled_table_is_read_whole():
+    assert bundled_text(bundled_results()) == (ROOT / "fuzz" / BUNDLED_FILE).read_text()
+
+
+def test_a_bundled_table_gives_the_answers_of_the_results_that_it_was_made_from(tmp_path):
+    results, ops = op_results_in(stored(tmp_path)), ["cumsum", "mul", "relu", "neg"]
+    expected = list(answers(results, ops, []))
+    assert [answer.status for answer in expected] == ["fails", "fails", "works", "unchecked"]
+    assert list(answers(parse_table(bundled_text(results)), ops, [])) == expected
 
 
 @pytest.fixture
