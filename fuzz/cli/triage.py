@@ -36,7 +36,7 @@ from fuzz.store.sheet import status_named
 from fuzz.store.tables import Row
 from fuzz.store.workspace import last_night
 
-_NAMES = "Families, signatures, starts of signatures, or cases' files."
+_NAMES = "Causes, signatures, starts of signatures, or cases' files."
 
 
 def triage(
@@ -53,7 +53,7 @@ def triage(
     if join and split:
         raise UsageError("give --join or --split, not both")
     if not names and (join or split or link is not None or note is not None):
-        raise UsageError("--link, --note, --join and --split need the name of a finding or a family")
+        raise UsageError("--link, --note, --join and --split need the name of a finding or a cause")
     status = None if status is None else status_named(status)
     decision = {key: value for key, value in (("status", status), ("link", link), ("note", note)) if value is not None}
     require_ours(results)
@@ -84,7 +84,7 @@ def _show(cause: Sequence[Row], reason: str) -> None:
     if reason:
         out.print(printable(f"  {reason}"))
     for row in cause:
-        runtime = f"  (on the runtime: {row['on_runtime']})" * bool(row["on_runtime"])
+        runtime = f"  (on the runtime: {row['on_runtime']})" if row["on_runtime"] else ""
         head = f"{row['state']:10}{row['status']:10}{row['hits']:>6}  {row['signature']}{runtime}"
         out.print(Text.assemble((f"  {row['outcome']:12}", style_of(row["outcome"])), printable(head)))
     for line in dict.fromkeys(row[column] for column in ("link", "note") for row in cause if row[column]):

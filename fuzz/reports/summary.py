@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 from fuzz.findings.rank import ranked
-from fuzz.findings.record import NO_RECORD, FindingRecord, as_record
+from fuzz.findings.record import NO_RECORD, FindingRecord
 from fuzz.findings.states import OnRuntime
 from fuzz.reports.markdown import code
 from fuzz.store.changes import Changes, causes_in
@@ -25,7 +24,7 @@ def summary_text(
     changes: Changes,
     findings: Mapping[str, Row],
     runs: Sequence[Row],
-    records: Mapping[str, FindingRecord | Mapping[str, Any]],
+    records: Mapping[str, FindingRecord],
     problems: Sequence[str],
     notices: Sequence[str],
 ) -> str:
@@ -55,8 +54,8 @@ def _by_cause(rows: Iterable[Row]) -> list[list[Row]]:
     return list(causes.values())
 
 
-def _cause(rows: Sequence[Row], records: Mapping[str, FindingRecord | Mapping[str, Any]]) -> str:
-    record = as_record(records.get(rows[0]["signature"], NO_RECORD))
+def _cause(rows: Sequence[Row], records: Mapping[str, FindingRecord]) -> str:
+    record = records.get(rows[0]["signature"], NO_RECORD)
     said = "; ".join(filter(None, [record.summary[:_DETAIL], record.caveat]))
     text = code(rows[0]["signature"])
     if len(rows) > 1:

@@ -36,12 +36,12 @@ class Triage:
         return rank.reason(self._results.finding_record(signature))
 
     def named(self, names: Sequence[str]) -> list[str]:
-        """The signatures that the names mean. A name is a signature, a family, a case's file, or the start of one."""
+        """The signatures that the names mean. A name is a cause, a case's file, a signature or the start of one."""
         return list(dict.fromkeys(signature for name in names for signature in self._named(name.strip())))
 
     def causes_of(self, signatures: Sequence[str]) -> list[str]:
-        """With every other signature of their causes."""
-        families = {self.rows[each]["family"] for each in signatures}
+        """These signatures, and every other signature of their causes."""
+        families = {self.rows[signature]["family"] for signature in signatures}
         return [signature for signature, row in self.rows.items() if row["family"] in families]
 
     def decide(self, signatures: Sequence[str], decision: Mapping[str, str]) -> None:
@@ -50,7 +50,7 @@ class Triage:
         self._keep([self._record(Kind.SET, members, *cell, journal.about(members, cell[0])) for cell in cells.items()])
 
     def join(self, signatures: Sequence[str]) -> None:
-        if len({self.rows[each]["family"] for each in signatures}) < 2:
+        if len({self.rows[signature]["family"] for signature in signatures}) < 2:
             raise StoreError("--join needs names from two causes or more; these are one cause")
         self._keep([self._record(Kind.JOIN, self.causes_of(signatures))])
 
@@ -72,9 +72,9 @@ class Triage:
     def _record(
         self, kind: Kind, signatures: Sequence[str], column: str = "", value: str = "", replaces: tuple[str, ...] = ()
     ) -> Record:
-        """It is later than every record here, even if another machine's clock is ahead."""
-        times = [datetime.fromisoformat(each.time) for each in read_records(self._results.folder).values()]
-        time = max([timestamp(), *(timestamp(each + timedelta(microseconds=1)) for each in times)])
+        """Its time is later than that of every decision here, even if another machine's clock is ahead."""
+        times = [datetime.fromisoformat(record.time) for record in read_records(self._results.folder).values()]
+        time = max([timestamp(), *(timestamp(other + timedelta(microseconds=1)) for other in times)])
         id_ = record_id(column, value, secrets.token_hex())
         return Record(id_, time, kind, tuple(signatures), column, value, replaces)
 
@@ -99,13 +99,6 @@ class Triage:
         raise StoreError(
             f'"{name}" starts {len(found)} signatures:{listed}' if found else f'no finding or family is called "{name}"'
         )
-
-
-def decide(results: Results, name: str, decision: Mapping[str, str]) -> Row:
-    triage = Triage(results)
-    signatures = triage.named([name])
-    triage.decide(signatures, decision)
-    return triage.rows[signatures[0]]
 
 
 def _signature_in(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Brings what is stored about a finding up to date with a replay. Its signature stays, and so all that hangs on it."""
+"""Updates a finding's record after a replay. Its signature stays, and with it its history and its decisions."""
 
 import contextlib
 from dataclasses import replace

@@ -3,11 +3,17 @@ import pytest
 
 from fuzz.reports.markdown import code
 from fuzz.store.corpus import Corpus
-from fuzz.store.decisions import Triage, decide
+from fuzz.store.decisions import Triage
 from fuzz.store.files import StoreError, file_for
 from fuzz.store.lifecycle import next_state
 from fuzz.store.merge import merge_shards
 from fuzz.store.results import Results
+
+
+def decide(results, signature, decision):
+    triage = Triage(results)
+    triage.decide([signature], decision)
+    return triage.rows[signature]
 
 
 def test_a_run_keeps_decisions_and_adds_hits(store, tmp_path):
