@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 from fuzz.backends import capture
+from fuzz.backends.dynamic_shapes import Ranges
 from fuzz.backends.interface import EXPORT
 from fuzz.backends.messages import Shortfall
 from fuzz.backends.protocol import FixCode
@@ -16,7 +17,6 @@ from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, CaseError
 from fuzz.case.outcomes import Outcome
 from fuzz.case.remedy import SETTINGS, Change, RemedyKind
-from fuzz.diagnose import causes
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.mend.checking import lines_hold
 from fuzz.diagnose.mend.lines import rewrite_lines
@@ -26,8 +26,8 @@ from fuzz.diagnose.mend.sizes import at_every_size
 from fuzz.diagnose.mend.whole import ProposedRemedy
 from fuzz.diagnose.model.own import convert_own
 from fuzz.diagnose.model.subject import Subject, subject_of, with_other_data
-from fuzz.diagnose.model.survey import survey_model
 from fuzz.diagnose.records import Cause
+from fuzz.diagnose.survey import survey
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.models import load_model
 from fuzz.oracle.model_values import distance
@@ -52,7 +52,7 @@ class WholeCase:
     def causes(self, changes: Sequence[Change], spec: Spec) -> list[tuple[Cause, bool]]:
         """A rewritten case has no source lines, so no cause can be attributed to a remedy."""
         case = self._with(changes)
-        found = case and causes.survey(self._examiner, case, spec, False, list(spec.options), {}, lambda _: None)
+        found = case and survey(self._examiner, case, spec)
         return [(cause, False) for cause in found.causes] if found else []
 
     def range_remedies(self, changes: Sequence[Change], spec: Spec) -> Iterator[ProposedRemedy]:
@@ -95,8 +95,7 @@ class WholeModel:
             module = load_model(self._target(changes, spec)).module
             with module.unchanged():
                 if resolve(spec).capture_method() == EXPORT:
-                    largest = max(calls, key=lambda call: sum(tensor.numel() for tensor in call))
-                    program = capture.export(module, largest, dynamic_axes, loosely=True)
+                    program = capture.export(module, calls[0], dynamic_axes, later=calls[1:], ranges=Ranges.OPEN)
                 else:
                     program = capture.trace(module, calls[0])
                 results = capture.run_captured(program, calls)
@@ -114,7 +113,7 @@ class WholeModel:
             return []
         self._examiner.hold_model()
         uses_before, uses_after = set(_uses(self.subject).values()), _uses(changed)
-        found = survey_model(self._examiner, changed, spec, False, lambda _: None).causes
+        found = survey(self._examiner, changed.case, spec, changed).causes
         return [
             (cause, any(uses_after[name] not in uses_before for name in cause.steps if name in uses_after))
             for cause in found
