@@ -82,12 +82,12 @@ def main(seed: int = 1) -> None:
         for number, path in enumerate(sorted(KNOWN.glob("*.json"))):
             case = read_case(path)
             spec = specs_for(case, [])[0]
-            bare, dug = (
-                reduced(examiner, start, spec) for start in (case, buried(examiner, case, spec, seed + number))
-            )
+            padded, bare = buried(examiner, case, spec, seed + number), reduced(examiner, case, spec)
+            runs_before = examiner.runs
+            dug = reduced(examiner, padded, spec)
             signatures = {found.case.finding.signature for found in (bare, dug) if found.case.finding}
             same += len(signatures) == 1 and len(dug.case.steps) <= len(case.steps)
-            runs.append(dug.runs)
-            print(f"{path.stem:36}{len(case.steps)} -> {len(dug.case.steps)} steps, {dug.runs:3} runs", *signatures)
+            runs.append(examiner.runs - runs_before)
+            print(f"{path.stem:36}{len(case.steps)} -> {len(dug.case.steps)} steps, {runs[-1]:3} runs", *signatures)
     print(f"{same} of {len(runs)} as small and with the same signature; a median of {statistics.median(runs)} runs")
     raise typer.Exit(same < len(runs))

@@ -18,7 +18,7 @@ import coremltools as ct
 import torch
 
 from benchmarks.common import ROOT, campaign, cpu_seconds
-from fuzz.backends.capture import FRONTENDS, trace
+from fuzz.backends import capture
 from fuzz.backends.coreml import worker
 from fuzz.backends.messages import Call, Request
 from fuzz.backends.registry import complete, resolve
@@ -39,7 +39,7 @@ def _plain(case: Case) -> None:
         inputs = module.example_inputs()
         types = [ct.TensorType(shape=x.shape, dtype=x.numpy().dtype.type) for x in inputs]
         settings = {"minimum_deployment_target": ct.target.iOS17, "compute_precision": ct.precision.FLOAT32}
-        ct.convert(trace(module, inputs), inputs=types, skip_model_load=True, **settings)
+        ct.convert(capture.trace(module, inputs), inputs=types, skip_model_load=True, **settings)
 
 
 def _library_seconds(cases: list[Case], spec: Spec) -> tuple[float, float]:
@@ -58,7 +58,7 @@ def _library_seconds(cases: list[Case], spec: Spec) -> tuple[float, float]:
         return call
 
     gc.freeze()
-    with mock.patch.object(ct, "convert", timed(ct.convert)), mock.patch.dict(FRONTENDS, trace=timed(trace)):
+    with mock.patch.object(ct, "convert", timed(ct.convert)), mock.patch.object(capture, "trace", timed(capture.trace)):
         start, observe = time.process_time(), worker.Converter("trace")
         for case in cases:
             observe(Request(case, dict(spec.options), {}, calls=[Call(inputs, {}) for inputs in further_inputs(case)]))

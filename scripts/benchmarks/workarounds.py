@@ -1,7 +1,7 @@
 """Runs every stored workaround as it is printed, in plain PyTorch, and compares it with its case.
 
-It reads the JSON and runs the case itself, so it shares no code with the check that it measures. It executes the stored
-lines: give it only results that you trust.
+The store only finds the files. This script runs each case from its JSON, so it shares no code with the check that it
+measures. It executes the stored lines: give it only results that you trust.
 """
 
 import base64
@@ -20,6 +20,8 @@ import torch
 import typer
 
 from benchmarks.common import ROOT
+from fuzz.store.corpus import Corpus
+from fuzz.store.results import Results
 
 Json = dict[str, Any]
 Tensors = dict[str, torch.Tensor]
@@ -92,7 +94,7 @@ def _calls(case: Json, first: Tensors) -> Iterator[Tensors]:
 
 
 def _other_values(case: Json, leaves: Tensors) -> Tensors:
-    """Every float of an input gets a value of its own, and every state moves."""
+    """Other data: each float of an input is scaled by a different factor, and each state is changed."""
     other = dict(leaves)
     for name, value in leaves.items():
         role = case["tensors"][name]["role"]
@@ -104,7 +106,7 @@ def _other_values(case: Json, leaves: Tensors) -> Tensors:
 
 
 def _results(case: Json, leaves: Tensors, lines: str | None) -> dict[str, Any] | Exception:
-    """Of the lines or, without any, of the case's own steps."""
+    """The outputs, final tensors and gradients of the lines. If `lines` is None, those of the case's own steps."""
     tracked = [name for name, tensor in case["tensors"].items() if tensor.get("requires_grad")]
     copies = {name: value.detach().clone().requires_grad_(name in tracked) for name, value in leaves.items()}
     torch.manual_seed(0)
@@ -163,7 +165,7 @@ def _same(expected: torch.Tensor | None, actual: torch.Tensor | None, only_types
 
 
 def _fault_in(details: Json, case: Json) -> str:
-    """Of the lines that the dashboard shows, and of those in the stored bug report."""
+    """The first fault in the lines that the dashboard shows, or in those of the stored bug report."""
     if isinstance(error := _results(case, {name: _tensor(t) for name, t in case["tensors"].items()}, None), Exception):
         return f"the case itself cannot be run here: {error}"
     in_report = re.findall(
@@ -181,23 +183,22 @@ def _kind(case: Json) -> str:
 
 
 def main(results: Path = ROOT / "results", corpus: Path = ROOT / "corpus") -> None:
-    cases = (json.loads(path.read_text()) for path in corpus.glob("*.json"))
-    by_signature = {case.get("finding", {}).get("signature"): case for case in cases}
+    cases = {signature: json.loads(entry.path.read_bytes()) for signature, entry in Corpus(corpus).entries.items()}
     run, wrong, settings = Counter[str](), Counter[str](), 0
-    for path in sorted((results / "details").glob("*.json")):
-        details = json.loads(path.read_text())
+    for signature, record in Results(results).finding_records().items():
+        details = dict(record.stored)
         changes = (details.get("remedy") or {}).get("changes")
         if not changes:
             continue
         if changes[0]["kind"] in _SETTINGS:
             settings += 1
             continue
-        case = by_signature.get(details["signature"])
+        case = cases.get(signature)
         kind, fault = (_kind(case), _fault_in(details, case)) if case else ("no case", "the corpus has no case for it")
         run[kind] += 1
         if fault:
             wrong[kind] += 1
-            print(f"{path.stem}: {fault}", flush=True)
+            print(f"{signature}: {fault}", flush=True)
     for kind, count in sorted(run.items()):
         print(f"{kind}: {wrong[kind]} of {count} rewrites are wrong")
     print(f"{settings} more are settings of a converter, which leave the program as it is")
