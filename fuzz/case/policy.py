@@ -23,6 +23,10 @@ class Policy:
     may_be_large: bool = False
     #: It passes only if its values were compared, and the accuracy of each output is reported.
     needs_values: bool = False
+    #: Its inputs and outputs are the user's, so a complex one is never split into real parts to suit a backend.
+    keeps_interface: bool = False
+    #: A step that the harness cannot give to the backend is reported as unchecked, and the other steps are checked.
+    skips_unlowered_steps: bool = False
 
 
 FOR_A_CASE = Policy()
@@ -34,6 +38,8 @@ FOR_A_MODEL = Policy(
     allows_own_compression=True,
     may_be_large=True,
     needs_values=True,
+    keeps_interface=True,
+    skips_unlowered_steps=True,
 )
 
 

@@ -7,15 +7,15 @@ from dataclasses import replace
 from fuzz.backends.messages import Shortfall
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
-from fuzz.case.model import USER_MODEL, Case
+from fuzz.case.model import Case
 from fuzz.case.outcomes import NOT_JUDGED, PASSES, Outcome
+from fuzz.case.policy import policy_for
 from fuzz.diagnose.cause_loop import EditedCase, get_past_causes
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.locate import blame, cause_of, reduced, steps_giving
 from fuzz.diagnose.records import Attempt, Coincidence, Found, Tell
 from fuzz.diagnose.survey_log import SurveyLog
 from fuzz.eager.run import run_case
-from fuzz.oracle.shipped import unless_blind
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.digest import use_of
 from fuzz.reducer.edits import keeping
@@ -35,7 +35,7 @@ class CaseSearch:
         """Options named in `fixed` are not reduced. `source_lines` maps a step's result to the user's line."""
         self._examiner, self._case, self._spec, self._strict, self._fixed = examiner, case, spec, strict, fixed
         self._source_lines = source_lines
-        self._is_model = case.origin == USER_MODEL
+        self._policy = policy_for(case)
         self._log = SurveyLog(tell)
         self._verdicts: list[Verdict] = []  # the first is that of the whole case
 
@@ -43,14 +43,14 @@ class CaseSearch:
         case = replace(self._case, finding=None)
         get_past_causes(self._examiner, EditedCase(case, run_case(case), self._spec), self._find_cause)
         verdict = self._verdicts[0]
-        if self._is_model and verdict.outcome in PASSES and not verdict.values_checked:
+        if self._policy.needs_values and verdict.outcome in PASSES and not verdict.values_checked:
             verdict = replace(verdict, outcome=Outcome.UNCHECKED, detail="its values")
             self._log.unchecked.append(verdict.detail)
         return self._log.attempt(self._case, self._spec, verdict)
 
     def _find_cause(self, program: EditedCase, verdict: Verdict) -> set[int]:
         if not (self._strict and verdict.drifts):
-            verdict = unless_blind(verdict)
+            verdict = verdict.unless_mostly_unjudged()
         self._verdicts.append(verdict)
         case, log, found = program.case, self._log, None
         if verdict.is_finding(self._strict):
@@ -59,12 +59,12 @@ class CaseSearch:
             blamed = blame(found, case, program.eager)
             log.add_cause(cause_of(found, blamed.shown, self._source_lines))
             return steps_giving(case, blamed.cut)
-        if verdict.shortfall == Shortfall.LOWERING and self._is_model:
+        if verdict.shortfall == Shortfall.LOWERING and self._policy.skips_unlowered_steps:
             steps, why = self._steps_without_lowering(program, verdict)
             line = next(filter(None, map(self._source_lines.get, case.steps[min(steps)].outs)), "")
             log.unchecked.append(f"{why}, at {line}" if line else why)
             return steps
-        if isinstance(found, Coincidence) and (not self._is_model or verdict.is_gross):
+        if isinstance(found, Coincidence) and (not self._policy.may_be_large or verdict.is_gross):
             log.unexplained = f"{verdict.outcome} ({verdict.detail}), which no smaller case confirms"
         elif isinstance(found, Coincidence):
             log.add_unconfirmed(verdict)

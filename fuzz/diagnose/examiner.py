@@ -13,15 +13,15 @@ from fuzz.backends.spec import BackendError, Spec
 from fuzz.backends.worker import Worker
 from fuzz.case.calls import further_inputs
 from fuzz.case.dtypes import kind
-from fuzz.case.model import USER_MODEL, Case
+from fuzz.case.model import Case
 from fuzz.case.outcomes import DEATHS, SILENT, Outcome
+from fuzz.case.policy import policy_for
 from fuzz.diagnose.calls import EagerCall, JudgedCall, calls_of, with_states, worst_call
 from fuzz.diagnose.parts import in_parts
 from fuzz.diagnose.records import Unstable
 from fuzz.diagnose.watch import ReachRecorder
 from fuzz.eager.run import Run, run_case
-from fuzz.oracle.judge import judge
-from fuzz.oracle.shipped import judge_shipped, unless_blind
+from fuzz.oracle.judge import judge_call
 from fuzz.oracle.verdict import Verdict
 
 _CPU_SECONDS = 300  # for eager and the oracle on one case; the system then ends the runner with SIGPROF
@@ -60,7 +60,8 @@ class Examiner:
             return self.examine(real, spec, None, diagnose, twice)
         if lacking := _missing_ability(case, backend):
             return Verdict(Outcome.UNCHECKED, f"{spec.name} {lacking}", shortfall=Shortfall.ABILITY)
-        request = Request(case, dict(spec.options), eager.types, diagnose, shipped=case.origin == USER_MODEL)
+        shipped = policy_for(case).asks_for_full_precision
+        request = Request(case, dict(spec.options), eager.types, diagnose, shipped=shipped)
         if Ability.CALLS in backend.abilities():
             later = zip(further_inputs(case), eager.later, strict=True)
             request = replace(request, calls=[Call(inputs, run.types) for inputs, run in later])
@@ -141,7 +142,7 @@ class Examiner:
                     yield JudgedCall(unanswered, previous or first)
                 return
             seen = self._later_answer(request, first, call, index, backend) if index else first
-            verdict = _judge_call(request, call, seen, previous, backend)
+            verdict = _verdict_on(request, call, seen, previous, backend)
             if index:
                 is_about_this_call = verdict.outcome != Outcome.AGREE and not (seen.gap and seen.gap == first.gap)
                 detail = f"{call.label}, {verdict.detail}" if is_about_this_call else verdict.detail
@@ -173,7 +174,7 @@ class Examiner:
         return launch, self._workers[launch]
 
 
-def _judge_call(
+def _verdict_on(
     request: Request, call: EagerCall, seen: Observation, previous: Observation | None, backend: ResolvedBackend
 ) -> Verdict:
     """A model's reference starts from eager's states after the `previous` call. A case's reruns the earlier calls."""
@@ -181,8 +182,8 @@ def _judge_call(
         return Verdict(Outcome.UNCHECKED, seen.gap or _NOT_REPEATED)
     seen = with_states(seen, request.case)
     if request.model:
-        return unless_blind(judge_shipped(call.case, call.eager, seen, backend.declared, backend.spec, previous))
-    return (judge_shipped if request.shipped else judge)(call.case, call.eager, seen, backend.declared, backend.spec)
+        return judge_call(call.case, call.eager, seen, backend, previous).unless_mostly_unjudged()
+    return judge_call(call.case, call.eager, seen, backend)
 
 
 def _run_trivial_case(worker: Worker, backend: ResolvedBackend, hung_on: Case | None) -> None:
@@ -194,7 +195,7 @@ def _run_trivial_case(worker: Worker, backend: ResolvedBackend, hung_on: Case | 
     case = plain.trivial_case()
     eager = run_case(case)
     seen = worker.observe(Request(case, dict(plain.spec.options), eager.types))
-    verdict = judge(case, eager, seen, plain.declared, plain.spec)
+    verdict = judge_call(case, eager, seen, plain)
     if verdict.outcome == Outcome.AGREE:
         return
     worker.supervisor.stop()

@@ -38,7 +38,7 @@ def investigate(
 
     With `own_data` the user chose the data, so a wrong value counts even if other data does not show it.
     """
-    runs_before = examiner.runs
+    runs_before = examiner.runs  # TRANSITION
     verdict = examiner.examine(case, spec, diagnose=True)
     if not verdict.is_finding(strict):
         return None

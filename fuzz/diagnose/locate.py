@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from fuzz.backends.messages import Shortfall
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
-from fuzz.case.model import USER_MODEL, Case, CaseError
+from fuzz.case.model import Case, CaseError
 from fuzz.case.outcomes import Outcome
+from fuzz.case.policy import policy_for
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.investigate import investigate
 from fuzz.diagnose.records import Cause, Coincidence, Found, Unstable
@@ -48,7 +49,7 @@ def reduced(
     found = _as_plain(examiner, case, spec, verdict, fixed) or investigate(
         examiner, case, spec, strict, fixed, own_data=True
     )
-    if isinstance(found, Found) and found.case.origin == USER_MODEL and found.verdict.outcome == Outcome.VALUE:
+    if isinstance(found, Found) and policy_for(found.case).may_be_large and found.verdict.outcome == Outcome.VALUE:
         # The exact bounds are affordable for a short program. Where they do not confirm it, only a gross error counts.
         plain = _as_plain(examiner, replace(found.case, finding=None), spec, found.verdict, fixed)
         if isinstance(plain, Found):
@@ -63,7 +64,7 @@ def _as_plain(
 ) -> Found | Unstable | Coincidence | None:
     """Investigates a user's case as a campaign would. None if it is not a user's, or then fails differently."""
     plain = replace(case, origin=None)
-    if case.origin != USER_MODEL or not verdict.is_finding():
+    if policy_for(case) == policy_for(plain) or not verdict.is_finding():
         return None
     alike = examiner.examine(plain, spec, diagnose=bool(verdict.graph_pass)).symptom == verdict.symptom
     return investigate(examiner, plain, spec, fixed=fixed, own_data=True) if alike else None

@@ -6,7 +6,8 @@ from fuzz.backends.protocol import Ability
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.dtypes import kind
-from fuzz.case.model import USER_MODEL, Case, Step
+from fuzz.case.model import Case, Step
+from fuzz.case.policy import policy_for
 from fuzz.eager.run import Run
 from fuzz.reducer.edits import refilled
 
@@ -22,7 +23,7 @@ def in_parts(case: Case, eager: Run, spec: Spec) -> Case:
     abilities = resolve(spec).abilities()
     if not (leaves or outputs) or Ability.COMPLEX in abilities or Ability.COMPLEX_INSIDE not in abilities:
         return case
-    if case.origin == USER_MODEL or (leaves and (case.calls or case.states)):
+    if policy_for(case).keeps_interface or (leaves and (case.calls or case.states)):
         return case
     tensors, steps = {name: tensor for name, tensor in case.tensors.items() if name not in leaves}, list(case.steps)
     for name in leaves:

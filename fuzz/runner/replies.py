@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import StrEnum
-from typing import Any
 
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
@@ -86,7 +85,3 @@ class Filed:
     case: Case
     record: FindingRecord
     blamed: list[str]  # steering keys
-
-    @property
-    def details(self) -> Any:  # TRANSITION
-        return self.record.stored

@@ -21,9 +21,6 @@ class Task:
     def run(self, session: Session) -> object:
         return getattr(session, self.method)(*self.args, **self.kwargs)
 
-    def __class_getitem__(cls, item: object) -> type[Task]:  # TRANSITION
-        return cls
-
 
 def session_proxy(send: Callable[[Task], object]) -> Session:
     """An object with the methods of `Session`. Each call is given to `send` as a `Task`, and returns what `send` does.
@@ -39,13 +36,3 @@ class _Proxy:
 
     def __getattr__(self, method: str) -> Callable[..., object]:
         return lambda *args, **kwargs: self._send(Task(method, args, kwargs))
-
-
-# TRANSITION: these go once the last caller uses the proxy.
-def _task(method: str) -> Any:
-    return lambda *args: Task(method, args)
-
-
-Investigate, Learn, ListChoices, ListOps, Probe, Generate = map(
-    _task, ["investigate", "learn", "list_choices", "list_ops", "probe", "generate"]
-)

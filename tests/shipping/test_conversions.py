@@ -4,7 +4,7 @@ import math
 import re
 
 import pytest
-from support import ROOT, needs_backend, spec
+from support import ROOT, needs_backend, only_with_all, spec
 
 from fuzz.case.document import to_text
 from fuzz.case.reading import parse_case
@@ -39,23 +39,29 @@ def test_a_healthy_model_is_judged_whole_and_passes_strictly(attempt, target, ca
     assert calls == 1 or f"called {calls} times" in found.notes[0]
 
 
+FAULTS = [
+    ("conversions.py:default_target", "trace", "unsupported", "pixel_unshuffle", "", "iOS16"),
+    ("conversions.py:square_overflows", "trace", "overflow", "mul", "x * x", r"2.45e\+05.*is inf.*strict fp16"),
+    ("conversions.py:length_fixed_by_tracing", "trace", "value", "trace", "len(x[0])", "Tracing is at fault"),
+    ("conversions.py:flexible_resize", "trace", "error", "upsample_bilinear2d", "interpolate", "may be 2 to 3"),
+    ("more.py:fault_behind_a_mask", "trace", "value", "noop_elimination", "remainder", "in your model"),
+]
+#: Each of these takes seconds, and follows much the same path as a row above or as a test in test_masks.py.
+MORE_FAULTS = [
+    ("conversions.py:mask_of_float32_minimum", "trace", "overflow", "mul", "finfo", r"3.4e\+38.*is nan"),
+    ("conversions.py:small_fault_under_fp16", "export", "value", "sub", "alpha", "in fp32"),
+    ("conversions.py:learnt_exponent_in_the_old_format", "trace", "error", "pow", "pow", "TypeError"),
+    ("more.py:harmless_mask_then_overflow", "trace", "overflow", "exp", "exp()", r"2.\d+e\+08"),
+    ("more.py:six_axes", "trace", "unsupported", "view", "view", "rank <= 5"),
+    ("more.py:square_underflows", "trace", "overflow", "mul", "x * x", "smallest normal"),
+    ("more.py:view_fixed_by_tracing", "trace", "error", "trace", "reshape", "the tracer warned"),
+    ("more.py:state_written_through_a_view", "trace", "error", "handle_unused_inputs", "total", "state f32"),
+]
+
+
 @pytest.mark.parametrize(
     ("target", "frontend", "outcome", "culprit", "line", "said"),
-    [
-        ("conversions.py:default_target", "trace", "unsupported", "pixel_unshuffle", "", "iOS16"),
-        ("conversions.py:square_overflows", "trace", "overflow", "mul", "x * x", r"2.45e\+05.*is inf.*strict fp16"),
-        ("conversions.py:mask_of_float32_minimum", "trace", "overflow", "mul", "finfo", r"3.4e\+38.*is nan"),
-        ("conversions.py:small_fault_under_fp16", "export", "value", "sub", "alpha", "in fp32"),
-        ("conversions.py:length_fixed_by_tracing", "trace", "value", "trace", "len(x[0])", "Tracing is at fault"),
-        ("conversions.py:flexible_resize", "trace", "error", "upsample_bilinear2d", "interpolate", "may be 2 to 3"),
-        ("conversions.py:learnt_exponent_in_the_old_format", "trace", "error", "pow", "pow", "TypeError"),
-        ("more.py:harmless_mask_then_overflow", "trace", "overflow", "exp", "exp()", r"2.\d+e\+08"),
-        ("more.py:six_axes", "trace", "unsupported", "view", "view", "rank <= 5"),
-        ("more.py:square_underflows", "trace", "overflow", "mul", "x * x", "smallest normal"),
-        ("more.py:fault_behind_a_mask", "trace", "value", "noop_elimination", "remainder", "in your model"),
-        ("more.py:view_fixed_by_tracing", "trace", "error", "trace", "reshape", "the tracer warned"),
-        ("more.py:state_written_through_a_view", "trace", "error", "handle_unused_inputs", "total", "state f32"),
-    ],
+    [*FAULTS, *(pytest.param(*row, marks=only_with_all) for row in MORE_FAULTS)],
 )
 def test_a_fault_gets_its_cause_its_line_and_a_case_that_replays(
     attempt, examiner, target, frontend, outcome, culprit, line, said

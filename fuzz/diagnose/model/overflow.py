@@ -1,6 +1,6 @@
-"""Finds the first step whose leaving the range spoils a result. Many do no harm, as a mask before a softmax.
+"""Finds the first step whose overflow or underflow spoils a result. Many are harmless, like a mask before a softmax.
 
-It rounds eager's values to fp16, so it only suggests: the backend has the last word.
+It simulates fp16's range on eager, so it only suggests a step. The backend must then confirm it.
 """
 
 import bisect
@@ -20,63 +20,63 @@ from fuzz.reducer.digest import only
 from fuzz.reducer.edits import cone
 
 _RANGE = torch.finfo(torch.float16)
-_SPOILT = 0.02  # of the scale
+_SPOILT = 0.02  # a larger distance, relative to a tensor's scale, counts as spoilt
 
 
 def first_overflow(locator: Locator, case: Case | None) -> Cause | None:
     if case is None:
         return None
     eager = run_case(case)
-    places = range(len(case.steps))
-    first = bisect.bisect_left(places, True, key=lambda place: _is_spoilt(eager, _narrowed(case, place + 1)))
-    if first not in places:
+    indices = range(len(case.steps))
+    first = bisect.bisect_left(indices, True, key=lambda last: _is_spoilt(eager, _narrowed(case, last + 1)))
+    if first not in indices:
         return None
-    parts = (only(case, eager, each) for each in _showing(case, eager, first))
-    cause = locator.cause_in(parts, case, lambda it: it.outcome == Outcome.OVERFLOW)
+    parts = (only(case, eager, steps) for steps in _candidate_steps(case, eager, first))
+    cause = locator.cause_in(parts, case, lambda verdict: verdict.outcome == Outcome.OVERFLOW)
     if cause is None:
         return None
     step = case.steps[first]
     locator.leave_out(_still_outside(case, eager, first))
-    result = replace(cause.result, culprit=step.name, detail=_how_far(case, eager, first))
+    result = replace(cause.result, culprit=step.name, detail=_describe_overflow(case, eager, first))
     return replace(cause, result=result, places=locator.places(step.outs), steps=step.outs)
 
 
-def _showing(case: Case, eager: Run, first: int) -> Iterator[set[int]]:
-    """The places of the steps to show it by: the guilty one, then all from there to the first spoilt value."""
+def _candidate_steps(case: Case, eager: Run, first: int) -> Iterator[set[int]]:
+    """Sets of steps that may show the overflow: the blamed one alone, then all from it to the first spoilt value."""
     yield {first}
     spoilt = _narrowed(case, first + 1)
     for step in case.steps[first + 1 :]:
         pairs = [(eager.values[name], spoilt.values[name]) for name in step.outs if spoilt and name in eager.types]
         if any(magnitude(one) < _RANGE.max and _differs(one, other) for one, other in pairs):
-            yield {place for place in cone(case, eager, step.outs) if place >= first}
+            yield {index for index in cone(case, eager, step.outs) if index >= first}
             return
 
 
-def _still_outside(case: Case, eager: Run, place: int) -> list[str]:
-    """The results of this step, and of every step that takes one on while it is out of range."""
-    names = list(case.steps[place].outs)
-    for step in case.steps[place + 1 :]:
+def _still_outside(case: Case, eager: Run, index: int) -> list[str]:
+    """The results of this step, and of every later step that reads one of them while it is out of range."""
+    names = list(case.steps[index].outs)
+    for step in case.steps[index + 1 :]:
         sizes = (magnitude(eager.values[name]) for name in step.operands if name in names and name in eager.types)
         if any(size > _RANGE.max or 0 < size < _RANGE.tiny for size in sizes):
             names += step.outs
     return names
 
 
-def _how_far(case: Case, eager: Run, place: int) -> str:
+def _describe_overflow(case: Case, eager: Run, index: int) -> str:
     """The value at this step that fp16 cannot hold, in words."""
-    step = case.steps[place]
-    scalars = [abs(each) for each in (*step.args, *step.kwargs.values()) if isinstance(each, (int, float))]
+    step = case.steps[index]
+    scalars = [abs(value) for value in (*step.args, *step.kwargs.values()) if isinstance(value, (int, float))]
     tensors = {name: eager.values[name] for name in (*step.operands, *step.outs) if name in eager.types}
-    given = max([0, *scalars, *(magnitude(it) for name, it in tensors.items() if name in step.operands)])
-    made = max((magnitude(it) for name, it in tensors.items() if name in step.outs), default=0)
+    given = max([0, *scalars, *(magnitude(value) for name, value in tensors.items() if name in step.operands)])
+    made = max((magnitude(value) for name, value in tensors.items() if name in step.outs), default=0)
     if max(given, made) > _RANGE.max:
         verb = "is given" if given > _RANGE.max else "reaches"
         return f"{step.name} {verb} {given if given > _RANGE.max else made:.3g}, past fp16's largest, {_RANGE.max:.0f}"
     sizes = [
         *scalars,
-        *(it.abs()[it != 0].min().item() for it in tensors.values() if it.is_floating_point() and it.any()),
+        *(x.abs()[x != 0].min().item() for x in tensors.values() if x.is_floating_point() and x.any()),
     ]
-    least = min((each for each in sizes if each), default=0)
+    least = min(filter(None, sizes), default=0)
     return f"{step.name} has {least:.3g}, below fp16's smallest normal number, {_RANGE.tiny:.3g}"
 
 
@@ -89,16 +89,20 @@ def _differs(expected: torch.Tensor, actual: torch.Tensor) -> bool:
 
 
 def _narrowed(case: Case, count: int) -> Run | None:
-    """With the first steps held to fp16's range, but not to its precision."""
-    places = iter(range(len(case.steps)))
+    """Runs the case with its first `count` steps limited to fp16's range, but not to its precision."""
+    indices = iter(range(len(case.steps)))
 
     def call(operator: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        if next(places) >= count or getattr(operator, "is_view", False):
+        if next(indices) >= count or getattr(operator, "is_view", False):
             return operator(*args, **kwargs)
         writes = getattr(getattr(operator, "_schema", None), "is_mutable", False)
-        args = [each if writes and not place else _held(each) for place, each in enumerate(args)]
-        result = operator(*args, **{key: _held(each) for key, each in kwargs.items()})
-        return result.copy_(_held(result)) if writes and isinstance(result, torch.Tensor) else _held(result)
+        args = [value if writes and index == 0 else _in_fp16_range(value) for index, value in enumerate(args)]
+        result = operator(*args, **{key: _in_fp16_range(value) for key, value in kwargs.items()})
+        return (
+            result.copy_(_in_fp16_range(result))
+            if writes and isinstance(result, torch.Tensor)
+            else _in_fp16_range(result)
+        )
 
     try:
         torch.manual_seed(0)
@@ -107,11 +111,11 @@ def _narrowed(case: Case, count: int) -> Run | None:
         return None
 
 
-def _held(value: Any) -> Any:
+def _in_fp16_range(value: Any) -> Any:
     if isinstance(value, (list, tuple)):
-        return type(value)(map(_held, value)) if type(value) in (list, tuple) else value
+        return type(value)(map(_in_fp16_range, value)) if type(value) in (list, tuple) else value
     if isinstance(value, float):
-        return _held(torch.tensor(value, dtype=torch.float64)).item()
+        return _in_fp16_range(torch.tensor(value, dtype=torch.float64)).item()
     if not isinstance(value, torch.Tensor) or not value.is_floating_point():
         return value
     outside = (value.abs() > _RANGE.max) | ((value.abs() < _RANGE.tiny) & (value != 0))

@@ -1,4 +1,4 @@
-"""Causes that lie in a conversion's precision, where no value leaves the range."""
+"""Causes that come from a conversion's low precision, although no value overflows."""
 
 import bisect
 from dataclasses import replace
@@ -16,21 +16,25 @@ from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.digest import only
 from fuzz.reducer.edits import cone, keeping
 
-_FEW_STEPS = 6  # a drift that takes more is not worth a case
+_FEW_STEPS = 6  # a drift that needs more steps than this gets no minimal case
 
 
-def narrowed_input(locator: Locator, own: Own) -> Cause | None:
-    """Integers, such as a vocabulary's, that the converted model takes as floats too coarse to hold them."""
-    inputs = locator.call(own.verdict.call).inputs.values()
-    for place, (tensor, dtype) in enumerate(zip(inputs, own.seen.input_dtypes, strict=False)):
+def narrowed_input(locator: Locator, conversion: Own) -> Cause | None:
+    """The cause, if the converted model takes an integer input, such as token ids, as floats that cannot hold it."""
+    inputs = locator.call(conversion.verdict.call).inputs.values()
+    for index, (tensor, dtype) in enumerate(zip(inputs, conversion.seen.input_dtypes, strict=False)):
         given = to_torch(tensor)
         taken = given.to(getattr(torch, dtype)).double()
         if kind(tensor.dtype) == "int" and kind(dtype) == "float" and (changed := taken != given).any():
             example = f"{given[changed][0]} becomes {taken[changed][0]:.0f}"
-            detail = f"the converted model takes input {place} as {dtype}, in which {example}; give it an integer dtype"
-            cause = locator.without_a_case(replace(own.verdict, detail=detail), "inputs", [])
-            return replace(cause, effect=own.verdict.effect or own.verdict.detail)
+            detail = f"the converted model takes input {index} as {dtype}, in which {example}; give it an integer dtype"
+            cause = locator.without_a_case(replace(conversion.verdict, detail=detail), "inputs", [])
+            return replace(cause, effect=conversion.verdict.effect or conversion.verdict.detail)
     return None
+
+
+def _drifts(verdict: Verdict) -> bool:
+    return verdict.drifts
 
 
 def drift(locator: Locator, verdict: Verdict) -> Cause:
@@ -38,13 +42,13 @@ def drift(locator: Locator, verdict: Verdict) -> Cause:
     case = locator.call(verdict.call)
     eager = run_case(case)
 
-    def drifts_after(place: int) -> bool:
-        part = keeping(case, eager, range(place + 1))
-        return first_that_fails(locator.examiner, [part], locator.spec, lambda it: it.drifts) is not None
+    def drifts_after(last: int) -> bool:
+        part = keeping(case, eager, range(last + 1))
+        return first_that_fails(locator.examiner, [part], locator.spec, _drifts) is not None
 
     step = case.steps[bisect.bisect_left(range(len(case.steps) - 1), True, key=drifts_after)]
     near = only(case, eager, set(sorted(cone(case, eager, step.outs))[-_FEW_STEPS:]))
-    cause = locator.cause_in([near], case, lambda it: it.drifts)
+    cause = locator.cause_in([near], case, _drifts)
     locator.cut.clear()  # going on past it would only name the next of many
     gradual = replace(verdict, detail="rounding builds up over many steps, and is first noticeable here")
     return cause or locator.without_a_case(gradual, step.name, locator.places(step.outs))

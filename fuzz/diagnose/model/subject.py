@@ -15,7 +15,7 @@ from fuzz.eager.models import Model, load_model
 from fuzz.eager.recording import Recording, record_model
 from fuzz.eager.run import Run, run_once
 from fuzz.eager.uninitialised import call_zeroed
-from fuzz.oracle.model_values import distance
+from fuzz.oracle.differences import distance
 
 _STATEFUL_CALLS = 3  # the second shows whether state is kept, and the third whether it is kept again
 _AFFORDABLE = 2**27  # elements that one call may compute, or four times as many as the example does

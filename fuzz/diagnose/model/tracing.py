@@ -14,7 +14,7 @@ from fuzz.diagnose.records import Cause
 from fuzz.eager.places import shortened
 from fuzz.eager.recording import Recording
 from fuzz.eager.run import run_case, run_once
-from fuzz.oracle.model_values import distance
+from fuzz.oracle.differences import distance
 from fuzz.reducer.digest import only
 
 _REPRODUCED = 1e-3  # the largest distance that counts as equal, relative to an output's scale
