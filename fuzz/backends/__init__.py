@@ -1,1 +1,1 @@
-"""Backends: the protocol, the worker process, the registry, and one module or folder a backend."""
+"""Backends: the protocol, the worker process, the registry, and one folder per backend."""

@@ -1,4 +1,4 @@
-"""Records whose code a worker is running, in a file that outlasts it. Standard library only.
+"""Records whose code a worker is running, in a file that survives its crash. Standard library only.
 
 A worker also runs eager PyTorch: to trace a module, or to evaluate what was converted. If it dies or hangs there, the
 backend is not at fault, and the case is `unchecked`.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 if __name__ == "__main__":
     package = Path(__file__).resolve().parent.parent
-    # Python puts this folder first, where our backends' folders would hide the libraries that they are named after.
+    # Python puts this folder first, where our `ttnn` folder, for example, would shadow the real library.
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != package / "backends"]
     spec = importlib.util.spec_from_file_location("fuzz", package / "__init__.py")
     assert spec is not None and spec.loader is not None

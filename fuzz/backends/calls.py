@@ -1,4 +1,4 @@
-"""A request's calls as torch takes them, for every backend that captures a module."""
+"""A request's calls as lists of torch tensors, for every backend that captures a module."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,20 +20,26 @@ def torch_calls(request: Request) -> list[list[torch.Tensor]]:
 
 def flexible_of(request: Request) -> Flexible:
     later = _feeds(request)[1:]
-    return [flexible_axes(it, [feed[name].shape for feed in later]) for name, it in request.case.inputs.items()]
+    inputs = request.case.inputs
+    return [flexible_axes(tensor, [feed[name].shape for feed in later]) for name, tensor in inputs.items()]
 
 
 def with_captured(
     seen: Sequence[Observation], ran: Sequence[Sequence[torch.Tensor] | Exception], method: str
 ) -> list[Observation]:
-    """Adds what torch's own capture gives. Export refuses sizes that it was not made for; a trace just breaks."""
+    """Adds the outputs of the program that torch captured, or the reason why it raised.
 
-    def join(one: Observation, result: Sequence[torch.Tensor] | Exception) -> Observation:
+    An exported program refuses sizes that it was not exported for, which is a gap. A trace that raises is broken.
+    """
+
+    def join(observation: Observation, result: Sequence[torch.Tensor] | Exception) -> Observation:
         if not isinstance(result, Exception):
-            return replace(one, captured=list(map(from_torch, result)))
+            return replace(observation, captured=list(map(from_torch, result)))
         message = (str(result).strip().splitlines() or [""])[-1].removeprefix("RuntimeError: ")
         if method == TRACE:
-            return Observation(failure=Failure(Phase.CAPTURE, type(result).__name__, message), cautions=one.cautions)
+            return Observation(
+                failure=Failure(Phase.CAPTURE, type(result).__name__, message), cautions=observation.cautions
+            )
         gap = f"torch's own capture of the program raises {type(result).__name__}: {message}"
         return Observation(gap=gap, shortfall=Shortfall.CAPTURE)
 

@@ -33,12 +33,12 @@ class Code:
     checks: Mapping[str, str] = field(default_factory=dict)
     #: Passes that only evaluate ops, so that what goes wrong in them is the op's fault.
     folding: frozenset[str] = frozenset()
-    #: It checks what a lowering made only once that has returned, so such a failure's frames do not name the lowering.
+    #: The backend validates a lowering's result after the lowering returns, so the traceback does not show it.
     checks_late: bool = False
 
     def part_of(self, frame: Frame) -> Part:
-        place = f"{frame.file}:{frame.function}"
-        return next((part for part, pattern in self.parts.items() if re.search(pattern, place)), Part.OTHER)
+        location = f"{frame.file}:{frame.function}"
+        return next((part for part, pattern in self.parts.items() if re.search(pattern, location)), Part.OTHER)
 
     def check_in(self, message: str) -> str:
         return next((word for word, pattern in self.checks.items() if re.search(pattern, message)), "")
@@ -48,10 +48,10 @@ class Code:
 def lines_run(package: str, files: Sequence[str] = ()) -> Iterator[dict[tuple[CodeType, int], None]]:
     """Collects each line of the package that this thread runs, in the order in which they are first reached.
 
-    With `files`, only the lines of those.
+    If `files` is given, only lines in those files are collected.
     """
     seen: dict[tuple[CodeType, int], None] = {}
-    folder, ends = f"{os.sep}{package}{os.sep}", tuple(f"/{each}" for each in files)
+    folder, ends = f"{os.sep}{package}{os.sep}", tuple(f"/{file}" for file in files)
     wanted = (lambda name: name.endswith(ends)) if files else (lambda name: folder in name)
     with (_monitored if hasattr(sys, "monitoring") else _traced)(wanted, seen):
         yield seen
@@ -59,7 +59,7 @@ def lines_run(package: str, files: Sequence[str] = ()) -> Iterator[dict[tuple[Co
 
 @contextmanager
 def _monitored(wanted: Callable[[str], bool], seen: dict[tuple[CodeType, int], None]) -> Iterator[None]:
-    """Each line reports once, so this costs next to nothing."""
+    """Uses `sys.monitoring`. Each line reports only once, so the overhead is small."""
     monitoring = vars(sys)["monitoring"]  # since Python 3.12
     tool = next(number for number in range(5, -1, -1) if monitoring.get_tool(number) is None)
 

@@ -14,7 +14,7 @@ class Grammar:
     """A value is parts joined by `+`, and a part is a head and any of its words, joined by `-`."""
 
     words: Mapping[str, Collection[str]]  # by head
-    #: A value for a campaign's case, given the other options. Mostly none.
+    #: Draws a value for a generated case, given the other options. It usually returns no parts.
     draw: Callable[[random.Random, Mapping[str, str]], Parts]
     most_parts: int = 1
 
@@ -30,11 +30,14 @@ class Grammar:
         return parts
 
     def plainer(self, value: str) -> list[str]:
-        """None at all, then without one part, then without one word."""
+        """Simpler values: the empty one, then each without one part, then each without one word."""
         parts = self.parts(value)
-        others = [[], *(parts[:at] + parts[at + 1 :] for at in range(len(parts)))] if parts else []
-        for at, part in enumerate(parts):
-            others += [[*parts[:at], part[:n] + part[n + 1 :], *parts[at + 1 :]] for n in range(1, len(part))]
+        if not parts:
+            return []
+        others = [[], *(parts[:index] + parts[index + 1 :] for index in range(len(parts)))]
+        for index, part in enumerate(parts):
+            for word in range(1, len(part)):
+                others.append([*parts[:index], part[:word] + part[word + 1 :], *parts[index + 1 :]])
         return list(dict.fromkeys(map(joined, others)))
 
 

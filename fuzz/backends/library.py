@@ -19,7 +19,7 @@ _TESTS = re.compile(r"(^|/)(tests?/|test_[^/]*$|conftest\.py$)")
 class Library:
     root: Path  # the folder that holds the package
     package: str
-    is_checkout: bool  # then any folder with another version of the package is a `Spec.release` too
+    is_checkout: bool  # if so, a folder with another version of the package is also a valid `Spec.release`
     pass_decorator: str = ""  # it registers a class or a function as the graph pass of that name
     lowering_decorator: str = ""  # it registers a function for the op of that name, and for those that it lists
 
@@ -32,15 +32,17 @@ class Library:
         files = (path.relative_to(self.root).as_posix() for path in (self.root / self.package).rglob("*.py"))
         sources = {file: (self.root / file).read_bytes() for file in files if self.pass_decorator and self.holds(file)}
         trees = (parsed(text, file) for file, text in sources.items() if self.pass_decorator.encode() in text)
-        return {each.name for tree in trees for each in definitions(tree) if self.is_pass(each)}
+        return {definition.name for tree in trees for definition in definitions(tree) if self.is_pass(definition)}
 
     def is_pass(self, definition: Definition) -> bool:
         return any(_decorations(definition, self.pass_decorator))
 
     def ops_of(self, definition: Definition) -> set[str]:
         """The names under which it is registered as a lowering, without their overloads."""
-        found = list(_decorations(definition, self.lowering_decorator))
-        names = [definition.name] * bool(found) + [text for each in found for text in strings_in(each)]
+        decorators = list(_decorations(definition, self.lowering_decorator))
+        if not decorators:
+            return set()
+        names = [definition.name, *(text for decorator in decorators for text in strings_in(decorator))]
         return {name.partition(".")[0] for name in names}
 
 
@@ -52,14 +54,15 @@ def parsed(source: bytes, file: str) -> ast.Module:
 
 
 def definitions(tree: ast.Module | ast.ClassDef) -> list[Definition]:
-    return [each for each in tree.body if isinstance(each, Definition)]
+    return [node for node in tree.body if isinstance(node, Definition)]
 
 
 def strings_in(node: ast.AST) -> list[str]:
-    return [each.value for each in ast.walk(node) if isinstance(each, ast.Constant) and isinstance(each.value, str)]
+    constants = (child.value for child in ast.walk(node) if isinstance(child, ast.Constant))
+    return [value for value in constants if isinstance(value, str)]
 
 
 def _decorations(definition: Definition, name: str) -> Iterator[ast.expr]:
-    for each in definition.decorator_list:
-        if ast.unparse(each.func if isinstance(each, ast.Call) else each).rpartition(".")[2] == name:
-            yield each
+    for decorator in definition.decorator_list:
+        if ast.unparse(decorator.func if isinstance(decorator, ast.Call) else decorator).rpartition(".")[2] == name:
+            yield decorator

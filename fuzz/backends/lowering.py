@@ -1,4 +1,7 @@
-"""What table-driven backends share: a step's arguments as a row takes them. Standard library only."""
+"""Tables of lowerings, shared by Burn and TT-NN. Standard library only.
+
+A row is a function that takes the arguments of one ATen op, and gives the backend's calls for it.
+"""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -33,8 +36,8 @@ class Operand:
         return kind(self.dtype)
 
 
-class Table(dict[str, Row]):
-    """Rows by op. A row's parameters are named as in the op's schema, and leave out what it cannot lower."""
+class LoweringTable(dict[str, Row]):
+    """Rows by op. A row names its parameters as the op's schema does, and omits those that it cannot lower."""
 
     def add(self, names: str, row: Row) -> None:
         """`names` are separated by spaces, and leave out `aten.` and `.default`."""
@@ -80,14 +83,14 @@ def per_axis(values: Any, axes: int) -> list[int]:
 
 
 def slice_bounds(length: int, start: int | None, end: int | None) -> tuple[int, int]:
-    """Within the axis and not negative, as APIs without Python's rules need them."""
+    """The bounds, clamped to the axis and not negative, for APIs that lack Python's slicing rules."""
     first, last, _ = slice(start, end).indices(length)
     return first, max(first, last)
 
 
 def _read(argument: Any, operand: Callable[[str], Any]) -> Any:
     if isinstance(argument, list):
-        return [_read(each, operand) for each in argument]
+        return [_read(item, operand) for item in argument]
     if is_reference(argument):
         return operand(argument[1:])
     return float(argument) if isinstance(argument, str) and argument in SPECIAL_FLOATS else argument

@@ -1,6 +1,6 @@
-"""What a worker is asked and what it answers: one JSON object a line each way. Standard library only.
+"""The requests to a worker and its replies (the wire): one JSON object per line. Standard library only.
 
-A worker says what it saw, and never judges. A worker in another language writes these same keys, and may leave out
+A worker reports what it saw and never judges. A worker in another language writes these same keys, and may leave out
 any that has its default. Each side ignores keys that it does not know.
 """
 
@@ -9,7 +9,7 @@ from enum import StrEnum
 
 from fuzz.case.model import Array, Case
 
-#: It goes up when a key changes its meaning, or when ignoring a new one would give a wrong answer.
+#: The wire's version. It goes up when a key changes its meaning, or when ignoring a new key would give a wrong answer.
 WIRE = 2
 DIED = "process"  # `Failure.stage` for a worker's death
 
@@ -26,7 +26,7 @@ class Call:
 class Request:
     case: Case  # the program with its first call; on the wire, a document without its finding
     options: dict[str, str]  # every option of the backend
-    types: dict[str, Array]  # the dtype and shape that eager gave each tensor: for lowering, never for repairs
+    types: dict[str, Array]  # each tensor's dtype and shape on eager: for lowering, never to correct a result
     diagnose: bool = False  # also fill in `Observation.snapshots` and `captured`
     #: A backend without `Ability.CALLS` gets each further call as a request of its own, with this set: compile this
     #: case, and feed it the inputs of `case`.
@@ -36,21 +36,21 @@ class Request:
     model: str = ""
     _: KW_ONLY
     calls: list[Call] = field(default_factory=list)  # those after the first, for a backend with `Ability.CALLS`
-    script: str = ""  # a reproducer of ours in Python, to run in the place of the case; `serve` answers it
+    script: str = ""  # one of our Python reproducers, to run instead of the case; `serve` runs it
     shipped: bool = False  # the program is a user's, or a part of one: also fill in `Observation.variants`
-    package: str = ""  # with `model`: a finished conversion of it, to run in the place of a new one
+    package: str = ""  # with `model`: an already converted model, to run instead of converting again
     bypass: list[tuple[str, str]] = field(default_factory=list)  # with `model`: each `Site` in it to leave out
     trace: str = ""  # a Python package, whose lines `Observation.lines` is to list
-    files: list[str] = field(default_factory=list)  # with `trace`: only those of these files, from the package on
+    files: list[str] = field(default_factory=list)  # with `trace`: only these files, as `package/module.py`
     passes: list[str] = field(default_factory=list)  # graph passes, for `Observation.rewrites`
     wire: int = WIRE
 
 
 @dataclass(frozen=True)
 class Frame:
-    """A place in the backend's own code."""
+    """A source location in the backend's own code."""
 
-    file: str  # from its package on
+    file: str  # starting with its package, as `package/module.py`
     function: str
     line: int = 0
 
@@ -65,15 +65,15 @@ class Failure:
     traceback: str = ""  # with no path of this machine
     _: KW_ONLY
     frames: tuple[Frame, ...] = ()  # outermost first
-    cause: str = ""  # of a script: the class of the exception from which this one was raised in the end
+    cause: str = ""  # for `Request.script`: the class of the first exception in the `raise ... from` chain
     step: int | None = None  # the index of the case's step that was running, if the worker runs them one by one
-    #: The torch ops for whose result the backend had made no tensor, where the op that failed needed one.
+    #: The torch ops whose results the failing op needed, but for which the backend had made no tensor.
     unbound: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The outputs as they stood after a graph pass. Without a name, after a whole stage or before the first pass."""
+    """The outputs after the graph pass `name`. If that is empty, after a whole stage or before the first pass."""
 
     name: str
     outputs: list[Array]
@@ -83,7 +83,7 @@ class Snapshot:
 
 
 class Shortfall(StrEnum):
-    """Why a case was not checked, where that matters to more than the reader."""
+    """Why a case was not checked, for the reasons that our code treats differently."""
 
     CAPTURE = "capture"  # torch cannot capture the program, or captures it wrongly
     WORKER = "worker"  # the worker broke the protocol
@@ -93,7 +93,7 @@ class Shortfall(StrEnum):
 
 
 class Variant(StrEnum):
-    """The same conversion with one thing changed, which tells what is at fault."""
+    """The same conversion with one thing changed, which shows what is at fault."""
 
     EXACT = "exact"  # in full precision
     WIDE = "wide"  # in its own precision, but with float32's range
@@ -103,15 +103,15 @@ class Variant(StrEnum):
 
 @dataclass(frozen=True)
 class Overflow:
-    """A value that the backend's precision cannot hold, made from values that it can."""
+    """A result that is too large for the backend's precision, though its operands fit."""
 
-    op: str  # the backend's own
+    op: str  # the backend's name for the op
     magnitude: float
 
 
 @dataclass(frozen=True)
 class Weight:
-    """What compression did to one. `error` and `allowed` are those of the element that does worst by its scheme.
+    """What compression did to one weight. `error` and `allowed` are for the element that is worst for its scheme.
 
     With no `allowed`, the weight was not checked. With no `error` either, it has no match in the plain program.
     """
@@ -150,7 +150,7 @@ class Observation:
     #: The outputs of the program that torch captured. If they are wrong already, the backend is not to blame.
     captured: list[Array] | None = None
     snapshots: list[Snapshot] = field(default_factory=list)
-    #: Says so where an op gave another number of tensors than on eager, after which the case could not go on.
+    #: A message, if an op returned a different number of tensors than on eager, so that the case could not continue.
     miscount: str = ""
     #: The worker's state may be damaged: give the next case to a new one.
     restart: bool = False
@@ -158,24 +158,24 @@ class Observation:
     shortfall: Shortfall | None = None  # the kind of `gap`
     states: dict[str, Array] = field(default_factory=dict)  # each state, as this call left it
     later: list["Observation"] = field(default_factory=list)  # for each of `Request.calls`
-    #: The places of the steps that the backend really ran, if some may fall back to torch. None means all.
+    #: The indices of the steps that the backend really ran, if some may fall back to torch. None means all.
     delegated: list[int] | None = None
-    #: What ran the other steps, if that is the backend's own too: the program is then checked, unless it ran them all.
+    #: The part of the backend that ran the other steps, if any. The case counts as checked unless that ran every step.
     fallback: str = ""
-    left: list[str] = field(default_factory=list)  # for a user's model, which has no steps: the ops of `fallback`
-    #: Whether the program that ran was compiled from `Request.compiled_for`. A Python worker need only read that.
+    left: list[str] = field(default_factory=list)  # for a user's model, which has no steps: the ops that `fallback` ran
+    #: Whether the program was compiled from `Request.compiled_for`. `serve` sets this if a Python worker reads that.
     reused: bool = False
     overflows: list[Overflow] = field(default_factory=list)  # in the order in which they happened
     variants: dict[Variant, "Observation"] = field(default_factory=dict)
     weights: list[Weight] = field(default_factory=list)
     compressed_by: str = ""  # the pass or the step that made `weights`
-    chosen_dtypes: list[int] = field(default_factory=list)  # the places of the outputs whose dtype the user chose
+    chosen_dtypes: list[int] = field(default_factory=list)  # the indices of the outputs whose dtype the user chose
     input_dtypes: list[str] = field(default_factory=list)  # as a converted model takes them
     missing: list[str] = field(default_factory=list)  # beside a failure: each op that has no converter, as `aten.erf`
-    cautions: list[str] = field(default_factory=list)  # the user's `file:line` wherever the tracer fixed a value
-    lines: list[Frame] = field(default_factory=list)  # those of `Request.trace` that ran, by when each first did
+    cautions: list[str] = field(default_factory=list)  # each `file:line` at which tracing made a value constant
+    lines: list[Frame] = field(default_factory=list)  # the lines of `Request.trace` that ran, in order of first run
     rewrites: list[str] = field(default_factory=list)  # those of `Request.passes` that changed the program, or raised
-    wire: int = 1  # the version in which this is written; the first did not say
+    wire: int = 1  # the version of the wire; a reply without this key is version 1
 
     @property
     def reply(self) -> Reply:

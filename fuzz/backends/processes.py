@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from fuzz.backends.attribution import ATTRIBUTION_FILE
-from fuzz.backends.offshoot import Offshoot
+from fuzz.backends.forked_parent import ForkedParent
 from fuzz.backends.protocol import Launch
 from fuzz.backends.serve import FORK_SOCKET
 from fuzz.backends.spec import BackendError
 
-#: Cases are tiny and jobs already fill the cores, so threads only cost. A fixed hash seed keeps a run repeatable.
+#: Cases are tiny and jobs already fill the cores, so threads only add cost. A fixed hash seed makes runs repeatable.
 QUIET_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
@@ -29,7 +29,7 @@ QUIET_ENVIRONMENT = {
     "THP_MEM_ALLOC_ENABLE": "1",  # huge pages for a real model's tensors, or page faults take most of its time
     "TORCH_CPP_LOG_LEVEL": "ERROR",
 }
-_LOG_TAIL = 4000  # bytes; enough for a native library's last words
+_LOG_TAIL = 4000  # bytes; enough for a native library's crash message
 
 
 @dataclass(frozen=True)
@@ -40,22 +40,22 @@ class Process:
     wait: Callable[[], int]  # the exit status, negative for a signal
 
     def kill(self) -> None:
-        """Ends it with all that it started."""
+        """Kills the process and every process that it started."""
         for send in (os.killpg, os.kill):
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 send(self.pid, signal.SIGKILL)
 
 
 class Spawner:
-    """Makes one process at a time for a launch. All share one scratch folder, `TMPDIR`, which holds their log too."""
+    """Starts one process at a time for a launch. They share one scratch folder, `TMPDIR`, which also has their log."""
 
     def __init__(self, launch: Launch, in_scratch: bool = True, inherit: bool = False) -> None:
-        """Without `in_scratch`, they run in our own folder. With `inherit`, forks descend from this process."""
+        """Without `in_scratch`, they run in our own folder. With `inherit`, the fork server is our fork."""
         self._launch, self._in_scratch, self._inherit = launch, in_scratch, inherit
         self._scratch = tempfile.TemporaryDirectory(prefix="fuzz-", ignore_cleanup_errors=True)
         self._log = Path(self._scratch.name, "worker.log").open("ab+", buffering=0)  # noqa: SIM115 - until close()
         self._attribution = Path(self._scratch.name, "attribution")
-        self._parent: tuple[subprocess.Popen[bytes] | Offshoot, socket.socket] | None = None
+        self._parent: tuple[subprocess.Popen[bytes] | ForkedParent, socket.socket] | None = None
 
     def spawn(self) -> Process:
         self.clear_log()
@@ -112,7 +112,7 @@ class Spawner:
                 streams = {"stdin": subprocess.DEVNULL, "stdout": self._log, "pass_fds": [theirs.fileno()]}
                 if self._inherit:
                     launch = replace(self._launch, environment=(*self._launch.environment, *self._variables().items()))
-                    self._parent = Offshoot(launch, self._scratch.name, self._log.fileno(), theirs), ours
+                    self._parent = ForkedParent(launch, self._scratch.name, self._log.fileno(), theirs), ours
                 else:
                     self._parent = self._start({FORK_SOCKET: str(theirs.fileno())}, **streams), ours
         control = self._parent[1]
@@ -138,7 +138,7 @@ class Spawner:
 
 
 def _read_number(control: socket.socket) -> int | None:
-    """None if the other end is gone."""
+    """Reads one line from the fork server. Returns None if the server has exited."""
     line = b""
     while not line.endswith(b"\n"):
         try:

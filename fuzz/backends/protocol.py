@@ -10,7 +10,7 @@ import re
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -27,12 +27,12 @@ from fuzz.case.remedy import Change, RemedyKind, Setting
 
 
 class Ability(StrEnum):
-    """What a backend can do beyond one call of a static program. A case that needs more than it has never agrees."""
+    """What a backend can do beyond one call with static shapes. A case that needs a missing one is `unchecked`."""
 
     CALLS = "calls"  # it compiles once, for every size that the case allows, and answers `Request.calls`
     STATE = "state"  # it keeps tensors of the role `state` from call to call, and reports them
     COMPLEX = "complex"  # it takes complex tensors
-    COMPLEX_INSIDE = "complex inside"  # only between steps, so it is given their real and imaginary parts
+    COMPLEX_INSIDE = "complex inside"  # only between steps; complex inputs reach it as real and imaginary parts
 
 
 class Phase(StrEnum):
@@ -51,10 +51,11 @@ class Stage:
     phase: Phase
     owner: str  # the project
     version: str
-    #: Only some settings reach it, as with a delegate, so its faults are named apart from those of the other stages.
-    apart: bool = field(default=False, kw_only=True)
-    #: Another backend, with its options, that runs the same code. A fault that shows there too has that cause.
-    shared_with: str = field(default="", kw_only=True)
+    _: KW_ONLY
+    #: Only some options use this stage (a delegate, for example), so its faults get signatures of their own.
+    apart: bool = False
+    #: The spec of another backend that runs the same code. A fault that also shows there joins that backend's cause.
+    shared_with: str = ""
 
 
 @dataclass(frozen=True)
@@ -63,18 +64,19 @@ class Option:
     weights: tuple[int, ...] = ()  # how often `run` picks each choice; without weights it keeps the default
     #: The option chooses what really runs (a mode, a card), so only the command line sets it, never a case.
     local: bool = False
-    selects_code: bool = False  # each choice has faults of its own, so steering learns about each apart
-    #: With it set no case agrees, so the trivial one goes without.
-    checks_less: bool = field(default=False, kw_only=True)
-    #: In the place of choices. It applies only to the cases that `profile` asks for with it, and not to models.
-    grammar: Grammar | None = field(default=None, kw_only=True)
+    selects_code: bool = False  # each choice has faults of its own, so steering tracks each separately
+    _: KW_ONLY
+    #: No case can get the outcome `agree` while this option is set, so the trivial case runs without it.
+    checks_less: bool = False
+    #: Replaces `choices`. The option applies only to the cases that `profile` generates for it, and not to models.
+    grammar: Grammar | None = None
 
     @property
     def default(self) -> str:
         return self.choices[0] if self.choices else ""
 
     def plainer(self, value: str) -> list[str]:
-        """What the reducer tries in the place of a value, the plainest first."""
+        """The simpler values that the reducer tries instead of this one, the simplest first."""
         if self.grammar:
             return self.grammar.plainer(value)
         return [self.default] if any(self.weights[:1]) and value != self.default else []
@@ -84,8 +86,8 @@ class Option:
 class Status:
     ready: bool
     version: str = ""
-    evidence: str = ""  # what really runs: an `Evidence`, or a word of the backend's own
-    #: If not ready, the one step that would make it so. If ready, what is missing for a better mode, if anything.
+    evidence: str = ""  # what computes the results: an `Evidence`, or the backend's own word
+    #: If not ready, what the user must do. If ready, what is missing for a better mode, if anything.
     advice: str = ""
     caveat: str = ""  # printed beside every result: what this mode cannot see
     max_jobs: int | None = None  # where workers share something scarce, such as a card
@@ -96,23 +98,24 @@ class Launch:
     """How to start a worker. Equal launches share a process. It starts in an empty scratch folder."""
 
     command: tuple[str, ...]
-    environment: tuple[tuple[str, str], ...] = ()  # added to ours
-    timeout: float = 30  # seconds of its own time for a small case; a case that overruns it twice is a `hang`
+    environment: tuple[tuple[str, str], ...] = ()  # added to our own environment
+    timeout: float = 30  # seconds by the worker's `Clock` for a small case; a case that exceeds it twice is a `hang`
     memory: int = 4 * 2**30  # resident bytes; far above what any generated case needs
     lifetime: int = 100_000  # cases before the worker is replaced, for a library that leaks
     #: For `python_worker` commands on Linux: import once, then fork each new worker, which makes a restart cheap.
     #: Safe only if importing the worker's module opens no device and starts no thread that the library relies on.
     forks: bool = False
-    #: With `forks`: it needs nothing that our own process lacks, so it may start as a copy of a runner, and share
-    #: its imports and a user's model.
-    inherits: bool = field(default=False, kw_only=True)
+    _: KW_ONLY
+    #: With `forks`: the worker needs only our own environment, so it may be forked from a runner, and share the
+    #: runner's imports and the user's model.
+    inherits: bool = False
 
 
 def python_worker(factory: str, *arguments: str, python: str = sys.executable) -> tuple[str, ...]:
     """The command for a worker written in Python.
 
     `factory` is `module:name`. It is called once with `arguments`, and returns a function from `Request` to
-    `Observation`. `python` may be another environment's interpreter: it is lent this package and nothing else.
+    `Observation`. `python` may be another environment's interpreter: only this package is added to its imports.
     If the factory has a `warm_up` attribute, that is called with `arguments` first, and only once for all forks.
     """
     return (python, str(Path(__file__).with_name("bootstrap.py")), factory, *arguments)
@@ -120,28 +123,30 @@ def python_worker(factory: str, *arguments: str, python: str = sys.executable) -
 
 @dataclass(frozen=True)
 class Rule:
-    """Sorts a failure that matches every given pattern. The first match wins; no match is an `error` or a `crash`.
+    """Gives an outcome to a failure that matches every given pattern.
 
+    The first matching rule wins. A failure that matches no rule is an `error` or a `crash`.
     Prefer where it was raised (`stage`, `file`, `function`) to `message`, whose words change between releases.
-    A rule never matches on the program alone: an unrelated bug in such a program would pass for the limit.
+    A rule never matches on the program alone: an unrelated bug in such a program would be mistaken for the limit.
     """
 
     outcome: str  # an `Outcome`: unsupported, skipped, unchecked or error
-    source: str  # where the backend says so
+    source: str  # where the backend documents this behaviour
     message: str = ""
     type: str = ""
     function: str = ""
     stage: str = ""
     #: The name used in signatures, for a symptom that is raised in several places (after trace and after export).
     symptom: str = ""
-    file: str = field(default="", kw_only=True)  # that of the backend's innermost frame
-    unbound: str = field(default="", kw_only=True)  # a pattern for one of `Failure.unbound`
-    #: A further condition, on the failure and the program. If `stage` is the rule's only pattern, this must tell the
-    #: failure from others: where it would also accept an unrelated one, the rule does not match.
-    when: Callable[[Failure, Case], bool] | None = field(default=None, kw_only=True)
-    shared: bool = field(default=False, kw_only=True)  # its `symptom` is one cause, whichever op shows it
-    #: With `shared`: the trait of the steps that meet it, such as `bool`. Steering learns of them across all ops.
-    trait: str = field(default="", kw_only=True)
+    _: KW_ONLY
+    file: str = ""  # a pattern for the file of the backend's innermost frame
+    unbound: str = ""  # a pattern for one of `Failure.unbound`
+    #: A further condition on the failure and the program. If `stage` is the rule's only pattern, the condition must
+    #: depend on the failure: if it would also accept an unrelated failure, the rule does not match.
+    when: Callable[[Failure, Case], bool] | None = None
+    shared: bool = False  # its `symptom` is one cause, whichever op shows it
+    #: With `shared`: the trait of the steps that trigger it, such as `bool`. Steering tracks it across all ops.
+    trait: str = ""
 
     def matches(self, failure: Failure, case: Case | None = None) -> bool:
         if self.when and not (case and self.when(failure, case) and not self.ignores(failure, case)):
@@ -152,7 +157,7 @@ class Rule:
         return in_file and all(re.search(getattr(self, key), getattr(failure, key)) for key in _RULE_KEYS)
 
     def ignores(self, failure: Failure, case: Case) -> bool:
-        """Whether the rule would take any other failure of this program, in the same stage, for its own too."""
+        """Whether the rule would also match an unrelated failure of this program in the same stage."""
         if self.when is None or self.message or self.type or self.function or self.file or self.unbound:
             return False
         frames = (Frame("unrelated.py", "unrelated"),)
@@ -164,7 +169,7 @@ _RULE_KEYS = ("message", "type", "function", "stage")
 
 @dataclass(frozen=True)
 class Difference:
-    """An output, a gradient or an echo whose shape or dtype is not eager's."""
+    """An output, a gradient or an input read back (an echo) whose shape or dtype differs from eager's."""
 
     name: str
     expected: Array
@@ -186,7 +191,7 @@ class Convention:
 
 @dataclass(frozen=True)
 class Arithmetic:
-    """The coarsest numbers that a backend computes with. The oracle also allows for the case's own dtypes."""
+    """The lowest precision that a backend computes in. The oracle also allows for the case's own dtypes."""
 
     precision: str = "float32"  # float32, tfloat32, float16 or bfloat16
     int_bits: int = 64  # an integer result that needs more is unspecified
@@ -199,7 +204,7 @@ class Fault:
     case: Case
     spec: Spec
     outcome: str
-    subject: str  # the output or tensor that differs, if the fault is silent
+    subject: str  # the output or tensor that differs, if the backend raised no error
     expected: Array | None  # what eager gives for it
     types: Mapping[str, Array]
     version: str
@@ -208,30 +213,37 @@ class Fault:
 
 @dataclass(frozen=True)
 class Program:
+    """The source of a reproducer."""
+
     language: str  # as a Markdown fence names it
     text: str
 
 
 @dataclass(frozen=True)
 class FixCode:
-    arguments: tuple[str, ...]  # statements that change the dict `arguments`, the user's own for the converter
+    """A backend's part of the script that `--fix` writes."""
+
+    arguments: tuple[str, ...]  # statements that change `arguments`, the dict of the user's converter arguments
     convert: str  # the function that takes `(model, inputs, arguments)`, and gives something with `save(path)`
-    modules: tuple[str, ...]  # that define what those name; `fuzz.remedies.source` copies from them
+    modules: tuple[str, ...]  # the modules that define the names used above; the script copies from them
     suffix: str  # of the saved model
 
 
 class Backend(ABC):
-    """Every `spec` but those given to `options` and `install` holds a value for each option."""
+    """What a plugin subclasses. The rest of the package calls it through `registry.ResolvedBackend`.
+
+    Every `spec` has a value for each option, except in `options`, `install` and `model_options`.
+    """
 
     name: str
     summary: str
     by_default: bool = True  # whether commands use it without being told to
     takes_models: bool = False  # whether its worker answers `Request.model`
-    package_suffix: str = ""  # of the finished models that it reads; without one it is offered any
+    package_suffix: str = ""  # of the converted models that it reads; if empty, it is offered all of them
     capture_option: str = ""  # the option that chooses between `TRACE` and `EXPORT`, if the backend has one
     rules: Sequence[Rule] = ()
     conventions: Sequence[Convention] = ()
-    code: Code | None = None  # a map of its source, if that is Python; causes are then told apart by their place in it
+    code: Code | None = None  # a map of its source, if that is Python; causes are then grouped by source location
     as_shipped: Mapping[str, str] = {}  # the options that turn off any debugging switch which its worker sets
     recovery: str = ""  # what to tell the user when a worker no longer passes the trivial case after a hang
 
@@ -240,7 +252,7 @@ class Backend(ABC):
 
     @abstractmethod
     def status(self, spec: Spec) -> Status:
-        """Quick, and changes nothing. Also answers for a `spec.release` that is not there."""
+        """Must be quick and change nothing. It is also called for a `spec.release` that is not installed."""
 
     @abstractmethod
     def launch(self, spec: Spec) -> Launch:
@@ -250,7 +262,7 @@ class Backend(ABC):
         return frozenset()
 
     def stages(self, spec: Spec) -> Sequence[Stage]:
-        """In order. Whatever happens outside them belongs to the backend itself."""
+        """The stages in the order in which they run. Whatever happens outside them belongs to the backend itself."""
         return ()
 
     def library(self, spec: Spec) -> Library | None:
@@ -258,7 +270,7 @@ class Backend(ABC):
         return None
 
     def tested_torch(self, spec: Spec) -> str | None:
-        """The newest torch that its makers tested this release with, if they say. Bug reports mention a newer one."""
+        """The newest torch that its authors tested this release with, if known. Bug reports mention a newer one."""
         return None
 
     def install(self, spec: Spec, say: Callable[[str], None]) -> None:
@@ -278,12 +290,15 @@ class Backend(ABC):
         return None
 
     def remedies(self, spec: Spec, outcome: str, graph_pass: str) -> list[Setting]:
-        """Its own settings that may get round a fault, the mildest first. `graph_pass` is the one at fault, if any."""
-        offer = self.without_pass(spec, graph_pass) if graph_pass else None
-        return [Setting(Change(RemedyKind.SKIP_PASS, graph_pass), offer[0].options, offer[1])] if offer else []
+        """Its own settings that may avoid a fault, the mildest first. `graph_pass` is the one at fault, if any."""
+        skipped = self.without_pass(spec, graph_pass) if graph_pass else None
+        if not skipped:
+            return []
+        new_spec, user_code = skipped
+        return [Setting(Change(RemedyKind.SKIP_PASS, graph_pass), new_spec.options, user_code)]
 
     def with_setting(self, spec: Spec, options: Mapping[str, str]) -> Spec:
-        """With the options of one more `Setting`, and without undoing those that it has."""
+        """The spec with the options of one more `Setting` added to those that it already has."""
         return spec.with_options(options)
 
     def range_remedies(self, spec: Spec, script: Path) -> Iterable[Setting]:
@@ -318,7 +333,7 @@ class Backend(ABC):
         return Arithmetic()
 
     def trivial_case(self, spec: Spec) -> Case:
-        """Each new worker must get this right before its word counts."""
+        """Each new worker must get this case right before its other results are trusted."""
         x = Tensor(role=Role.INPUT, dtype="float32", shape=[2, 2], data=[1.0, -2.0, 0.5, 3.0])
         return Case({"x": x}, [Step("t0", "aten.add.Tensor", ["%x", "%x"])], ["t0"])
 

@@ -1,4 +1,4 @@
-"""A fault with what was seen of it on this machine, so that its reproducer can be tried. Standard library only."""
+"""A fault with what was observed on this machine, so that its reproducer can be tested. Standard library only."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,13 +10,13 @@ from fuzz.case.model import Array
 
 @dataclass(frozen=True, kw_only=True)
 class Seen(Fault):
-    """The backend is ready here. Without `fails`, the outcome is only the one that the case records."""
+    """Used when the backend is ready on this machine. If `fails` is false, `outcome` is only what the case records."""
 
     fails: bool
-    #: Runs a Python program beside the backend, if its worker is written in Python. None if nothing is raised.
+    #: Runs a Python program in the backend's worker, if that is written in Python. Returns None if nothing is raised.
     run: Callable[[str], Failure | None]
     failure: Failure | None = None
     actual: Array | None = None  # what the backend gave for the subject
     graph_pass: str = ""
-    call: int = 0  # the place of the call that goes wrong
-    weight: Weight | None = None  # the one that compression got wrong
+    call: int = 0  # the index of the call that goes wrong
+    weight: Weight | None = None  # the weight that compression got wrong

@@ -21,7 +21,7 @@ from fuzz.backends.messages import WIRE, Call, Failure, Frame, Observation, Requ
 from fuzz.case.document import from_document
 from fuzz.case.model import Array
 
-#: Names the socket on which a forking worker is asked for children.
+#: The environment variable with the descriptor of the socket on which a fork server is asked for a new worker.
 FORK_SOCKET = "FUZZ_FORK_SOCKET"
 
 Observer = Callable[[Request], Observation]
@@ -41,7 +41,7 @@ def main(factory_name: str, arguments: list[str]) -> None:
 
 
 def take_wire() -> tuple[int, int]:
-    """Moves standard input and output to descriptors of their own, since libraries print, native code above all."""
+    """Moves standard input and output to new descriptors, so that what a library prints cannot corrupt a reply."""
     requests, replies = os.dup(0), os.dup(1)
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -51,7 +51,7 @@ def take_wire() -> tuple[int, int]:
 def failure_from(error: BaseException, stage: str, package: str, culprit: str = "") -> Failure:
     """Describes an exception by the innermost frame in `package`, with every path cut to its package."""
     frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    own = [place for place, (code, _) in enumerate(frames) if package in code.co_filename.split(os.sep)]
+    own = [index for index, (code, _) in enumerate(frames) if package in code.co_filename.split(os.sep)]
     function = ""
     if own:
         last = _frame(*frames[own[-1]])
@@ -65,7 +65,7 @@ def failure_from(error: BaseException, stage: str, package: str, culprit: str = 
         function=function,
         culprit=culprit,
         traceback="\n".join(lines),
-        frames=tuple(_frame(*frames[place]) for place in own),
+        frames=tuple(_frame(*frames[index]) for index in own),
     )
 
 
@@ -80,7 +80,7 @@ def _portable(filename: str) -> str:
 
 
 def _end_with_parent() -> None:
-    """An idle worker sees its pipe close. This reaches one that hangs, too."""
+    """Has Linux kill this process when its parent dies. A hung worker would not notice that its pipe has closed."""
     if sys.platform == "linux":
         set_parent_death_signal = 1
         ctypes.CDLL(None).prctl(set_parent_death_signal, int(signal.SIGKILL))
@@ -118,8 +118,8 @@ def _serve(observe: Observer, requests: int, replies: int) -> NoReturn:
     os._exit(0)
 
 
-class _Watched(Request):
-    """Notes whether `compiled_for` is read: a worker that never looks has compiled the program anew."""
+class _RequestNotingReads(Request):
+    """Records whether `compiled_for` is read. A worker that never reads it has compiled the program again."""
 
     def __getattribute__(self, name: str) -> Any:
         if name == "compiled_for":
@@ -140,13 +140,13 @@ def _answer(observe: Observer, request: Request) -> Observation:
         return _run_script(request.script)
     if request.compiled_for is None:
         return observe(request)
-    watched = _Watched(**vars(request))
+    watched = _RequestNotingReads(**vars(request))
     seen = observe(watched)
     return replace(seen, reused="was_read" in vars(watched))
 
 
 def _run_script(text: str) -> Observation:
-    """Whatever raises inside a library may have left its state dirty. A failed assertion has not."""
+    """Asks for a restart after any exception but a failed assertion, since the library's state may be damaged."""
     try:
         exec(compile(text, "test.py", "exec"), {"__name__": "__main__"})
     except (Exception, SystemExit) as error:
@@ -162,7 +162,7 @@ def _decode(line: bytes) -> Request:
     message = json.loads(line)
     if message.get("wire", 1) > WIRE:
         raise ValueError(f"the request is in version {message['wire']} of the wire, and this worker reads {WIRE}")
-    known = {each.name: message[each.name] for each in fields(Request) if each.name in message}
+    known = {field.name: message[field.name] for field in fields(Request) if field.name in message}
     cases = {key: from_document(known[key]) for key in ("case", "compiled_for") if known.get(key)}
     calls = [Call(_arrays(call["inputs"]), _arrays(call["types"])) for call in known.get("calls", ())]
     known.update(cases, types=_arrays(known["types"]), calls=calls)
@@ -170,7 +170,7 @@ def _decode(line: bytes) -> Request:
 
 
 def _arrays(records: dict[str, dict[str, Any]]) -> dict[str, Array]:
-    keys = [each.name for each in fields(Array)]
+    keys = [field.name for field in fields(Array)]
     return {name: Array(**{key: record[key] for key in keys if key in record}) for name, record in records.items()}
 
 

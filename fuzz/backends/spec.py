@@ -1,4 +1,4 @@
-"""How a backend is written: `NAME[@VERSION or @PATH][:key=value,...]`."""
+"""How a user names a backend: `NAME[@VERSION or @PATH][:key=value,...]`."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ class NoLowering(BackendError):
 
 @dataclass(frozen=True)
 class Spec:
+    """A backend's name, with the release and the options that were chosen."""
+
     name: str
     release: str | None = None
     options: Mapping[str, str] = field(default_factory=dict)
@@ -46,7 +48,7 @@ class Spec:
 
     @property
     def portable(self) -> str:
-        """As a case records it: without the release, which may be a path."""
+        """The text that a case records. It omits the release, which may be a local path."""
         return str(replace(self, release=None))
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""Talks to a child process a line at a time, and outlives whatever it does. Runners and workers both have one."""
+"""Exchanges lines with a child process (a runner or a worker), and survives its crashes, hangs and memory growth."""
 
 import contextlib
 import math
@@ -16,9 +16,9 @@ import psutil
 from fuzz.backends.clock import Clock
 from fuzz.backends.processes import Process, Spawner
 
-_POLL = 0.1  # seconds between looks at a silent process
+_POLL = 0.1  # seconds between checks of a process that has not replied
 _LONGEST_MESSAGE = 6000  # characters; some libraries print a whole graph
-_GRACE = 5  # seconds, by its `Clock`, for a process to leave by itself: closing a device, or ending its own children
+_GRACE = 5  # seconds, by its `Clock`, for a process to exit by itself; it may close a device or end its children
 
 
 class Overrun(StrEnum):
@@ -49,7 +49,7 @@ class Supervisor:
         return self._process is not None
 
     def send(self, line: bytes) -> None:
-        """The line is written as `receive` waits, so that a process which reads nothing cannot block us."""
+        """Queues the line. `receive` writes it, so that a process which reads nothing cannot block us."""
         if self._process is None:
             self._process, self._listening, self._received = self._spawner.spawn(), True, bytearray()
         else:
@@ -63,13 +63,13 @@ class Supervisor:
         """
         process, searched = self._process, 0
         assert process is not None
-        clock, next_look = Clock(process.pid), time.monotonic() + _POLL
+        clock, next_check = Clock(process.pid), time.monotonic() + _POLL
         while (end := self._received.find(b"\n", searched)) < 0:
             searched = len(self._received)
             if not self._pump(process):
                 raise self._lost(None)
-            if time.monotonic() > next_look:
-                next_look = time.monotonic() + _POLL
+            if time.monotonic() > next_check:
+                next_check = time.monotonic() + _POLL
                 if resident_bytes(process.pid) > memory:
                     raise self._lost(Overrun.MEMORY)
                 if time.monotonic() > until or (seconds < math.inf and clock.has_passed(seconds)):
@@ -78,7 +78,7 @@ class Supervisor:
         return line
 
     def hang_up(self) -> None:
-        """Closes its input, which asks it to leave. Safe from another thread."""
+        """Closes its input, which asks it to exit. Safe from another thread."""
         with self._hanging_up:
             if self._listening and self._process is not None:
                 self._listening = False
@@ -110,7 +110,7 @@ class Supervisor:
         self._spawner.close()
 
     def _pump(self, process: Process) -> bool:
-        """Moves what bytes it can each way. False once the process has closed its end."""
+        """Writes and reads as much as the pipes allow. Returns False once the process has closed its end."""
         with self._hanging_up if self._unsent else contextlib.nullcontext():
             writing = [process.requests] if self._unsent and self._listening else []
             readable, writable, _ = select.select([process.replies], writing, [], _POLL)
@@ -125,13 +125,13 @@ class Supervisor:
         return True
 
     def _lost(self, overrun: Overrun | None) -> Lost:
-        """One that is ending by itself may finish, so that its status is its own and not our kill's."""
+        """A process that is already exiting may finish, so that we report its own status and not our SIGKILL."""
         status = self.stop(gently=overrun is None)
         return Lost(overrun, status, scrub(self._spawner.log()))
 
 
 def _has_ended(process: Process) -> bool:
-    """Waits a moment for it, and drops what it still says."""
+    """Waits briefly for the process, and discards its remaining output."""
     if select.select([process.replies], [], [], _POLL)[0] and not os.read(process.replies, 2**20):
         time.sleep(0.002)
     try:
@@ -141,7 +141,7 @@ def _has_ended(process: Process) -> bool:
 
 
 def scrub(text: str) -> str:
-    """Without this machine's folders, addresses and terminal colours, since it may be committed."""
+    """Removes local folders, memory addresses and terminal colours, since the text may be committed."""
     text = re.sub(r"\x1b\[[0-9;]*m", "", text[:_LONGEST_MESSAGE])
     text = re.sub(r"(?<![\w.)\]/:])/[^\s\"']*?(site-packages|registry/src/[^/]+)/", "", text)
     text = re.sub(r"(?<![\w.)\]/:])/(?:[^\s/\"']+/){2,}", "", text)

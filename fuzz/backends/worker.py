@@ -11,7 +11,7 @@ from fuzz.backends.protocol import Launch
 from fuzz.backends.supervisor import Lost, Supervisor, scrub
 from fuzz.case.document import to_document
 
-_START_ALLOWANCE = 120  # seconds more for a worker's first case, which pays for imports on a cold disk
+_START_ALLOWANCE = 120  # extra seconds for a worker's first case, which includes imports from a cold disk
 #: A large case gets the launch's timeout once more for each of these: bytes sent, values, and elements computed.
 _BYTES_PER_TIMEOUT, _VALUES_PER_TIMEOUT, _ELEMENTS_PER_TIMEOUT = 2**24, 200, 2**22
 _TIMES_FOR_A_MODEL = 10  # it is loaded, captured, converted several times and perhaps compressed
@@ -32,15 +32,18 @@ class Worker:
 
     def observe(self, request: Request, eager_seconds: float = 0) -> Observation:
         """A death, a hang or a memory blow-up in the backend comes back as a failure at the stage `DIED`."""
-        self._served *= self.supervisor.running
+        if not self.supervisor.running:
+            self._served = 0
         message = _encode(request)
-        elements = sum(
-            it.size for types in (request.types, *(call.types for call in request.calls)) for it in types.values()
-        )
+        types_by_call = [request.types, *(call.types for call in request.calls)]
+        elements = sum(array.size for types in types_by_call for array in types.values())
         scale = 1 + len(message) / _BYTES_PER_TIMEOUT + elements / _ELEMENTS_PER_TIMEOUT
         scale += len(request.types) / _VALUES_PER_TIMEOUT
-        scale *= _TIMES_FOR_A_MODEL if request.model else 1
-        seconds = self._launch.timeout * scale + eager_seconds * _TIMES_EAGER + _START_ALLOWANCE * (not self._served)
+        if request.model:
+            scale *= _TIMES_FOR_A_MODEL
+        seconds = self._launch.timeout * scale + eager_seconds * _TIMES_EAGER
+        if not self._served:
+            seconds += _START_ALLOWANCE
         self.supervisor.send(message)
         try:
             seen = _decoder.decode(
@@ -67,11 +70,15 @@ class Worker:
 
 def _encode(request: Request) -> bytes:
     cases = {"case": request.case, "compiled_for": request.compiled_for}
-    documents = {key: to_document(replace(it, finding=None, calls=[], origin=None)) for key, it in cases.items() if it}
+    documents = {
+        key: to_document(replace(case, finding=None, calls=[], origin=None)) for key, case in cases.items() if case
+    }
     return msgspec.json.encode(vars(request) | documents)
 
 
 def _scrubbed(seen: Observation) -> Observation:
     if failure := seen.failure:
         failure = replace(failure, message=scrub(failure.message), traceback=scrub(failure.traceback))
-    return replace(seen, failure=failure, gap=scrub(seen.gap), later=list(map(_scrubbed, seen.later)))
+    variants = {name: _scrubbed(variant) for name, variant in seen.variants.items()}
+    later = list(map(_scrubbed, seen.later))
+    return replace(seen, failure=failure, gap=scrub(seen.gap), later=later, variants=variants)

@@ -9,17 +9,17 @@ from pathlib import Path
 from fuzz.backends.protocol import Status
 from fuzz.case.outcomes import Evidence
 
-#: In a process of its own, since opening a device loads every Vulkan driver and starts their threads.
-_ASK = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).fuzz_print_adapter()"
+#: Runs in a separate process, since opening a device loads every Vulkan driver and starts their threads.
+_PRINT_ADAPTER = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).fuzz_print_adapter()"
 _ADVICE = "install your GPU's Vulkan driver, or Mesa's software one (Debian and Ubuntu: mesa-vulkan-drivers)"
 
 
 @functools.cache
 def adapter_status(library: Path, version: str) -> Status:
-    answer = subprocess.run([sys.executable, "-I", "-S", "-c", _ASK, library], capture_output=True, text=True)
+    answer = subprocess.run([sys.executable, "-I", "-S", "-c", _PRINT_ADAPTER, library], capture_output=True, text=True)
     if answer.returncode:
-        said = (answer.stderr.strip().splitlines() or [f"exit status {answer.returncode}"])[-1]
-        return status_from({"problem": said}, version)
+        problem = (answer.stderr.strip().splitlines() or [f"exit status {answer.returncode}"])[-1]
+        return status_from({"problem": problem}, version)
     return status_from(json.loads(answer.stdout.splitlines()[-1]), version)
 
 

@@ -32,7 +32,7 @@ from fuzz.case.profile import Profile
 _LIBRARY_PATH = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
 _WORKER = "fuzz.backends.burn.worker:Crate"
 _DEVICES = ("libtorch", "rust", "wgpu")
-#: A kernel is compiled for each vector width, which follows from the sizes, and fusion tells sizes apart only by which
+#: A kernel is compiled for each vector width, which follows from the sizes, and fusion looks only at which sizes
 #: are equal. So a few sizes, on both sides of the width 4, save compiling and make equal axes common.
 _WGPU_SIZES = (1, 2, 3, 4, 4, 4, 8)
 
@@ -77,7 +77,7 @@ class Burn(Backend):
     )
 
     def options(self, spec: Spec) -> Mapping[str, Option]:
-        """Wgpu is a build of its own, so it runs only when it is named, and nothing then moves a case off it."""
+        """Wgpu is a separate build, so it runs only when it is named, and the reducer then tries no other device."""
         operands = Option(("move", "clone"), (4, 1))
         if spec.options.get("device") != "wgpu":
             return {"device": Option(_DEVICES, (3, 1, 0), selects_code=True), "operands": operands}
@@ -104,8 +104,10 @@ class Burn(Backend):
         release = release_for(spec)
         command = python_worker(_WORKER, str(install.built_library(release)), str(release.minor))
         if release.wgpu:
-            variables = (("LP_NUM_THREADS", "1"), *[UNFUSED] * (spec.options["fusion"] == "off"))
-            return Launch(command, variables, 60, lifetime=2000, forks=True)
+            variables = [("LP_NUM_THREADS", "1")]
+            if spec.options["fusion"] == "off":
+                variables.append(UNFUSED)
+            return Launch(command, tuple(variables), 60, lifetime=2000, forks=True)
         libraries = str(install.libtorch_folder(release.libtorch) / "lib")
         return Launch(command, ((_LIBRARY_PATH, libraries), ("RAYON_NUM_THREADS", "1")), 10, lifetime=5000, forks=True)
 

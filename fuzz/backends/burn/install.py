@@ -1,7 +1,7 @@
 """Fetches LibTorch and builds the crate, in the user's cache.
 
-A build is named by a digest of its source, so it is current exactly when its file exists. Nothing appears under its
-final name until it is whole.
+A build is named by a digest of its source, so it is current exactly when its file exists. A file gets its final name
+only when it is complete.
 """
 
 import functools
@@ -17,7 +17,7 @@ from pathlib import Path
 
 import uv
 
-from fuzz.backends.burn.releases import LibTorch, Release
+from fuzz.backends.burn.releases import BurnRelease, LibTorchWheel
 from fuzz.environments.cache import InstallError, Say, cache_folder, installing, run_installer
 
 CRATE = Path(__file__).with_name("crate")
@@ -32,19 +32,20 @@ def cache() -> Path:
     return cache_folder("burn")
 
 
-def libtorch_folder(libtorch: LibTorch) -> Path:
+def libtorch_folder(libtorch: LibTorchWheel) -> Path:
     return cache() / f"libtorch-{libtorch.version}"
 
 
-def built_library(release: Release) -> Path:
-    return cache() / f"worker-{release.version}{'-wgpu' * release.wgpu}-{_digest(release)}{_SUFFIX}"
+def built_library(release: BurnRelease) -> Path:
+    build = f"{release.version}-wgpu" if release.wgpu else release.version
+    return cache() / f"worker-{build}-{_digest(release)}{_SUFFIX}"
 
 
-def is_installed(release: Release) -> bool:
+def is_installed(release: BurnRelease) -> bool:
     return built_library(release).exists() and (release.wgpu or libtorch_folder(release.libtorch).exists())
 
 
-def missing_tool(release: Release) -> str:
+def missing_tool(release: BurnRelease) -> str:
     """What to install before the crate can be built, or nothing."""
     if shutil.which("cargo") is None:
         return "install Rust with rustup, which gives cargo"
@@ -53,7 +54,7 @@ def missing_tool(release: Release) -> str:
     return ""
 
 
-def install(release: Release, say: Say) -> None:
+def install(release: BurnRelease, say: Say) -> None:
     if is_installed(release):
         say(f"burn {release.version} is up to date")
         return
@@ -66,7 +67,7 @@ def install(release: Release, say: Say) -> None:
             _build(release, say)
 
 
-def cargo_variables(release: Release) -> dict[str, str]:
+def cargo_variables(release: BurnRelease) -> dict[str, str]:
     return {
         "LIBTORCH": str(libtorch_folder(release.libtorch)),
         "LIBTORCH_CXX11_ABI": str(int(release.libtorch.cxx11_abi)),
@@ -74,20 +75,22 @@ def cargo_variables(release: Release) -> dict[str, str]:
     }
 
 
-def features(release: Release) -> list[str]:
+def features(release: BurnRelease) -> list[str]:
     """Cargo's arguments that choose this build."""
-    return ["--no-default-features", "--features", "wgpu"] * release.wgpu
+    return ["--no-default-features", "--features", "wgpu"] if release.wgpu else []
 
 
-def cargo(release: Release, arguments: Sequence[str], say: Say) -> None:
+def cargo(release: BurnRelease, arguments: Sequence[str], say: Say) -> None:
     """Runs `cargo <arguments>` on the crate."""
     others = {name: value for name, value in os.environ.items() if not name.startswith("LIBTORCH")}
     environment = others | cargo_variables(release)
-    manifest = ["--manifest-path", str(_manifest(release)), *["--locked"] * (release.checkout is None)]
+    manifest = ["--manifest-path", str(_manifest(release))]
+    if release.checkout is None:
+        manifest.append("--locked")
     run_installer(["cargo", arguments[0], *manifest, *arguments[1:]], say, environment)
 
 
-def _manifest(release: Release) -> Path:
+def _manifest(release: BurnRelease) -> Path:
     """For a checkout, a copy in the cache that overrides each of Burn's crates with the checkout's."""
     own = CRATE / "releases" / release.manifest / "Cargo.toml"
     if release.checkout is None:
@@ -99,20 +102,20 @@ def _manifest(release: Release) -> Path:
     text = text.replace(f'"={release.manifest}"', f'"={release.version}"') + "\n[patch.crates-io]\n"
     wanted = set(re.findall(r'name = "(burn-.+)"', own.with_name("Cargo.lock").read_text()))
     crates = (
-        each.parent for each in sorted(release.checkout.glob("crates/*/Cargo.toml")) if each.parent.name in wanted
+        path.parent for path in sorted(release.checkout.glob("crates/*/Cargo.toml")) if path.parent.name in wanted
     )
     (folder / own.name).write_text(
-        text + "".join(f"{each.name} = {{ path = {json.dumps(str(each))} }}\n" for each in crates)
+        text + "".join(f"{crate.name} = {{ path = {json.dumps(str(crate))} }}\n" for crate in crates)
     )
     return folder / own.name
 
 
-def _target(release: Release) -> Path:
+def _target(release: BurnRelease) -> Path:
     return cache() / f"target-{'wgpu' if release.wgpu else release.libtorch.version}"
 
 
 @functools.cache
-def _digest(release: Release) -> str:
+def _digest(release: BurnRelease) -> str:
     digest = hashlib.sha256()
     for path in sorted([*CRATE.glob("src/**/*.rs"), *CRATE.glob(f"releases/{release.manifest}/Cargo.*")]):
         digest.update(path.relative_to(CRATE).as_posix().encode() + b"\0" + path.read_bytes() + b"\0")
@@ -121,12 +124,12 @@ def _digest(release: Release) -> str:
     return digest.hexdigest()[:16]
 
 
-def wheels_of(libtorch: LibTorch) -> list[str]:
+def wheels_of(libtorch: LibTorchWheel) -> list[str]:
     cuda = [f"{name}; sys_platform == 'linux' and platform_machine == 'x86_64'" for name in libtorch.cuda_packages]
     return [f"torch=={libtorch.version}", *cuda]
 
 
-def _fetch(libtorch: LibTorch, say: Say) -> None:
+def _fetch(libtorch: LibTorchWheel, say: Say) -> None:
     """Keeps the headers and the CPU libraries of torch's wheel."""
     say(f"fetching LibTorch {libtorch.version} from the torch wheel (up to 900 MB)")
     with tempfile.TemporaryDirectory(dir=cache()) as scratch:
@@ -142,8 +145,9 @@ def _fetch(libtorch: LibTorch, say: Say) -> None:
         kept.rename(libtorch_folder(libtorch))
 
 
-def _build(release: Release, say: Say) -> None:
-    say(f"building the worker for burn {release.version}{' on Wgpu' * release.wgpu}; the first build takes minutes")
+def _build(release: BurnRelease, say: Say) -> None:
+    build = f"{release.version} on Wgpu" if release.wgpu else release.version
+    say(f"building the worker for burn {build}; the first build takes minutes")
     library = built_library(release)
     # Cargo judges by time stamps, which an unpacked wheel or a second checkout can make older than the last build.
     cargo(release, ["clean", "--quiet", "--package", "fuzz-burn"], say)

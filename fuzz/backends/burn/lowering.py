@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fuzz.backends.burn import rows_elementwise, rows_layers, rows_tensor  # noqa: F401  (they fill the tables)
-from fuzz.backends.burn.program import MAX_RANK, Call, Program, scalar
+from fuzz.backends.burn.program import MAX_RANK, MethodCall, ProgramBuilder, scalar
 from fuzz.backends.burn.rows import SINCE
-from fuzz.backends.lowering import Operand, Table, operand_of, require
+from fuzz.backends.lowering import LoweringTable, Operand, operand_of, require
 from fuzz.case.dtypes import kind
 from fuzz.case.model import Array, Case, Tensor
 
@@ -18,28 +18,27 @@ _NO_GRADIENT = ("detach", "zeros_like", "ones_like")
 
 
 @dataclass(frozen=True)
-class Lowered:
-    """Leaves are called `l0`, `l1`, and what is computed `v0`, `v1`. A tensor argument is a move or a clone of one."""
+class LoweredCase:
+    """The case's tensors (leaves) are named `l0`, `l1`, and results `v0`, `v1`. Each use is a move or a clone."""
 
     leaves: dict[str, str]  # the program's name for each of the case's tensors
-    calls: list[Call]
+    calls: list[MethodCall]
     outputs: list[str]
-    loss_calls: list[Call]
+    loss_calls: list[MethodCall]
     loss: str | None
 
 
-def rows_for(minor: int) -> Table:
-    return Table({op: row for since, rows in SINCE.items() if since <= minor for op, row in rows.items()})
+def rows_for(minor: int) -> LoweringTable:
+    return LoweringTable({op: row for since, rows in SINCE.items() if since <= minor for op, row in rows.items()})
 
 
-def lower(case: Case, types: Mapping[str, Array], minor: int, moves: bool) -> Lowered:
-    """Raises `Gap`. Leaves are never moved, as their owner reads them back."""
-    for each in types.values():
-        require(
-            each.dtype in _TYPE_CODES and len(each.shape) <= MAX_RANK, f"{each.dtype} tensors of rank {len(each.shape)}"
-        )
+def lower(case: Case, types: Mapping[str, Array], minor: int, moves: bool) -> LoweredCase:
+    """Raises `Gap`. Leaves are never moved, since the worker reads them back."""
+    for tensor in types.values():
+        rank = len(tensor.shape)
+        require(tensor.dtype in _TYPE_CODES and rank <= MAX_RANK, f"{tensor.dtype} tensors of rank {rank}")
     leaves = {name: f"l{index}" for index, name in enumerate(case.tensors)}
-    names, program, rows, tracked = dict(leaves), Program(minor), rows_for(minor), set(case.tracked)
+    names, program, rows, tracked = dict(leaves), ProgramBuilder(minor), rows_for(minor), set(case.tracked)
 
     def operand(name: str) -> Operand:
         require(name in names, "this result of its op")
@@ -57,20 +56,20 @@ def lower(case: Case, types: Mapping[str, Array], minor: int, moves: bool) -> Lo
     loss = _loss(program, [operand(name) for name in case.outputs if name in tracked])
     kept = {*leaves.values(), *outputs, loss}
     calls = _with_ownership(program.calls, kept, moves)
-    return Lowered(leaves, calls[:forward], outputs, calls[forward:], loss)
+    return LoweredCase(leaves, calls[:forward], outputs, calls[forward:], loss)
 
 
-def _loss(program: Program, outputs: list[Operand]) -> str | None:
-    """`backward` seeds any tensor with ones, so no `sum` of ours is needed, and none can be taken for the case's."""
+def _loss(program: ProgramBuilder, outputs: list[Operand]) -> str | None:
+    """`backward` seeds any tensor with ones, so we add no `sum`, whose faults could be mistaken for the case's."""
     if len(outputs) < 2:
         return outputs[0].name if outputs else None
-    require(all(0 not in each.shape for each in outputs), "a loss over several outputs of which one is empty")
-    first, *rest = (program.call("flatten", each, 0, max(0, each.rank - 1), rank=1) for each in outputs)
+    require(all(0 not in output.shape for output in outputs), "a loss over several outputs of which one is empty")
+    first, *rest = (program.call("flatten", output, 0, max(0, output.rank - 1), rank=1) for output in outputs)
     return program.call("cat", first, 0, *rest).name
 
 
-def _with_ownership(calls: list[Call], kept: set[str | None], moves: bool) -> list[Call]:
-    """Ops write into an operand that nothing else owns, so cloning everything would hide their faults."""
+def _with_ownership(calls: list[MethodCall], kept: set[str | None], moves: bool) -> list[MethodCall]:
+    """Moves each value at its last use. Ops then work in place, so cloning everything would hide some faults."""
     later, owned = set(kept), []
     for call in reversed(calls):
         arguments: list[Any] = []
@@ -85,8 +84,7 @@ def _with_ownership(calls: list[Call], kept: set[str | None], moves: bool) -> li
 
 
 def values_of(tensor: Tensor) -> list[Any]:
-
     data = (
         tensor.data if tensor.bytes is None else array.array(_TYPE_CODES[tensor.dtype], base64.b64decode(tensor.bytes))
     )
-    return [scalar(float(each) if isinstance(each, str) else each, kind(tensor.dtype)) for each in data or ()]
+    return [scalar(float(value) if isinstance(value, str) else value, kind(tensor.dtype)) for value in data or ()]

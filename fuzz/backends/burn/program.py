@@ -1,4 +1,4 @@
-"""A program for the crate, under construction: calls of Burn's methods on named tensors. Standard library only."""
+"""Builds a program for the crate: calls of Burn's methods on named tensors. Standard library only."""
 
 import functools
 import math
@@ -13,7 +13,7 @@ _DTYPES = {"bool": "bool", "int": "int64", "float": "float32"}
 
 
 @dataclass(frozen=True)
-class Call:
+class MethodCall:
     results: list[str]
     method: str
     arguments: list[Any]
@@ -21,11 +21,11 @@ class Call:
 
 
 @dataclass
-class Program:
+class ProgramBuilder:
     """Burn has no rank 0, so a scalar is a tensor of shape [1]. Of a temporary's shape, only the rank is meaningful."""
 
     minor: int  # of the Burn release
-    calls: list[Call] = field(default_factory=list)
+    calls: list[MethodCall] = field(default_factory=list)
     result: Operand = field(default_factory=lambda: Operand("", "float32", []))  # what eager gives for this step
     count: int = 1  # how many results eager gives for it
 
@@ -36,40 +36,42 @@ class Program:
     def call_for(
         self, count: int, method: str, *arguments: Any, rank: int | None = None, kind: str = ""
     ) -> list[Operand]:
-        first = next((each for each in arguments if isinstance(each, Operand)), self.result)
+        first = next((argument for argument in arguments if isinstance(argument, Operand)), self.result)
         shape = first.shape if rank is None else [-1] * rank
         require(len(shape) <= MAX_RANK, f"a rank above {MAX_RANK}")
-        names = [f"v{len(self.calls)}" + f"_{index}" * (count > 1) for index in range(count)]
-        self.calls.append(Call(names, method, list(arguments), max(1, len(shape))))
+        stem = f"v{len(self.calls)}"
+        names = [stem] if count == 1 else [f"{stem}_{index}" for index in range(count)]
+        self.calls.append(MethodCall(names, method, list(arguments), max(1, len(shape))))
         return [Operand(name, _DTYPES[kind or first.kind], shape) for name in names]
 
     def axis(self, x: Operand, axis: int, extra: int = 0) -> int:
-        """Negative axes reach Burn where it takes them."""
+        """A negative axis stays negative for the releases of Burn that accept one."""
         return axis if self.minor >= 22 and x.rank else axis % (max(1, x.rank) + extra)
 
     def to(self, x: Operand, kind: str) -> Operand:
         return x if x.kind == kind else self.call(kind, x, kind=kind)
 
-    def raised(self, x: Operand, rank: int) -> Operand:
-        """Burn broadcasts only between equal ranks."""
+    def unsqueezed_to(self, x: Operand, rank: int) -> Operand:
+        """Adds leading axes up to this rank, since Burn broadcasts only between equal ranks."""
         if max(1, x.rank) >= rank:
             return x
         require(0 not in x.shape, "broadcasting an empty tensor to a higher rank")
         return replace(self.call("unsqueeze", x, rank=rank), shape=[1] * (rank - x.rank) + x.shape)
 
     def aligned(self, *operands: Operand, kind: str = "") -> list[Operand]:
-        """With one rank, and with the kind that torch would promote them to."""
-        kind = kind or max((each.kind for each in operands), key=_KINDS.index)
-        return [self.raised(self.to(each, kind), max(it.rank for it in operands)) for each in operands]
+        """Gives the operands the same rank, and the kind that torch would promote them to."""
+        kind = kind or max((operand.kind for operand in operands), key=_KINDS.index)
+        rank = max(operand.rank for operand in operands)
+        return [self.unsqueezed_to(self.to(operand, kind), rank) for operand in operands]
 
-    def widened(self, x: Operand) -> Operand:
-        """To the shape of the step's result, for methods that promise no broadcasting."""
+    def expanded(self, x: Operand) -> Operand:
+        """Expands to the shape of the step's result, for methods that promise no broadcasting."""
         shape = self.result.shape or [1]
-        x = self.raised(x, len(shape))
+        x = self.unsqueezed_to(x, len(shape))
         return x if (x.shape or [1]) == shape else self.call("expand", x, shape)
 
-    def dropped(self, x: Operand, axis: int) -> Operand:
-        """Without an axis that a reduction has kept."""
+    def squeezed(self, x: Operand, axis: int) -> Operand:
+        """Removes an axis of size 1, such as one that a reduction has kept."""
         return self.call("squeeze_dim", x, axis % x.rank, rank=x.rank - 1) if x.rank > 1 else x
 
     def reshaped(self, x: Operand, shape: list[int]) -> Operand:
@@ -90,18 +92,18 @@ def through_ints(row: Row) -> Row:
     """For a method that bool tensors lack. A user casts them to ints, and the first result back."""
 
     @functools.wraps(row)
-    def lower(p: Program, *args: Any, **kwargs: Any) -> Any:
+    def lower(p: ProgramBuilder, *args: Any, **kwargs: Any) -> Any:
         if p.result.kind != "bool":
             return row(p, *args, **kwargs)
         p.result = replace(p.result, dtype=_DTYPES["int"])
-        results = row(p, *(p.to(each, "int") if isinstance(each, Operand) else each for each in args), **kwargs)
+        results = row(p, *(p.to(arg, "int") if isinstance(arg, Operand) else arg for arg in args), **kwargs)
         return [p.to(results[0], "bool"), *results[1:]] if isinstance(results, list) else p.to(results, "bool")
 
     return lower
 
 
 def scalar(value: Any, kind: str) -> Any:
-    """As the crate reads a constant for a tensor of this kind."""
+    """A constant in the form that the crate reads for a tensor of this kind."""
     require(not isinstance(value, Operand) and (kind == "float" or math.isfinite(value)), "this scalar")
     if kind == "float":
         return float(value) if math.isfinite(value) else str(value)
@@ -109,5 +111,5 @@ def scalar(value: Any, kind: str) -> Any:
 
 
 def kind_of(x: Operand, value: Any) -> str:
-    """In which a tensor and a Python scalar meet."""
+    """The kind to which a tensor and a Python scalar are promoted."""
     return max(x.kind, {bool: "bool", int: "int"}.get(type(value), "float"), key=_KINDS.index)

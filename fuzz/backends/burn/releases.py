@@ -9,7 +9,7 @@ from fuzz.backends.spec import BackendError, Spec
 
 
 @dataclass(frozen=True)
-class LibTorch:
+class LibTorchWheel:
     version: str
     cxx11_abi: bool  # how its wheel was compiled
     #: The wheel for x86-64 Linux is a CUDA build, and even its CPU library loads these two.
@@ -17,11 +17,11 @@ class LibTorch:
 
 
 @dataclass(frozen=True)
-class Release:
+class BurnRelease:
     version: str
-    libtorch: LibTorch
+    libtorch: LibTorchWheel
     manifest: str  # its folder under `crate/releases/`
-    checkout: Path | None = None  # whose crates take the place of the published ones
+    checkout: Path | None = None  # its crates replace the published ones
     wgpu: bool = False  # the build for Wgpu, which has no other device and links no LibTorch
 
     @property
@@ -30,17 +30,17 @@ class Release:
         return int(self.manifest.split(".")[1])
 
 
-_TORCH_2_9 = LibTorch("2.9.0", True, ("nvidia-cuda-runtime-cu12==12.8.90", "nvidia-cuda-cupti-cu12==12.8.90"))
-_TORCH_2_2 = LibTorch("2.2.0", False, ("nvidia-cuda-runtime-cu12==12.1.105", "nvidia-cuda-cupti-cu12==12.1.105"))
+_TORCH_2_9 = LibTorchWheel("2.9.0", True, ("nvidia-cuda-runtime-cu12==12.8.90", "nvidia-cuda-cupti-cu12==12.8.90"))
+_TORCH_2_2 = LibTorchWheel("2.2.0", False, ("nvidia-cuda-runtime-cu12==12.1.105", "nvidia-cuda-cupti-cu12==12.1.105"))
 
 #: Newest first. Each has a manifest and a lock file in `crate/releases/`.
 RELEASES = {
     release.version: release
     for release in (
-        Release("0.22.1", _TORCH_2_9, "0.22.1"),
-        Release("0.21.0", _TORCH_2_9, "0.21.0"),
-        Release("0.14.0", _TORCH_2_2, "0.14.0"),
-        Release("0.13.2", _TORCH_2_2, "0.13.2"),
+        BurnRelease("0.22.1", _TORCH_2_9, "0.22.1"),
+        BurnRelease("0.21.0", _TORCH_2_9, "0.21.0"),
+        BurnRelease("0.14.0", _TORCH_2_2, "0.14.0"),
+        BurnRelease("0.13.2", _TORCH_2_2, "0.13.2"),
     )
 }
 NEWEST = next(iter(RELEASES.values()))
@@ -50,7 +50,7 @@ UNFUSED = ("BURN_FUSION_MAX_EXPLORATIONS", "0")
 _WGPU_SINCE = 22
 
 
-def release_for(spec: Spec) -> Release:
+def release_for(spec: Spec) -> BurnRelease:
     """The build that has the spec's device."""
     release = find_release(spec.release)
     if spec.options.get("device") != "wgpu":
@@ -61,7 +61,7 @@ def release_for(spec: Spec) -> Release:
 
 
 @functools.cache
-def find_release(written: str | None) -> Release:
+def find_release(written: str | None) -> BurnRelease:
     """The release that `burn@written` means. A checkout is built as the known release that is nearest before it."""
     if written is None or written in RELEASES:
         return RELEASES.get(written or "", NEWEST)
@@ -71,5 +71,5 @@ def find_release(written: str | None) -> Release:
         minor = int(version.split(".")[1])
     except (OSError, ValueError, LookupError):
         raise BackendError(f"burn@{written}: not a Burn checkout, and not one of {', '.join(RELEASES)}") from None
-    nearest = next((each for each in RELEASES.values() if each.minor <= minor), RELEASES["0.13.2"])
+    nearest = next((release for release in RELEASES.values() if release.minor <= minor), RELEASES["0.13.2"])
     return replace(nearest, version=version, checkout=checkout)

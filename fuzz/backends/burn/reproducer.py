@@ -8,8 +8,8 @@ from typing import Any
 
 from fuzz.backends.burn.install import CRATE
 from fuzz.backends.burn.lowering import lower, values_of
-from fuzz.backends.burn.program import Call
-from fuzz.backends.burn.releases import UNFUSED, Release
+from fuzz.backends.burn.program import MethodCall
+from fuzz.backends.burn.releases import UNFUSED, BurnRelease
 from fuzz.backends.lowering import Gap
 from fuzz.backends.protocol import Fault
 from fuzz.backends.spec import BackendError
@@ -37,39 +37,46 @@ fn check(actual: Vec<f64>, shape: &[usize], expected: &[f64], expected_shape: &[
 """
 
 
-def main_source(fault: Fault, release: Release) -> str:
+def main_source(fault: Fault, release: BurnRelease) -> str:
     case, minor = fault.case, release.minor
     try:
         lowered = lower(case, fault.types, minor, fault.spec.options["operands"] == "move")
     except Gap as gap:
         raise BackendError(f"burn: {gap}") from None
-    writer = _Writer(minor)
+    writer = _RustWriter(minor)
     lines = writer.device(fault.spec.options)
     for name, tensor in case.tensors.items():
-        leaf = writer.leaf(tensor, values_of(tensor)) + ".require_grad()" * tensor.requires_grad
+        leaf = writer.leaf(tensor, values_of(tensor))
+        if tensor.requires_grad:
+            leaf += ".require_grad()"
         lines.append(f"let {lowered.leaves[name]} = {leaf};")
     lines += map(writer.statement, [*lowered.calls, *lowered.loss_calls])
     lines += [f"let _ = {name}.to_data();" for name in lowered.outputs if fault.expected is None]
-    lines += [f"let gradients = {lowered.loss}.backward();"] * bool(lowered.loss)
+    if lowered.loss:
+        lines.append(f"let gradients = {lowered.loss}.backward();")
     if release.wgpu and lowered.loss and fault.expected is None:  # with fusion, nothing runs until it is read
-        lines += [f"let _ = {lowered.leaves[it]}.grad(&gradients).map(|it| it.to_data());" for it in case.tracked]
+        lines += [
+            f"let _ = {lowered.leaves[name]}.grad(&gradients).map(|grad| grad.to_data());" for name in case.tracked
+        ]
     if (expected := fault.expected) is not None:
         if fault.outcome == Outcome.GRADIENT:
             subject = f'{lowered.leaves[fault.subject]}.grad(&gradients).expect("there is no gradient")'
         else:
             subject = lowered.leaves.get(fault.subject) or lowered.outputs[case.outputs.index(fault.subject)]
-        numbers = ", ".join(_number(each if isinstance(each, str) else float(each)) for each in expected.data or ())
-        lines.append(f"let found = {subject}{'.float()' * (kind(expected.dtype) != 'float')};")
+        numbers = ", ".join(_number(value if isinstance(value, str) else float(value)) for value in expected.data or ())
+        if kind(expected.dtype) != "float":
+            subject += ".float()"
+        lines.append(f"let found = {subject};")
         values = "iter::<f64>()" if minor >= 14 else "value.into_iter().map(f64::from)"
         lines.append(
             f"check(found.to_data().{values}.collect(), &found.dims(), &[{numbers}], &{expected.shape or [1]});"
         )
-    check = _CHECK.replace("TOLERANCE", "1e-3" if release.wgpu else "1e-5")
+    check = "" if expected is None else _CHECK.replace("TOLERANCE", "1e-3" if release.wgpu else "1e-5")
     body = "".join(f"    {line}\n" for line in lines)
-    return f"{_header(release, body)}\nfn main() {{\n{body}}}\n{_TEST}{check * (expected is not None)}"
+    return f"{_header(release, body)}\nfn main() {{\n{body}}}\n{_TEST}{check}"
 
 
-def _header(release: Release, body: str) -> str:
+def _header(release: BurnRelease, body: str) -> str:
     used = [
         name
         for name in ("Bool", "Data", "Int", "Shape", "Slice", "Tensor", "TensorData", "activation", "module", "ops")
@@ -80,10 +87,10 @@ def _header(release: Release, body: str) -> str:
     return "".join(f"// {line}\n" for line in comment) + f"use burn_tensor::{{{', '.join(used)}}};\n"
 
 
-def _dependencies(release: Release) -> Iterator[str]:
+def _dependencies(release: BurnRelease) -> Iterator[str]:
     """Burn's crates as our manifest has them, with the features that this build turns on."""
     manifest = tomllib.loads((CRATE / "releases" / release.manifest / "Cargo.toml").read_text())
-    chosen = [each.partition("/") for each in manifest["features"].get("wgpu" if release.wgpu else "cpu", ())]
+    chosen = [feature.partition("/") for feature in manifest["features"].get("wgpu" if release.wgpu else "cpu", ())]
     for name, given in manifest["dependencies"].items():
         if not name.startswith("burn-") or name == "burn-backend":
             continue
@@ -101,7 +108,7 @@ def _number(value: Any) -> str:
     return str(value).lower()
 
 
-class _Writer:
+class _RustWriter:
     def __init__(self, minor: int) -> None:
         self._minor = minor
 
@@ -119,24 +126,25 @@ class _Writer:
         return [f"type B = burn_autodiff::Autodiff<{inner}>;", "let device = Default::default();"]
 
     def _type(self, rank: int, of_kind: str) -> str:
-        return f"Tensor::<{'B, ' * (self._minor < 22)}{rank}{ {'int': ', Int', 'bool': ', Bool'}.get(of_kind, '') }>"
+        backend = "B, " if self._minor < 22 else ""
+        marker = {"int": ", Int", "bool": ", Bool"}.get(of_kind, "")
+        return f"Tensor::<{backend}{rank}{marker}>"
 
     def leaf(self, tensor: Array, values: list[Any]) -> str:
         shape, of_kind = tensor.shape or [1], kind(tensor.dtype)
-        data = (
-            f"Vec::<{ {'float': 'f32', 'int': 'i64'}.get(of_kind, 'bool') }>::from([{', '.join(map(_number, values))}])"
-        )
+        element = {"float": "f32", "int": "i64"}.get(of_kind, "bool")
+        data = f"Vec::<{element}>::from([{', '.join(map(_number, values))}])"
         packed = f"TensorData::new({data}, {shape})" if self._minor >= 14 else f"Data::new({data}, Shape::new({shape}))"
         return f"{self._type(len(shape), of_kind)}::from_data({packed}, &device)"
 
-    def statement(self, call: Call) -> str:
+    def statement(self, call: MethodCall) -> str:
         names, text = ", ".join(call.results), self._expression(call)
         if call.method in ("chunk", "split", "split_with_sizes"):
             count = len(call.results)
             return f'let Ok([{names}]) = <[_; {count}]>::try_from({text}) else {{ panic!("not {count} tensors") }};'
         return f"let {f'({names})' if len(call.results) > 1 else names} = {text};"
 
-    def _expression(self, call: Call) -> str:
+    def _expression(self, call: MethodCall) -> str:
         method, rank, raw = call.method, call.rank, call.arguments
         first, *rest = every = list(map(_argument, raw))
         if method in _ACTIVATIONS:
@@ -157,31 +165,34 @@ class _Writer:
             mode = f"Constant({rest[1]})" if method == "pad_constant" else method[4:].title()
             method, rest = "pad", [f"vec!{[tuple(pair) for pair in raw[1]]}", f"ops::PadMode::{mode}"]
         elif method in ("scatter", "select_assign"):
-            rest[-1:] = ["burn_tensor::IndexingUpdateOp::Add"] * (self._minor >= 21)
+            rest[-1:] = ["burn_tensor::IndexingUpdateOp::Add"] if self._minor >= 21 else []
         elif method in ("reshape", "expand"):
             method, rest = f"{method}::<{rank}, _>", [f"Shape::new({rest[0]})"]
         elif method in ("repeat", "movedim", "split_with_sizes"):
-            rest = [("&" if method == "repeat" else "vec!") * each.startswith("[") + each for each in rest]
+            prefix = "&" if method == "repeat" else "vec!"
+            rest = [prefix + argument if argument.startswith("[") else argument for argument in rest]
         elif method in _TAKE_RANK:
             method = f"{'squeeze' if method == 'squeeze_dim' and self._minor < 21 else method}::<{rank}>"
         method = f"unfold::<{rank}, _>" if method == "unfold" else method
         return f"{first}.{method}({', '.join(rest[1:] if method == 'flip' else rest)})"
 
-    def _module(self, call: Call, arguments: list[str]) -> list[str] | None:
+    def _module(self, call: MethodCall, arguments: list[str]) -> list[str] | None:
         """The arguments of a function in `burn_tensor::module`, if the call is of one."""
         method = call.method
         if method.startswith("conv") or method in ("linear", "layer_norm"):
             arguments[2] = "None" if call.arguments[2] is None else f"Some({arguments[2]})"
-            options = f"ops::Conv{'Transpose' * ('transpose' in method)}Options::new({', '.join(arguments[3:])})"
+            options_type = "ConvTransposeOptions" if "transpose" in method else "ConvOptions"
+            options = f"ops::{options_type}::new({', '.join(arguments[3:])})"
             return [*arguments[:3], options] if method.startswith("conv") else arguments
         if method == "interpolate":
             x, size, _, corners = arguments
             options = f"ops::InterpolateOptions::new(ops::InterpolateMode::{call.arguments[2].title()})"
-            options += f".with_align_corners({corners})" * (self._minor >= 21)
+            if self._minor >= 21:
+                options += f".with_align_corners({corners})"
             return [x, f"{options}.with_output_size({size})"] if self._minor >= 22 else [x, size, options]
         if method.startswith(("max_pool", "avg_pool")):
             if self._minor < 22:
-                return [each.strip("[]") if method.endswith("1d") else each for each in arguments]
+                return [argument.strip("[]") if method.endswith("1d") else argument for argument in arguments]
             setters = (
                 "stride",
                 "padding",

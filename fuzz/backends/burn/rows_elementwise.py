@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fuzz.backends.burn.program import Program, kind_of, scalar, through_ints
+from fuzz.backends.burn.program import ProgramBuilder, kind_of, scalar, through_ints
 from fuzz.backends.burn.rows import SINCE
 from fuzz.backends.lowering import Operand, Row, require
 
@@ -29,15 +29,17 @@ def _rounding(method: str) -> Row:
 def _binary(method: str, with_scalar: str = "", kind: str = "") -> Row:
     """`kind` is the result's, if it is not the operands'."""
 
-    def lower(p: Program, x: Any, other: Any) -> Operand:
+    def lower(p: ProgramBuilder, x: Any, other: Any) -> Operand:
         if not isinstance(x, Operand):
             require(not kind, "a comparison with a scalar on the left")
             x = p.full([], x, p.result.kind)
         if not isinstance(other, Operand) and not with_scalar:
             other = p.full([], other, p.result.kind)
         if isinstance(other, Operand):
-            bools = x.kind == other.kind == "bool"
-            return p.call(method, *p.aligned(x, other, kind="int" * bools if kind else p.result.kind), kind=kind)
+            operand_kind = p.result.kind
+            if kind:  # a comparison promotes its operands as torch does, but compares bools as ints
+                operand_kind = "int" if x.kind == other.kind == "bool" else ""
+            return p.call(method, *p.aligned(x, other, kind=operand_kind), kind=kind)
         common = max(kind_of(x, other), "int", key=("bool", "int", "float").index) if kind else p.result.kind
         return p.call(with_scalar, p.to(x, common), scalar(other, common), kind=kind)
 
@@ -45,7 +47,7 @@ def _binary(method: str, with_scalar: str = "", kind: str = "") -> Row:
 
 
 def _scaled(method: str) -> Row:
-    def lower(p: Program, x: Any, other: Any, alpha: Any = 1) -> Operand:
+    def lower(p: ProgramBuilder, x: Any, other: Any, alpha: Any = 1) -> Operand:
         require(alpha == 1 or p.result.kind != "bool", "scaling bools")
         if alpha != 1 and isinstance(other, Operand):
             other = p.call("mul_scalar", p.to(other, p.result.kind), scalar(alpha, p.result.kind))
@@ -121,20 +123,20 @@ SINCE[22].add("relu6", lambda p, x: p.call("relu6", x) if x.kind == "float" else
 
 
 @SINCE[21].row("fmod.Tensor fmod.Scalar")
-def _(p: Program, x: Operand, other: Any) -> Any:
+def _(p: ProgramBuilder, x: Operand, other: Any) -> Any:
     require(p.result.kind == "float", "fmod of integers")
     return _binary("fmod", "fmod_scalar")(p, x, other)
 
 
 @row("rsub.Scalar")
-def _(p: Program, x: Operand, other: Any, alpha: Any = 1) -> Operand:
+def _(p: ProgramBuilder, x: Operand, other: Any, alpha: Any = 1) -> Operand:
     x = p.to(x, p.result.kind)
     negated = p.call("neg", x) if alpha == 1 else p.call("mul_scalar", x, scalar(-alpha, x.kind))
     return p.call("add_scalar", negated, scalar(other, x.kind))
 
 
 @row("pow.Tensor_Scalar pow.Tensor_Tensor")
-def _(p: Program, x: Operand, exponent: Any) -> Any:
+def _(p: ProgramBuilder, x: Operand, exponent: Any) -> Any:
     if p.result.kind == "int" or type(exponent) is int:
         return (
             p.call("powi", *p.aligned(x, exponent))
@@ -145,39 +147,39 @@ def _(p: Program, x: Operand, exponent: Any) -> Any:
 
 
 @row("gelu")
-def _(p: Program, x: Operand, approximate: str = "none") -> Operand:
+def _(p: ProgramBuilder, x: Operand, approximate: str = "none") -> Operand:
     require(approximate == "none" or p.minor >= 21, "gelu's tanh form")
     return p.call("gelu" if approximate == "none" else "gelu_approximate", x)
 
 
 @row("softplus")
-def _(p: Program, x: Operand, beta: float = 1.0, threshold: float = 20.0) -> Operand:
+def _(p: ProgramBuilder, x: Operand, beta: float = 1.0, threshold: float = 20.0) -> Operand:
     require(threshold == 20 or p.minor >= 22, "softplus with a threshold")
     return p.call("softplus", x, beta) if threshold == 20 else p.call("softplus_with_threshold", x, beta, threshold)
 
 
-def _clamp(p: Program, x: Operand, min: Any = None, max: Any = None) -> Operand:
+def _clamp(p: ProgramBuilder, x: Operand, min: Any = None, max: Any = None) -> Operand:
     require(min is None or max is None or min <= max, "a clamp with crossed limits")
-    limits = [scalar(each, p.result.kind) for each in (min, max) if each is not None]
+    limits = [scalar(limit, p.result.kind) for limit in (min, max) if limit is not None]
     return p.call(
         "clamp_max" if min is None else "clamp_min" if max is None else "clamp", p.to(x, p.result.kind), *limits
     )
 
 
-def _fill(p: Program, x: Operand, mask: Operand, value: Any) -> Operand:
+def _fill(p: ProgramBuilder, x: Operand, mask: Operand, value: Any) -> Operand:
     require(p.result.kind != "bool" or p.minor >= 21, "filling bools")
-    return p.call("mask_fill", p.widened(p.to(x, p.result.kind)), p.widened(mask), scalar(value, p.result.kind))
+    return p.call("mask_fill", p.expanded(p.to(x, p.result.kind)), p.expanded(mask), scalar(value, p.result.kind))
 
 
 @row("where.self")
-def _(p: Program, condition: Operand, x: Operand, other: Operand) -> Operand:
+def _(p: ProgramBuilder, condition: Operand, x: Operand, other: Operand) -> Operand:
     require(p.result.kind != "bool" or p.minor >= 21, "choosing between bools")
-    x, other = (p.widened(p.to(each, p.result.kind)) for each in (x, other))
-    return p.call("mask_where", other, p.widened(condition), x)
+    x, other = (p.expanded(p.to(operand, p.result.kind)) for operand in (x, other))
+    return p.call("mask_where", other, p.expanded(condition), x)
 
 
 @row("to.dtype _to_copy")
-def _(p: Program, x: Operand, dtype: str) -> Operand:
+def _(p: ProgramBuilder, x: Operand, dtype: str) -> Operand:
     require(dtype in ("torch.float32", "torch.int32", "torch.int64", "torch.bool"), f"a cast to {dtype}")
     return p.call("clone", x) if x.kind == p.result.kind else p.to(x, p.result.kind)
 

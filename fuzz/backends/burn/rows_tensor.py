@@ -3,15 +3,15 @@
 import math
 from typing import Any
 
-from fuzz.backends.burn.program import Program, scalar, through_ints
+from fuzz.backends.burn.program import ProgramBuilder, scalar, through_ints
 from fuzz.backends.burn.rows import SINCE
 from fuzz.backends.lowering import Operand, Row, require, slice_bounds
 
 add, row = SINCE[13].add, SINCE[13].row
 
 
-def _counted(p: Program, x: Operand, method: str) -> Operand:
-    """In the kind that torch reduces it in."""
+def _cast_for_reduction(p: ProgramBuilder, x: Operand, method: str) -> Operand:
+    """Casts to the kind in which torch does this reduction."""
     if method in ("any", "all", "argmax", "argmin"):
         return x
     require(p.result.kind != "bool", f"{method} that gives bools")
@@ -20,38 +20,38 @@ def _counted(p: Program, x: Operand, method: str) -> Operand:
 
 def _whole(method: str) -> Row:
     """The result is left as Burn gives it: a reshape here would hide a fault in the reduction's own shape."""
-    return lambda p, x, dtype=None: p.call(method, _counted(p, x, method), rank=0, kind=p.result.kind)
+    return lambda p, x, dtype=None: p.call(method, _cast_for_reduction(p, x, method), rank=0, kind=p.result.kind)
 
 
 def _along(method: str) -> Row:
-    def lower(p: Program, x: Operand, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Operand:
+    def lower(p: ProgramBuilder, x: Operand, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Operand:
         name = method if method.startswith(("arg", "var")) else f"{method}_dim"
-        y = _counted(p, x, method)
+        y = _cast_for_reduction(p, x, method)
         if dim is None and method.startswith("arg"):
             found = p.call(name, p.call("flatten", y, 0, max(0, x.rank - 1), rank=1), 0, kind="int")
-            return p.raised(found, p.result.rank)
+            return p.unsqueezed_to(found, p.result.rank)
         axes = [dim] if isinstance(dim, int) else dim or list(range(max(1, x.rank)))
         for axis in axes:
             y = p.call(name, y, p.axis(y, axis), kind=p.result.kind)
-        for axis in [] if keepdim else sorted((each % max(1, y.rank) for each in axes), reverse=True):
-            y = p.dropped(y, axis)
+        for axis in [] if keepdim else sorted((axis % max(1, y.rank) for axis in axes), reverse=True):
+            y = p.squeezed(y, axis)
         return y
 
     return lower
 
 
 def _with_indices(method: str) -> Row:
-    def lower(p: Program, x: Operand, dim: int, keepdim: bool = False) -> list[Operand]:
+    def lower(p: ProgramBuilder, x: Operand, dim: int, keepdim: bool = False) -> list[Operand]:
         require(x.kind == "float" or (x.kind == "int" and "median" not in method), f"{method} of this kind")
         results = p.call_for(2, method, x, p.axis(x, dim))
-        return results if keepdim else [p.dropped(each, dim) for each in results]
+        return results if keepdim else [p.squeezed(result, dim) for result in results]
 
     return lower
 
 
-def _variance(p: Program, x: Operand, dim: Any = None, unbiased: bool = True, keepdim: bool = False) -> Any:
+def _variance(p: ProgramBuilder, x: Operand, dim: Any = None, unbiased: bool = True, keepdim: bool = False) -> Any:
     method = "var" if unbiased else "var_bias"
-    axes = [each % max(1, x.rank) for each in ([dim] if isinstance(dim, int) else dim or range(max(1, x.rank)))]
+    axes = [axis % max(1, x.rank) for axis in ([dim] if isinstance(dim, int) else dim or range(max(1, x.rank)))]
     if len(axes) == 1:
         return _along(method)(p, x, dim, keepdim)
     others = [axis for axis in range(x.rank) if axis not in axes]
@@ -71,7 +71,7 @@ def _scan(method: str) -> Row:
     return lambda p, x, dim, dtype=None: p.call(method, p.to(x, p.result.kind), p.axis(x, dim))
 
 
-def _reshaped(p: Program, x: Operand, *_: Any) -> Operand:
+def _reshaped(p: ProgramBuilder, x: Operand, *_: Any) -> Operand:
     return p.reshaped(x, p.result.shape)
 
 
@@ -91,13 +91,6 @@ add("argmin", _along("argmin"))
 add("var.dim", _variance)
 add("softmax.int", _softmax("softmax"))
 add("log_softmax.int", _softmax("log_softmax"))
-add(
-    "sort",
-    lambda p, x, dim=-1, descending=False: p.call_for(
-        2, f"sort{'_descending' * descending}_with_indices", x, p.axis(x, dim)
-    ),
-)
-add("argsort", lambda p, x, dim=-1, descending=False: p.call(f"argsort{'_descending' * descending}", x, p.axis(x, dim)))
 SINCE[21].add("median.dim", _with_indices("median_with_indices"))
 SINCE[21].add("cumsum", _scan("cumsum"))
 SINCE[21].add("cumprod", _scan("cumprod"))
@@ -129,47 +122,57 @@ SINCE[21].add(
     "split_with_sizes", lambda p, x, sizes, dim=0: p.call_for(p.count, "split_with_sizes", x, sizes, p.axis(x, dim))
 )
 SINCE[21].add("unfold", lambda p, x, dim, size, step: p.call("unfold", x, p.axis(x, dim), size, step, rank=x.rank + 1))
-SINCE[21].add("repeat", lambda p, x, repeats: p.call("repeat", p.raised(x, len(repeats)), repeats or [1]))
+SINCE[21].add("repeat", lambda p, x, repeats: p.call("repeat", p.unsqueezed_to(x, len(repeats)), repeats or [1]))
 
 
-def _indexable(p: Program, x: Operand, lacking: str = "") -> Operand:
+def _indexable(p: ProgramBuilder, x: Operand, lacking: str = "") -> Operand:
     """Bool tensors, and those of the `lacking` kind, have the method only from 0.21 on."""
     require(x.kind not in ("bool", lacking) or p.minor >= 21, f"this op on {x.kind} tensors")
     return x
 
 
+@row("sort")
+def _(p: ProgramBuilder, x: Operand, dim: int = -1, descending: bool = False) -> list[Operand]:
+    return p.call_for(2, "sort_descending_with_indices" if descending else "sort_with_indices", x, p.axis(x, dim))
+
+
+@row("argsort")
+def _(p: ProgramBuilder, x: Operand, dim: int = -1, descending: bool = False) -> Operand:
+    return p.call("argsort_descending" if descending else "argsort", x, p.axis(x, dim))
+
+
 @row("topk")
-def _(p: Program, x: Operand, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> list[Operand]:
-    require(sorted, "a top k in no order")
+def _(p: ProgramBuilder, x: Operand, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> list[Operand]:
+    require(sorted, "an unsorted topk")
     if largest:
         return p.call_for(2, "topk_with_indices", x, k, p.axis(x, dim))
-    return [p.cropped(each, p.result.shape) for each in p.call_for(2, "sort_with_indices", x, p.axis(x, dim))]
+    return [p.cropped(result, p.result.shape) for result in p.call_for(2, "sort_with_indices", x, p.axis(x, dim))]
 
 
 @row("flatten.using_ints")
-def _(p: Program, x: Operand, start_dim: int = 0, end_dim: int = -1) -> Operand:
+def _(p: ProgramBuilder, x: Operand, start_dim: int = 0, end_dim: int = -1) -> Operand:
     return p.call("flatten", x, p.axis(x, start_dim), p.axis(x, end_dim), rank=p.result.rank)
 
 
 @row("squeeze.dim")
-def _(p: Program, x: Operand, dim: int) -> Operand:
-    return p.dropped(x, dim) if p.result.rank < x.rank and x.rank > 1 else p.call("clone", x)
+def _(p: ProgramBuilder, x: Operand, dim: int) -> Operand:
+    return p.squeezed(x, dim) if p.result.rank < x.rank and x.rank > 1 else p.call("clone", x)
 
 
 @row("unsqueeze")
-def _(p: Program, x: Operand, dim: int) -> Operand:
+def _(p: ProgramBuilder, x: Operand, dim: int) -> Operand:
     return p.call("unsqueeze_dim", x, p.axis(x, dim, 1), rank=x.rank + 1) if x.rank else p.call("clone", x)
 
 
 @row("cat")
-def _(p: Program, tensors: list[Operand], dim: int = 0) -> Operand:
-    require(len({each.rank for each in tensors}) == 1, "joining unequal ranks")
+def _(p: ProgramBuilder, tensors: list[Operand], dim: int = 0) -> Operand:
+    require(len({tensor.rank for tensor in tensors}) == 1, "concatenating tensors of different ranks")
     first, *rest = p.aligned(*tensors)
     return p.call("cat", first, p.axis(first, dim), *rest)
 
 
 @row("stack")
-def _(p: Program, tensors: list[Operand], dim: int = 0) -> Operand:
+def _(p: ProgramBuilder, tensors: list[Operand], dim: int = 0) -> Operand:
     first, *rest = p.aligned(*tensors)
     return (
         p.call("stack", first, p.axis(first, dim, 1), *rest, rank=first.rank + 1)
@@ -178,7 +181,7 @@ def _(p: Program, tensors: list[Operand], dim: int = 0) -> Operand:
     )
 
 
-def _window(p: Program, x: Operand, dim: int, start: Any, end: Any, step: int) -> list[list[int]]:
+def _window(p: ProgramBuilder, x: Operand, dim: int, start: Any, end: Any, step: int) -> list[list[int]]:
     require(step == 1 or p.minor >= 21, "a slice with a step")
     window = [[0, size, 1] for size in x.shape]
     window[dim] = [*slice_bounds(x.shape[dim], start, end), step]
@@ -186,18 +189,20 @@ def _window(p: Program, x: Operand, dim: int, start: Any, end: Any, step: int) -
 
 
 @row("slice.Tensor")
-def _(p: Program, x: Operand, dim: int = 0, start: Any = None, end: Any = None, step: int = 1) -> Operand:
+def _(p: ProgramBuilder, x: Operand, dim: int = 0, start: Any = None, end: Any = None, step: int = 1) -> Operand:
     return p.call("slice", x, _window(p, x, dim, start, end, step))
 
 
 @row("slice_scatter")
-def _(p: Program, x: Operand, src: Operand, dim: int = 0, start: Any = None, end: Any = None, step: int = 1) -> Operand:
+def _(
+    p: ProgramBuilder, x: Operand, src: Operand, dim: int = 0, start: Any = None, end: Any = None, step: int = 1
+) -> Operand:
     return p.call("slice_assign", x, _window(p, x, dim, start, end, step), src)
 
 
 @row("select.int")
-def _(p: Program, x: Operand, dim: int, index: int) -> Operand:
-    return p.dropped(p.call("narrow", x, p.axis(x, dim), index % x.shape[dim], 1), dim)
+def _(p: ProgramBuilder, x: Operand, dim: int, index: int) -> Operand:
+    return p.squeezed(p.call("narrow", x, p.axis(x, dim), index % x.shape[dim], 1), dim)
 
 
 def _reached(x: Operand, dim: int, index: Operand) -> list[int]:
@@ -207,13 +212,13 @@ def _reached(x: Operand, dim: int, index: Operand) -> list[int]:
 
 
 @row("gather")
-def _(p: Program, x: Operand, dim: int, index: Operand) -> Operand:
+def _(p: ProgramBuilder, x: Operand, dim: int, index: Operand) -> Operand:
     return p.call("gather", p.cropped(_indexable(p, x), _reached(x, dim, index)), p.axis(x, dim), index)
 
 
 @row("scatter_add")
 @through_ints
-def _(p: Program, x: Operand, dim: int, index: Operand, src: Operand) -> Operand:
+def _(p: ProgramBuilder, x: Operand, dim: int, index: Operand, src: Operand) -> Operand:
     part = _reached(x, dim, index)
     require(src.rank == index.rank, "a source of another rank than its index")
     added = p.call("scatter", p.cropped(x, part), p.axis(x, dim), index, p.cropped(src, index.shape), "add")
@@ -221,7 +226,7 @@ def _(p: Program, x: Operand, dim: int, index: Operand, src: Operand) -> Operand
 
 
 @SINCE[21].row("pad")
-def _(p: Program, x: Operand, pad: list[int], mode: str = "constant", value: Any = None) -> Any:
+def _(p: ProgramBuilder, x: Operand, pad: list[int], mode: str = "constant", value: Any = None) -> Any:
     pairs = [[0, 0]] * (x.rank - len(pad) // 2) + [pad[index : index + 2] for index in range(0, len(pad), 2)][::-1]
     if mode == "circular":
         return _wrapped(p, x, pairs)
@@ -229,8 +234,8 @@ def _(p: Program, x: Operand, pad: list[int], mode: str = "constant", value: Any
 
 
 @through_ints
-def _padded(p: Program, x: Operand, pairs: list[list[int]], mode: str, value: Any) -> Operand:
-    added = [[max(0, each) for each in pair] for pair in pairs]
+def _padded(p: ProgramBuilder, x: Operand, pairs: list[list[int]], mode: str, value: Any) -> Operand:
+    added = [[max(0, width) for width in pair] for pair in pairs]
     if mode == "constant":
         padded = p.call("pad_constant", x, added, scalar(value, "float"))
     else:
@@ -238,8 +243,8 @@ def _padded(p: Program, x: Operand, pairs: list[list[int]], mode: str, value: An
     return padded if added == pairs else p.cropped(padded, p.result.shape, [max(0, -before) for before, _ in pairs])
 
 
-def _wrapped(p: Program, x: Operand, pairs: list[list[int]]) -> Operand:
-    require(min(map(min, pairs)) >= 0, "padding that wraps round and crops")
+def _wrapped(p: ProgramBuilder, x: Operand, pairs: list[list[int]]) -> Operand:
+    require(min(map(min, pairs)) >= 0, "circular padding with a negative width")
     for axis, (before, after) in enumerate(pairs):
         size = x.shape[axis]
         ahead = [p.call("narrow", x, axis, size - before, before)] if before else []
@@ -250,7 +255,7 @@ def _wrapped(p: Program, x: Operand, pairs: list[list[int]]) -> Operand:
 
 
 @row("full")
-def _full(p: Program, size: list[int], value: Any, dtype: Any = None) -> Operand:
+def _full(p: ProgramBuilder, size: list[int], value: Any, dtype: Any = None) -> Operand:
     if p.result.kind == "bool":
         return p.to(p.full(size, bool(value), "int"), "bool")
     return p.full(size, value, p.result.kind)

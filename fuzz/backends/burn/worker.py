@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any
 
-from fuzz.backends.burn.lowering import Lowered, lower, values_of
+from fuzz.backends.burn.lowering import LoweredCase, lower, values_of
 from fuzz.backends.lowering import Gap
 from fuzz.backends.messages import Failure, Frame, Observation, Request, Shortfall
 from fuzz.case.dtypes import kind
@@ -49,21 +49,21 @@ class Crate:
         found = {name: seen["gradients"][lowered.leaves[name]] for name in case.tracked}
         return Observation(
             list(map(_array, seen["outputs"])),
-            {name: each and _array(each) for name, each in found.items()},
+            {name: gradient and _array(gradient) for name, gradient in found.items()},
             {name: _array(seen["echoes"][own]) for name, own in lowered.leaves.items()},
         )
 
 
-def _program(case: Case, lowered: Lowered, device: str) -> dict[str, Any]:
+def _program(case: Case, lowered: LoweredCase, device: str) -> dict[str, Any]:
     leaves = [
         {
             "name": lowered.leaves[name],
-            "kind": kind(it.dtype),
-            "shape": it.shape or [1],
-            "data": values_of(it),
-            "tracked": it.requires_grad,
+            "kind": kind(tensor.dtype),
+            "shape": tensor.shape or [1],
+            "data": values_of(tensor),
+            "tracked": tensor.requires_grad,
         }
-        for name, it in case.tensors.items()
+        for name, tensor in case.tensors.items()
     ]
     calls = {key: list(map(vars, getattr(lowered, key))) for key in ("calls", "loss_calls")}
     return vars(lowered) | calls | {"device": device, "leaves": leaves, "echoes": list(lowered.leaves.values())}
@@ -92,7 +92,7 @@ def _panicked(stage: str, message: str, frames: list[str]) -> Observation:
         message = f"{check[1]}: {check[2].strip()}"
         stage = stage if _is_inner(check[1], names) else "check"
     shown = list(dict.fromkeys(names))[:_SHOWN_FRAMES][::-1]
-    lines, own = "\n".join(f"  {name}" for name in shown), tuple(Frame(it.partition("::")[0], it) for it in shown)
+    lines, own = "\n".join(f"  {name}" for name in shown), tuple(Frame(name.partition("::")[0], name) for name in shown)
     crate, *path = names[0].split("::")
     failure = Failure(stage, "panic", message, f"{crate}.{path[-1]}", traceback=lines, frames=own)
     harmless = stage == "check" and all(name.startswith("burn_tensor::") for name in names)

@@ -41,8 +41,8 @@ class Control(Backend):
             "fault": Option(
                 ("none", "scale", "element", "axis", "backward", "forget", "raise", "crash", "hang", "memory")
             ),
-            "op": Option(()),  # the one that has the fault, such as `tanh`
-            "size": Option(("0.01", "0.1")),  # of a fault in values, relative
+            "op": Option(()),  # the op that has the fault, such as `tanh`
+            "size": Option(("0.01", "0.1")),  # the relative size of a fault in values
         }
 
     def status(self, spec: Spec) -> Status:
@@ -61,12 +61,12 @@ class Control(Backend):
         plain = Profile(empty=0.02, special=0.03, spare=0.1)
         if spec.options["gradients"] == "yes":
             return replace(plain, gradients=1)
-        spectra = 0.1 * (spec.options["precision"] == "fp32")  # torch has no other transforms on a CPU
-        return replace(plain, flexible=0.15, state=0.05, complex=spectra, wide=0.02, half=0.08, extreme=0.1)
+        complex_share = 0.1 if spec.options["precision"] == "fp32" else 0.0  # torch has no 16-bit FFT on a CPU
+        return replace(plain, flexible=0.15, state=0.05, complex=complex_share, wide=0.02, half=0.08, extreme=0.1)
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
         return Arithmetic(DTYPES[spec.options["precision"]])
 
     def trivial_case(self, spec: Spec) -> Case:
-        """No steps, so that it holds whichever op has the fault."""
+        """Has no steps, so that it passes whichever op has the fault."""
         return Case(super().trivial_case(spec).tensors, [], ["x"])

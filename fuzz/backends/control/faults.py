@@ -16,9 +16,9 @@ def inject(fault: str, size: float, result: torch.Tensor) -> torch.Tensor:
         raise InjectedError("the injected fault")
     if fault == "crash":
         os.kill(os.getpid(), signal.SIGSEGV)
-    hoard = []
+    allocations = []
     while fault in ("hang", "memory"):
-        hoard.append(torch.ones(2**25 if fault == "memory" else 0))
+        allocations.append(torch.ones(2**25 if fault == "memory" else 0))
         time.sleep(0.01)
     if fault == "axis":
         return result[0] if result.dim() and len(result) else result

@@ -51,9 +51,9 @@ class Decomposed:
             values = to_torch(array)
             return values.to(_narrowed(values.dtype, dtype)).requires_grad_(case.tensors[name].requires_grad)
 
-        states, seen = {name: leaf(name, it) for name, it in case.states.items()}, []
+        states, seen = {name: leaf(name, array) for name, array in case.states.items()}, []
         for inputs in [{}, *(call.inputs for call in request.calls)]:
-            given = {name: leaf(name, it) for name, it in (case.tensors | inputs).items()}
+            given = {name: leaf(name, array) for name, array in (case.tensors | inputs).items()}
             seen.append(_observe(request, given if request.options["fault"] == "forget" else given | states, dtype))
         return replace(seen[0], later=seen[1:])
 
@@ -67,7 +67,7 @@ def _observe(request: Request, given: Mapping[str, torch.Tensor], dtype: torch.d
         return Observation(failure=failure_from(error, "forward", "control"))
     except CaseError as error:
         return Observation(gap=f"torch has no kernel or decomposition here: {error}")
-    gradients = {name: None if each is None else from_torch(each) for name, each in run.gradients.items()}
+    gradients = {name: None if grad is None else from_torch(grad) for name, grad in run.gradients.items()}
     states = {name: from_torch(given[name]) for name in request.case.states}
     return Observation(list(map(from_torch, run.outputs)), gradients, states=states)
 
@@ -83,7 +83,8 @@ def _call(
     args: list[Any],
     kwargs: dict[str, Any],
 ) -> Any:
-    result = operator(*(_narrowed(each, dtype) for each in args), **{k: _narrowed(v, dtype) for k, v in kwargs.items()})
+    args = [_narrowed(argument, dtype) for argument in args]
+    result = operator(*args, **{key: _narrowed(argument, dtype) for key, argument in kwargs.items()})
     if operator.__name__.partition(".")[0] == options.get("op") and isinstance(result, torch.Tensor):
         with running(BACKEND):  # the injected fault is all that the control adds to torch
             return inject(options["fault"], float(options["size"]), result)

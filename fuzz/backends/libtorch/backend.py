@@ -16,7 +16,7 @@ class LibTorch(Backend):
     as_shipped = MappingProxyType({"inlining": "on"})
 
     def options(self, spec: Spec) -> Mapping[str, Option]:
-        return {"inlining": Option(())}  # any value leaves torch's debugging switch alone
+        return {"inlining": Option(())}  # with any value, autodiff subgraphs are inlined, as torch does by default
 
     def status(self, spec: Spec) -> Status:
         version = (installed_version("torch") or "").partition("+")[0]

@@ -1,4 +1,4 @@
-"""How a case is given to the executor, by the worker and by a reproducer alike."""
+"""How a case is given to the executor, both by the worker and by a reproducer."""
 
 from dataclasses import replace
 
@@ -8,5 +8,8 @@ CALLS = 3  # the executor profiles two calls, then optimises
 
 
 def tracked_as_inputs(case: Case) -> Case:
-    tensors = {name: replace(it, role=Role.INPUT) if it.requires_grad else it for name, it in case.tensors.items()}
+    tensors = {
+        name: replace(tensor, role=Role.INPUT) if tensor.requires_grad else tensor
+        for name, tensor in case.tensors.items()
+    }
     return replace(case, tensors=tensors)

@@ -13,8 +13,8 @@ _SCRIPT = """import unittest
 
 def run(model):
     outputs = model(*inputs)
-    sums = [each.sum() for each in outputs if each.requires_grad]
-    tracked = [each for each in inputs if each.requires_grad]
+    sums = [output.sum() for output in outputs if output.requires_grad]
+    tracked = [tensor for tensor in inputs if tensor.requires_grad]
     return outputs, sums and torch.autograd.grad(sums, tracked, allow_unused=True)
 
 

@@ -21,7 +21,7 @@ class Executor:
         warnings.simplefilter("ignore")
 
     def __call__(self, request: Request) -> Observation:
-        # With inlining, as torch is shipped, small graphs go back to eager's formulas.
+        # With inlining, which is torch's default, small graphs use eager's backward formulas.
         torch._C._debug_set_autodiff_subgraph_inlining(bool(request.options.get("inlining")))
         case = tracked_as_inputs(request.case)
         module = CaseModule(case)
@@ -34,7 +34,7 @@ class Executor:
             for _ in range(CALLS):
                 inputs, stage = module.example_inputs(), "forward"
                 outputs, stage = program(*inputs), "backward"
-                symbolic = _has_symbolic_backward(each.grad_fn for each in outputs)
+                symbolic = _has_symbolic_backward(output.grad_fn for output in outputs)
                 named = dict(zip(case.inputs, inputs, strict=True))
                 with running(BACKEND if symbolic else EAGER):
                     found = gradients(outputs, {name: named[name] for name in case.tracked})
@@ -43,7 +43,7 @@ class Executor:
         arrays = list(map(from_torch, outputs))
         if case.tracked and not symbolic:
             return Observation(arrays, gap="TorchScript's autodiff took no part, so the gradients are eager's own")
-        return Observation(arrays, {name: None if each is None else from_torch(each) for name, each in found.items()})
+        return Observation(arrays, {name: None if grad is None else from_torch(grad) for name, grad in found.items()})
 
 
 def _has_symbolic_backward(roots: Iterable[Any]) -> bool:
@@ -52,7 +52,7 @@ def _has_symbolic_backward(roots: Iterable[Any]) -> bool:
     for node in nodes:
         if "DifferentiableGraphBackward" in node.name():
             return True
-        later = {each for each, _ in node.next_functions if each is not None} - seen
+        later = {next_node for next_node, _ in node.next_functions if next_node is not None} - seen
         nodes += later
         seen |= later
     return False

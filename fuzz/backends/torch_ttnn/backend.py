@@ -13,7 +13,7 @@ from fuzz.case.model import Case, full_name
 from fuzz.case.profile import Profile
 from fuzz.environments.python import Environment, torch_version
 
-VERSION = "0.5.6"  # its last
+VERSION = "0.5.6"  # its last release
 #: What passes/lowering/to_tt_pass.py takes, as it is or once torch has decomposed it.
 _LOWERED = """
     abs acos acosh adaptive_avg_pool2d add.Tensor addcmul addmm all arange arange.start arange.start_step argmax argmin
@@ -27,7 +27,7 @@ _LOWERED = """
     tan tanh to.dtype transpose.int tril trunc unflatten.int unsqueeze view where.self zeros zeros_like
 """
 OPS = frozenset(full_name(name) for name in _LOWERED.split())
-#: Of all that it asks for, it imports only torch and graphviz.
+#: Of its declared requirements, it imports only torch and graphviz.
 ENVIRONMENT = Environment("torch-ttnn", VERSION, ("3.12",), ("graphviz==0.21",), with_requirements=False)
 
 
@@ -49,10 +49,12 @@ class TorchTTNN(Tenstorrent):
         if device.version and not ENVIRONMENT.installed:
             return Status(False, VERSION, advice=self.install_advice(spec))
         caveat = "; ".join(filter(None, [f"on ttnn {device.version}, with shims", device.caveat]))
-        return replace(device, version=VERSION, caveat=caveat * device.ready)
+        return replace(device, version=VERSION, caveat=caveat if device.ready else "")
 
     def install_advice(self, spec: Spec, **options: str) -> str:
-        return super().install_advice(spec, **options, **{key: it for key, it in spec.options.items() if key == "ttnn"})
+        if "ttnn" in spec.options:
+            options["ttnn"] = spec.options["ttnn"]
+        return super().install_advice(spec, **options)
 
     def install(self, spec: Spec, say: Callable[[str], None]) -> None:
         super().install(spec, say)

@@ -24,11 +24,11 @@ def test_matches_torch():
         option = torch_ttnn.TorchTtnnOption(device=device)
         compiled = torch.compile(Model().eval(), backend=torch_ttnn.backend, options=option, fullgraph=True)
         with torch.no_grad():
-            expected = Model()(*(each.clone() for each in inputs))
+            expected = Model()(*(tensor.clone() for tensor in inputs))
             actual = compiled(*inputs)
     finally:
         ttnn.close_device(device)
-    assert [each.shape for each in actual] == [each.shape for each in expected]
+    assert [tensor.shape for tensor in actual] == [tensor.shape for tensor in expected]
 """
 
 
@@ -36,7 +36,7 @@ def test_source(fault: Fault) -> str:
     shims = Path(__file__).with_name("shims.py").read_text(encoding="utf-8").partition("\n\n")[2]
     text = _TEST.format(shims=shims, model=module_source(fault.case), l1_small=L1_SMALL)
     if fault.outcome == Outcome.DTYPE:
-        return text + "    assert [each.dtype for each in actual] == [each.dtype for each in expected]\n"
+        return text + "    assert [tensor.dtype for tensor in actual] == [tensor.dtype for tensor in expected]\n"
     if fault.outcome in (*NUMERIC, Outcome.PRECISION):
         return text + f"    torch.testing.assert_close(actual, expected, {tolerance_for(fault)})\n"
     return text

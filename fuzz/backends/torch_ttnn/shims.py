@@ -1,4 +1,4 @@
-"""What torch-ttnn's last release needs to import beside today's torch and ttnn. A reproducer holds this too."""
+"""What torch-ttnn's last release needs to import beside today's torch and ttnn. Reproducers include this file."""
 
 import sys
 import types

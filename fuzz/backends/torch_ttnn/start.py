@@ -1,4 +1,4 @@
-"""The worker's entry: ttnn's variables, then the shims, then torch-ttnn."""
+"""The worker's entry point: sets ttnn's environment variables, applies the shims, then imports torch-ttnn."""
 
 import fuzz.backends.ttnn.start  # noqa: F401
 from fuzz.backends.torch_ttnn.shims import make_importable

@@ -48,15 +48,15 @@ class Compiler:
     def __call__(self, request: Request) -> Observation:
         if request.case.tracked:
             return Observation(limit="torch-ttnn is checked for inference only")
-        program, option = _Program(request.case), torch_ttnn.TorchTtnnOption(device=self._device)
+        program, option = _CaseSource(request.case), torch_ttnn.TorchTtnnOption(device=self._device)
         torch._dynamo.reset()
         compiled = torch.compile(program.model, backend=torch_ttnn.backend, options=option, fullgraph=True)
         try:
-            with torch.no_grad(), contextlib.redirect_stdout(io.StringIO()), program.noting_folds():
+            with torch.no_grad(), contextlib.redirect_stdout(io.StringIO()), program.recording_folds():
                 outputs = _called(compiled, program.inputs)
         except BackendCompilerFailed as error:
             failure = failure_in(error.inner_exception, rules.LOWER, "torch_ttnn")
-            in_a_pass = any(not each.file.endswith("backend.py") for each in failure.frames)
+            in_a_pass = any(not frame.file.endswith("backend.py") for frame in failure.frames)
             return Observation(failure=failure) if in_a_pass else not_captured(error.inner_exception)
         except TorchDynamoException as error:
             return not_captured(error)
@@ -64,7 +64,7 @@ class Compiler:
             return Observation(failure=_while_running(error))
         graphs = option._out_fx_graphs
         left = program.on_the_cpu(node for graph in graphs for node in graph.nodes) | program.folded
-        delegated = [place for place in range(len(request.case.steps)) if graphs and left.isdisjoint({place, None})]
+        delegated = [index for index in range(len(request.case.steps)) if graphs and left.isdisjoint({index, None})]
         return Observation(list(map(self._read, outputs)), delegated=delegated)
 
 
@@ -76,14 +76,14 @@ def _called(compiled: Any, inputs: Any) -> Any:
 
 
 def _while_running(error: Exception) -> Any:
-    """What torch raises between the calls of ttnn is for code that torch-ttnn wrote."""
+    """An exception from outside ttnn is torch-ttnn's fault, since torch-ttnn generated the code that raised it."""
     if failure_in(error, rules.RUN, "ttnn").frames:
         return failure_of(error)
     failure = failure_in(error, rules.LOWER, "torch_ttnn")
     return failure if failure.frames else replace(failure, function="the lowered graph")
 
 
-class _Program:
+class _CaseSource:
     """The case as plain Python, which Dynamo can follow. Each step is one line, and a node remembers its line."""
 
     @running(EAGER)  # writing the source runs each step, to check its spelling
@@ -96,12 +96,12 @@ class _Program:
         self.folded: set[int | None] = set()
 
     def on_the_cpu(self, nodes: Iterable[Any]) -> set[int | None]:
-        """The places of the steps of which some part is still torch's op. None stands for a part of no known step."""
-        return {self._place(node) for node in nodes if isinstance(node.target, torch._ops.OpOverload)}
+        """The indices of the steps that still have a torch op. None stands for an op whose step is unknown."""
+        return {self._step_index(node) for node in nodes if isinstance(node.target, torch._ops.OpOverload)}
 
     @contextlib.contextmanager
-    def noting_folds(self) -> Iterator[None]:
-        """A step that is computed ahead, by torch, says nothing of the device."""
+    def recording_folds(self) -> Iterator[None]:
+        """Records the steps that torch computes during constant folding, since the device does not run them."""
 
         def fold(folding: Any, module: Any) -> Any:
             before = self.on_the_cpu(module.graph.nodes)
@@ -113,6 +113,6 @@ class _Program:
         with mock.patch.object(ConstantFoldingPass, "call", fold):
             yield
 
-    def _place(self, node: Any) -> int | None:
+    def _step_index(self, node: Any) -> int | None:
         line = re.search(rf'File "{_FILE}", line (\d+)', node.meta.get("stack_trace") or "")
         return int(line[1]) - self._first_line if line else None

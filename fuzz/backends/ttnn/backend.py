@@ -17,9 +17,9 @@ from fuzz.case.profile import Profile
 from fuzz.environments.python import published
 
 _OPS = frozenset(ROWS)
-_AROUND_THE_TILE = (1, 1, 1, 2, 2, 3, 5, 31, 32, 32, 33, 64)
-_FEW_SIZES = (1, 2, 2, 3, 5, 32, 33)  # where a new shape may cost a kernel
-_REUSE = 32  # so many runs take about as long as compiling their kernels, and meet most kinds of data
+_SIZES_NEAR_A_TILE = (1, 1, 1, 2, 2, 3, 5, 31, 32, 32, 33, 64)
+_FEW_SIZES = (1, 2, 2, 3, 5, 32, 33)  # for the modes in which a new shape may need a new kernel compiled
+_REUSE = 32  # this many runs take about as long as compiling their kernels, and cover most kinds of data
 
 
 class TTNN(Tenstorrent):
@@ -56,8 +56,9 @@ class TTNN(Tenstorrent):
         return profile_for(spec.options["mode"], _OPS, spec.options["dtype"] == "int32")
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
-        made = (each for step in case.steps for each in (*step.args, *step.kwargs.values()) if isinstance(each, str))
-        dtypes = ("float32", *(it.dtype for it in case.tensors.values()), *(it.removeprefix("torch.") for it in made))
+        arguments = (argument for step in case.steps for argument in (*step.args, *step.kwargs.values()))
+        named = (argument.removeprefix("torch.") for argument in arguments if isinstance(argument, str))
+        dtypes = ("float32", *(tensor.dtype for tensor in case.tensors.values()), *named)
         is_coarse = any(stored_as(dtype, spec.options).startswith("bfloat") for dtype in dtypes)
         return Arithmetic("bfloat16" if is_coarse else float32_precision(case), int_bits=32)
 
@@ -71,7 +72,7 @@ def profile_for(mode: str, ops: frozenset[str], integers: bool) -> Profile:
     profile = Profile(
         ops=ops,
         dtypes=("int32",) * 8 + ("float32", "bool") if integers else ("float32",) * 24 + ("int32", "bool"),
-        sizes=_AROUND_THE_TILE,
+        sizes=_SIZES_NEAR_A_TILE,
         max_rank=7,
         max_elements=8192,
         empty=0.12,
@@ -81,7 +82,7 @@ def profile_for(mode: str, ops: frozenset[str], integers: bool) -> Profile:
     )
     if mode == "mock":
         return profile
-    # A new program is one step, which costs few kernels. The campaign makes chains of those that it has run.
+    # A new program has one step, so that few kernels are compiled. The campaign chains programs that it has run.
     dtypes = ("int32",) * 8 + ("float32",) if integers else ("float32",)
     return replace(
         profile,

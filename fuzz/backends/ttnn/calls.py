@@ -1,4 +1,4 @@
-"""A case as the ttnn calls that a user would write. They are data: the worker makes them, a reproducer prints them."""
+"""A case as the ttnn calls that a user would write. The worker executes them, and a reproducer prints them."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ _STORED = {"bool": "uint8", "uint8": "uint8", "float16": "bfloat16", "bfloat16":
 
 
 @dataclass(frozen=True)
-class Call:
+class TTNNCall:
     function: str  # a name in `ttnn`, or "[]" for indexing
     args: tuple[Any, ...]
     kwargs: dict[str, Any] = field(default_factory=dict)
@@ -24,19 +24,19 @@ class Constant:
     name: str
 
 
-class Calls:
-    """`tt.add(x, y)` gives the `Call` for `ttnn.add(x, y)`."""
+class CallBuilder:
+    """`tt.add(x, y)` gives the `TTNNCall` for `ttnn.add(x, y)`."""
 
     def __init__(self, options: Mapping[str, str], result: Operand | None = None) -> None:
         self.options = options
         self._result = result
 
-    def __getattr__(self, function: str) -> Callable[..., Call]:
-        return lambda *args, **kwargs: Call(function, args, kwargs)
+    def __getattr__(self, function: str) -> Callable[..., TTNNCall]:
+        return lambda *args, **kwargs: TTNNCall(function, args, kwargs)
 
     @property
     def result(self) -> Operand:
-        """What eager gives for the step: for factories and for promoting operands, never for repairs."""
+        """The type of the step's result on eager: for factories and promotion, never to correct a result."""
         require(self._result, "an op with no tensor result")
         assert self._result is not None
         return self._result
@@ -55,20 +55,20 @@ class Calls:
 
     def promoted(self, *operands: Any) -> list[Any]:
         """torch promotes mixed operands by itself. In ttnn the user does, before the call."""
-        tensors = [each for each in operands if isinstance(each, Operand)]
+        tensors = [operand for operand in operands if isinstance(operand, Operand)]
         if not tensors:
             return list(operands)
-        widest = max(tensors, key=lambda each: (("bool", "int", "float").index(each.kind), each.dtype == "float32"))
+        widest = max(tensors, key=lambda x: (("bool", "int", "float").index(x.kind), x.dtype == "float32"))
         dtype = self.result.dtype if widest.kind == "bool" and self.result.kind != "bool" else widest.dtype
-        return [self.cast(each, dtype) if isinstance(each, Operand) else _number(each) for each in operands]
+        return [self.cast(x, dtype) if isinstance(x, Operand) else _number(x) for x in operands]
 
     def floats(self, *operands: Any) -> list[Any]:
         """For an op that torch computes in floats whatever it is given."""
-        return [self.cast(each, self.result.dtype) if isinstance(each, Operand) else each for each in operands]
+        return [self.cast(x, self.result.dtype) if isinstance(x, Operand) else x for x in operands]
 
     def cast(self, x: Operand, dtype: str) -> Any:
         same = self.dtype(x.dtype) == self.dtype(dtype) and (x.kind == "bool") == (dtype == "bool")
-        return x if same else Call("typecast", (x, self.dtype(dtype)))
+        return x if same else TTNNCall("typecast", (x, self.dtype(dtype)))
 
 
 def stored_as(dtype: str, options: Mapping[str, str]) -> str:

@@ -38,7 +38,11 @@ def visible_cards() -> dict[int, Path]:
 
 
 def claim_card() -> None:
-    """Takes a free card for the life of this process, and hides the rest: otherwise opening one takes them all."""
+    """Takes a free card for the life of this process, and hides the rest: otherwise opening one takes them all.
+
+    The lock is on the card's own device file, the only file that all users and containers of a card share. `filelock`
+    is not used, since it treats a lock file as its own: it may create or replace the file, or change its mode.
+    """
     for index, node in visible_cards().items():
         descriptor = os.open(node, os.O_RDONLY)
         try:
@@ -52,6 +56,6 @@ def claim_card() -> None:
 
 
 def _address(node: Path) -> str:
-    """Nothing where sysfs does not say, which leaves the cards in the order of their numbers."""
+    """The card's PCI address. It is empty if sysfs lacks it, which leaves the cards in the order of their numbers."""
     link = SYSFS / f"tenstorrent!{node.name}" / "device"
     return link.resolve().name if link.exists() else ""

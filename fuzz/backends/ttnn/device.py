@@ -15,7 +15,7 @@ from fuzz.backends.ttnn.mock import STAND_INS
 from fuzz.backends.ttnn.modes import L1_SMALL
 from fuzz.backends.ttnn.rules import VALIDATION
 
-#: Stand-in kernels are quick to make and fill gigabytes an hour, so they are kept in the scratch folder, and few.
+#: Stand-in kernels are quick to make and fill gigabytes an hour, so only this many are kept, in the scratch folder.
 _MOST_STAND_INS = 3000
 _CHECK = re.compile(
     r"(TT_FATAL|TT_THROW|TT_ASSERT) @ (\S+?):(\d+): (.*?)(?:\ninfo:\n(.*?))?(?:\nbacktrace:.*)?\Z", re.DOTALL
@@ -31,12 +31,12 @@ def open_device(mode: str) -> Any:
 
 
 def failure_of(error: Exception) -> Failure:
-    """A native check names its file and line. The file stands for the function, as no backtrace has names."""
+    """A native check names its file and line. The file's name is used as the function, since backtraces have none."""
     failure = failure_in(error, "run", "ttnn")
     check = _CHECK.search(failure.message)
     if check is None:
         if not failure.function:
-            raise error  # not from ttnn, so ours
+            raise error  # it was not raised in ttnn, so it is a bug of the worker
         return failure
     macro, path, line, condition, info = check.groups(default="")
     file = re.sub(r".*?/(?=(ttnn|tt_metal|tt_stl)/)", "", path, count=1)

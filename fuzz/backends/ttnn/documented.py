@@ -1,4 +1,4 @@
-"""What TT-NN's docs promise of each op: its dtypes, its range and its precision. Its values are held to no more."""
+"""What TT-NN's docs promise of each op: its dtypes, its range and its precision. Nothing more is required."""
 
 import functools
 import re
@@ -22,7 +22,7 @@ _FULL_FLOAT32 = frozenset(
 IN_BFLOAT16 = frozenset(
     "max_pool2d avg_pool2d adaptive_avg_pool2d conv1d conv2d conv_transpose2d upsample_bilinear2d".split()
 )
-#: The largest size of an operand that each function's docs allow.
+#: The largest magnitude of an operand that each function's docs allow.
 RANGES = {"tan": 1.45, "sinh": 9, "cosh": 9}
 
 _TABLE_CELL = re.compile(r"^\s*(?:\* )?- (.*)", re.MULTILINE)
@@ -30,13 +30,15 @@ _DTYPE = re.compile(r"\b(?:BFLOAT\d+(?:_B)?|FLOAT32|U?INT\d+)\b")
 
 
 def float32_precision(case: Case) -> str:
-    """That of the coarsest op, where every tensor is float32."""
-    names = {name for step in case.steps for name in [step.name if "__" in step.name else step.name.removesuffix("_")]}
-    return "float32" if names <= _FULL_FLOAT32 else "bfloat16" if names & IN_BFLOAT16 else "tfloat32"
+    """The precision of the least precise op, for a case whose tensors are all float32."""
+    names = {step.name if "__" in step.name else step.name.removesuffix("_") for step in case.steps}
+    if names <= _FULL_FLOAT32:
+        return "float32"
+    return "bfloat16" if names & IN_BFLOAT16 else "tfloat32"
 
 
 @functools.cache
 def dtypes_in(docstring: str) -> tuple[str, ...]:
-    """Those in the tables of a function's docstring, so that each release answers for itself. Some have no table."""
+    """The dtypes in the tables of a function's docstring, which differ by release. Empty if it has no table."""
     tables = docstring.partition(".. list-table::")[2]
     return tuple(dict.fromkeys(name for cell in _TABLE_CELL.findall(tables) for name in _DTYPE.findall(cell)))

@@ -16,12 +16,12 @@ from fuzz.environments.python import Environment, installed_version, is_version
 
 PACKAGE, PINNED, OLDEST = "ttnn", "0.81.1", "0.76.0"
 SIMULATOR = "TT_METAL_SIMULATOR"
-#: The suffix of each chip's simulator, and its descriptor in the wheel. Blackhole's is the one that has been run.
+#: The suffix of file chip's simulator, and its descriptor in the wheel. Only Blackhole's has been run.
 CHIPS = {"blackhole": ("bh", "blackhole_140_arch.yaml"), "wormhole": ("wh", "wormhole_b0_80_arch.yaml")}
 
 _SYSTEM_SFPI = Path("/opt/tenstorrent/sfpi")
 _COMPILER = "compiler/bin/riscv-tt-elf-g++"
-_ASK = (
+_PRINT_VERSION_AND_PATH = (
     "import importlib.metadata as m, importlib.util as u; print(m.version('ttnn')); print(u.find_spec('ttnn').origin)"
 )
 
@@ -35,7 +35,7 @@ class Installation:
 
     @property
     def folder(self) -> Path:
-        """In the cache, for this ttnn alone."""
+        """This installation's own folder in the cache."""
         return cache_folder("ttnn", f"{self.version}-{hashlib.sha256(str(self.root).encode()).hexdigest()[:8]}")
 
     @property
@@ -48,9 +48,9 @@ class Installation:
 
     @property
     def sfpi(self) -> Path | None:
-        """Where tt-metal looks for its compiler, in its own order."""
+        """The folder of the SFPI compiler, found in the order in which tt-metal searches."""
         root = Path(os.environ.get("TT_METAL_RUNTIME_ROOT", self.root))
-        return next((each for each in (root / "runtime/sfpi", _SYSTEM_SFPI) if (each / _COMPILER).exists()), None)
+        return next((folder for folder in (root / "runtime/sfpi", _SYSTEM_SFPI) if (folder / _COMPILER).exists()), None)
 
     @property
     def sfpi_pins(self) -> dict[str, str]:
@@ -58,12 +58,12 @@ class Installation:
 
 
 def pins_in(path: Path) -> dict[str, str]:
-    """Tenstorrent writes them as a shell's assignments."""
+    """Reads a file of pinned versions, which Tenstorrent writes as shell assignments."""
     return dict(re.findall(r"^(\w+)='(.*)'$", path.read_text(encoding="utf-8"), re.MULTILINE)) if path.exists() else {}
 
 
 def link_runtime(root: Path, wheel: Path) -> None:
-    """Gives a folder all that tt-metal reads from its root, but for the compiler."""
+    """Links into `root` everything that tt-metal reads from its root folder, except the compiler."""
     (root / "runtime").mkdir(parents=True, exist_ok=True)
     for part in ("runtime/hw", "tt_metal", "ttnn"):
         (root / part).symlink_to(wheel / part)
@@ -86,8 +86,8 @@ def environment_of(version: str) -> Environment:
 
 def _built(path: Path) -> Installation:
     """A tt-metal checkout with its `python_env`, or any virtual environment that has ttnn and torch."""
-    python = next((each for each in (path / "python_env/bin/python", path / "bin/python") if each.exists()), None)
-    answer = python and subprocess.run([python, "-I", "-c", _ASK], capture_output=True, text=True)
+    python = next((file for file in (path / "python_env/bin/python", path / "bin/python") if file.exists()), None)
+    answer = python and subprocess.run([python, "-I", "-c", _PRINT_VERSION_AND_PATH], capture_output=True, text=True)
     if not answer or answer.returncode:
         raise BackendError(
             f"ttnn@{path}: not a version, a built tt-metal with python_env/, or an environment with ttnn"
@@ -97,7 +97,7 @@ def _built(path: Path) -> Installation:
 
 
 def compiler_problem(installation: Installation, own: bool = False) -> str:
-    """With `own`, of the one that `--install` has set up, if it has."""
+    """What is wrong with the compiler, or "". With `own`, it checks the one from `--install`, if there is one."""
     has_own = own and installation.own_runtime.exists()
     return _problem_with(installation, installation.own_runtime / "runtime/sfpi" if has_own else installation.sfpi)
 
@@ -108,13 +108,13 @@ def _problem_with(installation: Installation, sfpi: Path | None) -> str:
     if sfpi is None:
         return f"unpack Tenstorrent's SFPI {wanted} into {_SYSTEM_SFPI}"
     try:
-        said = subprocess.run([sfpi / _COMPILER, "--version"], capture_output=True, text=True).stdout
+        output = subprocess.run([sfpi / _COMPILER, "--version"], capture_output=True, text=True).stdout
     except OSError as error:
         return f"the SFPI compiler in {sfpi} does not run ({error.strerror})"
-    found = re.search(r"sfpi:(\d[\d.]*\d)", said)
+    found = re.search(r"sfpi:(\d[\d.]*\d)", output)
     if found and wanted and found[1] != wanted:
         return f"ttnn {installation.version} needs SFPI {wanted}, and {sfpi} has {found[1]}"
-    return "" if said else f"the SFPI compiler in {sfpi} does not run"
+    return "" if output else f"the SFPI compiler in {sfpi} does not run"
 
 
 def simulated_arches(installation: Installation) -> list[str]:
@@ -129,7 +129,7 @@ def simulated_arches(installation: Installation) -> list[str]:
 
 
 def simulator_problem(installation: Installation, arch: str, install: str) -> str:
-    """`install` is the advice for where nothing is set up."""
+    """What is wrong with the simulator, or "". `install` is the advice to give if nothing is set up."""
     library, arches = os.environ.get(SIMULATOR), simulated_arches(installation)
     if not library:
         return compiler_problem(installation, own=True) if arch in arches else install

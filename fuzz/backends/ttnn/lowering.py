@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from fuzz.backends.lowering import Table, operand_of, require
+from fuzz.backends.lowering import LoweringTable, operand_of, require
 from fuzz.backends.ttnn import rows_elementwise, rows_layers, rows_tensor
-from fuzz.backends.ttnn.calls import Calls
+from fuzz.backends.ttnn.calls import CallBuilder
 from fuzz.case.model import Array, Case, Step
 
-ROWS = Table(rows_elementwise.ROWS | rows_tensor.ROWS | rows_layers.ROWS)
+ROWS = LoweringTable(rows_elementwise.ROWS | rows_tensor.ROWS | rows_layers.ROWS)
 
 #: The ops with a row whose result may share memory with their first operand in torch.
 VIEWS = frozenset(
@@ -24,23 +24,28 @@ VIEWS = frozenset(
 def lower(case: Case, types: Mapping[str, Array], options: Mapping[str, str]) -> list[tuple[Step, Any]]:
     """Each step, with the call that gives its results. Raises `Gap`."""
     lowered = []
-    for place, step in enumerate(case.steps):
+    for index, step in enumerate(case.steps):
         require(step.outs, step.op)
-        calls = Calls(options, operand_of(step.outs[0], types))
-        plain = _out_of_place(case, place) if step.writes else step
+        calls = CallBuilder(options, operand_of(step.outs[0], types))
+        plain = _out_of_place(case, index) if step.writes else step
         lowered.append((step, ROWS.lower(plain, functools.partial(operand_of, types=types), calls)))
     return lowered
 
 
-def _out_of_place(case: Case, place: int) -> Step:
-    """A write is a new tensor, as long as nothing but its own result shows that the old one has changed."""
-    step = case.steps[place]
-    groups = [{it.operands[0], *it.outs} for it in case.steps[:place] if it.name in VIEWS or it.writes]
+def _out_of_place(case: Case, index: int) -> Step:
+    """The out-of-place form of an in-place step. Raises `Gap` if a later step or an output would see the write."""
+    step = case.steps[index]
+    groups = [
+        {earlier.operands[0], *earlier.outs}
+        for earlier in case.steps[:index]
+        if earlier.name in VIEWS or earlier.writes
+    ]
     shared = {step.operands[0]}
     for group in [*reversed(groups), *groups]:  # up to the base, then down to its other views
-        shared |= group if group & shared else set()
-    later = {*case.outputs, *(name for each in case.steps[place + 1 :] for name in each.operands)}
-    require(shared.isdisjoint(later), "a write that another value shows")
+        if group & shared:
+            shared |= group
+    later = {*case.outputs, *(name for reader in case.steps[index + 1 :] for name in reader.operands)}
+    require(shared.isdisjoint(later), "an in-place write that another value would see")
     plain = step.op.replace(f".{step.name}.", f".{step.name.removesuffix('_')}.")
     require(plain != step.op and plain in ROWS, step.op)
     return replace(step, op=plain)

@@ -17,6 +17,7 @@ _BOARDS = {
     "wormhole": ("wormhole_b0", "n150", 0x0100018611900000, 64),
     "blackhole": ("blackhole", "p150", 0x0000041131900000, 0),
 }
+_BLACKHOLE_MASKS = "    dram_harvesting_mask: 0\n    eth_harvesting_mask: 288\n    pcie_harvesting_mask: 2\n"
 _COMPILER = """#!/bin/sh
 here=${0%/*}
 for argument in "$@"; do
@@ -42,7 +43,7 @@ def mock_environment(folder: Path, wheel: Path, arch: str, has_compiler: bool) -
             try:
                 os.rename(Path(scratch, "root"), folder)
             except OSError:
-                if not folder.exists():  # else another worker was quicker
+                if not folder.exists():  # if it exists, another worker has just made it
                     raise
     variables = {"TT_METAL_MOCK_CLUSTER_DESC_PATH": str(folder / f"{arch}.yaml")}
     if has_compiler:
@@ -58,12 +59,11 @@ def _fill(root: Path, wheel: Path) -> None:
     compiler.with_name("kernel.elf").write_bytes(_kernel())
     link_runtime(root, wheel)
     for arch, (name, board, identity, harvested) in _BOARDS.items():
+        masks = _BLACKHOLE_MASKS if arch == "blackhole" else ""
         (root / f"{arch}.yaml").write_text(
             f"arch:\n  0: {name}\nchips:\n  0: [0, 0, 0, 0]\nchips_with_mmio:\n  - 0: 0\nethernet_connections: []\n"
-            f"harvesting:\n  0:\n    noc_translation: true\n    harvest_mask: {harvested}\n"
-            + "    dram_harvesting_mask: 0\n    eth_harvesting_mask: 288\n    pcie_harvesting_mask: 2\n"
-            * (arch == "blackhole")
-            + f"boards:\n  - - board_id: {identity}\n    - board_type: {board}\n    - chips: [0]\n"
+            f"harvesting:\n  0:\n    noc_translation: true\n    harvest_mask: {harvested}\n{masks}"
+            f"boards:\n  - - board_id: {identity}\n    - board_type: {board}\n    - chips: [0]\n"
         )
 
 
@@ -81,7 +81,7 @@ def _kernel() -> bytes:
     ]
     offset, sections = header_size + segment_size, [bytes(section_size)]
     for index, (content, (kind, flags, address, link, info, entry)) in enumerate(zip(contents, kinds, strict=True), 1):
-        name = sum(len(each) + 1 for each in names[:index])
+        name = sum(len(earlier) + 1 for earlier in names[:index])
         sections.append(struct.pack("<10I", name, kind, flags, address, offset, len(content), link, info, 4, entry))
         offset += len(content)
     executable, risc_v = 2, 243

@@ -91,7 +91,10 @@ def _launch(ttnn: found.Installation, mode: str, arch: str, worker: str, folders
     if mode == "simulator":
         variables |= {"TT_METAL_SLOW_DISPATCH_MODE": "1", "TT_METAL_DISABLE_SFPLOADMACRO": "1"}
         variables[found.SIMULATOR] = os.environ.get(found.SIMULATOR) or str(ttnn.own_simulator(arch))
-        variables |= {"TT_METAL_RUNTIME_ROOT": str(ttnn.own_runtime)} if ttnn.own_runtime.exists() else {}
+        if ttnn.own_runtime.exists():
+            variables["TT_METAL_RUNTIME_ROOT"] = str(ttnn.own_runtime)
     command = python_worker(worker, mode, python=ttnn.python)
-    quick = mode == "mock" and "TT_METAL_RUNTIME_ROOT" in variables
-    return Launch(command, tuple(variables.items()), 20 if quick else 240, lifetime=2000, forks=mode != "device")
+    compiles_nothing = mode == "mock" and "TT_METAL_RUNTIME_ROOT" in variables
+    return Launch(
+        command, tuple(variables.items()), 20 if compiles_nothing else 240, lifetime=2000, forks=mode != "device"
+    )

@@ -6,7 +6,7 @@ from fuzz.backends.lowering import Gap, Operand
 from fuzz.backends.protocol import Fault
 from fuzz.backends.spec import BackendError
 from fuzz.backends.tolerances import tolerance_for
-from fuzz.backends.ttnn.calls import Call, Constant
+from fuzz.backends.ttnn.calls import Constant, TTNNCall
 from fuzz.backends.ttnn.leaves import placement
 from fuzz.backends.ttnn.lowering import lower
 from fuzz.backends.ttnn.modes import L1_SMALL
@@ -38,15 +38,17 @@ def test_source(fault: Fault) -> str:
     lines = [f"{variable(name)} = {tensor_source(tensor)}" for name, tensor in case.tensors.items()]
     lines += [*step_lines(case), f"expected = [{', '.join(map(variable, outputs))}]", ""]
     for name, tensor in case.tensors.items():
-        call = Call("from_torch", (Operand(name, tensor.dtype, tensor.shape),), placement(tensor, options))
+        call = TTNNCall("from_torch", (Operand(name, tensor.dtype, tensor.shape),), placement(tensor, options))
         lines.append(f"{variable(name)} = {_source(call)}")
     for step, call in steps:
-        targets = ", ".join(map(variable, step.outs)) + "," * (isinstance(step.out, list) and len(step.out) == 1)
+        targets = ", ".join(map(variable, step.outs))
+        if isinstance(step.out, list) and len(step.out) == 1:
+            targets += ","
         lines.append(f"{targets} = {_source(call)}")
     lines += [f"actual = [{', '.join(f'ttnn.to_torch({variable(name)})' for name in outputs)}]", ""]
-    lines.append("assert [each.shape for each in actual] == [each.shape for each in expected]")
+    lines.append("assert [tensor.shape for tensor in actual] == [tensor.shape for tensor in expected]")
     if fault.outcome == Outcome.DTYPE:
-        lines.append("assert [each.dtype for each in actual] == [each.dtype for each in expected]")
+        lines.append("assert [tensor.dtype for tensor in actual] == [tensor.dtype for tensor in expected]")
     if fault.outcome in (Outcome.VALUE, Outcome.PRECISION):
         lines.append(f"torch.testing.assert_close(actual, expected, check_dtype=False, {tolerance_for(fault)})")
     body = "".join(f"    {line}".rstrip() + "\n" for line in lines)
@@ -61,11 +63,10 @@ def _source(item: Any) -> str:
     if isinstance(item, (list, tuple)):
         inner = ", ".join(map(_source, item))
         return f"[{inner}]" if isinstance(item, list) else f"({inner})"
-    if isinstance(item, Call) and item.function == "[]":
-        return (
-            f"{_source(item.args[0])}[{', '.join(':' if isinstance(it, slice) else repr(it) for it in item.args[1])}]"
-        )
-    if isinstance(item, Call):
+    if isinstance(item, TTNNCall) and item.function == "[]":
+        indices = ", ".join(":" if isinstance(index, slice) else repr(index) for index in item.args[1])
+        return f"{_source(item.args[0])}[{indices}]"
+    if isinstance(item, TTNNCall):
         keywords = (f"{key}={_source(value)}" for key, value in item.kwargs.items())
         return f"ttnn.{item.function}({', '.join([*map(_source, item.args), *keywords])})"
     return f'float("{item}")' if isinstance(item, float) and str(item) in ("inf", "-inf", "nan") else repr(item)

@@ -2,36 +2,46 @@
 
 from typing import Any
 
-from fuzz.backends.lowering import Operand, Row, Table, require
-from fuzz.backends.ttnn.calls import Call, Calls, Constant
+from fuzz.backends.lowering import LoweringTable, Operand, Row, require
+from fuzz.backends.ttnn.calls import CallBuilder, Constant, TTNNCall
 
-ROWS = Table()
+ROWS = LoweringTable()
 add, row = ROWS.add, ROWS.row
 
 
 def _as_given(function: str) -> Row:
-    return lambda tt, x: Call(function, (x,))
+    return lambda tt, x: TTNNCall(function, (x,))
 
 
 def _on_floats(function: str) -> Row:
-    return lambda tt, *operands: Call(function, tuple(tt.floats(*operands)))
+    return lambda tt, *operands: TTNNCall(function, tuple(tt.floats(*operands)))
 
 
 def _promoting(function: str) -> Row:
-    def lower(tt: Calls, x: Any, other: Any) -> Call:
+    def lower(tt: CallBuilder, x: Any, other: Any) -> TTNNCall:
         require(isinstance(x, Operand), "a scalar on the left")
-        return Call(function, tuple(tt.promoted(x, other)))
+        return TTNNCall(function, tuple(tt.promoted(x, other)))
+
+    return lower
+
+
+def _bitwise(name: str) -> Row:
+    def lower(tt: CallBuilder, x: Any, other: Any) -> Any:
+        prefix = "logical" if tt.result.kind == "bool" else "bitwise"
+        return _promoting(f"{prefix}_{name}")(tt, x, other)
 
     return lower
 
 
 def _arithmetic(function: str) -> Row:
-    def lower(tt: Calls, x: Any, other: Any, alpha: Any = 1) -> Call:
+    def lower(tt: CallBuilder, x: Any, other: Any, alpha: Any = 1) -> TTNNCall:
         require(tt.result.kind != "bool", "arithmetic on bools")
         x, other = tt.promoted(x, other)
         if alpha == 1:
-            return Call(function, (x, other))
-        return Call(function, (x, tt.multiply(other, alpha) if isinstance(other, (Operand, Call)) else other * alpha))
+            return TTNNCall(function, (x, other))
+        return TTNNCall(
+            function, (x, tt.multiply(other, alpha) if isinstance(other, (Operand, TTNNCall)) else other * alpha)
+        )
 
     return lower
 
@@ -48,12 +58,7 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge", "remainder", "fmod"):
     add(f"{_name}.Tensor {_name}.Scalar", _promoting(_name))
 for _name in ("and", "or", "xor"):
     add(f"logical_{_name}", _promoting(f"logical_{_name}"))
-    add(
-        f"bitwise_{_name}.Tensor __{_name}__.Tensor",
-        lambda tt, x, other, name=_name: _promoting(f"{'logical' if tt.result.kind == 'bool' else 'bitwise'}_{name}")(
-            tt, x, other
-        ),
-    )
+    add(f"bitwise_{_name}.Tensor __{_name}__.Tensor", _bitwise(_name))
 
 add("add.Tensor", _arithmetic("add"))
 add("sub.Tensor", _arithmetic("subtract"))
@@ -91,16 +96,16 @@ def _reduction(number: int) -> Constant:
 
 
 @row("div.Tensor true_divide.Tensor div.Tensor_mode")
-def _(tt: Calls, x: Any, other: Any, rounding_mode: str | None = None) -> Call:
+def _(tt: CallBuilder, x: Any, other: Any, rounding_mode: str | None = None) -> TTNNCall:
     require(isinstance(x, Operand), "a scalar on the left")
     return tt.div(*tt.floats(x, other), **{"rounding_mode": rounding_mode} if rounding_mode else {})
 
 
 @row("gelu")
-def _(tt: Calls, x: Operand, approximate: str = "none") -> Call:
+def _(tt: CallBuilder, x: Operand, approximate: str = "none") -> TTNNCall:
     return tt.gelu(x, variant=Constant("GeluVariant.Tanh")) if approximate == "tanh" else tt.gelu(x)
 
 
 @row("to.dtype to.device to.dtype_layout _to_copy type_as")
-def _(tt: Calls, x: Operand, *_: Any, **__: Any) -> Call:
+def _(tt: CallBuilder, x: Operand, *_: Any, **__: Any) -> TTNNCall:
     return tt.ne(x, 0) if tt.result.kind == "bool" else tt.typecast(x, tt.dtype(tt.result.dtype))

@@ -20,7 +20,7 @@ def _adds_no_matrix(failure: Failure, case: Case) -> bool:
 
 
 def _has_bool(failure: Failure, case: Case) -> bool:
-    return any(each.dtype == "bool" for each in case.tensors.values())
+    return any(tensor.dtype == "bool" for tensor in case.tensors.values())
 
 
 def _shared(symptom: str, message: str, **more: Any) -> Rule:
@@ -118,12 +118,12 @@ def _dtypes_upstream(difference: Difference) -> set[str]:
         if step and step.name in _INDICES:
             found |= {"uint16", "uint32"}
         if step and (step.name not in _SETS_DTYPE or difference.types[name].dtype == "bool"):
-            names += [each for each in step.operands if each not in names]
+            names += [operand for operand in step.operands if operand not in names]
     return found
 
 
 def _inherited(difference: Difference) -> bool:
-    """`to_torch` hands unsigned integers over in the next signed type."""
+    """Whether the dtype comes from an operand. `to_torch` converts unsigned integers to the next signed type."""
     upstream = _dtypes_upstream(difference)
     unsigned = kind(difference.actual.dtype) == "int" and not upstream.isdisjoint({"uint16", "uint32"})
     return unsigned or difference.actual.dtype in upstream

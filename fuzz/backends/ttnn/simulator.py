@@ -17,11 +17,11 @@ from fuzz.backends.ttnn.installation import CHIPS, SIMULATOR, Installation, link
 from fuzz.environments.cache import InstallError, Say, installing
 
 GITHUB, API = "https://github.com", "https://api.github.com"
-_PATIENCE = 60  # seconds without a byte
+_READ_TIMEOUT = 60  # seconds without a byte
 
 
 def install_simulator(installation: Installation, arch: str, say: Say) -> None:
-    """Each part appears whole or not at all, and one that is there is not fetched again."""
+    """Installs the compiler and the library, each atomically. A part that is installed is not downloaded again."""
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise InstallError(f"this installs the simulator on x86-64 Linux only; build one, and set {SIMULATOR}")
     runtime, library = installation.own_runtime, installation.own_simulator(arch)
@@ -39,8 +39,8 @@ def install_simulator(installation: Installation, arch: str, say: Say) -> None:
 
 def _compiler(installation: Installation, root: Path, say: Say) -> None:
     pins, release = installation.sfpi_pins, platform.freedesktop_os_release()
-    family = "fedora" if "fedora" in f"{release['ID']} {release.get('ID_LIKE', '')}" else "debian"
-    build, version = f"x86_64_{family}", pins.get("sfpi_version")
+    distribution = "fedora" if "fedora" in f"{release['ID']} {release.get('ID_LIKE', '')}" else "debian"
+    build, version = f"x86_64_{distribution}", pins.get("sfpi_version")
     if not version or f"sfpi_{build}_txz_hash" not in pins:
         raise InstallError(f"ttnn {installation.version} names no SFPI for {build} in tt_metal/sfpi-version")
     url = f"{GITHUB}/tenstorrent/sfpi/releases/download/{version}/sfpi_{version}_{build}.txz"
@@ -52,7 +52,7 @@ def _compiler(installation: Installation, root: Path, say: Say) -> None:
 
 
 def _library_release(installation: Installation, arch: str) -> tuple[str, str]:
-    """Its address and its checksum.
+    """The URL and the checksum of the simulator's library.
 
     Some wheels pin both. Later ones leave the tag in tt-metal's repository, and the checksum to the release's record.
     """
@@ -67,13 +67,13 @@ def _library_release(installation: Installation, arch: str) -> tuple[str, str]:
         if not re.fullmatch(r"v[\w.-]+", tag):
             raise InstallError(f"tt-metal {installation.version} names no release of ttsim in tt_metal/ttsim-version")
         assets = json.loads(_read(f"{API}/repos/tenstorrent/ttsim/releases/tags/{tag}"))["assets"]
-        checksum = next((each.get("digest") or "" for each in assets if each["name"] == name), "")
+        checksum = next((asset.get("digest") or "" for asset in assets if asset["name"] == name), "")
     return f"{GITHUB}/tenstorrent/ttsim/releases/download/{tag}/{name}", checksum
 
 
 def _download(url: str, checksum: str, target: Path, say: Say) -> None:
     """`checksum` is written `sha256:...`."""
-    say(f"downloading {url}" + ", for which Tenstorrent gives no checksum" * (not checksum))
+    say(f"downloading {url}" if checksum else f"downloading {url}, for which Tenstorrent gives no checksum")
     content, (method, _, wanted) = _read(url), checksum.partition(":")
     if checksum and (found := hashlib.new(method, content).hexdigest()) != wanted:
         raise InstallError(f"{url} has the {method} {found}, and Tenstorrent gives {wanted}")
@@ -85,7 +85,7 @@ def _read(url: str) -> bytes:
     if url.startswith(API) and (token := os.environ.get("GH_TOKEN")):  # a shared runner's quota is soon used up
         request.add_unredirected_header("Authorization", f"Bearer {token}")
     try:
-        with urllib.request.urlopen(request, timeout=_PATIENCE) as response:
+        with urllib.request.urlopen(request, timeout=_READ_TIMEOUT) as response:
             return bytes(response.read())
     except (OSError, ValueError, http.client.HTTPException) as error:  # the last two for a malformed proxy or token
         raise InstallError(f"cannot download {url}: {error}") from None

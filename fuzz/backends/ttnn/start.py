@@ -1,10 +1,10 @@
-"""The worker's entry: settles the variables that ttnn reads as it is imported, then imports it."""
+"""The worker's entry point: sets the environment variables that ttnn reads on import, then imports it."""
 
 import os
 import sys
 
 os.environ["TT_METAL_CACHE"] = os.path.abspath(os.environ["TT_METAL_CACHE"])
-if sys.argv[-1] != "simulator":  # it would win over the mode
+if sys.argv[-1] != "simulator":  # the variable would override the mode
     os.environ.pop("TT_METAL_SIMULATOR", None)
 if sys.argv[-1] != "device":  # it names real cards, and would hide the one chip of the mock or the simulator
     os.environ.pop("TT_VISIBLE_DEVICES", None)

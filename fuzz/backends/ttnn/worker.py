@@ -7,7 +7,7 @@ import ttnn
 
 from fuzz.backends.lowering import Gap, Operand
 from fuzz.backends.messages import Observation, Request, Shortfall
-from fuzz.backends.ttnn.calls import Call, Constant
+from fuzz.backends.ttnn.calls import Constant, TTNNCall
 from fuzz.backends.ttnn.device import failure_of, open_device
 from fuzz.backends.ttnn.documented import RANGES, dtypes_in
 from fuzz.backends.ttnn.leaves import placement
@@ -24,7 +24,7 @@ class _Undocumented(Exception):
 class Device:
     def __init__(self, mode: str) -> None:
         self._has_values = mode != "mock"
-        self._keeps_to_the_docs = False
+        self._only_documented = False
         self._device = open_device(mode)
 
     def close(self) -> None:
@@ -34,7 +34,7 @@ class Device:
         case, values, echoes = request.case, {}, {}
         if case.tracked:
             return Observation(limit="TT-NN has no autodiff")
-        self._keeps_to_the_docs = self._has_values and request.options["operands"] == "documented"
+        self._only_documented = self._has_values and request.options["operands"] == "documented"
         in_blocks = request.options["dtype"] == "bfloat8_b"
         if in_blocks and request.options["layout"] != "tile":
             return Observation(limit="bfloat8_b is a format of tiles")
@@ -59,7 +59,7 @@ class Device:
             running_step = None
             read = from_torch if self._has_values and not in_blocks else type_of
             outputs = [read(ttnn.to_torch(values[name])) for name in case.outputs]
-            return Observation(outputs, echoes=echoes, gap=_NO_BOUND * (self._has_values and in_blocks))
+            return Observation(outputs, echoes=echoes, gap=_NO_BOUND if self._has_values and in_blocks else "")
         except _Undocumented as outside:
             return Observation(limit=str(outside))
         except Gap as gap:
@@ -73,16 +73,16 @@ class Device:
         if isinstance(item, Constant):
             return self._device if item.name == "device" else _attribute(item.name)
         if isinstance(item, (list, tuple)):
-            return type(item)(self._evaluate(each, values) for each in item)
+            return type(item)(self._evaluate(element, values) for element in item)
         if isinstance(item, dict):
-            return {key: self._evaluate(each, values) for key, each in item.items()}
-        if not isinstance(item, Call):
+            return {key: self._evaluate(element, values) for key, element in item.items()}
+        if not isinstance(item, TTNNCall):
             return item
         args, kwargs = self._evaluate(item.args, values), self._evaluate(item.kwargs, values)
         if item.function == "[]":
             return args[0][args[1]]
-        if self._keeps_to_the_docs and args and isinstance(args[0], ttnn.Tensor):
-            _keep_to_the_docs(item.function, args[0])
+        if self._only_documented and args and isinstance(args[0], ttnn.Tensor):
+            _require_documented(item.function, args[0])
         return _attribute(item.function)(*args, **kwargs)
 
 
@@ -96,7 +96,7 @@ def _on_device(tensor: Any, placed: dict[str, Any]) -> Any:
         raise
 
 
-def _keep_to_the_docs(function: str, operand: Any) -> None:
+def _require_documented(function: str, operand: Any) -> None:
     dtypes = dtypes_in(_attribute(function).__doc__ or "")
     if dtypes and operand.dtype.name not in dtypes:
         raise _Undocumented(f"ttnn.{function} documents {', '.join(dtypes)}, and not {operand.dtype.name}")

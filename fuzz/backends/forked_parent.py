@@ -1,4 +1,4 @@
-"""Starts a forking worker's parent as a copy of this process, which has paid for imports and a model's weights."""
+"""Starts a fork server by forking this process, so that it shares our imports and a loaded model's weights."""
 
 import contextlib
 import gc
@@ -13,17 +13,17 @@ from fuzz.backends import serve
 from fuzz.backends.protocol import Launch
 
 
-class Offshoot:
-    """Has what a spawner needs of a `Popen`. The launch's command is that of `python_worker`."""
+class ForkedParent:
+    """Has the methods of `Popen` that a `Spawner` uses. The launch's command must come from `python_worker`."""
 
     def __init__(self, launch: Launch, scratch: str, log: int, control: socket.socket) -> None:
-        gc.freeze()  # a collection in the copy would write to every page, and so share none
+        gc.freeze()  # a garbage collection in the child would write to every page, so none would stay shared
         self._status: int | None = None
         self.pid = os.fork()
         if self.pid:
             return
         try:
-            _forget_our_pipes(control.fileno())
+            _close_inherited_pipes(control.fileno())
             os.dup2(log, 1)
             os.dup2(log, 2)
             os.setsid()
@@ -53,11 +53,14 @@ class Offshoot:
         return self._status
 
 
-def _forget_our_pipes(kept: int) -> None:
-    """Or their other ends would never see them close. The numbers stay taken, as objects here still hold them."""
-    nothing = os.open(os.devnull, os.O_RDWR)
+def _close_inherited_pipes(kept: int) -> None:
+    """Closes inherited pipes and sockets, or their other ends would never see EOF.
+
+    Each descriptor is redirected to the null device, since inherited objects still refer to its number.
+    """
+    null_device = os.open(os.devnull, os.O_RDWR)
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         with contextlib.suppress(OSError):
             mode = os.fstat(descriptor).st_mode
             if descriptor != kept and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
-                os.dup2(nothing, descriptor)
+                os.dup2(null_device, descriptor)
