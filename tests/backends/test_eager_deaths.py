@@ -7,16 +7,16 @@ from dataclasses import replace
 
 import pytest
 import torch
-from support import ROOT, is_ready, needs, program, spec, tensor
+from support import ROOT, needs_backend, program, spec, tensor
 
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.diagnose.examiner import Examiner
 
 TEST_FOLDERS = [str(ROOT / "tests"), str(ROOT / "tests/backends")]
 _libraries = []  # a kernel stays registered for as long as its library lives
 
 
-def with_deadly_kernel(factory_name, *arguments):
+def with_crashing_kernel(factory_name, *arguments):
     """A backend's own worker, in which eager's kernel of `erfinv` crashes."""
     module, name = factory_name.split(":")
     observe = getattr(importlib.import_module(module), name)(*arguments)
@@ -27,19 +27,19 @@ def with_deadly_kernel(factory_name, *arguments):
 
 @pytest.mark.parametrize(
     "backend",
-    ["control", "coreml", "libtorch", pytest.param("torch-ttnn", marks=needs("torch-ttnn", is_ready("torch-ttnn")))],
+    ["control", "coreml", "libtorch", pytest.param("torch-ttnn", marks=needs_backend("torch-ttnn"))],
 )
 def test_a_death_in_an_eager_kernel_is_unchecked(monkeypatch, backend):
-    chosen = spec(backend)
-    own = find_backend(backend).launch(chosen)
+    resolved = resolve(spec(backend))
+    own = resolved.launch()
     variables = dict(own.environment)
     variables["PYTHONPATH"] = os.pathsep.join(filter(None, [variables.get("PYTHONPATH"), *TEST_FOLDERS]))
-    command = (*own.command[:2], "test_eager_deaths:with_deadly_kernel", *own.command[2:])
+    command = (*own.command[:2], "test_eager_deaths:with_crashing_kernel", *own.command[2:])
     launch = replace(own, command=command, environment=tuple(variables.items()))
-    monkeypatch.setattr(find_backend(backend), "launch", lambda spec: launch)
+    monkeypatch.setattr(resolved.declared, "launch", lambda spec: launch)
     examiner = Examiner()
     try:
-        verdict = examiner.examine(program("t = erfinv(x)", x=tensor(2, data=[0.5, 0.25])), chosen)
+        verdict = examiner.examine(program("t = erfinv(x)", x=tensor(2, data=[0.5, 0.25])), resolved.spec)
     finally:
         examiner.close()
     assert (verdict.outcome, verdict.detail) == ("unchecked", "eager PyTorch ends with SIGSEGV, outside the backend")

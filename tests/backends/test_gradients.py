@@ -1,22 +1,24 @@
 """LibTorch and Burn."""
 
 import contextlib
+import functools
 
 import pytest
-from support import CASES, fuzz, is_ready, needs, program, spec, tensor
+import torch
+from support import CASES, fuzz, needs_backend, program, recorded, spec, tensor
 
 from fuzz.backends.burn.adapter import status_from
 from fuzz.backends.burn.lowering import rows_for
 from fuzz.backends.burn.releases import NEWEST
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.case.reading import read_case
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.investigate import investigate
 from fuzz.reports.bug_report import repro
 from fuzz.sources.generator.stream import generate_case
 
-burn = needs("`fuzz backends --install burn`", is_ready("burn"))
-wgpu = needs("`fuzz backends --install burn:device=wgpu`", is_ready("burn:device=wgpu"))
+burn = needs_backend("burn")
+wgpu = needs_backend("burn:device=wgpu")
 DICE = read_case(CASES / "other/burn-dice-loss.json")
 
 
@@ -31,19 +33,35 @@ def test_libtorch_is_unchecked_where_its_autodiff_took_no_part(examiner):
     assert examiner.examine(case, spec("libtorch")).outcome == "unchecked"
 
 
-def test_burn_has_rows_for_enough_ops():
-    names = {op.split(".")[1] for op in rows_for(NEWEST.minor)}
-    assert len(names) >= 60 and "conv2d" in names
+def test_every_burn_row_is_for_an_overload_that_torch_has():
+    rows = rows_for(NEWEST.minor)
+    assert "aten.conv2d.default" in rows
+    for op in rows:
+        assert isinstance(functools.reduce(getattr, op.split("."), torch.ops), torch._ops.OpOverload), op
+
+
+@recorded
+@pytest.mark.parametrize(
+    ("text", "shape", "outcome", "stage"),
+    [
+        ("t = relu(x)", [2], "agree", None),
+        ("t = narrow(x, 0, 1, 0)", [2], "unsupported", "check"),
+        ("t = lgamma(x)", [2], "unchecked", None),
+    ],
+)
+def test_burns_refusals_and_our_missing_lowerings_are_not_bugs(examiner, text, shape, outcome, stage):
+    verdict = examiner.examine(program(text, x=tensor(*shape)), spec("burn"))
+    assert (verdict.outcome, verdict.failure and verdict.failure.stage) == (outcome, stage)
 
 
 @burn
 @pytest.mark.parametrize("options", ["device=libtorch,operands=move", "device=rust,operands=clone"])
 def test_burn_runs_what_is_generated(examiner, options):
     chosen = spec(f"burn:{options}")
-    profile = find_backend("burn").profile(chosen)
+    profile = resolve(chosen).profile()
     verdicts = [examiner.examine(generate_case(0, index, profile), chosen) for index in range(300)]
-    assert sum(each.outcome == "agree" for each in verdicts) > 200
-    assert [each.detail for each in verdicts if each.shortfall == "worker"] == []
+    assert sum(verdict.outcome == "agree" for verdict in verdicts) > 200
+    assert [verdict.detail for verdict in verdicts if verdict.shortfall == "worker"] == []
 
 
 @burn
@@ -51,7 +69,7 @@ def test_the_dice_loss_agrees_on_the_newest_burn(examiner):
     assert examiner.examine(DICE, spec("burn")).outcome == "agree"
 
 
-@pytest.mark.skipif(not is_ready("burn@0.13.2"), reason="needs `fuzz backends --install burn@0.13.2`")
+@needs_backend("burn@0.13.2")
 def test_the_dice_loss_panics_in_burns_own_frame_on_0_13(examiner):
     found = investigate(examiner, DICE, spec("burn@0.13.2"))
     assert "doesn't match the broadcast shape" in found.case.finding.summary
@@ -76,9 +94,9 @@ def own_examiner():
 def test_the_dice_loss_and_generated_cases_run_on_wgpu(own_examiner, fusion):
     examiner, chosen = own_examiner, spec(f"burn:device=wgpu,fusion={fusion}")
     assert examiner.examine(DICE, chosen).outcome == "agree"
-    profile = find_backend("burn").profile(chosen)
+    profile = resolve(chosen).profile()
     verdicts = [examiner.examine(generate_case(0, index, profile), chosen) for index in range(5)]
-    assert sum(each.values_checked for each in verdicts) >= 3
+    assert sum(verdict.values_checked for verdict in verdicts) >= 3
 
 
 @wgpu
@@ -89,9 +107,9 @@ def test_a_reproducer_reads_the_gradients_that_fusion_would_never_compute(own_ex
 
 
 @pytest.mark.parametrize(
-    ("software", "evidence", "said"), [(True, "software", "not on a GPU"), (False, "device", "GPU")]
+    ("software", "evidence", "caveat"), [(True, "software", "not on a GPU"), (False, "device", "GPU")]
 )
-def test_wgpu_says_what_it_ran_on(software, evidence, said):
+def test_wgpu_says_what_it_ran_on(software, evidence, caveat):
     status = status_from({"name": "Some adapter", "api": "vulkan", "driver": "", "software": software}, "0.22.1")
-    assert status.evidence == evidence and said in status.caveat and "Some adapter" in status.caveat
+    assert status.evidence == evidence and caveat in status.caveat and "Some adapter" in status.caveat
     assert "mesa-vulkan-drivers" in status_from({"problem": "no adapter"}, "0.22.1").advice

@@ -1,10 +1,13 @@
+"""Backends that another package registers."""
+
 import subprocess
 import sys
 
 import uv
-from support import ROOT, fuzz, json_lines
+from support import ROOT, fuzz, json_lines, only_with_all
 
 
+@only_with_all
 def test_the_onnx_example_installs_conforms_and_runs(tmp_path):
     install = [uv.find_uv_bin(), "pip", "install", "--quiet", "--python", sys.executable, "--target", tmp_path / "site"]
     subprocess.run([*install, "--no-deps", ROOT / "examples/onnx"], check=True)
@@ -27,5 +30,5 @@ def test_the_check_names_what_a_backend_gets_wrong(tmp_path):
         "    def status(self, spec): return fuzz.Status(True)\n"
         "    def launch(self, spec): return fuzz.Launch(('false',))\n"
     )
-    said = fuzz("backends", "--check", "sloppy", status=1, PYTHONPATH=str(tmp_path)).stdout
-    assert "what really ran" in said and "each rule needs a source" in said
+    output = fuzz("backends", "--check", "sloppy", status=1, PYTHONPATH=str(tmp_path)).stdout
+    assert "what really ran" in output and "each rule needs a source" in output

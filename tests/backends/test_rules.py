@@ -1,7 +1,7 @@
-"""A rule calls a failure a limit only if that failure is the limit's."""
+"""A rule sorts a failure as a known limit only if that limit caused it."""
 
 import pytest
-from support import CASES, program, spec, tensor
+from support import CASES, program, recorded, spec, tensor
 
 from fuzz import Rule, read_case
 from fuzz.backends.messages import DIED, Failure, Frame
@@ -14,11 +14,13 @@ GRID = "g = affine_grid_generator(theta, [1, 1, 2, 2], True)"
 THETA = {"theta": tensor(1, 2, 3)}
 
 
+@recorded
 def test_a_bug_before_a_pool_is_a_bug(examiner):
     verdict = examiner.examine(read_case(CASES / "other/coreml-bug-before-a-pool.json"), spec("coreml"))
     assert (verdict.outcome, verdict.named) == ("error", "")
 
 
+@recorded
 @pytest.mark.parametrize(
     ("text", "outputs", "tensors", "limit"),
     [

@@ -1,23 +1,27 @@
+"""torch-ttnn on the mock device."""
+
 from dataclasses import replace
 
 import pytest
-from support import CASES, is_ready, needs, program, spec, tensor
+from support import CASES, needs_backend, program, spec, tensor
 
 from fuzz.backends.messages import Failure
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.backends.torch_ttnn.rules import RULES
 from fuzz.case.reading import read_case
 from fuzz.diagnose.investigate import investigate
 
 BACKEND = "torch-ttnn:mode=mock"
-pytestmark = needs("`fuzz backends --install torch-ttnn`", is_ready(BACKEND))
+installed = needs_backend(BACKEND)
 VECTOR = read_case(CASES / "other/ttnn-add-scalar-to-vector.json")
 
 
+@installed
 def test_the_reported_vector_keeps_its_shape(examiner):
     assert examiner.examine(VECTOR, spec(BACKEND)).outcome == "agree"
 
 
+@installed
 def test_a_vector_that_gains_an_axis_in_ttnn_is_found_through_it(examiner, tmp_path, monkeypatch):
     """No release that can be installed still has this bug, so the worker's ttnn is given it."""
     (tmp_path / "widening.py").write_text(
@@ -30,16 +34,17 @@ def test_a_vector_that_gains_an_axis_in_ttnn_is_found_through_it(examiner, tmp_p
         "type(ttnn.from_torch).__call__ = call\n"
         "from fuzz.backends.torch_ttnn.start import Compiler\n"
     )
-    chosen, backend = spec(BACKEND), find_backend("torch-ttnn")
-    launch = backend.launch(chosen)
+    backend = resolve(spec(BACKEND))
+    launch = backend.launch()
     path = ("PYTHONPATH", f"{tmp_path}:{dict(launch.environment)['PYTHONPATH']}")
     command = (*launch.command[:2], "widening:Compiler", "mock")
     widening = replace(launch, command=command, environment=(*launch.environment, path))
-    monkeypatch.setattr(backend, "launch", lambda spec: widening)
-    verdict = examiner.examine(VECTOR, chosen)
+    monkeypatch.setattr(backend.declared, "launch", lambda spec: widening)
+    verdict = examiner.examine(VECTOR, backend.spec)
     assert (verdict.outcome, verdict.actual[0].shape) == ("shape", [1, 5])
 
 
+@installed
 @pytest.mark.parametrize(
     ("text", "left"),
     [("a = relu(x); t = lgamma(a)", "lgamma"), ("a = arange(3); t = add.Tensor(x, a)", "arange")],
@@ -50,7 +55,8 @@ def test_a_step_that_the_device_did_not_run_is_not_checked(examiner, text, left)
     assert (verdict.outcome, verdict.detail) == ("unchecked", f"the backend left {left} to the CPU")
 
 
-def test_its_own_fault_is_told_from_ttnns(examiner):
+@installed
+def test_its_own_fault_is_distinguished_from_a_fault_of_ttnn(examiner):
     own = examiner.examine(program("t = max_pool2d(x, [1, 1])", x=tensor(1, 2, 2)), spec(BACKEND))
     assert (own.outcome, own.stage) == ("error", "lower")
     theirs = investigate(examiner, read_case(CASES / "other/ttnn-cat-empty.json"), spec(BACKEND)).case.finding
@@ -65,5 +71,5 @@ def test_its_own_fault_is_told_from_ttnns(examiner):
         ("AttributeError", "'int' object has no attribute 'meta'", None),
     ],
 )
-def test_only_drift_between_the_releases_is_unchecked(kind, message, outcome):
+def test_only_a_version_mismatch_is_unchecked(kind, message, outcome):
     assert next((rule.outcome for rule in RULES if rule.matches(Failure("lower", kind, message))), None) == outcome

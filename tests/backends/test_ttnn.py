@@ -1,11 +1,13 @@
+"""TT-NN on the mock device, and on the simulator where one is installed."""
+
 import os
 from dataclasses import replace
 
 import pytest
 import torch
-from support import CASES, constant, fuzz, is_ready, json_lines, needs, program, spec, tensor
+from support import CASES, constant, fuzz, is_ready, json_lines, needs_backend, needs_machine, program, spec, tensor
 
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.case.reading import read_case
 from fuzz.diagnose.identify import replay
 from fuzz.diagnose.investigate import investigate
@@ -15,9 +17,9 @@ from fuzz.findings.knowledge import Knowledge
 from fuzz.runner.probe import probe_case
 from fuzz.sources.generator.stream import generate_case
 
-pytestmark = pytest.mark.skipif(not is_ready("ttnn:mode=mock"), reason="ttnn has no wheel here")
+pytestmark = needs_backend("ttnn:mode=mock")
 SIMULATED = os.environ.get("FUZZ_TEST_TTNN", "ttnn")  # such as ttnn@0.76.0, to match the simulator
-simulator = pytest.mark.skipif(not is_ready(f"{SIMULATED}:mode=simulator"), reason="needs Tenstorrent's simulator")
+simulator = needs_machine("Tenstorrent's simulator", is_ready(f"{SIMULATED}:mode=simulator"))
 
 
 def case_of(name):
@@ -45,18 +47,19 @@ def test_a_vector_that_gains_an_axis_in_from_torch_is_found_and_reduced(examiner
         "from fuzz.backends.ttnn.start import Device\n"
         "import ttnn\n"
         "real = ttnn.from_torch\n"
-        "ttnn.from_torch = lambda x, **it: real(x[None] if x.dim() == 1 and 'device' in it else x, **it)\n"
+        "ttnn.from_torch = lambda x, **rest: real(x[None] if x.dim() == 1 and 'device' in rest else x, **rest)\n"
     )
-    chosen, backend = spec("ttnn:mode=mock"), find_backend("ttnn")
-    launch = backend.launch(chosen)
+    chosen = spec("ttnn:mode=mock")
+    backend = resolve(chosen)
+    launch = backend.launch()
     command = (*launch.command[:2], "widening:Device", "mock")
     widening = replace(launch, command=command, environment=(*launch.environment, ("PYTHONPATH", str(tmp_path))))
-    monkeypatch.setattr(backend, "launch", lambda spec: widening)
-    cases = (generate_case(0, index, backend.profile(chosen)) for index in range(100))
+    monkeypatch.setattr(backend.declared, "launch", lambda spec: widening)
+    cases = (generate_case(0, index, backend.profile()) for index in range(100))
     hits = (probe_case(examiner, case, chosen, Knowledge(), "").hit for case in cases)
     small = investigate(examiner, next(hit for hit in hits if hit and hit.outcome == "shape").case, chosen).case
     assert len(small.steps) == 1
-    assert {len(each.shape) for each in small.tensors.values()} == {1}
+    assert {len(leaf.shape) for leaf in small.tensors.values()} == {1}
 
 
 @simulator
@@ -74,7 +77,7 @@ def test_strict_names_the_step_that_drifts_in_bfloat16(examiner):
 
 
 @simulator
-@needs("`fuzz backends --install torch-ttnn`", is_ready("torch-ttnn:mode=mock"))
+@needs_backend("torch-ttnn:mode=mock")
 def test_strict_shows_that_drift_through_torch_ttnn(examiner):
     """The indices are an input here, since torch-ttnn folds a program of constants on the CPU."""
     chosen = spec(SIMULATED.replace("ttnn", "torch-ttnn:mode=simulator").replace("@", ",ttnn="))
@@ -154,7 +157,7 @@ def test_a_refusal_that_many_ops_share_is_one_cause(examiner):
     ],
 )
 def test_float32_is_judged_at_the_precision_of_its_ops(text, precision):
-    assert find_backend("ttnn").arithmetic(program(text, x=tensor(1, 2, 2)), spec("ttnn")).precision == precision
+    assert resolve(spec("ttnn")).arithmetic(program(text, x=tensor(1, 2, 2))).precision == precision
 
 
 @simulator

@@ -3,11 +3,11 @@
 import os
 
 import pytest
-from support import spec
+from support import needs_backend, spec
 
 from fuzz.backends.messages import DIED, Failure
 from fuzz.backends.spec import BackendError
-from fuzz.backends.ttnn import cards, installation
+from fuzz.backends.ttnn import cards
 from fuzz.backends.ttnn.backend import TTNN
 from fuzz.backends.ttnn.cards import VISIBLE, claim_card, visible_cards
 from fuzz.backends.ttnn.rules import RULES
@@ -49,14 +49,14 @@ def test_without_addresses_cards_are_in_the_order_of_their_numbers(monkeypatch, 
     assert [node.name for node in visible_cards().values()] == ["4", "7", "10"]
 
 
-@pytest.mark.parametrize(("users_value", "said"), [("7", "names 7.*0 to 2"), ("all", "names all"), ("", "is empty")])
-def test_a_value_that_names_no_card_is_refused(users_value, said):
+@pytest.mark.parametrize(("users_value", "message"), [("7", "names 7.*0 to 2"), ("all", "names all"), ("", "is empty")])
+def test_a_value_that_names_no_card_is_refused(users_value, message):
     os.environ[VISIBLE] = users_value
-    with pytest.raises(BackendError, match=said):
+    with pytest.raises(BackendError, match=message):
         visible_cards()
 
 
-@pytest.mark.skipif(installation.installation_of(None).environment is not None, reason="ttnn has no wheel here")
+@needs_backend("ttnn:mode=mock")
 def test_a_run_has_as_many_workers_as_the_user_allows_cards():
     os.environ[VISIBLE] = "0,2"
     assert TTNN().status(spec("ttnn:mode=device")).max_jobs == 2
@@ -66,7 +66,7 @@ def test_a_run_has_as_many_workers_as_the_user_allows_cards():
 
 
 @pytest.mark.parametrize(
-    ("last_words", "outcome"),
+    ("log", "outcome"),
     [
         ("[812] ERROR: AssertionFailure: tensix_step: bank < 2", "unchecked"),
         ("[0] ERROR: SystemError: libttsim_init: mmap failed", "unchecked"),
@@ -76,6 +76,6 @@ def test_a_run_has_as_many_workers_as_the_user_allows_cards():
         ("SystemError: error return without exception set", None),
     ],
 )
-def test_only_the_simulators_own_faults_are_unchecked(last_words, outcome):
-    failure = Failure(DIED, "Exit1", last_words)
+def test_only_the_simulators_own_faults_are_unchecked(log, outcome):
+    failure = Failure(DIED, "Exit1", log)
     assert next((rule.outcome for rule in RULES if rule.matches(failure)), None) == outcome

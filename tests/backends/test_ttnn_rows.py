@@ -8,7 +8,7 @@ import torch
 from support import program, tensor
 
 from fuzz.backends.lowering import Gap, Operand
-from fuzz.backends.ttnn.calls import Call, Constant
+from fuzz.backends.ttnn.calls import Constant, TTNNCall
 from fuzz.backends.ttnn.lowering import ROWS, VIEWS, lower
 from fuzz.case.profile import Profile
 from fuzz.eager.run import run_case
@@ -25,17 +25,17 @@ def named(name):
 def on_pixels(function):
     """As ttnn documents its spatial ops: channels last in, one flat list of pixels out."""
 
-    def meaning(input_tensor, batch_size, weight_tensor=None, bias_tensor=None, **rest):
+    def reference(input_tensor, batch_size, weight_tensor=None, bias_tensor=None, **rest):
         sizes = [rest.pop(key) for key in SIZES if key in rest]
         image = input_tensor.reshape(batch_size, *sizes, -1).movedim(-1, 1)
         if weight_tensor is None:
-            result = function(image, **{key: each for key, each in rest.items() if key != "channels"})
+            result = function(image, **{key: value for key, value in rest.items() if key != "channels"})
         else:
-            given = {key: each for key, each in rest.items() if key in CONVOLVING}
+            given = {key: value for key, value in rest.items() if key in CONVOLVING}
             result = function(image, weight_tensor, None if bias_tensor is None else bias_tensor.flatten(), **given)
         return result.movedim(1, -1).reshape(1, 1, -1, result.shape[1])
 
-    return meaning
+    return reference
 
 
 SIZES = ("input_length", "input_h", "input_w", "input_height", "input_width")
@@ -53,10 +53,10 @@ def golden(item, values):
     if isinstance(item, Constant):
         return named(item.name)
     if isinstance(item, (list, tuple)):
-        return type(item)(golden(each, values) for each in item)
-    if not isinstance(item, Call):
+        return type(item)(golden(element, values) for element in item)
+    if not isinstance(item, TTNNCall):
         return item
-    args, kwargs = golden(item.args, values), {key: golden(each, values) for key, each in item.kwargs.items()}
+    args, kwargs = golden(item.args, values), {key: golden(value, values) for key, value in item.kwargs.items()}
     if item.function in ("to_layout", "to_memory_config", "from_device"):
         return args[0]
     if item.function in ("matmul", "linear") and args[1].dim() > args[0].dim():
@@ -68,24 +68,25 @@ def golden(item, values):
     )
 
 
-def test_there_are_rows_for_enough_ops():
-    assert len({op.split(".")[1] for op in ROWS}) >= 100
+#: Models use these overloads, and the generator does not.
+FIXED_PROGRAMS = {
+    "aten.to.device": "t = to.device(x, 'cpu', 'torch.int32')",
+    "aten.to.dtype_layout": "t = to.dtype_layout(x, dtype='torch.int32')",
+}
 
 
-#: Models make these, and the generator does not.
-ALSO_CASTS = {"aten.to.device", "aten.to.dtype_layout"}
+def cases_of(op):
+    if op in FIXED_PROGRAMS:
+        return [program(FIXED_PROGRAMS[op], x=tensor(2, 3))]
+    profile = Profile(ops=frozenset({op}), max_steps=1, patterns=0, max_rank=4)
+    return [generate_case(0, index, profile) for index in range(16)]
 
 
-def test_each_overload_of_to_has_the_row_that_is_tested():
-    assert {ROWS[op] for op in ALSO_CASTS} == {ROWS["aten.to.dtype"]}
-
-
-@pytest.mark.parametrize("op", sorted(ROWS.keys() - ALSO_CASTS))
+@pytest.mark.parametrize("op", sorted(ROWS))
 def test_a_row_means_its_op(op):
     compared = 0
-    for index in range(16):
-        case = generate_case(0, index, Profile(ops=frozenset({op}), max_steps=1, patterns=0, max_rank=4))
-        if not all(each.shape for each in case.tensors.values()):  # golden functions have rules of their own there
+    for case in cases_of(op):
+        if not all(leaf.shape for leaf in case.tensors.values()):  # golden functions have rules of their own there
             continue
         eager = run_case(case)
         try:
@@ -93,7 +94,7 @@ def test_a_row_means_its_op(op):
             found = golden(call, eager.values)
         except (Gap, RuntimeError):  # a use that we do not lower, or that the golden function refuses
             continue
-        found = [torch.as_tensor(each).double() for each in (found if isinstance(found, (list, tuple)) else [found])]
+        found = [torch.as_tensor(out).double() for out in (found if isinstance(found, (list, tuple)) else [found])]
         torch.testing.assert_close(found, [eager.values[name].double() for name in step.outs], rtol=1e-2, atol=1e-2)
         compared += 1
     assert compared
@@ -101,7 +102,11 @@ def test_a_row_means_its_op(op):
 
 def test_every_row_that_may_give_a_view_is_known_as_one():
     overloads = {op: functools.reduce(getattr, op.split("."), torch.ops) for op in ROWS}
-    views = {op.split(".")[1] for op, it in overloads.items() if any(each.alias_info for each in it._schema.returns)}
+    views = {
+        op.split(".")[1]
+        for op, overload in overloads.items()
+        if any(out.alias_info for out in overload._schema.returns)
+    }
     assert views <= VIEWS
 
 

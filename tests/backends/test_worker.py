@@ -1,17 +1,18 @@
+"""Our side of the wire, against workers that crash, hang or reply badly."""
+
 import contextlib
+import json
 import os
-import pathlib
 import signal
-import sys
 import threading
 import time
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import program, tensor
+from support import program, real_processes, tensor
 
-from fuzz.backends.messages import Observation, Request, Shortfall
+from fuzz.backends.messages import Request, Shortfall
 from fuzz.backends.protocol import Launch, python_worker
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.backends.supervisor import scrub
@@ -20,36 +21,13 @@ from fuzz.case.model import Array
 
 CASE = program("t = neg(x)", x=tensor(2))
 FLOATS = st.floats(allow_nan=False, allow_infinity=False) | st.sampled_from(["inf", "-inf", "nan"])
-
-
-def echo():
-    """A worker that gives its input back, or misbehaves as asked."""
-
-    def observe(request):
-        print("noise on standard output", flush=True)
-        hoard, action = [], request.options.get("do")
-        if action == "abort":
-            os.abort()
-        if action == "raise":
-            raise KeyError("ours")
-        if action == "pause":
-            pathlib.Path(request.options["file"]).write_text(str(os.getpid()))
-            os.kill(os.getpid(), signal.SIGSTOP)
-        if action == "grow":
-            hoard.append(b"x" * 2**28)
-        while action == "spin":
-            pass
-        time.sleep({"hang": 10**6, "grow": 10**6, "slow": 3}.get(action, 0))
-        x = request.case.tensors["x"]
-        return Observation([Array(dtype=x.dtype, shape=x.shape, data=x.data)], gap=request.options.get("say", ""))
-
-    return observe
+pytestmark = real_processes  # starting and ending processes is what these tests check
 
 
 @pytest.fixture(scope="module", params=[False, True], ids=["started", "forked"])
 def worker(request):
-    path = os.pathsep.join([os.path.dirname(__file__), *sys.path])
-    launch = Launch(python_worker("test_worker:echo"), (("PYTHONPATH", path),), 2, 2**28, forks=request.param)
+    path = os.path.dirname(__file__)
+    launch = Launch(python_worker("echo_worker:echo"), (("PYTHONPATH", path),), 1, 2**28, forks=request.param)
     with contextlib.closing(Worker(launch)) as worker:
         yield worker
 
@@ -67,7 +45,7 @@ def test_a_worker_that_is_given_no_core_has_not_hung(worker, tmp_path):
     def resume():
         while not (file.exists() and file.read_text()):
             time.sleep(0.05)
-        time.sleep(3)  # longer than its allowance
+        time.sleep(1.5)  # longer than its allowance
         while not answered.wait(0.1):
             os.kill(int(file.read_text()), signal.SIGCONT)
 
@@ -97,6 +75,11 @@ def test_values_cross_the_wire_unchanged(worker, data, text):
     assert (repr(seen.outputs[0].data), seen.gap) == (repr(data), text)
 
 
+def answer_of_a_shell_script(reply):
+    with contextlib.closing(Worker(Launch(("sh", "-c", f"while read line; do echo '{reply}'; done")))) as worker:
+        return worker.observe(Request(CASE, {}, {}))
+
+
 @pytest.mark.parametrize(
     ("reply", "limit", "gap"),
     [
@@ -107,9 +90,14 @@ def test_values_cross_the_wire_unchanged(worker, data, text):
     ],
 )
 def test_a_worker_may_be_any_program(reply, limit, gap):
-    with contextlib.closing(Worker(Launch(("sh", "-c", f"while read line; do echo '{reply}'; done")))) as worker:
-        seen = worker.observe(Request(CASE, {}, {}))
+    seen = answer_of_a_shell_script(reply)
     assert seen.limit == limit and gap in seen.gap
+
+
+def test_the_failure_of_a_variant_loses_its_paths_too():
+    failure = {"stage": "convert", "type": "OSError", "message": "cannot open /home/me/models/weights.bin"}
+    reply = json.dumps({"outputs": [], "variants": {"exact": {"failure": failure}}})
+    assert answer_of_a_shell_script(reply).variants["exact"].failure.message == "cannot open weights.bin"
 
 
 def test_messages_lose_their_paths_and_addresses():
