@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from fuzz.backends.capture import Flexible, flexible_axes
+from fuzz.backends.dynamic_shapes import DynamicAxes, dynamic_axes
 from fuzz.backends.interface import TRACE
 from fuzz.backends.messages import Failure, Observation, Request, Shortfall
 from fuzz.backends.protocol import Phase
@@ -18,10 +18,10 @@ def torch_calls(request: Request) -> list[list[torch.Tensor]]:
     return [list(map(to_torch, feed.values())) for feed in _feeds(request)]
 
 
-def flexible_of(request: Request) -> Flexible:
+def flexible_of(request: Request) -> DynamicAxes:
     later = _feeds(request)[1:]
     inputs = request.case.inputs
-    return [flexible_axes(tensor, [feed[name].shape for feed in later]) for name, tensor in inputs.items()]
+    return [dynamic_axes(tensor, [feed[name].shape for feed in later]) for name, tensor in inputs.items()]
 
 
 def with_captured(
