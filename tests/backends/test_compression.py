@@ -55,8 +55,8 @@ UNIFORM = palettise(mode="uniform", nbits=4, **GROUPS)
 
 def programs(*steps, target="iOS18", precision="FLOAT16"):
     model = plain = plain_model(target, precision)
-    for place, each in enumerate(steps):
-        model = each(model, joint=place > 0)
+    for index, compress in enumerate(steps):
+        model = compress(model, joint=index > 0)
     return mil.load(plain), mil.load(model)
 
 
@@ -64,9 +64,9 @@ def wrong(weights):
     return [weight for weight in weights if weight.error > weight.allowed]
 
 
-def with_pass(config, place):
+def with_pass(config, position):
     pipeline = ct.PassPipeline.DEFAULT
-    pipeline.insert_pass(len(pipeline.passes) if place == "last" else 0, "compression::palettize_weights")
+    pipeline.insert_pass(len(pipeline.passes) if position == "last" else 0, "compression::palettize_weights")
     pipeline.set_options("compression::palettize_weights", {"config": cto.OptimizationConfig(config)})
     return pipeline
 
@@ -93,11 +93,11 @@ def with_pass(config, place):
 def test_a_healthy_scheme_stays_within_what_it_allows(scheme, target, steps, precision):
     plain, compressed = programs(*steps, target=target, precision=precision)
     weights = weigh(plain, compressed)
-    assert [(each.scheme, each.shape) for each in weights] == [(scheme, (32, 16, 3, 3)), (scheme, (96, 128))]
-    assert wrong(weights) == [] and all(np.isfinite(each.snr) for each in weights)
+    assert [(weight.scheme, weight.shape) for weight in weights] == [(scheme, (32, 16, 3, 3)), (scheme, (96, 128))]
+    assert wrong(weights) == [] and all(np.isfinite(weight.snr) for weight in weights)
     assert is_compressed(compressed) and not is_compressed(plain)
     own, held, before = (
-        mil.evaluate(each, {"x": X.numpy()})[0] for each in (compressed, decoded(plain, compressed), plain)
+        mil.evaluate(program, {"x": X.numpy()})[0] for program in (compressed, decoded(plain, compressed), plain)
     )
     np.testing.assert_array_equal(own, held)
     assert not np.array_equal(own, before)
@@ -109,7 +109,7 @@ def test_k_means_may_leave_an_outlier_far_from_its_entry():
 
 
 def tamper(program, name, change):
-    operation = [each for each in all_operations(program.functions["main"]) if name in each.inputs][-1]
+    operation = [candidate for candidate in all_operations(program.functions["main"]) if name in candidate.inputs][-1]
     operation.inputs[name].stored = change(operation.inputs[name].val)
 
 
@@ -129,7 +129,7 @@ def tamper(program, name, change):
 def test_a_weight_that_is_further_off_is_the_one_that_exceeds(steps, name, change):
     plain, compressed = programs(*steps)
     tamper(compressed, name, change)
-    assert [each.shape for each in wrong(weigh(plain, compressed))] == [(96, 128)]
+    assert [weight.shape for weight in wrong(weigh(plain, compressed))] == [(96, 128)]
 
 
 @pytest.mark.parametrize("stretch", [0.2, 4.0])
@@ -140,7 +140,7 @@ def test_the_nearest_entry_of_a_table_that_does_not_span_its_values_is_not_enoug
 
     pair = programs(palettise(mode="custom", lut_function=table_for))
     assert len(wrong(weigh(*pair))) == 2
-    assert [each.allowed for each in weigh(*pair, own_tables=True)] == [None, None]
+    assert [weight.allowed for weight in weigh(*pair, own_tables=True)] == [None, None]
 
 
 def test_a_weight_that_compression_declined_but_changed():
@@ -163,14 +163,14 @@ def test_a_weight_that_was_compressed_before_a_fusion_has_no_match():
         decoded(plain, compressed)
 
 
-def test_weights_match_by_their_place_when_every_name_differs():
+def test_weights_match_by_their_position_when_every_name_differs():
     plain, compressed = programs(quantise())
     for number, operation in enumerate(all_operations(compressed.functions["main"])):
         operation.outputs[0].name = f"v{number}"
-    assert [each.error <= each.allowed for each in weigh(plain, compressed)] == [True, True]
+    assert [weight.error <= weight.allowed for weight in weigh(plain, compressed)] == [True, True]
 
 
 def test_decompressed_weights_have_a_loss_but_no_rule():
     model = quantise()(plain_model())
     plain, again = mil.load(plain_model()), mil.load(cto.decompress_weights(model))
-    assert [(each.allowed, each.snr > 30) for each in weigh(plain, again)] == [(None, True)] * 2
+    assert [(weight.allowed, weight.snr > 30) for weight in weigh(plain, again)] == [(None, True)] * 2

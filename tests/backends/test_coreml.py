@@ -36,7 +36,7 @@ def test_an_innocent_case_is_no_finding(examiner, path, options):
 def test_a_buried_fault_reduces_to_the_bare_ones_signature(examiner, name):
     case = read_case(CASES / f"known/{name}.json")
     chosen = specs_for(case, [])[0]
-    bare, dug = (reduced(examiner, each, chosen).case for each in (case, buried(examiner, case, chosen, 17)))
+    bare, dug = (reduced(examiner, start, chosen).case for start in (case, buried(examiner, case, chosen, 17)))
     assert dug.finding.signature == bare.finding.signature
     assert len(dug.steps) <= len(case.steps)
 

@@ -1,4 +1,4 @@
-"""Flexible shapes, compression, images and complex numbers, from a case to its printed test."""
+"""Dynamic shapes, compression, images and complex numbers, from a case to its printed test."""
 
 from dataclasses import replace
 
@@ -29,7 +29,7 @@ def reduced(examiner, case, backend):
     return found, script
 
 
-def test_a_resize_from_flexible_sizes_keeps_them_and_its_test_has_them(examiner):
+def test_a_resize_from_dynamic_sizes_keeps_them_and_its_test_has_them(examiner):
     x = tensor(1, 3, 8, 7, flexible={"2": RANGE, "3": RANGE})
     case = program("a = relu(x); t = upsample_bilinear2d.vec(a, [5, 5], False, None); u = neg(t)", x=x)
     found, script = reduced(examiner, called_at(case, x=[1, 3, 4, 9]), "coreml")
@@ -57,7 +57,7 @@ def test_the_loss_that_a_scheme_allows_is_no_finding(examiner, scheme):
     assert examiner.examine(LINEAR, spec(f"coreml:target=iOS18,compress={scheme}")).outcome == "agree"
 
 
-def test_a_spoilt_weight_is_blamed_on_its_step_and_keeps_only_the_words_that_matter(examiner):
+def test_a_wrong_weight_is_blamed_on_its_step_and_keeps_only_the_words_that_matter(examiner):
     found, script = reduced(examiner, LINEAR, "coreml:target=iOS18,compress=palettise-4bit-group16-scaled")
     assert (found.verdict.outcome, found.verdict.graph_pass) == ("value", "palettize_weights")
     assert found.spec.options["compress"] == "palettise-group16-scaled" and "cto.palettize_weights" in script

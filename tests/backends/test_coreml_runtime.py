@@ -19,7 +19,7 @@ from coremltools.converters.mil.mil import types
 from PIL import Image
 
 from fuzz.backends.coreml import runtime, targets
-from fuzz.backends.coreml.runtime import Refused, Session, Unavailable
+from fuzz.backends.coreml.runtime import LoadedModel, Refused, Unavailable
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -95,26 +95,26 @@ def test_without_the_framework_nothing_is_known(model, monkeypatch):
     monkeypatch.setenv("CFFIXED_USER_HOME", "")
     assert targets.loadable_targets() == tuple(targets.FIRST_MACOS)
     with pytest.raises(Unavailable, match="framework"):
-        Session(model)
+        LoadedModel(model)
 
 
 def test_a_model_that_is_newer_than_the_os_is_not_its_fault(model, mac, monkeypatch):
     pretend_macos(monkeypatch, "13.6")
     with pytest.raises(Unavailable, match="older"):
-        Session(model)
+        LoadedModel(model)
 
 
 def test_outputs_keep_their_order_and_even_a_wrong_shape(model, mac):
-    with Session(model) as session:
-        assert [each.shape for each in session.call(X)] == [(1, 3), ()]
+    with LoadedModel(model) as session:
+        assert [output.shape for output in session.call(X)] == [(1, 3), ()]
         answering(mac, lambda *_: {"total": np.ones(2), "y": np.ones(3)})
-        assert [each.shape for each in session.call(X)] == [(3,), (2,)]
+        assert [output.shape for output in session.call(X)] == [(3,), (2,)]
 
 
 def test_fed_arrays_outlive_the_session_and_compiled_models_do_not(model, mac, tmp_path):
     seen = []
     answering(mac, lambda features, _: seen.append(weakref.ref(features["x"])) or {"y": [[0]], "total": [0]})
-    with Session(model) as session:
+    with LoadedModel(model) as session:
         session.call({"x": np.ones((1, 3), np.float16)})
         assert len(left_in(tmp_path)) == 3
     del session
@@ -128,7 +128,7 @@ def test_a_refusal_has_the_description_for_its_message(model, mac):
         raise RuntimeError('{\n    NSLocalizedDescription = "Can\\U2019t run \\"main\\"; sorry.";\n    Code = 3;\n}')
 
     answering(mac, refuse)
-    with Session(model) as session, pytest.raises(Refused) as refused:
+    with LoadedModel(model) as session, pytest.raises(Refused) as refused:
         session.call(X)
     assert str(refused.value) == 'Can\u2019t run "main"; sorry.'
 
@@ -143,7 +143,7 @@ def test_a_refusal_has_the_description_for_its_message(model, mac):
 def test_a_model_that_does_not_load(model, mac, tmp_path, error, kind):
     mac.load_error = error
     with pytest.raises(kind, match="Error compiling model"):
-        Session(model)
+        LoadedModel(model)
     assert left_in(tmp_path) == []
 
 
@@ -157,7 +157,7 @@ def test_calls_share_one_state(mac):
 
     specs = mb.StateTensorSpec((3,), dtype=types.fp16), mb.TensorSpec((3,), dtype=types.fp16)
     answering(mac, accumulate)
-    with Session(convert(build, *specs, target=ct.target.iOS18)) as session:
+    with LoadedModel(convert(build, *specs, target=ct.target.iOS18)) as session:
         first, after_first = session.call({"x": np.ones(3)}), session.states()
         session.call({"x": np.ones(3)})
         assert (first[0][0], after_first["total"][0], session.states()["total"][0]) == (1, 1, 2)
@@ -178,7 +178,7 @@ def test_images_go_in_and_come_out_in_the_models_order_of_channels(mac, layout, 
 
     answering(mac, echo)
     x = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
-    with Session(model) as session:
+    with LoadedModel(model) as session:
         assert session.call({"x": x})[0].tolist() == x.tolist()
         with pytest.raises(Unavailable, match="whole numbers"):
             session.call({"x": x + 0.5})
@@ -187,8 +187,8 @@ def test_images_go_in_and_come_out_in_the_models_order_of_channels(mac, layout, 
 def test_a_classifier_gives_its_probabilities_in_order(mac):
     model = convert(lambda x: mb.softmax(x=x), classifier_config=ct.ClassifierConfig(["c", "a", "b"]))
     answering(mac, lambda *_: {"classLabel": "b", "classLabel_probs": {"a": 0.25, "b": 0.625, "c": 0.125}})
-    with Session(model) as session:
-        assert [each.tolist() for each in session.call(X)] == [[[0.125, 0.25, 0.625]]]
+    with LoadedModel(model) as session:
+        assert [output.tolist() for output in session.call(X)] == [[[0.125, 0.25, 0.625]]]
 
 
 @pytest.mark.parametrize(

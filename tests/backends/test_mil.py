@@ -97,9 +97,9 @@ def test_overflow_names_the_op_that_left_the_range_and_wide_shows_that_range_was
         return mb.mul(x=mb.mul(x=x, y=x, name="square"), y=np.float16(2**-10))
 
     x = np.full(size, 500.0)
-    assert overflows(program, x=x) == [mil.Overflow("mul", "square", 250_000)]
+    assert overflows(program, x=x) == [mil.OverflowEvent("mul", "square", 250_000)]
     assert overflows(program, x=x / 2) == []
-    assert overflows(program, x=x * 1000) == [mil.Overflow("input", "x", 500_000)]
+    assert overflows(program, x=x * 1000) == [mil.OverflowEvent("input", "x", 500_000)]
     assert np.isinf(mil.evaluate(program, {"x": x})[0]).all()
     assert set(mil.evaluate(program, {"x": x}, wide=True)[0]) == {np.float16(250_000 / 1024)}
 
@@ -111,7 +111,7 @@ def test_overflow_of_a_cast_and_of_a_constant():
         return mb.mul(x=mb.cast(x=x, dtype="fp16", name="narrow"), y=mask)
 
     seen = overflows(program, x=np.array([0, -1e6]))
-    assert set(seen) == {mil.Overflow("const", "mask", math.inf), mil.Overflow("cast", "narrow", 1e6)}
+    assert set(seen) == {mil.OverflowEvent("const", "mask", math.inf), mil.OverflowEvent("cast", "narrow", 1e6)}
     assert mil.evaluate(program, {"x": np.array([0, -1e6])}, wide=True)[0].tolist() == [0, 0]
 
 
@@ -134,7 +134,7 @@ def test_integers_of_less_than_a_byte(bits, signed):
     assert unpacked(packed, bits, 101, signed).tolist() == values.tolist()
 
 
-def test_a_finished_package_with_flexible_shapes_outlives_its_folder(tmp_path):
+def test_a_finished_package_with_dynamic_shapes_outlives_its_folder(tmp_path):
     net = nn.Sequential(nn.Conv2d(3, 8, 3), nn.MaxPool2d(2), nn.GELU(), nn.AvgPool2d(3, 1, 1))
     side, package = ct.RangeDim(8, 64, default=16), str(tmp_path / "net.mlpackage")
     traced(net, torch.rand(1, 3, 16, 16), inputs=[ct.TensorType("x", (1, 3, side, side))]).save(package)
@@ -215,5 +215,5 @@ def test_a_box_is_suppressed_by_a_better_one_that_overlaps_it(target, per_class,
         return mb.non_maximum_suppression(boxes=boxes, scores=scores, **options)
 
     outputs = mil.evaluate(program, {"boxes": boxes, "scores": scores})
-    assert [each.shape for each in outputs] == [each.shape for each in program.functions["main"].outputs]
+    assert [output.shape for output in outputs] == [declared.shape for declared in program.functions["main"].outputs]
     assert outputs[2].tolist() == [kept]

@@ -23,15 +23,15 @@ ALPHA = program("a = neg(x); t = add.Tensor(a, y, alpha=3)", x=tensor(3), y=tens
 def test_no_case_that_agrees_by_design_is_a_finding(examiner, backend):
     paths = sorted((CASES / "agree").glob("*.json"))
     verdicts = {path.stem: examiner.examine(read_case(path), spec(backend)) for path in paths}
-    assert {name: each.detail for name, each in verdicts.items() if each.is_finding()} == {}
-    assert any(each.outcome == "agree" and each.values_checked for each in verdicts.values())
+    assert {name: verdict.detail for name, verdict in verdicts.items() if verdict.is_finding()} == {}
+    assert any(verdict.outcome == "agree" and verdict.values_checked for verdict in verdicts.values())
 
 
 @pytest.mark.parametrize("backend", ["coreai", "executorch", CORE_ML])
 def test_what_is_generated_runs(examiner, backend):
     verdicts = [examiner.examine(*drawn(spec(backend), 0, index)) for index in range(10)]
-    assert sum(each.values_checked for each in verdicts) >= 3
-    assert [each.detail for each in verdicts if each.shortfall == "worker"] == []
+    assert sum(verdict.values_checked for verdict in verdicts) >= 3
+    assert [verdict.detail for verdict in verdicts if verdict.shortfall == "worker"] == []
 
 
 def test_a_wrong_value_gets_its_cause_its_remedy_and_a_script_that_shows_it(examiner, tmp_path):
@@ -39,7 +39,7 @@ def test_a_wrong_value_gets_its_cause_its_remedy_and_a_script_that_shows_it(exam
     details = details_of(examiner, found)
     assert (details["family"], details["evidence"]) == ("coreai-replace_binary_ops-alpha", "vendor-interpreter")
     assert len(found.case.steps) == 1 and found.mending.changes
-    script = next(each for each in details["report"].split("```") if "def test():" in each).removeprefix("python")
+    script = next(block for block in details["report"].split("```") if "def test():" in block).removeprefix("python")
     variables = dict(find_backend("coreai").launch(spec("coreai")).environment)
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=variables, capture_output=True, text=True)
     assert "Tensor-likes are not close" in done.stderr
@@ -75,7 +75,7 @@ def test_a_step_that_was_not_delegated_says_nothing_of_the_delegate(examiner):
 
 def test_a_fault_of_coremltools_joins_the_cause_that_core_ml_has(examiner):
     case = program("a = pow.Tensor_Scalar(x, 2); t = sqrt(a)", x=tensor(3))
-    through, direct = (investigate(examiner, case, spec(each)).case.finding for each in (CORE_ML, "coreml"))
+    through, direct = (investigate(examiner, case, spec(backend)).case.finding for backend in (CORE_ML, "coreml"))
     assert (through.outcome, through.family) == ("value", direct.family)
 
 

@@ -33,22 +33,22 @@ def run(program, calls):
         narrowed = {torch.int64: torch.int32, torch.float64: torch.float32}
         return NDArray(tensor.to(narrowed.get(tensor.dtype, tensor.dtype)).numpy().copy())
 
-    async def call_it(folder):
+    async def call_model(folder):
         async with converted.save_asset(Path(folder) / "model.aimodel").executable() as model:
             function, held = model.load_function("main"), dict(program.named_buffers())
             kept = function.desc.state_names
-            buffers = {name: it for name, it in signature.inputs_to_buffers.items() if name in kept}
-            fed = {name: given(held[it]) for name, it in buffers.items()}
+            buffers = {name: buffer for name, buffer in signature.inputs_to_buffers.items() if name in kept}
+            fed = {name: given(held[buffer]) for name, buffer in buffers.items()}
             for call in calls:
                 fed.update(zip(signature.user_inputs, map(given, call)))
                 states = {name: fed[name] for name in kept}
                 results = await function({name: fed[name] for name in function.desc.input_names}, states)
             names = dict(zip(dict.fromkeys(signature.user_outputs), function.desc.output_names))
-            outputs = [torch.tensor(results[names[each]].numpy()) for each in signature.user_outputs if each in names]
-            return outputs, {it: torch.tensor(fed[name].numpy()) for name, it in buffers.items()}
+            outputs = [torch.tensor(results[names[out]].numpy()) for out in signature.user_outputs if out in names]
+            return outputs, {buffer: torch.tensor(fed[name].numpy()) for name, buffer in buffers.items()}
 
     with tempfile.TemporaryDirectory() as folder:
-        return asyncio.run(call_it(folder))
+        return asyncio.run(call_model(folder))
 """
 
 
@@ -60,7 +60,7 @@ class CoreAI(ExportedBackend):
     name = "coreai"
     summary = "Apple's coreai-torch, through torch.export, on the interpreter in its wheel"
     package, version, oldest = "coreai-torch", "0.4.3", "0.4.0"
-    worker = "fuzz.backends.coreai.worker:Converter"
+    worker = "fuzz.backends.coreai.worker:CoreAIWorker"
     imports = ("coreai.runtime", "coreai_torch", "torch._dynamo")
     variables: Mapping[str, str] = {"USE_LOCAL_COREAI": "1"}  # else macOS 27 would run it, and the evidence be wrong
     package_suffix = ".aimodel"

@@ -1,4 +1,4 @@
-"""How a written fix converts. It is copied into the script, so it imports only what `fuzz.remedies.source` can copy."""
+"""How a fix's script converts. It is copied into the script, so it imports only what `remedies.source` can copy."""
 
 from pathlib import Path
 from typing import Any

@@ -27,16 +27,16 @@ from fuzz.eager.arrays import dtype_name
 _PACKAGES = ("coreai_torch", "coreai")
 
 
-class Converter(StackWorker):
+class CoreAIWorker(StackWorker):
     @staticmethod
     def warm_up() -> None:
-        """Only torch's part: the compiler and the interpreter start threads, which a fork would lose."""
+        """Runs only torch's part, since the compiler and the interpreter start threads, which a fork would lose."""
         prepare()
         _decomposed(job_of(first_request()))
 
     def answers(self, job: Job) -> Iterator[Observation]:
         program = _decomposed(job)
-        if any(each.dtype == torch.bfloat16 for each in job.calls()[0]):
+        if any(tensor.dtype == torch.bfloat16 for tensor in job.calls()[0]):
             raise Stopped(Observation(gap="a bfloat16 input, which NumPy cannot hand over"))
         with tempfile.TemporaryDirectory() as folder, asyncio.Runner() as loop:
             opened = contextlib.AsyncExitStack()
@@ -70,30 +70,33 @@ def _asset(job: Job, program: Any, folder: Path) -> Any:
 
 
 def _called(job: Job, program: Any, function: Any, loop: asyncio.Runner) -> Iterator[Observation]:
-    """Its states are the buffers that the program writes into, and then the inputs that it does."""
+    """Makes each call. The function's states are the buffers that the program writes, then the inputs it writes."""
     signature, described, buffers = program.graph_signature, function.desc, written_buffers(program)
     written = [name in signature.user_inputs_to_mutate.values() for name in signature.user_inputs]
     if (len(described.input_names), len(described.state_names)) != (written.count(False), len(buffers) + sum(written)):
         raise Stopped(Observation(gap="the converted model has other inputs or states than the program"))
-    kept = {name: _given(each) for name, each in buffers.items()}
+    kept = {name: _to_core_ai(buffer) for name, buffer in buffers.items()}
     for call in job.calls():
-        fed = [_given(each) for each, is_state in zip(call, written, strict=True) if not is_state]
-        states = [*kept.values(), *(_given(each) for each, is_state in zip(call, written, strict=True) if is_state)]
+        fed = [_to_core_ai(tensor) for tensor, is_state in zip(call, written, strict=True) if not is_state]
+        states = [
+            *kept.values(),
+            *(_to_core_ai(tensor) for tensor, is_state in zip(call, written, strict=True) if is_state),
+        ]
         inputs = dict(zip(described.input_names, fed, strict=True))
         with _native(stages.RUN):
             results = loop.run(function(inputs, dict(zip(described.state_names, states, strict=True))))
-        outputs = [_taken(results[name]) for name in described.output_names]
+        outputs = [_from_core_ai(results[name]) for name in described.output_names]
         if len(outputs) == len(distinct := list(dict.fromkeys(signature.user_outputs))):
             outputs = [outputs[distinct.index(name)] for name in signature.user_outputs]  # results go by their names
-        yield job.observation(outputs, {name: _taken(each) for name, each in kept.items()})
+        yield job.observation(outputs, {name: _from_core_ai(state) for name, state in kept.items()})
 
 
-def _given(tensor: torch.Tensor) -> Any:
+def _to_core_ai(tensor: torch.Tensor) -> Any:
     name = dtype_name(tensor.dtype)
     return NDArray(np.array(tensor.detach().numpy(), NARROWED.get(name, name), order="C"))
 
 
-def _taken(array: Any) -> torch.Tensor:
+def _from_core_ai(array: Any) -> torch.Tensor:
     values = np.array(array.numpy())
     if values.dtype.name == "bfloat16":
         return torch.from_numpy(values.astype(np.float32)).bfloat16()
@@ -102,11 +105,14 @@ def _taken(array: Any) -> torch.Tensor:
 
 @contextlib.contextmanager
 def _native(name: str) -> Iterator[None]:
-    """The compiler prints why it fails, and raises only that it does."""
+    """As `stage`, and adds the reason for a failure, which the compiler prints but leaves out of its exception."""
     try:
         with stage(name, *_PACKAGES):
             yield
     except Stopped as stopped:
         failure = stopped.observation.failure
-        said = [line.partition("error: ")[2] for line in logged().splitlines() if "error: " in line]
-        raise Stopped(Observation(failure=replace(failure, message="\n".join([*said[:1], failure.message])))) from None
+        assert failure is not None
+        reasons = [line.partition("error: ")[2] for line in logged().splitlines() if "error: " in line]
+        raise Stopped(
+            Observation(failure=replace(failure, message="\n".join([*reasons[:1], failure.message])))
+        ) from None

@@ -16,7 +16,7 @@ from fuzz.backends.coreml.releases import OLDEST, PACKAGE, source_of
 from fuzz.backends.coreml.rules import CODE, RULES
 from fuzz.backends.coreml.schemes import COMPRESS
 from fuzz.backends.coreml.targets import WITHOUT_STATE, loadable_targets
-from fuzz.backends.interface import Interface
+from fuzz.backends.interface import EXPORT, TRACE, Interface
 from fuzz.backends.library import Library
 from fuzz.backends.protocol import (
     Ability,
@@ -45,10 +45,10 @@ from fuzz.environments.wheels import missing_wheel
 
 #: Each deployment target, with the release that brought it and how often `run` picks it.
 _TARGETS = {"iOS17": ("7.0", 8), "iOS15": ("7.0", 2), "iOS16": ("7.0", 2), "iOS18": ("8.0", 3), "iOS26": ("9.0", 1)}
-_LIFETIME = 300  # conversions; each leaves symbols and caches behind that slow the next
+_LIFETIME = 300  # conversions; every one leaves symbols and caches behind that slow the next
 _PLAIN = Profile(max_rank=5, scalar_inputs=False, patterns=0.55, max_steps=14, spare=0.08)
-#: Of degenerate input, only enough to notice a new fault: nobody ships it.
-_SHIPPED = replace(_PLAIN, flexible=0.24, complex=0.06, wide=0.02, extreme=0.06, empty=0.004, special=0.01)
+#: Degenerate inputs are rare here, just enough to notice a new fault, because nobody ships them.
+_REALISTIC = replace(_PLAIN, flexible=0.24, complex=0.06, wide=0.02, extreme=0.06, empty=0.004, special=0.01)
 
 
 def _narrowed(difference: Difference) -> bool:
@@ -86,14 +86,15 @@ class CoreML(Backend):
         version = Version(source_of(spec.release).version)
         loadable = loadable_targets()
         weights = tuple(
-            weight * (version >= Version(since) and name in loadable) for name, (since, weight) in _TARGETS.items()
+            weight if version >= Version(since) and name in loadable else 0
+            for name, (since, weight) in _TARGETS.items()
         )
         return {
-            # Export costs five traces. Small errors vanish in fp16.
-            "frontend": Option(("trace", "export"), (6, 1 if version.major >= 8 else 0), selects_code=True),
+            # The weights favour trace, which is five times as fast as export, and fp32, since fp16 hides small errors.
+            "frontend": Option((TRACE, EXPORT), (6, 1 if version.major >= 8 else 0), selects_code=True),
             "precision": Option(("fp32", "fp16"), (7, 1)),
             "target": Option(tuple(_TARGETS), weights),
-            # `neuralnetwork`, in the place of an ML program. It has no target or precision.
+            # `neuralnetwork` instead of an ML program. That format has no target or precision.
             "format": Option((), checks_less=True),
             "skip": Option(()),  # graph passes to leave out, joined by +
             "compress": Option((), grammar=COMPRESS if version.major >= 8 else replace(COMPRESS, draw=lambda *_: [])),
@@ -145,14 +146,15 @@ class CoreML(Backend):
         if source.checkout:
             variables[checkout.VARIABLE] = str(source.checkout)
         command = python_worker("fuzz.backends.coreml.start:Converter", spec.options["frontend"], python=source.python)
-        ours = not source.environment and not source.checkout
-        return Launch(command, tuple(variables.items()), lifetime=_LIFETIME, forks=True, inherits=ours)
+        is_our_own = not source.environment and not source.checkout
+        return Launch(command, tuple(variables.items()), lifetime=_LIFETIME, forks=True, inherits=is_our_own)
 
     def profile(self, spec: Spec) -> Profile:
         target, picture = spec.options.get("target", "iOS17"), picture_in(spec.options)
         if "compress" in spec.options or picture:
             return replace(_PLAIN, weights=not picture, picture=picture.shape if picture else ())
-        return replace(_SHIPPED, state=0.2 * (target not in WITHOUT_STATE), half=0.06 * (target != "iOS15"))
+        state = 0.0 if target in WITHOUT_STATE else 0.2
+        return replace(_REALISTIC, state=state, half=0.0 if target == "iOS15" else 0.06)
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
         half = spec.options["precision"] == "fp16" or (case.origin != USER_MODEL and bool(case.states))
@@ -188,7 +190,7 @@ class CoreML(Backend):
         return Path(path).suffix in (self.package_suffix, ".mlmodel")
 
     def model_options(self, spec: Spec, settings: Mapping[str, str]) -> list[dict[str, str]]:
-        return [{"frontend": frontend} for frontend in ("trace", "export")]
+        return [{"frontend": frontend} for frontend in (TRACE, EXPORT)]
 
     def interface(self, settings: Mapping[str, Any]) -> Interface:
         return interface_of(settings)

@@ -12,7 +12,7 @@ import coremltools as ct
 from coremltools.converters.mil.converter import _reset_conversion_state
 
 from fuzz.backends.coreml import mil, stages
-from fuzz.backends.coreml.outputs import Calls, declared, evaluated, predicted
+from fuzz.backends.coreml.outputs import MilCalls, declared, evaluated, predicted
 from fuzz.backends.coreml.passes import PassWatcher
 from fuzz.backends.coreml.unbound import unbound_in
 from fuzz.backends.failures import Stopped
@@ -25,15 +25,18 @@ passes = PassWatcher()
 
 
 class Conversion:
-    """With `watched`, it keeps what those calls give after each graph pass. A pass in `refed` changes the calls."""
+    """One run of `ct.convert`. With `watched`, those calls are evaluated after each graph pass, as snapshots.
 
-    def __init__(self, watched: Calls | None = None, refed: Mapping[str, Calls] | None = None) -> None:
-        self._watched, self._refed = watched, refed or {}
+    Some passes change what the program takes. `calls_after` has the calls to make from each of those passes on.
+    """
+
+    def __init__(self, watched: MilCalls | None = None, calls_after: Mapping[str, MilCalls] | None = None) -> None:
+        self._watched, self._calls_after = watched, calls_after or {}
         self._snapshots: list[list[Snapshot]] = [[] for _ in watched.feeds] if watched else []
 
     @contextlib.contextmanager
     def of(self, program: Any, settings: Mapping[str, Any]) -> Iterator[Any]:
-        """The model, whose files last until the block ends. Raises `Stopped`."""
+        """Converts the program. The model's files are deleted when the block ends. Raises `Stopped`."""
         passes.reset(self._take_snapshots if self._watched else None)
         try:
             model = ct.convert(program, **settings)
@@ -52,34 +55,38 @@ class Conversion:
             yield model
         finally:
             shutil.rmtree(getattr(model, "package_path", None) or "", ignore_errors=True)
-            gc.freeze()  # every conversion ends in a full collection, which would walk all that earlier ones leaked
+            gc.freeze()  # `ct.convert` ends with a full collection, which would walk what earlier calls leaked
 
     def with_snapshots(self, seen: list[Observation]) -> list[Observation]:
         if not self._watched:
             return seen
-        return [replace(each, snapshots=taken) for each, taken in zip(seen, self._snapshots, strict=False)]
+        return [
+            replace(observation, snapshots=taken) for observation, taken in zip(seen, self._snapshots, strict=False)
+        ]
 
     def _take_snapshots(self, name: str, program: Any) -> None:
         assert self._watched is not None
-        self._watched = self._refed.get(name, self._watched)
+        self._watched = self._calls_after.get(name, self._watched)
         try:
             seen = evaluated(program, replace(self._watched, shipped=False))
             text = str(program) if len(program.functions["main"].operations) <= _MOST_OPS_SHOWN else ""
-        except Exception:  # between passes a program need not be whole, and looking must not disturb the conversion
+        except Exception:  # a program may be incomplete between passes, and that must not stop the conversion
             return
         stage = stages.OPTIMISE if name else stages.CONVERT
-        for each, taken in zip(seen, self._snapshots, strict=True):
-            if each.outputs is not None:
-                taken.append(Snapshot(name, [*each.outputs, *each.states.values()], stage=stage, text=text))
+        for observation, taken in zip(seen, self._snapshots, strict=True):
+            if observation.outputs is not None:
+                taken.append(
+                    Snapshot(name, [*observation.outputs, *observation.states.values()], stage=stage, text=text)
+                )
 
 
 def not_installed(error: ImportError) -> Observation:
-    """Some of the converter's options need a package of their own."""
+    """The observation for a converter option that needs a package which is not installed."""
     return Observation(gap=f"this conversion, for which a package is missing here: {error}")
 
 
-def program_of(model: Any) -> mil.Program:
-    """Raises `Stopped` for a model whose values we cannot have."""
+def program_of(model: Any) -> mil.MilProgram:
+    """Reads the model's MIL program. Raises `Stopped` if its values cannot be computed."""
     if not isinstance(model, ct.models.MLModel):
         raise Stopped(Observation(gap=f"the conversion gives a {type(model).__name__}, not a Core ML model"))
     if model._spec.WhichOneof("Type") != "mlProgram":
@@ -96,5 +103,5 @@ def program_of(model: Any) -> mil.Program:
         raise Stopped(Observation(gap=f"the MIL evaluator cannot read the model: {error}")) from None
 
 
-def observed(model: Any, program: mil.Program, calls: Calls) -> list[Observation]:
+def observed(model: Any, program: mil.MilProgram, calls: MilCalls) -> list[Observation]:
     return list(predicted(model, program, calls)) if ON_MAC else evaluated(program, calls)

@@ -1,4 +1,4 @@
-"""How a written fix converts. It is copied into the script, so it imports only what `fuzz.remedies.source` can copy."""
+"""How a fix's script converts. It is copied into the script, so it imports only what `remedies.source` can copy."""
 
 import copy
 from typing import Any
@@ -18,18 +18,18 @@ def without_passes(arguments: dict[str, Any], names: list[str]) -> Any:
 
 
 def keeping_fp32(arguments: dict[str, Any], names: list[str]) -> Any:
-    """fp16, but for the ops of these names, and any that the arguments keep already."""
+    """Computes in fp16, except for the named ops and those that the arguments already keep in fp32."""
     own = getattr(arguments.get("compute_precision"), "op_selector", None) or (lambda op: True)
     return ct.transform.FP16ComputePrecision(op_selector=lambda op: op.name not in names and own(op))
 
 
 def input_names(arguments: dict[str, Any]) -> list[str]:
-    return [getattr(each, "name", "") for each in arguments.get("inputs") or ()]
+    return [getattr(described, "name", "") for described in arguments.get("inputs") or ()]
 
 
 def example_tensors(model: Any, inputs: Any, arguments: dict[str, Any]) -> tuple[torch.Tensor, ...]:
     given = model.example_inputs if inputs is None else call_with(inputs, input_names(arguments))
-    return tuple(each.detach().clone() for each in tensors_in(given))
+    return tuple(tensor.detach().clone() for tensor in tensors_in(given))
 
 
 def flat_module(model: Any, inputs: Any, arguments: dict[str, Any]) -> torch.nn.Module:
@@ -46,8 +46,10 @@ def converted(program: Any, arguments: dict[str, Any]) -> Any:
 def convert_by_trace(model: Any, inputs: Any, arguments: dict[str, Any]) -> Any:
     examples = example_tensors(model, inputs, arguments)
     if not arguments.get("inputs"):
-        described = [(f"input{place}", it.shape, it.numpy().dtype.type) for place, it in enumerate(examples)]
-        arguments = arguments | {"inputs": [ct.TensorType(*each) for each in described]}
+        described = [
+            (f"input{index}", tensor.shape, tensor.numpy().dtype.type) for index, tensor in enumerate(examples)
+        ]
+        arguments = arguments | {"inputs": [ct.TensorType(*fields) for fields in described]}
     if isinstance(model, torch.jit.ScriptModule):
         return converted(model, arguments)
     module = flat_module(model, inputs, arguments)
@@ -62,11 +64,11 @@ def convert_by_trace(model: Any, inputs: Any, arguments: dict[str, Any]) -> Any:
 def convert_by_export(model: Any, inputs: Any, arguments: dict[str, Any]) -> Any:
     if not isinstance(model, torch.export.ExportedProgram):
         examples, shapes = list(example_tensors(model, inputs, arguments)), list[Any]()
-        for place, described in enumerate(tree_leaves(arguments.get("inputs") or [None] * len(examples))):
-            axes = flexible_axes(getattr(described, "shape", None))
-            for axis in axes:  # export takes a size of 1 for a fixed one
-                if examples[place].size(axis) == 1:
-                    examples[place] = torch.cat([examples[place]] * 2, axis)
+        for index, described in enumerate(tree_leaves(arguments.get("inputs") or [None] * len(examples))):
+            axes = symbolic_axes(getattr(described, "shape", None))
+            for axis in axes:  # export would make an axis of size 1 static
+                if examples[index].size(axis) == 1:
+                    examples[index] = torch.cat([examples[index]] * 2, axis)
             shapes.append(dict.fromkeys(axes, torch.export.Dim.AUTO))
         module = flat_module(model, inputs, arguments)
         model = torch.export.export(
@@ -75,6 +77,6 @@ def convert_by_export(model: Any, inputs: Any, arguments: dict[str, Any]) -> Any
     return converted(model.run_decompositions({}) if model.dialect == "TRAINING" else model, arguments)
 
 
-def flexible_axes(shape: Any) -> list[int]:
+def symbolic_axes(shape: Any) -> list[int]:
     sizes = getattr(shape, "symbolic_shape", ())
     return [axis for axis, size in enumerate(sizes) if ct.converters.mil.mil.types.symbolic.is_symbolic(size)]

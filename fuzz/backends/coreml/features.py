@@ -1,4 +1,4 @@
-"""Arrays as a program sees them, to and from the features that `predict()` takes and gives."""
+"""Converts between a program's arrays and the features that `predict()` takes and returns."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ _FED_AS = {"INT32": np.int32, "INT8": np.int8, "DOUBLE": np.float64}
 
 
 def as_feature(value: Any, described: Any) -> Any:
-    """A copy that `predict()` need not convert, or None for values that no image of this kind holds."""
+    """A copy in the form that `predict()` takes. None if the feature is an image that cannot hold these values."""
     if described.type.HasField("multiArrayType"):
         name = ArrayFeatureType.ArrayDataType.Name(described.type.multiArrayType.dataType)
         return np.array(value, _FED_AS.get(name, np.float32), order="C")
@@ -38,10 +38,11 @@ def as_array(value: Any, described: Any) -> Array:
 
 
 def class_labels(spec: Any, function: str) -> list[str | int]:
-    """In the order of a classifier's probabilities, which the dictionary from `predict()` does not keep."""
+    """A classifier's labels in the order of its probabilities. The dictionary from `predict()` loses that order."""
     encoded = spec.mlProgram.functions[function]
     classify = encoded.block_specializations[encoded.opset].operations[-1]
     tensors = [
-        each.immediateValue.tensor for each in classify.inputs["classes"].arguments[0].value.immediateValue.list.values
+        label.immediateValue.tensor
+        for label in classify.inputs["classes"].arguments[0].value.immediateValue.list.values
     ]
-    return [getattr(each, each.WhichOneof("value")).values[0] for each in tensors]
+    return [getattr(tensor, tensor.WhichOneof("value")).values[0] for tensor in tensors]

@@ -32,8 +32,10 @@ def observe_model(request: Request) -> list[Observation]:
     ports, as_module = interface_of(own).inputs, calls_of(request)
     calls = replace(as_module, feeds=[_as_pixels(feed, ports) for feed in as_module.feeds])
     if not own.get("inputs") and (frontend == TRACE or (any(flexible_of(request)) and model.captured is None)):
-        half = "float32" if request.options["target"] == "iOS15" else "float16"  # which has no fp16 inputs
-        arrays = [replace(it, dtype=half) if it.dtype == "float16" else it for it in request.case.inputs.values()]
+        half = "float32" if request.options["target"] == "iOS15" else "float16"  # iOS15 has no fp16 inputs
+        arrays = [
+            replace(array, dtype=half) if array.dtype == "float16" else array for array in request.case.inputs.values()
+        ]
         own = own | {"inputs": input_types(arrays, flexible_of(request))}
 
     def settings() -> dict[str, Any]:
@@ -44,28 +46,30 @@ def observe_model(request: Request) -> list[Observation]:
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always", torch.jit.TracerWarning)
         program = _captured(model, request)
-    fixed = (each for each in warned if each.category is torch.jit.TracerWarning and is_users(each.filename))
-    cautions = list(dict.fromkeys(f"{each.filename}:{each.lineno}" for each in fixed))
+    from_user = (
+        warning for warning in warned if warning.category is torch.jit.TracerWarning and is_users(warning.filename)
+    )
+    cautions = list(dict.fromkeys(f"{warning.filename}:{warning.lineno}" for warning in from_user))
 
     def run(program: Any) -> capture.CallResults:
         with model.module.unchanged():
             return capture.run_captured(program, torch_calls(request))
 
-    ours = not _is_as_given(model, frontend) and (frontend == TRACE or bool(request.calls))
-    spoils_weights = bool(compressing_passes(own))
-    ran = run(_captured(model, request)) if ours and spoils_weights else None
+    we_captured = not _is_as_given(model, frontend) and (frontend == TRACE or bool(request.calls))
+    changes_weights = bool(compressing_passes(own))
+    ran = run(_captured(model, request)) if we_captured and changes_weights else None
     try:
         seen = own_conversion(program, settings, own.get(AFTER), calls, as_module if request.diagnose else None)
     except Stopped as stopped:
         if stopped.observation.failure:
             return [replace(stopped.observation, missing=list(dict.fromkeys(_without_a_converter(program))))]
         seen = [stopped.observation] * len(calls.feeds)
-    seen = [replace(_with_chosen_dtypes(each, own), cautions=cautions) for each in seen]
-    return with_captured(seen, ran or run(program), frontend) if ours else seen
+    seen = [replace(_with_chosen_dtypes(observation, own), cautions=cautions) for observation in seen]
+    return with_captured(seen, ran or run(program), frontend) if we_captured else seen
 
 
 def _is_as_given(model: Model, frontend: str) -> bool:
-    """Whether the user has captured it in this way themselves."""
+    """Whether the user's function already returns a program captured by this frontend."""
     return isinstance(model.captured, torch.jit.ScriptModule if frontend == TRACE else torch.export.ExportedProgram)
 
 
@@ -87,31 +91,40 @@ def _captured(model: Model, request: Request) -> Any:
 def _as_pixels(feed: Sequence[np.ndarray], ports: Sequence[Port]) -> list[np.ndarray]:
     """The converted model applies an image's scale and bias itself."""
     given = list(feed)
-    for place, port in enumerate(ports[: len(given)]):
+    for index, port in enumerate(ports[: len(given)]):
         if port.pixels:
             bias = np.reshape(port.pixels.bias, (-1, 1, 1))
-            given[place] = np.rint((given[place] - bias) / port.pixels.scale).astype(np.float32)
+            given[index] = np.rint((given[index] - bias) / port.pixels.scale).astype(np.float32)
     return given
 
 
 def _with_chosen_dtypes(seen: Observation, own: dict[str, Any]) -> Observation:
     """An output whose dtype the user chose is judged by its values alone."""
-    chosen = [getattr(each, "dtype", None) or hasattr(each, "color_layout") for each in flattened(own.get("outputs"))]
-    variants = {key: _with_chosen_dtypes(each, own) for key, each in seen.variants.items()}
-    return replace(seen, variants=variants, chosen_dtypes=[place for place, each in enumerate(chosen) if each])
+    chosen = [
+        getattr(output, "dtype", None) or hasattr(output, "color_layout") for output in flattened(own.get("outputs"))
+    ]
+    variants = {key: _with_chosen_dtypes(variant, own) for key, variant in seen.variants.items()}
+    return replace(
+        seen, variants=variants, chosen_dtypes=[index for index, is_chosen in enumerate(chosen) if is_chosen]
+    )
 
 
 def _without_a_converter(program: Any) -> Iterator[str]:
-    """The converter stops at the first, but its registry tells them all."""
+    """All ops that have no converter. A conversion reports only the first, so this asks the registry."""
     if isinstance(program, torch.jit.ScriptModule):
         graph = program.inlined_graph
         torch._C._jit_pass_dce(graph)
         kinds = [kind for kind in _kinds(graph) if not kind.startswith("prim::")]
     else:
-        kinds = [each.name().partition(".")[0] for each in capture.operators(program)]
+        kinds = [op.name().partition(".")[0] for op in capture.operators(program)]
     for kind in kinds:
         namespace, _, name = kind.partition("::")
-        spellings = (name, kind, f"{namespace}.{name}", *(f"{name}.{each}" for each in _overloads(program, kind)))
+        spellings = (
+            name,
+            kind,
+            f"{namespace}.{name}",
+            *(f"{name}.{overload}" for overload in _overloads(program, kind)),
+        )
         if not name.startswith("_assert") and not any(map(_TORCH_OPS_REGISTRY.get_func, map(str.lower, spellings))):
             yield f"{namespace}.{name}"
 
@@ -119,7 +132,7 @@ def _without_a_converter(program: Any) -> Iterator[str]:
 def _overloads(program: Any, kind: str) -> set[str]:
     if isinstance(program, torch.jit.ScriptModule):
         return set()
-    return {each._overloadname for each in capture.operators(program) if each.name().partition(".")[0] == kind}
+    return {op._overloadname for op in capture.operators(program) if op.name().partition(".")[0] == kind}
 
 
 def _kinds(block: Any) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""A finished `.mlpackage`, and what it says about its inputs."""
+"""Opens a converted `.mlpackage`, and reads its description of its inputs."""
 
 from typing import Any
 
@@ -22,16 +22,18 @@ def described(path: str) -> Interface:
     model = open_package(path)
     spec = model._spec
     if spec.WhichOneof("Type") != "mlProgram":
-        return Interface([_port(each, None) for each in spec.description.input], options={"format": NEURAL_NETWORK})
+        return Interface(
+            [_port(feature, None) for feature in spec.description.input], options={"format": NEURAL_NETWORK}
+        )
     try:
         main = mil.load(model).functions["main"]
     except (mil.NotCovered, mil.InvalidProgram):
         return Interface()
     fp16 = ct.converters.mil.mil.types.fp16
-    half = any(each.dtype is fp16 for op in main.operations if op.op_type != "read_state" for each in op.outputs)
+    half = any(output.dtype is fp16 for op in main.operations if op.op_type != "read_state" for output in op.outputs)
     options = {"target": TARGET_NAMES.get(spec.specificationVersion, "iOS15"), "precision": "fp16" if half else "fp32"}
-    states = [each.name for each in getattr(spec.description, "state", ())]
-    return Interface([_port(each, main) for each in spec.description.input], states, options=options)
+    states = [state.name for state in getattr(spec.description, "state", ())]
+    return Interface([_port(feature, main) for feature in spec.description.input], states, options=options)
 
 
 def _port(feature: Any, main: Any) -> Port:
@@ -39,18 +41,18 @@ def _port(feature: Any, main: Any) -> Port:
     if feature.type.HasField("imageType"):
         image = feature.type.imageType
         first = list(map(int, main.inputs[name].shape[:-2])) if main else []
-        shapes = [[*first, each.height, each.width] for each in image.enumeratedSizes.sizes]
+        shapes = [[*first, size.height, size.width] for size in image.enumeratedSizes.sizes]
         sides = [image.imageSizeRange.heightRange, image.imageSizeRange.widthRange]
         ranges = dict(enumerate(sides, len(first))) if image.HasField("imageSizeRange") else {}
         default, pixels = [*first, image.height, image.width], _pixels(name, main)
     else:
         array = feature.type.multiArrayType
-        shapes = [list(each.shape) for each in array.enumeratedShapes.shapes]
+        shapes = [list(option.shape) for option in array.enumeratedShapes.shapes]
         ranges, default, pixels = dict(enumerate(array.shapeRange.sizeRanges)), list(array.shape), None
     axes = {
-        place: Axis(f"{name}_{place}", between(it.lowerBound, it.upperBound), default[place])
-        for place, it in ranges.items()
-        if it.lowerBound != it.upperBound
+        axis: Axis(f"{name}_{axis}", between(bounds.lowerBound, bounds.upperBound), default[axis])
+        for axis, bounds in ranges.items()
+        if bounds.lowerBound != bounds.upperBound
     }
     return Port(name, (), axes, pixels) if axes else listed(name, shapes or [default], pixels)
 

@@ -12,9 +12,9 @@ class PassWatcher:
     """Wraps `AbstractGraphPass.__call__`, for the life of the process: the converter has no hook for this."""
 
     def __init__(self) -> None:
-        self.running = ""  # a pass that raises stays here
+        self.running = ""  # the name of the running pass; it is kept if the pass raises
         self._on_change: Callable[[str, Any], None] | None = None
-        self._shape: list[Any] | None = None
+        self._last_structure: list[Any] | None = None
         self.rewrites = set[str]()
         self._names: Collection[str] = ()
         self._wrapped = set[type]()
@@ -23,18 +23,18 @@ class PassWatcher:
 
     def reset(self, on_change: Callable[[str, Any], None] | None) -> None:
         """`on_change(name, program)` is called before the first pass, with no name, and after each change."""
-        self.running, self._on_change, self._shape = "", on_change, None
+        self.running, self._on_change, self._last_structure = "", on_change, None
 
     def watch(self, names: Collection[str]) -> None:
-        """From now on, `rewrites` has those of these passes that change a program, or raise.
+        """From now on, `rewrites` collects each of these passes that changes a program or raises.
 
-        It wraps their `apply`, which compression calls directly.
+        This wraps their `apply`, since compression calls that directly.
         """
         self._names, self.rewrites = names, set()
-        for each in PASS_REGISTRY.passes.values() if names else ():
-            if isinstance(each, type) and each.__name__ in names and each not in self._wrapped:
-                self._wrapped.add(each)
-                graph_pass: Any = each
+        for pass_class in PASS_REGISTRY.passes.values() if names else ():
+            if isinstance(pass_class, type) and pass_class.__name__ in names and pass_class not in self._wrapped:
+                self._wrapped.add(pass_class)
+                graph_pass: Any = pass_class
                 graph_pass.apply = self._watching(graph_pass.apply)
 
     def _watching(self, apply: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
@@ -55,7 +55,7 @@ class PassWatcher:
     def _apply(self, original: Callable[[Any, Any], None], graph_pass: Any, program: Any) -> None:
         if self.running:  # one pass calling another
             return original(graph_pass, program)
-        if self._shape is None:
+        if self._last_structure is None:
             self._report("", program)
         self.running = str(graph_pass)
         original(graph_pass, program)
@@ -65,16 +65,16 @@ class PassWatcher:
     def _report(self, name: str, program: Any) -> None:
         if self._on_change is None:
             return
-        shape = _structure(program.functions["main"])
-        if self._shape is None or not _is_same(shape, self._shape):
+        structure = _structure(program.functions["main"])
+        if self._last_structure is None or not _is_same(structure, self._last_structure):
             self._on_change(name, program)
-        self._shape = shape  # holding the objects keeps their ids from being reused
+        self._last_structure = structure  # holding the objects keeps their ids from being reused
 
 
 def _structure(block: Any) -> list[Any]:
     parts = [item for variable in block.outputs for item in (variable, variable.sym_type, variable.name)]
     for operation in block.operations:
-        parts += [operation, *operation.get_flattened_inputs(), *(each.name for each in operation.outputs)]
+        parts += [operation, *operation.get_flattened_inputs(), *(output.name for output in operation.outputs)]
         for inner in operation.blocks:
             parts += _structure(inner)
     return parts

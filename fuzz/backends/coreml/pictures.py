@@ -24,21 +24,21 @@ class Picture:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """0 stands for any size."""
+        """The shape that the input must have, where 0 means any size."""
         return (1, 0, 0, len(self.layout)) if self.channels_last else (1, len(self.layout), 0, 0)
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """For `ct.ImageType`."""
+        """The arguments for `ct.ImageType`."""
         bias = self.biases if self.biases[1:] else self.biases[0]
         return {"color_layout": self.layout, "scale": SCALE, "bias": bias, "channel_first": not self.channels_last}
 
     def fits(self, tensor: Tensor | None) -> bool:
-        """Whether pixels give exactly these values."""
+        """Whether some image gives exactly this tensor's values, once it is scaled and shifted."""
         if tensor is None or tensor.dtype != "float32" or tensor.varies() or len(tensor.shape) != len(self.shape):
             return False
         shaped = all(wanted in (0, size) for wanted, size in zip(self.shape, tensor.shape, strict=True))
-        return shaped and all(abs(float(it)) <= 7 and float(it) % SCALE == 0 for it in tensor.data or ["nan"])
+        return shaped and all(abs(float(value)) <= 7 and float(value) % SCALE == 0 for value in tensor.data or ["nan"])
 
 
 def picture_in(options: Mapping[str, str]) -> Picture | None:
@@ -48,7 +48,8 @@ def picture_in(options: Mapping[str, str]) -> Picture | None:
 def _drawn(source: random.Random, options: Mapping[str, str]) -> Parts:
     if "compress" in options or source.random() >= 0.015:
         return []
-    return [[source.choice(["rgb", *_LAYOUTS]), *["last"] * (source.random() < 0.3)]]
+    layout = source.choice(["rgb", *_LAYOUTS])
+    return [[layout, "last"] if source.random() < 0.3 else [layout]]
 
 
 IMAGE = Grammar(dict.fromkeys(_LAYOUTS, ("last",)), _drawn)

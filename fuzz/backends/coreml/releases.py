@@ -18,9 +18,9 @@ OLDEST = "7.0"  # earlier releases need torch 1.12, which cannot run today's cas
 
 
 @dataclass(frozen=True)
-class Source:
+class PackageSource:
     version: str
-    environment: Environment | None = None  # None for our own
+    environment: Environment | None = None  # None if it is in our own environment
     checkout: Path | None = None  # its Python code runs, on the wheel's native libraries
 
     @property
@@ -47,7 +47,7 @@ class Source:
 
     @property
     def lacks_wheel(self) -> bool:
-        """Where none fits, installers build it without its native libraries, and every conversion then raises."""
+        """With no wheel for the platform, it is built without native libraries, and every conversion raises."""
         return self.environment is None and not any(_our_folder().glob("libmilstoragepython*"))
 
 
@@ -58,21 +58,25 @@ def _our_folder() -> Path:
 
 
 @functools.cache
-def source_of(release: str | None) -> Source:
+def source_of(release: str | None) -> PackageSource:
     ours = installed_version(PACKAGE)
     if release is None:
-        return Source(ours) if ours else Source("9.0", environment_of("9.0"))
+        return PackageSource(ours) if ours else PackageSource("9.0", environment_of("9.0"))
     if is_version(release):
         if Version(release) < Version(OLDEST):
             raise BackendError(f"coreml@{release}: releases before {OLDEST} do not run on this torch")
-        return Source(ours) if ours and Version(ours) == Version(release) else Source(release, environment_of(release))
+        return (
+            PackageSource(ours)
+            if ours and Version(ours) == Version(release)
+            else PackageSource(release, environment_of(release))
+        )
     checkout = Path(release).expanduser().absolute()
     try:
         version = re.findall(r'__version__ = "(.+?)"', (checkout / PACKAGE / "version.py").read_text())[0]
     except (OSError, IndexError):
         raise BackendError(f"coreml@{release}: not a version, and not a checkout with {PACKAGE}/version.py") from None
     near = ours and Version(ours).major <= Version(version).major
-    return Source(version, None if near else environment_of(version), checkout)
+    return PackageSource(version, None if near else environment_of(version), checkout)
 
 
 def environment_of(version: str) -> Environment:

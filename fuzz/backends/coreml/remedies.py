@@ -1,4 +1,4 @@
-"""The converter's own settings that can get round a fault. Standard library only."""
+"""The converter's own settings that can work around a fault. Standard library only."""
 
 import json
 import os
@@ -18,7 +18,7 @@ NEEDED_PASSES = ("dedup_op_and_var_names", "const_elimination", _TO_FP16)
 _CAPTURES = {
     "trace": "program = torch.jit.trace(model, inputs)",
     "export": (
-        "# dynamic_shapes: None for fixed shapes, else the flexible axes, as in ({0: torch.export.Dim.AUTO},)\n"
+        "# dynamic_shapes: None for fixed shapes, else the dynamic axes, as in ({0: torch.export.Dim.AUTO},)\n"
         "program = torch.export.export(model, inputs, dynamic_shapes=..., strict=False).run_decompositions({})"
     ),
 }
@@ -28,11 +28,11 @@ def settings_to_try(spec: Spec, outcome: str, graph_pass: str, options: Mapping[
     if outcome == Outcome.OVERFLOW or (outcome == Outcome.VALUE and graph_pass == _TO_FP16):
         lines = "ct.convert(..., compute_precision=ct.precision.FLOAT32)"
         return [Setting(Change(RemedyKind.KEEP_FP32, "every op"), {"precision": "fp32"}, lines)]
-    later = sorted(each for each in _available(options["target"]) if each > spec.options["target"])
+    later = sorted(target for target in _available(options["target"]) if target > spec.options["target"])
     settings = []
     if later and outcome in (Outcome.ERROR, Outcome.UNSUPPORTED):  # an op set only gains ops and dtypes
         settings.append(_for_target(later[-1], milder=tuple(map(_for_target, later[:-1]))))
-    others = [each for each in _available(options["frontend"]) if each != spec.options["frontend"]]
+    others = [frontend for frontend in _available(options["frontend"]) if frontend != spec.options["frontend"]]
     return settings + list(map(_for_frontend, others))
 
 
@@ -52,31 +52,33 @@ def _for_frontend(frontend: str) -> Setting:
 
 
 def combined(spec: Spec, options: Mapping[str, str]) -> Spec:
-    """Passes to leave out add up, and of two targets the later holds."""
-    skipped = [name for each in (spec.options, options) for name in each.get("skip", "").split("+") if name]
+    """Adds a setting's options to the spec. Skipped passes accumulate, and the later of two targets wins."""
+    skipped = [name for source in (spec.options, options) for name in source.get("skip", "").split("+") if name]
     joined = {"skip": "+".join(dict.fromkeys(skipped))} if skipped else {}
     return spec.with_options({**options, **joined, "target": max(spec.options["target"], options.get("target", ""))})
 
 
 def ops_to_keep_in_fp32(spec: Spec, launch: Launch, script: Path) -> Iterator[Setting]:
-    """The fewest first, then also those whose values are further from the end of fp16's range."""
+    """Sets of ops to keep in fp32. The smallest is first; the next adds ops further from fp16's limit."""
     answer = script.with_suffix(".json")
-    code = f"import sys; sys.path.append(sys.argv[1]); import {__package__}.ranges as it; it.write_ops(*sys.argv[2:])"
+    code = "import sys; sys.path.append(sys.argv[1]); "
+    code += f"from {__package__}.ranges import write_ops; write_ops(*sys.argv[2:])"
     arguments = map(str, [Path(__file__).parents[3], script, spec.options["frontend"], answer])
     command = [launch.command[0], "-P", "-c", code, *arguments]
     subprocess.run(command, env=os.environ | dict(launch.environment), stdin=subprocess.DEVNULL, capture_output=True)
     lists = json.loads(answer.read_text(encoding="utf-8")) if answer.exists() else []
-    for names in dict.fromkeys(tuple(each) for each in lists if each):
+    for names in dict.fromkeys(tuple(kept) for kept in lists if kept):
         lines = (
             f"kept = {json.dumps(names)}  # the converter's names for them, which hold for this capture of this model\n"
             "precision = ct.transform.FP16ComputePrecision(op_selector=lambda op: op.name not in kept)\n"
             "ct.convert(..., compute_precision=precision)"
         )
-        yield Setting(Change(RemedyKind.KEEP_FP32, f"{len(names)} op{'s' * (len(names) > 1)}", names), {}, lines)
+        subject = "1 op" if len(names) == 1 else f"{len(names)} ops"
+        yield Setting(Change(RemedyKind.KEEP_FP32, subject, names), {}, lines)
 
 
 def code_for(spec: Spec, own: Mapping[str, str], changes: Sequence[Change]) -> FixCode:
-    """`own` are the options that the user's arguments stand for; only what differs from them is written."""
+    """`own` holds the options that match the user's arguments. Only options that differ from them are written."""
     options, values = spec.options, dict[str, str]()
     if options.get("format") and not own.get("format"):
         values["convert_to"] = json.dumps(options["format"])
@@ -86,7 +88,7 @@ def code_for(spec: Spec, own: Mapping[str, str], changes: Sequence[Change]) -> F
         values["compute_precision"] = f"ct.precision.FLOAT{options['precision'].removeprefix('fp')}"
     if options.get("skip"):
         values["pass_pipeline"] = f"without_passes(arguments, {json.dumps(options['skip'].split('+'))})"
-    kept = [name for each in changes if each.kind == RemedyKind.KEEP_FP32 for name in each.names]
+    kept = [name for change in changes if change.kind == RemedyKind.KEEP_FP32 for name in change.names]
     if kept and options["precision"] == "fp16":
         values["compute_precision"] = f"keeping_fp32(arguments, {json.dumps(kept)})"
     lines = tuple(f'arguments["{key}"] = {value}' for key, value in values.items())

@@ -13,7 +13,7 @@ _REFUSAL = (
     r"|requires? (iOS|minimum.deployment)|not available in opset|No available version|cannot be dynamic"
     r"|must be const at compile|must be non-negative|is not defined for the current inputs)"
 )
-ANY_EXCEPTION = f"^(?!{DIED}$)"  # the message of a death is a log, whose warnings refuse nothing
+ANY_EXCEPTION = f"^(?!{DIED}$)"  # not a crash, whose message is a log that may hold unrelated warnings
 _WEIGHTS = r"weight\w*|bias\w*|alpha|beta|gamma|mean|variance"
 
 RULES = (
@@ -78,7 +78,7 @@ RULES = (
     ),
 )
 
-#: What reads a node's operands, or lowers the nodes that are no op of the user's.
+#: Functions that read a node's operands, or that lower nodes which are not the user's ops.
 _FRONTEND_HELPERS = (
     "convert_nodes|convert_single_node|_all_outputs_present|_get_inputs|_get_kwinputs|_get_bindings|_list_select"
     "|constant|_construct_constant|listconstruct|tupleconstruct|_array_construct|promote_input_dtypes|_promoted_var"

@@ -1,6 +1,6 @@
 """Runs a converted model on Apple's runtime. Written from coremltools' source and reports: it has not run on a Mac.
 
-Numbers are those of reports in apple/coremltools.
+Numbers in comments are issues in apple/coremltools.
 """
 
 import contextlib
@@ -26,13 +26,13 @@ from fuzz.backends.coreml.targets import FIRST_MACOS, loadable_targets
 # An NSError's `userInfo` is printed as a property list, whose strings are quoted unless they are one word.
 _DESCRIPTION = re.compile(r'NSLocalizedDescription = (?:"((?:[^"\\]|\\.)*)"|(\w+));', re.DOTALL)
 _ESCAPE = re.compile(r"\\(U[0-9a-fA-F]{4}|.)", re.DOTALL)
-# 2549, 882, and the C library's and Foundation's words for a full disk.
+# Messages for a full disk: from issues 2549 and 882, the C library and Foundation.
 _NO_ROOM = re.compile("Failed to create a working directory|couldn.t be saved|No space left on device|out of space")
 
 # Core ML lets go of its inputs later, on its own queue, and corrupts the heap if it held the last reference (2827,
 # 2829). Nothing says when that is done, so they are kept until the worker ends.
 _fed: list[dict[str, Any]] = []
-_open: set["Session"] = set()
+_open: set["LoadedModel"] = set()
 
 
 class Refused(Exception):
@@ -43,7 +43,7 @@ class Unavailable(Exception):
     """This machine cannot say what the model gives. Never a finding."""
 
 
-class Session:
+class LoadedModel:
     """One loaded copy of a model, with one state that its calls share. The model given is left as it was."""
 
     def __init__(self, model: Any, compute_units: Any = ct.ComputeUnit.CPU_ONLY) -> None:
@@ -51,7 +51,7 @@ class Session:
         if _is_too_new(spec):
             raise Unavailable("this macOS is older than the model's deployment target")
         function = getattr(model, "function_name", None)
-        functions = {each.name: each for each in getattr(spec.description, "functions", ())}
+        functions = {entry.name: entry for entry in getattr(spec.description, "functions", ())}
         self._described = functions.get(function, spec.description)
         self._labels = functools.partial(class_labels, spec, function or "main")
         self._declared = _declared_shapes(model)
@@ -70,7 +70,7 @@ class Session:
             self._model = ct.models.MLModel(
                 model._spec, weights_dir=model.weights_dir, compute_units=compute_units, **options
             )
-            if self._model.__proxy__ is None:  # a failure to load is kept, not raised
+            if self._model.__proxy__ is None:  # coremltools stores a failure to load instead of raising it
                 raise self._model._framework_error or Unavailable("coremltools cannot use the Core ML framework here")
             if getattr(self._described, "state", ()):
                 self._state = self._model.make_state()
@@ -80,21 +80,23 @@ class Session:
 
         An 8-bit image that comes out has been rounded and clipped to 0..255.
         """
-        features = {each.name: as_feature(feed[each.name], each) for each in self._described.input}
+        features = {entry.name: as_feature(feed[entry.name], entry) for entry in self._described.input}
         for name, feature in features.items():
             if feature is None:
                 raise Unavailable(f"the image {name} can hold only whole numbers from 0 to 255")
         _fed.append(features)
         with _sorted_errors():
             results = self._model.predict(features, *([] if self._state is None else [self._state]))
-        described = {each.name: each for each in self._described.output}
+        described = {entry.name: entry for entry in self._described.output}
         if self._declared is None:
-            return [as_array(results[name], each) for name, each in described.items()]
+            return [as_array(results[name], entry) for name, entry in described.items()]
         outputs = []
         for name, shape in self._declared:
             if name in described:
                 value = as_array(results[name], described[name])
-                outputs.append(value.reshape(()) if not shape and value.shape == (1,) else value)  # it has no rank 0
+                outputs.append(
+                    value.reshape(()) if not shape and value.shape == (1,) else value
+                )  # Core ML has no rank 0
             else:
                 probabilities = results[self._described.predictedProbabilitiesName]
                 value = np.array([probabilities[label] for label in self._labels()])
@@ -102,13 +104,13 @@ class Session:
         return outputs
 
     def states(self) -> dict[str, Array]:
-        """Copies, by name."""
+        """A copy of each state, by name."""
         if self._state is None:
             return {}
         if not hasattr(self._state, "read_state"):
             raise Unavailable(f"coremltools {ct.__version__} cannot read a model's state")
         with _sorted_errors():
-            return {each.name: as_array(self._state.read_state(each.name), each) for each in self._described.state}
+            return {state.name: as_array(self._state.read_state(state.name), state) for state in self._described.state}
 
     def close(self) -> None:
         """Removes what was compiled. The runtime's proxy does so only when collected, and never its cache (2108)."""
@@ -175,6 +177,6 @@ def _is_too_new(spec: Any) -> bool:
 def _declared_shapes(model: Any) -> list[tuple[str, tuple[Any, ...]]] | None:
     """The outputs as the evaluator has them, if it can read the model."""
     try:
-        return [(each.name, each.shape) for each in mil.load(model).functions["main"].outputs]
+        return [(output.name, output.shape) for output in mil.load(model).functions["main"].outputs]
     except (mil.NotCovered, mil.InvalidProgram):
         return None

@@ -11,7 +11,7 @@ _SMALLEST = 15  # a weight with more elements is compressed; real ones have over
 _GROUPS = {f"group{size}": {"granularity": "per_grouped_channel", "group_size": size} for size in (1, 4, 16)}
 _BLOCKS = {f"block{size}": {"granularity": "per_block", "block_size": size} for size in (4, 8, 32)}
 
-#: For each head: the function, its config, and the config's arguments for each word, after those for none.
+#: For each scheme: its function, its config class, and the config's arguments by word. Those under "" always apply.
 _SCHEMES: dict[str, tuple[str, str, dict[str, dict[str, Any]]]] = {
     "quantise": (
         "linear_quantize_weights",
@@ -61,35 +61,43 @@ class Compression:
     function: str
     config: str
     arguments: dict[str, Any]
-    joint: bool  # it follows another
+    joint: bool  # it is applied to an already compressed model
 
 
 def compressions(value: str) -> list[Compression]:
     steps: list[Compression] = []
     for head, *words in COMPRESS.parts(value):
         function, config, meanings = _SCHEMES[head]
-        arguments = {key: it for word in ("", *words) for key, it in meanings[word].items()}
+        arguments = {key: argument for word in ("", *words) for key, argument in meanings[word].items()}
         steps.append(Compression(function, config, arguments | {"weight_threshold": _SMALLEST}, bool(steps)))
     return steps
 
 
 def _drawn(source: random.Random, options: Mapping[str, str]) -> Parts:
-    """Only what the guide offers for the target: blocks, groups, four-bit integers and pairs come with iOS18."""
+    """Draws what coremltools' guide allows for the target. Blocks, groups, 4-bit integers and pairs need iOS18."""
     recent = options["target"] in ("iOS18", "iOS26")
     if options["target"] == "iOS15" or source.random() >= (0.16 if recent else 0.02):
         return []
 
     def part(head: str, *choices: list[str]) -> list[str]:
-        return [head, *(source.choice(each) for each in choices if each and source.random() < 0.6)]
+        return [head, *(source.choice(words) for words in choices if words and source.random() < 0.6)]
 
-    sizes = ["1bit", "2bit", "4bit", "6bit", "unique", *["3bit"] * recent]
-    quantise = part("quantise", ["uint8", *["int4", "uint4"] * recent], ["affine"], ["tensor", *[*_BLOCKS] * recent])
-    palettise = part("palettise", sizes, [*_GROUPS] * recent, ["scaled"] * recent)
-    palettise += ["axis1"] * (not _GROUPS.keys().isdisjoint(palettise) and source.random() < 0.2)
+    def if_recent(*words: str) -> list[str]:
+        return list(words) if recent else []
+
+    dtypes, bits = (
+        ["uint8", *if_recent("int4", "uint4")],
+        ["1bit", "2bit", "4bit", "6bit", "unique", *if_recent("3bit")],
+    )
+    quantise = part("quantise", dtypes, ["affine"], ["tensor", *if_recent(*_BLOCKS)])
+    palettise = part("palettise", bits, if_recent(*_GROUPS), if_recent("scaled"))
+    if not _GROUPS.keys().isdisjoint(palettise) and source.random() < 0.2:
+        palettise.append("axis1")
     prune = part("prune", ["most", "block2", "block3", "2of4", "1of3"]) if source.random() < 0.8 else ["threshold"]
-    prune += ["dim1"] * (prune[-1][-1].isdigit() and source.random() < 0.4)
-    pairs = [[prune, quantise], [prune, palettise], [palettise, ["quantise", "tensor"]]]
-    return source.choice([[quantise], [quantise], [palettise], [palettise], [prune], *pairs * recent])
+    if prune[-1][-1].isdigit() and source.random() < 0.4:  # only blocks and n-of-m have a dimension
+        prune.append("dim1")
+    pairs = [[prune, quantise], [prune, palettise], [palettise, ["quantise", "tensor"]]] if recent else []
+    return source.choice([[quantise], [quantise], [palettise], [palettise], [prune], *pairs])
 
 
-COMPRESS = Grammar({head: [*filter(None, each[2])] for head, each in _SCHEMES.items()}, _drawn, most_parts=3)
+COMPRESS = Grammar({head: [*filter(None, scheme[2])] for head, scheme in _SCHEMES.items()}, _drawn, most_parts=3)

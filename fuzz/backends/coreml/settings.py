@@ -1,4 +1,4 @@
-"""The arguments of `ct.convert`: the user's own, with what the options say in the place of any that they contradict."""
+"""The arguments of `ct.convert`: the user's own, overridden by the backend options where they differ."""
 
 import copy
 import itertools
@@ -15,35 +15,37 @@ from fuzz.case.model import Array, Tensor
 from fuzz.eager.models import AFTER, PACKAGE
 
 _UNBOUNDED = 2**16  # an ML program's range must end somewhere
-_MOST_SHAPES = 128  # that Core ML lets one input list
+_MOST_SHAPES = 128  # the most that Core ML lets one input enumerate
 _COMPRESSING = "compression::"
 
 
 def input_types(inputs: Sequence[Array], dynamic: DynamicAxes) -> list[Any]:
-    """As someone would describe these inputs. Only one input may list its shapes before iOS18."""
+    """The `inputs` argument, as a user would write it. Only one input may list its shapes before iOS18."""
     described, ranges = [], dict[str, Any]()  # axes that vary together share one object
     for index, (array, axes) in enumerate(zip(inputs, dynamic, strict=True)):
-        choices = [axes[place].sizes if place in axes else [size] for place, size in enumerate(array.shape)]
-        listed = all(isinstance(each, list) for each in choices) and sum(map(bool, dynamic)) == 1
+        choices = [axes[dim].sizes if dim in axes else [size] for dim, size in enumerate(array.shape)]
+        listed = all(isinstance(sizes, list) for sizes in choices) and sum(map(bool, dynamic)) == 1
         shape: Any = list(array.shape)
         if listed and 1 < math.prod(map(len, choices)) <= _MOST_SHAPES:
             shape = ct.EnumeratedShapes(list(itertools.product(*choices)), default=array.shape)
         else:
-            for place, axis in axes.items():
+            for dim, axis in axes.items():
                 if axis.name not in ranges:
-                    ranges[axis.name] = ct.RangeDim(axis.least, axis.most or _UNBOUNDED, shape[place], axis.name)
-                shape[place] = ranges[axis.name]
+                    ranges[axis.name] = ct.RangeDim(axis.least, axis.most or _UNBOUNDED, shape[dim], axis.name)
+                shape[dim] = ranges[axis.name]
         described.append(ct.TensorType(f"input{index}", shape, dtype=np.dtype(array.dtype).type))
     return described
 
 
 def state_types(states: Mapping[str, Tensor]) -> list[Any]:
-    """By buffer. Core ML's states are fp16."""
-    return [ct.StateType(ct.TensorType(shape=it.shape, dtype=np.float16), name=name) for name, it in states.items()]
+    """The `states` argument, from each buffer's name and tensor. Core ML's states are fp16."""
+    return [
+        ct.StateType(ct.TensorType(shape=state.shape, dtype=np.float16), name=name) for name, state in states.items()
+    ]
 
 
 def settings_for(options: Mapping[str, str], own: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy, since `ct.convert` changes what it is given. Nothing is loaded or written outside our scratch folder."""
+    """Returns a copy, since `ct.convert` changes its arguments. With it, nothing is loaded or saved elsewhere."""
     settings = {key: value for key, value in own.items() if key not in (AFTER, PACKAGE, "package_dir")}
     settings.update((key, _copied(settings[key])) for key in ("inputs", "outputs", "states") if settings.get(key))
     implied = options_of(own)
@@ -77,13 +79,13 @@ def uncompressed(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def in_fp32(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """With fp32 at the edges too, so that nothing but a state is rounded."""
+    """The settings with fp32 throughout, for inputs and outputs too, so that only states are rounded."""
     exact = dict(settings) | {"compute_precision": ct.precision.FLOAT32}
     for key in ("inputs", "outputs"):
         exact[key] = _copied(settings.get(key))
-        for each in flattened(exact[key]):
-            if isinstance(each, ct.TensorType) and each.dtype is ct.converters.mil.mil.types.fp16:
-                each.dtype = ct.converters.mil.mil.types.fp32
+        for described in flattened(exact[key]):
+            if isinstance(described, ct.TensorType) and described.dtype is ct.converters.mil.mil.types.fp16:
+                described.dtype = ct.converters.mil.mil.types.fp32
     return exact
 
 

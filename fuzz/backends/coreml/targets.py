@@ -9,7 +9,7 @@ WITHOUT_STATE = ("iOS15", "iOS16", "iOS17")
 
 
 def loadable_targets() -> tuple[str, ...]:
-    """On a Mac, those that its runtime loads; elsewhere all, as the evaluator takes any.
+    """On a Mac, the targets that its runtime loads. Elsewhere all of them, since the evaluator takes any.
 
     coremltools' own guard is a constant of its build, and lets a newer model through to fail with "Unknown opset".
     """

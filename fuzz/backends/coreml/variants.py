@@ -1,4 +1,4 @@
-"""A user's own conversion, and the others that tell which of its steps is at fault."""
+"""A user's own conversion, and the variants of it that show which step is at fault."""
 
 import contextlib
 import functools
@@ -16,7 +16,7 @@ from coremltools.optimize.coreml import OptimizationConfig
 
 from fuzz.backends.coreml import compression, mil, stages
 from fuzz.backends.coreml.conversion import Conversion, not_installed, observed, program_of
-from fuzz.backends.coreml.outputs import Calls, evaluated
+from fuzz.backends.coreml.outputs import MilCalls, evaluated
 from fuzz.backends.coreml.package import open_package
 from fuzz.backends.coreml.schemes import Compression
 from fuzz.backends.coreml.settings import compressing_passes, in_fp32, uncompressed
@@ -26,20 +26,20 @@ from fuzz.backends.serve import failure_from
 from fuzz.case.model import Array
 from fuzz.eager.arrays import to_torch
 
-#: Gives fresh arguments for the converter, which spoils those that it gets.
+#: Returns fresh arguments for the converter, which changes the ones that it is given.
 Settings = Callable[[], dict[str, Any]]
-_NOTICEABLE = 0.01  # of an output's largest value: where fp16 and fp32 differ by more, range may be why
+_NOTICEABLE = 0.01  # if fp16 and fp32 differ by more than this fraction, fp16's range may be the cause
 
 
 def own_conversion(
-    captured: Any, settings: Settings, after: Callable[[Any], Any] | None, calls: Calls, watched: Calls | None
+    captured: Any, settings: Settings, after: Callable[[Any], Any] | None, calls: MilCalls, watched: MilCalls | None
 ) -> list[Observation]:
     """Compression comes last, as it may write into the module's weights. Raises `Stopped`."""
     conversion, in_pipeline = Conversion(watched), compressing_passes(settings())
     with contextlib.ExitStack() as models:
         model = models.enter_context(conversion.of(captured, uncompressed(settings())))
         program = program_of(model)
-        model._mil_program = model._mil_program if after else None  # another copy of every weight
+        model._mil_program = model._mil_program if after else None  # frees a second copy of every weight
         plain = conversion.with_snapshots(observed(model, program, calls))
         exact = _in_fp32(captured, settings, calls) if _has_fp16(program) else None
         plain = with_wide(program, plain, calls, exact)
@@ -51,14 +51,14 @@ def own_conversion(
                 model = models.enter_context(Conversion().of(captured, settings()))
             if after:
                 model, names = _after(after, model, _name_of(after)), [*names, _name_of(after)]
-        own_tables = any(getattr(each, "lut_function", None) for each in configs)
+        own_tables = any(getattr(config, "lut_function", None) for config in configs)
         return _joined(_compressed(model, program, plain, calls, "+".join(names), own_tables), Variant.EXACT, exact)
 
 
 def compressed_in_turn(
-    model: Any, plain: mil.Program, before: list[Observation], calls: Calls, steps: Sequence[Compression]
+    model: Any, plain: mil.MilProgram, before: list[Observation], calls: MilCalls, steps: Sequence[Compression]
 ) -> list[Observation]:
-    """It stops at the first step that spoils a weight, which is then the one to blame. Raises `Stopped`."""
+    """Applies the steps in order, and stops after the first that gets a weight wrong. Raises `Stopped`."""
     with contextlib.ExitStack() as packages:
         for step in steps:
             model = _after(functools.partial(_compress, step), model, step.function)
@@ -74,8 +74,8 @@ def _compress(step: Compression, model: Any) -> Any:
     return getattr(optimize, step.function)(model, config, **({"joint_compression": True} if step.joint else {}))
 
 
-def finished_package(path: str, capture: Callable[[], Any], settings: Settings, calls: Calls) -> list[Observation]:
-    """If it is compressed, our own conversion shows what its weights were."""
+def finished_package(path: str, capture: Callable[[], Any], settings: Settings, calls: MilCalls) -> list[Observation]:
+    """Runs a converted package. If it is compressed, the module is converted too, to get the original weights."""
     model = open_package(path)
     program = program_of(model)
     if not compression.is_compressed(program):
@@ -88,21 +88,21 @@ def finished_package(path: str, capture: Callable[[], Any], settings: Settings, 
     except Stopped:
         gap = "its values: it is compressed, and the module does not convert to show what its weights were"
         return [
-            Observation(each.outputs and list(map(_bare, each.outputs)), gap=gap)
-            for each in observed(model, program, calls)
+            Observation(observation.outputs and list(map(_without_values, observation.outputs)), gap=gap)
+            for observation in observed(model, program, calls)
         ]
 
 
 def with_wide(
-    program: Any, seen: list[Observation], calls: Calls, exact: Sequence[Observation] | None = None
+    program: Any, seen: list[Observation], calls: MilCalls, exact: Sequence[Observation] | None = None
 ) -> list[Observation]:
-    """Adds what the program gives with a wider range, unless fp32 shows that its own was enough."""
+    """Adds the results with fp32's range, unless the fp32 conversion shows that fp16's range was enough."""
     if not _has_fp16(program) or (exact and all(map(_alike, seen, exact))):
         return seen
     return _joined(seen, Variant.WIDE, evaluated(program, calls, wide=True))
 
 
-def _in_fp32(captured: Any, settings: Settings, calls: Calls) -> list[Observation]:
+def _in_fp32(captured: Any, settings: Settings, calls: MilCalls) -> list[Observation]:
     try:
         with Conversion().of(captured, in_fp32(uncompressed(settings()))) as model:
             model._mil_program = None
@@ -113,7 +113,7 @@ def _in_fp32(captured: Any, settings: Settings, calls: Calls) -> list[Observatio
 
 @contextlib.contextmanager
 def _configs_used() -> Iterator[list[Any]]:
-    """A compressed model does not say whether the user's own function made its palettes, for which no rule holds."""
+    """Records the compression configs. Only they show a custom `lut_function`, whose palettes follow no rule."""
     used, real = [], OptimizationConfig._get_const_op_config
 
     def noting(config: Any, *arguments: Any) -> Any:
@@ -143,7 +143,7 @@ def _name_of(step: Any) -> str:
 
 
 def _compressed(
-    model: Any, plain: mil.Program, before: list[Observation], calls: Calls, by: str, own_tables: bool = False
+    model: Any, plain: mil.MilProgram, before: list[Observation], calls: MilCalls, by: str, own_tables: bool = False
 ) -> list[Observation]:
     program = program_of(model)
     weights, seen = (
@@ -153,16 +153,21 @@ def _compressed(
     try:
         decoded = evaluated(compression.decoded(plain, program), calls)
     except mil.NotCovered as error:
-        seen, decoded = [replace(each, gap=each.gap or f"its values, because of {error}") for each in seen], None
-    seen = [replace(each, weights=weights, compressed_by=by) for each in seen]
+        seen, decoded = (
+            [replace(observation, gap=observation.gap or f"its values, because of {error}") for observation in seen],
+            None,
+        )
+    seen = [replace(observation, weights=weights, compressed_by=by) for observation in seen]
     return _joined(_joined(seen, Variant.PLAIN, before), Variant.DECODED, decoded)
 
 
 def _finite(weight: Weight) -> Weight:
-    """JSON has no infinity."""
+    """Replaces infinities and NaNs, which JSON lacks."""
     numbers = {key: getattr(weight, key) for key in ("error", "allowed", "snr")}
     plain: dict[str, Any] = {
-        key: float(np.nan_to_num(it, nan=sys.float_info.max)) for key, it in numbers.items() if it is not None
+        key: float(np.nan_to_num(number, nan=sys.float_info.max))
+        for key, number in numbers.items()
+        if number is not None
     }
     return replace(weight, shape=tuple(map(int, weight.shape)), **plain)
 
@@ -170,34 +175,39 @@ def _finite(weight: Weight) -> Weight:
 def _joined(seen: list[Observation], variant: Variant, others: Sequence[Observation] | None) -> list[Observation]:
     if others is None or len(others) < len(seen):
         return seen
-    return [replace(it, variants=it.variants | {variant: other}) for it, other in zip(seen, others, strict=False)]
+    return [
+        replace(observation, variants=observation.variants | {variant: other})
+        for observation, other in zip(seen, others, strict=False)
+    ]
 
 
 def _has_fp16(program: Any) -> bool:
-    """Apart from its states, which always are."""
+    """Whether the program uses fp16 for anything but its states, which are always fp16."""
     main = program.functions["main"]
     states = ("read_state", "cast", "const")
     return any(
-        it.dtype is types.fp16 for op in main.operations if op.op_type not in states for it in op.outputs
+        output.dtype is types.fp16 for op in main.operations if op.op_type not in states for output in op.outputs
     ) or any(
-        each.dtype is types.fp16 for each in (*main.outputs, *(main.inputs[name] for name in mil.input_names(program)))
+        variable.dtype is types.fp16
+        for variable in (*main.outputs, *(main.inputs[name] for name in mil.input_names(program)))
     )
 
 
 def _alike(narrow: Observation, exact: Observation) -> bool:
-    ours, theirs = (_values(each) for each in (narrow, exact))
-    if [each.shape for each in ours] != [each.shape for each in theirs]:
+    ours, theirs = (_values(observation) for observation in (narrow, exact))
+    if [array.shape for array in ours] != [array.shape for array in theirs]:
         return False
-    sizes = (np.median(np.abs(each)) + np.abs(each) for each in theirs)
+    sizes = (np.median(np.abs(array)) + np.abs(array) for array in theirs)
     return all(
-        (np.abs(one - other) <= _NOTICEABLE * size).all() for one, other, size in zip(ours, theirs, sizes, strict=True)
+        (np.abs(found - wanted) <= _NOTICEABLE * size).all()
+        for found, wanted, size in zip(ours, theirs, sizes, strict=True)
     )
 
 
 def _values(seen: Observation) -> list[np.ndarray]:
     arrays: Mapping[Any, Array] = dict(enumerate(seen.outputs or ())) | seen.states
-    return [to_torch(each).float().numpy() for each in arrays.values() if each.has_values and each.size]
+    return [to_torch(array).float().numpy() for array in arrays.values() if array.has_values and array.size]
 
 
-def _bare(array: Array) -> Array:
+def _without_values(array: Array) -> Array:
     return Array(dtype=array.dtype, shape=array.shape)

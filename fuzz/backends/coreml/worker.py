@@ -13,7 +13,7 @@ from fuzz.backends.calls import flexible_of, torch_calls, with_captured
 from fuzz.backends.coreml.conversion import Conversion, observed, passes, program_of
 from fuzz.backends.coreml.interface import NEURAL_NETWORK
 from fuzz.backends.coreml.models import observe_model
-from fuzz.backends.coreml.outputs import Calls
+from fuzz.backends.coreml.outputs import MilCalls
 from fuzz.backends.coreml.pictures import picture_in
 from fuzz.backends.coreml.requests import as_pixels, calls_of
 from fuzz.backends.coreml.schemes import compressions
@@ -31,14 +31,14 @@ _PLACEHOLDER = Tensor(role=Role.INPUT, dtype="float32", shape=[1], data=[0.0])
 
 
 class Converter:
-    """Each frontend has a process of its own, since export imports much that would slow a trace's collections."""
+    """Each frontend has a process of its own, since export's imports slow the garbage collector for traces."""
 
     def __init__(self, frontend: str) -> None:
         pass
 
     @staticmethod
     def warm_up(frontend: str) -> None:
-        """The first conversion imports much more of torch and coremltools."""
+        """Converts one case, since the first conversion imports much more of torch and coremltools."""
         logging.disable(logging.CRITICAL)
         warnings.simplefilter("ignore")
         case = Case({"x": _PLACEHOLDER}, [Step("t0", "aten.relu.default", ["%x"])], ["t0"])
@@ -47,7 +47,7 @@ class Converter:
     def __call__(self, request: Request) -> Observation:
         if limit := _limit(request.options) or (not request.model and _limit_of_case(request.case, request.options)):
             return Observation(limit=limit)
-        if request.model and (option := next((it for it in ("compress", "image") if it in request.options), "")):
+        if request.model and (option := next((name for name in ("compress", "image") if name in request.options), "")):
             return Observation(limit=f"the option {option} is for cases; a model gives that in its own arguments")
         if request.case.tracked:
             return Observation(limit="Core ML computes no gradients")
@@ -55,7 +55,8 @@ class Converter:
         try:
             seen = observe_model(request) if request.model else _observe_case(_with_input(request))
         except Stopped as stopped:
-            seen = [stopped.observation] * (1 if stopped.observation.failure else 1 + len(request.calls))
+            count = 1 if stopped.observation.failure else 1 + len(request.calls)
+            seen = [stopped.observation] * count
         return replace(seen[0], later=seen[1:], restart=bool(request.model), rewrites=sorted(passes.rewrites))
 
 
@@ -70,15 +71,15 @@ def _observe_case(request: Request) -> list[Observation]:
     except Exception as error:
         raise Stopped(capture.not_captured(error)) from None
     own: dict[str, Any] = {}
-    picture, as_module, refed = picture_in(request.options), calls, dict[str, Calls]()
+    picture, as_module, calls_after = picture_in(request.options), calls, dict[str, MilCalls]()
     if frontend == TRACE or picture:
         own["inputs"] = input_types(list(case.inputs.values()), axes)
     if picture:
         own["inputs"][0] = ct.ImageType(own["inputs"][0].name, own["inputs"][0].shape, **picture.arguments)
-        refed, calls = as_pixels(calls, picture)
+        calls_after, calls = as_pixels(calls, picture)
     if case.states:
         own["states"] = state_types({module.buffer_names[name]: tensor for name, tensor in case.states.items()})
-    conversion = Conversion(as_module if request.diagnose else None, refed)
+    conversion = Conversion(as_module if request.diagnose else None, calls_after)
     try:
         with conversion.of(captured, settings_for(request.options, own)) as model:
             program = program_of(model)

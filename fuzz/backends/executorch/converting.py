@@ -26,9 +26,11 @@ def partitioners_for(delegate: str) -> list[Any]:
 
 
 def emitted(edge: Any) -> Any:
-    """Left to itself, ExecuTorch gives a buffer that is written into neither its first values nor a name."""
+    """Serialises the program. By default, a buffer that is written would get no initial values and no name."""
     signature = edge.exported_program().graph_signature
-    written = [name for name, it in signature.inputs_to_buffers.items() if it in signature.buffers_to_mutate.values()]
+    written = [
+        name for name, buffer in signature.inputs_to_buffers.items() if buffer in signature.buffers_to_mutate.values()
+    ]
     if not written:
         return edge.to_executorch()
     passes = [InitializedMutableBufferPass(written)]

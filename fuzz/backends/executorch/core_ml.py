@@ -1,4 +1,4 @@
-"""Gives values to a program that is lowered for Core ML, which ExecuTorch's runtime can run on Apple's systems only.
+"""Computes the results of a program lowered for Core ML, which ExecuTorch runs only on Apple's systems.
 
 Each partition's model goes to our evaluator of MIL, and whatever lies between them to torch.
 """
@@ -16,14 +16,14 @@ from executorch.exir.delegate import executorch_call_delegate
 
 from fuzz.backends.attribution import EAGER, running
 from fuzz.backends.coreml import mil
-from fuzz.backends.coreml.outputs import Calls, evaluated
+from fuzz.backends.coreml.outputs import MilCalls, evaluated
 from fuzz.backends.exported.job import Job
 from fuzz.backends.failures import Stopped
 from fuzz.backends.messages import Observation
 from fuzz.eager.arrays import to_torch
 
 _preprocess = CoreMLBackend.preprocess_model
-_programs: dict[bytes, mil.Program | Exception] = {}  # by what the delegate made of each
+_programs: dict[bytes, mil.MilProgram | Exception] = {}  # by the bytes that the delegate made of the model
 
 
 def _keeping(model: Any, *args: Any, **kwargs: Any) -> Any:
@@ -40,7 +40,7 @@ CoreMLBackend.preprocess_model = staticmethod(_keeping)  # the delegate has no h
 
 
 def reset() -> None:
-    """A failed conversion leaves its counters dirty, and each ends in a full collection."""
+    """Resets the state that a failed conversion leaves, and keeps old objects out of the next full collection."""
     _programs.clear()
     _reset_conversion_state()
     gc.freeze()
@@ -57,7 +57,7 @@ def evaluate(job: Job, edge_program: Any) -> Iterator[Observation]:
         except Stopped:
             raise
         except Exception as error:
-            raise Stopped(Observation(gap=f"torch cannot run what is left round the partitions: {error}")) from None
+            raise Stopped(Observation(gap=f"torch cannot run what is left around the partitions: {error}")) from None
 
 
 class _Partitions(torch.fx.Interpreter):
@@ -70,11 +70,11 @@ class _Partitions(torch.fx.Interpreter):
         program = _programs[lowered.processed_bytes]
         if isinstance(program, Exception):
             raise Stopped(Observation(gap=f"the MIL evaluator cannot read the model: {program}"))
-        feed = [np.atleast_1d(torch.as_tensor(each).detach().numpy()) for each in inputs]
-        (seen,) = evaluated(program, Calls([feed]))
+        feed = [np.atleast_1d(torch.as_tensor(value).detach().numpy()) for value in inputs]
+        (seen,) = evaluated(program, MilCalls([feed]))
         if seen.gap or seen.outputs is None:
             raise Stopped(Observation(gap=seen.gap))
-        return [_like(to_torch(each), wanted) for each, wanted in zip(seen.outputs, node.meta["val"], strict=True)]
+        return [_like(to_torch(output), wanted) for output, wanted in zip(seen.outputs, node.meta["val"], strict=True)]
 
 
 def _like(found: torch.Tensor, wanted: Any) -> Any:

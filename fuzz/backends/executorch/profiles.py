@@ -1,4 +1,4 @@
-"""What to generate for each delegate. A program of which a delegate takes nothing says nothing about it."""
+"""What to generate for each delegate. A program tests a delegate only if the delegate takes some of its ops."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ _XNNPACK = """
     pow.Tensor_Scalar prelu relu relu6 rsqrt sigmoid silu sin slice.Tensor softmax.int sqrt square sub.Tensor t tanh
     transpose.int upsample_bilinear2d.vec adaptive_avg_pool2d
 """
-#: It seldom takes these, so they only join the others.
+#: XNNPACK seldom takes these, so they are generated only between the others.
 _BETWEEN = "flatten.using_ints matmul mm reshape unflatten.int unsqueeze view"
 
 

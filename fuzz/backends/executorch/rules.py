@@ -53,12 +53,12 @@ _OWN = (
     ),
 )
 
-#: What coremltools refuses, it refuses here too.
+#: Core ML's rules for the conversion stage apply to the Core ML delegate too.
 RULES = (
     *_OWN,
     *(
-        replace(each, stage=f"^{stages.COREML}$")
-        for each in core_ml.RULES
-        if each.stage in ("", CONVERT, core_ml.ANY_EXCEPTION)
+        replace(rule, stage=f"^{stages.COREML}$")
+        for rule in core_ml.RULES
+        if rule.stage in ("", CONVERT, core_ml.ANY_EXCEPTION)
     ),
 )

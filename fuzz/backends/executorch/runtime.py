@@ -20,8 +20,8 @@ _CHATTER = ("cpuinfo_utils", "threadpool")
 
 
 def called(job: Job, edge_program: Any, serialised: bytes) -> Iterator[Observation]:
-    """The runtime gives the inputs that the program writes into before its outputs."""
-    kinds = [each.kind for each in edge_program.graph_signature.output_specs]
+    """Makes each call. The runtime returns the inputs that the program writes first, and then its outputs."""
+    kinds = [output.kind for output in edge_program.graph_signature.output_specs]
     with _running():
         program = Runtime.get().load_program(serialised)
         method = program.load_method("forward")
@@ -34,18 +34,18 @@ def called(job: Job, edge_program: Any, serialised: bytes) -> Iterator[Observati
 
 @contextlib.contextmanager
 def _running() -> Iterator[None]:
-    """The runtime raises a bare code. What is wrong, and where, is the first thing that it logs."""
+    """Reports a failure of the runtime. Its exception has only a code, so the reason is read from its log."""
     try:
         yield
     except Exception as error:
         failure = failure_in(error, stages.PORTABLE, "executorch")
-        lines = [each for each in _LOGGED.finditer(logged()) if not each["file"].startswith(_CHATTER)]
+        lines = [line for line in _LOGGED.finditer(logged()) if not line["file"].startswith(_CHATTER)]
         if lines:
             first = lines[0]
             failure = replace(
                 failure,
                 stage=stages.XNNPACK if first["file"].startswith("XNN") else stages.PORTABLE,
-                message="\n".join([*dict.fromkeys(each["text"] for each in lines), failure.message]),
+                message="\n".join([*dict.fromkeys(line["text"] for line in lines), failure.message]),
                 function=PurePath(first["file"]).stem,
                 frames=(Frame(first["file"], "", int(first["line"])),),
             )

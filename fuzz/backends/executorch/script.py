@@ -21,31 +21,46 @@ _SPECS = """specs = CoreMLBackend.generate_compile_specs(
     )"""
 _NEEDS_APPLE = """if not Runtime.get().backend_registry.is_available("CoreMLBackend"):
         raise unittest.SkipTest("lowered; only macOS can run it")"""
+_STATE_CONFIG = """written = list(signature.buffers_to_mutate.values())
+    passes = [InitializedMutableBufferPass(written)]
+    config = ExecutorchBackendConfig(passes=passes, emit_mutable_buffer_names=True)"""
 
 
 def script_part(fault: Fault) -> str:
-    delegate, states = fault.spec.options["delegate"], fault.case.states
-    on_core_ml, (imports, partitioner) = delegate == stages.COREML, _PARTITIONERS[delegate]
-    imports += f"from executorch.exir import {'ExecutorchBackendConfig, ' * bool(states)}to_edge_transform_and_lower\n"
-    imports += "from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass\n" * bool(states)
-    lines = [*[_SPECS] * on_core_ml, f"edge = to_edge_transform_and_lower(program{partitioner})"]
+    delegate, has_state = fault.spec.options["delegate"], bool(fault.case.states)
+    return f"{_imports(delegate, has_state)}\n\n\n{_run_function(delegate, has_state)}"
+
+
+def _imports(delegate: str, has_state: bool) -> str:
+    text = "import unittest\n\n" if delegate == stages.COREML else ""
+    text += _PARTITIONERS[delegate][0]
+    if has_state:
+        text += "from executorch.exir import ExecutorchBackendConfig, to_edge_transform_and_lower\n"
+        text += "from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass\n"
+    else:
+        text += "from executorch.exir import to_edge_transform_and_lower\n"
+    return text + "from executorch.runtime import Runtime"
+
+
+def _run_function(delegate: str, has_state: bool) -> str:
+    lines = ["def run(program, calls):"]
+    if delegate == stages.COREML:
+        lines.append(_SPECS)
+    lines.append(f"edge = to_edge_transform_and_lower(program{_PARTITIONERS[delegate][1]})")
     lines.append("signature = edge.exported_program().graph_signature")
-    if states:
-        lines += [
-            "written = list(signature.buffers_to_mutate.values())",
-            "passes = [InitializedMutableBufferPass(written)]",
-            "config = ExecutorchBackendConfig(passes=passes, emit_mutable_buffer_names=True)",
-        ]
-    lines += [f"serialised = edge.to_executorch({'config' * bool(states)}).buffer", *[_NEEDS_APPLE] * on_core_ml]
+    if has_state:
+        lines += [_STATE_CONFIG, "serialised = edge.to_executorch(config).buffer"]
+    else:
+        lines.append("serialised = edge.to_executorch().buffer")
+    if delegate == stages.COREML:
+        lines.append(_NEEDS_APPLE)
+    buffers = "{name: method._method.get_attribute(name).clone() for name in written}" if has_state else "{}"
     lines += [
         "loaded = Runtime.get().load_program(serialised)",
         'method = loaded.load_method("forward")',
         "for call in calls:",
-        "    outputs = method.execute([each.clone() for each in call])",
-        "buffers = {name: method._method.get_attribute(name).clone() for name in written}"
-        if states
-        else "buffers = {}",
+        "    outputs = method.execute([tensor.clone() for tensor in call])",
+        f"buffers = {buffers}",
         "return outputs[len(signature.user_inputs_to_mutate) :], buffers",
     ]
-    run = "\n    ".join(["def run(program, calls):", *lines])
-    return "import unittest\n\n" * on_core_ml + f"{imports}from executorch.runtime import Runtime\n\n\n{run}"
+    return "\n    ".join(lines)

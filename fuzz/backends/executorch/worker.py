@@ -25,7 +25,7 @@ from fuzz.eager.arrays import from_torch
 
 _decompose = torch.export.ExportedProgram.run_decompositions
 #: The folders of each delegate's own code.
-_HOMES = {stages.XNNPACK: ("/backends/xnnpack/",), stages.COREML: ("/backends/apple/",)}
+_SOURCE_FOLDERS = {stages.XNNPACK: ("/backends/xnnpack/",), stages.COREML: ("/backends/apple/",)}
 
 
 class Lowerer(StackWorker):
@@ -47,27 +47,29 @@ class Lowerer(StackWorker):
         edge = _lowered(job, delegate)
         program = edge.exported_program()
         delegation = {} if delegate == stages.PORTABLE else _delegation(job, program, delegate)
-        before = _before(job, program, delegate, delegation.get("delegated") != []) if job.request.diagnose else []
+        before = (
+            _earlier_stages(job, program, delegate, delegation.get("delegated") != []) if job.request.diagnose else []
+        )
         seen = list(core_ml.evaluate(job, program)) if delegate == stages.COREML else None
         serialised = _serialised(job, edge)
-        for place, each in enumerate(seen or runtime.called(job, program, serialised)):
-            snapshots = [it[place] for it in before if place < len(it)]
-            if snapshots and each.outputs is not None:
+        for call, observation in enumerate(seen or runtime.called(job, program, serialised)):
+            snapshots = [stage_snapshots[call] for stage_snapshots in before if call < len(stage_snapshots)]
+            if snapshots and observation.outputs is not None:
                 last = delegate if delegation.get("delegated") != [] else stages.PORTABLE
-                snapshots.append(Snapshot("", [*each.outputs, *each.states.values()], stage=last))
-            yield replace(each, snapshots=snapshots, **delegation)
+                snapshots.append(Snapshot("", [*observation.outputs, *observation.states.values()], stage=last))
+            yield replace(observation, snapshots=snapshots, **delegation)
 
 
 def _lowered(job: Job, delegate: str) -> Any:
-    with _torch_apart(job):
+    with _watching_decompositions(job):
         try:
             return to_edge_transform_and_lower(job.program, partitioner=partitioners_for(delegate))
         except Stopped:
             raise
         except Exception as error:
             failure = failure_in(error, stages.LOWER, "executorch", "coremltools")
-            own = any(home in failure.traceback for home in _HOMES.get(delegate, ()))
-            if any(each.file.startswith("coremltools/") for each in failure.frames):
+            own = any(folder in failure.traceback for folder in _SOURCE_FOLDERS.get(delegate, ()))
+            if any(frame.file.startswith("coremltools/") for frame in failure.frames):
                 from fuzz.backends.coreml.unbound import unbound_in  # only this delegate needs coremltools
 
                 own, failure = True, replace(failure, unbound=unbound_in(error))
@@ -75,12 +77,13 @@ def _lowered(job: Job, delegate: str) -> Any:
 
 
 @contextlib.contextmanager
-def _torch_apart(job: Job) -> Iterator[None]:
-    """ExecuTorch has torch decompose the program, and what goes wrong in that is not its own doing."""
-    pending = [True]
+def _watching_decompositions(job: Job) -> Iterator[None]:
+    """ExecuTorch first has torch decompose the program. A failure there is attributed to torch."""
+    is_decomposed = False
 
     def decompose(program: Any, table: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if not pending:
+        nonlocal is_decomposed
+        if is_decomposed:
             return _decompose(program, table, *args, **kwargs)
         try:
             with running(EAGER):
@@ -89,7 +92,7 @@ def _torch_apart(job: Job) -> Iterator[None]:
             raise Stopped(not_captured(error)) from None
         if table is None or len(table):
             job.note_decomposed(result)
-            pending.clear()
+            is_decomposed = True
         return result
 
     with mock.patch.object(torch.export.ExportedProgram, _decompose.__name__, decompose):
@@ -104,25 +107,28 @@ def _serialised(job: Job, edge: Any) -> bytes:
 
 
 def _delegation(job: Job, program: Any, delegate: str) -> dict[str, Any]:
-    """The fields of an observation that say where each step ran. One that lowering removed ran nowhere else."""
-    nodes = [each for each in program.graph.nodes if each.op == "call_function"]
-    left = [each for each in nodes if each.target not in (executorch_call_delegate, operator.getitem)]
+    """The fields of an observation that say where each step ran. A step that was removed counts as delegated."""
+    nodes = [node for node in program.graph.nodes if node.op == "call_function"]
+    left = [node for node in nodes if node.target not in (executorch_call_delegate, operator.getitem)]
     fallback = "its portable kernels" if delegate == stages.XNNPACK else ""
-    if not any(each.target is executorch_call_delegate for each in nodes):
+    if not any(node.target is executorch_call_delegate for node in nodes):
         return {"delegated": [], "fallback": fallback}
     if job.request.model:
-        names = sorted({each.target.__name__.removeprefix("aten.").partition(".")[0] for each in left})
+        names = sorted({node.target.__name__.removeprefix("aten.").partition(".")[0] for node in left})
         if names and not fallback:
             return {"gap": f"{', '.join(names)}, which the delegate left to the CPU", "shortfall": Shortfall.DELEGATION}
         return {"fallback": fallback, "left": names}
-    places = {each.meta.get("custom", {}).get(STEP) for each in left}
-    return {"delegated": [it for it in range(len(job.request.case.steps)) if it not in places], "fallback": fallback}
+    left_steps = {node.meta.get("custom", {}).get(STEP) for node in left}
+    return {
+        "delegated": [index for index in range(len(job.request.case.steps)) if index not in left_steps],
+        "fallback": fallback,
+    }
 
 
-def _before(job: Job, program: Any, delegate: str, is_used: bool) -> list[list[Snapshot]]:
+def _earlier_stages(job: Job, program: Any, delegate: str, is_used: bool) -> list[list[Snapshot]]:
     """For each call: what the edge program gives on torch, and what the portable kernels give without the delegate.
 
-    Where they cannot run the program, they share no fault with it.
+    There is no snapshot of the portable kernels if they cannot run the program.
     """
     on_torch = [] if job.request.case.states else job.on_torch(program) or []
     found = [_snapshots(on_torch, stages.LOWER)]
@@ -131,11 +137,18 @@ def _before(job: Job, program: Any, delegate: str, is_used: bool) -> list[list[S
             edge = _lowered(job, stages.PORTABLE)
             seen = runtime.called(job, edge.exported_program(), _serialised(job, edge))
             found.append(
-                [Snapshot("", [*(it.outputs or ()), *it.states.values()], stage=stages.PORTABLE) for it in seen]
+                [
+                    Snapshot("", [*(observation.outputs or ()), *observation.states.values()], stage=stages.PORTABLE)
+                    for observation in seen
+                ]
             )
     return found
 
 
 def _snapshots(results: Sequence[Sequence[torch.Tensor] | Exception], name: str) -> list[Snapshot]:
-    ran = [each for each in results if not isinstance(each, Exception)]
-    return [Snapshot("", list(map(from_torch, each)), stage=name) for each in ran] if len(ran) == len(results) else []
+    ran = [result for result in results if not isinstance(result, Exception)]
+    return (
+        [Snapshot("", list(map(from_torch, outputs)), stage=name) for outputs in ran]
+        if len(ran) == len(results)
+        else []
+    )

@@ -1,4 +1,4 @@
-"""Keeps the tables that torch builds anew for every `run_decompositions`, though no program changes them.
+"""Caches the tables that torch builds anew for every `run_decompositions`, though no program changes them.
 
 Each call lists all composite ops twice, and gives each of about a thousand a dozen temporary kernels. That is most of
 the time that a small program takes to lower. Torch's own code makes every table that is kept here.
@@ -19,7 +19,7 @@ _override = exported_program._override_composite_implicit_decomp
 
 
 class _Kernels(NamedTuple):
-    """Of one op."""
+    """One op's kernels before and during a decomposition."""
 
     before: dict[Any, Any]
     during: dict[Any, Any]
@@ -30,7 +30,7 @@ _kernels: dict[Any, _Kernels] = {}
 
 
 def keep() -> None:
-    """For the life of the process."""
+    """Turns the caches on, for the life of the process."""
     vars(decomp_utils)[_collect.__name__] = _composite_ops
     vars(exported_program).update(
         {
@@ -47,7 +47,7 @@ def _composite_ops() -> set[Any]:
 
 @functools.lru_cache(maxsize=1)
 def _ops_among(registered: int) -> set[Any]:
-    """Listed again once a library, or a user's model, has registered more."""
+    """The number of registrations is the cache key, so ops that are registered later are found."""
     return _collect()
 
 

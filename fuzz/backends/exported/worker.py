@@ -13,6 +13,7 @@ from fuzz.backends.calls import with_captured
 from fuzz.backends.exported import tables
 from fuzz.backends.exported.job import Job, job_of
 from fuzz.backends.failures import Stopped
+from fuzz.backends.interface import EXPORT
 from fuzz.backends.messages import Observation, Request
 from fuzz.case.model import Case, Role, Step, Tensor
 
@@ -24,21 +25,21 @@ class StackWorker(ABC):
         job, seen = None, []
         try:
             job = job_of(request)
-            for each in self.answers(job):
-                seen.append(each)
+            for observation in self.answers(job):
+                seen.append(observation)
         except Stopped as stopped:
             seen += [stopped.observation] * (1 + len(request.calls) - len(seen))
         if job and job.captured:
-            seen = with_captured(seen, job.captured, "export")
+            seen = with_captured(seen, job.captured, EXPORT)
         return replace(seen[0], later=seen[1:], restart=bool(request.model))  # lowering may write into a module
 
     @abstractmethod
     def answers(self, job: Job) -> Iterator[Observation]:
-        """One for each call. Raises `Stopped`."""
+        """Yields one observation for each call. Raises `Stopped` to give the same one for all remaining calls."""
 
 
 def prepare() -> None:
-    """Before a worker's first case. Lowering makes many short-lived objects, and few that only a collection frees."""
+    """Sets up a worker's process. Garbage collections are made rare, since lowering creates few reference cycles."""
     logging.disable(logging.CRITICAL)
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
@@ -47,6 +48,6 @@ def prepare() -> None:
 
 
 def first_request(**options: str) -> Request:
-    """To warm a worker up with: the first lowering imports much more of torch."""
+    """A request to warm a worker up with, since the first lowering imports much more of torch."""
     x = Tensor(role=Role.INPUT, dtype="float32", shape=[2], data=[1.0, -1.0])
     return Request(Case({"x": x}, [Step("t0", "aten.relu.default", ["%x"])], ["t0"]), options, {})

@@ -40,7 +40,7 @@ _LEVELS_OF_SLACK = 3
 
 
 def schemes_of(constants: Constants, variable: Variable) -> list[Scheme]:
-    """A scale on values that are not integers, as a palette may have for each channel, is no scheme of its own."""
+    """The schemes that a weight uses. A scale on floats, such as a palette's per channel, is not quantisation."""
     used = set()
     for operation in constants.chain(variable):
         data = constants.operand(operation, *_DATA)
@@ -51,7 +51,7 @@ def schemes_of(constants: Constants, variable: Variable) -> list[Scheme]:
 
 
 class Allowance:
-    """Follows one weight's ops inwards, with its original in the units of each and always dense."""
+    """Walks back through the ops that decode one weight. `target` is the dense original, in each op's units."""
 
     def __init__(self, constants: Constants, precision: np.finfo) -> None:
         self._constants = constants
@@ -96,7 +96,7 @@ class Allowance:
         if Scheme.QUANTISED in schemes_of(self._constants, table):
             level = float(np.abs(self._value(maker, "scale")).max())
         axis = int(self._value(operation, "vector_axis")) % target.ndim if lut.shape[-1] > 1 else 0
-        # A pruned weight's table may have been made with its zeros, and folding in a scale a channel splits a table.
+        # A pruned weight's table may have been fitted with the zeros, and a per-channel scale splits one table up.
         split = "scale" in maker.inputs and self._value(maker, "scale").size > 1
         whole = self.kept is None and not split
         return palette_allowance(target, lut, axis, self._precision, _LEVELS_OF_SLACK * level, whole)
@@ -115,7 +115,7 @@ class Allowance:
         return (allowed + 2 * self._precision.eps * np.abs(values)).reshape(target.shape)
 
     def _half_step(self, data: Variable, shape: tuple[int, ...], values: Array, step: Array) -> Array:
-        """A scale counts only up to the widest that its block can need: the symmetric one."""
+        """Half a quantisation step. The step is capped at the symmetric scale, the widest that a block can need."""
         count = 2 ** data.dtype.get_bitwidth()
         largest = np.abs(values).max(tuple(range(1, values.ndim, 2)), keepdims=True)
         step = np.minimum(step, 2 * largest / (count - 2))
@@ -129,7 +129,7 @@ class Allowance:
         return step / 2 + rounding + clipped.reshape(values.shape) * (2 * count * rounding)
 
     def _per_block(self, operation: Operation, target: Array, *names: str) -> Array:
-        """At the rank of the weight. An offset that is left out is zero."""
+        """A scale or an offset, at the rank of the weight. A missing offset is zero."""
         if self._constants.operand(operation, *names) is None:
             return np.zeros([1] * target.ndim, np.float32)
         value = self._value(operation, *names).astype(np.float32)

@@ -19,7 +19,7 @@ _CAST = re.compile(r"_(to|cast)_fp16")
 class Constants:
     """A weight is a constant, compressed or not, that an ordinary op reads or the program returns."""
 
-    def __init__(self, program: mil.Program) -> None:
+    def __init__(self, program: mil.MilProgram) -> None:
         self.main = program.functions["main"]
         self.makers: dict[Variable, Operation] = {}
         self.readers: list[Operation] = []
@@ -28,28 +28,28 @@ class Constants:
                 self.makers.update(dict.fromkeys(operation.outputs, operation))
             else:
                 self.readers.append(operation)
-        read = [*(each for operation in self.readers for each in operands(operation)), *self.main.outputs]
+        read = [*(operand for operation in self.readers for operand in operands(operation)), *self.main.outputs]
         self.weights = [variable for variable in dict.fromkeys(read) if variable in self.makers]
 
     def is_coded(self, variable: Variable) -> bool:
         return is_constexpr(self.makers[variable])
 
     def operand(self, operation: Operation, *names: str) -> Variable | None:
-        """The first of these inputs that the op has: its forms name them differently."""
+        """The first of these inputs that the op has. Versions of an op name the same input differently."""
         found = (operation.inputs.get(name) for name in names)
-        return next((each for each in found if isinstance(each, Variable)), None)
+        return next((candidate for candidate in found if isinstance(candidate, Variable)), None)
 
     def chain(self, variable: Variable) -> list[Operation]:
-        """The ops that make it, in order."""
+        """The ops that compute the variable, in order."""
         maker = self.makers[variable]
-        earlier = [operation for each in operands(maker) for operation in self.chain(each)]
+        earlier = [operation for operand in operands(maker) for operation in self.chain(operand)]
         return list(dict.fromkeys([*earlier, maker]))
 
     def value(self, variable: Variable) -> Array:
-        """Decoded, with fp16 as float32."""
+        """The decoded value, with fp16 as float32."""
         if self.is_coded(variable):
             alone = Function({}, self.chain(variable), [variable], self.main.opset_version)
-            (value,) = mil.evaluate(mil.Program({"main": alone}), {})
+            (value,) = mil.evaluate(mil.MilProgram({"main": alone}), {})
         else:
             value = np.asarray(variable.val)
         return widened(value) if value.dtype == np.float16 else value
@@ -74,16 +74,16 @@ def was_compressed(variable: Variable, original: Variable) -> bool:
 
 
 def _candidates(plain: Constants, compressed: Constants) -> Iterator[tuple[Variable, Variable]]:
-    """The surest first: read by the op of the same name, named alike, then in the same place of the same graph."""
-    named = {(each.op_type, each.outputs[0].name): each for each in plain.readers if each.outputs}
+    """Pairs, the surest first: read by ops of one name, named alike, then at the same position in equal graphs."""
+    named = {(op.op_type, op.outputs[0].name): op for op in plain.readers if op.outputs}
     for reader in compressed.readers:
         if reader.outputs and (other := named.get((reader.op_type, reader.outputs[0].name))):
             yield from _same_inputs(reader, other)
     # A constant that a pass made is numbered, and the same number can be another constant in another conversion.
-    stems = {_stem(each): each for each in plain.weights if not each.name.startswith("const_")}
-    yield from ((each, stems[_stem(each)]) for each in compressed.weights if _stem(each) in stems)
-    ours, theirs = ([each for each in side.readers if each.op_type != "cast"] for side in (compressed, plain))
-    if [each.op_type for each in ours] == [each.op_type for each in theirs]:
+    stems = {_stem(weight): weight for weight in plain.weights if not weight.name.startswith("const_")}
+    yield from ((weight, stems[_stem(weight)]) for weight in compressed.weights if _stem(weight) in stems)
+    ours, theirs = ([op for op in side.readers if op.op_type != "cast"] for side in (compressed, plain))
+    if [op.op_type for op in ours] == [op.op_type for op in theirs]:
         for reader, other in zip(ours, theirs, strict=True):
             yield from _same_inputs(reader, other)
 

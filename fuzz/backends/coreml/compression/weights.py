@@ -1,4 +1,4 @@
-"""Holds each weight of a compressed program against the same weight of the plain one."""
+"""Compares each weight of a compressed program with the same weight of the uncompressed one."""
 
 import math
 from collections.abc import Iterator
@@ -19,11 +19,11 @@ from .constants import Constants, counterparts, was_compressed
 
 
 def is_compressed(program: Any) -> bool:
-    """A compression that declined every weight leaves no trace of itself, and can still have spoilt them."""
+    """False if compression skipped every weight, although it may still have changed them."""
     return any(map(is_constexpr, all_operations(program.functions["main"])))
 
 
-def weigh(plain: mil.Program, compressed: mil.Program, *, own_tables: bool = False) -> list[Weight]:
+def weigh(plain: mil.MilProgram, compressed: mil.MilProgram, *, own_tables: bool = False) -> list[Weight]:
     """Every compressed weight, and every other that differs from the plain one, in the program's order.
 
     With `own_tables`, the user's function made the palettes, so no rule says what they allow.
@@ -42,7 +42,7 @@ def weigh(plain: mil.Program, compressed: mil.Program, *, own_tables: bool = Fal
     return weights
 
 
-def decoded(plain: mil.Program, compressed: mil.Program) -> mil.Program:
+def decoded(plain: mil.MilProgram, compressed: mil.MilProgram) -> mil.MilProgram:
     """The plain program with the compressed one's weights, which are decoded when read. Neither is changed.
 
     Raises `NotCovered` if a weight has no match, since the two programs would then differ by that weight's loss.
@@ -59,19 +59,19 @@ def decoded(plain: mil.Program, compressed: mil.Program) -> mil.Program:
 
     def rebuilt(block: Any) -> Any:
         operations = []
-        for each in block.operations:
-            if each.outputs and each.outputs[0] in substitutes:
-                operations.append(Operation("const", {}, [substitutes[each.outputs[0]]]))
+        for operation in block.operations:
+            if operation.outputs and operation.outputs[0] in substitutes:
+                operations.append(Operation("const", {}, [substitutes[operation.outputs[0]]]))
             else:
-                inputs = {name: swapped(bound) for name, bound in each.inputs.items()}
-                operations.append(replace(each, inputs=inputs, blocks=list(map(rebuilt, each.blocks))))
+                inputs = {name: swapped(bound) for name, bound in operation.inputs.items()}
+                operations.append(replace(operation, inputs=inputs, blocks=list(map(rebuilt, operation.blocks))))
         return replace(block, operations=operations, outputs=list(map(swapped, block.outputs)))
 
-    return mil.Program({"main": rebuilt(before.main)})
+    return mil.MilProgram({"main": rebuilt(before.main)})
 
 
 def _changed(before: Constants, after: Constants) -> Iterator[tuple[Variable, Variable | None]]:
-    """Compression leaves scalars and vectors alone, and other passes fold them differently round a compressed op."""
+    """Compression leaves scalars and vectors alone, and other passes fold them differently around a compressed op."""
     originals = counterparts(before, after)
     for variable in after.weights:
         original = originals.get(variable)
@@ -86,7 +86,9 @@ def _changed(before: Constants, after: Constants) -> Iterator[tuple[Variable, Va
 def _measured(
     weight: Weight, before: Constants, original: Variable, after: Constants, variable: Variable, ruled: bool
 ) -> Weight:
-    target, actual = (each.astype(np.float32, copy=False) for each in (before.value(original), after.value(variable)))
+    target, actual = (
+        values.astype(np.float32, copy=False) for values in (before.value(original), after.value(variable))
+    )
     same = (target == actual) | (np.isnan(target) & np.isnan(actual))
     error = np.nan_to_num(np.where(same, np.float32(0), np.abs(actual - target)), nan=np.inf, posinf=np.inf)
     target = np.where(np.isfinite(target), target, np.float32(0))
@@ -107,5 +109,5 @@ def _measured(
 
 
 def _snr(target: Array, error: Array) -> float:
-    signal, noise = (np.square(each, dtype=np.float64).sum() for each in (target, error))
+    signal, noise = (np.square(values, dtype=np.float64).sum() for values in (target, error))
     return float(10 * np.log10(signal / noise)) if noise else math.inf

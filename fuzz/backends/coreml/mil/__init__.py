@@ -5,16 +5,16 @@ torch and coremltools, so that it runs in any release's environment.
 """
 
 from .errors import InvalidProgram, NotCovered
-from .interpreter import COVERED, Overflow, evaluate
-from .program import Program, input_names, state_names
+from .interpreter import COVERED, OverflowEvent, evaluate
+from .program import MilProgram, input_names, state_names
 from .serialised import load
 
 __all__ = [
     "COVERED",
     "InvalidProgram",
+    "MilProgram",
     "NotCovered",
-    "Overflow",
-    "Program",
+    "OverflowEvent",
     "evaluate",
     "input_names",
     "load",

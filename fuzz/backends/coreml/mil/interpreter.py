@@ -1,6 +1,6 @@
 """Runs a program's main function, op by op, without changing it.
 
-It reads only the attributes that a pymil program and `program.Program` share, and no inferred value but a `const`'s.
+It reads only the attributes that a pymil program and `program.MilProgram` share, and no inferred value but a `const`'s.
 """
 
 import math
@@ -14,9 +14,9 @@ from . import ops  # noqa: F401  (fills KERNELS)
 from .errors import InvalidProgram, NotCovered
 from .ops.lists import TensorList
 from .precision import FLOAT32_MAX, fits, is_finite, magnitude, narrowed, numpy_dtype, rounded, widened
-from .program import Program, is_state
+from .program import MilProgram, is_state
 from .registry import IOS15, KERNELS, Array, Context
-from .schedule import STATE_WRITES, Step, operands, schedule
+from .schedule import STATE_WRITES, ScheduledOp, operands, schedule
 
 COVERED = frozenset(KERNELS) | {"const", "cond", "while_loop", "read_state"} | STATE_WRITES
 
@@ -28,7 +28,7 @@ UNFORESEEN = (ArithmeticError, LookupError, MemoryError, RuntimeError, TypeError
 
 
 @dataclass(frozen=True)
-class Overflow:
+class OverflowEvent:
     """A value that its dtype cannot hold, made from values that are all finite."""
 
     op_type: str  # "input" for a value that was fed
@@ -40,7 +40,7 @@ def evaluate(
     program: Any,
     inputs: Mapping[str, Array],
     states: MutableMapping[str, Array] | None = None,
-    on_overflow: Callable[[Overflow], None] | None = None,
+    on_overflow: Callable[[OverflowEvent], None] | None = None,
     *,
     wide: bool = False,
 ) -> list[Array]:
@@ -52,31 +52,31 @@ def evaluate(
     range: its infinite constants are the largest float32, and its outputs and states are float32.
     """
     main = program.functions["main"]
-    context = Context(int(main.opset_version or IOS15), serialised=isinstance(program, Program))
-    frame = Frame(context, on_overflow, wide)
+    context = Context(int(main.opset_version or IOS15), serialised=isinstance(program, MilProgram))
+    evaluation = Evaluation(context, on_overflow, wide)
     states = {} if states is None else states
     stateful = {name: variable for name, variable in main.inputs.items() if is_state(variable)}
     with np.errstate(all="ignore"):
         for name, variable in main.inputs.items():
             if name not in stateful:
-                frame.feed(variable, inputs[name])
+                evaluation.feed(variable, inputs[name])
             else:
-                frame.feed(variable, states[name] if name in states else np.zeros(variable.shape, np.float32))
-        results = frame.run(main)
-        outputs = [frame.exported(value, variable) for value, variable in zip(results, main.outputs, strict=True)]
-        states.update({name: frame.exported(frame.read(each), each) for name, each in stateful.items()})
+                evaluation.feed(variable, states[name] if name in states else np.zeros(variable.shape, np.float32))
+        results = evaluation.run(main)
+        outputs = [evaluation.exported(value, variable) for value, variable in zip(results, main.outputs, strict=True)]
+        states.update({name: evaluation.exported(evaluation.read(state), state) for name, state in stateful.items()})
     return outputs
 
 
-class Frame:
+class Evaluation:
     """The values of one evaluation, by the identity of their variables. A state's variable holds its latest value."""
 
-    def __init__(self, context: Context, on_overflow: Callable[[Overflow], None] | None, wide: bool) -> None:
+    def __init__(self, context: Context, on_overflow: Callable[[OverflowEvent], None] | None, wide: bool) -> None:
         self.context = context
         self.on_overflow = on_overflow
         self.wide = wide
         self.values: dict[int, Any] = {}
-        self.schedules: dict[int, list[Step]] = {}
+        self.schedules: dict[int, list[ScheduledOp]] = {}
 
     def feed(self, variable: Any, value: Array) -> None:
         self.values[id(variable)] = self._rounded(value, variable, "input", (value,))
@@ -158,7 +158,7 @@ class Frame:
             raise NotCovered(f"{operation.op_type}: {type(error).__name__}: {error}") from error
 
     def _rounded(self, value: Any, variable: Any, op_type: str, sources: Iterable[Any]) -> Any:
-        """A cast wraps an integer into a narrower one. The docs do not say what else that does not fit becomes."""
+        """Rounds to the declared dtype. An integer out of range wraps in a cast, and is undefined in any other op."""
         if isinstance(value, TensorList):
             return value
         exact, dtype = np.asarray(value), numpy_dtype(variable.dtype)
@@ -167,7 +167,7 @@ class Frame:
         if self.on_overflow:
             infinite = not is_finite(result) and np.isinf(result).any()
             if (misfit or infinite) and all(map(is_finite, sources)):
-                self.on_overflow(Overflow(op_type, variable.name, magnitude(exact)))
+                self.on_overflow(OverflowEvent(op_type, variable.name, magnitude(exact)))
         if misfit and not (op_type == "cast" and exact.dtype.kind in "iu"):
             raise NotCovered(f"a value does not fit in {dtype}")
         return result
@@ -185,7 +185,7 @@ class Frame:
         if self.wide and view.dtype == np.float16 and not is_finite(view):
             view = np.asarray(np.clip(widened(view), -FLOAT32_MAX, FLOAT32_MAX))
         if self.on_overflow and not is_finite(view):
-            self.on_overflow(Overflow("const", variable.name, math.inf))
+            self.on_overflow(OverflowEvent("const", variable.name, math.inf))
         return view
 
 

@@ -28,7 +28,7 @@ def numpy_dtype(builtin: Any) -> np.dtype[Any]:
 
 
 def widened(value: Any) -> Any:
-    """As a kernel takes it: fp16 as float32, and integers as int64."""
+    """The value as a kernel takes it: fp16 as float32, and integers as int64."""
     if not isinstance(value, np.ndarray):
         return value
     if value.dtype == np.float16:
@@ -44,7 +44,7 @@ def narrowed(value: Array, dtype: np.dtype[Any]) -> Array:
 
 
 def rounded(value: Array, dtype: np.dtype[Any], wide: bool = False) -> Array:
-    """To the nearest, ties to even. With `wide`, fp16 has float32's range."""
+    """Rounds to the nearest value, with ties to even. With `wide`, fp16 has float32's range."""
     if dtype != np.float16:
         return value.astype(dtype, copy=False)
     if wide:
@@ -81,5 +81,5 @@ def is_finite(value: Any) -> bool:
 
 
 def magnitude(value: Array) -> float:
-    """The largest size of an element that is a number."""
+    """The largest absolute value, ignoring NaNs."""
     return float(np.fmax.reduce(np.abs(value, dtype=np.float64), axis=None, initial=0.0))

@@ -52,7 +52,7 @@ class Function:
 
 
 @dataclass(eq=False, slots=True)
-class Program:
+class MilProgram:
     functions: dict[str, Function]
 
 
@@ -63,7 +63,7 @@ def is_state(variable: Any) -> bool:
 
 
 def input_names(program: Any) -> list[str]:
-    """What a call must feed, in order."""
+    """The names of the inputs that a call must feed, in order."""
     return [name for name, variable in program.functions["main"].inputs.items() if not is_state(variable)]
 
 

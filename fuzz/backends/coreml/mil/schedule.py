@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 STATE_WRITES = frozenset({"write_state", "coreml_update_state"})
 
 
-class Step(NamedTuple):
+class ScheduledOp(NamedTuple):
     operation: Any
     spent: list[int]  # the block's own values that nothing reads after this op
 
@@ -23,7 +23,7 @@ def operands(operation: Any) -> Iterator[Any]:
 
 
 def all_operations(block: Any) -> Iterator[Any]:
-    """Those of inner blocks too."""
+    """The block's ops, including those of its inner blocks."""
     for operation in block.operations:
         yield operation
         for inner in operation.blocks:
@@ -34,7 +34,7 @@ def is_constexpr(operation: Any) -> bool:
     return bool(operation.op_type.startswith("constexpr_"))
 
 
-def schedule(block: Any) -> list[Step]:
+def schedule(block: Any) -> list[ScheduledOp]:
     """The ops that an output or a state depends on. They keep their order, but a constant is made when first read."""
     needed = set(map(id, block.outputs))
     live = []
@@ -44,19 +44,19 @@ def schedule(block: Any) -> list[Step]:
             live.append((operation, reads))
             needed.update(reads)
 
-    steps: list[Step] = []
-    last_step: dict[int, Step] = {}
+    steps: list[ScheduledOp] = []
+    last_step: dict[int, ScheduledOp] = {}
     waiting: dict[int, tuple[Any, list[int]]] = {}
 
     def decode(keys: list[int]) -> None:
         for key in keys:
             if key in waiting and key not in last_step:
-                place(*waiting[key])
+                add_step(*waiting[key])
 
-    def place(operation: Any, reads: list[int]) -> None:
+    def add_step(operation: Any, reads: list[int]) -> None:
         if waiting:
             decode(reads)
-        step = Step(operation, [])
+        step = ScheduledOp(operation, [])
         steps.append(step)
         for key in reads:
             if key in last_step:
@@ -68,7 +68,7 @@ def schedule(block: Any) -> list[Step]:
         if operation.op_type == "const" or is_constexpr(operation):
             waiting.update((id(variable), (operation, reads)) for variable in operation.outputs)
         else:
-            place(operation, reads)
+            add_step(operation, reads)
     kept = list(map(id, block.outputs))
     decode(kept)
     for key in last_step.keys() - kept:
@@ -82,12 +82,12 @@ def _reads(operation: Any) -> list[int]:
     reads = list(map(id, operands(operation)))
     for inner in operation.blocks:
         reads += map(id, inner.outputs)
-        for each in inner.operations:
-            reads += _reads(each)
+        for nested in inner.operations:
+            reads += _reads(nested)
     return reads
 
 
 def _writes_state(operation: Any) -> bool:
     if not operation.blocks:
         return operation.op_type in STATE_WRITES
-    return any(_writes_state(each) for inner in operation.blocks for each in inner.operations)
+    return any(_writes_state(nested) for inner in operation.blocks for nested in inner.operations)

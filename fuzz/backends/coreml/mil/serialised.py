@@ -14,7 +14,7 @@ from coremltools.proto import MIL_pb2
 
 from .errors import InvalidProgram, NotCovered
 from .precision import numpy_dtype
-from .program import Block, Function, Operation, Program, Variable
+from .program import Block, Function, MilProgram, Operation, Variable
 from .registry import Array
 from .storage import WeightFiles, unpacked
 
@@ -33,7 +33,7 @@ _PACKED = frozenset(getattr(types, name) for name in _SUB_BYTE if hasattr(types,
 VARIADIC_INPUTS = frozenset({"values", "loop_vars", "ref_tensors", "begins", "ends", "end_masks", "elem_shape"})
 
 
-def load(model: Any) -> Program:
+def load(model: Any) -> MilProgram:
     """The program of an `MLModel`, as serialised. It keeps its weights, so the package may then be deleted.
 
     Of several functions, `main` is the one that the model would run. A classifier's label and dictionary are one
@@ -45,7 +45,7 @@ def load(model: Any) -> Program:
     name = getattr(model, "function_name", None) or getattr(spec.description, "defaultFunctionName", "") or "main"
     if name not in spec.mlProgram.functions:
         raise InvalidProgram(f"the model has no function {name}")
-    return Program({"main": _Decoder(WeightFiles(model.weights_dir)).function(spec.mlProgram.functions[name])})
+    return MilProgram({"main": _Decoder(WeightFiles(model.weights_dir)).function(spec.mlProgram.functions[name])})
 
 
 class _Decoder:
@@ -91,8 +91,8 @@ class _Decoder:
         inputs: dict[str, Variable | tuple[Variable, ...]] = {}
         for name, argument in message.inputs.items():
             bound = tuple(
-                _look_up(each.name, scope) if each.WhichOneof("binding") == "name" else literal(each.value)
-                for each in argument.arguments
+                _look_up(binding.name, scope) if binding.WhichOneof("binding") == "name" else literal(binding.value)
+                for binding in argument.arguments
             )
             inputs[name] = bound[0] if len(bound) == 1 and name not in VARIADIC_INPUTS else bound
         if message.type.startswith("constexpr_"):  # before iOS18, their arguments are written as attributes

@@ -23,7 +23,7 @@ class WeightFiles:
         self._mapped: dict[str, mmap.mmap] = {}
 
     def blob(self, name: str, offset: int) -> Array:
-        """The bytes, read-only."""
+        """The bytes of the blob at this offset, as a read-only array."""
         if name not in self._mapped:
             self._mapped[name] = self._map(Path(name).name)
         data = self._mapped[name]
@@ -50,10 +50,10 @@ def unpacked(packed: Array, bits: int, count: int, signed: bool = False) -> Arra
     # Eight fields fill `bits` bytes exactly, so each of the eight starts at a fixed bit of its row.
     rows = np.pad(packed.ravel().astype(np.uint8, copy=False), (0, -packed.size % bits)).reshape(-1, bits)
     fields: Array = np.empty((len(rows), 8), np.uint8)
-    for place in range(8):
-        byte, shift = divmod(place * bits, 8)
-        fields[:, place] = rows[:, byte] >> shift
+    for field in range(8):
+        byte, shift = divmod(field * bits, 8)
+        fields[:, field] = rows[:, byte] >> shift
         if shift + bits > 8:
-            fields[:, place] |= rows[:, byte + 1] << 8 - shift
+            fields[:, field] |= rows[:, byte + 1] << 8 - shift
     at_top = fields.ravel()[:count] << 8 - bits
     return (at_top.view(np.int8) if signed else at_top) >> 8 - bits

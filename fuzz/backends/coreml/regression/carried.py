@@ -8,12 +8,12 @@ from pathlib import Path
 
 @functools.cache
 def _functions() -> dict[str, tuple[str, set[str]]]:
-    """Each one's source, and the names that it reads."""
+    """For each function, its source and the names that it reads."""
     text = Path(__file__).with_name("helpers.py").read_text()
     found = {}
     for node in ast.parse(text).body:
         if isinstance(node, ast.FunctionDef):
-            names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+            names = {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
             found[node.name] = (ast.get_source_segment(text, node) or "", names)
     return found
 
@@ -23,8 +23,8 @@ def has_kernel(op_type: str) -> bool:
 
 
 def sources(wanted: Iterable[str]) -> list[str]:
-    """With the functions that they call, in the file's order."""
+    """The source of these functions and of all that they call, in the file's order."""
     needed, functions = set(wanted), _functions()
-    while more := {name for each in needed for name in functions[each][1] if name in functions} - needed:
+    while more := {name for function in needed for name in functions[function][1] if name in functions} - needed:
         needed |= more
     return [source for name, (source, _) in functions.items() if name in needed]

@@ -15,11 +15,11 @@ from fuzz.case.model import Array, Case, Role, Tensor
 from fuzz.eager.spelling import buffer_name, tensor_source
 
 _UNBOUNDED = 2**16  # an mlprogram needs an upper bound
-_MOST_SHAPES = 128  # that Core ML lets one input list
+_MOST_SHAPES = 128  # the most that Core ML lets one input enumerate
 
 
 def conversion_lines(case: Case, options: Mapping[str, str]) -> list[str]:
-    """They read `Model` and `inputs`, and define `mlmodel`."""
+    """Lines that read `Model` and `inputs`, and define `mlmodel`."""
     shapes = DynamicShapes.of_case(case, Ranges.EXACT)
     axes, lines, settings = shapes.axes, [], []
     if options["frontend"] == TRACE:
@@ -29,13 +29,15 @@ def conversion_lines(case: Case, options: Mapping[str, str]) -> list[str]:
     if (picture := picture_in(options)) or options["frontend"] == TRACE:
         may_list = sum(map(bool, axes)) == 1  # before iOS18, only one input may list its shapes
         ranges: dict[str, str] = {}
-        types = [_input_type(it, own, may_list, ranges) for it, own in zip(case.inputs.values(), axes, strict=True)]
+        types = [
+            _input_type(tensor, own, may_list, ranges) for tensor, own in zip(case.inputs.values(), axes, strict=True)
+        ]
         lines += [f"{name} = {text}" for name, text in ranges.items()]
         if picture:
             types[0] = f"ct.ImageType(shape={next(iter(case.inputs.values())).shape}, {_keywords(picture.arguments)})"
         settings.append(_listed("inputs", types))
     if case.states:
-        settings.append(_listed("states", [_state_type(name, it) for name, it in case.states.items()]))
+        settings.append(_listed("states", [_state_type(name, tensor) for name, tensor in case.states.items()]))
     if options.get("format") == NEURAL_NETWORK:
         settings.append(f'convert_to="{NEURAL_NETWORK}"')
     else:
@@ -48,7 +50,7 @@ def conversion_lines(case: Case, options: Mapping[str, str]) -> list[str]:
     if skipped := [json.dumps(f"common::{name}") for name in options.get("skip", "").split("+") if name]:
         lines += ["pipeline = ct.PassPipeline.DEFAULT", f"pipeline.remove_passes({{{', '.join(skipped)}}})"]
         settings.append("pass_pipeline=pipeline")
-    arguments = [f"    {line}" for each in ["program", *settings] for line in f"{each},".splitlines()]
+    arguments = [f"    {line}" for argument in ["program", *settings] for line in f"{argument},".splitlines()]
     return [*"\n".join(lines).splitlines(), "mlmodel = ct.convert(", *arguments, ")"]
 
 
@@ -66,7 +68,7 @@ def _export_lines(case: Case, shapes: DynamicShapes) -> list[str]:
 
 
 def compression_lines(options: Mapping[str, str], last: str) -> list[str]:
-    """They read `mlmodel`, and define `compressed`. `last` is the function after which they stop, if any."""
+    """Lines that read `mlmodel` and define `compressed`. They stop after the function `last`, if there is one."""
     lines = []
     for step in compressions(options.get("compress", "")):
         source, joint = ("compressed", ", joint_compression=True") if step.joint else ("mlmodel", "")
@@ -78,11 +80,13 @@ def compression_lines(options: Mapping[str, str], last: str) -> list[str]:
 
 
 def _keywords(arguments: Mapping[str, object]) -> str:
-    return ", ".join(f"{key}={json.dumps(it) if isinstance(it, str) else it}" for key, it in arguments.items())
+    return ", ".join(
+        f"{key}={json.dumps(value) if isinstance(value, str) else value}" for key, value in arguments.items()
+    )
 
 
 def fresh(case: Case, inputs: str) -> str:
-    """A program that writes gets copies."""
+    """The expression for the inputs: a copy, if the program writes into tensors."""
     return f"copy.deepcopy({inputs})" if any(step.writes for step in case.steps) else inputs
 
 
@@ -93,19 +97,23 @@ def input_literal(array: Array) -> str:
 
 
 def _listed(name: str, items: Sequence[str], equals: str = "=") -> str:
-    inner = "".join(items) if len(items) == 1 else "\n" + "".join(f"    {each},\n" for each in items)
+    inner = "".join(items) if len(items) == 1 else "\n" + "".join(f"    {item},\n" for item in items)
     return f"{name}{equals}[{inner}]"
 
 
 def _input_type(tensor: Tensor, axes: Mapping[int, Axis], may_list: bool, ranges: dict[str, str]) -> str:
-    """It adds the ranges that it names."""
-    choices = [axes[place].sizes if place in axes else [size] for place, size in enumerate(tensor.shape)]
-    if may_list and all(isinstance(it, list) for it in choices) and 1 < math.prod(map(len, choices)) <= _MOST_SHAPES:
+    """The source of one `ct.TensorType`. The `RangeDim`s that it refers to are added to `ranges`."""
+    choices = [axes[dim].sizes if dim in axes else [size] for dim, size in enumerate(tensor.shape)]
+    if (
+        may_list
+        and all(isinstance(sizes, list) for sizes in choices)
+        and 1 < math.prod(map(len, choices)) <= _MOST_SHAPES
+    ):
         shape = f"ct.EnumeratedShapes({list(itertools.product(*choices))}, default={tensor.shape})"
     else:
-        for place, axis in axes.items():
-            ranges[axis.name] = f"ct.RangeDim({axis.least}, {axis.most or _UNBOUNDED}, default={tensor.shape[place]})"
-        shape = f"[{', '.join(axes[at].name if at in axes else str(size) for at, size in enumerate(tensor.shape))}]"
+        for dim, axis in axes.items():
+            ranges[axis.name] = f"ct.RangeDim({axis.least}, {axis.most or _UNBOUNDED}, default={tensor.shape[dim]})"
+        shape = f"[{', '.join(axes[dim].name if dim in axes else str(size) for dim, size in enumerate(tensor.shape))}]"
     return f"ct.TensorType(shape={shape}, dtype=np.{'bool_' if tensor.dtype == 'bool' else tensor.dtype})"
 
 

@@ -28,8 +28,8 @@ _IMPORTS = (
 )
 
 
-class Check(StrEnum):
-    """What a test asserts, as its name says it."""
+class Assertion(StrEnum):
+    """What a test asserts. The value becomes the test's name."""
 
     CONVERTS = "converts"
     RUNS = "runs"
@@ -41,21 +41,21 @@ class Check(StrEnum):
 
     @property
     def predicts(self) -> bool:
-        return self in (Check.RUNS, Check.SHAPE, Check.VALUES)
+        return self in (Assertion.RUNS, Assertion.SHAPE, Assertion.VALUES)
 
 
 @dataclass(frozen=True)
-class Draft:
+class RegressionTest:
     case: Case
     options: Mapping[str, str]
-    check: Check
+    check: Assertion
     tolerance: Tolerance
-    index: int = 0  # of the result that is checked, among the outputs and then the states
+    index: int = 0  # which result is checked, counting the outputs and then the states
     call: int = 0
-    dtype: str = ""  # PyTorch's, for the result
+    dtype: str = ""  # the result's dtype in PyTorch
     kernels: tuple[str, ...] = ()
     needs_runtime: bool = False  # off macOS it skips
-    expected: Array | None = None  # in the place of what PyTorch gives
+    expected: Array | None = None  # compared instead of PyTorch's result, if set
     compressed_by: str = ""  # the function of the option `compress` that is at fault; without one, none is called
 
     def text(self, note: str) -> str:
@@ -74,14 +74,14 @@ class Draft:
         lines = [module_source(self.case)]
         for number, call in enumerate(further_inputs(self.case)[: self.call], 2):
             if self.check.predicts and (self.case.states or number == self.call + 1):
-                lines += [f"call_{number} = (", *(f"    {input_literal(each)}," for each in call.values()), ")"]
+                lines += [f"call_{number} = (", *(f"    {input_literal(array)}," for array in call.values()), ")"]
         return "\n".join(lines)
 
     def _helpers(self) -> list[str]:
         if not self.check.predicts:
-            return sources(["weights_of"] * (self.check == Check.WEIGHTS))
+            return sources(["weights_of"]) if self.check == Assertion.WEIGHTS else []
         entry, *kernels = ["predict_in_turn", "read_state", "coreml_update_state"] if self.case.states else ["predict"]
-        images = ["predict_on_image"] * bool(picture_in(self.options))
+        images = ["predict_on_image"] if picture_in(self.options) else []
         kernels += self.kernels
         table = ", ".join(f'"{name}": {name}' for name in kernels)
         return [*sources([entry, *images, *kernels]), f"KERNELS = {{{table}}}"]
@@ -90,7 +90,7 @@ class Draft:
         lines = [*conversion_lines(self.case, self.options), ""]
         if self.compressed_by:
             lines += [*compression_lines(self.options, self.compressed_by), ""]
-        if self.check == Check.WEIGHTS:
+        if self.check == Assertion.WEIGHTS:
             return lines + self._weights()
         if self.needs_runtime:
             lines += ['if sys.platform != "darwin":', "    print(mlmodel._mil_program)"]
@@ -98,32 +98,33 @@ class Draft:
         if self.check.predicts:
             return lines + self._prediction()
         lines.append('outputs = mlmodel._mil_program.functions["main"].outputs')
-        if self.check == Check.CONVERTS:
+        if self.check == Assertion.CONVERTS:
             return [*lines, f"assert len(outputs) == {len(self.case.outputs)}"]
         lines.append(f"expected = Model().eval()(*{fresh(self.case, 'inputs')})")
-        if self.check == Check.DECLARED_DTYPE:
+        if self.check == Assertion.DECLARED_DTYPE:
             found = f"outputs[{self.index}].dtype"
             is_right = f"types.is_{'int' if kind(self.dtype) == 'int' else 'float'}({found})"
             if self.dtype == "float32" and self.options["precision"] == "fp32":
                 is_right = f"{found} == types.fp32"
-            said = f"{{types.builtin_to_string({found})}}, where PyTorch gives {{expected[{self.index}].dtype}}"
-            return [*lines, f'said = f"{said}"', f"assert {is_right}, said"]
+            message = f"{{types.builtin_to_string({found})}}, where PyTorch gives {{expected[{self.index}].dtype}}"
+            return [*lines, f'message = f"{message}"', f"assert {is_right}, message"]
         return [
             *lines,
             "np.testing.assert_equal(len(outputs), len(expected))",
             "for output, tensor in zip(outputs, expected):",
-            '    said = f"{output.shape}, where PyTorch gives {tuple(tensor.shape)}"',
-            "    assert output.rank == tensor.dim(), said",
+            '    message = f"{output.shape}, where PyTorch gives {tuple(tensor.shape)}"',
+            "    assert output.rank == tensor.dim(), message",
             "    for size, wanted in zip(output.shape, tensor.shape):",
-            "        assert size == wanted or types.symbolic.is_symbolic(size), said",
+            "        assert size == wanted or types.symbolic.is_symbolic(size), message",
         ]
 
     def _weights(self) -> list[str]:
-        kept = " * (after != 0)" * any(each.function == "prune_weights" for each in self._compressions)
+        is_pruned = any(step.function == "prune_weights" for step in self._compressions)
+        kept = " * (after != 0)" if is_pruned else ""
         return [
             "plain, decoded = weights_of(mlmodel), weights_of(cto.decompress_weights(compressed))",
             "for after in decoded:",
-            f"    errors = [np.abs((after - it){kept}).max() for it in plain if it.shape == after.shape]",
+            f"    errors = [np.abs((after - before){kept}).max() for before in plain if before.shape == after.shape]",
             f"    assert min(errors) <= {self.tolerance.atol:.2g}",
         ]
 
@@ -132,32 +133,35 @@ class Draft:
         return compressions(self.options.get("compress", ""))
 
     def _prediction(self) -> list[str]:
-        names = ["inputs", *(f"call_{place + 1}" for place in range(1, self.call + 1))]
+        names = ["inputs", *(f"call_{number}" for number in range(2, self.call + 2))]
         if buffers := list(map(buffer_name, self.case.states)):
             state = ", ".join(f'"{name}": model.{name}.numpy()' for name in buffers)
             lines = [f"calls, model = [{', '.join(names)}], Model().eval()"]
             lines.append(f"actual = predict_in_turn(mlmodel, calls, {{{state}}})[{self.index}]")
-            lines.append(f"outputs = [model(*each) for each in {fresh(self.case, 'calls')}][-1]")
-            wanted = [*(f"outputs[{it}]" for it in range(len(self.case.outputs))), *(f"model.{it}" for it in buffers)]
+            lines.append(f"outputs = [model(*call) for call in {fresh(self.case, 'calls')}][-1]")
+            wanted = [
+                *(f"outputs[{index}]" for index in range(len(self.case.outputs))),
+                *(f"model.{buffer}" for buffer in buffers),
+            ]
             expected = wanted[self.index]
         elif picture := picture_in(self.options):
-            image = "inputs[0]" + ".permute(0, 3, 1, 2)" * picture.channels_last
+            image = "inputs[0].permute(0, 3, 1, 2)" if picture.channels_last else "inputs[0]"
             lines = [f"pixels = ({image} - torch.tensor({picture.biases}).view(-1, 1, 1)) / {SCALE}"]
             lines.append(f'actual = predict_on_image(mlmodel, (pixels, *inputs[1:]), "{picture.layout}")[{self.index}]')
             expected = f"Model().eval()(*{fresh(self.case, 'inputs')})[{self.index}]"
         else:
             lines = [f"actual = predict(mlmodel, {names[-1]})[{self.index}]"]
             expected = f"Model().eval()(*{fresh(self.case, names[-1])})[{self.index}]"
-        if self.check == Check.RUNS:
+        if self.check == Assertion.RUNS:
             return [*lines, "assert actual is not None"]
         lines.append(f"expected = {input_literal(self.expected) if self.expected else expected}.double().numpy()")
-        if self.check == Check.SHAPE:
+        if self.check == Assertion.SHAPE:
             return [*lines, "np.testing.assert_equal(np.shape(actual) or (1,), expected.shape or (1,))"]
         return [*lines, f"np.testing.assert_allclose(np.reshape(actual, expected.shape), expected, {self.tolerance})"]
 
 
 def _imports(code: str) -> list[list[str]]:
-    used = {each.id for each in ast.walk(ast.parse(code)) if isinstance(each, ast.Name)}
+    used = {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
     groups = [[line for name, line in group.items() if name in used] for group in _IMPORTS]
     if names := [name for name in ("Function", "types") if name in used]:
         groups[-1].append(f"from coremltools.converters.mil.mil import {', '.join(names)}")
@@ -165,4 +169,4 @@ def _imports(code: str) -> list[list[str]]:
 
 
 def _camel(name: str) -> str:
-    return "".join(each.capitalize() for each in name.split("_"))
+    return "".join(word.capitalize() for word in name.split("_"))

@@ -1,8 +1,8 @@
 # mypy: ignore-errors
 """Functions that a printed test carries. They are copied from this text, and are written as coremltools' tests are.
 
-A public function with a MIL op's name computes that op, for which coremltools has no value inference. A use that it
-gets wrong does no harm: a test is printed only if it gives the values that the evaluator gave.
+A public function with a MIL op's name computes that op, for which coremltools has no value inference. If it gets some
+use wrong, no harm is done: a test is printed only if it gives the values that the evaluator gave.
 """
 
 import sys
@@ -20,11 +20,11 @@ KERNELS = {}
 def predict(mlmodel, inputs):
     """Only macOS has a runtime, so elsewhere the converted program is folded."""
     main = mlmodel._mil_program.functions["main"]
-    feed = {name: each.numpy() for name, each in zip(main.inputs, inputs, strict=True)}
+    feed = {name: tensor.numpy() for name, tensor in zip(main.inputs, inputs, strict=True)}
     if sys.platform != "darwin":
         return fold(main, feed)
-    found = mlmodel.predict({name: each.astype(np.float32) for name, each in feed.items()})
-    return [found[each.name] for each in main.outputs]
+    found = mlmodel.predict({name: array.astype(np.float32) for name, array in feed.items()})
+    return [found[output.name] for output in main.outputs]
 
 
 def predict_on_image(mlmodel, inputs, layout):
@@ -35,29 +35,29 @@ def predict_on_image(mlmodel, inputs, layout):
     main = mlmodel._mil_program.functions["main"]
     pixels = inputs[0][0].permute(1, 2, 0).to(torch.uint8).numpy()
     image = Image.fromarray(pixels[..., 0] if layout == "G" else pixels[..., :: -1 if layout == "BGR" else 1])
-    found = mlmodel.predict(dict(zip(main.inputs, [image, *(each.numpy() for each in inputs[1:])], strict=True)))
-    return [found[each.name] for each in main.outputs]
+    found = mlmodel.predict(dict(zip(main.inputs, [image, *(tensor.numpy() for tensor in inputs[1:])], strict=True)))
+    return [found[output.name] for output in main.outputs]
 
 
 def weights_of(mlmodel):
     found = cto.get_weights_metadata(mlmodel, weight_threshold=15).values()
-    return [each.val.astype(np.float32) for each in found]
+    return [weight.val.astype(np.float32) for weight in found]
 
 
 def predict_in_turn(mlmodel, calls, state):
     """The last call's outputs, then the state. Only macOS has a runtime, so elsewhere the program is folded."""
     main = mlmodel._mil_program.functions["main"]
     names = [name for name in main.inputs if name not in state]
-    feeds = [{name: each.numpy() for name, each in zip(names, inputs, strict=True)} for inputs in calls]
+    feeds = [{name: tensor.numpy() for name, tensor in zip(names, inputs, strict=True)} for inputs in calls]
     if sys.platform != "darwin":
-        state = {name: each.astype(np.float16) for name, each in state.items()}
+        state = {name: array.astype(np.float16) for name, array in state.items()}
         return [fold(main, feed | state) for feed in feeds][-1] + list(state.values())
     held = mlmodel.make_state()
     for name, value in state.items():
         held.write_state(name, value.astype(np.float32))
     for feed in feeds:
-        found = mlmodel.predict({name: each.astype(np.float32) for name, each in feed.items()}, held)
-    return [found[each.name] for each in main.outputs] + [held.read_state(name) for name in state]
+        found = mlmodel.predict({name: array.astype(np.float32) for name, array in feed.items()}, held)
+    return [found[output.name] for output in main.outputs] + [held.read_state(name) for name in state]
 
 
 def fold(main, feed):
@@ -66,21 +66,21 @@ def fold(main, feed):
 
     def read(var):
         if isinstance(var, (list, tuple)):
-            return [read(each) for each in var]
+            return [read(item) for item in var]
         return np.asarray(known[var], types.nptype_from_builtin(var.dtype))[()] if var in known else var.val
 
     with Function({}, opset_version=main.opset_version), np.errstate(all="ignore"):
-        for op in (each for each in main.operations if each.op_type != "const"):
+        for op in (operation for operation in main.operations if operation.op_type != "const"):
             arguments = {name: read(var) for name, var in op.inputs.items()}
             if op.op_type in KERNELS:
                 results = [KERNELS[op.op_type](**arguments)]
             else:
                 built = getattr(mb, op.op_type)(**arguments)
-                results = [each.val for each in (built if isinstance(built, (list, tuple)) else [built])]
-            if any(each is None for each in results):
+                results = [output.val for output in (built if isinstance(built, (list, tuple)) else [built])]
+            if any(result is None for result in results):
                 raise NotImplementedError(op.op_type)  # it has no value inference: add it to KERNELS
             known.update(zip(op.outputs, results, strict=True))
-    return [read(each) for each in main.outputs]
+    return [read(output) for output in main.outputs]
 
 
 def read_state(input):
@@ -185,11 +185,11 @@ def gather_nd(x, indices, batch_dims=0, validate_indices=False):
 
 
 def scatter_nd(data, indices, updates, mode, validate_indices=False):
-    y, places = data.copy(), tuple(np.moveaxis(indices, -1, 0))
+    y, index = data.copy(), tuple(np.moveaxis(indices, -1, 0))
     if mode == "update":
-        y[places] = updates
+        y[index] = updates
     else:
-        {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}[mode].at(y, places, updates)
+        {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}[mode].at(y, index, updates)
     return y
 
 

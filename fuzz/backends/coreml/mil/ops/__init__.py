@@ -1,4 +1,4 @@
-"""The kernels, by family. Importing a module registers its ops."""
+"""The kernels, grouped by kind of op. Importing a module registers its ops."""
 
 from . import (
     activation,

@@ -1,4 +1,4 @@
-"""Checks and conversions that several families share."""
+"""Checks and conversions that several groups of kernels share."""
 
 import warnings
 from collections.abc import Sequence
@@ -58,7 +58,7 @@ def broadcasts_to(source: Sequence[int], target: Sequence[int]) -> bool:
 
 
 def require_shape(name: str, value: Array, shape: Sequence[int]) -> None:
-    """Hold an operand to its documented shape. One that a lenient runtime could broadcast or reshape is not judged."""
+    """Checks an operand's documented shape. One that a lenient runtime could broadcast or reshape is not judged."""
     if value.shape == tuple(shape):
         return
     message = f"{name} has shape {value.shape}, not {tuple(shape)}"
@@ -68,7 +68,7 @@ def require_shape(name: str, value: Array, shape: Sequence[int]) -> None:
 
 
 def per_channel(name: str, value: Array, x: Array) -> Array:
-    """A vector with one element a channel, shaped to broadcast along axis 1 of `x`."""
+    """A vector with one element per channel, shaped to broadcast along axis 1 of `x`."""
     require_shape(name, value, (x.shape[1],))
     return value.reshape((-1,) + (1,) * (x.ndim - 2))
 

@@ -1,4 +1,4 @@
-"""Compressed weights, and the quantisation of activations. An op of two forms tells them by its `shape` input."""
+"""Compressed weights, and the quantisation of activations. Only an op's older form has a `shape` input."""
 
 import math
 from collections.abc import Sequence

@@ -16,7 +16,7 @@ def non_maximum_suppression(
     score_threshold: Array | float = -np.inf,
     per_class_suppression: Array | bool = False,
 ) -> tuple[Array, ...]:
-    """A box has the score and class of its best class. Spare places hold zeros, and the index -1."""
+    """A box has the score and class of its best class. Unused slots hold zeros, and the index -1."""
     boxes_last = context.opset >= IOS17
     if boxes_last:
         boxes, scores = boxes.swapaxes(1, 2), scores.swapaxes(1, 2)
@@ -28,15 +28,15 @@ def non_maximum_suppression(
         classes = own_scores.argmax(axis=1) * bool(per_class_suppression)
         order = np.argsort(-best, kind="stable")
         left = order[best[order] >= score_threshold]
-        for place in range(int(max_boxes)):
+        for slot in range(int(max_boxes)):
             if not left.size:
                 break
             chosen, left = left[0], left[1:]
-            indices[item, place] = chosen
+            indices[item, slot] = chosen
             overlapping = _overlap(own_boxes[chosen], own_boxes[left]) > iou_threshold
             left = left[~(overlapping & (classes[left] == classes[chosen]))]
     used = indices[..., None] >= 0
-    kept = [np.where(used, np.take_along_axis(each, indices[..., None], 1), 0) for each in (boxes, scores)]
+    kept = [np.where(used, np.take_along_axis(values, indices[..., None], 1), 0) for values in (boxes, scores)]
     if boxes_last:
         return kept[0].swapaxes(1, 2), kept[1].swapaxes(1, 2), indices
     return kept[0], kept[1], indices, used.sum((1, 2))

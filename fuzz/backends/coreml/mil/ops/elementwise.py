@@ -107,7 +107,7 @@ def threshold(x: Array, alpha: Array) -> Array:
 
 @op
 def cast(x: Array, dtype: str) -> Array:
-    """The rounding to the declared dtype does it all."""
+    """Returns `x`, since the interpreter rounds every result to its declared dtype."""
     return x
 
 

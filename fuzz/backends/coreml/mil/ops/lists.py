@@ -35,13 +35,13 @@ def list_length(ls: TensorList) -> Array:
 
 @op
 def list_scatter(ls: TensorList, indices: Array, value: Array) -> TensorList:
-    places = integers(indices)
-    length = max(len(ls.items), max(places, default=-1) + 1)
-    if min(places, default=0) < 0 or (length > len(ls.items) and not ls.grows):
+    positions = integers(indices)
+    length = max(len(ls.items), max(positions, default=-1) + 1)
+    if min(positions, default=0) < 0 or (length > len(ls.items) and not ls.grows):
         raise NotCovered("an index out of range")
     items = [*ls.items, *[None] * (length - len(ls.items))]
-    for place, item in zip(places, value, strict=True):
-        items[place] = np.asarray(item)
+    for position, item in zip(positions, value, strict=True):
+        items[position] = np.asarray(item)
     return TensorList(tuple(items), ls.grows, ls.shape)
 
 
@@ -53,10 +53,10 @@ def list_write(ls: TensorList, index: Array, value: Array) -> TensorList:
 @op
 def list_read(ls: TensorList, index: Array) -> Array:
     """An element that was never written is zeros, as Apple's tests expect."""
-    (place,) = integers(index)
-    if not 0 <= place < len(ls.items):
+    (position,) = integers(index)
+    if not 0 <= position < len(ls.items):
         raise NotCovered("an index out of range")
-    if (item := ls.items[place]) is not None:
+    if (item := ls.items[position]) is not None:
         return item
     if ls.shape is None:
         raise NotCovered("the shape of an element that was never written")

@@ -113,7 +113,7 @@ def _pixels(coordinates: Array, size: int, mode: str, align_corners: Flag) -> Ar
 
 
 def _source(positions: Array, size: int, padding_mode: str) -> Array:
-    """The pixel inside the image that stands at each position of the padded one."""
+    """For each position in the padded image, the pixel of the original that is found there."""
     if padding_mode in ("constant", "border"):
         return np.clip(positions, 0, size - 1).astype(np.int64)
     if padding_mode == "reflection":
