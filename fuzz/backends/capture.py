@@ -43,7 +43,6 @@ def export(
     later: Sequence[Inputs] = (),
     ranges: Ranges = Ranges.EXACT,
     functional: bool = True,
-    loosely: bool = False,
 ) -> Any:
     """Exports the module for `inputs`, and for the further calls in `later`.
 
@@ -51,7 +50,6 @@ def export(
     takes them without that.
     """
     calls = [inputs, *later]
-    ranges = Ranges.OPEN if loosely else ranges
     shapes = DynamicShapes([[tensor.shape for tensor in call] for call in calls], axes, ranges)
     example = tuple(calls[shapes.example])
     # `strict=False` is the default from torch 2.8 on.
@@ -112,4 +110,5 @@ def operators(program: Any) -> list[Any]:
 
 # Until calls.py and the speed benchmark use the new names.
 FRONTENDS = {"trace": trace, "export": export}
-Flexible, flexible_axes = DynamicAxes, dynamic_axes
+Flexible = DynamicAxes
+flexible_axes = dynamic_axes

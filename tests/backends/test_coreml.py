@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 from benchmarks.reduction import buried, reduced
-from support import CASES, ROOT, program, spec, tensor
+from support import CASES, ROOT, program, recorded, spec, tensor
 
 from fuzz.api.selection import specs_for
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import find_backend, resolve
 from fuzz.case.reading import read_case
 from fuzz.diagnose.identify import replay
 from fuzz.sources.generator.stream import generate_case
@@ -27,22 +27,23 @@ def test_a_known_fault_replays_as_recorded(examiner, path):
 
 @folder("agree")
 @pytest.mark.parametrize("options", ["precision=fp32", "precision=fp16", "frontend=export"])
-def test_an_innocent_case_is_no_finding(examiner, path, options):
+def test_a_correct_case_is_no_finding(examiner, path, options):
     verdict = examiner.examine(read_case(path), spec(f"coreml:{options}"))
     assert verdict.outcome in ("agree", "precision", "skipped") or verdict.unjudged
 
 
+@recorded
 @pytest.mark.parametrize("name", ["mul-add-widens-channel", "stack-then-split", "sub-ignores-alpha"])
 def test_a_buried_fault_reduces_to_the_bare_ones_signature(examiner, name):
     case = read_case(CASES / f"known/{name}.json")
     chosen = specs_for(case, [])[0]
-    bare, dug = (reduced(examiner, start, chosen).case for start in (case, buried(examiner, case, chosen, 17)))
-    assert dug.finding.signature == bare.finding.signature
-    assert len(dug.steps) <= len(case.steps)
+    bare, from_buried = (reduced(examiner, start, chosen).case for start in (case, buried(examiner, case, chosen, 17)))
+    assert from_buried.finding.signature == bare.finding.signature
+    assert len(from_buried.steps) <= len(case.steps)
 
 
 def test_the_evaluator_covers_what_is_generated(examiner):
-    profile = find_backend("coreml").profile(spec("coreml"))
+    profile = resolve(spec("coreml")).profile()
     outcomes = [examiner.examine(generate_case(3, index, profile), spec("coreml")).outcome for index in range(150)]
     assert outcomes.count("unchecked") <= 7
     assert outcomes.count("agree") > 60
@@ -54,7 +55,7 @@ def test_a_dynamic_axis_is_converted_once_and_run_at_both_sizes(examiner):
     assert examiner.runs - before == 1
 
 
-def test_without_the_guilty_pass_the_conversion_is_right(examiner):
+def test_without_the_pass_at_fault_the_conversion_is_right(examiner):
     case = replace(read_case(CASES / "known/mul-add-widens-channel.json"), finding=None)
     without, lines = find_backend("coreml").without_pass(spec("coreml"), "fuse_elementwise_to_batchnorm")
     assert examiner.examine(case, without).outcome == "agree"

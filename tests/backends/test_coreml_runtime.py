@@ -17,6 +17,7 @@ import torch
 from coremltools.converters.mil import Builder as mb
 from coremltools.converters.mil.mil import types
 from PIL import Image
+from support import needs_machine, program, spec, tensor
 
 from fuzz.backends.coreml import runtime, targets
 from fuzz.backends.coreml.runtime import LoadedModel, Refused, Unavailable
@@ -27,8 +28,8 @@ X = {"x": np.ones((1, 3))}
 
 
 def convert(build, *specs, target=ct.target.iOS17, **options):
-    program = mb.program(input_specs=list(specs or [mb.TensorSpec((1, 3))]), opset_version=target)(build)
-    return ct.convert(program, minimum_deployment_target=target, skip_model_load=True, **options)
+    mil_program = mb.program(input_specs=list(specs or [mb.TensorSpec((1, 3))]), opset_version=target)(build)
+    return ct.convert(mil_program, minimum_deployment_target=target, skip_model_load=True, **options)
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +91,7 @@ def test_only_targets_that_the_os_loads_are_offered(monkeypatch, version, newest
     assert targets.loadable_targets()[-1] == newest
 
 
-@pytest.mark.skipif(sys.platform == "darwin", reason="a Mac has the framework")
+@needs_machine("a system without the Core ML framework", sys.platform != "darwin")
 def test_without_the_framework_nothing_is_known(model, monkeypatch):
     monkeypatch.setenv("CFFIXED_USER_HOME", "")
     assert targets.loadable_targets() == tuple(targets.FIRST_MACOS)
@@ -192,7 +193,7 @@ def test_a_classifier_gives_its_probabilities_in_order(mac):
 
 
 @pytest.mark.parametrize(
-    ("answer", "outcome", "said"),
+    ("answer", "outcome", "message"),
     [
         (np.array([1.0, 0.0]), "agree", ""),
         (np.array([[1.0, 0.0]]), "shape", "is f32[1,2]"),
@@ -200,14 +201,12 @@ def test_a_classifier_gives_its_probabilities_in_order(mac):
         (RuntimeError("Failed to create a working directory"), "unchecked", "no room"),
     ],
 )
-def test_on_a_mac_the_runtimes_answer_is_what_is_judged(mac, monkeypatch, answer, outcome, said):
-    from support import program, spec, tensor
-
+def test_on_a_mac_the_runtimes_answer_is_what_is_judged(mac, monkeypatch, answer, outcome, message):
     from fuzz.backends.coreml import conversion, worker
     from fuzz.backends.messages import Request
-    from fuzz.backends.registry import find_backend
+    from fuzz.backends.registry import resolve
     from fuzz.eager.run import run_case
-    from fuzz.oracle.judge import judge
+    from fuzz.oracle.judge import judge_call
 
     def predict(features, state):
         if isinstance(answer, Exception):
@@ -218,5 +217,5 @@ def test_on_a_mac_the_runtimes_answer_is_what_is_judged(mac, monkeypatch, answer
     monkeypatch.setattr(conversion, "ON_MAC", True)
     case, chosen = program("t = relu(x)", x=tensor(2, data=[1.0, -1.0])), spec("coreml")
     seen = worker.Converter("trace")(Request(case, dict(chosen.options), {}))
-    verdict = judge(case, run_case(case), seen, find_backend("coreml"), chosen)
-    assert verdict.outcome == outcome and said in verdict.detail
+    verdict = judge_call(case, run_case(case), seen, resolve(chosen))
+    assert verdict.outcome == outcome and message in verdict.detail

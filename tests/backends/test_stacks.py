@@ -1,22 +1,25 @@
-"""Core AI and ExecuTorch, whose values are their makers' own."""
+"""Core AI and ExecuTorch, live. Their values come from their makers' own runtimes."""
 
 import subprocess
 import sys
 
 import pytest
-from support import CASES, ROOT, constant, fuzz, is_ready, json_lines, needs, program, spec, tensor
+from support import CASES, ROOT, constant, fuzz, json_lines, needs_backend, program, spec, tensor
 
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.case.reading import read_case
 from fuzz.diagnose.investigate import investigate
-from fuzz.reports.details import details_of
+from fuzz.reports.details import record_of
 from fuzz.runner.drawing import drawn
 
-pytestmark = needs(
-    "`fuzz backends --install coreai --install executorch`", is_ready("coreai") and is_ready("executorch")
-)
+pytestmark = needs_backend("coreai", "executorch")
 XNNPACK, CORE_ML = "executorch:delegate=xnnpack", "executorch:delegate=coreml"
 ALPHA = program("a = neg(x); t = add.Tensor(a, y, alpha=3)", x=tensor(3), y=tensor(3))
+
+
+def run_with_core_ai(script):
+    variables = dict(resolve(spec("coreai")).launch().environment)
+    return subprocess.run([sys.executable, script], cwd=script.parent, env=variables, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize("backend", ["coreai", "executorch", XNNPACK])
@@ -36,12 +39,12 @@ def test_what_is_generated_runs(examiner, backend):
 
 def test_a_wrong_value_gets_its_cause_its_remedy_and_a_script_that_shows_it(examiner, tmp_path):
     found = investigate(examiner, ALPHA, spec("coreai"))
-    details = details_of(examiner, found)
-    assert (details["family"], details["evidence"]) == ("coreai-replace_binary_ops-alpha", "vendor-interpreter")
+    record = record_of(examiner, found)
+    assert (record.family, record.evidence) == ("coreai-replace_binary_ops-alpha", "vendor-interpreter")
     assert len(found.case.steps) == 1 and found.mending.changes
-    script = next(block for block in details["report"].split("```") if "def test():" in block).removeprefix("python")
-    variables = dict(find_backend("coreai").launch(spec("coreai")).environment)
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=variables, capture_output=True, text=True)
+    script = next(block for block in record.report.split("```") if "def test():" in block).removeprefix("python")
+    (tmp_path / "printed.py").write_text(script)
+    done = run_with_core_ai(tmp_path / "printed.py")
     assert "Tensor-likes are not close" in done.stderr
 
 
@@ -92,7 +95,7 @@ def test_one_model_is_shown_on_three_stacks_side_by_side():
     assert works == {"coreml", "coreai", "executorch"}
 
 
-def test_a_users_model_is_located_and_mended(tmp_path):
+def test_a_users_model_is_located_and_its_fix_converts_it_rightly(tmp_path):
     (tmp_path / "model.py").write_text(
         "import torch\n"
         "class Model(torch.nn.Module):\n"
@@ -101,9 +104,16 @@ def test_a_users_model_is_located_and_mended(tmp_path):
         "def build():\n"
         "    return Model().eval(), (torch.linspace(-1, 1, 8),)\n"
     )
-    done = fuzz("reduce", "model.py:build", "-b", "coreai", "--fix", "fix.py", cwd=tmp_path)
+    done = fuzz("reduce", "model.py:build", "-b", "coreai", "--fix", "fix.py", cwd=tmp_path, status=0)
     assert "model.py:4" in done.stdout
-    assert "TorchConverter" in (tmp_path / "fix.py").read_text()
+    fixed = run_with_core_ai(tmp_path / "fix.py")
+    assert fixed.returncode == 0, fixed.stderr
+
+    # The saved model matches the user's module, and the same check fails for a module that ignores alpha.
+    [package] = tmp_path.glob("*.aimodel")
+    fuzz("reduce", "model.py:build", "-b", "coreai", "--package", package, cwd=tmp_path, status=0)
+    (tmp_path / "other.py").write_text((tmp_path / "model.py").read_text().replace(", alpha=3", ""))
+    fuzz("reduce", "other.py:build", "-b", "coreai", "--package", package, cwd=tmp_path, status=1)
 
 
 def test_a_tensor_that_is_returned_twice_is_one_result_of_core_ai(examiner):

@@ -58,8 +58,6 @@ class ExportedBackend(Backend):
         pins = self.pins(Version(version))
         return Environment(self.package, version, pins=pins, requires_torch=True, imports=self.imports)
 
-    overlay = environment  # until scripts/platforms.py uses the new name
-
     def status(self, spec: Spec) -> Status:
         environment, (evidence, caveat) = self.environment(spec), self.evidence(spec)
         if not environment.installed:

@@ -1,0 +1,85 @@
+"""How the failures of Core ML, Core AI and ExecuTorch are sorted into stated limits and bugs.
+
+The observations are recorded from the real libraries, so none of them has to be installed.
+"""
+
+import pytest
+from support import constant, program, recorded, spec, tensor
+
+pytestmark = recorded
+
+XNNPACK, CORE_ML_DELEGATE = "executorch:delegate=xnnpack", "executorch:delegate=coreml"
+VECTOR, MATRIX = {"x": tensor(2)}, {"x": tensor(2, 2)}
+COMPLEX = {"x": tensor(2, dtype="complex64", data=[[1, 2], [0, -1]])}
+BOOLS = {"x": tensor(2, dtype="bool", data=[True, False])}
+#: Programs by name, each with its tensors.
+PROGRAMS = {
+    "sgn": ("t = sgn(x)", VECTOR),
+    "exp2": ("t = exp2(x)", VECTOR),
+    "rand": ("r = rand([2]); t = add.Tensor(x, r)", VECTOR),
+    "hardtanh": ("t = hardtanh(x, -2)", VECTOR),
+    "chunk": ("a, = chunk(x, 1); t = neg(a)", VECTOR),
+    "negative_pad": ("t = pad(x, [0, -1])", MATRIX),
+    "six_axes": ("a = view(x, [1, 1, 1, 1, 2, 2]); t = neg(a)", MATRIX),
+    "variable_prelu": ("t = prelu(x, w)", {"x": tensor(1), "w": tensor(1)}),
+    "complex_flip": ("t = flip(x, [0])", COMPLEX),
+    "complex_neg": ("t = neg(x)", COMPLEX),
+    "bool_mul": ("t = mul.Tensor(x, False)", BOOLS),
+    "where": ("t, = where(x)", BOOLS),
+    "scalar_sum": ("t = sum(x)", {"x": tensor()}),
+    "unbatched_pool": ("t = avg_pool1d(x, [1])", MATRIX),
+    "adaptive_pool": ("t = adaptive_avg_pool2d(x, [2, 2])", {"x": tensor(1, 2, 2)}),
+    "pool3d": ("t = avg_pool3d(x, [2, 1, 2])", {"x": tensor(1, 2, 1, 2)}),
+    "conv3d": ("t = conv3d(x, w)", {"x": tensor(1, 1, 1, 1, 2), "w": constant(1, 1, 1, 1, 1)}),
+}
+
+
+def verdict_of(examiner, backend, name):
+    text, tensors = PROGRAMS[name]
+    return examiner.examine(program(text, **tensors), spec(backend))
+
+
+@pytest.mark.parametrize(
+    ("backend", "name", "symptom"),
+    [
+        ("coreml", "sgn", "no converter"),
+        ("coreml", "complex_flip", "complex operand"),
+        ("coreml", "negative_pad", ""),
+        ("coreml", "variable_prelu", ""),
+        ("coreai", "rand", "no converter"),
+        ("coreai", "bool_mul", "interpreter dtypes"),
+        ("coreai", "adaptive_pool", ""),
+        ("executorch", "exp2", "not core ATen"),
+        ("executorch", "pool3d", "no kernel"),
+        ("executorch", "complex_neg", "edge dtypes"),
+        ("executorch", "negative_pad", ""),
+        ("executorch", "conv3d", ""),
+        (CORE_ML_DELEGATE, "negative_pad", ""),
+    ],
+)
+def test_a_stated_limit_is_unsupported(examiner, backend, name, symptom):
+    verdict = verdict_of(examiner, backend, name)
+    assert (verdict.outcome, verdict.named) == ("unsupported", symptom), verdict.detail
+
+
+@pytest.mark.parametrize(
+    ("backend", "name", "stage"),
+    [
+        ("coreml", "chunk", "convert"),
+        ("coreml", "unbatched_pool", "convert"),
+        ("coreai", "hardtanh", "convert"),
+        ("executorch", "where", "portable"),
+        (XNNPACK, "hardtanh", "xnnpack"),
+    ],
+)
+def test_any_other_failure_is_a_bug_of_its_stage(examiner, backend, name, stage):
+    verdict = verdict_of(examiner, backend, name)
+    assert (verdict.outcome, verdict.failure.stage) == ("error", stage), verdict.detail
+
+
+def test_a_worker_that_dies_has_crashed(examiner):
+    assert verdict_of(examiner, "coreai", "scalar_sum").outcome == "crash"
+
+
+def test_more_axes_than_core_ml_has_is_no_finding(examiner):
+    assert verdict_of(examiner, "coreml", "six_axes").outcome == "skipped"
