@@ -8,7 +8,7 @@ from fuzz.case.model import CaseError
 
 
 def cases_under(folder: Path) -> list[Path | CaseError]:
-    """Each `*.json` that is not hidden, in order, and an error for each place that may hold cases and cannot be read.
+    """Each `*.json` that is not hidden, in order, and an error for each path that may hold cases and cannot be read.
 
     Links are followed, and a folder that several of them lead to is listed once.
     """

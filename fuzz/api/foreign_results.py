@@ -8,7 +8,10 @@ from fuzz.store.results import Results
 
 
 def is_foreign(folder: Path) -> bool:
-    """A folder with findings never is: a damaged table there must stay an error, or a fixed bug could return unseen."""
+    """Whether the folder belongs to another program.
+
+    A folder with findings is always ours: a damaged table there must stay an error, or a fixed bug could return unseen.
+    """
     if (folder / "findings.csv").exists() or (folder / "details").is_dir():
         return False
     try:

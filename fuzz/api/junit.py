@@ -38,15 +38,14 @@ def junit_xml(standings: Sequence[Standing], failing: Sequence[Standing], errors
     for standing in standings:
         result = standing.result
         test = ElementTree.SubElement(suite, "testcase", classname=result.name, name=str(result.case))
-        said = (
-            f"{result.outcome} on {result.name} {result.version} ({result.evidence}): {result.detail} {result.caveat}"
-        )
+        ran = f"{result.name} {result.version} ({result.evidence})"
+        message = f"{result.outcome} on {ran}: {result.detail} {result.caveat}".strip()
         if id(standing) in failed:
-            failure = ElementTree.SubElement(test, "failure", type=result.outcome, message=said.strip())
+            failure = ElementTree.SubElement(test, "failure", type=result.outcome, message=message)
             if not result.program.may_hold_user_data:  # an argument may be one of the model's own numbers
                 failure.text = program_text(result.program)
         elif result.is_finding or standing.kind == Kind.UNCHECKED:
-            ElementTree.SubElement(test, "skipped", message=("known " * result.is_finding + said).strip())
+            ElementTree.SubElement(test, "skipped", message=f"known {message}" if result.is_finding else message)
     for error in errors:
         test = ElementTree.SubElement(suite, "testcase", classname="fuzz", name=str(error).partition(":")[0])
         ElementTree.SubElement(test, "error", message=str(error))

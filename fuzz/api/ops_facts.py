@@ -17,7 +17,7 @@ _COLUMNS = ("signature", "backend", "version", "outcome", "culprit", "trigger_st
 
 
 @dataclass(frozen=True)
-class Tried:
+class PassedOps:
     """The ops that one backend ran with no finding."""
 
     backend: str
@@ -30,7 +30,7 @@ class Tried:
 @dataclass(frozen=True)
 class OpResults:
     ops: tuple[str, ...]
-    tried: tuple[Tried, ...]  # if a backend has several, the first with the best evidence for an op is used
+    tried: tuple[PassedOps, ...]  # if a backend has several, the first with the best evidence for an op is used
     failures: tuple[FindingRecord, ...]  # those that still count
     closed: frozenset[str] = frozenset()  # the signatures of those that do not
 
@@ -53,7 +53,7 @@ def op_results_in(results: Results) -> OpResults:
         ran = sorted(op for op, status in statuses.items() if status == OpStatus.RUNS)
         evidence = tuple(dict.fromkeys(run["evidence"] for run in own))
         versions = (next(run["version"] for run in own if run["evidence"] == kind) for kind in evidence)
-        tried.append(Tried(backend, ", ".join(dict.fromkeys(versions)), evidence, tuple(agreed), tuple(ran)))
+        tried.append(PassedOps(backend, ", ".join(dict.fromkeys(versions)), evidence, tuple(agreed), tuple(ran)))
     closed = frozenset(signature for signature, row in rows.items() if not is_live(row))
     failures = [records.get(key) or FindingRecord.from_row(rows[key]) for key in sorted(rows.keys() - closed)]
     return OpResults(tuple(sorted({cell["op"] for cell in cells})), tuple(tried), tuple(failures), closed)
@@ -75,7 +75,7 @@ def parse_table(text: str) -> OpResults:
         steps = [{"op": op, "traits": traits} for op, traits in stored.pop("trigger_steps")]
         stored |= {"ops": " ".join(step["op"] for step in steps), "facts": {"steps": steps}}
         failures.append(FindingRecord.from_json(stored))
-    return OpResults(tuple(table["ops"]), msgspec.convert(table["tried"], tuple[Tried, ...]), tuple(failures))
+    return OpResults(tuple(table["ops"]), msgspec.convert(table["tried"], tuple[PassedOps, ...]), tuple(failures))
 
 
 def bundled_text(results: OpResults) -> str:

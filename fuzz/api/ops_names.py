@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-_HOMES = re.compile(r"(torch\.)?(ops\.)?((nn\.functional|functional|nn|F|Tensor|aten)\.)?")
-_FAMILIES = ("fft", "linalg", "special")  # torch.linalg.norm is linalg_norm
+_PREFIXES = re.compile(r"(torch\.)?(ops\.)?((nn\.functional|functional|nn|F|Tensor|aten)\.)?")
+_SUBMODULES = ("fft", "linalg", "special")  # torch.linalg.norm is linalg_norm
 
 
 class UnknownOp(ValueError):
@@ -17,8 +17,8 @@ class UnknownOp(ValueError):
 def op_named(text: str, known: Collection[str]) -> str:
     """Takes `cumsum`, `aten.cumsum.default`, `aten::cumsum`, `torch.cumsum`, `F.gelu` and `nn.LayerNorm`."""
     written = text.strip().removesuffix("()").replace("::", ".")
-    first, *rest = _HOMES.sub("", written, count=1).split(".")
-    name = f"{first}_{rest.pop(0)}" if first in _FAMILIES and rest else first
+    first, *rest = _PREFIXES.sub("", written, count=1).split(".")
+    name = f"{first}_{rest.pop(0)}" if first in _SUBMODULES and rest else first
     if len(rest) <= 1 and rest != ["json"]:  # an overload
         if name in known:
             return name
@@ -33,7 +33,7 @@ def op_named(text: str, known: Collection[str]) -> str:
 
 
 def _letters(name: str) -> tuple[str, bool, bool]:
-    """An underscore counts only at either end, where it makes another op."""
+    """The name without case and inner underscores. An underscore at either end makes another op."""
     return name.lower().replace("_", ""), name.startswith("_"), name.endswith("_")
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fuzz.api.foreign_results import is_foreign
-from fuzz.api.ops_facts import OpResults, Tried, bundled_results, op_results_in
+from fuzz.api.ops_facts import OpResults, PassedOps, bundled_results, op_results_in
 from fuzz.api.ops_names import op_named
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import find_backend, resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.outcomes import SILENT, Evidence, Outcome
 from fuzz.findings.blame import Blame, blames
@@ -20,7 +20,7 @@ from fuzz.store.results import Results
 
 
 @dataclass(frozen=True)
-class Condition:
+class KnownFailure:
     text: str
     outcome: str
     version: str
@@ -30,7 +30,7 @@ class Condition:
 
 
 @dataclass(frozen=True)
-class Answer:
+class OpAnswer:
     op: str
     backend: str
     version: str
@@ -38,7 +38,7 @@ class Answer:
     status: Support
     values_checked: bool
     caveat: str
-    conditions: list[Condition]
+    conditions: list[KnownFailure]
 
 
 def known_facts(folder: Path, alone: bool) -> OpResults:
@@ -51,7 +51,7 @@ def known_facts(folder: Path, alone: bool) -> OpResults:
     return results if alone else results.over(bundled_results())
 
 
-def answers(results: OpResults, names: Sequence[str], backends: Sequence[str]) -> Iterator[Answer]:
+def answers(results: OpResults, names: Sequence[str], backends: Sequence[str]) -> Iterator[OpAnswer]:
     """Without names, for every op. Without backends, for each that has results."""
     blamed = defaultdict(list)
     for blame in blames(results.failures):
@@ -67,12 +67,12 @@ def answers(results: OpResults, names: Sequence[str], backends: Sequence[str]) -
             yield _answer(op, backend, own, blamed[op, backend])
 
 
-def _answer(op: str, backend: str, tried: list[Tried], blamed: list[Blame]) -> Answer:
+def _answer(op: str, backend: str, tried: list[PassedOps], blamed: list[Blame]) -> OpAnswer:
     agreeing = [runs for runs in tried if op in runs.agreed]
     passing = agreeing or [runs for runs in tried if op in runs.ran]
     if not blamed and not passing:
-        return Answer(op, backend, "", "", Support.UNCHECKED, False, "no stored run has judged it", [])
-    source = [*passing, *tried, Tried(backend, "", (), ())][0]
+        return OpAnswer(op, backend, "", "", Support.UNCHECKED, False, "no stored run has judged it", [])
+    source = [*passing, *tried, PassedOps(backend, "", (), ())][0]
     # Where both a mock and something else ran, a row from an earlier release does not say which of them agreed.
     on_mock = Evidence.MOCK in source.evidence
     evidence = ", ".join(source.evidence)
@@ -83,12 +83,12 @@ def _answer(op: str, backend: str, tried: list[Tried], blamed: list[Blame]) -> A
         caveat = "values were not checked on the mock" if len(source.evidence) > 1 else "values were not checked"
     elif not (blamed or agreeing):
         caveat = "no stored run has shown its values to agree"
-    return Answer(op, backend, source.version, evidence, status, not caveat, caveat, _conditions(blamed))
+    return OpAnswer(op, backend, source.version, evidence, status, not caveat, caveat, _conditions(blamed))
 
 
-def _conditions(blamed: list[Blame]) -> list[Condition]:
+def _conditions(blamed: list[Blame]) -> list[KnownFailure]:
     """The op's own failures first, and the most general first. A special case of an earlier one is folded into it."""
-    kept: list[tuple[Blame, Condition]] = []
+    kept: list[tuple[Blame, KnownFailure]] = []
     for blame in sorted(blamed, key=_narrowness):
         finding = blame.finding
         if wider := next((listed for earlier, listed in kept if _narrows(blame, earlier)), None):
@@ -96,7 +96,7 @@ def _conditions(blamed: list[Blame]) -> list[Condition]:
         else:
             text = condition(blame, _needed_options(finding.backend))
             example = (finding.outcome, finding.version, finding.summary, finding.program)
-            kept.append((blame, Condition(text, *example, [finding.signature])))
+            kept.append((blame, KnownFailure(text, *example, [finding.signature])))
     return [listed for _, listed in kept]
 
 
@@ -124,7 +124,7 @@ def _needed_options(backend: str) -> dict[str, str]:
     except BackendError:
         return {}
     try:
-        declared = find_backend(spec.name).options(spec)
+        declared = resolve(spec).options()
     except BackendError:  # a plugin that is not installed here
         declared = {}
     plain = {key for key, option in declared.items() if option.local or spec.options.get(key) == option.default}

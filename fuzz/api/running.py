@@ -1,4 +1,4 @@
-"""Plans a campaign, and runs one for a program."""
+"""Plans a campaign, and runs one from Python."""
 
 import contextlib
 import math
@@ -61,10 +61,10 @@ def run(
         if value is not None and not 0 < value < math.inf:
             raise ValueError(f"{name} must be a positive number, not {value}")
     named = as_specs(backend)
-    specs = named or default_backends(_listed(passes), diff)
-    plan = plan_for(specs, seconds, cases, seed, jobs, Path(corpus), Path(results), _listed(ops), steer, compare)
-    with aimed(replace(plan, by_default=not named), _listed(passes), diff) as plan:
-        *events, finished = (each for each in run_campaign(plan) if isinstance(each, (NewFinding, Finished)))
+    specs = named or default_backends(_as_tuple(passes), diff)
+    plan = plan_for(specs, seconds, cases, seed, jobs, Path(corpus), Path(results), _as_tuple(ops), steer, compare)
+    with aimed(replace(plan, by_default=not named), _as_tuple(passes), diff) as plan:
+        *events, finished = (event for event in run_campaign(plan) if isinstance(event, (NewFinding, Finished)))
     assert isinstance(finished, Finished)
     if finished.broken and not finished.judged:
         raise BackendError("\n".join(finished.broken.values()))
@@ -72,10 +72,10 @@ def run(
     names = dict.fromkeys(goal.name for aim in plan.aims.values() for goal in aim.goals)
     return Campaign(
         plan.seed,
-        sum(each.cases for each in tallies),
-        {each.path: each.finding for each in events if isinstance(each, NewFinding)},
-        {name: sum(each.reach.named(name) for each in tallies if each.reach) for name in names},
-        sum(each.reach.inherited for each in tallies if each.reach),
+        sum(tally.cases for tally in tallies),
+        {event.path: event.finding for event in events if isinstance(event, NewFinding)},
+        {name: sum(tally.reach.named(name) for tally in tallies if tally.reach) for name in names},
+        sum(tally.reach.inherited for tally in tallies if tally.reach),
         finished.pending,
         finished.checked,
         finished.alarming,
@@ -84,14 +84,13 @@ def run(
 
 
 def default_backends(passes: Sequence[str] = (), diff: str | None = None) -> list[Spec]:
-    """All that are ready; for passes, those of them that show theirs."""
+    """Every backend that is ready. With `passes`, only those that expose their graph passes."""
     if diff is not None:
         raise BackendError("--diff needs a checkout: name it with --backend, as in coreml@PATH")
     specs = [spec for spec in ready_backends() if not passes or library_of(spec)]
     if not specs:
-        raise BackendError(
-            f"no backend {'with graph passes ' * bool(passes)}is ready; `fuzz backends` says what each needs"
-        )
+        wanted = "backend with graph passes" if passes else "backend"
+        raise BackendError(f"no {wanted} is ready; `fuzz backends` says what each needs")
     return specs
 
 
@@ -119,7 +118,7 @@ def plan_for(
 
 @contextlib.contextmanager
 def aimed(plan: Plan, passes: Sequence[str], diff: str | None) -> Iterator[Plan]:
-    """The plan is good until the block ends."""
+    """Adds the aims to a plan. They are valid until the block ends, since a diff needs a temporary checkout."""
     if diff is not None and plan.cluster:
         raise BackendError("--diff cannot run on a cluster, whose machines have neither the checkout nor its base")
     with contextlib.ExitStack() as stack:
@@ -127,5 +126,5 @@ def aimed(plan: Plan, passes: Sequence[str], diff: str | None) -> Iterator[Plan]
         yield replace(plan, aims={str(spec): stack.enter_context(aim_at(spec, passes, diff)) for spec in specs})
 
 
-def _listed(names: str | Iterable[str]) -> tuple[str, ...]:
+def _as_tuple(names: str | Iterable[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)

@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from fuzz.api.foreign_results import is_foreign
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, Finding
 from fuzz.case.outcomes import NOT_JUDGED, NUMERIC, Evidence, Outcome
@@ -127,6 +127,6 @@ def _on_runtime(result: Result) -> OnRuntime | None:
 def _same_options(ran: str, recorded: str) -> bool:
     """A case that passes under other options says nothing about the recorded ones."""
     ours, theirs = Spec.parse(ran), Spec.parse(recorded)
-    options = find_backend(ours.name).options(ours)
+    options = resolve(ours).options()
     chosen = (key for key, option in options.items() if not option.local)
     return all(ours.options.get(key, "") == theirs.options.get(key, options[key].default) for key in chosen)

@@ -13,7 +13,7 @@ def further_inputs(case: Case) -> list[dict[str, Array]]:
     given = list(case.calls)
     if any(tensor.dynamic for tensor in case.tensors.values()):
         given.append({name: _at_second_size(tensor) for name, tensor in case.inputs.items()})
-    return [{name: _filled(call.get(name, it), it) for name, it in case.inputs.items()} for call in given]
+    return [{name: _filled(call.get(name, first), first) for name, first in case.inputs.items()} for call in given]
 
 
 def each_call(case: Case) -> list[Case]:
@@ -24,15 +24,12 @@ def each_call(case: Case) -> list[Case]:
     inputs = [{}, *further_inputs(case)]
     if len(inputs) == 1 and not case.states:
         return [case]
-    static = [
-        replace(case, tensors=case.tensors | {name: _as_input(case, name, it) for name, it in call.items()}, calls=[])
-        for call in inputs
-    ]
-    return [_after(static[:place], each) for place, each in enumerate(static)] if case.states else static
+    single = [_with_inputs(case, call) for call in inputs]
+    return [_after(single[:index], call) for index, call in enumerate(single)] if case.states else single
 
 
 def fitted(case: Case) -> Case:
-    """After an edit: further calls keep their own sizes on flexible axes, and their values where those still fit."""
+    """Fits the further calls to an edited case. They keep their sizes on dynamic axes, and values that still fit."""
 
     def fit(array: Array, tensor: Tensor) -> Array:
         same_rank = len(array.shape) == len(tensor.shape)
@@ -45,19 +42,21 @@ def fitted(case: Case) -> Case:
     if not case.calls:
         return case
     inputs = case.inputs
-    calls = [{name: fit(it, inputs[name]) for name, it in call.items() if name in inputs} for call in case.calls]
-    said = [
-        {name: it for name, it in call.items() if it.has_values or it.shape != inputs[name].shape} for call in calls
+    calls = [{name: fit(array, inputs[name]) for name, array in call.items() if name in inputs} for call in case.calls]
+    differences = [
+        {name: array for name, array in call.items() if array.has_values or array.shape != inputs[name].shape}
+        for call in calls
     ]
-    return replace(case, calls=said)
+    return replace(case, calls=differences)
 
 
 def _at_second_size(tensor: Tensor) -> Array:
-    return Array(dtype=tensor.dtype, shape=[tensor.dynamic.get(str(axis), it) for axis, it in enumerate(tensor.shape)])
+    shape = [tensor.dynamic.get(str(axis), size) for axis, size in enumerate(tensor.shape)]
+    return Array(dtype=tensor.dtype, shape=shape)
 
 
 def _filled(array: Array, first: Tensor) -> Array:
-    """Without values of its own, it has those of the first call, repeated or cut short."""
+    """An array without values gets those of the first call, repeated or cut short."""
     bare = Array(dtype=array.dtype, shape=array.shape)
     if array.has_values:
         return replace(bare, data=array.data, bytes=array.bytes)
@@ -68,15 +67,20 @@ def _filled(array: Array, first: Tensor) -> Array:
     return replace(bare, bytes=base64.b64encode((raw * (count // len(raw) + 1))[:count]).decode())
 
 
-def _as_input(case: Case, name: str, array: Array) -> Tensor:
-    return Tensor(role=Role.INPUT, requires_grad=case.tensors[name].requires_grad, **vars(array))
+def _with_inputs(case: Case, inputs: dict[str, Array]) -> Case:
+    """The case with these inputs, and no further calls."""
+    tensors = {
+        name: Tensor(role=Role.INPUT, requires_grad=case.tensors[name].requires_grad, **vars(array))
+        for name, array in inputs.items()
+    }
+    return replace(case, tensors=case.tensors | tensors, calls=[])
 
 
 def _after(earlier: list[Case], call: Case) -> Case:
     tensors, steps = dict(call.tensors), []
-    for number, each in enumerate(earlier, 1):
-        own = [*each.inputs, *(name for step in each.steps for name in step.outs)]
+    for number, previous in enumerate(earlier, 1):
+        own = [*previous.inputs, *(name for step in previous.steps for name in step.outs)]
         names = {name: f"{name} of call {number}" for name in own}  # no name in a file has a space
-        tensors.update((names[name], tensor) for name, tensor in each.inputs.items())
-        steps += [step.renamed(names) for step in each.steps]
+        tensors.update((names[name], tensor) for name, tensor in previous.inputs.items())
+        steps += [step.renamed(names) for step in previous.steps]
     return Case(tensors, steps + call.steps, [*call.outputs, *call.states], origin=call.origin)

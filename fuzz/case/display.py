@@ -16,7 +16,7 @@ def type_text(array: Array) -> str:
 
 
 def program_text(case: Case) -> str:
-    """One line a step. A tensor's type stands at its first use; outputs are named unless they are the last step's."""
+    """One line a step. A tensor's type is shown at its first use; outputs are named unless they are the last step's."""
     introduced: set[str] = set()
 
     def value(name: str) -> str:
@@ -24,7 +24,7 @@ def program_text(case: Case) -> str:
         if tensor is None or name in introduced:
             return name
         introduced.add(name)
-        marks = [*_ROLE_MARKS[tensor.role], *["grad"] * tensor.requires_grad]
+        marks = [*_ROLE_MARKS[tensor.role], "grad"] if tensor.requires_grad else _ROLE_MARKS[tensor.role]
         return f"{name}: {' '.join([*marks, type_text(tensor)])}"
 
     def argument(item: Any) -> str:
@@ -62,4 +62,6 @@ def array_text(array: Array) -> str:
     if not array.data:
         return type_text(array)
     shown = [f"{value:.7g}" if isinstance(value, float) else str(value) for value in array.data[:_SHOWN_VALUES]]
-    return f"{type_text(array)} {', '.join(shown + ['...'] * (len(array.data) > _SHOWN_VALUES))}"
+    if len(array.data) > _SHOWN_VALUES:
+        shown.append("...")
+    return f"{type_text(array)} {', '.join(shown)}"

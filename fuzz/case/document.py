@@ -13,7 +13,10 @@ _FINDING_KEYS = tuple(field.name for field in fields(Finding))
 
 def format_needed(case: Case) -> int:
     """The oldest format that can hold the case."""
-    newer = (it.flexible or it.role == Role.STATE or kind(it.dtype) == "complex" for it in case.tensors.values())
+    newer = (
+        tensor.flexible or tensor.role == Role.STATE or kind(tensor.dtype) == "complex"
+        for tensor in case.tensors.values()
+    )
     return 2 if case.calls or case.origin or any(newer) else 1
 
 
@@ -38,8 +41,7 @@ def from_document(document: dict[str, Any]) -> Case:
     finding = document.get("finding")
     tensors = {name: Tensor(**tensor) for name, tensor in document["tensors"].items()}
     calls = [
-        {name: Array(**{"dtype": tensors[name].dtype, "shape": tensors[name].shape} | it) for name, it in call.items()}
-        for call in document.get("calls", ())
+        {name: _call_input(tensors[name], given) for name, given in call.items()} for call in document.get("calls", ())
     ]
     return Case(
         tensors=tensors,
@@ -49,6 +51,11 @@ def from_document(document: dict[str, Any]) -> Case:
         calls=calls,
         origin=document.get("origin"),
     )
+
+
+def _call_input(first: Tensor, given: dict[str, Any]) -> Array:
+    """A later call may leave out the dtype and the shape of the first."""
+    return Array(**{"dtype": first.dtype, "shape": first.shape} | given)
 
 
 def to_line(case: Case) -> str:

@@ -15,7 +15,7 @@ from typing import Any
 FORMAT = 2  # the newest; a case is written in the oldest that can hold it
 #: The `origin` of a user's model and of every part of it. An overflow, or a size that tracing fixed, is a fault there.
 USER_MODEL = "model"
-#: The `origin` of a case that is judged as any other, but holds numbers from a user's model.
+#: The `origin` of a case that is judged like any other, but holds numbers from a user's model.
 USER_DATA = "user-data"
 
 #: The only steps that are not ATen operators: arithmetic on sizes, and the profiler's markers.
@@ -26,7 +26,7 @@ PROFILER_OPS = frozenset(
 
 
 class CaseError(ValueError):
-    """A case that cannot be used. The message names the place and the cause."""
+    """A case that cannot be used. The message says where it is wrong and why."""
 
 
 class Role(StrEnum):
@@ -35,7 +35,7 @@ class Role(StrEnum):
     STATE = "state"  # kept by the model from call to call; its data is what the first call finds
 
 
-#: The sizes that a flexible axis allows: a list of them, or a range with `min` and, if it is bounded, `max`.
+#: The sizes that a dynamic axis allows: a list of them, or a range with `min` and, if it is bounded, `max`.
 Sizes = list[int] | dict[str, int]
 
 
@@ -71,7 +71,7 @@ class Tensor(Array):
     flexible: dict[str, Sizes] = field(default_factory=dict)  # by axis: what the compiled program must accept
 
     def spelled(self) -> Tensor:
-        """With its values as `data` or `bytes`, if it only borrows them."""
+        """With its values as `data` or `bytes`. A subclass that only refers to a torch tensor converts them here."""
         return self
 
     def varies(self, axis: int | None = None) -> bool:
@@ -108,13 +108,14 @@ class Step:
         return list(references([self.args, list(self.kwargs.values())]))
 
     def substitute(self, change: Mapping[str, Any]) -> Step:
-        """This step with `change[name]` in the place of each `%name` that it has."""
+        """This step with `change[name]` in place of each `%name` that it has."""
         kwargs = {key: _substitute(value, change) for key, value in self.kwargs.items()}
         return replace(self, args=_substitute(self.args, change), kwargs=kwargs)
 
     def renamed(self, names: Mapping[str, str]) -> Step:
         """This step with another name for each operand and result that `names` has."""
-        out = names.get(self.out, self.out) if isinstance(self.out, str) else [names.get(it, it) for it in self.out]
+        outs = [names.get(name, name) for name in self.outs]
+        out = outs[0] if isinstance(self.out, str) else outs
         return replace(self.substitute({name: f"%{names[name]}" for name in self.operands if name in names}), out=out)
 
 
@@ -191,7 +192,7 @@ class Case:
 
 
 def full_name(short: str) -> str:
-    """Of an op that is written without `aten.` and `.default`."""
+    """The full name of an op that is written without `aten.` and `.default`."""
     return f"aten.{short}" if "." in short else f"aten.{short}.default"
 
 

@@ -10,6 +10,6 @@ def origin(source: str, taken_from: str) -> str:
 
 
 def model_of(case: Case) -> str:
-    """The real architecture of which this is, or was reduced from, an undisturbed window. Else empty."""
+    """The real architecture from which this case's steps were cut unchanged, before any reduction. Else empty."""
     source, _, model = (case.origin or "").partition(":")
     return model if source == WINDOWS else ""

@@ -15,19 +15,19 @@ class Profile:
     empty: float = 0.0  # the share of cases that may have an axis of size 0
     special: float = 0.0  # the share of cases that may hold infinities and NaN
     gradients: float = 0.0  # the share of cases that ask for gradients
-    patterns: float = 0.25  # the share of cases built round an idiom that optimisers look for
+    patterns: float = 0.25  # the share of cases built around an idiom that optimisers look for
     #: The share of cases that end in a reduction after an op that moves zero, where a tile's padding would leak.
     padding: float = 0.0
     dynamic: float = 0.0  # the share of cases that read sizes at run time, with an axis that is run at two sizes
     max_steps: int = 8  # a random chain has at most 8; only an idiom uses more
     focus: frozenset[str] = frozenset()  # full names of ops, one of which is in every case
     _: KW_ONLY
-    flexible: float = 0.0  # the share of cases with flexible axes, as ranges or lists, that are called three times
+    flexible: float = 0.0  # the share of cases with dynamic axes, as ranges or lists, that are called three times
     state: float = 0.0  # the share of cases that keep buffers from call to call
     complex: float = 0.0  # the share of cases that pass through complex numbers
     wide: float = 0.0  # the share of cases with the axes or the operand counts of real models
     half: float = 0.0  # the share of cases, of any kind, whose floats are float16
-    extreme: float = 0.0  # likewise, whose floats may be tiny or huge
+    extreme: float = 0.0  # the share of cases, of any kind, whose floats may be tiny or huge
     spare: float = 0.0  # the share of steps that are given one more optional argument
     weights: bool = False  # every case is a layer with weights that are worth compressing
     picture: tuple[int, ...] = ()  # the shape of every case's first input, an image; 0 stands for any size
@@ -38,5 +38,5 @@ class Profile:
 
     @property
     def is_narrow(self) -> bool:
-        """Whether only cases that were made for it will do."""
+        """Whether the backend takes only cases that were generated for this profile."""
         return self.weights or bool(self.picture)

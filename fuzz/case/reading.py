@@ -1,4 +1,4 @@
-"""Reads a case from a file, and refuses a wrong one with a message that names the place and the cause.
+"""Reads a case from a file, and refuses a wrong one with a message that says where it is wrong and why.
 
 What only torch can tell (an unknown op, a program that eager rejects) is checked in `fuzz.eager`.
 """
@@ -41,8 +41,8 @@ def read_case(path: str | os.PathLike[str]) -> Case:
 
 def located(path: Path, error: CaseError) -> CaseError:
     """The error with its file in front: `mine.json, step 2: ...`."""
-    has_place = re.match(r"(step|tensor|call|line) |(outputs|finding):", str(error))
-    return CaseError(f"{path}{', ' if has_place else ': '}{error}")
+    has_location = re.match(r"(step|tensor|call|line) |(outputs|finding):", str(error))
+    return CaseError(f"{path}{', ' if has_location else ': '}{error}")
 
 
 def parse_case(text: str | bytes) -> Case:
@@ -69,7 +69,7 @@ def parse_case(text: str | bytes) -> Case:
         check_call(f"call {number}", call, tensors)
     case = from_document(document)
     if format_needed(case) > document["format"]:
-        raise CaseError('state, calls, flexible axes, complex numbers and origin need "format": 2')
+        raise CaseError('state, calls, "flexible", complex numbers and origin need "format": 2')
     if case.states and case.tracked:
         raise CaseError("a case with state cannot ask for gradients")
     _check_names(case)
@@ -82,8 +82,7 @@ def _decode(text: str | bytes) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_spell_special, parse_float=_float)
     except json.JSONDecodeError as error:
-        fault = _explained(error)
-        raise CaseError(f"line {fault.lineno}, column {fault.colno}: not valid JSON ({fault.msg})") from None
+        raise CaseError(f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg})") from None
     except UnicodeDecodeError as error:
         raise CaseError(f"not UTF-8 or UTF-16 text (byte {error.start}); save it as UTF-8") from None
     except RecursionError:
@@ -92,20 +91,6 @@ def _decode(text: str | bytes) -> Any:
         raise
     except ValueError as error:
         raise CaseError(f"not valid JSON ({error})") from None
-
-
-def _explained(error: json.JSONDecodeError) -> json.JSONDecodeError:
-    """Python says what it expected; for the slips of hand-written files, this says what is there."""
-    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :].lstrip()
-    if not rest:
-        return json.JSONDecodeError("the file ends too early", error.doc, error.pos)
-    if rest.startswith(("//", "/*", "#")):
-        return json.JSONDecodeError("JSON has no comments; remove this one", error.doc, error.pos)
-    if before.endswith(",") and rest.startswith(("]", "}")):
-        return json.JSONDecodeError("JSON allows no trailing comma; remove it", error.doc, len(before) - 1)
-    if rest.startswith("'"):
-        return json.JSONDecodeError("JSON strings take double quotes", error.doc, error.pos)
-    return error
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -118,7 +103,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _spell_special(word: str) -> str:
-    """Python's own JSON writer gives these words; they can mean one thing only."""
+    """Python's JSON writer emits NaN and Infinity, which are not JSON. They are read as a case's own spellings."""
     return {"NaN": "nan", "Infinity": "inf", "-Infinity": "-inf"}[word]
 
 
@@ -137,37 +122,39 @@ def _check_format(document: dict[str, Any]) -> None:
         raise CaseError(f'"format" must be 1 or {FORMAT}, not {json.dumps(found)}')
 
 
-def _check_step(place: str, record: Any) -> None:
-    check_keys(record, place, ("out", "op"), ("args", "kwargs"))
-    step: Step = typed(record, Step, place)
+def _check_step(where: str, record: Any) -> None:
+    check_keys(record, where, ("out", "op"), ("args", "kwargs"))
+    step: Step = typed(record, Step, where)
     if not _ATEN_OP.fullmatch(step.op) and step.op not in SCALAR_OPS | PROFILER_OPS:
-        raise CaseError(f'{place}: "{step.op}" is not an operator; write aten.NAME.OVERLOAD, such as aten.add.Tensor')
+        raise CaseError(f'{where}: "{step.op}" is not an operator; write aten.NAME.OVERLOAD, such as aten.add.Tensor')
     for argument in [*step.args, *step.kwargs.values()]:
-        _check_argument(place, argument, depth=0)
+        _check_argument(where, argument, depth=0)
 
 
-def _check_argument(place: str, argument: Any, depth: int) -> None:
+def _check_argument(where: str, argument: Any, depth: int) -> None:
     if isinstance(argument, dict) or depth > _MAX_NESTING:
-        raise CaseError(f"{place}: an argument is a number, a string, a bool, null or a short nest of lists")
+        raise CaseError(f"{where}: an argument is a number, a string, a bool, null or a list of those")
     if isinstance(argument, list):
         for item in argument:
-            _check_argument(place, item, depth + 1)
+            _check_argument(where, item, depth + 1)
 
 
 def _check_names(case: Case) -> None:
     defined: dict[str, None] = {}
 
-    def define(name: str, place: str) -> None:
+    def define(name: str, where: str) -> None:
         if not _NAME.fullmatch(name):
-            raise CaseError(f'{place}: "{name}" is not a name (letters, digits and _, not starting with a digit)')
+            raise CaseError(f'{where}: "{name}" is not a name (letters, digits and _, not starting with a digit)')
         if name in defined:
-            raise CaseError(f'{place}: "{name}" is already defined')
+            raise CaseError(f'{where}: "{name}" is already defined')
         defined[name] = None
 
-    def require(name: str, spelled: str, place: str) -> None:
+    def require(name: str, spelled: str, where: str) -> None:
         if name not in defined:
-            names = ", ".join(["..."] * (len(defined) > _LISTED_NAMES) + list(defined)[-_LISTED_NAMES:])
-            raise CaseError(f'{place}: "{spelled}" is not defined (defined so far: {names or "nothing"})')
+            names = ", ".join(list(defined)[-_LISTED_NAMES:])
+            if len(defined) > _LISTED_NAMES:
+                names = f"..., {names}"
+            raise CaseError(f'{where}: "{spelled}" is not defined (defined so far: {names or "nothing"})')
 
     for name in case.tensors:
         define(name, f'tensor "{name}"')

@@ -16,36 +16,36 @@ MAX_ELEMENTS, MAX_RANK = 2**30, 32  # well above a real model: ViLT's largest te
 
 
 def check_tensor(name: str, record: Any) -> Tensor:
-    place = f'tensor "{name}"'
-    check_keys(record, place, ("role", "dtype", "shape"), ("data", "bytes", "requires_grad", "dynamic", "flexible"))
-    tensor: Tensor = typed(_with_plain_dtype(record), Tensor, place)
+    where = f'tensor "{name}"'
+    check_keys(record, where, ("role", "dtype", "shape"), ("data", "bytes", "requires_grad", "dynamic", "flexible"))
+    tensor: Tensor = typed(_with_plain_dtype(record), Tensor, where)
     if tensor.role not in list(Role):
-        raise CaseError(f'{place}: role must be "input", "constant" or "state", not "{tensor.role}"')
+        raise CaseError(f'{where}: role must be "input", "constant" or "state", not "{tensor.role}"')
     if tensor.dtype not in DTYPES:
-        raise CaseError(f'{place}: unknown dtype "{tensor.dtype}" (known: {", ".join(DTYPES)})')
+        raise CaseError(f'{where}: unknown dtype "{tensor.dtype}" (known: {", ".join(DTYPES)})')
     if any(size < 0 for size in tensor.shape):
-        raise CaseError(f"{place}: shape {tensor.shape} has a negative size")
+        raise CaseError(f"{where}: shape {tensor.shape} has a negative size")
     if tensor.requires_grad and DTYPES[tensor.dtype].kind != "float":
-        raise CaseError(f"{place}: only a float tensor can have requires_grad, and this one is {tensor.dtype}")
+        raise CaseError(f"{where}: only a float tensor can have requires_grad, and this one is {tensor.dtype}")
     for axis, size in tensor.dynamic.items():
         if tensor.role != Role.INPUT or axis not in map(str, range(len(tensor.shape))) or size < 1:
-            raise CaseError(f'{place}: dynamic maps an axis of an input to a positive size, not "{axis}" to {size}')
-    _check_flexible(place, tensor)
+            raise CaseError(f'{where}: dynamic maps an axis of an input to a positive size, not "{axis}" to {size}')
+    _check_flexible(where, tensor)
     if len(tensor.shape) > MAX_RANK:
-        raise CaseError(f"{place}: it has {len(tensor.shape)} axes, and the limit is {MAX_RANK}")
+        raise CaseError(f"{where}: it has {len(tensor.shape)} axes, and the limit is {MAX_RANK}")
     largest = [max(1, size, tensor.dynamic.get(str(axis), 0)) for axis, size in enumerate(tensor.shape)]
     if math.prod(largest) > MAX_ELEMENTS:
-        raise CaseError(f"{place}: shape {largest} is past the limit of {MAX_ELEMENTS} elements")
-    _check_values(place, tensor)
+        raise CaseError(f"{where}: shape {largest} is past the limit of {MAX_ELEMENTS} elements")
+    _check_values(where, tensor)
     return tensor
 
 
-def check_call(place: str, record: Any, tensors: Mapping[str, Tensor]) -> None:
+def check_call(where: str, record: Any, tensors: Mapping[str, Tensor]) -> None:
     inputs = {name: tensor for name, tensor in tensors.items() if tensor.role == Role.INPUT}
-    for name, given in typed(record, dict[str, Any], place).items():
+    for name, given in typed(record, dict[str, Any], where).items():
         if name not in inputs:
-            raise CaseError(f'{place}: "{name}" is not an input (inputs: {", ".join(inputs) or "none"})')
-        first, here = inputs[name], f'{place}, input "{name}"'
+            raise CaseError(f'{where}: "{name}" is not an input (inputs: {", ".join(inputs) or "none"})')
+        first, here = inputs[name], f'{where}, input "{name}"'
         check_keys(given, here, (), ("dtype", "shape", "data", "bytes"))
         array: Array = typed({"dtype": first.dtype, "shape": first.shape} | _with_plain_dtype(given), Array, here)
         if array.dtype != first.dtype or len(array.shape) != len(first.shape):
@@ -61,43 +61,43 @@ def check_call(place: str, record: Any, tensors: Mapping[str, Tensor]) -> None:
 
 
 def _with_plain_dtype(record: dict[str, Any]) -> dict[str, Any]:
-    """Mends the record in place: `torch.float32`, as Python prints it, is `float32`."""
+    """Changes `torch.float32`, as Python prints it, to `float32`, in place."""
     if isinstance(record.get("dtype"), str):
         record["dtype"] = record["dtype"].removeprefix("torch.")
     return record
 
 
-def _check_flexible(place: str, tensor: Tensor) -> None:
+def _check_flexible(where: str, tensor: Tensor) -> None:
     if tensor.flexible and tensor.dynamic:
-        raise CaseError(f'{place}: give "flexible" or "dynamic", not both')
+        raise CaseError(f'{where}: give "flexible" or "dynamic", not both')
     for axis, sizes in tensor.flexible.items():
         if tensor.role != Role.INPUT or axis not in map(str, range(len(tensor.shape))):
-            raise CaseError(f'{place}: only an axis of an input can be flexible, and "{axis}" is none')
+            raise CaseError(f'{where}: only an axis of an input can be "flexible", and "{axis}" is not one')
         if isinstance(sizes, dict):
-            check_keys(sizes, f"{place}, axis {axis}", ("min",), ("max",))
+            check_keys(sizes, f"{where}, axis {axis}", ("min",), ("max",))
         if not sizes or min(sizes.values() if isinstance(sizes, dict) else sizes) < 1:
-            raise CaseError(f"{place}: the sizes of axis {axis} must be positive, and there must be one")
+            raise CaseError(f"{where}: the sizes of axis {axis} must be positive, and there must be one")
         if not allows(sizes, size := tensor.shape[int(axis)]):
-            raise CaseError(f"{place}: axis {axis} may be {sizes_text(sizes)}, but its shape has {size}")
+            raise CaseError(f"{where}: axis {axis} may be {sizes_text(sizes)}, but its shape has {size}")
 
 
-def _check_values(place: str, tensor: Array) -> None:
+def _check_values(where: str, tensor: Array) -> None:
     if (tensor.data is None) == (tensor.bytes is None):
-        raise CaseError(f'{place}: give its values as either "data" or "bytes"')
+        raise CaseError(f'{where}: give its values as either "data" or "bytes"')
     if tensor.data is not None:
-        _check_data(place, tensor, tensor.data)
+        _check_data(where, tensor, tensor.data)
     if tensor.bytes is not None:
-        _check_bytes(place, tensor, tensor.bytes)
+        _check_bytes(where, tensor, tensor.bytes)
 
 
-def _check_data(place: str, tensor: Array, data: list[Any]) -> None:
+def _check_data(where: str, tensor: Array, data: list[Any]) -> None:
     if DTYPES[tensor.dtype].kind != "complex" and any(isinstance(value, list) for value in data):
-        raise CaseError(f"{place}: data must be flat and row-major, not nested")
+        raise CaseError(f"{where}: data must be flat and row-major, not nested")
     if len(data) != tensor.size:
-        raise CaseError(f"{place}: shape {tensor.shape} holds {tensor.size} values, but data has {len(data)}")
+        raise CaseError(f"{where}: shape {tensor.shape} holds {tensor.size} values, but data has {len(data)}")
     for index, value in enumerate(data):
         if not _fits(value, tensor.dtype):
-            raise CaseError(f"{place}: data[{index}] is {json.dumps(value)}, which is no {tensor.dtype} value")
+            raise CaseError(f"{where}: data[{index}] is {json.dumps(value)}, which is not a valid {tensor.dtype} value")
 
 
 def _fits(value: Any, dtype: str) -> bool:
@@ -114,11 +114,11 @@ def _fits(value: Any, dtype: str) -> bool:
     return abs(value) < 2**1023 if kind == "float" else value == int(value) and int(value) in int_range(dtype)
 
 
-def _check_bytes(place: str, tensor: Array, text: str) -> None:
+def _check_bytes(where: str, tensor: Array, text: str) -> None:
     try:
         found = len(base64.b64decode(text, validate=True))
     except (binascii.Error, ValueError):
-        raise CaseError(f"{place}: bytes is not base64") from None
+        raise CaseError(f"{where}: bytes is not base64") from None
     needed = tensor.size * DTYPES[tensor.dtype].bits // 8
     if found != needed:
-        raise CaseError(f"{place}: {tensor.dtype} {tensor.shape} takes {needed} bytes, but bytes has {found}")
+        raise CaseError(f"{where}: {tensor.dtype} {tensor.shape} takes {needed} bytes, but bytes has {found}")

@@ -49,22 +49,22 @@ _WORDS = {
     RemedyKind.KEEP_FP32: "keep {} in fp32",
     RemedyKind.POSITIVE_ARGUMENTS: "give {} no negative argument",
     RemedyKind.OMITTED_ARGUMENTS: "give {} its omitted arguments",
-    RemedyKind.TYPED_SCALARS: "write {}'s numbers in its tensor's type",
+    RemedyKind.TYPED_SCALARS: "convert {}'s scalars to its tensor's type",
     RemedyKind.PROMOTION: "cast {}'s operands first",
     RemedyKind.RESULT_CAST: "cast {}'s result",
     RemedyKind.LEADING_AXIS: "give {}'s operand a leading axis",
-    RemedyKind.MATRIX_AXES: "give {} matrices for vectors",
+    RemedyKind.MATRIX_AXES: "reshape {}'s vectors to matrices",
     RemedyKind.BROADCAST: "broadcast {}'s operands first",
-    RemedyKind.FACTORS_APART: "apply {}'s factor or bias in a step of its own",
-    RemedyKind.PADDING_APART: "do {}'s padding in a step of its own",
-    RemedyKind.INDEXED_PART: "cut {}'s source to the shape of its index",
+    RemedyKind.FACTORS_APART: "apply {}'s factor or bias as a separate op",
+    RemedyKind.PADDING_APART: "apply {}'s padding as a separate op",
+    RemedyKind.INDEXED_PART: "crop {}'s source to the shape of its index",
     RemedyKind.FLATTEN_FIRST: "flatten before {}",
     RemedyKind.RESULT_SHAPE: "reshape {}'s result",
     RemedyKind.DROP: "drop what does nothing in {}",
-    RemedyKind.DROP_MARKERS: "drop the profiler's markers",
-    RemedyKind.TWIN: "replace {} by its twin",
-    RemedyKind.BOOLS_AS_NUMBERS: "convert between bools and numbers round {}",
-    RemedyKind.SCALARS_AS_TENSORS: "give {} tensors for numbers",
+    RemedyKind.DROP_MARKERS: "remove the profiler's record_function calls",
+    RemedyKind.TWIN: "replace {} by an equivalent op",
+    RemedyKind.BOOLS_AS_NUMBERS: "cast to float before {}, and back after",
+    RemedyKind.SCALARS_AS_TENSORS: "pass {}'s scalars as tensors",
     RemedyKind.CLAMP_CONSTANT: "clamp {}'s constant to the range of fp16",
     RemedyKind.OUT_OF_PLACE: "compute {} out of place",
     RemedyKind.FOLD: "compute {} ahead of time",
@@ -80,7 +80,7 @@ _WORDS = {
 @dataclass(frozen=True)
 class Change:
     kind: RemedyKind
-    subject: str  # the op's short name, or the setting's value: a pass, a target, a frontend
+    subject: str  # the op's short name, or the setting's value: a pass, a target, a capture method
     names: tuple[str, ...] = ()  # of the backend's own ops, where the subject only counts them
 
     def __str__(self) -> str:
@@ -89,12 +89,12 @@ class Change:
 
 @dataclass(frozen=True)
 class Setting:
-    """Another way to call a backend, as it offers it."""
+    """A change of options that a backend offers as a remedy."""
 
     change: Change
     options: Mapping[str, str]  # those of the spec that it changes
     lines: str  # with which a user does the same
-    #: Settings that would do as well as this one if they worked, and ask less of the user, the mildest first.
+    #: Settings that ask less of the user, mildest first. They are tried if this one works.
     milder: tuple[Setting, ...] = ()
 
 
@@ -109,14 +109,14 @@ class Trial:
 
 @dataclass(frozen=True)
 class Mending:
-    """True if a remedy was found."""
+    """The result of a search for a remedy. True if one was found."""
 
     #: The remedy. The first change is to the op or setting at fault; any others are to the ops that it brought in.
     changes: tuple[Change, ...] = ()
     lines: str = ""  # Python to paste: the program as rewritten, or the converter's arguments
     tried: tuple[Trial, ...] = ()  # what did not work
     values_checked: bool = False  # a mock shows only that the remedy runs, with the right shapes
-    runs: int = field(default=0, compare=False)  # of the backend
+    runs: int = field(default=0, compare=False)  # how often the search ran the backend
     #: Whether the remedy was tried as it is printed, in every call and over each range. If not, it has no lines.
     lines_checked: bool = field(default=False, kw_only=True)
 

@@ -1,4 +1,4 @@
-"""Holds decoded JSON to the keys and types that are expected, and names the place where it differs."""
+"""Checks decoded JSON against the expected keys and types, and says where it differs."""
 
 from typing import Any
 
@@ -7,9 +7,9 @@ import msgspec
 from fuzz.case.model import CaseError
 
 
-def check_keys(record: Any, place: str, required: tuple[str, ...], optional: tuple[str, ...]) -> None:
-    prefix = f"{place}: " if place else ""
-    typed(record, dict[str, Any], place)
+def check_keys(record: Any, where: str, required: tuple[str, ...], optional: tuple[str, ...]) -> None:
+    prefix = f"{where}: " if where else ""
+    typed(record, dict[str, Any], where)
     for key in record:
         if key not in required + optional:
             raise CaseError(f'{prefix}unknown key "{key}" (known: {", ".join(required + optional)})')
@@ -18,10 +18,10 @@ def check_keys(record: Any, place: str, required: tuple[str, ...], optional: tup
             raise CaseError(f'{prefix}"{key}" is missing')
 
 
-def typed(value: Any, expected: Any, place: str) -> Any:
+def typed(value: Any, expected: Any, where: str) -> Any:
     try:
         return msgspec.convert(value, expected)
     except msgspec.ValidationError as error:
-        raise CaseError(f"{place}: {str(error).replace('`$.', '`').replace('Expected', 'expected')}") from None
+        raise CaseError(f"{where}: {str(error).replace('`$.', '`').replace('Expected', 'expected')}") from None
     except UnicodeError:
-        raise CaseError(f"{place}: a string holds half of a surrogate pair") from None
+        raise CaseError(f"{where}: a string holds half of a surrogate pair") from None

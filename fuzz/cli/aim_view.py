@@ -29,10 +29,11 @@ def show_reach(tally: Tally, reach: Reach) -> None:
         f"{tally.spec.name}: {reach.cases} of {counted(tally.cases, 'case')} reached the target and were checked."
     )
     for (name, file), goals in _grouped(reach.aim.goals).items():
-        count, missed = reach.places[name, file], [each for each in goals if not reach.marks[each]]
+        count, missed = reach.places[name, file], [goal for goal in goals if not reach.marks[goal]]
         what = f"ran a changed line of {name}" if file else f"were rewritten by {name}"
-        rest = f"; NOT CHECKED: {_lines(missed)}" if file and missed else "; NOT CHECKED" * bool(missed)
-        out.print(printable(f"{count:7} {what}{rest}"), style="yellow" if missed else "")
+        if missed:
+            what += f"; NOT CHECKED: {_lines(missed)}" if file else "; NOT CHECKED"
+        out.print(printable(f"{count:7} {what}"), style="yellow" if missed else "")
     if reach.inherited:
         out.print(printable(f"{counted(reach.inherited, 'case')} failed at {reach.aim.since} too: not reduced."))
     if reach.astray:
@@ -40,11 +41,12 @@ def show_reach(tally: Tally, reach: Reach) -> None:
 
 
 def conclusion(finished: Finished) -> str:
-    """In the place of the count of new causes, where that would mislead. Empty otherwise."""
-    compared = [(each, each.reach) for each in finished.tallies if each.reach and each.reach.aim.base]
+    """The closing sentence of an aimed campaign, if the count of new causes would mislead. Empty otherwise."""
+    compared = [(tally, tally.reach) for tally in finished.tallies if tally.reach and tally.reach.aim.base]
     causes = {(finding.family, finding.backend_name) for tally, _ in compared for finding in tally.new}
     unreduced = sum(reach.unreduced for _, reach in compared)
-    parts = [counted(len(causes), "cause")] * bool(causes) + [counted(unreduced, "unreduced failure")] * bool(unreduced)
+    counts = {"cause": len(causes), "unreduced failure": unreduced}
+    parts = [counted(count, noun) for noun, count in counts.items() if count]
     if parts:
         return f"Found {' and '.join(parts)} that the base does not have."
     if finished.missed and not any(tally.new for tally in finished.tallies):
@@ -52,7 +54,7 @@ def conclusion(finished: Finished) -> str:
         return "A part of the target was not checked." if reached else "The target was not checked."
     if compared and finished.pending:
         return "The failures that are not yet reduced may be new: the base fails on them in another way."
-    return "No failure that the base does not have." * bool(compared)
+    return "No failure that the base does not have." if compared else ""
 
 
 def _grouped(goals: Iterable[Mark]) -> dict[tuple[str, str], list[Mark]]:
@@ -63,4 +65,4 @@ def _grouped(goals: Iterable[Mark]) -> dict[tuple[str, str], list[Mark]]:
 
 
 def _lines(goals: list[Mark]) -> str:
-    return f"line{'s' * (len(goals) > 1)} {', '.join(str(each.line) for each in goals)}"
+    return f"{'lines' if len(goals) > 1 else 'line'} {', '.join(str(goal.line) for goal in goals)}"

@@ -17,7 +17,8 @@ from fuzz.findings.exit_status import ExitStatus, exit_status
 def bisect(
     case: Annotated[Path, typer.Argument(metavar="CASE")],
     backend: Annotated[
-        str | None, typer.Option("--backend", "-b", metavar="B", help="Its @VERSION is tried last.")
+        str | None,
+        typer.Option("--backend", "-b", metavar="B", help="The backend. With @VERSION, that release is tried last."),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -26,40 +27,42 @@ def bisect(
     for release in each_release(case, spec, lambda line: err.print(line, style="dim")):
         releases.append(release)
         if not as_json:
-            said = (
-                verdict_text(release.result) if release.result else Text(printable(f"not tried: {_problem(release)}"))
-            )
-            out.print(Text.assemble(f"{release.version:12}", said))
+            _show_release(release)
     found = Bisection(releases)
-    verdicts = [found.verdict(each) for each in releases]
     status = exit_status(found.checks(spec.release if spec else None))
     if as_json:
-        rows = [
-            (
-                each.result.to_json()
-                if each.result
-                else {"version": each.version, "outcome": Outcome.UNCHECKED, "detail": each.problem}
-            )
-            | {"verdict": verdict}
-            for each, verdict in zip(releases, verdicts, strict=True)
-        ]
+        rows = [_as_json(release) | {"verdict": found.verdict(release)} for release in releases]
         print_json(
             {"case": str(case), "first_bad": found.first_bad, "first_fixed": found.first_fixed, "releases": rows}
         )
     else:
-        others = [each.version for each, verdict in zip(releases, verdicts, strict=True) if verdict == Mark.OTHER]
-        oldest = " (the oldest that was tried)" * (verdicts[0] == Mark.BAD)
-        fixed = f"first fixed: {found.first_fixed}" if found.first_fixed else "no release fixes it"
-        if found.first_bad:
-            out.print(f"\nFirst bad: {found.first_bad}{oldest}; {fixed}.")
-        elif status == ExitStatus.OK:
-            out.print("\nNo release shows this failure.")
-        else:
-            unknown = [release.version for release in releases if found.verdict(release) != Mark.GOOD]
-            out.print(printable(f"\nNo release shows this failure, but {', '.join(unknown)} could not be judged."))
-        if others:
-            out.print(f"A different failure, so neither bad nor fixed: {', '.join(others)}.")
+        _summarise(found, releases, status)
     raise typer.Exit(status)
+
+
+def _show_release(release: Release) -> None:
+    outcome = verdict_text(release.result) if release.result else Text(printable(f"not tried: {_problem(release)}"))
+    out.print(Text.assemble(f"{release.version:12}", outcome))
+
+
+def _as_json(release: Release) -> dict[str, str | None]:
+    if release.result:
+        return release.result.to_json()
+    return {"version": release.version, "outcome": Outcome.UNCHECKED, "detail": release.problem}
+
+
+def _summarise(found: Bisection, releases: list[Release], status: ExitStatus) -> None:
+    if found.first_bad:
+        oldest = " (the oldest that was tried)" if found.verdict(releases[0]) == Mark.BAD else ""
+        fixed = f"first fixed: {found.first_fixed}" if found.first_fixed else "no release fixes it"
+        out.print(f"\nFirst bad: {found.first_bad}{oldest}; {fixed}.")
+    elif status == ExitStatus.OK:
+        out.print("\nNo release shows this failure.")
+    else:
+        unknown = [release.version for release in releases if found.verdict(release) != Mark.GOOD]
+        out.print(printable(f"\nNo release shows this failure, but {', '.join(unknown)} could not be judged."))
+    if others := [release.version for release in releases if found.verdict(release) == Mark.OTHER]:
+        out.print(f"A different failure, so neither bad nor fixed: {', '.join(others)}.")
 
 
 def _problem(release: Release) -> str:

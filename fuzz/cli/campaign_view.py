@@ -19,8 +19,8 @@ _NOTABLE_GAPS = 0.05  # the share of unchecked cases above which their reasons a
 
 
 def watch(plan: Plan, events: Iterable[Event], passing: bool = False, fail_on_new: bool = False) -> Finished:
-    """If the plan's folders are `passing`, as a night's are, files go by their names alone."""
-    budget = [f"{it:.10g} {unit}" for it, unit in ((plan.seconds, "s"), (plan.cases, "cases each")) if it]
+    """Set `passing` if the plan's folders are temporary, as a night's are. Files are then shown without a folder."""
+    budget = [f"{size:.10g} {unit}" for size, unit in ((plan.seconds, "s"), (plan.cases, "cases each")) if size]
     where = plan.cluster or counted(plan.jobs, "job")
     out.print(f"Fuzzing {', '.join(map(str, plan.backends))}: {' or '.join(budget)}, {where}, --seed {plan.seed}")
     for spec in plan.backends if plan.aims else ():
@@ -34,9 +34,8 @@ def watch(plan: Plan, events: Iterable[Event], passing: bool = False, fail_on_ne
                     live.update(_table(event.tallies, f"{event.seconds:.0f} s{_on_target(event)}"), refresh=True)
                 elif event.seconds >= logged + _LOG_EVERY:
                     logged = event.seconds
-                    out.print(
-                        f"{event.seconds:.0f} s: {sum(each.cases for each in event.tallies)} cases{_on_target(event)}"
-                    )
+                    cases = sum(tally.cases for tally in event.tallies)
+                    out.print(f"{event.seconds:.0f} s: {cases} cases{_on_target(event)}")
             elif isinstance(event, NewFinding):
                 outcome, path = event.finding.outcome or "", event.path.name if passing else event.path
                 out.print(Text.assemble(f"{event.seconds:5.0f} s  ", (f"{outcome:12}", style_of(outcome)), str(path)))
@@ -52,7 +51,7 @@ def watch(plan: Plan, events: Iterable[Event], passing: bool = False, fail_on_ne
 
 
 def _on_target(progress: Progress) -> str:
-    reached = [each.reach.cases for each in progress.tallies if each.reach]
+    reached = [tally.reach.cases for tally in progress.tallies if tally.reach]
     return f", {sum(reached)} on target" if reached else ""
 
 
@@ -62,9 +61,10 @@ def _table(tallies: Sequence[Tally], caption: str = "") -> Table:
         table.add_column(name, justify="right", no_wrap=True)
     for tally in tallies:
         outcomes = tally.outcomes
-        counts = [tally.cases, outcomes[Outcome.AGREE], sum(outcomes[each] for each in BUGS)]
+        counts = [tally.cases, outcomes[Outcome.AGREE], sum(outcomes[outcome] for outcome in BUGS)]
         counts += [
-            outcomes[each] for each in (Outcome.UNSUPPORTED, Outcome.PRECISION, Outcome.SKIPPED, Outcome.UNCHECKED)
+            outcomes[outcome]
+            for outcome in (Outcome.UNSUPPORTED, Outcome.PRECISION, Outcome.SKIPPED, Outcome.UNCHECKED)
         ]
         table.add_row(
             f"{tally.spec.name} {tally.status.version}", tally.status.evidence, *map(str, [*counts, len(tally.new)])
@@ -94,7 +94,7 @@ def _close(plan: Plan, finished: Finished, passing: bool) -> None:
     rest = f" {counted(unjudged, 'case')} skipped or not checked." if unjudged and finished.judged else ""
     out.print(f"{verb} {finished.seconds:.0f} s. {conclusion(finished) or _found(finished)}{rest}")
     if any(tally.new for tally in finished.tallies) and not passing:
-        flags = "".join(f" --backend {shlex.quote(str(each))}" for each in plan.backends if plan.aims and each.release)
+        flags = "".join(f" --backend {shlex.quote(str(spec))}" for spec in plan.backends if plan.aims and spec.release)
         out.print(f"`fuzz replay {plan.corpus}/NAME.json{flags}` shows one; `fuzz report` builds the dashboard.")
 
 
@@ -104,7 +104,8 @@ def _found(finished: Finished) -> str:
         return "No case could be judged."
     bugs = causes_in(row for row in changes.new if row["outcome"] != Outcome.UNSUPPORTED)
     parts = [counted(bugs, "new cause") if bugs else "No new causes"]
-    parts += [f"{causes_in(changes.regressed)} back after a fix"] * bool(changes.regressed)
+    if changes.regressed:
+        parts.append(f"{causes_in(changes.regressed)} back after a fix")
     further = signatures - len(changes.new)
-    known = f" Known causes gained {counted(further, 'signature')}." * (further > 0)
+    known = f" Known causes gained {counted(further, 'signature')}." if further > 0 else ""
     return f"{', '.join(parts)}, and {causes_in(changes.new) - bugs} newly unsupported.{known}"

@@ -1,4 +1,4 @@
-"""What the commands share: flags, consoles and exit statuses."""
+"""What the commands share: flags, consoles and small formatters."""
 
 import json
 import math
@@ -13,9 +13,6 @@ from rich.text import Text
 from fuzz.backends.registry import prepare
 from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import BUGS, Outcome
-from fuzz.findings.exit_status import ExitStatus
-
-FOUND, BAD_USE, NOT_JUDGED = ExitStatus.FOUND, ExitStatus.BAD_USE, ExitStatus.NOT_JUDGED
 
 # Error text is data: it is never read as markup, and never wrapped, so that it can be copied.
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)

@@ -15,10 +15,10 @@ _BATCH = 200
 
 
 def generate(
-    cases: Annotated[int, typer.Option("--cases", min=0, metavar="N", help="How many.")],
+    cases: Annotated[int, typer.Option("--cases", min=0, metavar="N", help="How many cases to print.")],
     seed: Annotated[int, typer.Option("--seed", metavar="N")] = 0,
     backend: Annotated[
-        str | None, typer.Option("--backend", "-b", metavar="B", help="The stream that `run` gives B.")
+        str | None, typer.Option("--backend", "-b", metavar="B", help="Print the cases that `run` gives this backend.")
     ] = None,
     ops: OpsFlag = None,
 ) -> None:

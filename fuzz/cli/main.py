@@ -13,7 +13,8 @@ import typer
 from fuzz.backends.spec import BackendError
 from fuzz.case.model import CaseError
 from fuzz.cli import backends, bisect, generate, nightly, ops, reduce, replay, repro, run, triage
-from fuzz.cli.common import BAD_USE, NOT_JUDGED, UsageError, print_error
+from fuzz.cli.common import UsageError, print_error
+from fuzz.findings.exit_status import ExitStatus
 from fuzz.runner.client import RunnerDied
 from fuzz.store.files import StoreError
 
@@ -52,7 +53,7 @@ def _print_version(wanted: bool) -> None:
 def _(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Finds where tensor backends disagree with eager PyTorch, and cuts each disagreement down to its cause."""
+    """Finds where tensor backends disagree with eager PyTorch, and reduces each disagreement to a minimal case."""
 
 
 def main() -> None:
@@ -63,10 +64,10 @@ def main() -> None:
         app(prog_name="fuzz")
     except (CaseError, BackendError, StoreError, UsageError) as error:
         print_error(error)
-        sys.exit(BAD_USE)
+        sys.exit(ExitStatus.BAD_USE)
     except (RunnerDied, RuntimeError) as error:  # status 1 would read as a finding
         print_error(error)
-        sys.exit(NOT_JUDGED)
+        sys.exit(ExitStatus.NOT_JUDGED)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except BrokenPipeError:
@@ -75,6 +76,6 @@ def main() -> None:
     except Exception as error:
         if isinstance(error, OSError) and error.filename:
             print_error(f"{error.filename}: {error.strerror}")
-            sys.exit(BAD_USE)
+            sys.exit(ExitStatus.BAD_USE)
         print_error(f"a fault in fuzz itself:\n{traceback.format_exc()}")
-        sys.exit(NOT_JUDGED)
+        sys.exit(ExitStatus.NOT_JUDGED)

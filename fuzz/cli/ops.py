@@ -21,7 +21,7 @@ def ops(
         list[str] | None,
         typer.Argument(
             metavar="[OP... or MODEL]",
-            help="Ops such as cumsum, or one FILE.py:FUNCTION or MODEL.pt2. The last two are code, and run.",
+            help="Ops such as cumsum, or one FILE.py:FUNCTION or MODEL.pt2. The last two are code, which is run.",
         ),
     ] = None,
     backend: BackendFlag = None,
@@ -46,9 +46,9 @@ def _from_results(names: tuple[str, ...], backends: list[str], results: Path | N
         raise UsageError(
             f"stored results are kept by backend, so write --backend {narrowed.name}; to try {narrowed}, give a model"
         )
-    facts = known_facts(results or RESULTS, alone=results is not None)
+    stored = known_facts(results or RESULTS, alone=results is not None)
     try:
-        found = list(answers(facts, names, list(dict.fromkeys(spec.name for spec in specs))))
+        found = list(answers(stored, names, list(dict.fromkeys(spec.name for spec in specs))))
     except UnknownOp as error:
         raise UsageError(str(error)) from None
     if as_json:

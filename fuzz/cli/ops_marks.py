@@ -14,5 +14,5 @@ def is_starred(status: Support, values_checked: bool) -> bool:
 
 
 def cell(status: Support, values_checked: bool, width: int = 0) -> Text:
-    word = status + "*" * is_starred(status, values_checked)
+    word = f"{status}*" if is_starred(status, values_checked) else str(status)
     return Text.assemble((word, _STYLES[status]), " " * (width - len(word)))

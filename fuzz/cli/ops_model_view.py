@@ -10,7 +10,7 @@ from fuzz.cli.ops_marks import FOOTNOTE, WIDTH, cell, is_starred
 from fuzz.diagnose.use_records import Trial, Use
 from fuzz.findings.op_support import Support
 
-_PLACES = 3  # of one entry: a model repeats a line in every layer
+_SOURCE_LINES = 3  # shown for one entry; a model repeats a line in every layer
 
 
 def print_rows(table: OpTable) -> None:
@@ -33,36 +33,35 @@ def show(table: OpTable) -> None:
     out.print(f"\n{''.join(map(str.ljust, labels, widths))}times  use", style="bold")
     tried: list[tuple[Use, list[Trial]]] = []
     for use, trials in table.rows():
-        cells = [cell(it.status, it.values_checked, width) for it, width in zip(trials, widths, strict=True)]
+        cells = [cell(trial.status, trial.values_checked, width) for trial, width in zip(trials, widths, strict=True)]
         out.print(Text.assemble(*cells, printable(f"{use.count:5}  {use.text}")))
         tried.append((use, trials))
-    if any(is_starred(it.status, it.values_checked) for _, trials in tried for it in trials):
+    if any(is_starred(trial.status, trial.values_checked) for _, trials in tried for trial in trials):
         out.print(FOOTNOTE)
     for status in (Support.FAILS, Support.UNSUPPORTED, Support.UNCHECKED):
         _explain(status, labels, tried)
     for note in table.notes:
         out.print(printable(f"\nnot checked: {note}"), style="yellow")
     steps = counted(sum(use.count for use in table.uses), "step")
-    out.print(
-        f"\n{counted(len(tried), 'distinct use')} of {counted(len({it.op for it in table.uses}), 'op')}, in {steps}."
-    )
-    for place, label in enumerate(labels):
-        counts = Counter(trials[place].status for _, trials in tried)
-        out.print(f"  {label}: {', '.join(f'{counts[each]} {each}' for each in Support if counts[each])}")
+    ops = counted(len({use.op for use in table.uses}), "op")
+    out.print(f"\n{counted(len(tried), 'distinct use')} of {ops}, in {steps}.")
+    for index, label in enumerate(labels):
+        counts = Counter(trials[index].status for _, trials in tried)
+        out.print(f"  {label}: {', '.join(f'{counts[status]} {status}' for status in Support if counts[status])}")
     out.print("Each use ran by itself. `fuzz reduce` checks the whole model, where graph passes join ops.")
 
 
 def _label(column: Column, columns: list[Column]) -> str:
-    """Its name, and only what tells it from the other columns of that backend."""
+    """The backend's name, with whatever differs from the other columns of that backend."""
     spec = column.spec
-    others = [each.spec for each in columns if each.spec.name == spec.name]
-    release = f"@{column.status.version}" if any(each.release != spec.release for each in others) else ""
-    options = [value for key, value in spec.options.items() if any(it.options.get(key) != value for it in others)]
+    others = [other.spec for other in columns if other.spec.name == spec.name]
+    release = f"@{column.status.version}" if any(other.release != spec.release for other in others) else ""
+    options = [value for key, value in spec.options.items() if any(other.options.get(key) != value for other in others)]
     return printable(spec.name + release + (f":{','.join(options)}" if options else ""))
 
 
 def _explain(status: Support, labels: list[str], tried: list[tuple[Use, list[Trial]]]) -> None:
-    """Uses of one op that end alike share an entry."""
+    """Uses of one op with the same result share an entry."""
     groups: dict[tuple[str, str, str], list[Use]] = defaultdict(list)
     for use, trials in tried:
         alike = defaultdict(list)
@@ -76,8 +75,8 @@ def _explain(status: Support, labels: list[str], tried: list[tuple[Use, list[Tri
         if status != Support.UNCHECKED:
             for use in uses:
                 out.print(printable(f"    {use.text}"))
-        places = list(dict.fromkeys(place for use in uses for place in use.places))
-        for place in places[:_PLACES]:
-            out.print(printable(f"    at {place}"))
-        if len(places) > _PLACES:
-            out.print(f"    and at {len(places) - _PLACES} more, which --json lists")
+        lines = list(dict.fromkeys(line for use in uses for line in use.places))
+        for line in lines[:_SOURCE_LINES]:
+            out.print(printable(f"    at {line}"))
+        if len(lines) > _SOURCE_LINES:
+            out.print(f"    and at {len(lines) - _SOURCE_LINES} more, which --json lists")

@@ -13,7 +13,7 @@ from fuzz.cli.reduce_view import JsonView, TextView
 
 def reduce(
     target: Annotated[
-        str, typer.Argument(help="CASE.json, FILE.py:FUNCTION or MODEL.pt2. The last two are code, and run.")
+        str, typer.Argument(help="CASE.json, FILE.py:FUNCTION or MODEL.pt2. The last two are code, which is run.")
     ],
     backend: BackendFlag = None,
     strict: StrictFlag = False,
@@ -22,14 +22,14 @@ def reduce(
         Path | None, typer.Option("--package", metavar="PATH", help="Compare this converted model with the module.")
     ] = None,
     time: Annotated[
-        str | None, typer.Option("--time", metavar="10m", help="Stop then, and keep what is found.")
+        str | None, typer.Option("--time", metavar="10m", help="Stop after this long, and keep what was found.")
     ] = None,
     fix: Annotated[
         Path | None, typer.Option("--fix", metavar="FILE.py", help="Write a tested script that converts the model.")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Check a model's conversion or a case, and cut it down to one minimal case and a remedy for each cause."""
+    """Check a model's conversion or a case, and give a minimal case and a remedy for each cause."""
     view, seconds = JsonView() if as_json else TextView(), None if time is None else duration(time)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)

@@ -51,7 +51,7 @@ class JsonView(_View):
             self._show_progress(event)
         if not isinstance(event, Attempt):
             return
-        figures = [{key: _number(value) for key, value in vars(each).items()} for each in event.accuracy]
+        figures = [{key: _number(value) for key, value in vars(output).items()} for output in event.accuracy]
         whole = {"unchecked": event.unchecked, "outputs": figures, "notes": event.notes}
         for cause in event.causes:
             if cause.result.signature not in self._shown:
@@ -76,8 +76,10 @@ class TextView(_View):
     def show(self, event: Event) -> None:
         if isinstance(event, Result):
             out.print(Text.assemble((event.backend, "bold"), f" ({event.version}, {event.evidence})"))
+        elif isinstance(event, Progress) and event.lasting:
+            out.print(printable(f"  {event.text}"))
         elif isinstance(event, Progress):
-            out.print(printable(f"  {event.text}")) if event.lasting else self._show_progress(event)
+            self._show_progress(event)
         elif isinstance(event, Cause):
             self._show_cause(event)
         else:
@@ -98,17 +100,18 @@ class TextView(_View):
         title = f"in {result.culprit}, as above" if again else cause.title
         out.print(Text.assemble("\n  ", (result.outcome.upper(), style_of(result.outcome)), printable(f" {title}")))
         if not again:
-            _indented([*cause.lines, *[f"written to {result.case}"] * bool(result.case)], 4)
+            _indented([*cause.lines, f"written to {result.case}"] if result.case else cause.lines, 4)
 
     def _show_attempt(self, attempt: Attempt) -> None:
         result = attempt.result
         verdict = counted(len(attempt.causes), "cause") if attempt.causes else result.outcome
-        size = f"{counted(len(result.program.steps), 'step')}: " * bool(result.program.outputs)
-        out.print(Text.assemble("\n" * bool(attempt.causes), f"  {size}", (verdict, style_of(result.outcome))))
+        size = f"{counted(len(result.program.steps), 'step')}: " if result.program.outputs else ""
+        if attempt.causes:
+            out.print()
+        out.print(Text.assemble(f"  {size}", (verdict, style_of(result.outcome))))
         _indented([*map(_figures, attempt.accuracy), *attempt.notes], 2)
-        for note in filter(
-            None, [attempt.unexplained, *(f"not checked: {it}" for it in attempt.unchecked), result.caveat]
-        ):
+        unchecked = (f"not checked: {reason}" for reason in attempt.unchecked)
+        for note in filter(None, [attempt.unexplained, *unchecked, result.caveat]):
             out.print(printable(f"  {note}"), style="yellow")
         _indented(list(remedy_lines(attempt, self._remedies)), 2)
         out.print()
@@ -127,23 +130,31 @@ def _figures(accuracy: Accuracy) -> str:
 
 
 def _number(value: object) -> object:
-    """As a case writes an infinity."""
+    """An infinity or NaN becomes a string, as in a case."""
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _failure_summary(reduction: Reduction) -> str:
+    if reduction.causes:
+        sentences = [f"{counted(len(reduction.causes), 'cause')}."]
+    else:
+        sentences = ["It fails, but no cause could be isolated."]
+    passing = [
+        attempt.result.backend
+        for attempt in reduction.attempts
+        if attempt.own and attempt.result.ok and Reduction([attempt]).ok
+    ]
+    if passing:
+        sentences.append(f"No fault was found with {' or '.join(passing)}.")
+    if any(cause.result.case for cause in reduction.causes):
+        sentences.append("`fuzz repro CASE --issue` writes a bug report for one.")
+    return " ".join(sentences)
 
 
 def _summary(reduction: Reduction) -> str:
     attempts = reduction.attempts
     if reduction.fails:
-        fine = [each.result.backend for each in attempts if each.own and each.result.ok and Reduction([each]).ok]
-        advice = " `fuzz repro CASE --issue` writes a bug report for one." * any(
-            it.result.case for it in reduction.causes
-        )
-        found = (
-            f"{counted(len(reduction.causes), 'cause')}."
-            if reduction.causes
-            else "It fails, but no cause could be cut out of it."
-        )
-        return found + f" No fault was found with {' or '.join(fine)}." * bool(fine) + advice
+        return _failure_summary(reduction)
     if reduction.advice:
         return "Not everything was checked."
     if not replace(reduction, no_script="").ok:
@@ -152,8 +163,8 @@ def _summary(reduction: Reduction) -> str:
     if ratios := [output.snr for attempt in rounded for output in attempt.accuracy]:
         worst = f"the signal to noise is {min(ratios):.1f} dB at worst"
         return f"Rounding moves the results: {worst}. `--strict` names the step."
-    if any(each.unchecked or each.result.caveat or not each.result.ok for each in attempts):
+    if any(attempt.unchecked or attempt.result.caveat or not attempt.result.ok for attempt in attempts):
         return "No fault found, apart from what was not checked."
-    if any(each.lossy for each in attempts):
+    if any(attempt.lossy for attempt in attempts):
         return "All is well: the conversion is right, and compression loses what the figures show."
     return "All is well: the results agree with eager PyTorch."

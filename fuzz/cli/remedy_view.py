@@ -14,15 +14,15 @@ _MOST_TRIALS = 8
 
 
 def remedy_lines(attempt: Attempt, shown: set[str]) -> Iterator[str]:
-    """`shown` has the lines of earlier attempts, and gets these."""
+    """`shown` holds the workarounds that earlier attempts printed. This attempt's are added to it."""
     for cause in attempt.causes:
         if cause.workaround and cause.workaround in shown:
             yield from ["", f"Remedy for {cause.result.culprit}: as above."]
         elif cause.remedy is not None:
-            yield from ["", *_of_one(cause)]
+            yield from ["", *_lines_for(cause)]
     shown.update(cause.workaround for cause in attempt.causes)
     if attempt.fix and any(cause.remedy and cause.remedy.lines_checked for cause in attempt.causes):
-        yield from ["", _of_the_whole(attempt.fix, len(attempt.causes))]
+        yield from ["", _whole_program_line(attempt.fix, len(attempt.causes))]
 
 
 def fix_json(cause: Cause | None, fix: Fix | None) -> dict[str, Any]:
@@ -35,23 +35,23 @@ def script_line(reduction: Reduction) -> str:
         if (fix := attempt.fix) and fix.script:
             return (
                 f"Wrote {fix.script}. Its convert() was run in a clean process, and the result "
-                f"agrees with your module in {counted(fix.calls, 'call')}{_figure(fix)}."
+                f"agrees with your module in {counted(fix.calls, 'call')}{_worst_snr(fix)}."
             )
     if reduction.no_script:
         return f"No script was written: {reduction.no_script}."
-    mendable = any(
-        each.own and each.causes and each.fix and each.fix.whole == Mended.RIGHT for each in reduction.attempts
-    )
-    return "`--fix FILE.py` writes a script that converts the model with its remedies." * mendable
+    fixes = (attempt.fix for attempt in reduction.attempts if attempt.own and attempt.causes)
+    can_be_fixed = any(fix and fix.whole == Mended.RIGHT for fix in fixes)
+    return "`--fix FILE.py` writes a script that converts the model with its remedies." if can_be_fixed else ""
 
 
-def _of_one(cause: Cause) -> Iterator[str]:
+def _lines_for(cause: Cause) -> Iterator[str]:
     remedy, culprit = cause.remedy, cause.result.culprit
     assert remedy is not None
     if not remedy:
         yield f"No remedy for {culprit}" + (" works. Tried:" if remedy.tried else " applies.")
-        yield from (f"  {each}" for each in remedy.tried[:_MOST_TRIALS])
-        yield from [f"  and {len(remedy.tried) - _MOST_TRIALS} more"] * (len(remedy.tried) > _MOST_TRIALS)
+        yield from (f"  {trial}" for trial in remedy.tried[:_MOST_TRIALS])
+        if len(remedy.tried) > _MOST_TRIALS:
+            yield f"  and {len(remedy.tried) - _MOST_TRIALS} more"
         return
     changes = ", then ".join(map(str, remedy.changes))
     if not remedy.lines_checked:
@@ -70,15 +70,15 @@ def _of_one(cause: Cause) -> Iterator[str]:
         yield textwrap.indent(cause.workaround, "  ")
 
 
-def _of_the_whole(fix: Fix, causes: int) -> str:
+def _whole_program_line(fix: Fix, causes: int) -> str:
     with_them = "With these remedies" if causes > 1 else "With this remedy"
     if fix.whole == Mended.RIGHT:
-        return f"{with_them}, the whole program agrees with eager PyTorch{_figure(fix)}."
+        return f"{with_them}, the whole program agrees with eager PyTorch{_worst_snr(fix)}."
     if fix.whole == Mended.RUNS:
         return f"{with_them}, the whole program runs. Not checked: {fix.detail}."
     return f"These hold for the minimal cases only. The whole program is not right: {fix.detail}."
 
 
-def _figure(fix: Fix) -> str:
-    worst = min(fix.accuracy, key=lambda each: each.snr, default=None)
+def _worst_snr(fix: Fix) -> str:
+    worst = min(fix.accuracy, key=lambda output: output.snr, default=None)
     return f" (signal to noise {worst.snr:.1f} dB at worst)" if worst and worst.largest else ""

@@ -21,7 +21,7 @@ from fuzz.store.shards import Shard
 
 
 def repro(
-    case: Annotated[Path, typer.Argument(metavar="CASE", help="A case's file, a family or a signature.")],
+    case: Annotated[Path, typer.Argument(metavar="CASE", help="A case's file, a cause's name or a signature.")],
     backend: BackendFlag = None,
     issue: Annotated[bool, typer.Option("--issue", help="Print a whole bug report, in Markdown.")] = False,
     include_my_data: Annotated[

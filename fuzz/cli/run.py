@@ -29,14 +29,20 @@ from fuzz.cli.common import (
     op_list,
 )
 
-TimeFlag = Annotated[str | None, typer.Option("--time", metavar="10m", help="How long. [default: 1m, without --cases]")]
-CasesFlag = Annotated[int | None, typer.Option("--cases", min=1, metavar="N", help="Stop after N cases a backend.")]
-SeedFlag = Annotated[int | None, typer.Option("--seed", metavar="N", help="[default: a new one]")]
-JobsFlag = Annotated[int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="[default: the cores]")]
+TimeFlag = Annotated[
+    str | None, typer.Option("--time", metavar="10m", help="How long to run. [default: 1m, without --cases]")
+]
+CasesFlag = Annotated[
+    int | None, typer.Option("--cases", min=1, metavar="N", help="Stop after N cases for each backend.")
+]
+SeedFlag = Annotated[int | None, typer.Option("--seed", metavar="N", help="The random seed. [default: a new one]")]
+JobsFlag = Annotated[
+    int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Parallel jobs. [default: one for each core]")
+]
 SteerFlag = Annotated[bool, typer.Option("--steer/--no-steer", help="Favour what finds causes; avoid known faults.")]
 CompareFlag = Annotated[bool, typer.Option("--compare/--no-compare", help="Run each new bug on the other backends.")]
 ClusterFlag = Annotated[str | None, typer.Option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler.")]
-FailFlag = Annotated[bool, typer.Option("--fail-on-new", help="Exit 1 for a new or returned cause.")]
+FailFlag = Annotated[bool, typer.Option("--fail-on-new", help="Exit 1 for a cause that is new, or back after a fix.")]
 PassFlag = Annotated[
     list[str] | None, typer.Option("--pass", metavar="NAME", help="Aim at this graph pass. May be repeated.")
 ]

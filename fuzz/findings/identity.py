@@ -12,8 +12,8 @@ class Identity:
     trigger: Trigger
 
     def find_in(self, other: "Identity") -> int | None:
-        """The other is this failure again if its symptom is equal and its program holds this trigger.
+        """The index of the step to blame in `other`, or None if that is a different failure.
 
-        Gives the place of the step to blame there.
+        It is the same failure if its symptom is equal and its program contains this trigger.
         """
         return self.trigger.find_in(other.trigger) if self.symptom == other.symptom else None

@@ -12,7 +12,7 @@ from fuzz.findings.symptom import Symptom
 class Explanation:
     signature: str
     known: Identity
-    place: int  # of the step to blame
+    place: int  # the index of the step to blame
 
 
 @dataclass
@@ -31,11 +31,11 @@ class Knowledge:
         self.avoid.update(news.avoid)
 
     def explain(self, failure: Identity) -> Explanation | None:
-        """By the most particular finding that this is again."""
+        """The most specific known finding of which this failure is a repeat."""
         found = (
-            Explanation(signature, known, place)
+            Explanation(signature, known, index)
             for signature, known in self.by_symptom.get(failure.symptom, {}).items()
-            if (place := known.find_in(failure)) is not None
+            if (index := known.find_in(failure)) is not None
         )
         return min(found, key=_generality, default=None)
 

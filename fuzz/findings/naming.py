@@ -1,4 +1,4 @@
-"""Names a finding's cause from its facts alone: the place that a patch would change, and what goes wrong there.
+"""Names a finding's cause from its facts alone: the code that a patch would change, and what goes wrong there.
 
 So a name never depends on what else has been found, and holds no line number.
 """
@@ -11,22 +11,22 @@ from fuzz.findings.signature import slug
 
 _QUIET = (*SILENT, Outcome.OVERFLOW)  # nothing is raised
 _DEGENERATE = (Condition.EMPTY, Condition.RANK_0)
-#: Code that overlooks one of these goes wrong in any number of ways, which one patch cures.
+#: Code that overlooks one of these goes wrong in any number of ways, which one patch fixes.
 _OVERLOOKED = (*_DEGENERATE, Condition.BROADCAST, Condition.NEGATIVE_AXIS, Condition.ARGUMENT, Condition.RANK)
-#: These say how a case gets to its fault, and the symptom says more about what that is.
+#: These only say how a case reaches its fault. The symptom makes a better name.
 _INCIDENTAL = (Condition.DTYPE, Condition.HALF, Condition.WHOLE_NUMBER, Condition.NONFINITE)
 _DTYPES = frozenset({Need(Condition.DTYPE), Need(Condition.ARGUMENT, "dtype")})
-#: Python raises these by itself, in code that never thought of the case.
-_SLIPS = ("IndexError", "KeyError", "AttributeError", "TypeError", "ZeroDivisionError")
+#: Python raises these by itself, in code that does not expect the case.
+_ACCIDENTAL_ERRORS = ("IndexError", "KeyError", "AttributeError", "TypeError", "ZeroDivisionError")
 
 
 def cause_name(backend: str, facts: Facts) -> str:
     parts = _parts(facts)
-    return slug(facts.owner or backend, *(each.strip("_") for each in parts)) if parts else facts.rough
+    return slug(facts.owner or backend, *(part.strip("_") for part in parts)) if parts else facts.rough
 
 
 def _parts(facts: Facts) -> list[str]:
-    """Empty where the experiments add nothing to the rough family."""
+    """Empty where the experiments add nothing to the rough cause."""
     if facts.limit:
         return [facts.limit]
     if facts.named and facts.outcome not in _QUIET:
@@ -43,7 +43,7 @@ def _parts(facts: Facts) -> list[str]:
 
 
 def _in_pass(facts: Facts) -> list[str]:
-    """A rewrite that changes a shape is silent at an output, and raises wherever something reads its result."""
+    """A pass that changes a shape is silent at an output and raises elsewhere, so both get one name."""
     if Need(Condition.BROADCAST) in facts.needs:
         return [Condition.BROADCAST]
     return [_wrong(facts.outcome) if facts.outcome in _QUIET else _message(facts)]
@@ -60,7 +60,7 @@ def _silent(facts: Facts) -> list[str]:
     # A number that is wrong only in some dtypes has been computed in the wrong one.
     if facts.outcome == Outcome.DTYPE or (facts.outcome == Outcome.VALUE and not _DTYPES.isdisjoint(facts.needs)):
         return [facts.lowering, _wrong(Outcome.DTYPE)]
-    # Only where the passing neighbour has the same operands do the lines that it does not run point at the fault.
+    # The lines that only the failing case runs locate the fault only if the passing variant has the same operands.
     by_lines = need.condition == Condition.ARGUMENT if need else Need(Condition.CONSTANT) in facts.needs
     return [_owner(facts) if by_lines else facts.lowering, need.word if need else wrong]
 
@@ -71,13 +71,14 @@ def _raised_in_lowering(facts: Facts) -> list[str]:
     need = _overlooked(facts)
     if need is None:
         return [facts.lowering, _message(facts)]
-    # A definition that raises on purpose blames its caller. But none of its callers could do without empty tensors.
-    slipped = need.condition == Condition.RANK_0 and facts.exception in _SLIPS
-    return [_owner(facts) if slipped or need.condition == Condition.EMPTY else facts.lowering, need.word]
+    # If an op's definition raises on purpose, the lowering that called it is at fault. The definition is at fault if it
+    # crashes on a 0-dim tensor, or rejects an empty one, which no lowering can avoid.
+    is_accident = need.condition == Condition.RANK_0 and facts.exception in _ACCIDENTAL_ERRORS
+    return [_owner(facts) if is_accident or need.condition == Condition.EMPTY else facts.lowering, need.word]
 
 
 def _overlooked(facts: Facts) -> Need | None:
-    first = next((each for each in facts.needs if each.condition in (*_OVERLOOKED, *_INCIDENTAL)), None)
+    first = next((need for need in facts.needs if need.condition in (*_OVERLOOKED, *_INCIDENTAL)), None)
     incidental = first is None or first.condition in _INCIDENTAL or facts.remedy == RemedyKind.TYPED_SCALARS
     return None if incidental else first
 
@@ -88,7 +89,7 @@ def _owner(facts: Facts) -> str:
 
 
 def _message(facts: Facts) -> str:
-    # Python words an IndexError by the list operation that met the bad index, which says nothing of its root.
+    # An IndexError's message names only the list operation, which says nothing of the cause.
     return facts.check or ("" if facts.exception == "IndexError" else facts.gist) or facts.exception
 
 

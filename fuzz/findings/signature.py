@@ -1,4 +1,4 @@
-"""Names a failure, and guesses at its family. A name is never read again."""
+"""Names a failure, and guesses its cause. No code parses these names."""
 
 import hashlib
 import re
@@ -18,19 +18,19 @@ def signature(backend: str, identity: Identity, op: str) -> str:
 
 
 def rough_family(backend: str, identity: Identity, op: str, through_view: bool, read_back: bool) -> str:
-    """What one run says of the cause, for where experiments add nothing. It errs towards merging."""
+    """The cause that one run suggests, used if experiments add nothing. In doubt it merges causes."""
     symptom = identity.symptom
     if symptom.graph_pass:
-        # A fusion has one root whatever its symptom. A pass that is wrong on a single op treats each op apart.
+        # A fusion has one cause whatever its symptom. A pass that is wrong on a single op treats each op apart.
         return slug(backend, symptom.graph_pass, op if identity.trigger.is_one_step else "")
     if symptom.named:
         return slug(backend, symptom.named)
     if symptom.function:
-        # Python words an IndexError by the list operation that met the bad index, which says nothing of its root.
+        # An IndexError's message names only the list operation, which says nothing of the cause.
         gist = "" if symptom.exception == "IndexError" else symptom.gist
         return slug(backend, symptom.function, gist or symptom.exception)
     if symptom.exception:
-        # A signal says nothing of its place. Ops that die alike on a degenerate shape mostly share the code that does.
+        # A signal has no source line. Ops that die alike on an empty or 0-dim tensor mostly share the faulty code.
         traits = {trait for step in identity.trigger.essential for trait in step.traits}
         shape = next((trait for trait in ("empty", "rank0") if trait in traits), "")
         return slug(backend, symptom.exception, symptom.gist or shape or op)

@@ -1,4 +1,4 @@
-"""The words for where a finding stands."""
+"""The states of findings and of ops."""
 
 from enum import StrEnum
 
@@ -33,7 +33,7 @@ class OpStatus(StrEnum):
 
 
 class OnRuntime(StrEnum):
-    """What the vendor's runtime did with a finding that an evaluator made."""
+    """What the vendor's runtime did with a finding that an interpreter made."""
 
     CONFIRMED = "confirmed"
     CONTRADICTED = "contradicted"

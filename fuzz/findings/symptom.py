@@ -18,15 +18,15 @@ class Symptom:
     outcome: Outcome
     graph_pass: str = ""  # the pass that raised, or after which the results were wrong
     exception: str = ""  # its type, or a signal
-    function: str = ""  # the backend's own that raised it
+    function: str = ""  # the backend's function that raised it
     gist: str = ""  # the first words of its message, without names and numbers
-    named: str = ""  # a rule's name for a failure that is raised in several places, in the place of those three
+    named: str = ""  # a rule's name for a failure that is raised in several places; it replaces the three above
     delegate: str = field(default="", kw_only=True)  # the stage at fault, if its faults are named apart
     stage: str = field(default="", compare=False)
     frames: tuple[Frame, ...] = field(default=(), compare=False, repr=False)
 
     def survives_in(self, other: "Symptom") -> bool:
-        """Equality between two releases, of which one may have renamed the function or the exception."""
+        """Equality across releases, since a release may rename the function or the exception."""
         return self == other or (self._lasting() == other._lasting() and bool(self.gist))
 
     def _lasting(self) -> tuple[str, ...]:

@@ -42,7 +42,7 @@ _TABLE = (
     _Row("operands of different dtypes", oddity=Oddity.MIXED),
     # Values, and where they come from
     _Row("an infinity or NaN", operand="nonfinite", condition=Condition.NONFINITE, oddity=Oddity.NONFINITE),
-    _Row("only constant operands", operand="const", condition=Condition.CONSTANT, oddity=Oddity.CONSTANT),
+    _Row("all-constant operands", operand="const", condition=Condition.CONSTANT, oddity=Oddity.CONSTANT),
     _Row("a state buffer", operand="state", condition=Condition.STATE),
     _Row("a weight that is fed at run time", condition=Condition.RUN_TIME_WEIGHT, oddity=Oddity.RUN_TIME_WEIGHT),
     # Arguments

@@ -1,4 +1,4 @@
-"""What in a program sets a fault off: its steps, what is notable about each, and how they are connected.
+"""What in a program causes a fault to show: its steps, what is notable about each, and how they are connected.
 
 The reducer removes every trait that it can, so those that a reduced case still has are essential.
 """
@@ -20,16 +20,17 @@ class Node:
 
     op: str  # without its overload; with one final underscore if it writes
     traits: tuple[str, ...] = ()  # sorted
-    place: int = field(default=0, compare=False)  # among the case's steps
+    place: int = field(default=0, compare=False)  # its index among the case's steps
 
     @property
     def stands_in(self) -> bool:
-        """Whether it may only stand for some producer or consumer."""
+        """Whether the reducer may have put it there in place of any producer or consumer."""
         return self.op in STAND_IN_NAMES and THROUGH_VIEW not in self.traits
 
     def covers(self, known: "Node") -> bool:
+        """Whether this step matches a known finding's: the same op, with at least its traits."""
         any_write = THROUGH_VIEW in known.traits and known.op in STAND_IN_NAMES
-        needed = {*known.traits} - ({"rank0"} if any_write else set())  # the plainest view, of a vector, has no axes
+        needed = {*known.traits} - ({"rank0"} if any_write else set())  # the simplest view of a vector is 0-dim
         return (any_write or known.op in (self.op, self.op.removesuffix("_"))) and needed <= {*self.traits}
 
     def __str__(self) -> str:
@@ -39,23 +40,23 @@ class Node:
 @dataclass(frozen=True)
 class Trigger:
     steps: tuple[Node, ...] = ()
-    feeds: frozenset[tuple[int, int]] = frozenset()  # by place: the second step reads a result of the first
-    reads: Mapping[int, frozenset[str]] = field(default_factory=dict, compare=False, repr=False)  # each one's operands
+    feeds: frozenset[tuple[int, int]] = frozenset()  # pairs of indices: the second step reads a result of the first
+    reads: Mapping[int, frozenset[str]] = field(default_factory=dict, compare=False, repr=False)  # operands, by index
     settings: tuple[str, ...] = ()  # the words of the backend's options that have a grammar
 
     @functools.cached_property
     def essential(self) -> list[Node]:
         """Without the stand-ins, unless they are all that there is."""
-        return [each for each in self.steps if not each.stands_in] or list(self.steps)
+        return [node for node in self.steps if not node.stands_in] or list(self.steps)
 
     @property
     def is_one_step(self) -> bool:
         return len(self.essential) == 1
 
     def find_in(self, other: "Trigger") -> int | None:
-        """Where the other has all of our essential steps, connected as ours are: the place of the last of them."""
+        """If `other` has all of our essential steps, connected in the same way, the index of the last of them."""
         wanted, chosen = self.essential, list[Node]()
-        options = [[each for each in other.steps if each.covers(known)] for known in wanted]
+        options = [[node for node in other.steps if node.covers(known)] for known in wanted]
 
         def extend() -> bool:
             if len(chosen) == len(wanted):
@@ -95,18 +96,18 @@ class Trigger:
 
 
 def trigger_from(case: Case, nodes: Iterable[Node], settings: tuple[str, ...] = ()) -> Trigger:
-    """The case's own connections between these steps of it."""
+    """The trigger made of these steps, connected as they are in the case."""
     steps = tuple(nodes)
     reads = {node.place: frozenset(case.steps[node.place].operands) for node in steps}
     producers = {name: node.place for node in steps for name in case.steps[node.place].outs}
-    feeds = {(producers[name], place) for place, names in reads.items() for name in names if name in producers}
+    feeds = {(producers[name], index) for index, names in reads.items() for name in names if name in producers}
     return Trigger(steps, frozenset(feeds), reads, settings)
 
 
 def notable_places(case: Case) -> list[int]:
-    """Of all steps but those that only weight an output for the backward pass."""
+    """The indices of all steps but those that only weight an output for the backward pass."""
     tracked = case.tracked
-    return [place for place, step in enumerate(case.steps) if not (tracked and _is_weight(step, case, tracked))]
+    return [index for index, step in enumerate(case.steps) if not (tracked and _is_weight(step, case, tracked))]
 
 
 def _is_weight(step: Step, case: Case, tracked: list[str]) -> bool:

@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from fuzz.backends.messages import Failure, Request
 from fuzz.backends.protocol import Fault, Program
-from fuzz.backends.registry import find_backend, status_of
+from fuzz.backends.registry import ResolvedBackend, resolve
 from fuzz.backends.seen import Seen
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.display import array_text
@@ -43,15 +43,15 @@ _EVIDENCE: dict[str, str] = {
 
 def repro(examiner: Examiner, case: Case, spec: Spec, as_issue: bool) -> tuple[Verdict, str]:
     """If the case does not fail here, the reproducer tests for the outcome that the case records."""
-    eager = run_case(case)
-    status = status_of(spec)
+    eager, backend = run_case(case), resolve(spec)
+    status = backend.status()
     verdict = (
         examiner.examine(case, spec, eager, diagnose=True)
         if status.ready
         else Verdict(Outcome.UNCHECKED, status.advice)
     )
     if not as_issue:
-        return verdict, _program(examiner, case, spec, verdict).text
+        return verdict, _program(examiner, case, backend, verdict).text
     if not verdict.is_finding():
         return verdict, ""
     finding = identify(examiner, case, spec, eager, verdict)
@@ -64,19 +64,19 @@ def issue_text(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, rec
     """The report of one finding."""
     expected, actual = ("\n".join(map(array_text, arrays)) for arrays in (verdict.expected, verdict.actual))
     title = title_of(record.updated(expected=expected, actual=actual))
-    failure = verdict.failure
+    failure, backend = verdict.failure, resolve(spec)
     sections = {
         "Expected": [fenced(expected)],
         "Actual": [fenced(_raised(failure) if failure else f"{actual}\n{verdict.detail}".strip("\n"))],
         "When it shows": _conditions(record.cause),
-        "Where": [_where(spec, verdict, record)],
+        "Where": [_where(backend, verdict, record)],
         f"The program before {code(verdict.graph_pass)}": _listing(verdict.before),
         "The program after it": _listing(verdict.after),
-        "To reproduce": _test(examiner, case, spec, verdict),
+        "To reproduce": _test(examiner, case, backend, verdict),
         "Workaround": [] if record.remedy is None else workaround_paragraphs(record.remedy),
-        "What ran": [_what_ran(spec)],
+        "What ran": [_what_ran(backend)],
     }
-    parts = [heading(f"{spec.name} {status_of(spec).version}: {title}"), "Eager PyTorch runs this program."]
+    parts = [heading(f"{spec.name} {backend.status().version}: {title}"), "Eager PyTorch runs this program."]
     parts.append(fenced(with_values(case)))
     parts += [part for name, body in sections.items() if body for part in (f"## {name}", *body)]
     return "\n\n".join(parts) + "\n"
@@ -101,11 +101,11 @@ def _on_data(worst: Worst) -> str:
     return f"On {worst.data}{f' ({code(given)})' if given else ''}: {code(worst.detail)}."
 
 
-def _where(spec: Spec, verdict: Verdict, record: FindingRecord) -> str:
+def _where(backend: ResolvedBackend, verdict: Verdict, record: FindingRecord) -> str:
     facts = record.cause
     culprit = code(verdict.graph_pass or (facts.op if facts else record.culprit or "input"))
     lines = [f"It first goes wrong in the {'graph pass' if verdict.graph_pass else 'op'} {culprit}."]
-    for stage in find_backend(spec.name).stages(spec):
+    for stage in backend.stages():
         if stage.name == verdict.stage:
             lines.append(f"That is in the stage {code(stage.name)} of {stage.owner} {stage.version}.")
     source_line, frames = source_line_of(record), verdict.symptom.frames
@@ -121,17 +121,18 @@ def _listing(program: str) -> list[str]:
     return [fenced(program.strip("\n"))] if program else []
 
 
-def _test(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> list[str]:
+def _test(examiner: Examiner, case: Case, backend: ResolvedBackend, verdict: Verdict) -> list[str]:
     try:
-        program = _program(examiner, case, spec, verdict)
+        program = _program(examiner, case, backend, verdict)
     except BackendError as error:  # a report without a test is still a report
         return [f"None could be written: {code(str(error))}."]
     return [fenced(program.text.rstrip(), program.language)]
 
 
-def _program(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Program:
+def _program(examiner: Examiner, case: Case, backend: ResolvedBackend, verdict: Verdict) -> Program:
+    spec = backend.spec
     case = in_parts(case, run_case(case), spec)
-    status, types, fails = status_of(spec), run_case(case).types, verdict.is_finding()
+    status, types, fails = backend.status(), run_case(case).types, verdict.is_finding()
     outcome = verdict.outcome if fails else (case.finding and case.finding.outcome) or Outcome.VALUE
     differs = bool(fails and verdict.subject)
     expected = verdict.expected[0] if differs else None
@@ -153,24 +154,24 @@ def _program(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Pr
             call=verdict.call,
             weight=verdict.weight,
         )
-    return find_backend(spec.name).reproducer(fault)
+    return backend.declared.reproducer(fault)
 
 
-def _untested_torch(spec: Spec) -> list[str]:
+def _untested_torch(backend: ResolvedBackend) -> list[str]:
     """Maintainers ask about this first. A later patch release is no news to them."""
-    tested = find_backend(spec.name).tested_torch(spec)
+    tested = backend.tested_torch()
     if tested is None or Version(torch.__version__).release[:2] <= Version(tested).release[:2]:
         return []
     return [f"That torch is newer than {tested}, the newest that this release was tested with."]
 
 
-def _what_ran(spec: Spec) -> str:
-    status = status_of(spec)
+def _what_ran(backend: ResolvedBackend) -> str:
+    spec, status = backend.spec, backend.status()
     options = ", ".join(f"{key}={value}" for key, value in spec.options.items() if value)
     facts = [
         f"{spec.name} {status.version}" + (f" ({code(options)})" if options else ""),
         f"torch {torch.__version__.partition('+')[0]}, on {platform.system()} {platform.machine()}",
-        *_untested_torch(spec),
+        *_untested_torch(backend),
         " ".join(
             filter(None, [_EVIDENCE.get(status.evidence, status.evidence), status.caveat and f"Note: {status.caveat}."])
         ),

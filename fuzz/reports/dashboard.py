@@ -28,15 +28,15 @@ def write_dashboard(results_folder: Path, corpus: Path) -> Path:
         raise StoreError(f"{results_folder} has no findings.csv; `fuzz run` writes it")
     results = ReadOnce(results_folder)
     causes, runs = Causes(results, corpus), charts.frame_of(results.table("runs"))
-    names, sittings = list(causes.ranked), charts.sittings(runs)
+    names, batches = list(causes.ranked), charts.batches(runs)
     entries = list(map(causes.entry, names))
     bugs = [entry for entry in entries if entry["outcome"] != [Outcome.UNSUPPORTED]]
     ops = results.ops(causes.rows)
     data = {
         "causes": entries,
         "pack": _PACK,
-        "sittings": sittings,
-        "from": charts.last_long(sittings),
+        "batches": batches,
+        "from": charts.last_long(batches),
         "growth": charts.growth(bugs, runs),
         "throughput": charts.throughput(runs),
         "ops": [[row["op"], row["backend"], row["status"]] for row in ops],

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fuzz.backends.registry import complete, status_of
+from fuzz.backends.registry import complete, resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.display import array_text
 from fuzz.case.model import Case
@@ -28,7 +28,7 @@ def record_of(examiner: Examiner, found: Found, others: Sequence[OtherBackend] |
         actual="\n".join(map(array_text, verdict.actual)) if differs else "",
         error=f"{failure.traceback}\n{failure.type}: {failure.message}".strip("\n") if failure else "",
         frames=[(frame.file, frame.function, frame.line) for frame in verdict.symptom.frames],
-        caveat=status_of(found.spec).caveat,
+        caveat=resolve(found.spec).status().caveat,
         cause=found.facts,
         remedy=found.mending,
     )
@@ -44,7 +44,7 @@ def on_other_backend(examiner: Examiner, case: Case, spec: Spec) -> OtherBackend
 
 
 def elsewhere(examiner: Examiner, case: Case, spec: Spec) -> dict[str, str]:
-    status = status_of(spec)
+    status = resolve(spec).status()
     try:
         verdict = examiner.examine(case, complete(spec))
     except BackendError as error:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from fuzz.backends.registry import find_backend
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.outcomes import SILENT, Outcome
 from fuzz.case.stand_ins import STAND_IN_NAMES
@@ -127,7 +127,7 @@ def _settings(backend: str) -> str:
     """The options that differ from their defaults. The reducer has reset all that the fault does not need."""
     spec = _spec(backend)
     try:
-        options = find_backend(spec.name).options(Spec(spec.name))
+        options = resolve(Spec(spec.name)).options()
     except BackendError:
         return ""
     changed = [

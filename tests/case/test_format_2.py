@@ -19,7 +19,7 @@ COUNTER = replace(
     program("a = tanh(x); b = add_.Tensor(s, a); t = mul.Tensor(b, 2)", x=tensor(2), s=tensor(2, role="state")),
     calls=[{"x": sized(2, data=[3.0, 4.0])}, {}],
 )
-FLEXIBLE = replace(
+DYNAMIC = replace(
     program("a = exp(x); b = tanh(a); t = sum(b)", x=tensor(2, 4, flexible={"1": {"min": 1, "max": 9}})),
     calls=[{"x": sized(2, 9)}, {"x": sized(2, 1, data=[1.0, 2.0])}],
 )
@@ -28,7 +28,7 @@ COMPLEX = program(
 )
 
 
-@pytest.mark.parametrize("case", [COUNTER, FLEXIBLE, COMPLEX, replace(program("t = neg(x)", x=tensor(1)), origin="me")])
+@pytest.mark.parametrize("case", [COUNTER, DYNAMIC, COMPLEX, replace(program("t = neg(x)", x=tensor(1)), origin="me")])
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_it_is_written_read_and_run(examiner, case, precision):
     assert to_document(case)["format"] == 2
@@ -43,7 +43,7 @@ def test_a_case_that_needs_nothing_new_is_format_1():
 def test_state_lasts_from_call_to_call_on_eager():
     case = replace(program("t = add_.Tensor(s, x)", x=tensor(1, data=[1.0]), s=tensor(1, data=[5.0], role="state")))
     run = run_case(replace(case, calls=[{"x": sized(1, data=[10.0])}, {}]))
-    assert [each.outputs[0].item() for each in (run, *run.later)] == [6, 16, 17]
+    assert [call.outputs[0].item() for call in (run, *run.later)] == [6, 16, 17]
 
 
 def test_a_backend_that_forgets_its_state_is_caught_and_the_reducer_keeps_the_state(examiner):
@@ -52,8 +52,8 @@ def test_a_backend_that_forgets_its_state_is_caught_and_the_reducer_keeps_the_st
     assert (len(found.case.steps), len(found.case.states), len(found.case.calls)) == (1, 1, 1)
 
 
-@pytest.mark.parametrize("case", [COUNTER, FLEXIBLE])
-def test_the_reducer_drops_calls_state_and_flexibility_that_do_not_matter(examiner, case):
+@pytest.mark.parametrize("case", [COUNTER, DYNAMIC])
+def test_the_reducer_drops_calls_state_and_dynamic_shapes_that_do_not_matter(examiner, case):
     found = investigate(examiner, case, spec("control:fault=scale,op=tanh"))
     assert (found.case.finding.signature, to_document(found.case)["format"]) == ("control-value-tanh", 1)
 
@@ -69,7 +69,7 @@ def test_a_wrong_imaginary_part_is_seen(examiner):
     assert judge(COMPLEX, eager, seen, find_backend("control"), spec("control")).outcome == "value"
 
 
-@pytest.mark.parametrize("case", [COUNTER, FLEXIBLE, COMPLEX, program("t = neg(x)", x=tensor(2, dynamic={"0": 3}))])
+@pytest.mark.parametrize("case", [COUNTER, DYNAMIC, COMPLEX, program("t = neg(x)", x=tensor(2, dynamic={"0": 3}))])
 def test_what_a_backend_cannot_do_never_agrees(examiner, case):
     verdict = examiner.examine(case, spec("libtorch"))
     assert (verdict.outcome, verdict.shortfall) == ("unchecked", "ability")
@@ -88,4 +88,4 @@ def test_what_a_backend_cannot_do_never_agrees(examiner, case):
 )
 def test_a_wrong_call_is_refused_by_name(change, message):
     with pytest.raises(CaseError, match=message):
-        parse_case(json.dumps(to_document(FLEXIBLE) | change))
+        parse_case(json.dumps(to_document(DYNAMIC) | change))

@@ -20,7 +20,7 @@ def trigger(text):
 
 
 @pytest.mark.parametrize(
-    ("known", "seen", "place"),
+    ("known", "seen", "index"),
     [
         (MUL_ADD, "a = exp(x); b = mul.Tensor(a, 3); c = add.Tensor(b, x); d = sin(c)", 2),
         (MUL_ADD, "a = add.Tensor(x, 1); b = relu(a); c = mul.Tensor(b, 2)", None),
@@ -35,8 +35,8 @@ def trigger(text):
         ("a = cumsum(x, -1)", "a = cumsum(x, 0)", None),
     ],
 )
-def test_a_trigger_is_found_only_where_its_steps_are_connected_alike(known, seen, place):
-    assert trigger(known).find_in(trigger(seen)) == place
+def test_a_trigger_is_found_only_where_its_steps_are_connected_alike(known, seen, index):
+    assert trigger(known).find_in(trigger(seen)) == index
 
 
 def test_every_committed_finding_has_an_identity_that_says_what_its_words_say():

@@ -1,9 +1,11 @@
 """In real Chromium, from a file."""
 
+import json
 import shlex
 import shutil
 from dataclasses import replace
 
+import msgspec
 import pytest
 from benchmarks.page import CHROMIUM
 from playwright.sync_api import expect
@@ -11,6 +13,7 @@ from support import ROOT, fuzz, json_lines, needs, program, tensor
 
 from fuzz.case.model import Finding
 from fuzz.findings import rank
+from fuzz.findings.record import FindingRecord
 from fuzz.reports.dashboard import write_dashboard
 from fuzz.store.corpus import Corpus
 from fuzz.store.decisions import Triage
@@ -58,7 +61,8 @@ def small(tmp_path):
         finding = Finding("coreml", "9.0", outcome, name, op, op, summary, evidence="interpreter")
         case = replace(program(f"t = {op}(x)", x=tensor(2, data=[0.25, -7.0])), finding=finding)
         error = f"{FRAMES}{summary}\nits second line" if outcome == "error" else ""
-        results.describe(corpus.add(case), {"report": f"# old title\n\nthe report of {name}", "error": error})
+        record = FindingRecord().updated(report=f"# old title\n\nthe report of {name}", error=error)
+        results.describe(corpus.add(case), record)
     run = {"run": "1", "started": "2026-01-01T00:00:00Z", "backend": "coreml", "seconds": 1, "cases": 9}
     results.save_run("1", runs=[run])
     results.update()
@@ -98,11 +102,11 @@ def test_it_opens_on_every_cause_worst_first_with_the_reason(visit, stored):
 def test_a_search_on_the_page_as_it_opens_gives_every_match(visit, stored):
     page, rows = visit(stored[1]), stored[0].current().values()
     page.keyboard.type("/cumsum")
-    families = {row["family"] for row in rows if "cumsum" in row["ops"]}
-    assert page.locator(".cause").count() >= len(families) > 1
+    causes = {row["family"] for row in rows if "cumsum" in row["ops"]}
+    assert page.locator(".cause").count() >= len(causes) > 1
     page.get_by_label("Outcome").select_option("hang")
     page.get_by_role("button", name="that the filters hide").click()
-    assert page.locator(".cause").count() >= len(families)
+    assert page.locator(".cause").count() >= len(causes)
 
 
 def test_back_undoes_one_filter_and_a_reload_keeps_it(visit, small):
@@ -124,7 +128,7 @@ def test_every_link_of_the_op_grid_opens_the_count_that_it_shows(visit, stored):
     pairs = page.locator("#ops a").evaluate_all(
         "links => links.map((link) => [link.textContent.split(' ')[1], (link.click(), byId('count').textContent)])"
     )
-    assert len(pairs) > 200 and all(said.startswith(f"{count} of") for count, said in pairs)
+    assert len(pairs) > 200 and all(text.startswith(f"{count} of") for count, text in pairs)
     page.locator("#ops a[href='#op=cumsum&backend=coreml']").click()
     expect(page.get_by_label("Op", exact=True)).to_have_value("cumsum")
 
@@ -200,9 +204,9 @@ def test_a_message_comes_before_its_frames_and_a_program_has_its_values(visit, s
 
 def test_it_shows_what_the_runtime_confirmed_and_contradicted(visit, small):
     verdicts = (("c", "confirmed"), ("d", "contradicted"))
-    small.update(
-        runtime=[{"signature": a, "verdict": b, "version": "9.0", "recorded": "2026-01-02"} for a, b in verdicts]
-    )
+    replay = {"version": "9.0", "recorded": "2026-01-02"}
+    small.save_replay(runtime=[replay | {"signature": name, "verdict": verdict} for name, verdict in verdicts])
+    small.update()
     page = visit(page_of(small))
     expect(page.locator("#runtime")).to_contain_text("1 confirmed, 1 contradicted, 1 not yet run")
     page.get_by_role("link", name="1 contradicted").click()
@@ -225,9 +229,19 @@ def test_open_findings_fit_390_px_in_both_themes(visit, stored, small):
 
 
 def test_thousands_of_rows_without_details_are_drawn_a_page_at_a_time(visit, small):
-    small.update(findings=[{"signature": f"many-{number}", "outcome": "error"} for number in range(2000)])
+    small.update(rows=[{"signature": f"many-{number}", "outcome": "error"} for number in range(2000)])
     page = visit(page_of(small))
     expect(page.locator("#count")).to_have_text("2,003 of 2,003 causes")
     page.get_by_role("button", name="Show more").click()
     expect(page.locator(".cause")).to_have_count(100)
     expect(visit(page_of(small), "#family=many-1999").locator(".body")).to_contain_text("many-1999")
+
+
+@pytest.mark.parametrize("wrong", [3, [[None]], {"steps": 1, "changes": 1}])
+def test_a_record_with_values_of_the_wrong_type_is_still_shown(visit, small, wrong):
+    (path,) = small.folder.glob("details/c.*")
+    keys = {field.encode_name for field in msgspec.structs.fields(FindingRecord)}
+    path.write_text(json.dumps(dict.fromkeys(keys, wrong)))
+    small = Results(small.folder)
+    small.update()
+    expect(visit(page_of(small), "#family=c").locator(".body")).to_contain_text("This findingc")

@@ -2,16 +2,16 @@ const packs = new Map();
 
 /** Bodies are nine tenths of the data, so they stay compressed until one is opened. */
 async function bodyOf(cause) {
-  const number = Math.floor(cause.place / data.pack);
+  const number = Math.floor(cause.index / data.pack);
   if (!packs.has(number)) {
-    const bytes = Uint8Array.from(atob(byId(`pack-${number}`).textContent), (each) => each.charCodeAt(0));
+    const bytes = Uint8Array.from(atob(byId(`pack-${number}`).textContent), (letter) => letter.charCodeAt(0));
     packs.set(number, new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json());
   }
-  return (await packs.get(number))[cause.place % data.pack];
+  return (await packs.get(number))[cause.index % data.pack];
 }
 
 /** A `details` element whose content is made when it first opens. */
-function opening(kind, heading, content) {
+function lazyDetails(kind, heading, content) {
   let filled = false;
   const fill = async (event) => {
     const node = event.currentTarget;
@@ -24,32 +24,32 @@ function opening(kind, heading, content) {
 
 const part = (title, content, kind = "") => [content].flat().some(Boolean) && make("div", { class: kind }, make("h4", {}, title), content);
 const block = (text) => text && make("pre", { tabindex: 0 }, text);
-const lines = (items) => items.map((each) => make("div", {}, each));
-const ran = (each) => `${each.backend} ${each.version} (${each.evidence})${each.caveat ? `; ${each.caveat}` : ""}`;
+const lines = (items) => items.map((item) => make("div", {}, item));
+const ran = (result) => `${result.backend} ${result.version} (${result.evidence})${result.caveat ? `; ${result.caveat}` : ""}`;
 
-function findingParts(found) {
-  const others = (found.others || []).map((each) => [make("b", {}, each.outcome), ` on ${ran(each)}`]);
-  const frames = found.frames && opening("frames", "Traceback", () => block(found.frames));
-  const seen = found.first_seen && `${found.first_seen.slice(0, 10)} to ${found.last_seen.slice(0, 10)}, ${counted(Number(found.hits), "hit")}`;
+function findingParts(finding) {
+  const others = finding.others.map((other) => [make("b", {}, other.outcome), ` on ${ran(other)}`]);
+  const frames = finding.frames && lazyDetails("frames", "Traceback", () => block(finding.frames));
+  const seen = finding.first_seen && `${finding.first_seen.slice(0, 10)} to ${finding.last_seen.slice(0, 10)}, ${counted(Number(finding.hits), "hit")}`;
   return make("div", { class: "parts" },
-    part("Program", block(found.program), "whole"),
-    part("Expected, from eager PyTorch", block(found.expected)),
-    part("Actual", [block(found.actual), frames], "actual"),
-    part("Where", found.place && make("code", {}, found.place), "whole"),
-    part("Workaround", [found.workaround, block(found.lines)], "whole"),
-    part("What really ran", ran(found)),
-    part("On the real runtime", found.runtime),
+    part("Program", block(finding.program), "whole"),
+    part("Expected, from eager PyTorch", block(finding.expected)),
+    part("Actual", [block(finding.actual), frames], "actual"),
+    part("Where", finding.place && make("code", {}, finding.place), "whole"),
+    part("Workaround", [finding.workaround, block(finding.lines)], "whole"),
+    part("What really ran", ran(finding)),
+    part("On the real runtime", finding.runtime),
     part("Other backends", lines(others)),
-    part("Seen", lines([seen, ...found.history].filter(Boolean))),
+    part("Seen", lines([seen, ...finding.history].filter(Boolean))),
     make("div", { class: "whole" },
-      found.report && copyButton("Copy the bug report", () => found.report),
-      found.case && copyButton("Copy the replay command", () => command(["replay", forShell(`${data.corpus}/${found.case}`)]))));
+      finding.report && copyButton("Copy the bug report", () => finding.report),
+      finding.case && copyButton("Copy the replay command", () => command(["replay", forShell(`${data.corpus}/${finding.case}`)]))));
 }
 
-function otherFinding(found) {
-  const state = found.state !== "failing" && make("span", { class: `tag ${found.state}` }, found.history.at(-1) ?? found.state);
-  const heading = [make("span", {}, withCode(found.title)), " ", state, make("span", { class: "signature quiet" }, found.signature)];
-  return opening("other", heading, () => findingParts(found));
+function otherFinding(finding) {
+  const state = finding.state !== "failing" && make("span", { class: `tag ${finding.state}` }, finding.history.at(-1) ?? finding.state);
+  const heading = [make("span", {}, withCode(finding.title)), " ", state, make("span", { class: "signature quiet" }, finding.signature)];
+  return lazyDetails("other", heading, () => findingParts(finding));
 }
 
 async function causeBody(cause) {
@@ -59,7 +59,7 @@ async function causeBody(cause) {
   return make("div", { class: "body" },
     findingParts(first),
     make("div", { class: "parts" },
-      part("Family", own),
+      part("Cause", own),
       part("This finding", first.signature),
       part("Link", lines(links.map(asLink)), "whole"),
       part("Note", lines(notes), "whole"),
@@ -78,7 +78,7 @@ function causeRow(cause) {
     cause.conflict && tag("conflict", "decisions in conflict"),
     ...cause.runtime.filter((verdict) => verdict !== "not run").map((verdict) => tag(verdict, `runtime: ${verdict}`)),
   ];
-  return opening("cause", [
+  return lazyDetails("cause", [
     make("span", { class: `outcome ${cause.outcome[0]}` }, cause.outcome[0]),
     make("span", {}, make("span", { class: "name" }, withCode(cause.title)), make("span", { class: "reason quiet" }, cause.reason)),
     make("span", { class: "tags quiet" }, tags, `${cause.backend.join(", ")}, ${counted(cause.findings, "finding")}`),

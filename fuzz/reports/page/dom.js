@@ -18,9 +18,9 @@ const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count =
 const minute = (time) => time.slice(0, 16).replace("T", " ");
 
 /** A title has its names between backticks. */
-const withCode = (title) => title.split("`").map((part, place) => (place % 2 ? make("code", {}, part) : part));
+const withCode = (title) => title.split("`").map((part, index) => (index % 2 ? make("code", {}, part) : part));
 
-/** Puts a part of the page in view, and the keyboard there. */
+/** Scrolls to a part of the page, and moves the keyboard focus there. */
 function goTo(id) {
   byId(id).focus({ preventScroll: true });
   (byId(id).closest("section") ?? byId(id)).scrollIntoView();

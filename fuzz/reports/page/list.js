@@ -5,7 +5,7 @@ const CHANGES = ["new", "regressed", "fixed"];
 const form = byId("filters");
 const inOrder = (a, b) => (a > b) - (a < b);
 const ORDERS = {
-  "": (a, b) => a.place - b.place,
+  "": (a, b) => a.index - b.index,
   findings: (a, b) => b.findings - a.findings,
   newest: (a, b) => inOrder(b.first_seen, a.first_seen),
   name: (a, b) => inOrder(a.family, b.family),
@@ -39,7 +39,7 @@ function show(wanted, replace = false) {
 
 function draw() {
   const wanted = chosen();
-  const after = data.sittings.find((each) => each.started === wanted.since)?.since ?? "";
+  const after = data.batches.find((batch) => batch.started === wanted.since)?.since ?? "";
   for (const cause of data.causes) cause.change = [cause.changes.findLast(([time]) => time <= after)[1]].filter(Boolean);
   const causes = matching(wanted).sort(ORDERS[wanted.sort ?? ""]);
   byId("list").replaceChildren(...causes.slice(0, shown).map(causeRow));
@@ -73,8 +73,8 @@ function fillChoices() {
     form.elements[name].append(option("", "all"), ...[...values].map((value) => option(value)));
   }
   form.elements.op.append(option("", "all"), ...[...new Set(data.ops.map(([op]) => op))].map((op) => option(op)));
-  form.elements.since.append(...data.sittings.map((each) => option(each.started, `${minute(each.started)} (${counted(each.cases, "case")})`)));
-  byId("since").hidden = !data.sittings.length;
+  form.elements.since.append(...data.batches.map((batch) => option(batch.started, `${minute(batch.started)} (${counted(batch.cases, "case")})`)));
+  byId("since").hidden = !data.batches.length;
   for (const kind of [...CHANGES, ""]) {
     const choose = () => {
       typing = false;
@@ -85,11 +85,11 @@ function fillChoices() {
 }
 
 function runtimeLine() {
-  const evaluated = matching({ runtime: "any" }).length;
+  const interpreted = matching({ runtime: "any" }).length;
   const words = { confirmed: "confirmed", contradicted: "contradicted", differs: "failing in another way", "not run": "not yet run" };
   const counts = data.choices.runtime.map((runtime) => [runtime, matching({ runtime }).length]).filter(([, count]) => count);
   const links = counts.flatMap(([runtime, count]) => [", ", listLink({ runtime }, `${count} ${words[runtime]}`)]).slice(1);
-  if (evaluated) byId("runtime").append(`The evaluator's ${counted(evaluated, "cause")}, on the real runtime: `, ...links, ".");
+  if (interpreted) byId("runtime").append(`The interpreter's ${counted(interpreted, "cause")}, on the real runtime: `, ...links, ".");
 }
 
 function listLink(wanted, text, attributes = {}) {
@@ -103,7 +103,7 @@ function listLink(wanted, text, attributes = {}) {
   return make("a", { href: address(wanted), onclick: follow, ...attributes }, text);
 }
 
-// A word that is typed is one step back, not one a letter. Whoever changes a filter has left a single family.
+// A typed word makes one history entry, not one for each letter. Changing a filter leaves the view of a single cause.
 for (const part of [form, form.elements.since]) {
   part.addEventListener("input", (event) => {
     const [{ family, ...wanted }, typed] = [chosen(), event.target === form.elements.q];
@@ -135,7 +135,7 @@ addEventListener("keydown", (event) => {
     form.elements.q.focus();
   }
 });
-data.causes.forEach((cause, place) => (cause.place = place));
+data.causes.forEach((cause, index) => (cause.index = index));
 fillChoices();
 readAddress();
 runtimeLine();

@@ -1,11 +1,11 @@
 const MARKS = { agrees: "\u2713", runs: "\u25cb", fails: "\u2717", unsupported: "\u2205", "never tried": "\u00b7" };
 
-/** A number is that of the causes which its link opens. */
+/** The number in a cell counts the causes that its link opens. */
 function opsGrid() {
   const key = (op, backend) => JSON.stringify([op, backend]);
   const statuses = new Map(data.ops.map(([op, backend, status]) => [key(op, backend), status]));
   const counts = new Map();
-  for (const each of data.causes.flatMap((cause) => cause.ops).map((pair) => key(...pair))) counts.set(each, (counts.get(each) ?? 0) + 1);
+  for (const pair of data.causes.flatMap((cause) => cause.ops)) counts.set(key(...pair), (counts.get(key(...pair)) ?? 0) + 1);
   const backends = [...new Set(data.ops.map(([, backend]) => backend))].sort();
   const cell = (op, backend) => {
     const [status, count] = [statuses.get(key(op, backend)) ?? "never tried", counts.get(key(op, backend))];
@@ -14,7 +14,7 @@ function opsGrid() {
     return make("td", { class: status.split(" ")[0], title: status, "aria-label": status }, content);
   };
   const heading = (backend) => {
-    const evidence = (data.evidence[backend] ?? []).map((each) => (each === "mock" ? "mock: values not checked" : each));
+    const evidence = (data.evidence[backend] ?? []).map((kind) => (kind === "mock" ? "mock: values not checked" : kind));
     return make("th", { scope: "col" }, backend, make("small", {}, evidence.join("; ")));
   };
   const rows = [...new Set(data.ops.map(([op]) => op))].map((op) =>

@@ -9,7 +9,7 @@ from fuzz.store.schema import TABLES
 from fuzz.store.tables import Row
 
 _RECENT = pd.Timedelta(days=7)
-_SHORT = 0.25  # of the longest recent sitting: someone's quick try, which must not hide what the night found
+_SHORT = 0.25  # of the longest recent batch. A shorter one is a quick try, and must not hide what the night found
 
 Series = dict[str, list[list[Any]]]  # for each backend: times, each with a number
 
@@ -20,10 +20,10 @@ def frame_of(runs: Sequence[Row]) -> pd.DataFrame:
     return frame.assign(**numbers).sort_values("started", kind="stable")
 
 
-def sittings(runs: pd.DataFrame) -> list[dict[str, Any]]:
-    """Newest first. Runs that overlap in time, such as a night's shards, are one.
+def batches(runs: pd.DataFrame) -> list[dict[str, Any]]:
+    """Newest first. Runs that overlap in time, such as a night's shards, are one batch.
 
-    Its changes are those after `since`, the last start before it, since a night replays before its own run starts.
+    A batch's changes are those after `since`, the last start before it, since a night replays before its own run starts.
     """
     found: list[dict[str, Any]] = []
     start = end = ""
@@ -36,18 +36,19 @@ def sittings(runs: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def last_long(newest_first: Sequence[Mapping[str, Any]]) -> str:
-    """The start of the last sitting that was not a short one."""
-    times = pd.to_datetime(pd.Series([it["started"] for it in newest_first], dtype=object), errors="coerce", utc=True)
-    recent = [it for it, is_old in zip(newest_first, times < times.max() - _RECENT, strict=True) if not is_old]
-    most = max((it["cases"] for it in recent), default=0)
-    return next((str(it["started"]) for it in recent if it["cases"] >= _SHORT * most), "")
+    """The start of the last batch that was not a short one."""
+    starts = pd.Series([batch["started"] for batch in newest_first], dtype=object)
+    times = pd.to_datetime(starts, errors="coerce", utc=True)
+    recent = [batch for batch, is_old in zip(newest_first, times < times.max() - _RECENT, strict=True) if not is_old]
+    most = max((batch["cases"] for batch in recent), default=0)
+    return next((str(batch["started"]) for batch in recent if batch["cases"] >= _SHORT * most), "")
 
 
 def growth(bugs: Sequence[Mapping[str, Any]], runs: pd.DataFrame) -> Series:
     """After each of a backend's runs, how many causes of bugs it has."""
     series = {}
     for backend, own in runs.groupby("backend"):
-        seen = pd.Series(sorted(it["first_seen"] for it in bugs if backend in it["backend"]), dtype=object)
+        seen = pd.Series(sorted(bug["first_seen"] for bug in bugs if backend in bug["backend"]), dtype=object)
         series[backend] = [[time, int(seen.searchsorted(time, side="right"))] for time in sorted(set(own["started"]))]
     return series
 
