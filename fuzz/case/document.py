@@ -1,7 +1,7 @@
 """A case as JSON. Standard library only; `reading` validates a document before it comes here."""
 
 import json
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from fuzz.case.dtypes import kind
@@ -55,7 +55,7 @@ def from_document(document: dict[str, Any]) -> Case:
 
 def _call_input(first: Tensor, given: dict[str, Any]) -> Array:
     """A later call may leave out the dtype and the shape of the first."""
-    return Array(**{"dtype": first.dtype, "shape": first.shape} | given)
+    return replace(Array(dtype=first.dtype, shape=first.shape), **given)
 
 
 def to_line(case: Case) -> str:

@@ -55,7 +55,7 @@ def repro(examiner: Examiner, case: Case, spec: Spec, as_issue: bool) -> tuple[V
     if not verdict.is_finding():
         return verdict, ""
     finding = identify(examiner, case, spec, eager, verdict)
-    found = explained(examiner, Found(replace(case, finding=finding), spec, verdict, [], 0))
+    found = explained(examiner, Found(replace(case, finding=finding), spec, verdict))
     record = FindingRecord.from_case(found.case).updated(cause=found.facts, remedy=found.mending)
     return verdict, issue_text(examiner, case, spec, verdict, record)
 

@@ -4,11 +4,15 @@ from dataclasses import replace
 import pytest
 from support import program, spec, tensor
 
+from fuzz.backends.messages import Observation
+from fuzz.backends.registry import resolve
 from fuzz.case.document import to_document, to_text
 from fuzz.case.model import Array, CaseError
 from fuzz.case.reading import parse_case
 from fuzz.diagnose.investigate import investigate
+from fuzz.eager.arrays import from_torch
 from fuzz.eager.run import run_case
+from fuzz.oracle.judge import judge_call
 
 
 def sized(*shape, data=None):
@@ -59,14 +63,9 @@ def test_the_reducer_drops_calls_state_and_dynamic_shapes_that_do_not_matter(exa
 
 
 def test_a_wrong_imaginary_part_is_seen(examiner):
-    from fuzz.backends.messages import Observation
-    from fuzz.backends.registry import find_backend
-    from fuzz.eager.arrays import from_torch
-    from fuzz.oracle.judge import judge
-
     eager = run_case(COMPLEX)
     seen = Observation([from_torch(eager.outputs[0].conj())])
-    assert judge(COMPLEX, eager, seen, find_backend("control"), spec("control")).outcome == "value"
+    assert judge_call(COMPLEX, eager, seen, resolve(spec("control"))).outcome == "value"
 
 
 @pytest.mark.parametrize("case", [COUNTER, DYNAMIC, COMPLEX, program("t = neg(x)", x=tensor(2, dynamic={"0": 3}))])

@@ -109,7 +109,7 @@ def test_an_edit_is_refused_or_is_read_and_written_again(path):
             assert not must_be_read(path, value), value
             continue
         assert to_line(parse_case(to_text(case))) == to_line(case)
-        if path != ("format",):  # a case is written in the oldest format that can hold it
+        if path != ("format",) and value != {}:  # a case is written in its oldest format, and without empty kwargs
             assert json.dumps(value_at(to_document(case), path)) == json.dumps(value)
 
 

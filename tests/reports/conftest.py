@@ -6,16 +6,16 @@ expect.set_options(timeout=30_000)  # a busy machine is slow, and no test here i
 
 
 @pytest.fixture(scope="module")
-def browser():
+def context():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
+        browser = playwright.chromium.launch(executable_path=CHROMIUM)
+        yield browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
 
 
 @pytest.fixture
-def visit(browser):
+def visit(context):
     """Opens a page from its file, offline. A script's error fails the test."""
-    context, problems = browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"]), []
-    page = context.new_page()
+    page, problems = context.new_page(), []
     page.on("pageerror", lambda error: problems.append(error))
 
     def go(file, address=""):
@@ -23,5 +23,5 @@ def visit(browser):
         return page
 
     yield go
-    context.close()
+    page.close()
     assert problems == []

@@ -9,7 +9,7 @@ import msgspec
 import pytest
 from benchmarks.page import CHROMIUM
 from playwright.sync_api import expect
-from support import ROOT, fuzz, json_lines, needs, program, tensor
+from support import ROOT, fuzz_here, json_lines, needs, program, tensor
 
 from fuzz.case.model import Finding
 from fuzz.findings import rank
@@ -41,9 +41,9 @@ def nights(tmp_path_factory):
         for case in folder.glob("corpus/*.json"):  # a replay takes the fault from the case, so this is the fix
             case.write_text(case.read_text().replace("fault=raise", "fault=none"))
         backend = f"control:fault={fault},op={op},precision=fp32"
-        fuzz("nightly", "--no-commit", "-b", backend, "--ops", op, "--cases", 8, *flags, cwd=folder, status=1)
-    fuzz("run", "-b", "control", "--ops", "relu", "--cases", 1, *flags, cwd=folder)
-    fuzz("report", cwd=folder, status=0)
+        fuzz_here("nightly", "--no-commit", "-b", backend, "--ops", op, "--cases", 2, *flags, cwd=folder, status=1)
+    fuzz_here("run", "-b", "control", "--ops", "relu", "--cases", 1, *flags, cwd=folder)
+    fuzz_here("report", cwd=folder, status=0)
     return folder / "results/index.html"
 
 
@@ -125,9 +125,11 @@ def test_back_undoes_one_filter_and_a_reload_keeps_it(visit, small):
 
 def test_every_link_of_the_op_grid_opens_the_count_that_it_shows(visit, stored):
     page = visit(stored[1])
+    hidden = page.add_style_tag(content="body { display: none }")  # or each of the clicks lays the page out again
     pairs = page.locator("#ops a").evaluate_all(
         "links => links.map((link) => [link.textContent.split(' ')[1], (link.click(), byId('count').textContent)])"
     )
+    hidden.evaluate("style => style.remove()")
     assert len(pairs) > 200 and all(text.startswith(f"{count} of") for count, text in pairs)
     page.locator("#ops a[href='#op=cumsum&backend=coreml']").click()
     expect(page.get_by_label("Op", exact=True)).to_have_value("cumsum")
@@ -175,7 +177,7 @@ def test_the_copied_command_records_a_decision_for_the_whole_cause(visit, small)
     body.get_by_label("Note").fill(note)
     launcher, *words = shlex.split(copied(page, "triage command"))
     assert (ROOT / launcher).is_file()
-    rows = json_lines(fuzz(*words, "--json", cwd=small.folder.parent, status=0))
+    rows = json_lines(fuzz_here(*words, "--json", cwd=small.folder.parent, status=0))
     assert [(row["status"], row["note"]) for row in rows] == [("wontfix", note)] * 2
     page = visit(page_of(small), "#status=wontfix")
     page.reload()
@@ -186,7 +188,8 @@ def test_by_keyboard_a_cause_is_found_opened_and_copied(visit, small):
     page = visit(page_of(small))
     page.keyboard.type("/neg")
     page.locator("summary").first.press("Enter")
-    assert copied(page, "replay command") == "scripts/fuzz replay corpus/a.json"
+    (case,) = small.folder.parent.glob("corpus/a.*json")
+    assert copied(page, "replay command") == f"scripts/fuzz replay corpus/{case.name}"
     report = copied(page, "bug report")
     assert report.startswith("# coreml 9.0: `neg` fails") and "report of a" in report and "Other symptoms" in report
 

@@ -23,7 +23,7 @@ def frame_of(runs: Sequence[Row]) -> pd.DataFrame:
 def batches(runs: pd.DataFrame) -> list[dict[str, Any]]:
     """Newest first. Runs that overlap in time, such as a night's shards, are one batch.
 
-    A batch's changes are those after `since`, the last start before it, since a night replays before its own run starts.
+    A batch's changes are those after `since`, the previous start, because a night replays before its own run starts.
     """
     found: list[dict[str, Any]] = []
     start = end = ""
