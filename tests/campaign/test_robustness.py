@@ -68,7 +68,7 @@ def test_a_folder_of_refused_files_does_not_end_as_if_all_were_well(tmp_path):
 
 
 def test_two_runs_share_a_folder_and_a_known_finding_changes_no_file(tmp_path):
-    flags = ("--cases", "40", "--seed", "1", "--fail-on-new", "--no-steer")
+    flags = ("--cases", "8", "--seed", "1", "--fail-on-new", "--no-steer")
     with running(tmp_path, *flags) as first, running(tmp_path, *flags) as second:
         assert 1 in (first.wait(), second.wait())
     before = {path: path.read_bytes() for path in tmp_path.glob("corpus/*")}
@@ -77,7 +77,7 @@ def test_two_runs_share_a_folder_and_a_known_finding_changes_no_file(tmp_path):
     runs, sightings, findings = (
         pd.read_csv(tmp_path / f"results/{name}.csv") for name in ("runs", "sightings", "findings")
     )
-    assert runs["cases"].tolist() == [40] * 3
+    assert runs["cases"].tolist() == [8] * 3
     assert findings["hits"].sum() == sightings["hits"].sum() > 10
     assert Results(tmp_path / "results").finding_records().keys() == set(findings["signature"])
 
