@@ -1,3 +1,4 @@
+import contextlib
 import os
 import signal
 import sys
@@ -40,20 +41,27 @@ def _real_processes(request):
         yield
 
 
-@pytest.fixture(scope="session")
-def _workers():
+def _new_examiner():
     from fuzz.diagnose.examiner import Examiner  # imports torch, which xdist's controller does not need
 
-    examiner = Examiner()
-    yield examiner
-    examiner.close()
+    return contextlib.closing(Examiner())
+
+
+@pytest.fixture(scope="session")
+def _shared_examiner():
+    with _new_examiner() as examiner:
+        yield examiner
 
 
 @pytest.fixture
-def examiner(_workers):
-    """One examiner, with its workers, for all tests. Its limit on CPU time must not outlast the test."""
-    yield _workers
-    signal.setitimer(signal.ITIMER_PROF, 0)
+def examiner(request, _shared_examiner):
+    """Tests share one examiner and its workers. A `recorded` test has its own, so its requests are always the same."""
+    if request.node.get_closest_marker("recorded"):
+        with _new_examiner() as own:
+            yield own
+    else:
+        yield _shared_examiner
+    signal.setitimer(signal.ITIMER_PROF, 0)  # the examiner's limit on CPU time must not outlast the test
 
 
 @pytest.fixture(scope="module")

@@ -68,7 +68,7 @@ def fuzz(*arguments, cwd=None, status=None, **variables):
     done = subprocess.run(
         [*COMMAND, *map(str, arguments)], cwd=cwd, env=os.environ | variables, capture_output=True, text=True
     )
-    assert "Traceback" not in done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
     assert status in (None, done.returncode), done.stdout + done.stderr
     return done
 

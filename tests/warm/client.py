@@ -19,8 +19,8 @@ FOLDER_VARIABLE = "WARM_PARENTS"
 NUMBER = struct.Struct("i")
 _SERVER = str(Path(__file__).with_name("server.py"))
 _TORCH = ["torch", "torch._dynamo", "torch.export._trace"]
-_COMMAND_IMPORTS = ["fuzz.cli.main"]
-_RUNNER_IMPORTS = [*_TORCH, "coremltools", "fuzz.runner.session"]
+_COMMAND_IMPORTS = ["pandas", "uv", "fuzz.cli.main"]
+_RUNNER_IMPORTS = [*_TORCH, "coremltools", "uv", "fuzz.runner.session", "fuzz.runner.wire"]
 _SCRIPT_IMPORTS = [*_TORCH, "coremltools"]
 #: Variables with these prefixes are read during start-up or imports, so each set of values has its own parent.
 _READ_EARLY = ("PYTHON", "LD_", "LC_", "LANG", "HOME", "XDG_", "OMP_", "MKL_", "ONEDNN_", "TORCH", "TT_", "FUZZ_")

@@ -42,6 +42,8 @@ def _prepare(parent):
         importlib.import_module(name)
     if "fuzz.runner.session" in parent["imports"]:
         _import_from_tests("recorded").install()
+    if "fuzz.cli.main" in parent["imports"]:  # Typer imports more when it first builds a command
+        sys.modules["typer"].main.get_command(sys.modules["fuzz.cli.main"].app)
     if parent["worker"]:
         factory_name, *arguments = parent["worker"]
         factory = pkgutil.resolve_name(factory_name)
