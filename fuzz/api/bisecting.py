@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fuzz.api.replaying import Replayer
 from fuzz.api.selection import Backends, as_specs
-from fuzz.backends.registry import find_backend, prepare
+from fuzz.backends.registry import prepare, resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import Case, CaseError
 from fuzz.case.outcomes import NUMERIC, PASSES
@@ -95,7 +95,7 @@ def each_release(
         raise CaseError(f"{path or 'the case'} records no backend; name one with --backend")
     spec = given or Spec(Spec.parse((case.finding and case.finding.backend) or "").name)
     try:
-        versions = find_backend(spec.name).releases()
+        versions = resolve(spec).declared.releases()
     except InstallError as error:
         raise BackendError(str(error)) from None
     if not versions:

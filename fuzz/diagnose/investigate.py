@@ -38,7 +38,6 @@ def investigate(
 
     With `own_data` the user chose the data, so a wrong value counts even if other data does not show it.
     """
-    runs_before = examiner.runs  # TRANSITION
     verdict = examiner.examine(case, spec, diagnose=True)
     if not verdict.is_finding(strict):
         return None
@@ -59,7 +58,7 @@ def investigate(
     if confirmed.outcome in NUMERIC and not own_data and not fails_on_other_data(examiner, small, spec, confirmed):
         return Coincidence(small)
     small = replace(small, finding=identify(examiner, small, spec, small_eager, confirmed))
-    return located(examiner, Found(small, spec, confirmed, origins, examiner.runs - runs_before))
+    return located(examiner, Found(small, spec, confirmed, origins))
 
 
 def _reduce(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, fixed: Sequence[str]) -> tuple[Case, Spec]:

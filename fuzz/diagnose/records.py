@@ -41,7 +41,6 @@ class Found:
     verdict: Verdict
     #: For each essential step, the names that its results had before the reduction.
     steps: list[list[str]] = field(default_factory=list)
-    runs: int = 0  # TRANSITION
     facts: Facts | None = field(default=None, kw_only=True)  # `fuzz.diagnose.explain` fills in these two
     mending: Mending | None = field(default=None, kw_only=True)
 

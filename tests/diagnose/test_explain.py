@@ -96,9 +96,7 @@ def test_recording_resorts_a_released_finding_and_keeps_its_name_and_decision(tm
     (path,) = (tmp_path / "corpus").iterdir()
     before = read_case(path).finding
     store = Results(tmp_path / "results")
-    store.store_details(
-        before.signature, {key: value for key, value in vars(before).items() if value} | {"case": path.name}
-    )
+    store.observations.add_first({key: value for key, value in vars(before).items() if value} | {"case": path.name})
     store.update()
     fuzz("triage", before.signature, "--status", "confirmed", "--note", "seen", cwd=tmp_path, status=0)
     (row,) = json_lines(fuzz("replay", "corpus", "--record", "--check", "--json", cwd=tmp_path, status=0))
