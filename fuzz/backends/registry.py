@@ -162,18 +162,6 @@ def resolve(spec: Spec) -> ResolvedBackend:
     return ResolvedBackend(find_backend(spec.name), spec)
 
 
-def status_of(spec: Spec) -> Status:
-    return resolve(spec).status()
-
-
-def compiles_slowly(spec: Spec) -> bool:
-    return resolve(spec).compiles_slowly()
-
-
-def require_ready(spec: Spec) -> Status:
-    return resolve(spec).require_ready()
-
-
 def prepare(text: str, say: Callable[[str], None], install: bool = False) -> Spec:
     """Parses a backend from the command line, and checks that it is ready. A named release is installed first."""
     spec = Spec.parse(text)

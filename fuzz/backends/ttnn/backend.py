@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fuzz.backends.protocol import Arithmetic, Fault, Launch, Option, Program
 from fuzz.backends.spec import Spec
-from fuzz.backends.ttnn import installation as found
+from fuzz.backends.ttnn import installation
 from fuzz.backends.ttnn.calls import stored_as
 from fuzz.backends.ttnn.documented import float32_precision
 from fuzz.backends.ttnn.lowering import ROWS
@@ -43,11 +43,11 @@ class TTNN(Tenstorrent):
             "operands": Option(("any", "documented"), () if on_mock else (0, 1)),
         }
 
-    def ttnn_of(self, spec: Spec) -> found.Installation:
-        return found.installation_of(spec.release)
+    def ttnn_of(self, spec: Spec) -> installation.Installation:
+        return installation.installation_of(spec.release)
 
     def releases(self) -> list[str]:
-        return published(found.PACKAGE, found.OLDEST)
+        return published(installation.PACKAGE, installation.OLDEST)
 
     def launch(self, spec: Spec) -> Launch:
         return self.launch_of(spec, "fuzz.backends.ttnn.start:Device")

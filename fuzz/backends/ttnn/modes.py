@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from fuzz.backends.protocol import Backend, Launch, Option, Status, python_worker
 from fuzz.backends.spec import BackendError, Spec
-from fuzz.backends.ttnn import installation as found
+from fuzz.backends.ttnn import installation
 from fuzz.backends.ttnn.cards import visible_cards
 from fuzz.backends.ttnn.mock import mock_environment
 from fuzz.backends.ttnn.simulator import install_simulator
@@ -30,36 +30,36 @@ class Tenstorrent(Backend):
     recovery = "If this is a card, reset it with `tt-smi -r` before the next run."
 
     @abstractmethod
-    def ttnn_of(self, spec: Spec) -> found.Installation: ...
+    def ttnn_of(self, spec: Spec) -> installation.Installation: ...
 
     def device_options(self, spec: Spec) -> dict[str, Option]:
         ttnn = self.ttnn_of(spec)
-        simulated = found.simulated_arches(ttnn)
-        simulates = simulated and not found.simulator_problem(ttnn, simulated[0], "")
+        simulated = installation.simulated_arches(ttnn)
+        simulates = simulated and not installation.simulator_problem(ttnn, simulated[0], "")
         modes = Option(("simulator", "mock", "device") if simulates else ("mock", "simulator", "device"), local=True)
         mode, arches = spec.options.get("mode", modes.default), ("wormhole", "blackhole")
         if mode == "simulator":
-            return {"mode": modes, "arch": Option(tuple(dict.fromkeys([*simulated, *found.CHIPS])), local=True)}
+            return {"mode": modes, "arch": Option(tuple(dict.fromkeys([*simulated, *installation.CHIPS])), local=True)}
         return {"mode": modes, "arch": Option(arches, (3, 1)) if mode == "mock" else Option(arches, local=True)}
 
     def status(self, spec: Spec) -> Status:
         ttnn, mode, arch = self.ttnn_of(spec), spec.options["mode"], spec.options["arch"]
-        if ttnn.environment and (problem := missing_wheel(found.PACKAGE)):
+        if ttnn.environment and (problem := missing_wheel(installation.PACKAGE)):
             return Status(False, advice=problem)
         if ttnn.environment and not ttnn.environment.installed:
             return Status(False, ttnn.version, advice=self.install_advice(spec))
         if mode == "mock":
-            chip = (found.simulated_arches(ttnn) or [*found.CHIPS])[0]
-            problem = found.simulator_problem(ttnn, chip, self.install_advice(spec, mode="simulator"))
+            chip = (installation.simulated_arches(ttnn) or [*installation.CHIPS])[0]
+            problem = installation.simulator_problem(ttnn, chip, self.install_advice(spec, mode="simulator"))
             return Status(True, ttnn.version, mode, f"To check values: {problem or 'use mode=simulator'}.", MOCK_CAVEAT)
         if mode == "simulator":
-            problem = found.simulator_problem(ttnn, arch, self.install_advice(spec, mode=mode, arch=arch))
+            problem = installation.simulator_problem(ttnn, arch, self.install_advice(spec, mode=mode, arch=arch))
             return Status(not problem, ttnn.version, mode, problem)
         try:
             cards = visible_cards()
         except BackendError as error:
             return Status(False, ttnn.version, mode, str(error), max_jobs=0)
-        problem = found.compiler_problem(ttnn)
+        problem = installation.compiler_problem(ttnn)
         return Status(not problem, ttnn.version, mode, problem, max_jobs=len(cards))
 
     def install_advice(self, spec: Spec, **options: str) -> str:
@@ -68,11 +68,11 @@ class Tenstorrent(Backend):
     def install(self, spec: Spec, say: Callable[[str], None]) -> None:
         ttnn = self.ttnn_of(spec)
         if ttnn.environment:
-            if problem := missing_wheel(found.PACKAGE):
+            if problem := missing_wheel(installation.PACKAGE):
                 raise BackendError(problem)
             ttnn.environment.install(say)
-        if spec.options.get("mode") == "simulator" and not os.environ.get(found.SIMULATOR):
-            install_simulator(ttnn, spec.options.get("arch", next(iter(found.CHIPS))), say)
+        if spec.options.get("mode") == "simulator" and not os.environ.get(installation.SIMULATOR):
+            install_simulator(ttnn, spec.options.get("arch", next(iter(installation.CHIPS))), say)
 
     def launch_of(self, spec: Spec, worker: str, *folders: str) -> Launch:
         """`folders` have the packages that the worker needs beside ttnn."""
@@ -80,17 +80,17 @@ class Tenstorrent(Backend):
 
 
 @functools.cache
-def _launch(ttnn: found.Installation, mode: str, arch: str, worker: str, folders: tuple[str, ...]) -> Launch:
+def _launch(ttnn: installation.Installation, mode: str, arch: str, worker: str, folders: tuple[str, ...]) -> Launch:
     variables = dict(_QUIET)
     if paths := [*([str(ttnn.environment.folder)] if ttnn.environment else ()), *folders]:
         variables["PYTHONPATH"] = os.pathsep.join(paths)
     if mode == "mock":
-        variables |= mock_environment(ttnn.folder / "mock", ttnn.root, arch, not found.compiler_problem(ttnn))
+        variables |= mock_environment(ttnn.folder / "mock", ttnn.root, arch, not installation.compiler_problem(ttnn))
     else:
         variables["TT_METAL_CACHE"] = os.environ.get("TT_METAL_CACHE", str(ttnn.folder / mode))
     if mode == "simulator":
         variables |= {"TT_METAL_SLOW_DISPATCH_MODE": "1", "TT_METAL_DISABLE_SFPLOADMACRO": "1"}
-        variables[found.SIMULATOR] = os.environ.get(found.SIMULATOR) or str(ttnn.own_simulator(arch))
+        variables[installation.SIMULATOR] = os.environ.get(installation.SIMULATOR) or str(ttnn.own_simulator(arch))
         if ttnn.own_runtime.exists():
             variables["TT_METAL_RUNTIME_ROOT"] = str(ttnn.own_runtime)
     command = python_worker(worker, mode, python=ttnn.python)
