@@ -59,9 +59,6 @@ def op_results_in(results: Results) -> OpResults:
     return OpResults(tuple(sorted({cell["op"] for cell in cells})), tuple(tried), tuple(failures), closed)
 
 
-facts_in = op_results_in
-
-
 def bundled_results() -> OpResults:
     return parse_table(importlib.resources.files("fuzz").joinpath(BUNDLED_FILE).read_text())
 

@@ -133,18 +133,3 @@ class Mending:
 
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if key != "runs"}
-
-    @staticmethod
-    def from_json(stored: Mapping[str, Any]) -> Mending:
-        """Lines that were stored without `lines_checked` may hold at one size only, so they are left out."""
-
-        def changes(owner: Mapping[str, Any]) -> tuple[Change, ...]:
-            return tuple(
-                Change(RemedyKind(each["kind"]), each["subject"], tuple(each.get("names", ())))
-                for each in owner["changes"]
-            )
-
-        tried = tuple(Trial(changes(each), each["outcome"]) for each in stored["tried"])
-        checked = stored.get("lines_checked") is True
-        lines = stored["lines"] if checked else ""
-        return Mending(changes(stored), lines, tried, stored["values_checked"], lines_checked=checked)

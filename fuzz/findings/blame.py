@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from fuzz.findings.record import FindingRecord, TriggerStep
 from fuzz.findings.states import OnRuntime, State
@@ -28,11 +27,6 @@ class Blame:
 def is_live(row: Mapping[str, str]) -> bool:
     """Whether a finding still counts: it is not fixed, and the vendor's runtime has not shown it to be false."""
     return row["state"] != State.FIXED and row["on_runtime"] != OnRuntime.CONTRADICTED
-
-
-def seen_in(row: Mapping[str, str], details: Mapping[str, Any]) -> FindingRecord:
-    """For callers that still pass a dict."""
-    return FindingRecord.from_json({**row, **details})
 
 
 def blames(findings: Iterable[FindingRecord]) -> list[Blame]:

@@ -7,12 +7,12 @@ from packaging.version import InvalidVersion, Version
 
 from fuzz.findings.facts import Facts
 from fuzz.findings.naming import cause_name
-from fuzz.findings.record import FindingRecord, RecordOrDict, as_record
+from fuzz.findings.record import FindingRecord, 
 from fuzz.findings.signature import slug
 
 
 def families(
-    records: Mapping[str, RecordOrDict],
+    records: Mapping[str, FindingRecord],
     joins: Sequence[Collection[str]],
     splits: Sequence[Collection[str]],
 ) -> dict[str, str]:
@@ -21,7 +21,7 @@ def families(
     People's decisions overrule the facts. The signatures of a split leave their causes and form a new one; then the
     causes of a join's signatures become one. No two splits overlap, and either may name unknown signatures.
     """
-    causes = _by_facts({key: as_record(record) for key, record in records.items()})
+    causes = _by_facts(records)
     for split in splits:
         if members := causes.keys() & split:
             causes |= dict.fromkeys(members, f"{min(members)}-apart")

@@ -1,8 +1,6 @@
 """What experiments showed about a finding. Its cause and its rank are derived from these alone."""
 
-from collections.abc import Mapping
 from enum import StrEnum
-from typing import Any
 
 import msgspec
 
@@ -103,11 +101,3 @@ class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
     remedy: RemedyKind | None = None  # the kind of change that works around it
     fails_in: str = ""  # the latest release that was seen to fail
     fixed_in: str = ""
-
-
-def facts_in(details: Mapping[str, Any]) -> Facts | None:
-    """For callers that still pass a dict."""
-    try:
-        return msgspec.convert(details["cause"], Facts) if "cause" in details else None
-    except msgspec.ValidationError:
-        return None

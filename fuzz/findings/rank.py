@@ -7,7 +7,7 @@ from typing import Any
 from fuzz.case.outcomes import DEATHS, FINDINGS, NUMERIC, SILENT, Outcome
 from fuzz.findings.facts import Facts, Oddity
 from fuzz.findings.real_models import models_in, models_text
-from fuzz.findings.record import NO_RECORD, FindingRecord, RecordOrDict, as_record
+from fuzz.findings.record import NO_RECORD, FindingRecord
 from fuzz.findings.states import State, Status
 from fuzz.findings.trait_words import oddity_words
 
@@ -55,17 +55,16 @@ _HARM: dict[str, str] = {
 }
 
 
-def ranked(rows: Iterable[dict[str, str]], records: Mapping[str, RecordOrDict]) -> list[dict[str, str]]:
+def ranked(rows: Iterable[dict[str, str]], records: Mapping[str, FindingRecord]) -> list[dict[str, str]]:
     """Rows of `findings.csv`, the most important cause first. The rows of a cause are together, in the same order."""
     causes: dict[str, list[dict[str, str]]] = {}
-    for row in sorted(rows, key=lambda row: _importance(row, as_record(records.get(row["signature"], NO_RECORD)))):
+    for row in sorted(rows, key=lambda row: _importance(row, records.get(row["signature"], NO_RECORD))):
         causes.setdefault(row["family"], []).append(row)
     return [row for cause in causes.values() for row in cause]
 
 
-def reason(record: RecordOrDict) -> str:
+def reason(record: FindingRecord) -> str:
     """Why a finding ranks where it does."""
-    record = as_record(record)
     if record.models:
         return f"seen in steps of {models_text(models_in(record))}: {_harm(record)}"
     return _harm(record)

@@ -141,8 +141,6 @@ class FindingRecord(msgspec.Struct, frozen=True, kw_only=True):
 #: The stored key of each field.
 _KEYS = {field.name: field.encode_name for field in msgspec.structs.fields(FindingRecord) if field.name != "stored"}
 
-RecordOrDict = FindingRecord | Mapping[str, Any]
-
 #: For a signature that has no record.
 NO_RECORD = FindingRecord()
 

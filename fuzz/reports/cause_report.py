@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from textwrap import fill
 
-from fuzz.findings.record import FindingRecord, as_record
+from fuzz.findings.record import FindingRecord
 from fuzz.reports.markdown import fenced, heading
-from fuzz.reports.titles import Details, title_of
+from fuzz.reports.titles import title_of
 
 _SHOWN = 8  # other symptoms; a maintainer wants the breadth, not every hit
 
 
-def for_cause(report: str, title: str, others: Sequence[FindingRecord | Details], links: Sequence[str] = ()) -> str:
+def for_cause(report: str, title: str, others: Sequence[FindingRecord], links: Sequence[str] = ()) -> str:
     """Adds the cause's own title, the symptoms of its other findings, and where it has been reported."""
     parts = [heading(title), report.partition("\n")[2].strip("\n")]
     if others:
-        chosen = _varied(list(map(as_record, others)))
+        chosen = _varied(others)
         sentence = "These seem to have the same cause, so a fix can be checked on them too."
         parts += ["## Other symptoms", sentence, fenced("\n\n".join(map(_symptom, chosen)))]
         if len(others) > len(chosen):

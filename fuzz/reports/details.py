@@ -1,7 +1,6 @@
 """Makes the record of a finding that has been reduced."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from fuzz.backends.registry import complete, resolve
 from fuzz.backends.spec import BackendError, Spec
@@ -35,19 +34,10 @@ def record_of(examiner: Examiner, found: Found, others: Sequence[OtherBackend] |
     return record.updated(report=issue_text(examiner, case, found.spec, verdict, record), others=others)
 
 
-def details_of(examiner: Examiner, found: Found) -> dict[str, Any]:
-    return record_of(examiner, found).stored
-
-
 def on_other_backend(examiner: Examiner, case: Case, spec: Spec) -> OtherBackend:
-    return OtherBackend(**elsewhere(examiner, case, spec))
-
-
-def elsewhere(examiner: Examiner, case: Case, spec: Spec) -> dict[str, str]:
     status = resolve(spec).status()
     try:
         verdict = examiner.examine(case, complete(spec))
     except BackendError as error:
         verdict = Verdict(Outcome.UNCHECKED, str(error).partition("\n")[0])
-    seen = {"outcome": verdict.outcome, "detail": verdict.detail, "caveat": status.caveat}
-    return {"backend": spec.name, "version": status.version, "evidence": status.evidence} | seen
+    return OtherBackend(spec.name, status.version, status.evidence, verdict.outcome, verdict.detail, status.caveat)

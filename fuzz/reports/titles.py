@@ -5,18 +5,15 @@ import math
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.outcomes import SILENT, Outcome
 from fuzz.case.stand_ins import STAND_IN_NAMES
-from fuzz.findings.record import FindingRecord, TriggerStep, as_record
+from fuzz.findings.record import FindingRecord, TriggerStep
 from fuzz.findings.trait_words import describes_operand, trait_words
 from fuzz.findings.trigger import THROUGH_VIEW
 from fuzz.reports.wording import OUTCOME_VERBS, listed
-
-Details = Mapping[str, Any]
 
 _LONGEST_MESSAGE = 100  # characters; trackers cut a title at about 250
 _LIKE_ROUNDING = 0.01  # a relative error below this reads as rounding, so the title gives that of worse data
@@ -37,9 +34,8 @@ def title_of(record: FindingRecord) -> str:
     return f"{title}: {detail}" if detail else title
 
 
-def titles_of(given: Mapping[str, FindingRecord | Details]) -> dict[str, str]:
+def titles_of(causes: Mapping[str, FindingRecord]) -> dict[str, str]:
     """A title for each cause, from the record of its first finding. No two of one backend are alike."""
-    causes = {cause: as_record(record) for cause, record in given.items()}
     titles = {cause: title_of(record) for cause, record in causes.items()}
     tie_breakers: list[Callable[[str], str]] = [
         lambda cause: _symptom(causes[cause]).get("function", ""),
