@@ -7,7 +7,7 @@ from packaging.version import InvalidVersion, Version
 
 from fuzz.findings.facts import Facts
 from fuzz.findings.naming import cause_name
-from fuzz.findings.record import FindingRecord, 
+from fuzz.findings.record import FindingRecord
 from fuzz.findings.signature import slug
 
 

@@ -1,5 +1,6 @@
 """The record of one finding: what the runner reports, `results/details/` stores, and every report reads."""
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -13,6 +14,8 @@ from fuzz.findings.facts import Facts
 
 #: The columns of `findings.csv` that are copied from a record.
 _ROW_KEYS = ("signature", "family", "backend", "version", "evidence", "outcome", "culprit", "ops")
+#: msgspec raises the second for a lone surrogate in a key or in the value of an enum.
+_UNREADABLE = (msgspec.ValidationError, UnicodeError)
 
 
 class TriggerStep(msgspec.Struct, frozen=True):
@@ -83,7 +86,7 @@ class FindingRecord(msgspec.Struct, frozen=True, kw_only=True):
     def from_json(cls, stored: dict[str, Any]) -> Self:
         try:
             record = msgspec.convert(stored, cls)
-        except msgspec.ValidationError:
+        except _UNREADABLE:
             record = msgspec.convert({key: value for key, value in stored.items() if _is_valid(key, value)}, cls)
         remedy = record.remedy
         if remedy is not None and remedy.lines and not remedy.lines_checked:
@@ -148,15 +151,15 @@ NO_RECORD = FindingRecord()
 def _is_valid(key: str, value: object) -> bool:
     try:
         msgspec.convert({key: value}, FindingRecord)
-    except msgspec.ValidationError:
+    except _UNREADABLE:
         return False
     return True
 
 
 def _as_json(value: object) -> Any:
-    if isinstance(value, str):  # a backend's message may hold lone surrogates, which msgspec cannot encode
-        return value
-    return msgspec.json.decode(msgspec.json.encode(value.to_json() if isinstance(value, Mending) else value))
+    if isinstance(value, Facts):  # msgspec writes an infinity as null, where `json` would write what is not JSON
+        return msgspec.json.decode(msgspec.json.encode(value))
+    return json.loads(json.dumps(value.to_json() if isinstance(value, Mending) else msgspec.to_builtins(value)))
 
 
 def as_record(details: FindingRecord | Mapping[str, Any]) -> FindingRecord:

@@ -6,7 +6,7 @@ import pickle
 import pytest
 from support import ROOT
 
-from fuzz.findings.record import FindingRecord, TriggerStep
+from fuzz.findings.record import FindingRecord, OtherBackend, TriggerStep
 
 FILES = sorted([*ROOT.glob("results/details/*.json"), *ROOT.glob("tests/released/**/details/*.json")])
 FULL = next(stored for path in FILES if (stored := json.loads(path.read_text())).get("remedy") and stored["frames"])
@@ -39,6 +39,14 @@ def test_a_value_of_the_wrong_type_costs_only_its_own_field(wrong):
         assert record.stored[key] == wrong
         for field in set(FindingRecord.__struct_fields__) - {"stored"}:
             assert getattr(record, field) == getattr(without, field), (key, field)
+
+
+def test_a_lone_surrogate_is_kept():
+    """A backend's message may hold one, and so may a stranger's file."""
+    stored = FULL | {"\ud800": 1, "cause": FULL["cause"] | {"outcome": "\ud800"}}
+    record = FindingRecord.from_json(stored).updated(error="\ud800", others=[OtherBackend("b", detail="\ud800")])
+    assert (record.error, record.others[0].detail, record.stored["\ud800"]) == ("\ud800", "\ud800", 1)
+    assert record.cause is None
 
 
 def test_a_misspelled_field_is_refused():
