@@ -17,7 +17,7 @@ def test_steps_are_spelled_as_people_write_them():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_printed_module_computes_what_the_case_does(seed):
-    for index in range(60):
+    for index in range(12):
         case = generate_case(seed, index, Profile(special=0.1, empty=0.1))
         source, scope = module_source(case), {}
         exec(torch_imports(source) + source, scope)

@@ -1,4 +1,4 @@
-"""Models whose conversion needs mending."""
+"""Models whose conversion needs a fix."""
 
 import coremltools as ct
 import torch
@@ -19,8 +19,8 @@ def with_ones(x):
     return torch.cat([x, x.new_ones(x.size(0), 1)], 1).cumsum(-2)
 
 
-def flexible():
-    """Folding `new_ones` suits its minimal case, but not the model's other sizes. A symbol is made once a process."""
+def dynamic_rows():
+    """Folding `new_ones` fixes its minimal case, but not other sizes. A process can define each symbol only once."""
     rows = ct.TensorType("rows", (ct.RangeDim(2, 9, default=3, symbol="rows"), 4))
     model = Formula(with_ones)
     arguments = {"inputs": [rows], "outputs": [ct.TensorType("sums")], "minimum_deployment_target": ct.target.iOS16}
@@ -31,7 +31,7 @@ def overflow_behind_a_missing_op():
     return Formula(lambda x: torch.addcmul(x, x + 400, x + 400) * 0.001), (torch.randn(2, 4),)
 
 
-def hopeless():
+def without_a_remedy():
     return Formula(lambda x: x.asinh().flipud()), (torch.randn(2, 4),)
 
 

@@ -30,12 +30,12 @@ def test_the_script_keeps_the_users_arguments_and_holds_at_other_sizes(tmp_path)
     folder = tmp_path / "it's mine"
     folder.mkdir()
     shutil.copy(MODELS, folder)
-    done = fuzz("reduce", "models.py:flexible", "--backend", TRACE, "--fix", "fix.py", cwd=folder, status=0)
+    done = fuzz("reduce", "models.py:dynamic_rows", "--backend", TRACE, "--fix", "fix.py", cwd=folder, status=0)
     assert "Remedy for cumsum: give cumsum no negative argument." in done.stdout
     assert "Remedy for new_ones: replace new_ones by torch's decomposition, at any size." in done.stdout
     assert "2 causes." in done.stdout
     assert "Wrote fix.py." in done.stdout
-    assert sorted(each.name for each in folder.glob("*.py")) == ["fix.py", "models.py"]
+    assert sorted(path.name for path in folder.glob("*.py")) == ["fix.py", "models.py"]
     moved = folder.rename(tmp_path / "moved")
     assert "import fuzz" not in (moved / "fix.py").read_text().replace("from", "import")
     model, x = runpy.run_path(str(moved / "fix.py"))["convert"](), torch.randn(8, 4)
@@ -58,11 +58,11 @@ def test_the_script_keeps_the_users_arguments_and_holds_at_other_sizes(tmp_path)
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_a_cause_behind_another_is_mended_in_turn(tmp_path):
+def test_a_cause_behind_another_is_fixed_in_turn(tmp_path):
     reduction = api.reduce(f"{MODELS}:overflow_behind_a_missing_op", TRACE, fix=tmp_path / "fix.py")
     assert reduction.script == tmp_path / "fix.py"
     changes = [change for cause in reduction.causes for change in cause.remedy.changes]
-    assert [each.kind for each in changes] == ["decomposition", "keep_fp32"]
+    assert [change.kind for change in changes] == ["decomposition", "keep_fp32"]
     assert len(changes[1].names) < 5
     model, x = runpy.run_path(str(reduction.script))["convert"](), torch.randn(2, 4)
     torch.testing.assert_close(
@@ -70,38 +70,40 @@ def test_a_cause_behind_another_is_mended_in_turn(tmp_path):
     )
 
 
-def test_an_op_that_only_capture_calls_is_mended():
+def test_an_op_that_only_capture_calls_is_fixed():
     (attempt,) = api.reduce(f"{MODELS}:branching_on_capture", TRACE).attempts
-    assert [str(each.remedy) for each in attempt.causes] == ["compute new_ones ahead of time"]
+    assert [str(cause.remedy) for cause in attempt.causes] == ["compute new_ones ahead of time"]
     assert attempt.fix.whole == "right"
 
 
 def test_without_a_remedy_nothing_is_written_and_it_says_what_was_tried(tmp_path):
-    done = fuzz("reduce", f"{MODELS}:hopeless", "--backend", TRACE, "--fix", "fix.py", "--json", cwd=tmp_path, status=1)
+    done = fuzz(
+        "reduce", f"{MODELS}:without_a_remedy", "--backend", TRACE, "--fix", "fix.py", "--json", cwd=tmp_path, status=1
+    )
     rows = {row["culprit"]: row for row in map(json.loads, done.stdout.splitlines())}
     assert rows["flipud"]["remedy"]["changes"]
     assert not rows["asinh"]["remedy"]["changes"]
-    assert [each["changes"][0]["kind"] for each in rows["asinh"]["remedy"]["tried"]] == ["target", "frontend"]
+    assert [trial["changes"][0]["kind"] for trial in rows["asinh"]["remedy"]["tried"]] == ["target", "frontend"]
     assert {(row["mended"], row["script"]) for row in rows.values()} == {("fails", None)}
     assert "No script was written: no remedy makes the whole model right." in done.stderr
     assert not list(tmp_path.glob("*.py"))
 
 
 @pytest.mark.parametrize(
-    ("target", "file", "said"),
+    ("target", "file", "message"),
     [
-        (f"{MODELS}:flexible", "mine.py", "it exists, and is not a script as --fix wrote it"),
-        (f"{MODELS}:flexible", "edited.py", "it exists, and is not a script as --fix wrote it"),
-        (f"{MODELS}:flexible", "fix.txt", "name a Python file"),
-        (f"{MODELS}:flexible", "nowhere/fix.py", "is not a folder"),
+        (f"{MODELS}:dynamic_rows", "mine.py", "it exists, and is not a script as --fix wrote it"),
+        (f"{MODELS}:dynamic_rows", "edited.py", "it exists, and is not a script as --fix wrote it"),
+        (f"{MODELS}:dynamic_rows", "fix.txt", "name a Python file"),
+        (f"{MODELS}:dynamic_rows", "nowhere/fix.py", "is not a folder"),
         (EXAMPLE, "fix.py", "--fix needs a model"),
     ],
 )
-def test_a_file_that_must_not_be_written_is_refused_before_any_work(tmp_path, target, file, said):
+def test_a_file_that_must_not_be_written_is_refused_before_any_work(tmp_path, target, file, message):
     texts = {"mine.py": "x = 1\n", "edited.py": marked("x = 1\n") + "y = 2\n"}
     for name, text in texts.items():
         (tmp_path / name).write_text(text)
-    with pytest.raises(api.CaseError, match=said):
+    with pytest.raises(api.CaseError, match=message):
         api.reduce(target, TRACE, fix=tmp_path / file)
-    assert {each.name: each.read_text() for each in tmp_path.iterdir()} == texts
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == texts
     assert is_as_written(marked("x = 1\n"))

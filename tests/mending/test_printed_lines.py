@@ -1,4 +1,4 @@
-"""What we print as a workaround is right as it is printed, at every size and call of its case."""
+"""A printed workaround is correct as printed, at every size and in every call of its case."""
 
 import base64
 import gzip
@@ -9,12 +9,14 @@ import sys
 
 import pytest
 import torch
-from support import ROOT, fuzz, program, spec, tensor
+from support import ROOT, fuzz, program, recorded, spec, tensor
 
 from fuzz.case.document import to_text
 from fuzz.case.model import Case, Step
 from fuzz.diagnose.mend import mend
+from fuzz.diagnose.mend.checking import lines_hold
 from fuzz.eager.run import run_case
+from fuzz.store.results import Results
 
 TRACE, EXPORT = "coreml:frontend=trace", "coreml:frontend=export,target=iOS18"
 
@@ -42,6 +44,7 @@ def remedy_for(examiner, case, backend):
     return mend(examiner, case, spec(backend), verdict)
 
 
+@recorded
 def test_a_bug_report_has_lines_that_hold_over_the_whole_range(tmp_path):
     (tmp_path / "case.json").write_text(to_text(ALL_BUT_TWO))
     report = fuzz("repro", "case.json", "--issue", "--backend", TRACE, cwd=tmp_path, status=0).stdout
@@ -50,7 +53,14 @@ def test_a_bug_report_has_lines_that_hold_over_the_whole_range(tmp_path):
         assert result_of(lines, x=torch.arange(float(size))).tolist() == list(range(size - 2))
 
 
-@pytest.mark.parametrize("sizes", [{"min": 2, "max": 3}, {"min": 2}, [2, 5]])
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        pytest.param({"min": 2, "max": 3}, marks=recorded),
+        {"min": 2},  # live, since its large sizes would make a recording of over a megabyte
+        pytest.param([2, 5], marks=recorded),
+    ],
+)
 def test_a_size_is_not_made_a_constant(examiner, sizes):
     case = sized([Step("t", "aten.eye.default", ["%n"])], tensor(2, flexible={"0": sizes}))
     lines = remedy_for(examiner, case, TRACE).lines
@@ -58,20 +68,24 @@ def test_a_size_is_not_made_a_constant(examiner, sizes):
         assert result_of(lines, x=torch.zeros(size)).equal(torch.eye(size))
 
 
+@recorded
 def test_a_state_is_not_made_a_constant(examiner):
     case = program("t = slice.Tensor(s)", s=tensor(1, role="state"))
     assert [change.kind for change in remedy_for(examiner, case, EXPORT).changes] == ["frontend"]
 
 
+@recorded
 def test_lines_that_drop_a_step_still_assign_its_result(examiner):
     assert remedy_for(examiner, program("t = resolve_neg(x)", x=tensor(1)), TRACE).lines == "t = x"
 
 
+@recorded
 def test_a_remedy_for_random_values_says_that_they_were_not_checked(examiner):
     found = remedy_for(examiner, program("r = rand_like(x); t = resolve_neg(r)", x=tensor(4)), TRACE)
     assert str(found) == "drop what does nothing in resolve_neg (values were not checked)"
 
 
+@recorded
 def test_an_input_with_the_name_of_our_constants_stays_an_input(examiner):
     case = program("t = cumsum(constant_1, -2)", constant_1=tensor(2, 2))
     lines = remedy_for(examiner, case, TRACE).lines
@@ -79,8 +93,6 @@ def test_an_input_with_the_name_of_our_constants_stays_an_input(examiner):
 
 
 def test_the_check_refuses_each_kind_of_wrong_lines():
-    from fuzz.diagnose.mend.checking import lines_hold
-
     def ranged(text, sizes):
         return program(text, x=tensor(4, flexible={"0": sizes}))
 
@@ -140,5 +152,6 @@ def test_a_workaround_stored_without_the_check_is_hidden_until_a_night_has_repla
     assert "(not checked)" in page and "WRONG_LINES" not in page
 
     fuzz(*night, cwd=tmp_path)
-    assert json.loads(path.read_text())["remedy"] == checked
-    assert "WRONG_LINES" not in path.read_text()
+    latest = Results(tmp_path / "results").finding_record(details["signature"]).stored
+    assert latest["remedy"] == checked
+    assert "WRONG_LINES" not in json.dumps(latest)

@@ -1,4 +1,4 @@
-"""The rewrites, on code as people write it: their source alone, on eager and under both kinds of capture."""
+"""Runs each rewrite from its standalone source on ordinary model code: on eager, traced and exported."""
 
 import pytest
 import torch
@@ -31,7 +31,7 @@ def put(x):
     return y
 
 
-#: The changes, the model, and then a piece of its traced graph that must go, or come if it starts with +.
+#: The changes, the model, and text that must disappear from its traced graph (or appear, if it starts with +).
 TABLE = [
     ("positive_arguments:cumsum", lambda x: x.cumsum(-2), "value=-2"),
     ("positive_arguments:pad", lambda x: F.pad(x, (-1, 2)), "+aten::slice"),
@@ -75,8 +75,8 @@ class Formula(torch.nn.Module):
         return self.formula(x)
 
 
-def mended(model, changes):
-    changes = [Change(RemedyKind(kind), op) for kind, op in (each.split(":") for each in changes.split())]
+def with_rewrites(model, changes):
+    changes = [Change(RemedyKind(kind), op) for kind, op in (change.split(":") for change in changes.split())]
     source = standing_alone(f"apply_remedies(model, [{', '.join(remedy_sources(changes))}])")
     assert "fuzz" not in source
     exec(source, {"model": model, "__name__": "script"})
@@ -88,7 +88,7 @@ def data(seed, rows=3):
 
 
 def test_the_table_has_every_kind_of_rewrite():
-    used = {each.split(":")[0] for changes, _, _ in TABLE for each in changes.split()}
+    used = {change.split(":")[0] for changes, _, _ in TABLE for change in changes.split()}
     assert used == set(RemedyKind) - set(SETTINGS)
 
 
@@ -96,30 +96,30 @@ def test_the_table_has_every_kind_of_rewrite():
 @pytest.mark.parametrize(("changes", "formula", "sign"), TABLE, ids=[row[0] for row in TABLE])
 def test_a_rewrite_changes_what_is_captured_and_not_what_it_gives(changes, formula, sign):
     before = torch.jit.trace(Formula(formula), data(0), check_trace=False)
-    model = mended(Formula(formula), changes)
+    model = with_rewrites(Formula(formula), changes)
     traced = torch.jit.trace(model, data(0), check_trace=False)
-    comes, piece = sign.startswith("+"), sign.lstrip("+")
-    assert (piece in str(traced.inlined_graph), piece in str(before.inlined_graph)) == (comes, not comes)
-    for each in (model, traced, torch.export.export(model, (data(0),)).module()):
-        torch.testing.assert_close(each(data(1)), formula(data(1)))
+    appears, piece = sign.startswith("+"), sign.lstrip("+")
+    assert (piece in str(traced.inlined_graph), piece in str(before.inlined_graph)) == (appears, not appears)
+    for program in (model, traced, torch.export.export(model, (data(0),)).module()):
+        torch.testing.assert_close(program(data(1)), formula(data(1)))
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_sizes_stay_flexible():
+def test_sizes_stay_dynamic():
     def formula(x):
         return torch.sub(x.new_ones(x.size(0), 4), x * x[0], alpha=2)
 
-    model = mended(Formula(formula), "decomposition_at_any_size:new_ones factors_apart:sub broadcast:mul")
+    model = with_rewrites(Formula(formula), "decomposition_at_any_size:new_ones factors_apart:sub broadcast:mul")
     exported = torch.export.export(model, (data(0),), dynamic_shapes=({0: torch.export.Dim("rows")},))
     assert "new_ones" not in str(exported.run_decompositions({}).graph)
-    for each in (torch.jit.trace(model, data(0), check_trace=False), exported.module()):
-        torch.testing.assert_close(each(data(1, rows=7)), formula(data(1, rows=7)))
+    for program in (torch.jit.trace(model, data(0), check_trace=False), exported.module()):
+        torch.testing.assert_close(program(data(1, rows=7)), formula(data(1, rows=7)))
 
 
 def test_state_keeps_its_name_and_its_writes():
     model = Formula(lambda x: model.total.add_((x * 1).mul_(2)) + 0)
     model.register_buffer("total", torch.zeros(3, 4))
-    mended(model, "out_of_place:mul_")
+    with_rewrites(model, "out_of_place:mul_")
     model(data(0))
     torch.testing.assert_close(model(data(0)), 4 * data(0))
     assert list(model.state_dict()) == ["total"]
@@ -131,7 +131,7 @@ def test_what_depends_on_an_input_is_not_folded():
         table[1:] += x[0, 1:].abs()
         return table.lgamma()
 
-    traced = torch.jit.trace(mended(Formula(formula), "fold:lgamma"), data(0), check_trace=False)
+    traced = torch.jit.trace(with_rewrites(Formula(formula), "fold:lgamma"), data(0), check_trace=False)
     torch.testing.assert_close(traced(data(1)), formula(data(1)))
 
 
@@ -141,6 +141,6 @@ def test_what_depends_on_an_input_is_not_folded():
 def test_a_model_that_raises_leaves_torch_as_it_was(run):
     check = F.has_torch_function_unary
     with pytest.raises(RuntimeError):
-        run(mended(Formula(lambda x: x.view(5)), "twin:view"), data(0))
+        run(with_rewrites(Formula(lambda x: x.view(5)), "twin:view"), data(0))
     assert F.has_torch_function_unary is check
     assert not torch.overrides._get_current_function_mode_stack()

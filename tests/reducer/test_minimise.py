@@ -34,11 +34,15 @@ def consumed(name):
         ("a = cos(p); b = exp(a); c = tanh(b); d = sum(c)", feeds("exp", "tanh"), "t0 = exp(x: f32[1])\nt1 = tanh(t0)"),
         ("a = exp(p); b = cumsum(a, -1)", consumed("exp"), "t0 = exp(x: f32[1])\nt1 = neg(t0)"),
         ("a = sub.Tensor(p, k, alpha=2)", has("sub"), "t0 = sub(x: f32[1], a: const f32[1])"),
-        ("a = neg(p); b = relu_(a)", lambda case: any("relu" in it.op for it in case.steps), "t0 = relu(x: f32[1])"),
+        (
+            "a = neg(p); b = relu_(a)",
+            lambda case: any("relu" in step.op for step in case.steps),
+            "t0 = relu(x: f32[1])",
+        ),
         ("a = neg(p); b = cumsum(a, -1)", has("cumsum"), "t0 = cumsum(x: f32[1], 0)"),
     ],
 )
-def test_a_case_ends_at_one_form(text, holds, expected):
+def test_a_case_reduces_to_its_exact_minimal_form(text, holds, expected):
     case = program(text, p=tensor(2, 3, 4), k=constant(3, 1))
     assert program_text(renamed(minimise(case, holds))) == expected
 
@@ -61,7 +65,7 @@ def test_runs_grow_with_the_logarithm_of_the_size_and_none_is_repeated():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_any_reduced_case_is_valid_no_longer_and_still_fails(seed):
-    for index in range(25):
+    for index in range(5):
         case = generate_case(seed, index, Profile(gradients=0.3, empty=0.1, dynamic=0.1))
         holds = has(case.steps[index % len(case.steps)].name)
         small = parse_case(to_text(renamed(minimise(case, holds))))

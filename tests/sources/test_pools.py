@@ -33,10 +33,10 @@ def test_a_window_is_a_models_own_steps_at_small_sizes():
     for sample in harvest.samples:
         case = Window.from_json(sample.program).filled(np.random.default_rng(0))
         assert " ".join(sample.ops) in " ".join(step.op for step in whole.steps)
-        assert max(each.size for each in run_case(case).types.values()) <= 2048
+        assert max(array.size for array in run_case(case).types.values()) <= 2048
 
 
-def test_only_an_undisturbed_window_names_its_model():
+def test_only_an_unperturbed_window_names_its_model():
     source = Windows()
     cases = [source.case(1, index, Profile(flexible=0.2)) for index in range(200)]
     named = [case for case in cases if model_of(case)]
@@ -46,7 +46,7 @@ def test_only_an_undisturbed_window_names_its_model():
     assert all((model_of(case), tuple(step.op for step in case.steps)) in windows for case in named)
 
 
-def test_pools_keep_to_a_profile_and_repeat_themselves():
+def test_pools_follow_a_profile_and_are_deterministic():
     profile = Profile(ops=ops_named(["add", "mul", "relu", "sum"]), dtypes=("float32",), max_rank=3, gradients=1)
     for source in (Windows(), OpInfo()):
         cases = [source.case(1, index, profile) for index in range(20)]

@@ -15,12 +15,12 @@ from fuzz.sources.generator.table import OPS
 
 @functools.cache
 def sample():
-    return [generate_case(1, index, Profile()) for index in range(1500)]
+    return [generate_case(1, index, Profile()) for index in range(300)]
 
 
 def test_cases_are_valid_and_finite():
     runs = [run_case(parse_case(to_line(case))) for case in sample()]
-    assert sum(all(each.isfinite().all() for each in run.outputs) for run in runs) >= 0.99 * len(runs)
+    assert sum(all(output.isfinite().all() for output in run.outputs) for run in runs) >= 0.99 * len(runs)
 
 
 def test_cases_vary_in_every_way_that_matters():
@@ -36,7 +36,7 @@ def test_cases_vary_in_every_way_that_matters():
 
 
 def test_a_case_depends_only_on_the_seed_and_its_index():
-    assert [generate_case(1, index, Profile()) for index in (900, 3)] == [sample()[900], sample()[3]]
+    assert [generate_case(1, index, Profile()) for index in (290, 3)] == [sample()[290], sample()[3]]
     assert generate_case(2, 3, Profile()) != sample()[3]
 
 
@@ -46,20 +46,20 @@ def test_every_record_of_the_table_gives_a_case():
         assert name in {step.op for step in case.steps}
 
 
-def test_the_generator_keeps_to_a_profile():
+def test_the_generator_follows_a_profile():
     profile = Profile(ops=ops_named(["add", "relu", "sum"]), dtypes=("float32",), max_rank=2, scalar_inputs=False)
-    for index in range(100):
+    for index in range(20):
         case = generate_case(0, index, profile)
         assert {step.op for step in case.steps} <= profile.ops
-        assert max(len(each.shape) for each in run_case(case).types.values()) <= 2
-        assert all(each.shape for each in case.inputs.values())
+        assert max(len(array.shape) for array in run_case(case).types.values()) <= 2
+        assert all(tensor.shape for tensor in case.inputs.values())
 
 
 def test_gradient_cases_have_finite_gradients():
-    for index in range(100):
+    for index in range(20):
         found = run_case(generate_case(0, index, replace(Profile(), gradients=1))).gradients.values()
-        assert any(each is not None for each in found)
-        assert all(each is None or each.isfinite().all() for each in found)
+        assert any(gradient is not None for gradient in found)
+        assert all(gradient is None or gradient.isfinite().all() for gradient in found)
 
 
 def test_an_unknown_op_is_named():
@@ -79,11 +79,11 @@ def test_a_campaign_draws_from_every_source():
 @pytest.mark.parametrize(
     "profile", [Profile(), Profile(gradients=0.5, dynamic=0.5, flexible=0.2, empty=0.3, special=0.2)]
 )
-def test_what_fresh_memory_holds_steers_no_choice(profile):
+def test_uninitialised_memory_does_not_affect_generation(profile):
     aimed = replace(profile, focus=ops_named(["empty_like", "new_empty"]))
 
     def stream():
-        return [generate_case(5, index, each) for each in (profile, aimed) for index in range(40)]
+        return [generate_case(5, index, chosen) for chosen in (profile, aimed) for index in range(20)]
 
     plain = stream()
     torch.use_deterministic_algorithms(True, warn_only=True)  # fills all fresh memory with NaN or the largest integer

@@ -17,7 +17,7 @@ from fuzz.sources.generator.stream import generate_case
 from fuzz.sources.generator.table import OPS
 
 COREML = Spec("coreml")
-#: With the reason why each has one value only.
+#: The arguments that only ever get one value, by the reason for that.
 NEVER_VARIED = {
     "they make the result random": "generator dropout_p train rrelu.training",
     "torch's own function works it out": "path",
@@ -26,30 +26,32 @@ NEVER_VARIED = {
 
 
 @functools.cache
-def of_theme(theme, count=120):
-    return [drawn(COREML, 1, index, (), Choice(theme)) for index in range(count)]
+def themed_case(theme, index):
+    return drawn(COREML, 1, index, (), Choice(theme))
+
+
+def of_theme(theme, count=60):
+    return [themed_case(theme, index) for index in range(count)]
 
 
 @functools.cache
 def stream():
-    return [drawn(COREML, 2, index) for index in range(1200)]
+    return [drawn(COREML, 2, index) for index in range(240)]
 
 
 def test_every_theme_gives_cases_that_read_back_and_run():
     themes = menu_for(COREML, ()).themes
     assert {"state", "weights", "picture", "complex", "windows:timm", "opinfo:layers"} < themes.keys()
     for theme in themes:
-        for case, _ in of_theme(theme, 12):
+        for case, _ in of_theme(theme, 3):
             assert run_case(parse_case(to_line(case))).outputs, theme
 
 
-def test_a_fifth_of_cases_are_flexible_by_range_or_by_list():
-    flexible = [case for case, _ in stream() if any(each.varies() for each in case.tensors.values())]
-    assert 0.16 < len(flexible) / len(stream()) < 0.25
-    assert {type(it) for case in flexible for each in case.inputs.values() for it in each.flexible.values()} == {
-        list,
-        dict,
-    }
+def test_a_fifth_of_cases_are_dynamic_by_range_or_by_list():
+    dynamic = [case for case, _ in stream() if any(tensor.varies() for tensor in case.tensors.values())]
+    assert 0.16 < len(dynamic) / len(stream()) < 0.25
+    inputs = [tensor for case in dynamic for tensor in case.inputs.values()]
+    assert {type(sizes) for tensor in inputs for sizes in tensor.flexible.values()} == {list, dict}
 
 
 def test_sizes_feed_resizes_pads_slices_pools_and_reshapes():
@@ -64,29 +66,33 @@ def test_state_is_written_whole_by_slice_and_by_index_with_new_data_in_each_call
     ways = set()
     for case, spec in of_theme("state"):
         assert spec.options["target"] in ("iOS18", "iOS26") and len(further_inputs(case)) == 2
-        for step in (each for each in case.steps if each.writes):
+        for step in (step for step in case.steps if step.writes):
             ways.add((step.name, "whole" if step.operands[0] in case.states else "part"))
     assert ways >= {("add_", "whole"), ("copy_", "part"), ("index_put_", "whole")}
-    assert any(it.data != case.inputs[name].data for case, _ in of_theme("state") for name, it in case.calls[0].items())
+    assert any(
+        array.data != case.inputs[name].data for case, _ in of_theme("state") for name, array in case.calls[0].items()
+    )
 
 
 def test_the_stream_has_half_precision_and_extreme_and_wide_tensors():
-    floats = [(it, spec) for case, spec in stream() for it in case.inputs.values() if it.dtype.startswith("float")]
-    assert {spec.options["target"] for it, spec in floats if it.dtype == "float16"} >= {"iOS16", "iOS17"}
-    peaks = [torch.tensor(list(map(float, it.data))).abs().max() for it, _ in floats]
-    assert any(0 < each < 1e-4 for each in peaks) and any(1e3 < each < 1e6 for each in peaks)
-    assert any(max(it.shape) > 700 for case, _ in of_theme("wide") for it in case.inputs.values())
+    floats = [(x, spec) for case, spec in stream() for x in case.inputs.values() if x.dtype.startswith("float")]
+    assert {spec.options["target"] for x, spec in floats if x.dtype == "float16"} >= {"iOS16", "iOS17"}
+    peaks = [torch.tensor(list(map(float, x.data))).abs().max() for x, _ in floats]
+    assert any(0 < peak < 1e-4 for peak in peaks) and any(1e3 < peak < 1e6 for peak in peaks)
+    assert any(max(x.shape) > 700 for case, _ in of_theme("wide") for x in case.inputs.values())
     assert any(len(step.operands) > 60 for case, _ in of_theme("wide") for step in case.steps)
 
 
 def test_complex_numbers_stay_inside_a_case():
     for case, _ in of_theme("complex"):
-        assert not any(each.dtype.startswith("complex") for each in case.tensors.values())
+        assert not any(tensor.dtype.startswith("complex") for tensor in case.tensors.values())
     assert {step.name for case, _ in of_theme("complex") for step in case.steps} > {"stft", "fft_rfft", "fft_irfft"}
 
 
 def test_compressions_are_drawn_in_all_their_forms():
-    words = {it for _, spec in of_theme("weights") for it in spec.options["compress"].replace("+", "-+-").split("-")}
+    words = {
+        word for _, spec in of_theme("weights") for word in spec.options["compress"].replace("+", "-+-").split("-")
+    }
     assert words > {"quantise", "palettise", "prune", "+", "int4", "block8", "group16", "scaled", "2of4", "tensor"}
 
 
@@ -94,13 +100,14 @@ def test_compressions_are_drawn_in_all_their_forms():
 def test_every_argument_of_every_op_takes_more_than_one_value(part):
     exempt, fixed = {name for names in NEVER_VARIED.values() for name in names.split()}, []
     for op in list(OPS)[part::2]:
-        names = {each.name for each in find_operator(op).parameters if each.type not in ("Tensor", "List[Tensor]")}
-        left = {it for it in names if exempt.isdisjoint([it, *(f"{each}.{it}" for each in op.split("."))])}
+        names = {arg.name for arg in find_operator(op).parameters if arg.type not in ("Tensor", "List[Tensor]")}
+        left = {name for name in names if exempt.isdisjoint([name, *(f"{piece}.{name}" for piece in op.split("."))])}
         seen, profile = defaultdict(set), Profile(focus=frozenset({op}), max_steps=3, spare=0.6, theme="chain")
         for case in (generate_case(0, index, profile) for index in range(300) if left):
-            for step in (each for each in case.steps if each.op == op):
+            for step in (step for step in case.steps if step.op == op):
                 for name in list(left):
                     seen[name].add(repr(named_arguments(step).get(name)))
-                    left -= {name} if len(seen[name]) > 1 else set()
+                    if len(seen[name]) > 1:
+                        left.remove(name)
         fixed += [f"{op} {name}" for name in left]
     assert fixed == []

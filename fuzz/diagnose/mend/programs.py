@@ -30,7 +30,7 @@ from fuzz.diagnose.records import Cause
 from fuzz.diagnose.survey import survey
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.models import load_model
-from fuzz.oracle.model_values import distance
+from fuzz.oracle.differences import distance
 from fuzz.oracle.verdict import Verdict
 from fuzz.remedies.arguments import HALF_LIMIT, beyond_half
 
