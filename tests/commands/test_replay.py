@@ -39,6 +39,7 @@ def test_a_bad_file_stops_no_other(tmp_path):
     assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//failure")) == 1
 
 
+@recorded
 @pytest.mark.parametrize(("flag", "recorded", "other"), [("--check", 0, 1), ("--same", 1, 125)])
 def test_exit_statuses_tell_the_recorded_failure_from_another(tmp_path, flag, recorded, other):
     text = (CASES / "other/libtorch-max-of-equals.json").read_text()
@@ -47,6 +48,7 @@ def test_exit_statuses_tell_the_recorded_failure_from_another(tmp_path, flag, re
         fuzz("replay", "case.json", flag, cwd=tmp_path, status=status)
 
 
+@recorded
 def test_check_leaves_out_a_folders_cases_of_other_backends(tmp_path):
     shutil.copy(EXAMPLE, tmp_path)
     shutil.copy(CASES / "other/libtorch-max-of-equals.json", tmp_path)

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -83,6 +84,12 @@ def write_case(path, op, backend=None, outcome="error", evidence="native"):
     path.write_text(to_text(replace(program(f"t = {op}(x)", x=tensor(2)), finding=finding)))
 
 
+def output_of(code):
+    """Runs the code in another process, where the plugins are found."""
+    Path("program.py").write_text(code)
+    return subprocess.run([sys.executable, "program.py"], capture_output=True, text=True).stdout
+
+
 def test_a_run_names_each_backend_and_op_without_evidence_and_a_mock_never_agrees(tmp_path):
     backends = [word for name in ("working", "mocked", "broken", "skipping") for word in ("-b", name)]
     said = fuzz("run", *backends, *FEW, "--ops", "abs,cos", status=125).stderr
@@ -95,7 +102,7 @@ def test_a_run_names_each_backend_and_op_without_evidence_and_a_mock_never_agree
 
 def test_a_campaign_with_a_broken_backend_is_false():
     code = "import fuzz; print(bool(fuzz.run(['working', 'broken'], cases=1, jobs=1, compare=False, steer=False)))"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
+    assert output_of(code) == "False\n"
 
 
 def test_a_run_is_not_green_for_a_backend_that_never_began_or_a_bug_that_may_be_new():
@@ -219,4 +226,4 @@ def test_a_backend_that_nobody_named_may_lack_the_ops():
         "running.ready_backends = lambda: [fuzz.Spec('working'), fuzz.Spec('skipping')]\n"
         "print(bool(fuzz.run(ops='abs', cases=3, seed=1, jobs=1, compare=False, steer=False)))"
     )
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "True\n"
+    assert output_of(code) == "True\n"
