@@ -69,8 +69,7 @@ class Night(contextlib.ExitStack):
             self._work = self._workspace.begin()
         else:
             self._work = self._given
-            self._start_in_place(())
-            self._work.begin()
+            self._work.begin(self._start_in_place(()))
         return self._work
 
     def replay(self, plan: Plan) -> int:
@@ -144,14 +143,15 @@ class Night(contextlib.ExitStack):
         problems = reports[-1].problems + landing.problems
         return Report(reports[-1].changes, summary, problems, Shard(corpus, results), landing.commit)
 
-    def _start_in_place(self, shards: Sequence[Shard]) -> None:
+    def _start_in_place(self, shards: Sequence[Shard]) -> list[str]:
+        """Gives the files that came from the branch, if there is one."""
         if self._workspace:
             draft = self._workspace.begin_in_checkout(shards)
             self._before, self._runs_before = draft.before, draft.runs_before
             self._notices += self._workspace.notices + draft.notices
             self._problems += draft.problems + self._malformed(draft.malformed)
             self._log += draft.left_out
-            return
+            return draft.from_branch
         corpus, results = Corpus(self._given.corpus), Results(self._given.results)
         results.follow(corpus)
         self._before, self._runs_before = results.update(), set(results.runs())
@@ -164,6 +164,7 @@ class Night(contextlib.ExitStack):
                 self._log += theirs.left_out
             union.finish(corpus)
         self._problems += self._malformed(malformed)
+        return []
 
     def _malformed(self, files: Sequence[str | Path]) -> list[str]:
         """The problem to report. Such a file may be anything, so neither its name nor its fault is published."""

@@ -39,6 +39,7 @@ class Draft:
                 self._union.add_sheet(dated)
             for commit in others:
                 self._merge(commit, f"the local {branch.name}" if commit in tips else "")
+        self.from_branch = list(self.folders.files())
         self.checkout = Checkout(layout, self._stale_versions())
         self.edits = self._take_checkout()
         with self._naming(self.root, f"{branch.name}:"):

@@ -30,20 +30,19 @@ class Union:
     def add_shard(self, shard: Shard, corpus: Corpus, settled: Collection[str] = (), whole: bool = False) -> Corpus:
         """Takes its cases, but for those of `settled` signatures, and its records. Gives the cases that it read.
 
-        Unless it is wanted `whole`, the files that it began with are left out: people may have deleted them since.
+        Unless it is wanted `whole`, what it took from the branch is left out: people may have changed that since.
         """
-        began_with = shard.inherited()
-        inherited = set() if whole else began_with
+        inherited = set() if whole else shard.inherited()
         their_corpus = Corpus(shard.corpus, skip=inherited)
         for signature, entry in their_corpus.entries.items():
             if signature not in settled:
                 corpus.add_if_smaller(entry.case, entry.path.name)
         theirs, withheld = Results(shard.results), their_corpus.private - corpus.entries.keys()
         self.add_records(theirs, inherited, withheld)
-        self.add_sheet(theirs, withheld=withheld)
+        self.add_sheet(theirs, withheld=withheld, inherited=inherited)
+        finished = shard.finished()
         for path in kept_files(self.results.folder, PENDING):
-            their_copy = shard.results / PENDING / path.name
-            if their_copy in began_with and not their_copy.exists():  # the shard has reduced it
+            if path.name in finished:
                 path.unlink()
         return their_corpus
 
@@ -70,14 +69,15 @@ class Union:
         base: Results | None = None,
         earlier_edits: Sequence[Record] = (),
         withheld: Collection[str] = (),
+        inherited: Collection[Path] = (),
     ) -> list[Record]:
         """Takes their decisions, and the edits of their `findings.csv`, which it also gives.
 
         A file that is edited again before it is rebuilt keeps its old stamps. So that the second edit replaces the
         first, `base` has an earlier version of the file, and `earlier_edits` are further edits that it once had.
         """
-        decisions, sheet = read_records(theirs.folder), theirs.sheet(self.results)
-        known = read_records(self.results.folder) | decisions
+        decisions, sheet = read_records(theirs.folder, skip=inherited), theirs.sheet(self.results)
+        known = read_records(self.results.folder) | read_records(theirs.folder)
         base_sheet = base.sheet(self.results) if base else None
         base_edits, edits = base_sheet.edits(known) if base_sheet else [], sheet.edits(known)
         overwritten = [old for old in earlier_edits if any(old.overlaps(edit) for edit in edits)]

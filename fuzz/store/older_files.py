@@ -98,15 +98,13 @@ def _unrecorded_changes(results: Path, table: str, known: Mapping[str, RunRecord
 
 
 def _ops(results: Path, runs: Sequence[Row]) -> list[Row]:
-    """Those releases wrote `agrees` for an op that passed on a mock. That is certain if nothing else ever ran."""
-    with_values = {run["backend"] for run in runs if run["evidence"] != Evidence.MOCK}
-    only_on_mock = {run["backend"] for run in runs} - with_values
-    cells = {(row["op"], row["backend"], row["status"].lower()) for _, row in _rows(results, "ops")}
-    return [
-        {"op": op, "backend": backend, "status": OpStatus.RUNS if agrees_on_mock else status}
-        for op, backend, status in cells
-        for agrees_on_mock in [status == OpStatus.AGREES and backend in only_on_mock]
-    ]
+    """Those releases also wrote `agrees` for a pass on a mock, so on a backend that used one it only means `runs`."""
+    on_mock = {run["backend"] for run in runs if run["evidence"] == Evidence.MOCK}
+    rows = []
+    for op, backend, status in {(row["op"], row["backend"], row["status"].lower()) for _, row in _rows(results, "ops")}:
+        is_unproven = status == OpStatus.AGREES and backend in on_mock
+        rows.append({"op": op, "backend": backend, "status": OpStatus.RUNS if is_unproven else status})
+    return rows
 
 
 def _rows(results: Path, table: str) -> Iterator[Located]:

@@ -6,7 +6,7 @@ A file is written once and never changed, so copies of the folder join by union,
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -66,8 +66,9 @@ def by_id(records: Iterable[Record]) -> dict[str, Record]:
     return found
 
 
-def read_records(results: Path) -> dict[str, Record]:
-    return by_id(record for path in plain_files(results / DECISIONS, ".jsonl") for record in _records_in(path))
+def read_records(results: Path, skip: Collection[Path] = ()) -> dict[str, Record]:
+    paths = (path for path in plain_files(results / DECISIONS, ".jsonl") if path not in skip)
+    return by_id(record for path in paths for record in _records_in(path))
 
 
 def is_decisions(path: Path) -> bool:

@@ -8,6 +8,8 @@ from pathlib import Path
 import msgspec
 
 from fuzz.store.files import StoreError, files_below, read_json, write_whole
+from fuzz.store.leftovers import kept_files
+from fuzz.store.schema import PENDING
 
 NOTE = "shard.json"
 _PARTS = ("corpus", "results")
@@ -17,9 +19,8 @@ _PARTS = ("corpus", "results")
 class Note:
     problems: list[str] = field(default_factory=list)  # with the harness
     ended: bool = True
-    inherited: list[str] = field(
-        default_factory=list
-    )  # the files that it began with, as `corpus/...` and `results/...`
+    pending: list[str] = field(default_factory=list)  # the failures that were waiting when it began
+    inherited: list[str] = field(default_factory=list)  # the files from the branch, as `corpus/...` and `results/...`
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,8 @@ class Shard:
     def has_note(self) -> bool:
         return (self.results / NOTE).exists()
 
-    def begin(self) -> None:
-        self._write(Note(ended=False, inherited=sorted(self.files())))
+    def begin(self, inherited: Iterable[str] = ()) -> None:
+        self._write(Note(ended=False, pending=self._pending(), inherited=sorted(inherited)))
 
     def end(self, problems: Iterable[str]) -> None:
         self._write(replace(self.note(), problems=list(problems), ended=True))
@@ -58,10 +59,17 @@ class Shard:
         return {f"{part}/{name}": path for part in folders for name, path in files_below(folders[part]).items()}
 
     def inherited(self) -> set[Path]:
-        """The files that it began with, which are not its own work. It may have deleted some since."""
+        """The files that it took from the branch, which are not its own work."""
         folders = dict(zip(_PARTS, (self.corpus, self.results), strict=True))
         names = (name.partition("/") for name in self.note().inherited)
         return {folders[part] / name for part, _, name in names if part in folders}
+
+    def finished(self) -> set[str]:
+        """The names of the files in `pending/` that it began with and has dealt with."""
+        return set(self.note().pending).difference(self._pending())
+
+    def _pending(self) -> list[str]:
+        return [path.name for path in kept_files(self.results, PENDING)]
 
     def _write(self, note: Note) -> None:
         write_whole(self.results / NOTE, json.dumps(asdict(note), indent=1) + "\n")

@@ -55,7 +55,7 @@ class Workspace(contextlib.ExitStack):
             self._hold(folder)
             self._own.append(folder)
             work = self._move_folders(draft, folder)
-            work.begin()
+            work.begin(draft.from_branch)
         return work
 
     def begin_in_checkout(self, shards: Sequence[Shard] = ()) -> Draft:

@@ -101,6 +101,25 @@ def test_a_decision_pushed_while_shards_run_stands_and_shards_count_once(project
     assert [project.rows()["a1"][key] for key in ("status", "owner", "hits")] == ["reported", "team", "3"]
 
 
+def test_a_shard_gives_all_its_nights_and_none_of_the_edits_that_it_began_with(project):
+    project.operator.night()
+    shard, reviewer = project.clone(), project.reviewer()
+    edit_sheet(reviewer.folder, "a1", note="first")
+    reviewer.commit()
+    for signature in ("c1", "d1"):
+        shard.night(signature, commit=False)
+    edit_sheet(reviewer.folder, "a1", note="last")
+    reviewer.commit()
+    project.clone().night(shards=[shard.folder])
+    rows = project.rows()
+    assert [rows["a1"]["note"], rows["c1"]["case"], rows["c1"]["hits"], rows["d1"]["hits"]] == [
+        "last",
+        "c1.json",
+        "1",
+        "1",
+    ]
+
+
 def test_a_reviewers_files_stay_as_they_were_left(project):
     project.operator.night(
         "c1", meanwhile=lambda work: keep_case(work.results, PENDING, program("", ["x"], x=tensor()))

@@ -7,10 +7,12 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 from nights import BRANCH, Project, edit_sheet, find, git
+from support import only_with_all
 
 from fuzz.store.results import Results
 
@@ -180,12 +182,24 @@ def words_in(rows):
     return {word for row in rows for word in re.findall(r"word\d+", row["note"] + row["decision_conflict"])}
 
 
-TestNights = seed(1)(Nights).TestCase
-TestNights.settings = settings(
-    max_examples=8,
-    stateful_step_count=16,
-    deadline=None,
-    database=None,
-    phases=[Phase.generate],  # to shrink would take longer than CI has; the failing steps are printed as they ran
-    suppress_health_check=list(HealthCheck),
-)
+@pytest.mark.parametrize(("start", "examples"), [(1, 3), pytest.param(2, 6, marks=only_with_all)])
+def test_nothing_is_lost(start, examples):
+    limits = settings(
+        max_examples=examples,
+        stateful_step_count=16,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],  # to shrink would take longer than CI has; the failing steps are printed as they ran
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(seed(start)(lambda: Nights()), settings=limits)
+
+
+def test_a_developer_who_pulls_and_merges_between_nights_loses_nothing():
+    nights = Nights()
+    for how in ("pull", "merge"):
+        nights.begin_night("c1")
+        nights.reviewer_decides(0, in_sheet=True)
+        nights.end_night(push=True)
+        nights.developer_runs_and_takes_the_night("c1", 0, how)
+    nights.teardown()

@@ -54,8 +54,8 @@ def test_every_cell_and_file_survives(tmp_path, release, command):
 
 def corrected(release, ops):
     """A pass on a mock is not `agrees`. Format 1 also blamed the `neg` that only feeds a faulty `neg_`."""
-    on_mock = "ttnn" if release == "format-1" else "torch-ttnn"
-    ops.loc[(ops["backend"] == on_mock) & (ops["status"] == "agrees"), "status"] = "runs"
+    on_mock = read(RELEASED / release / "results/runs.csv").query("evidence == 'mock'")["backend"]
+    ops.loc[ops["backend"].isin(on_mock) & (ops["status"] == "agrees"), "status"] = "runs"
     if release == "format-1":
         ops.loc[(ops["op"] == "neg") & (ops["backend"] == "coreml"), ["status", "findings"]] = "never tried", "0"
     return ops
