@@ -10,7 +10,7 @@ import torch
 
 import fuzz
 from benchmarks.common import ROOT, cpu_seconds
-from fuzz.backends.registry import complete, find_backend
+from fuzz.backends.registry import complete, resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, CaseError, Tensor
 from fuzz.case.outcomes import Outcome
@@ -127,7 +127,7 @@ def _as_a_model(examiner: Examiner, case: Case) -> tuple[str, bool, int]:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "model.py")).write_text(_model_source(case), encoding="utf-8")
         try:
-            interface = find_backend(spec.name).interface(load_model(f"{path}:build").settings)
+            interface = resolve(spec).declared.interface(load_model(f"{path}:build").settings)
             whole = WholeModel(examiner, subject_of(f"{path}:build", interface), Path(folder))
             causes, fix = Mender(examiner, whole, spec, lambda _: None).mend([cause])
         except CaseError as error:
