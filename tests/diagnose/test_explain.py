@@ -8,6 +8,7 @@ import pytest
 from support import ROOT, constant, fuzz, json_lines, needs_backend, program, spec, tensor
 
 from fuzz.backends import code
+from fuzz.case.display import program_text
 from fuzz.case.reading import read_case
 from fuzz.diagnose.explain import explained
 from fuzz.diagnose.identify import replayed
@@ -96,7 +97,8 @@ def test_recording_resorts_a_released_finding_and_keeps_its_name_and_decision(tm
     (path,) = (tmp_path / "corpus").iterdir()
     before = read_case(path).finding
     store = Results(tmp_path / "results")
-    store.observations.add_first({key: value for key, value in vars(before).items() if value} | {"case": path.name})
+    described = {key: value for key, value in vars(before).items() if value}
+    store.observations.add_first(described | {"case": path.name, "program": program_text(read_case(path))})
     store.update()
     fuzz("triage", before.signature, "--status", "confirmed", "--note", "seen", cwd=tmp_path, status=0)
     (row,) = json_lines(fuzz("replay", "corpus", "--record", "--check", "--json", cwd=tmp_path, status=0))
