@@ -88,6 +88,8 @@ def main(seed: int = 1) -> None:
             signatures = {found.case.finding.signature for found in (bare, recovered) if found.case.finding}
             same += len(signatures) == 1 and len(recovered.case.steps) <= len(case.steps)
             runs.append(examiner.runs - runs_before)
-            print(f"{path.stem:36}{len(case.steps)} -> {len(recovered.case.steps)} steps, {runs[-1]:3} runs", *signatures)
+            print(
+                f"{path.stem:36}{len(case.steps)} -> {len(recovered.case.steps)} steps, {runs[-1]:3} runs", *signatures
+            )
     print(f"{same} of {len(runs)} as small and with the same signature; a median of {statistics.median(runs)} runs")
     raise typer.Exit(same < len(runs))
