@@ -56,7 +56,7 @@ class JsonView(_View):
         for cause in event.causes:
             if cause.result.signature not in self._shown:
                 self._shown.add(cause.result.signature)
-                own = {key: getattr(cause, key) for key in ("places", "workaround", "runs", "effect", "note")}
+                own = {key: getattr(cause, key) for key in ("places", "workaround", "effect", "note")}
                 own["user_data"] = cause.result.program.may_hold_user_data
                 print_json(cause.result.to_json() | own | whole | fix_json(cause, event.fix))
         if event.unexplained or not event.causes:

@@ -41,7 +41,7 @@ def nights(tmp_path_factory):
         for case in folder.glob("corpus/*.json"):  # a replay takes the fault from the case, so this is the fix
             case.write_text(case.read_text().replace("fault=raise", "fault=none"))
         backend = f"control:fault={fault},op={op},precision=fp32"
-        fuzz_here("nightly", "--no-commit", "-b", backend, "--ops", op, "--cases", 2, *flags, cwd=folder, status=1)
+        fuzz_here("nightly", "--no-commit", "-b", backend, "--ops", op, "--cases", 5, *flags, cwd=folder, status=1)
     fuzz_here("run", "-b", "control", "--ops", "relu", "--cases", 1, *flags, cwd=folder)
     fuzz_here("report", cwd=folder, status=0)
     return folder / "results/index.html"
