@@ -10,7 +10,7 @@ import torch
 from torch.export import exported_program
 
 from fuzz.backends.attribution import EAGER, running
-from fuzz.backends.dynamic_shapes import DynamicAxes, DynamicShapes, Ranges, dynamic_axes
+from fuzz.backends.dynamic_shapes import DynamicAxes, DynamicShapes, Ranges
 from fuzz.backends.messages import Observation, Shortfall
 from fuzz.eager.bypass import Bypassing
 from fuzz.eager.models import FlatModule
@@ -106,9 +106,3 @@ def _functional(program: Any) -> Any:
 
 def operators(program: Any) -> list[Any]:
     return [node.target for node in program.graph.nodes if isinstance(node.target, torch._ops.OpOverload)]
-
-
-# Until calls.py and the speed benchmark use the new names.
-FRONTENDS = {"trace": trace, "export": export}
-Flexible = DynamicAxes
-flexible_axes = dynamic_axes

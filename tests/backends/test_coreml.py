@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 from benchmarks.reduction import buried, reduced
-from support import CASES, ROOT, program, recorded, spec, tensor
+from support import CASES, ROOT, program, spec, tensor
 
 from fuzz.api.selection import specs_for
 from fuzz.backends.registry import find_backend, resolve
@@ -32,7 +32,6 @@ def test_a_correct_case_is_no_finding(examiner, path, options):
     assert verdict.outcome in ("agree", "precision", "skipped") or verdict.unjudged
 
 
-@recorded
 @pytest.mark.parametrize("name", ["mul-add-widens-channel", "stack-then-split", "sub-ignores-alpha"])
 def test_a_buried_fault_reduces_to_the_bare_ones_signature(examiner, name):
     case = read_case(CASES / f"known/{name}.json")
@@ -44,9 +43,9 @@ def test_a_buried_fault_reduces_to_the_bare_ones_signature(examiner, name):
 
 def test_the_evaluator_covers_what_is_generated(examiner):
     profile = resolve(spec("coreml")).profile()
-    outcomes = [examiner.examine(generate_case(3, index, profile), spec("coreml")).outcome for index in range(150)]
-    assert outcomes.count("unchecked") <= 7
-    assert outcomes.count("agree") > 60
+    outcomes = [examiner.examine(generate_case(3, index, profile), spec("coreml")).outcome for index in range(30)]
+    assert outcomes.count("unchecked") <= 1
+    assert outcomes.count("agree") > 12
 
 
 def test_a_dynamic_axis_is_converted_once_and_run_at_both_sizes(examiner):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import constant, program, recorded, spec, tensor
+from support import constant, program, spec, tensor
 
 from fuzz.backends.coreml.schemes import COMPRESS
 from fuzz.backends.spec import BackendError
@@ -68,7 +68,6 @@ def test_a_wrong_weight_is_blamed_on_its_step_and_keeps_only_the_words_that_matt
         ) == is_explained
 
 
-@recorded
 def test_an_option_that_a_fault_does_not_need_is_dropped(examiner):
     case = program("a = pow.Tensor_Scalar(x, 2); t = sqrt(a)", x=tensor(1, 3, 2, 2, data=[*range(-6, 6)]))
     found = investigate(examiner, case, spec("coreml:target=iOS18,compress=quantise,image=bgr"))

@@ -10,13 +10,14 @@ import torch
 from coremltools.converters.mil.mil import types
 from coremltools.converters.mil.mil.types.symbolic import is_symbolic
 
-from fuzz.backends.attribution import EVALUATOR, running
+from fuzz.backends.attribution import running
 from fuzz.backends.coreml import mil, runtime, stages
 from fuzz.backends.messages import Failure, Observation, Overflow
 from fuzz.backends.serve import failure_from
 from fuzz.case.model import Array
 from fuzz.eager.arrays import from_torch
 
+_EVALUATOR = "our evaluator of MIL"  # what a crash during an evaluation is attributed to
 _MOST_OVERFLOWS = 20  # one overflow affects all later ops, and a deep model repeats it in every layer
 
 
@@ -27,7 +28,7 @@ class MilCalls:
     shipped: bool = False  # for a user's model, an invalid program is a failure; for a case it is a gap
 
 
-@running(EVALUATOR)
+@running(_EVALUATOR)
 def evaluated(program: Any, calls: MilCalls, wide: bool = False) -> list[Observation]:
     """Runs the calls on our evaluator. States that the calls do not name start from zeros each time."""
     names = dict(zip(calls.states, mil.state_names(program), strict=False))
