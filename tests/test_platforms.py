@@ -75,4 +75,4 @@ def test_coremltools_without_its_native_libraries_is_not_ready(monkeypatch, tmp_
 )
 def test_a_report_says_when_its_torch_is_newer_than_the_backend_knows(monkeypatch, backend, version, said):
     monkeypatch.setattr(torch, "__version__", version)
-    assert ("newer than 2.7.0" in _what_ran(spec(backend))) == said
+    assert ("newer than 2.7.0" in _what_ran(resolve(spec(backend)))) == said
