@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 #: The environment variable that names the file.
 ATTRIBUTION_FILE = "FUZZ_ATTRIBUTION_FILE"
-BACKEND, EAGER, EVALUATOR = "", "eager PyTorch", "our evaluator of MIL"
+BACKEND, EAGER = "", "eager PyTorch"
 _WIDTH = 64  # bytes; each name overwrites the one before
 _stack = [BACKEND]
 

@@ -160,8 +160,3 @@ def _as_json(value: object) -> Any:
     if isinstance(value, Facts):  # msgspec writes an infinity as null, where `json` would write what is not JSON
         return msgspec.json.decode(msgspec.json.encode(value))
     return json.loads(json.dumps(value.to_json() if isinstance(value, Mending) else msgspec.to_builtins(value)))
-
-
-def as_record(details: FindingRecord | Mapping[str, Any]) -> FindingRecord:
-    """For callers that still pass a dict."""
-    return details if isinstance(details, FindingRecord) else FindingRecord.from_json(dict(details))

@@ -135,8 +135,3 @@ class _Judge:
 
     def _stage(self, phase: Phase) -> str:
         return next((stage.name for stage in self._backend.stages() if stage.phase == phase), str(phase))
-
-
-def judge(case, eager, observation, backend, spec):  # type: ignore[no-untyped-def]
-    """To be deleted once nothing calls it."""
-    return judge_call(case, eager, observation, ResolvedBackend(backend, spec))

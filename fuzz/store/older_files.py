@@ -35,7 +35,7 @@ def converted_records(results: Path, known: Mapping[str, RunRecord]) -> list[Run
         name: _unrecorded_changes(results, name, known) for name in ("history", "runtime")
     }
     records = []
-    if runs or not known:
+    if runs or not (known or (results / "runs.csv").exists()):
         sightings = _by_run("sightings", [row for row in _rows(results, "sightings") if _is_open(row[1], known)])
         for run in sorted(runs.keys() | (sightings.keys() - known.keys())):
             records.append(record_of(run, runs=runs.get(run, ()), sightings=sightings.get(run, ())))
@@ -120,8 +120,12 @@ def _rows(results: Path, table: str) -> Iterator[Located]:
 def _plain(place: str, row: Row) -> Row:
     """With its counts and times as we write them."""
     try:
+        if not all(row[column] for column in ("run", "signature", "backend") if column in row):
+            raise StoreError("this is not one of our rows, since its run, signature or backend is missing")
         counts = {column: str(count_in(row[column], column)) for column in (*COUNTS, *Outcome) if column in row}
         row = row | counts | {"seconds": number_in(row.get("seconds", ""), "seconds")}
+        if row.get("seed", "")[:1].isdigit():
+            row["seed"] = str(count_in(row["seed"], "seed"))
         for column in ("started", "finished", "recorded"):
             if row.get(column):
                 row[column] = _time(row, column)

@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import replace
 
 from fuzz.case.document import to_text
-from fuzz.findings.record import FindingRecord, as_record
+from fuzz.findings.record import FindingRecord
 from fuzz.findings.result import Result
 from fuzz.store.files import StoreError, read_bytes, write_whole
 from fuzz.store.lifecycle import at_or_after
@@ -31,7 +31,7 @@ def refresh(results: Results, result: Result) -> None:
     latest = facts.fails_in if facts else recorded.version or ""
     if not result.refreshed or result.evidence != recorded.evidence or not at_or_after(result.version, latest):
         return
-    finding, record = result.refreshed[0], as_record(result.refreshed[1])
+    finding, record = result.refreshed
     new = {key: value for key, value in record.updated(refreshed=True).stored.items() if key not in _LASTING}
     results.observations.add_changes(recorded.signature, new)
     edited = [key for key in ("summary", "culprit") if key in old.stored and old.stored[key] != getattr(recorded, key)]

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from fuzz.case.origin import model_of
-from fuzz.findings.record import NO_RECORD, FindingRecord, as_record
+from fuzz.findings.record import NO_RECORD, FindingRecord
 from fuzz.store.corpus import Corpus, Entry, case_file
 from fuzz.store.derive import blank, derive_findings, derive_ops
 from fuzz.store.files import StoreError, locked
@@ -60,13 +59,6 @@ class Results:
         learned = (record.steering.get(backend, {}) for record in self.run_files.read().values())
         return steering_of([older_steering(self.folder, backend), *learned])
 
-    def details(self) -> dict[str, Details]:
-        return self.observations.all()
-
-    def details_of(self, signature: str) -> Details:
-        """Empty if there are none that can be read."""
-        return self.observations.of(signature)
-
     def finding_records(self) -> dict[str, FindingRecord]:
         """By signature."""
         return {signature: self._record(signature, stored) for signature, stored in self.observations.all().items()}
@@ -99,7 +91,7 @@ class Results:
         """The rows as last written, with today's states and decisions. It is quick, since it reads no details."""
         sheet = self.sheet()
         rows = {signature: blank(row) for signature, row in sheet.rows.items()}
-        for signature, history in self.histories().items():
+        for signature, history in self.histories().items() if rows else ():
             if signature in rows:
                 rows[signature]["state"] = str(state_of(history))
         links = {signature: row.get("link", "") for signature, row in sheet.rows.items()}
@@ -114,11 +106,11 @@ class Results:
         """The rows of `ops.csv`."""
         return derive_ops(self.runs().values(), findings, self.finding_records())
 
-    def describe(self, entry: Entry, record: FindingRecord | Mapping[str, Any] = NO_RECORD) -> None:
+    def describe(self, entry: Entry, record: FindingRecord = NO_RECORD) -> None:
         """Stores a new finding's record. What it lacks is taken from the case."""
         if entry.case.may_hold_user_data:
             return
-        whole = FindingRecord.from_json(FindingRecord.from_case(entry.case).stored | as_record(record).stored)
+        whole = FindingRecord.from_json(FindingRecord.from_case(entry.case).stored | record.stored)
         assert whole.signature
         models = [model_of(entry.case)]
         if not self.observations.of(whole.signature):

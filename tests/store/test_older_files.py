@@ -144,6 +144,12 @@ def test_a_cell_that_cannot_be_read_is_refused_by_name(folder, table, column, ce
     assert files_in(folder) == before
 
 
+def test_a_row_of_totals_is_no_run(folder):
+    with (folder / "results/runs.csv").open("a") as file:
+        file.write("Total,,,,,,,84479\n")
+    assert "runs.csv, row 9: this is not one of our rows" in fuzz_here("report", cwd=folder, status=2).stderr
+
+
 @pytest.mark.parametrize(
     "cell", ["1234", "1,234", "1.234", "1 234", "1\u202f234", "1'234", "1234.0", "1.234,00", " 1,234.0"]
 )
