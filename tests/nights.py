@@ -13,10 +13,10 @@ from support import program, tensor
 from fuzz.api.nightly import Night
 from fuzz.case.model import Finding
 from fuzz.store.corpus import Corpus
-from fuzz.store.decisions import Triage
 from fuzz.store.results import Results
 from fuzz.store.run_records import new_run_id
 from fuzz.store.shards import Shard
+from fuzz.store.triage import Triage
 from fuzz.store.workspace import last_night
 
 BRANCH = "fuzz-nightly"

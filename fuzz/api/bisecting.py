@@ -18,7 +18,7 @@ from fuzz.findings.exit_status import Answer, Check
 from fuzz.findings.result import Result
 
 
-class Mark(StrEnum):
+class ReleaseVerdict(StrEnum):
     BAD = "bad"
     GOOD = "good"
     OTHER = "other"  # a different failure
@@ -45,18 +45,18 @@ class Bisection:
         on_record = [result for result in found if result.recorded and result.recorded.version == result.version]
         return next(reversed(on_record or found), None)
 
-    def verdict(self, release: Release) -> Mark:
+    def verdict(self, release: Release) -> ReleaseVerdict:
         result, reference = release.result, self.reference
         if result is None or not result.is_finding:
             if result is None or result.outcome not in PASSES:
-                return Mark.UNKNOWN
+                return ReleaseVerdict.UNKNOWN
             found_on_values = reference is not None and reference.outcome in NUMERIC and reference.values_checked
-            return Mark.UNKNOWN if found_on_values and not result.values_checked else Mark.GOOD
-        return Mark.BAD if reference and _shows_again(result, reference) else Mark.OTHER
+            return ReleaseVerdict.UNKNOWN if found_on_values and not result.values_checked else ReleaseVerdict.GOOD
+        return ReleaseVerdict.BAD if reference and _shows_again(result, reference) else ReleaseVerdict.OTHER
 
     def checks(self, named: str | None = None) -> list[Check]:
         """Older releases may not run on this machine. The last one, and one that the user `named`, must be judged."""
-        answers = {Mark.BAD: Answer.FAILED, Mark.GOOD: Answer.PASSED}
+        answers = {ReleaseVerdict.BAD: Answer.FAILED, ReleaseVerdict.GOOD: Answer.PASSED}
         checks = []
         for release in self.releases:
             is_needed = release is self.releases[-1] or release.version == named
@@ -65,15 +65,17 @@ class Bisection:
 
     @property
     def first_bad(self) -> str | None:
-        return next((release.version for release in self.releases if self.verdict(release) == Mark.BAD), None)
+        return next((release.version for release in self.releases if self.verdict(release) == ReleaseVerdict.BAD), None)
 
     @property
     def first_fixed(self) -> str | None:
         """The first good release after the last bad one."""
         verdicts = list(map(self.verdict, self.releases))
-        last_bad = max((index for index, verdict in enumerate(verdicts) if verdict == Mark.BAD), default=len(verdicts))
+        last_bad = max(
+            (index for index, verdict in enumerate(verdicts) if verdict == ReleaseVerdict.BAD), default=len(verdicts)
+        )
         later = self.releases[last_bad:]
-        return next((release.version for release in later if self.verdict(release) == Mark.GOOD), None)
+        return next((release.version for release in later if self.verdict(release) == ReleaseVerdict.GOOD), None)
 
 
 def _shows_again(result: Result, reference: Result) -> bool:

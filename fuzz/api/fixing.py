@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fuzz.api.reduced_files import may_replace, numbered
 from fuzz.case.model import CaseError
-from fuzz.diagnose.fixes import Mended, is_as_written
+from fuzz.diagnose.fixes import FixOutcome, is_as_written
 from fuzz.diagnose.records import Attempt
 from fuzz.store.files import write_whole
 
@@ -66,6 +66,6 @@ def why_no_script(attempts: Sequence[Attempt]) -> str:
     ]:
         return reasons[0]
     fails = any(attempt.causes or attempt.unexplained for attempt in own)
-    if not fails or any(fix.whole == Mended.RUNS for fix in fixes):
+    if not fails or any(fix.whole == FixOutcome.RUNS for fix in fixes):
         return "the converted model's values could not be compared with the module"
     return "no remedy makes the whole model right"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from fuzz.api.tracking import Kind, Standing
+from fuzz.api.tracking import Standing, StandingKind
 from fuzz.case.display import program_text
 from fuzz.store.files import StoreError
 
@@ -44,7 +44,7 @@ def junit_xml(standings: Sequence[Standing], failing: Sequence[Standing], errors
             failure = ElementTree.SubElement(test, "failure", type=result.outcome, message=message)
             if not result.program.may_hold_user_data:  # an argument may be one of the model's own numbers
                 failure.text = program_text(result.program)
-        elif result.is_finding or standing.kind == Kind.UNCHECKED:
+        elif result.is_finding or standing.kind == StandingKind.UNCHECKED:
             ElementTree.SubElement(test, "skipped", message=f"known {message}" if result.is_finding else message)
     for error in errors:
         test = ElementTree.SubElement(suite, "testcase", classname="fuzz", name=str(error).partition(":")[0])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fuzz.api.junit import junit_xml
 from fuzz.api.replaying import Replayer
-from fuzz.api.tracking import Kind, Standing, Tracker
+from fuzz.api.tracking import Standing, StandingKind, Tracker
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.campaign.events import Finished, Plan
@@ -188,7 +188,7 @@ class Night(contextlib.ExitStack):
         write_report(folders.results / SUMMARY, summary)
         alarming = {key: corpus.entries[key] for row in changes.alarming if (key := row["signature"]) in corpus.entries}
         failing = [
-            Standing(as_recorded(entry.case, self._shown(entry.path, folders)), Kind.OTHER, {})
+            Standing(as_recorded(entry.case, self._shown(entry.path, folders)), StandingKind.OTHER, {})
             for entry in alarming.values()
         ]
         others = []
@@ -207,6 +207,6 @@ class Night(contextlib.ExitStack):
 
 def _look_again(standing: Standing, results: Path) -> None:
     """A case that now fails in another way goes to the campaign, which will say whether that is new."""
-    if standing.kind == Kind.OTHER and (result := standing.result).seen:
+    if standing.kind == StandingKind.OTHER and (result := standing.result).seen:
         finding = with_identity(Finding(backend=result.backend), Identity(result.seen, Trigger()))
         keep_case(results, PENDING, replace(result.program, finding=finding))

@@ -12,7 +12,7 @@ from fuzz.case.model import CaseError
 from fuzz.case.outcomes import Outcome
 from fuzz.case.reading import located
 from fuzz.diagnose.records import ModelFile
-from fuzz.diagnose.use_records import Trial, Use
+from fuzz.diagnose.use_records import Use, UseResult
 from fuzz.findings.exit_status import Answer, Check
 from fuzz.findings.op_support import Support
 from fuzz.runner.client import Runner, RunnerDied
@@ -41,14 +41,14 @@ class OpTable:
         self._broken: dict[str, str] = {}
         self.checks: list[Check] = []  # for the rows that have been read
 
-    def rows(self) -> Iterator[tuple[Use, list[Trial]]]:
+    def rows(self) -> Iterator[tuple[Use, list[UseResult]]]:
         for index, use in enumerate(self.uses):
             trials = [self._trial(index, column.spec) for column in self.columns]
             for column, trial in zip(self.columns, trials, strict=True):
                 self.checks.append(Check(_answer(trial), str(column.spec)))
             yield use, trials
 
-    def _trial(self, index: int, spec: Spec) -> Trial:
+    def _trial(self, index: int, spec: Spec) -> UseResult:
         """Neither a use that ends the runner nor a backend that stops working stops the rest of the table."""
         try:
             why = self._broken.get(str(spec))
@@ -58,10 +58,10 @@ class OpTable:
             why = str(error)
         except BackendError as error:
             why = self._broken[str(spec)] = str(error).partition("\n")[0]
-        return Trial(Support.UNCHECKED, Outcome.UNCHECKED, why, shortfall=Shortfall.WORKER)
+        return UseResult(Support.UNCHECKED, Outcome.UNCHECKED, why, shortfall=Shortfall.WORKER)
 
 
-def _answer(trial: Trial) -> Answer:
+def _answer(trial: UseResult) -> Answer:
     if trial.status == Support.UNCHECKED:
         return Answer.MISSED if trial.shortfall == Shortfall.WORKER else Answer.EXCUSED
     return Answer.PASSED if trial.status == Support.WORKS else Answer.FAILED

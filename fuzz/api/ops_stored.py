@@ -12,7 +12,7 @@ from fuzz.api.ops_names import op_named
 from fuzz.backends.registry import find_backend, resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.outcomes import SILENT, Evidence, Outcome
-from fuzz.findings.blame import Blame, blames
+from fuzz.findings.blame import OpBlame, blames
 from fuzz.findings.op_support import Support
 from fuzz.reports.conditions import condition
 from fuzz.store.files import StoreError
@@ -41,7 +41,7 @@ class OpAnswer:
     conditions: list[KnownFailure]
 
 
-def known_facts(folder: Path, alone: bool) -> OpResults:
+def known_results(folder: Path, alone: bool) -> OpResults:
     """The folder's results. Unless `alone` is set, those that the package ships are added."""
     if not (folder / "ops.csv").exists() or is_foreign(folder):
         if alone:
@@ -67,7 +67,7 @@ def answers(results: OpResults, names: Sequence[str], backends: Sequence[str]) -
             yield _answer(op, backend, own, blamed[op, backend])
 
 
-def _answer(op: str, backend: str, tried: list[PassedOps], blamed: list[Blame]) -> OpAnswer:
+def _answer(op: str, backend: str, tried: list[PassedOps], blamed: list[OpBlame]) -> OpAnswer:
     agreeing = [runs for runs in tried if op in runs.agreed]
     passing = agreeing or [runs for runs in tried if op in runs.ran]
     if not blamed and not passing:
@@ -86,9 +86,9 @@ def _answer(op: str, backend: str, tried: list[PassedOps], blamed: list[Blame]) 
     return OpAnswer(op, backend, source.version, evidence, status, not caveat, caveat, _conditions(blamed))
 
 
-def _conditions(blamed: list[Blame]) -> list[KnownFailure]:
+def _conditions(blamed: list[OpBlame]) -> list[KnownFailure]:
     """The op's own failures first, and the most general first. A special case of an earlier one is folded into it."""
-    kept: list[tuple[Blame, KnownFailure]] = []
+    kept: list[tuple[OpBlame, KnownFailure]] = []
     for blame in sorted(blamed, key=_narrowness):
         finding = blame.finding
         if wider := next((listed for earlier, listed in kept if _narrows(blame, earlier)), None):
@@ -100,17 +100,17 @@ def _conditions(blamed: list[Blame]) -> list[KnownFailure]:
     return [listed for _, listed in kept]
 
 
-def _narrowness(blame: Blame) -> tuple[int, ...]:
+def _narrowness(blame: OpBlame) -> tuple[int, ...]:
     options = _needed_options(blame.finding.backend)
     return bool(blame.graph_pass), len(blame.before + blame.after), len(blame.traits), len(options)
 
 
-def _narrows(blame: Blame, wider: Blame) -> bool:
+def _narrows(blame: OpBlame, wider: OpBlame) -> bool:
     has_its_options = _needed_options(wider.finding.backend).items() <= _needed_options(blame.finding.backend).items()
     return _failure(blame) == _failure(wider) and set(wider.traits) <= set(blame.traits) and has_its_options
 
 
-def _failure(blame: Blame) -> tuple[object, ...]:
+def _failure(blame: OpBlame) -> tuple[object, ...]:
     """An op's own failures are told apart by their messages, except wrong results, whose messages quote numbers."""
     message = "" if blame.graph_pass or blame.finding.outcome in SILENT else blame.finding.summary
     return blame.finding.outcome, message, blame.graph_pass, blame.before, blame.after

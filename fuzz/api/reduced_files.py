@@ -10,7 +10,7 @@ from pathlib import Path
 from fuzz.case.document import to_text
 from fuzz.case.model import Case
 from fuzz.diagnose.fixes import is_as_written, is_short, marked
-from fuzz.diagnose.records import Cause, Progress
+from fuzz.diagnose.records import Cause, StatusLine
 from fuzz.store.files import file_for, locked, write_whole
 
 _SCRIPT_MARK = "# Written by fuzz reduce, which replaces it only while it is unedited: "
@@ -22,7 +22,7 @@ _CHECKSUM = re.compile(r'^    "checksum": "\w+",\n', re.MULTILINE)
 class ReducedFiles:
     """One run's cases and workarounds. Without a folder, nothing is written."""
 
-    def __init__(self, folder: Path | None, tell: Callable[[Progress], None]) -> None:
+    def __init__(self, folder: Path | None, tell: Callable[[StatusLine], None]) -> None:
         self._folder, self._tell = folder, tell
         self._cases: dict[str, tuple[Case, Path]] = {}  # by signature
         self._written: dict[Path, str] = {}
@@ -53,7 +53,9 @@ class ReducedFiles:
             path = next(name for name in names if self._written.get(name, text) == text and may_replace(name, is_ours))
             write_whole(path, text)
         if path not in self._written and path != wanted and wanted not in self._written:
-            self._tell(Progress(f"{wanted} may hold your changes, so it is kept, and {path} is written", lasting=True))
+            self._tell(
+                StatusLine(f"{wanted} may hold your changes, so it is kept, and {path} is written", lasting=True)
+            )
         self._written[path] = text
         return path
 

@@ -18,7 +18,7 @@ from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import Case, CaseError, Finding
 from fuzz.case.outcomes import Outcome
 from fuzz.case.reading import located, read_case
-from fuzz.diagnose.records import Attempt, Cause, ModelFile, Progress
+from fuzz.diagnose.records import Attempt, Cause, ModelFile, StatusLine
 from fuzz.eager.live import SUFFIX
 from fuzz.findings.exit_status import Answer, Check, ExitStatus, exit_status
 from fuzz.findings.result import Result, result_of
@@ -26,7 +26,7 @@ from fuzz.runner.client import OutOfTime, Runner, RunnerDied
 
 Target = str | os.PathLike[str] | Case
 #: A `Result` opens an attempt, and says only what will run. An `Attempt` closes it.
-Event = Result | Progress | Cause | Attempt
+Event = Result | StatusLine | Cause | Attempt
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ def reduce(
     gives the model converted with its remedies; `Reduction.script` or `no_script` says what became of it.
     """
     folder, finished, file = (Path(path) if path else None for path in (out, package, fix))
-    return Search(as_specs(backend), strict, folder, finished, seconds, fix=file).run(target)
+    return ReduceCommand(as_specs(backend), strict, folder, finished, seconds, fix=file).run(target)
 
 
 def check(module: Any = None, inputs: Any = None, /, backend: Backends = None, **settings: Any) -> Reduction:
@@ -156,7 +156,7 @@ def check(module: Any = None, inputs: Any = None, /, backend: Backends = None, *
             write_live(path, (module, inputs, settings))
         except CaseError as error:
             raise located(label, error) from None
-        return Search(named, converters_only=True).run(path, label)
+        return ReduceCommand(named, converters_only=True).run(path, label)
 
 
 def _converters() -> list[Spec]:
@@ -164,7 +164,7 @@ def _converters() -> list[Spec]:
 
 
 @dataclass
-class Search:
+class ReduceCommand:
     named: Sequence[Spec]
     strict: bool = False
     out: Path | None = None
@@ -220,7 +220,7 @@ class Search:
         if isinstance(target, Case):
             specs = specs_for(target, self.named)
         else:
-            self.watch(Progress("loading the model"))
+            self.watch(StatusLine("loading the model"))
             backends = self.named or (_converters() if self.fix or self.converters_only else ready_backends())
             specs = runner.session(until=until).load_model(target, tuple(backends))
         if not specs:
@@ -242,8 +242,8 @@ class Search:
         ran = Finding(spec.portable, status.version, Outcome.UNCHECKED.value, evidence=str(status.evidence))
         opening = result_of(Case({}, [], []), label, ran, status.caveat)
 
-        def tell(news: Cause | Progress) -> None:
-            if isinstance(news, Progress):
+        def tell(news: Cause | StatusLine) -> None:
+            if isinstance(news, StatusLine):
                 self.watch(news)
             elif news.result.signature not in told:
                 self.watch(told.setdefault(news.result.signature, files.write(news)))

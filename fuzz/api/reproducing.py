@@ -17,11 +17,11 @@ from fuzz.reports.cause_report import for_cause, naming_models
 from fuzz.reports.titles import titles_of
 from fuzz.runner.client import Runner, RunnerDied
 from fuzz.store.corpus import case_file
-from fuzz.store.decisions import Triage
 from fuzz.store.files import StoreError
 from fuzz.store.results import Results
 from fuzz.store.shards import Shard
 from fuzz.store.tables import Row
+from fuzz.store.triage import Triage
 from fuzz.store.workspace import last_night
 
 

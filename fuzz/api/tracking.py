@@ -19,7 +19,7 @@ from fuzz.store.results import Results
 from fuzz.store.tables import Row
 
 
-class Kind(StrEnum):
+class StandingKind(StrEnum):
     KNOWN = "known"
     FIXED = "fixed"
     BACK = "back"
@@ -31,13 +31,13 @@ class Kind(StrEnum):
 @dataclass(frozen=True)
 class Standing:
     result: Result
-    kind: Kind
+    kind: StandingKind
     row: Row  # of findings.csv; empty if there is none
     new_state: State | None = None
 
     @property
     def needs_someone(self) -> bool:
-        return self.kind in (Kind.BACK, Kind.OTHER) and self.row.get("status") not in IGNORED_STATUSES
+        return self.kind in (StandingKind.BACK, StandingKind.OTHER) and self.row.get("status") not in IGNORED_STATUSES
 
 
 class Tracker:
@@ -89,19 +89,23 @@ class Tracker:
     def _standing(self, result: Result) -> Standing:
         recorded = result.recorded
         if result.is_finding and not result.is_recorded:
-            return Standing(result, Kind.OTHER, self._findings.get(result.signature or "", {}))
+            return Standing(result, StandingKind.OTHER, self._findings.get(result.signature or "", {}))
         if recorded is None:
-            return Standing(result, Kind.PASSES if result.ok else Kind.UNCHECKED, {})
+            return Standing(result, StandingKind.PASSES if result.ok else StandingKind.UNCHECKED, {})
         row, history = self._findings.get(recorded.signature or "", {}), self._histories[recorded.signature or ""]
         if result.outcome in NOT_JUDGED:
-            return Standing(result, Kind.UNCHECKED, row)
+            return Standing(result, StandingKind.UNCHECKED, row)
         if not result.is_finding and not _shows_a_fix(result, recorded):
-            return Standing(result, Kind.PASSES, row)
+            return Standing(result, StandingKind.PASSES, row)
         found_on = {"version": recorded.version or "", "evidence": recorded.evidence or ""}
         state = next_state(history, found_on, result.is_finding, result.version, result.evidence)
         if result.is_finding:
-            return Standing(result, Kind.BACK if is_back(history, result.version) else Kind.KNOWN, row, state)
-        return Standing(result, Kind.FIXED if state or row.get("state") == State.FIXED else Kind.PASSES, row, state)
+            return Standing(
+                result, StandingKind.BACK if is_back(history, result.version) else StandingKind.KNOWN, row, state
+            )
+        return Standing(
+            result, StandingKind.FIXED if state or row.get("state") == State.FIXED else StandingKind.PASSES, row, state
+        )
 
 
 def _shows_a_fix(result: Result, recorded: Finding) -> bool:

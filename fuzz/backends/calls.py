@@ -18,7 +18,7 @@ def torch_calls(request: Request) -> list[list[torch.Tensor]]:
     return [list(map(to_torch, feed.values())) for feed in _feeds(request)]
 
 
-def flexible_of(request: Request) -> DynamicAxes:
+def dynamic_axes_of(request: Request) -> DynamicAxes:
     later = _feeds(request)[1:]
     inputs = request.case.inputs
     return [dynamic_axes(tensor, [feed[name].shape for feed in later]) for name, tensor in inputs.items()]

@@ -102,7 +102,7 @@ class Variant(StrEnum):
 
 
 @dataclass(frozen=True)
-class Overflow:
+class OverflowedValue:
     """A result that is too large for the backend's precision, though its operands fit."""
 
     op: str  # the backend's name for the op
@@ -165,7 +165,7 @@ class Observation:
     left: list[str] = field(default_factory=list)  # for a user's model, which has no steps: the ops that `fallback` ran
     #: Whether the program was compiled from `Request.compiled_for`. `serve` sets this if a Python worker reads that.
     reused: bool = False
-    overflows: list[Overflow] = field(default_factory=list)  # in the order in which they happened
+    overflows: list[OverflowedValue] = field(default_factory=list)  # in the order in which they happened
     variants: dict[Variant, "Observation"] = field(default_factory=dict)
     weights: list[Weight] = field(default_factory=list)
     compressed_by: str = ""  # the pass or the step that made `weights`

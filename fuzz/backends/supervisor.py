@@ -26,7 +26,7 @@ class Overrun(StrEnum):
     MEMORY = "MemoryLimit"
 
 
-class Lost(Exception):
+class ProcessLost(Exception):
     """The process will not answer, and has been ended."""
 
     def __init__(self, overrun: Overrun | None, status: int, log: str) -> None:
@@ -57,7 +57,7 @@ class Supervisor:
         self._unsent = memoryview(line + b"\n")
 
     def receive(self, memory: float, seconds: float = math.inf, until: float = math.inf) -> bytes:
-        """The next line. Raises `Lost` if the process ends first, or needs more resident bytes or time than this.
+        """The next line. Raises `ProcessLost` if the process ends first, or needs more resident bytes or time than this.
 
         `seconds` are by its `Clock`, and `until` is by `time.monotonic()`.
         """
@@ -124,10 +124,10 @@ class Supervisor:
             return bool(chunk)
         return True
 
-    def _lost(self, overrun: Overrun | None) -> Lost:
+    def _lost(self, overrun: Overrun | None) -> ProcessLost:
         """A process that is already exiting may finish, so that we report its own status and not our SIGKILL."""
         status = self.stop(gently=overrun is None)
-        return Lost(overrun, status, scrub(self._spawner.log()))
+        return ProcessLost(overrun, status, scrub(self._spawner.log()))
 
 
 def _has_ended(process: Process) -> bool:

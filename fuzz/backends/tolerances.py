@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import torch
 
+from fuzz.backends.observed_fault import ObservedFault
 from fuzz.backends.protocol import Fault
-from fuzz.backends.seen import Seen
 from fuzz.eager.arrays import to_torch
 
 
@@ -44,7 +44,7 @@ def tolerance_for(fault: Fault, full_precision: bool = False) -> Tolerance:
     With `full_precision`, the backend computes in fp32 or better, and the steps for 16-bit floats are left out.
     """
     ladder = [step for step in _LADDER if not full_precision or step.rtol <= _LOOSEST_FOR_FP32]
-    actual, expected = fault.actual if isinstance(fault, Seen) else None, fault.expected
+    actual, expected = fault.actual if isinstance(fault, ObservedFault) else None, fault.expected
     if not (actual and expected and actual.has_values and expected.has_values and actual.size == expected.size > 0):
         return ladder[0]
     found, wanted = (_real_values(to_torch(array)) for array in (actual, expected))

@@ -8,7 +8,7 @@ import msgspec
 from fuzz.backends.messages import DIED, WIRE, Failure, Observation, Request, Shortfall
 from fuzz.backends.processes import Spawner
 from fuzz.backends.protocol import Launch
-from fuzz.backends.supervisor import Lost, Supervisor, scrub
+from fuzz.backends.supervisor import ProcessLost, Supervisor, scrub
 from fuzz.case.document import to_document
 
 _START_ALLOWANCE = 120  # extra seconds for a worker's first case, which includes imports from a cold disk
@@ -49,7 +49,7 @@ class Worker:
             seen = _decoder.decode(
                 self.supervisor.receive(self._launch.memory + elements * _BYTES_PER_ELEMENT, seconds)
             )
-        except Lost as lost:
+        except ProcessLost as lost:
             if owner := self._spawner.last_owner():
                 return Observation(gap=f"{owner} ends with {lost}, outside the backend", shortfall=Shortfall.CAPTURE)
             return Observation(failure=Failure(DIED, str(lost), lost.log))

@@ -99,7 +99,7 @@ class Setting:
 
 
 @dataclass(frozen=True)
-class Trial:
+class RemedyTrial:
     changes: tuple[Change, ...]
     outcome: str  # an `Outcome`: what the backend did with them, on the case's data or on other data
 
@@ -114,7 +114,7 @@ class Mending:
     #: The remedy. The first change is to the op or setting at fault; any others are to the ops that it brought in.
     changes: tuple[Change, ...] = ()
     lines: str = ""  # Python to paste: the program as rewritten, or the converter's arguments
-    tried: tuple[Trial, ...] = ()  # what did not work
+    tried: tuple[RemedyTrial, ...] = ()  # what did not work
     values_checked: bool = False  # a mock shows only that the remedy runs, with the right shapes
     runs: int = field(default=0, compare=False)  # how often the search ran the backend
     #: Whether the remedy was tried as it is printed, in every call and over each range. If not, it has no lines.

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from fuzz.api.bisecting import Bisection, Mark, Release, each_release
+from fuzz.api.bisecting import Bisection, Release, ReleaseVerdict, each_release
 from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import Outcome
 from fuzz.cli.common import JsonFlag, err, out, print_json, printable
@@ -53,15 +53,15 @@ def _as_json(release: Release) -> dict[str, str | None]:
 
 def _summarise(found: Bisection, releases: list[Release], status: ExitStatus) -> None:
     if found.first_bad:
-        oldest = " (the oldest that was tried)" if found.verdict(releases[0]) == Mark.BAD else ""
+        oldest = " (the oldest that was tried)" if found.verdict(releases[0]) == ReleaseVerdict.BAD else ""
         fixed = f"first fixed: {found.first_fixed}" if found.first_fixed else "no release fixes it"
         out.print(f"\nFirst bad: {found.first_bad}{oldest}; {fixed}.")
     elif status == ExitStatus.OK:
         out.print("\nNo release shows this failure.")
     else:
-        unknown = [release.version for release in releases if found.verdict(release) != Mark.GOOD]
+        unknown = [release.version for release in releases if found.verdict(release) != ReleaseVerdict.GOOD]
         out.print(printable(f"\nNo release shows this failure, but {', '.join(unknown)} could not be judged."))
-    if others := [release.version for release in releases if found.verdict(release) == Mark.OTHER]:
+    if others := [release.version for release in releases if found.verdict(release) == ReleaseVerdict.OTHER]:
         out.print(f"A different failure, so neither bad nor fixed: {', '.join(others)}.")
 
 

@@ -7,7 +7,7 @@ import typer
 
 from fuzz.api.ops_model import OpTable
 from fuzz.api.ops_names import UnknownOp
-from fuzz.api.ops_stored import answers, known_facts
+from fuzz.api.ops_stored import answers, known_results
 from fuzz.api.reducing import model_name
 from fuzz.backends.spec import Spec
 from fuzz.cli import ops_model_view, ops_stored_view
@@ -46,7 +46,7 @@ def _from_results(names: tuple[str, ...], backends: list[str], results: Path | N
         raise UsageError(
             f"stored results are kept by backend, so write --backend {narrowed.name}; to try {narrowed}, give a model"
         )
-    stored = known_facts(results or RESULTS, alone=results is not None)
+    stored = known_results(results or RESULTS, alone=results is not None)
     try:
         found = list(answers(stored, names, list(dict.fromkeys(spec.name for spec in specs))))
     except UnknownOp as error:

@@ -7,7 +7,7 @@ from rich.text import Text
 from fuzz.api.ops_model import Column, OpTable
 from fuzz.cli.common import counted, err, out, print_json, printable
 from fuzz.cli.ops_marks import FOOTNOTE, WIDTH, cell, is_starred
-from fuzz.diagnose.use_records import Trial, Use
+from fuzz.diagnose.use_records import Use, UseResult
 from fuzz.findings.op_support import Support
 
 _SOURCE_LINES = 3  # shown for one entry; a model repeats a line in every layer
@@ -31,7 +31,7 @@ def show(table: OpTable) -> None:
         caveat = f": {column.status.caveat}" if column.status.caveat else ""
         out.print(printable(f"{column.spec.portable} ({column.status.version}, {column.status.evidence}){caveat}"))
     out.print(f"\n{''.join(map(str.ljust, labels, widths))}times  use", style="bold")
-    tried: list[tuple[Use, list[Trial]]] = []
+    tried: list[tuple[Use, list[UseResult]]] = []
     for use, trials in table.rows():
         cells = [cell(trial.status, trial.values_checked, width) for trial, width in zip(trials, widths, strict=True)]
         out.print(Text.assemble(*cells, printable(f"{use.count:5}  {use.text}")))
@@ -60,7 +60,7 @@ def _label(column: Column, columns: list[Column]) -> str:
     return printable(spec.name + release + (f":{','.join(options)}" if options else ""))
 
 
-def _explain(status: Support, labels: list[str], tried: list[tuple[Use, list[Trial]]]) -> None:
+def _explain(status: Support, labels: list[str], tried: list[tuple[Use, list[UseResult]]]) -> None:
     """Uses of one op with the same result share an entry."""
     groups: dict[tuple[str, str, str], list[Use]] = defaultdict(list)
     for use, trials in tried:

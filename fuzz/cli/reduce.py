@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fuzz.api.reducing import Search
+from fuzz.api.reducing import ReduceCommand
 from fuzz.cli.common import BackendFlag, JsonFlag, StrictFlag, duration, named_backends
 from fuzz.cli.reduce_view import JsonView, TextView
 
@@ -34,6 +34,8 @@ def reduce(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     with view.progress():
-        reduction = Search(named_backends(backend), strict, folder, package, seconds, view.show, True, fix).run(target)
+        reduction = ReduceCommand(named_backends(backend), strict, folder, package, seconds, view.show, True, fix).run(
+            target
+        )
     view.close(reduction)
     raise typer.Exit(reduction.status)

@@ -14,7 +14,7 @@ from fuzz.api.reducing import Event, Reduction
 from fuzz.case.outcomes import Outcome
 from fuzz.cli.common import counted, err, out, print_json, printable, style_of
 from fuzz.cli.remedy_view import fix_json, remedy_lines, script_line
-from fuzz.diagnose.records import Attempt, Cause, Progress
+from fuzz.diagnose.records import Attempt, Cause, StatusLine
 from fuzz.findings.result import Result
 from fuzz.oracle.verdict import Accuracy
 
@@ -37,7 +37,7 @@ class _View:
         ):
             yield
 
-    def _show_progress(self, progress: Progress) -> None:
+    def _show_progress(self, progress: StatusLine) -> None:
         seconds = time.monotonic() - self._started
         if self._status:
             self._status.update(Text(printable(progress.text), style="dim"))
@@ -47,7 +47,7 @@ class _View:
 
 class JsonView(_View):
     def show(self, event: Event) -> None:
-        if isinstance(event, Progress):
+        if isinstance(event, StatusLine):
             self._show_progress(event)
         if not isinstance(event, Attempt):
             return
@@ -76,9 +76,9 @@ class TextView(_View):
     def show(self, event: Event) -> None:
         if isinstance(event, Result):
             out.print(Text.assemble((event.backend, "bold"), f" ({event.version}, {event.evidence})"))
-        elif isinstance(event, Progress) and event.lasting:
+        elif isinstance(event, StatusLine) and event.lasting:
             out.print(printable(f"  {event.text}"))
-        elif isinstance(event, Progress):
+        elif isinstance(event, StatusLine):
             self._show_progress(event)
         elif isinstance(event, Cause):
             self._show_cause(event)

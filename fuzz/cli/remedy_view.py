@@ -7,7 +7,7 @@ from typing import Any
 from fuzz.api.reducing import Reduction
 from fuzz.case.remedy import SETTINGS, RemedyKind
 from fuzz.cli.common import counted
-from fuzz.diagnose.fixes import Fix, Mended, is_short
+from fuzz.diagnose.fixes import Fix, FixOutcome, is_short
 from fuzz.diagnose.records import Attempt, Cause
 
 _MOST_TRIALS = 8
@@ -40,7 +40,7 @@ def script_line(reduction: Reduction) -> str:
     if reduction.no_script:
         return f"No script was written: {reduction.no_script}."
     fixes = (attempt.fix for attempt in reduction.attempts if attempt.own and attempt.causes)
-    can_be_fixed = any(fix and fix.whole == Mended.RIGHT for fix in fixes)
+    can_be_fixed = any(fix and fix.whole == FixOutcome.RIGHT for fix in fixes)
     return "`--fix FILE.py` writes a script that converts the model with its remedies." if can_be_fixed else ""
 
 
@@ -72,9 +72,9 @@ def _lines_for(cause: Cause) -> Iterator[str]:
 
 def _whole_program_line(fix: Fix, causes: int) -> str:
     with_them = "With these remedies" if causes > 1 else "With this remedy"
-    if fix.whole == Mended.RIGHT:
+    if fix.whole == FixOutcome.RIGHT:
         return f"{with_them}, the whole program agrees with eager PyTorch{_worst_snr(fix)}."
-    if fix.whole == Mended.RUNS:
+    if fix.whole == FixOutcome.RUNS:
         return f"{with_them}, the whole program runs. Not checked: {fix.detail}."
     return f"These hold for the minimal cases only. The whole program is not right: {fix.detail}."
 

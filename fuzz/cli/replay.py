@@ -12,7 +12,7 @@ from rich.text import Text
 from fuzz.api.junit import junit_xml, require_junit_path
 from fuzz.api.replay_checks import ReplayChecks
 from fuzz.api.replaying import Replayer
-from fuzz.api.tracking import Kind, Standing, Tracker
+from fuzz.api.tracking import Standing, StandingKind, Tracker
 from fuzz.case.display import program_text
 from fuzz.case.model import Case, CaseError
 from fuzz.case.outcomes import NOT_JUDGED
@@ -39,7 +39,11 @@ from fuzz.store.ownership import require_ours
 
 _Item = list[Result] | CaseError
 _SHOWN_STEPS = 30
-_REMARKS = {Kind.FIXED: "fixed", Kind.BACK: "back after a fix", Kind.OTHER: "not the recorded finding"}
+_REMARKS = {
+    StandingKind.FIXED: "fixed",
+    StandingKind.BACK: "back after a fix",
+    StandingKind.OTHER: "not the recorded finding",
+}
 
 
 def replay(
@@ -183,18 +187,18 @@ def _summarise(standings: Sequence[Standing], refused: int) -> None:
     results = [standing.result for standing in standings]
     failing = list(dict.fromkeys(result.case for result in results if result.is_finding))
     kinds = Counter(
-        standing.kind for standing in standings if standing.result.recorded or standing.kind == Kind.UNCHECKED
+        standing.kind for standing in standings if standing.result.recorded or standing.kind == StandingKind.UNCHECKED
     )
     if failing:
         verb = "fails" if len(failing) == 1 else "fail"
-        if kinds[Kind.KNOWN] or kinds[Kind.BACK]:
+        if kinds[StandingKind.KNOWN] or kinds[StandingKind.BACK]:
             verb = f"still {verb}"
         parts = [f"{counted(len(failing), 'case')} {verb}"]
     elif refused:
         parts = ["Of the rest, none fails"]
     else:
-        parts = ["No checked case fails" if kinds[Kind.UNCHECKED] else "No case fails"]
-    remarks = _REMARKS | {Kind.UNCHECKED: "not checked"}
+        parts = ["No checked case fails" if kinds[StandingKind.UNCHECKED] else "No case fails"]
+    remarks = _REMARKS | {StandingKind.UNCHECKED: "not checked"}
     parts += [f"{kinds[kind]} {remark}" for kind, remark in remarks.items() if kinds[kind]]
     if all(result.outcome in NOT_JUDGED for result in results):
         parts = ["Nothing could be checked"]

@@ -22,10 +22,9 @@ from fuzz.cli.common import (
     printable,
     style_of,
 )
-from fuzz.findings.states import Status
+from fuzz.findings.states import TriageStatus
 from fuzz.store.changes import causes_in
 from fuzz.store.corpus import Corpus
-from fuzz.store.decisions import Triage
 from fuzz.store.merge import merge_shards
 from fuzz.store.ownership import require_ours
 from fuzz.store.report_files import PAGE, write_report
@@ -34,6 +33,7 @@ from fuzz.store.schema import CONFLICT, STAMP
 from fuzz.store.shards import Shard
 from fuzz.store.sheet import status_named
 from fuzz.store.tables import Row
+from fuzz.store.triage import Triage
 from fuzz.store.workspace import last_night
 
 _NAMES = "Causes, signatures, starts of signatures, or cases' files."
@@ -41,7 +41,7 @@ _NAMES = "Causes, signatures, starts of signatures, or cases' files."
 
 def triage(
     names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help=_NAMES)] = None,
-    status: Annotated[str | None, typer.Option("--status", metavar="S", help=", ".join(Status))] = None,
+    status: Annotated[str | None, typer.Option("--status", metavar="S", help=", ".join(TriageStatus))] = None,
     link: Annotated[str | None, typer.Option("--link", metavar="URL")] = None,
     note: Annotated[str | None, typer.Option("--note", metavar="TEXT")] = None,
     join: Annotated[bool, typer.Option("--join", help="Make the named causes one.")] = False,

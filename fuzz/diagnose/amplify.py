@@ -18,7 +18,7 @@ from fuzz.eager.run import run_case
 from fuzz.findings.facts import Worst
 from fuzz.oracle.pairs import as_pairs
 from fuzz.oracle.verdict import Verdict
-from fuzz.reducer.edits import refilled, with_tensors
+from fuzz.reducer.edits import with_tensors, with_values
 
 #: The standard deviations of activations in real networks. Zeros stand for padding.
 _SCALES = {"unit activations": 1.0, "small activations": 1e-4, "large activations": 30.0, "zeros": 0.0}
@@ -68,7 +68,7 @@ def on_ordinary_data(case: Case) -> Iterator[tuple[str, Case]]:
         for name in _activations(case):
             tensor = case.tensors[name]
             values = torch.randn(tensor.shape, generator=source).round(decimals=2) * scale + 0.0
-            changed[name] = refilled(tensor, values.to(getattr(torch, tensor.dtype)))
+            changed[name] = with_values(tensor, values.to(getattr(torch, tensor.dtype)))
         if runs(other := with_tensors(case, changed)):
             yield data, other
 

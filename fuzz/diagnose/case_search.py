@@ -13,12 +13,12 @@ from fuzz.case.policy import policy_for
 from fuzz.diagnose.cause_loop import EditedCase, get_past_causes
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.locate import blame, cause_of, reduced, steps_giving
-from fuzz.diagnose.records import Attempt, Coincidence, Found, Tell
+from fuzz.diagnose.records import Attempt, Coincidence, Investigation, Tell
 from fuzz.diagnose.survey_log import SurveyLog
 from fuzz.eager.run import run_case
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.digest import use_of
-from fuzz.reducer.edits import keeping
+from fuzz.reducer.edits import keep_steps
 
 
 class CaseSearch:
@@ -55,7 +55,7 @@ class CaseSearch:
         case, log, found = program.case, self._log, None
         if verdict.is_finding(self._strict):
             found = reduced(self._examiner, case, self._spec, verdict, self._strict, self._fixed)
-        if isinstance(found, Found):
+        if isinstance(found, Investigation):
             blamed = blame(found, case, program.eager)
             log.add_cause(cause_of(found, blamed.shown, self._source_lines))
             return steps_giving(case, blamed.cut)
@@ -83,7 +83,7 @@ class CaseSearch:
             return {index for index, step in enumerate(case.steps) if step.op == op}, f"there is no lowering for {op}"
 
         def lacks_lowering(last: int) -> bool:
-            prefix = keeping(case, eager, range(last + 1))
+            prefix = keep_steps(case, eager, range(last + 1))
             return self._examiner.examine(prefix, self._spec, twice=False).shortfall == Shortfall.LOWERING
 
         first = bisect.bisect_left(range(len(case.steps) - 1), True, key=lacks_lowering)

@@ -21,9 +21,9 @@ from fuzz.diagnose.places import lines_of, lowered_in, only_in, outermost_name, 
 from fuzz.eager.run import Run, run_case
 from fuzz.findings.facts import Condition, Facts, Need
 from fuzz.findings.signature import slug
-from fuzz.findings.trigger import notable_places
+from fuzz.findings.trigger import notable_indices
 from fuzz.oracle.verdict import Verdict
-from fuzz.reducer.edits import keeping
+from fuzz.reducer.edits import keep_steps
 
 #: A case with more steps has not been reduced, and experiments on it would cost much and say little.
 MOST_STEPS = 24
@@ -48,7 +48,7 @@ def facts_of(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, remed
     case, verdict, eager = tried.case, tried.verdict, run_case(tried.case)
     cures = dict(needs_of(examiner, tried, eager)) if experiments else {}
     needs = tuple(cures) or tuple(Need(condition) for key, condition in _REMEDIED.items() if key == remedy)
-    symptom, code, notable = verdict.symptom, backend.declared.code, notable_places(case)
+    symptom, code, notable = verdict.symptom, backend.declared.code, notable_indices(case)
     folded = code is not None and verdict.graph_pass in code.folding
     limits = [rule for rule in backend.declared.rules if rule.when or rule.unbound or rule.shared]
     last = case.steps[notable[-1]].name if notable else "input"
@@ -85,7 +85,7 @@ def facts_of(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, remed
 
 def _without_last(case: Case) -> Case | None:
     """None if that leaves no program, as when the other steps only compute sizes."""
-    before = keeping(case, run_case(case), range(len(case.steps) - 1))
+    before = keep_steps(case, run_case(case), range(len(case.steps) - 1))
     return before if before.steps and runs(before) else None
 
 

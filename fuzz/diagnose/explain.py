@@ -12,25 +12,27 @@ from fuzz.diagnose.amplify import amplify
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.experiments import MOST_STEPS, facts_of
 from fuzz.diagnose.identify import identify
-from fuzz.diagnose.mend import mend
-from fuzz.diagnose.records import Found
+from fuzz.diagnose.mend import find_remedy
+from fuzz.diagnose.records import Investigation
 from fuzz.eager.run import run_case
 from fuzz.findings.facts import Facts
 from fuzz.findings.naming import cause_name
 
 
-def located(examiner: Examiner, found: Found) -> Found:
+def located(examiner: Examiner, found: Investigation) -> Investigation:
     """Adds the facts that decide its cause. An `unsupported` error states its own cause, so it costs no run."""
     case, spec, verdict = found.case, found.spec, found.verdict
     assert case.finding is not None
-    mending = mend(examiner, case, spec, verdict) if verdict.outcome in BUGS and _can_afford_remedy(found) else None
+    mending = (
+        find_remedy(examiner, case, spec, verdict) if verdict.outcome in BUGS and _can_afford_remedy(found) else None
+    )
     remedy = mending.changes[0].kind if mending else None
     facts = _shared_facts(examiner, found) or facts_of(examiner, case, spec, verdict, remedy)
     finding = replace(case.finding, family=cause_name(spec.name, facts))
     return replace(found, case=replace(case, finding=finding), facts=facts, mending=mending)
 
 
-def _shared_facts(examiner: Examiner, found: Found) -> Facts | None:
+def _shared_facts(examiner: Examiner, found: Investigation) -> Facts | None:
     """The case's facts on another backend that shares the failing stage's code, if it fails there in the same way."""
     stages = {stage.name: stage for stage in resolve(found.spec).stages()}
     running = (stage for stage in stages.values() if stage.phase == Phase.RUN)
@@ -50,7 +52,7 @@ def _shared_facts(examiner: Examiner, found: Found) -> Facts | None:
     return facts and msgspec.structs.replace(facts, owner=spec.name)
 
 
-def explained(examiner: Examiner, found: Found) -> Found:
+def explained(examiner: Examiner, found: Investigation) -> Investigation:
     """As `located`, and adds what decides its rank, and a remedy for an `unsupported` error."""
     found = found if found.facts else located(examiner, found)
     assert found.facts is not None
@@ -58,9 +60,9 @@ def explained(examiner: Examiner, found: Found) -> Found:
         worst, breaks = amplify(examiner, found.case, found.spec, found.verdict)
         return replace(found, facts=msgspec.structs.replace(found.facts, worst=worst, breaks=breaks))
     if found.mending is None and _can_afford_remedy(found):
-        return replace(found, mending=mend(examiner, found.case, found.spec, found.verdict))
+        return replace(found, mending=find_remedy(examiner, found.case, found.spec, found.verdict))
     return found
 
 
-def _can_afford_remedy(found: Found) -> bool:
+def _can_afford_remedy(found: Investigation) -> bool:
     return len(found.case.steps) <= MOST_STEPS and not resolve(found.spec).compiles_slowly()

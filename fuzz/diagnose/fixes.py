@@ -11,7 +11,7 @@ _MOST_LINES = 14
 _MARK = "# Written by fuzz reduce --fix, which replaces it only while it is unedited: "
 
 
-class Mended(StrEnum):
+class FixOutcome(StrEnum):
     """What the whole program does once every remedy is applied."""
 
     RIGHT = "right"
@@ -21,7 +21,7 @@ class Mended(StrEnum):
 
 @dataclass(frozen=True)
 class Fix:
-    whole: Mended
+    whole: FixOutcome
     detail: str = ""  # why it is not right
     script: Path | None = None  # set once it has been run in a clean process, checked and written
     no_script: str = ""  # why one that was asked for was not written

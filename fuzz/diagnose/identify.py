@@ -15,16 +15,16 @@ from fuzz.case.display import type_text
 from fuzz.case.model import Case, CaseError, Finding
 from fuzz.case.outcomes import NUMERIC, SILENT, Evidence, Outcome
 from fuzz.diagnose.examiner import Examiner
-from fuzz.diagnose.records import Found
+from fuzz.diagnose.records import Investigation
 from fuzz.diagnose.traits import trigger_of
 from fuzz.eager.run import Run, run_case
 from fuzz.findings.identity import Identity
 from fuzz.findings.result import Result, result_of
-from fuzz.findings.signature import rough_family, signature, slug
+from fuzz.findings.signature import rough_cause, signature, slug
 from fuzz.findings.stored import identity_of, with_identity
 from fuzz.findings.trigger import THROUGH_VIEW
 from fuzz.oracle.verdict import Verdict
-from fuzz.reducer.edits import keeping
+from fuzz.reducer.edits import keep_steps
 
 
 def replay(examiner: Examiner, case: Case, spec: Spec, strict: bool = False, path: Path | None = None) -> Result:
@@ -33,14 +33,14 @@ def replay(examiner: Examiner, case: Case, spec: Spec, strict: bool = False, pat
 
 def replayed(
     examiner: Examiner, case: Case, spec: Spec, strict: bool = False, path: Path | None = None
-) -> tuple[Result, Found]:
-    """The result, and a `Found` with which to look further into a failure."""
+) -> tuple[Result, Investigation]:
+    """The result, and a `Investigation` with which to look further into a failure."""
     eager = run_case(case)
     verdict = examiner.examine(case, spec, eager, diagnose=True)
     finding = identify(examiner, case, spec, eager, verdict) if verdict.is_finding(strict) else as_seen(spec, verdict)
     if case.finding and finding.signature and _is_as_recorded(case, spec, finding, verdict):
         finding = replace(finding, signature=case.finding.signature)
-    found = Found(replace(case, finding=finding), spec, verdict)
+    found = Investigation(replace(case, finding=finding), spec, verdict)
     result = replace(
         result_of(case, path, finding, resolve(spec).status().caveat),
         seen=verdict.symptom,
@@ -102,7 +102,7 @@ def identify(examiner: Examiner, case: Case, spec: Spec, eager: Run, verdict: Ve
     return replace(
         with_identity(as_seen(spec, verdict), identity),
         signature=signature(name, identity, op),
-        family=rough_family(name, identity, op, through_view, verdict.read_back),
+        family=rough_cause(name, identity, op, through_view, verdict.read_back),
         culprit=verdict.graph_pass or (case.steps[nodes[-1].place].name if nodes else op),
     )
 
@@ -133,7 +133,7 @@ def _shortest_failing_prefix(case: Case, eager: Run, indices: list[int], fails: 
 
     def passes(last: int) -> bool:
         try:
-            return not fails(keeping(case, eager, range(last + 1)))
+            return not fails(keep_steps(case, eager, range(last + 1)))
         except CaseError:
             return True
 

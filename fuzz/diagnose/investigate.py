@@ -13,11 +13,11 @@ from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.explain import located
 from fuzz.diagnose.identify import fails_alike, identify
 from fuzz.diagnose.other_data import with_other_data
-from fuzz.diagnose.records import Coincidence, Found, Unstable
+from fuzz.diagnose.records import Coincidence, Investigation, Unstable
 from fuzz.diagnose.traits import trigger_of
 from fuzz.eager.run import run_case
 from fuzz.oracle.verdict import Verdict
-from fuzz.reducer.edits import keeping, renamed
+from fuzz.reducer.edits import keep_steps, renamed
 from fuzz.reducer.minimise import minimise
 
 #: A wrong value must show again on two of five other sets of data. Not on all: a fault may need a sign or an order
@@ -33,7 +33,7 @@ def investigate(
     strict: bool = False,
     fixed: Sequence[str] = (),
     own_data: bool = False,
-) -> Found | Unstable | Coincidence | None:
+) -> Investigation | Unstable | Coincidence | None:
     """None if the case does not fail. Options named in `fixed` are not reduced.
 
     With `own_data` the user chose the data, so a wrong value counts even if other data does not show it.
@@ -58,7 +58,7 @@ def investigate(
     if confirmed.outcome in NUMERIC and not own_data and not fails_on_other_data(examiner, small, spec, confirmed):
         return Coincidence(small)
     small = replace(small, finding=identify(examiner, small, spec, small_eager, confirmed))
-    return located(examiner, Found(small, spec, confirmed, origins))
+    return located(examiner, Investigation(small, spec, confirmed, origins))
 
 
 def _reduce(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, fixed: Sequence[str]) -> tuple[Case, Spec]:
@@ -94,7 +94,7 @@ def _silently_wrong_before(examiner: Examiner, case: Case, spec: Spec, verdict: 
     """The case without its last step, if that has a wrong shape or dtype already. The last step is then innocent."""
     if not verdict.is_finding() or verdict.graph_pass or len(case.steps) < 2 or case.steps[-2].op in TO_RANK_0:
         return None
-    before = keeping(case, run_case(case), range(len(case.steps) - 1))
+    before = keep_steps(case, run_case(case), range(len(case.steps) - 1))
     try:
         earlier = examiner.diagnosed(before, spec, run_case(before))
     except CaseError:

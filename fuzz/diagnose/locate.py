@@ -11,7 +11,7 @@ from fuzz.case.outcomes import Outcome
 from fuzz.case.policy import policy_for
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.investigate import investigate
-from fuzz.diagnose.records import Cause, Coincidence, Found, Unstable
+from fuzz.diagnose.records import Cause, Coincidence, Investigation, Unstable
 from fuzz.diagnose.traits import trigger_of
 from fuzz.diagnose.user_data import with_made_up_data
 from fuzz.eager.run import Run, run_case
@@ -33,7 +33,7 @@ class BlamedSteps:
 
 def reduced(
     examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, strict: bool, fixed: Sequence[str]
-) -> Found | Unstable | Coincidence | None:
+) -> Investigation | Unstable | Coincidence | None:
     """Reduces a failure. If a campaign would find it too, the result is a plain case with the campaign's signature.
 
     A case from a user's model gets made-up data, or else is marked as holding the user's.
@@ -49,19 +49,23 @@ def reduced(
     found = _as_plain(examiner, case, spec, verdict, fixed) or investigate(
         examiner, case, spec, strict, fixed, own_data=True
     )
-    if isinstance(found, Found) and policy_for(found.case).may_be_large and found.verdict.outcome == Outcome.VALUE:
+    if (
+        isinstance(found, Investigation)
+        and policy_for(found.case).may_be_large
+        and found.verdict.outcome == Outcome.VALUE
+    ):
         # The exact bounds are affordable for a short program. Where they do not confirm it, only a gross error counts.
         plain = _as_plain(examiner, replace(found.case, finding=None), spec, found.verdict, fixed)
-        if isinstance(plain, Found):
+        if isinstance(plain, Investigation):
             found = replace(plain, steps=found.steps)
         elif found.verdict.shortfall != Shortfall.CAPTURE and not found.verdict.is_gross:
             return Coincidence(case)
-    return with_made_up_data(examiner, found) if isinstance(found, Found) and has_user_data else found
+    return with_made_up_data(examiner, found) if isinstance(found, Investigation) and has_user_data else found
 
 
 def _as_plain(
     examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, fixed: Sequence[str]
-) -> Found | Unstable | Coincidence | None:
+) -> Investigation | Unstable | Coincidence | None:
     """Investigates a user's case as a campaign would. None if it is not a user's, or then fails differently."""
     plain = replace(case, origin=None)
     if policy_for(case) == policy_for(plain) or not verdict.is_finding():
@@ -83,7 +87,7 @@ def first_that_fails(
     return None
 
 
-def blame(found: Found, case: Case, eager: Run) -> BlamedSteps:
+def blame(found: Investigation, case: Case, eager: Run) -> BlamedSteps:
     """Maps a reduced case back to the steps of the long program."""
     known, whole = identity_of(found.case), trigger_of(case, eager)
     needed = [index for index, step in enumerate(case.steps) if step.outs and step.outs in found.steps]
@@ -106,7 +110,7 @@ def steps_giving(case: Case, results: Collection[str]) -> set[int]:
     return {index for index, step in enumerate(case.steps) if not names.isdisjoint(step.outs)}
 
 
-def cause_of(found: Found, results: Sequence[str], source_lines: Mapping[str, str]) -> Cause:
+def cause_of(found: Investigation, results: Sequence[str], source_lines: Mapping[str, str]) -> Cause:
     result = as_recorded(found.case, None, resolve(found.spec).status().caveat)
     result = replace(result, seen=found.verdict.symptom, in_pass=bool(found.verdict.graph_pass))
     return Cause(result, list(dict.fromkeys(filter(None, map(source_lines.get, results)))), steps=list(results))

@@ -12,7 +12,7 @@ from fuzz.eager.operators import find_operator, named_arguments, optional_argume
 from fuzz.eager.run import Run, run_case
 from fuzz.findings.facts import Condition, Need
 from fuzz.reducer import arguments, calls, shapes
-from fuzz.reducer.edits import keeping, refilled, with_step, with_tensors, without_unused
+from fuzz.reducer.edits import keep_steps, with_step, with_tensors, with_values, without_unused
 
 _WEIGHTS = frozenset({"weight", "bias", "running_mean", "running_var", "params"})
 _SCALARS = ("number", "Optional[number]")
@@ -30,7 +30,7 @@ def _edits(case: Case, eager: Run) -> Iterator[tuple[Need, list[Case]]]:
     if any(array.size == 0 for array in eager.types.values()):
         yield Need(Condition.EMPTY), list(shapes.no_empty_axes(case, eager))[:1]
     if any(not array.shape for array in types[:1]):
-        alone = keeping(case, eager, [len(case.steps) - 1])
+        alone = keep_steps(case, eager, [len(case.steps) - 1])
         yield Need(Condition.RANK_0), [_map_leaves(alone, lambda tensor: replace(tensor, shape=tensor.shape or [1]))]
     if not all(eager.values[name].isfinite().all() for name in leaves):
         yield Need(Condition.NONFINITE), [_map_leaves(case, _finite)]
@@ -58,7 +58,7 @@ def _edits(case: Case, eager: Run) -> Iterator[tuple[Need, list[Case]]]:
     yield Need(Condition.STATE), list(calls.no_state(case, eager))[:1]
     if any(tensor.varies() for tensor in leaves.values()):
         fixed = _map_leaves(case, lambda tensor: replace(tensor, dynamic={}, flexible={}))
-        yield Need(Condition.FLEXIBLE), [replace(fixed, calls=[])]
+        yield Need(Condition.DYNAMIC_SHAPE), [replace(fixed, calls=[])]
     elif all(tensor.size for tensor in leaves.values()) and not case.calls:
         numbers = {name for step in filter(is_pointwise, case.steps) for name in step.operands} & case.constants
         grown = {name: _without_ones(leaf) for name, leaf in leaves.items() if name not in numbers or leaf.size > 1}
@@ -94,11 +94,11 @@ def _map_leaves(case: Case, change: Callable[[Tensor], Tensor]) -> Case:
 
 
 def _finite(tensor: Tensor) -> Tensor:
-    return refilled(tensor, to_torch(tensor).nan_to_num(2, 3, -3)) if kind(tensor.dtype) == "float" else tensor
+    return with_values(tensor, to_torch(tensor).nan_to_num(2, 3, -3)) if kind(tensor.dtype) == "float" else tensor
 
 
 def _without_ones(tensor: Tensor) -> Tensor:
-    return refilled(tensor, to_torch(tensor).expand([max(size, 2) for size in tensor.shape]).contiguous())
+    return with_values(tensor, to_torch(tensor).expand([max(size, 2) for size in tensor.shape]).contiguous())
 
 
 def _expanded(case: Case) -> Case:
@@ -111,7 +111,7 @@ def _expanded(case: Case) -> Case:
         return case
 
     def expand(tensor: Tensor) -> Tensor:
-        return tensor if tensor.shape == [*shape] else refilled(tensor, to_torch(tensor).expand(shape).clone())
+        return tensor if tensor.shape == [*shape] else with_values(tensor, to_torch(tensor).expand(shape).clone())
 
     return _map_leaves(case, expand)
 
@@ -134,7 +134,7 @@ def _cut(tensor: Tensor, shape: list[int]) -> Tensor:
     if not tensor.size:
         return tensor
     values = to_torch(tensor)[(0,) * (len(tensor.shape) - len(shape))]
-    return refilled(tensor, values[tuple(slice(size) for size in shape[len(shape) - values.dim() :])])
+    return with_values(tensor, values[tuple(slice(size) for size in shape[len(shape) - values.dim() :])])
 
 
 def _with_floats(step: Step) -> Step:

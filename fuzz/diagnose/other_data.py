@@ -8,7 +8,7 @@ import torch
 from fuzz.case.dtypes import kind
 from fuzz.case.model import Case
 from fuzz.eager.arrays import to_torch
-from fuzz.reducer.edits import refilled, with_tensors
+from fuzz.reducer.edits import with_tensors, with_values
 
 
 def with_other_data(case: Case, seed: int) -> Case:
@@ -25,7 +25,7 @@ def with_other_data(case: Case, seed: int) -> Case:
         values = to_torch(tensor)
         if kind(tensor.dtype) == "float" and (tensor.role == "input" or len(values.unique()) > 1):
             flat = [other(value) if math.isfinite(value) else value for value in values.reshape(-1).tolist()]
-            changed[name] = refilled(tensor, torch.tensor(flat, dtype=values.dtype).reshape(values.shape))
+            changed[name] = with_values(tensor, torch.tensor(flat, dtype=values.dtype).reshape(values.shape))
     return with_tensors(case, changed)
 
 

@@ -9,7 +9,7 @@ from fuzz.case.dtypes import kind
 from fuzz.case.model import Case, Step
 from fuzz.case.policy import policy_for
 from fuzz.eager.run import Run
-from fuzz.reducer.edits import refilled
+from fuzz.reducer.edits import with_values
 
 
 def in_parts(case: Case, eager: Run, spec: Spec) -> Case:
@@ -28,7 +28,7 @@ def in_parts(case: Case, eager: Run, spec: Spec) -> Case:
     tensors, steps = {name: tensor for name, tensor in case.tensors.items() if name not in leaves}, list(case.steps)
     for name in leaves:
         parts = {f"{name}_{part}": getattr(eager.values[name].resolve_conj(), part) for part in ("real", "imag")}
-        tensors |= {key: refilled(case.tensors[name], values) for key, values in parts.items()}
+        tensors |= {key: with_values(case.tensors[name], values) for key, values in parts.items()}
         steps.insert(0, Step(name, "aten.complex.default", [f"%{key}" for key in parts]))
     whole = {name: f"{name}_complex" for name in outputs}
     steps = [step.renamed(whole) for step in steps]

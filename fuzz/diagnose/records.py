@@ -30,7 +30,7 @@ class ModelFile:
 
 
 @dataclass(frozen=True)
-class Found:
+class Investigation:
     """A reduced and confirmed case, with its `finding` filled in, while it is investigated.
 
     `fuzz.reports.details.record_of` turns it into the `FindingRecord` that is stored.
@@ -117,10 +117,10 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Progress:
+class StatusLine:
     text: str
     lasting: bool = False  # whether it stays on the screen, and is not replaced by the next
 
 
 #: Shows a cause or some progress to the user at once.
-Tell = Callable[[Cause | Progress], None]
+Tell = Callable[[Cause | StatusLine], None]

@@ -9,15 +9,15 @@ from fuzz.case.model import Case
 from fuzz.diagnose.case_search import CaseSearch
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.model.search import ModelSearch
-from fuzz.diagnose.model.subject import Subject
-from fuzz.diagnose.records import Attempt, Progress, Tell
+from fuzz.diagnose.model.source import ModelSource
+from fuzz.diagnose.records import Attempt, StatusLine, Tell
 
 
 def survey(
     examiner: Examiner,
     case: Case,
     spec: Spec,
-    source: Subject | None = None,
+    source: ModelSource | None = None,
     strict: bool = False,
     fixed: Sequence[str] | None = None,
     tell: Tell = lambda news: None,
@@ -31,7 +31,7 @@ def survey(
         return CaseSearch(examiner, case, spec, strict, fixed, {}, tell).run()
     if resolve(spec).declared.takes_models:
         return ModelSearch(examiner, source, spec, strict, tell).run()
-    tell(Progress("running its recording"))
+    tell(StatusLine("running its recording"))
     attempt = CaseSearch(examiner, case, spec, strict, fixed, source.recording.places, tell).run()
     not_recorded = dict.fromkeys(source.unchecked + source.recording.limits)
     return replace(attempt, unchecked=[*not_recorded, *attempt.unchecked])

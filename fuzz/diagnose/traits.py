@@ -11,14 +11,14 @@ from fuzz.case.dtypes import DTYPES, kind
 from fuzz.case.model import Case, Step
 from fuzz.eager.operators import is_axis, named_arguments, optional_arguments
 from fuzz.eager.run import Run
-from fuzz.findings.trigger import THROUGH_VIEW, Node, Trigger, notable_places, trigger_from
+from fuzz.findings.trigger import THROUGH_VIEW, Node, Trigger, notable_indices, trigger_from
 
 
 def trigger_of(case: Case, eager: Run, spec: Spec | None = None, inherited: bool = False) -> Trigger:
     """With `inherited`, a computed operand has the traits of the leaf that the reducer would put in its place."""
     constants, states, nodes = case.constants, case.states, []
     leaves = eager.types if inherited else case.tensors
-    for index in notable_places(case):
+    for index in notable_indices(case):
         step = case.steps[index]
         traits = set(_traits(step, eager))
         if step.operands and constants.issuperset(step.operands):

@@ -24,7 +24,7 @@ class Uses:
 
 
 @dataclass(frozen=True)
-class Trial:
+class UseResult:
     status: Support
     outcome: Outcome
     detail: str = ""

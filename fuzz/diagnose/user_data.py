@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fuzz.case.model import USER_DATA, USER_MODEL, Case
 from fuzz.diagnose.examiner import Examiner
-from fuzz.diagnose.records import Found
+from fuzz.diagnose.records import Investigation
 from fuzz.diagnose.traits import trigger_of
 from fuzz.eager.run import run_case
 from fuzz.reducer.engine import Reducer
@@ -14,7 +14,7 @@ from fuzz.reducer.made_up import made_up_cases
 _NUMBER = re.compile(r"(?<![\w.])-?\d+\.?\d*(?:[eE][-+]?\d+)?")
 
 
-def with_made_up_data(examiner: Examiner, found: Found) -> Found:
+def with_made_up_data(examiner: Examiner, found: Investigation) -> Investigation:
     """The finding on made-up data, if any fails in the same way. Otherwise its case is marked as holding the user's."""
     case, spec, finding = found.case, found.spec, found.case.finding
     assert finding is not None
@@ -36,7 +36,7 @@ def with_made_up_data(examiner: Examiner, found: Found) -> Found:
             continue
         finding = replace(finding, summary=verdict.detail, made_up_data=is_model or None)
         made_up = replace(reducer.case, finding=finding, origin=USER_MODEL if is_model else None)
-        return Found(made_up, spec, verdict, found.steps)
+        return Investigation(made_up, spec, verdict, found.steps)
     finding = replace(finding, summary=without_numbers(found.verdict.detail), made_up_data=None)
     return replace(found, case=replace(case, finding=finding, origin=USER_MODEL if is_model else USER_DATA))
 

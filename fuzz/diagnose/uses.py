@@ -19,8 +19,8 @@ from fuzz.case.outcomes import BUGS, NUMERIC, PASSES, Outcome
 from fuzz.case.stand_ins import ELEMENTWISE, VIEW
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.investigate import fails_on_other_data
-from fuzz.diagnose.use_records import Trial, Use, Uses
-from fuzz.eager.arrays import spell, type_of
+from fuzz.diagnose.use_records import Use, UseResult, Uses
+from fuzz.eager.arrays import encode_number, type_of
 from fuzz.eager.models import load_model
 from fuzz.eager.recording import record_model
 from fuzz.eager.run import leaves, run_step
@@ -51,7 +51,7 @@ def isolate(target: str) -> tuple[Uses, list[Isolated]]:
         if step.op in PROFILER_OPS and not step.outs:  # the end of a profiler marker, which is tried with its start
             continue
         operands = {name: values[name] for name in step.operands if isinstance(values[name], torch.Tensor)}
-        alone = step.substitute({name: spell(values[name]) for name in step.operands if name not in operands})
+        alone = step.substitute({name: encode_number(values[name]) for name in step.operands if name not in operands})
         roles = {name: Role.CONSTANT if name in constants else Role.INPUT for name in operands}
         text, results = _text(alone, operands, roles), [name for name in step.outs if name in read] or step.outs
         key = repr((step.op, text, [name in results for name in step.outs]))
@@ -99,7 +99,7 @@ def _marker(start: Step) -> Isolated:
     return Isolated(replace(inner, steps=[start, *inner.steps, Step([], end, [f"%{start.outs[0]}"])]), inner)
 
 
-def try_use(examiner: Examiner, use: Isolated, spec: Spec) -> Trial:
+def try_use(examiner: Examiner, use: Isolated, spec: Spec) -> UseResult:
     """A small fault vanishes in a coarse precision, so a use that works is also tried in the backend's exact one."""
     exact = resolve(spec).declared.interface({}).exact
     try:
@@ -114,26 +114,26 @@ def try_use(examiner: Examiner, use: Isolated, spec: Spec) -> Trial:
         return _unchecked(f"it does not run by itself: {error}")
 
 
-def _try(examiner: Examiner, use: Isolated, spec: Spec) -> Trial:
+def _try(examiner: Examiner, use: Isolated, spec: Spec) -> UseResult:
     verdict = examiner.examine(use.case, spec)
     if len(use.case.steps) - 1 in verdict.undelegated:
-        return Trial(Support.UNCHECKED, Outcome.UNCHECKED, verdict.detail, shortfall=Shortfall.DELEGATION)
+        return UseResult(Support.UNCHECKED, Outcome.UNCHECKED, verdict.detail, shortfall=Shortfall.DELEGATION)
     if verdict.outcome in PASSES:
-        return Trial(Support.WORKS, verdict.outcome, verdict.detail, verdict.values_checked)
+        return UseResult(Support.WORKS, verdict.outcome, verdict.detail, verdict.values_checked)
     # A limit that the worker applies, on an input's dtype say, may not hold for a value inside the model.
     if verdict.outcome == Outcome.UNCHECKED or (verdict.outcome == Outcome.SKIPPED and not verdict.failure):
-        return Trial(Support.UNCHECKED, verdict.outcome, verdict.detail, shortfall=verdict.shortfall)
+        return UseResult(Support.UNCHECKED, verdict.outcome, verdict.detail, shortfall=verdict.shortfall)
     if use.scaffold and not (before := examiner.examine(use.scaffold, spec)).ran_without_fault:
         return _unchecked(f"its operands cannot be given to it by themselves: {before.detail}")
     if verdict.outcome in (Outcome.UNSUPPORTED, Outcome.SKIPPED):
-        return Trial(Support.UNSUPPORTED, verdict.outcome, verdict.detail)
+        return UseResult(Support.UNSUPPORTED, verdict.outcome, verdict.detail)
     if verdict.outcome in BUGS:
         examiner.fresh(spec)
         if examiner.examine(use.case, spec, twice=False).outcome != verdict.outcome:
             return _unchecked(f"{verdict.outcome} ({verdict.detail}), which a fresh worker does not repeat")
     if verdict.outcome in NUMERIC and not _is_confirmed(examiner, use.case, spec, verdict):
         return _unchecked(f"{verdict.detail}, but neither the exact bounds nor other data of the same kind confirm it")
-    return Trial(Support.FAILS, verdict.outcome, verdict.detail, verdict.values_checked)
+    return UseResult(Support.FAILS, verdict.outcome, verdict.detail, verdict.values_checked)
 
 
 def _is_confirmed(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> bool:
@@ -145,5 +145,5 @@ def _is_confirmed(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) 
     )
 
 
-def _unchecked(why: str) -> Trial:
-    return Trial(Support.UNCHECKED, Outcome.UNCHECKED, why)
+def _unchecked(why: str) -> UseResult:
+    return UseResult(Support.UNCHECKED, Outcome.UNCHECKED, why)

@@ -86,7 +86,7 @@ def from_torch(tensor: torch.Tensor) -> Array:
         return Array(dtype=dtype, shape=shape, bytes=base64.b64encode(raw).decode())
     data = flat.tolist()
     if flat.is_floating_point() and not math.isfinite(sum(data)):
-        data = [spell(value) for value in data]
+        data = [encode_number(value) for value in data]
     return Array(dtype=dtype, shape=shape, data=data)
 
 
@@ -96,7 +96,7 @@ def leaf(tensor: torch.Tensor, role: str, requires_grad: bool = False) -> Tensor
     data = array.data
     if tensor.is_complex() and tensor.numel() <= _READABLE_SIZE:
         array = replace(array, bytes=None)
-        data = [[spell(value.real), spell(value.imag)] for value in tensor.flatten().tolist()]
+        data = [[encode_number(value.real), encode_number(value.imag)] for value in tensor.flatten().tolist()]
     if data is not None and tensor.dtype == torch.float32:
         data = [value if isinstance(value, str) else float(str(np.float32(value))) for value in data]
     return Tensor(
@@ -104,6 +104,6 @@ def leaf(tensor: torch.Tensor, role: str, requires_grad: bool = False) -> Tensor
     )
 
 
-def spell(value: Any) -> Any:
+def encode_number(value: Any) -> Any:
     """A number in a case's JSON form, where infinities and NaN are strings."""
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -24,7 +24,7 @@ _TORCH_LAYERS, _MODULE_BASE_FILE = f"{_TORCH}/nn/modules/", f"{_TORCH}/nn/module
 def users_line() -> str:
     """`file:line` of the innermost frame that is neither torch's nor ours. Empty if there is none."""
     frame = _caller(include_torch_layers=False)
-    return "" if frame is None else f"{shortened(frame.f_code.co_filename)}:{frame.f_lineno}"
+    return "" if frame is None else f"{short_path(frame.f_code.co_filename)}:{frame.f_lineno}"
 
 
 def call_site() -> str:
@@ -33,11 +33,11 @@ def call_site() -> str:
     return "" if frame is None else _site(frame.f_code, frame.f_lasti)
 
 
-def shortened(path: str) -> str:
+def short_path(path: str) -> str:
     return path.partition("site-packages/")[2] or min(path, os.path.relpath(path), key=len)
 
 
-def is_users(path: str) -> bool:
+def is_user_file(path: str) -> bool:
     return not path.startswith(_INTERNAL_PREFIXES)
 
 
@@ -45,7 +45,9 @@ def _caller(include_torch_layers: bool) -> FrameType | None:
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         path = frame.f_code.co_filename
-        if is_users(path) or (include_torch_layers and path.startswith(_TORCH_LAYERS) and path != _MODULE_BASE_FILE):
+        if is_user_file(path) or (
+            include_torch_layers and path.startswith(_TORCH_LAYERS) and path != _MODULE_BASE_FILE
+        ):
             break
         frame = frame.f_back
     return frame

@@ -15,7 +15,7 @@ import torch
 from fuzz.case.dtypes import DTYPES
 from fuzz.case.model import PROFILER_OPS, Case, CaseError, Role, Step, Tensor
 from fuzz.eager.aliasing import memory_of
-from fuzz.eager.arrays import borrowed, dtype_name, leaf, spell
+from fuzz.eager.arrays import borrowed, dtype_name, encode_number, leaf
 from fuzz.eager.bypass import Site, site_of
 from fuzz.eager.models import FlatModule
 from fuzz.eager.operators import find_operator
@@ -209,7 +209,7 @@ class _Recorder:
             return f"%{[name for step in opened for name in step.outs if name not in closed][-1]}"
         if isinstance(argument, (torch.dtype, torch.layout, torch.memory_format, torch.device)):
             return str(argument)
-        return None if isinstance(argument, torch.Generator) else spell(argument)
+        return None if isinstance(argument, torch.Generator) else encode_number(argument)
 
     def _location(self) -> str:
         line, module = users_line(), self._modules[-1] if self._modules else ""

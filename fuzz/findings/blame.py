@@ -15,7 +15,7 @@ _PASSED_ON = frozenset({"const", "dynamic", "empty"})
 
 
 @dataclass(frozen=True)
-class Blame:
+class OpBlame:
     op: str
     traits: tuple[str, ...]
     finding: FindingRecord
@@ -29,7 +29,7 @@ def is_live(row: Mapping[str, str]) -> bool:
     return row["state"] != State.FIXED and row["on_runtime"] != OnRuntime.CONTRADICTED
 
 
-def blames(findings: Iterable[FindingRecord]) -> list[Blame]:
+def blames(findings: Iterable[FindingRecord]) -> list[OpBlame]:
     """At most one for each op of each finding.
 
     The op at which a program first goes wrong is blamed, unless the op before it is seen to break several others.
@@ -52,7 +52,7 @@ def blames(findings: Iterable[FindingRecord]) -> list[Blame]:
             others = sorted({*needed, culprit or index} - {index})
             before = tuple(steps[other].op for other in others if other < index)
             after = tuple(steps[other].op for other in others if other > index)
-            found.append(Blame(op, steps[index].traits, finding, graph_pass, before, after))
+            found.append(OpBlame(op, steps[index].traits, finding, graph_pass, before, after))
     return found
 
 

@@ -11,7 +11,7 @@ from fuzz.findings.record import FindingRecord
 from fuzz.findings.signature import slug
 
 
-def families(
+def cause_names(
     records: Mapping[str, FindingRecord],
     joins: Sequence[Collection[str]],
     splits: Sequence[Collection[str]],

@@ -25,7 +25,7 @@ class Condition(StrEnum):
     RANK = "rank"
     CONSTANT = "const"
     RUN_TIME_WEIGHT = "weight_input"
-    FLEXIBLE = "dynamic"
+    DYNAMIC_SHAPE = "dynamic"
     STATE = "state"
     SIZE_1 = "size1"
     OPTION = "option"

@@ -8,7 +8,7 @@ from fuzz.case.outcomes import DEATHS, FINDINGS, NUMERIC, SILENT, Outcome
 from fuzz.findings.facts import Facts, Oddity
 from fuzz.findings.real_models import models_in, models_text
 from fuzz.findings.record import NO_RECORD, FindingRecord
-from fuzz.findings.states import State, Status
+from fuzz.findings.states import State, TriageStatus
 from fuzz.findings.trait_words import oddity_words
 
 #: Silent wrong results first: a crash is at least noticed.
@@ -107,7 +107,7 @@ def _importance(row: Mapping[str, str], record: FindingRecord) -> tuple[Any, ...
     severity = next((index for index, known in enumerate(SEVERITY) if known == outcome), len(SEVERITY))
     return (
         row["state"] == State.FIXED,
-        row.get("status", "") not in ("", Status.NEW),
+        row.get("status", "") not in ("", TriageStatus.NEW),
         not record.models or outcome == Outcome.UNSUPPORTED,
         usage_of(outcome, facts),
         not record.models,

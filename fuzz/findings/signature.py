@@ -17,7 +17,7 @@ def signature(backend: str, identity: Identity, op: str) -> str:
     return slug(backend, symptom.outcome, culprit, program, symptom.named, symptom.exception, symptom.function)
 
 
-def rough_family(backend: str, identity: Identity, op: str, through_view: bool, read_back: bool) -> str:
+def rough_cause(backend: str, identity: Identity, op: str, through_view: bool, read_back: bool) -> str:
     """The cause that one run suggests, used if experiments add nothing. In doubt it merges causes."""
     symptom = identity.symptom
     if symptom.graph_pass:

@@ -11,7 +11,7 @@ class State(StrEnum):
     REGRESSED = "regressed"
 
 
-class Status(StrEnum):
+class TriageStatus(StrEnum):
     """What people have decided."""
 
     NEW = "new"
@@ -21,7 +21,7 @@ class Status(StrEnum):
     WONTFIX = "wontfix"
 
 
-IGNORED_STATUSES = (Status.DUPLICATE, Status.WONTFIX)  # never fail a job
+IGNORED_STATUSES = (TriageStatus.DUPLICATE, TriageStatus.WONTFIX)  # never fail a job
 
 
 class OpStatus(StrEnum):

@@ -8,7 +8,7 @@ from fuzz.case.model import Case, Finding
 from fuzz.case.outcomes import Outcome
 from fuzz.findings.identity import Identity
 from fuzz.findings.symptom import Symptom
-from fuzz.findings.trigger import Node, Trigger, notable_places, trigger_from
+from fuzz.findings.trigger import Node, Trigger, notable_indices, trigger_from
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,6 @@ def _from_words(case: Case, finding: Finding) -> _StoredIdentity:
         exception, function, gist = [*parts, "", "", ""][:3]
         symptom = Symptom(Outcome(outcome), graph_pass, exception, function, gist)
     words = [step.split(".") for step in finding.trigger or () if step]
-    indices = notable_places(case)
+    indices = notable_indices(case)
     pairs = zip(words, indices, strict=True) if len(words) == len(indices) else ()
     return _StoredIdentity(symptom, [Node(op, tuple(traits), index) for (op, *traits), index in pairs])

@@ -23,7 +23,7 @@ _TABLE = (
     # Shapes
     _Row("an empty tensor", operand="empty", condition=Condition.EMPTY, oddity=Oddity.EMPTY),
     _Row("a 0-dim tensor", operand="rank0", condition=Condition.RANK_0, oddity=Oddity.RANK_0),
-    _Row("a dynamic shape", operand="dynamic", condition=Condition.FLEXIBLE),
+    _Row("a dynamic shape", operand="dynamic", condition=Condition.DYNAMIC_SHAPE),
     _Row("a size read at run time", operand="size"),
     _Row("an axis of size 1", condition=Condition.SIZE_1, oddity=Oddity.SIZE_1),
     _Row("an operand that broadcasts", condition=Condition.BROADCAST),

@@ -104,7 +104,7 @@ def trigger_from(case: Case, nodes: Iterable[Node], settings: tuple[str, ...] = 
     return Trigger(steps, frozenset(feeds), reads, settings)
 
 
-def notable_places(case: Case) -> list[int]:
+def notable_indices(case: Case) -> list[int]:
     """The indices of all steps but those that only weight an output for the backward pass."""
     tracked = case.tracked
     return [index for index, step in enumerate(case.steps) if not (tracked and _is_weight(step, case, tracked))]

@@ -11,7 +11,7 @@ from fuzz.case.model import Case, Step, Tensor
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.operators import find_operator, is_axis, named_arguments, optional_arguments, with_arguments
 from fuzz.eager.run import Run
-from fuzz.reducer.edits import refilled, with_step, with_tensors
+from fuzz.reducer.edits import with_step, with_tensors, with_values
 
 #: Arguments that select elements. Their dtype is kept: torch allows any for an empty one, but nobody writes that.
 _SELECTORS = ("index", "indices", "mask", "condition")
@@ -79,7 +79,7 @@ def plain_dtypes(case: Case, eager: Run) -> Iterator[Case]:
 
 
 def _cast(tensor: Tensor, dtype: str) -> Tensor:
-    return refilled(tensor, to_torch(tensor).real.to(getattr(torch, dtype)))
+    return with_values(tensor, to_torch(tensor).real.to(getattr(torch, dtype)))
 
 
 def plain_leaves(case: Case, eager: Run) -> Iterator[Case]:
@@ -104,7 +104,7 @@ def plain_leaves(case: Case, eager: Run) -> Iterator[Case]:
 
 
 def _finite(tensor: Tensor) -> Tensor:
-    return refilled(tensor, to_torch(tensor).nan_to_num(2, 3, -3))
+    return with_values(tensor, to_torch(tensor).nan_to_num(2, 3, -3))
 
 
 def _together_then_singly(case: Case, changes: dict[str, Tensor]) -> Iterator[Case]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from fuzz.case.model import Array, Case, Role, Sizes, Step, Tensor
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.run import Run
-from fuzz.reducer.edits import fresh_name, refilled, with_tensors
+from fuzz.reducer.edits import fresh_name, with_tensors, with_values
 
 _SMALLEST = 2  # torch.export treats a size of 1 as static
 
@@ -67,7 +67,7 @@ def small_calls(case: Case, eager: Run) -> Iterator[Case]:
     def cut(tensor: Tensor) -> Tensor:
         values = to_torch(tensor)[tuple(map(slice, shape(tensor, tensor)))]
         return replace(
-            refilled(tensor, values), flexible={axis: allowed(sizes) for axis, sizes in tensor.flexible.items()}
+            with_values(tensor, values), flexible={axis: allowed(sizes) for axis, sizes in tensor.flexible.items()}
         )
 
     calls = [

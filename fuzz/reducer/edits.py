@@ -10,11 +10,11 @@ from fuzz.case.calls import fitted
 from fuzz.case.model import PROFILER_OPS, Array, Case, Role, Step, Tensor
 from fuzz.case.stand_ins import VIEW
 from fuzz.eager.aliasing import memory_of
-from fuzz.eager.arrays import from_torch, leaf, spell
+from fuzz.eager.arrays import encode_number, from_torch, leaf
 from fuzz.eager.run import Run
 
 
-def keeping(case: Case, eager: Run, indices: Collection[int]) -> Case:
+def keep_steps(case: Case, eager: Run, indices: Collection[int]) -> Case:
     """The case with only the steps at these indices.
 
     A value that a removed step computed becomes a leaf. A value that a removed step read becomes an output.
@@ -30,7 +30,7 @@ def keeping(case: Case, eager: Run, indices: Collection[int]) -> Case:
                 tensors[name] = recorded(eager.values[name], Role.CONSTANT if name in constant else Role.INPUT)
                 for call, run in zip(calls, eager.later, strict=False):
                     call[name] = from_torch(run.values[name])
-                tensors[name] = as_flexible_as(tensors[name], [call[name] for call in calls if name in call])
+                tensors[name] = with_dynamic_axes(tensors[name], [call[name] for call in calls if name in call])
         sizes = (name for name in step.operands if name not in defined and name not in tensors)
         steps.append(step.substitute({name: _number(eager, name) for name in sizes}))
     read = {name for step in steps for name in step.operands}
@@ -43,7 +43,7 @@ def keeping(case: Case, eager: Run, indices: Collection[int]) -> Case:
     return without_unused(Case(tensors, steps, outputs, calls=calls, origin=case.origin))
 
 
-def as_flexible_as(tensor: Tensor, later: list[Array]) -> Tensor:
+def with_dynamic_axes(tensor: Tensor, later: list[Array]) -> Tensor:
     """Marks as dynamic each axis of a recorded value whose size differs in later calls."""
     seen = zip(tensor.shape, *(array.shape for array in later if len(array.shape) == len(tensor.shape)), strict=True)
     ranges = {str(axis): {"min": min(sizes), "max": max(sizes)} for axis, sizes in enumerate(seen)}
@@ -60,7 +60,7 @@ def without_steps(case: Case, eager: Run, indices: Collection[int]) -> Case | No
     kept = {
         index for index, step in enumerate(case.steps) if index not in indices and markers.isdisjoint(step.operands)
     }
-    rest = keeping(case, eager, kept)
+    rest = keep_steps(case, eager, kept)
     written = {memory_of(eager.values[step.operands[0]]) for step in rest.steps if step.writes and step.operands}
     tensors, first, calls = dict(rest.tensors), [], [dict(call) for call in rest.calls]
     for name in [name for name in rest.tensors if name not in case.tensors]:
@@ -81,7 +81,7 @@ def without_steps(case: Case, eager: Run, indices: Collection[int]) -> Case | No
 
 def _number(eager: Run, name: str) -> object:
     value = eager.values[name]
-    return spell(value) if isinstance(value, (int, float)) else None
+    return encode_number(value) if isinstance(value, (int, float)) else None
 
 
 def recorded(value: torch.Tensor, role: str) -> Tensor:
@@ -89,12 +89,12 @@ def recorded(value: torch.Tensor, role: str) -> Tensor:
     return leaf(value, role, value.requires_grad)
 
 
-def refilled(tensor: Tensor, values: torch.Tensor) -> Tensor:
+def with_values(tensor: Tensor, values: torch.Tensor) -> Tensor:
     """The same leaf with other values, which may have another shape or dtype."""
     return replace(leaf(values, tensor.role, tensor.requires_grad), dynamic=tensor.dynamic, flexible=tensor.flexible)
 
 
-def cone(case: Case, eager: Run, names: Iterable[str]) -> set[int]:
+def dependencies_of(case: Case, eager: Run, names: Iterable[str]) -> set[int]:
     """The indices of the steps that these values depend on, including in-place writes to their memory."""
     needed, indices = set(names), set()
     memory = {name: memory_of(eager.values[name]) for name in eager.types}

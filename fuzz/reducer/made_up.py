@@ -15,7 +15,7 @@ import torch
 
 from fuzz.case.model import Array, Case
 from fuzz.eager.arrays import from_torch, to_torch
-from fuzz.reducer.edits import refilled
+from fuzz.reducer.edits import with_values
 from fuzz.reducer.numbers import PLAIN
 
 _SMALL_PLAIN = tuple(abs(value) / 8 for value in PLAIN)
@@ -58,7 +58,8 @@ def made_up_cases(case: Case) -> Iterator[Case]:
         rng = random.Random(seed)
         starts = itertools.count(step=2)  # so that tensors differ, while their alternating signs stay in step
         tensors = {
-            name: refilled(tensor, _values(tensor, recipe, rng, next(starts))) for name, tensor in case.tensors.items()
+            name: with_values(tensor, _values(tensor, recipe, rng, next(starts)))
+            for name, tensor in case.tensors.items()
         }
         calls = [
             {

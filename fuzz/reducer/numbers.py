@@ -9,7 +9,7 @@ from fuzz.case.dtypes import kind
 from fuzz.case.model import Case, Tensor
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.run import Run
-from fuzz.reducer.edits import refilled, with_tensors
+from fuzz.reducer.edits import with_tensors, with_values
 
 PLAIN = (2.0, 3.0, 0.5, -1.5, 4.0, -2.0, 1.5)  # not 0 or 1, which optimisers treat specially
 
@@ -34,4 +34,4 @@ def _coarse(values: torch.Tensor) -> torch.Tensor:
 
 
 def _with_values(tensor: Tensor, values: torch.Tensor) -> Tensor:
-    return refilled(tensor, values.to(getattr(torch, tensor.dtype)))
+    return with_values(tensor, values.to(getattr(torch, tensor.dtype)))

@@ -10,7 +10,7 @@ from fuzz.case.model import USER_MODEL, Case, Step, Tensor
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.operators import is_axis, named_arguments, with_arguments
 from fuzz.eager.run import Run
-from fuzz.reducer.edits import refilled
+from fuzz.reducer.edits import with_values
 
 _SIZE_PARAMETERS = frozenset("size shape sizes normalized_shape output_size groups num_groups length end k n m".split())
 _SHORT = 7
@@ -53,9 +53,9 @@ def _resized(case: Case, sizes: Mapping[int, int], from_end: bool = False) -> Ca
             return tensor
         values = to_torch(tensor)
         if not tensor.size:
-            return refilled(tensor, torch.ones(shape, dtype=values.dtype))
+            return with_values(tensor, torch.ones(shape, dtype=values.dtype))
         values = values[tuple(slice(-size, None) if from_end else slice(size) for size in shape)]
-        return refilled(tensor, values.clamp(max=min(sizes.values()) - 1) if tensor.dtype == "int64" else values)
+        return with_values(tensor, values.clamp(max=min(sizes.values()) - 1) if tensor.dtype == "int64" else values)
 
     def resize(value: Any) -> Any:
         if isinstance(value, list):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fuzz.case.model import Case
 from fuzz.eager.run import Run
-from fuzz.reducer.edits import cone, keeping
+from fuzz.reducer.edits import dependencies_of, keep_steps
 from fuzz.reducer.engine import Reducer
 
 
@@ -15,17 +15,17 @@ def cut_to_the_fault(reducer: Reducer, subject: str) -> None:
     case, eager = reducer.case, reducer.eager
     if subject in case.outputs:
         alone = replace(case, outputs=[subject])
-        reducer.offer(replace(keeping(alone, eager, cone(case, eager, [subject])), outputs=[subject]))
+        reducer.offer(replace(keep_steps(alone, eager, dependencies_of(case, eager, [subject])), outputs=[subject]))
     case, eager = reducer.case, reducer.eager
     # The reducer keeps each prefix that fails, so the search leaves it with the shortest one.
     lengths = range(len(case.steps) - 1, 0, -1)
-    bisect_left(lengths, True, key=lambda length: not reducer.offer(keeping(case, eager, range(length))))
+    bisect_left(lengths, True, key=lambda length: not reducer.offer(keep_steps(case, eager, range(length))))
     case, eager = reducer.case, reducer.eager
     if not case.steps:
         return
     nearest = _nearest_first(case, eager)
     count = 1
-    while not reducer.offer(keeping(case, eager, set(nearest[:count]))) and count < len(nearest):
+    while not reducer.offer(keep_steps(case, eager, set(nearest[:count]))) and count < len(nearest):
         count *= 2
 
 
@@ -37,7 +37,7 @@ def _nearest_first(case: Case, eager: Run) -> list[int]:
     for index in queue:
         found = {producers[name] for name in case.steps[index].operands if name in producers} - set(queue)
         queue += sorted(found, reverse=True)
-    return queue + sorted(cone(case, eager, case.steps[last].outs) - set(queue), reverse=True)
+    return queue + sorted(dependencies_of(case, eager, case.steps[last].outs) - set(queue), reverse=True)
 
 
 def drop_steps(case: Case, eager: Run) -> Iterator[Case]:
@@ -45,7 +45,7 @@ def drop_steps(case: Case, eager: Run) -> Iterator[Case]:
     size = count // 2 if count > 6 else 1
     while size and count > 1:
         for start in range(0, count, size):
-            yield keeping(case, eager, set(range(count)) - set(range(start, start + size)))
+            yield keep_steps(case, eager, set(range(count)) - set(range(start, start + size)))
         size //= 2
 
 
@@ -55,7 +55,7 @@ def drop_outputs(case: Case, eager: Run) -> Iterator[Case]:
     singles = [[name] for name in reversed(case.outputs)]
     others = [[other for other in case.outputs if other != name] for name in case.outputs] if len(singles) > 2 else []
     for outputs in singles + others:
-        indices = cone(case, eager, outputs)
+        indices = dependencies_of(case, eager, outputs)
         yield replace(case, steps=[step for index, step in enumerate(case.steps) if index in indices], outputs=outputs)
 
 

@@ -7,9 +7,9 @@ import torch
 from packaging.version import Version
 
 from fuzz.backends.messages import Failure, Request
+from fuzz.backends.observed_fault import ObservedFault
 from fuzz.backends.protocol import Fault, Program
 from fuzz.backends.registry import ResolvedBackend, resolve
-from fuzz.backends.seen import Seen
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.display import array_text
 from fuzz.case.model import Case
@@ -18,7 +18,7 @@ from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.explain import explained
 from fuzz.diagnose.identify import identify
 from fuzz.diagnose.parts import in_parts
-from fuzz.diagnose.records import Found
+from fuzz.diagnose.records import Investigation
 from fuzz.eager.run import run_case
 from fuzz.findings.facts import Facts, Worst
 from fuzz.findings.record import FindingRecord
@@ -55,7 +55,7 @@ def repro(examiner: Examiner, case: Case, spec: Spec, as_issue: bool) -> tuple[V
     if not verdict.is_finding():
         return verdict, ""
     finding = identify(examiner, case, spec, eager, verdict)
-    found = explained(examiner, Found(replace(case, finding=finding), spec, verdict))
+    found = explained(examiner, Investigation(replace(case, finding=finding), spec, verdict))
     record = FindingRecord.from_case(found.case).updated(cause=found.facts, remedy=found.mending)
     return verdict, issue_text(examiner, case, spec, verdict, record)
 
@@ -144,7 +144,7 @@ def _program(examiner: Examiner, case: Case, backend: ResolvedBackend, verdict: 
 
     if status.ready:
         actual = verdict.actual[0] if differs and verdict.actual else None
-        fault = Seen(
+        fault = ObservedFault(
             **vars(fault),
             fails=fails,
             run=run,

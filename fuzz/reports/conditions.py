@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from fuzz.findings.blame import Blame
+from fuzz.findings.blame import OpBlame
 from fuzz.findings.trait_words import trait_words
 from fuzz.reports.wording import OUTCOME_VERBS, listed
 
 
-def condition(blame: Blame, options: Mapping[str, str]) -> str:
+def condition(blame: OpBlame, options: Mapping[str, str]) -> str:
     """`options` are those of the backend that the failure needs."""
     outcome = blame.finding.outcome
     parts = [OUTCOME_VERBS.get(outcome, f"ends in {outcome}")]

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from fuzz.case.outcomes import Outcome
 from fuzz.findings.rank import SEVERITY
-from fuzz.findings.states import OnRuntime, State, Status
+from fuzz.findings.states import OnRuntime, State, TriageStatus
 from fuzz.reports.page import runs as charts
 from fuzz.reports.page.causes import NOT_RUN, Causes, ReadOnce
 from fuzz.store.files import StoreError
@@ -46,7 +46,7 @@ def write_dashboard(results_folder: Path, corpus: Path) -> Path:
         "choices": {
             "outcome": SEVERITY,
             "state": list(State),
-            "status": list(Status),
+            "status": list(TriageStatus),
             "runtime": [*OnRuntime, NOT_RUN],
         },
     }

@@ -9,13 +9,13 @@ from fuzz.case.model import Case
 from fuzz.case.outcomes import SILENT, Outcome
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.explain import explained
-from fuzz.diagnose.records import Found
+from fuzz.diagnose.records import Investigation
 from fuzz.findings.record import FindingRecord, OtherBackend
 from fuzz.oracle.verdict import Verdict
 from fuzz.reports.bug_report import issue_text
 
 
-def record_of(examiner: Examiner, found: Found, others: Sequence[OtherBackend] | None = None) -> FindingRecord:
+def record_of(examiner: Examiner, found: Investigation, others: Sequence[OtherBackend] | None = None) -> FindingRecord:
     """Runs the experiments that explain a finding, and writes its bug report."""
     found = explained(examiner, found)
     case, verdict = found.case, found.verdict

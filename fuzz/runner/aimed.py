@@ -7,7 +7,7 @@ from fuzz.case.model import Case
 from fuzz.case.outcomes import DEATHS, PASSES, SILENT, Outcome
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.identify import replayed
-from fuzz.diagnose.records import Found
+from fuzz.diagnose.records import Investigation
 from fuzz.diagnose.traits import trigger_of
 from fuzz.diagnose.watch import ReachRecorder
 from fuzz.eager.run import run_case
@@ -44,7 +44,9 @@ def probe_aimed(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge
     return replace(probed, hit=Hit(case, spec, identity, old is not None and old.outcome in PASSES))
 
 
-def against_base(examiner: Examiner, found: Found, whole: Case, spec: Spec, aim: Aim) -> Found | Inherited:
+def against_base(
+    examiner: Examiner, found: Investigation, whole: Case, spec: Spec, aim: Aim
+) -> Investigation | Inherited:
     """A reduction can slip from a new fault to an old one with its symptom. The `whole` case is then the finding."""
     if not is_no_worse(found.verdict, _on_base(examiner, found.case, found.spec, aim, found.verdict)):
         return found

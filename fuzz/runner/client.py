@@ -11,7 +11,7 @@ import psutil
 
 from fuzz.backends.processes import Spawner
 from fuzz.backends.protocol import Launch
-from fuzz.backends.supervisor import Lost, Overrun, Supervisor
+from fuzz.backends.supervisor import Overrun, ProcessLost, Supervisor
 from fuzz.diagnose.records import Tell
 from fuzz.runner import wire
 from fuzz.runner.tasks import Task, session_proxy
@@ -61,7 +61,7 @@ class Runner:
             try:
                 while isinstance(reply := wire.decode(self._supervisor.receive(MEMORY_LIMIT, until=until)), wire.News):
                     tell(reply.content)
-            except Lost as lost:
+            except ProcessLost as lost:
                 if lost.overrun == Overrun.TIME:
                     raise OutOfTime from None
                 raise RunnerDied(_describe_death(lost)) from None
@@ -81,7 +81,7 @@ class Runner:
             self._busy.release()
 
 
-def _describe_death(lost: Lost) -> str:
+def _describe_death(lost: ProcessLost) -> str:
     if lost.overrun == Overrun.MEMORY:
         return f"eager PyTorch needs more than the limit of {MEMORY_LIMIT / 2**30:.1f} GB of memory"
     if lost.status == -signal.SIGPROF:

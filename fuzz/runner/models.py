@@ -9,8 +9,8 @@ from fuzz.backends.interface import EXPORT, TRACE, Interface
 from fuzz.backends.registry import ResolvedBackend, complete, resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.diagnose.examiner import Examiner
-from fuzz.diagnose.model.subject import Subject, subject_of
-from fuzz.diagnose.records import ModelFile, Progress, Tell
+from fuzz.diagnose.model.source import ModelSource, load_source
+from fuzz.diagnose.records import ModelFile, StatusLine, Tell
 from fuzz.eager.models import PACKAGE, load_model
 
 
@@ -39,9 +39,9 @@ class ModelCache:
 
     def __init__(self, examiner: Examiner, tell: Tell) -> None:
         self._examiner, self._tell = examiner, tell
-        self._last: tuple[tuple[str, ...], Subject] | None = None  # with all that it was made from, as its key
+        self._last: tuple[tuple[str, ...], ModelSource] | None = None  # with all that it was made from, as its key
 
-    def source(self, file: ModelFile, spec: Spec) -> Subject:
+    def source(self, file: ModelFile, spec: Spec) -> ModelSource:
         file, backend = _with_package(file), resolve(spec)
         interface = _interface(file, backend)
         source = self._load(file, backend, interface)
@@ -49,11 +49,11 @@ class ModelCache:
             return self._load(file, backend, replace(interface, states=source.recording.forgotten))
         return source
 
-    def _load(self, file: ModelFile, backend: ResolvedBackend, interface: Interface) -> Subject:
+    def _load(self, file: ModelFile, backend: ResolvedBackend, interface: Interface) -> ModelSource:
         key = (file.target, file.package, backend.name if backend.declared.takes_models else "", *interface.states)
         if self._last is None or self._last[0] != key:
-            self._tell(Progress("running the model on eager PyTorch"))
-            self._last = key, subject_of(file.target, interface, file.package)
+            self._tell(StatusLine("running the model on eager PyTorch"))
+            self._last = key, load_source(file.target, interface, file.package)
             self._examiner.hold_model()
         return self._last[1]
 

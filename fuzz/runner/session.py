@@ -12,10 +12,10 @@ from fuzz.diagnose import identify, uses
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.explain import located
 from fuzz.diagnose.investigate import investigate
-from fuzz.diagnose.mend.attempts import mend_case, mend_model
-from fuzz.diagnose.records import Attempt, Coincidence, Found, ModelFile, Tell, Unstable
+from fuzz.diagnose.mend.attempts import fix_case, fix_model
+from fuzz.diagnose.records import Attempt, Coincidence, Investigation, ModelFile, Tell, Unstable
 from fuzz.diagnose.survey import survey
-from fuzz.diagnose.use_records import Trial, Uses
+from fuzz.diagnose.use_records import UseResult, Uses
 from fuzz.diagnose.user_data import with_made_up_data, without_numbers
 from fuzz.eager.run import run_case
 from fuzz.findings.knowledge import Knowledge
@@ -81,7 +81,7 @@ class Session:
     ) -> Filed | Inherited | Unstable | Coincidence | None:
         """Turns a failing case into a finding. None if it does not fail. A bug is also run on the `others`."""
         found = investigate(self.examiner, case, spec, fixed=fixed)
-        if not isinstance(found, Found):
+        if not isinstance(found, Investigation):
             return found
         if aim and aim.base:
             if isinstance(own := aimed.against_base(self.examiner, found, case, spec, aim), Inherited):
@@ -132,7 +132,7 @@ class Session:
         """Records a model, and returns its distinct uses of ops."""
         return uses.isolate(model)[0]
 
-    def try_use(self, model: str, index: int, spec: Spec) -> Trial:
+    def try_use(self, model: str, index: int, spec: Spec) -> UseResult:
         """Tries one of those uses. Their values stay in the runner, so a new runner records the model again."""
         return uses.try_use(self.examiner, uses.isolate(model)[1][index], spec)
 
@@ -154,5 +154,5 @@ class Session:
     def find_remedies(self, target: Case | ModelFile, spec: Spec, attempt: Attempt, draft: Path | None) -> Attempt:
         """Adds remedies to what `survey` returned. With `draft`, a model's fix script is written and tried there."""
         if isinstance(target, Case):
-            return mend_case(self.examiner, target, spec, attempt, self._tell)
-        return mend_model(self.examiner, self._models.source(target, spec), spec, attempt, draft, self._tell)
+            return fix_case(self.examiner, target, spec, attempt, self._tell)
+        return fix_model(self.examiner, self._models.source(target, spec), spec, attempt, draft, self._tell)

@@ -11,7 +11,7 @@ from fuzz.case.dtypes import kind
 from fuzz.case.model import Array, Case, Tensor
 from fuzz.diagnose.neighbours import is_pointwise
 from fuzz.eager.arrays import to_torch
-from fuzz.reducer.edits import refilled, renamed, with_tensors
+from fuzz.reducer.edits import renamed, with_tensors, with_values
 
 Style = Callable[[torch.Tensor], torch.Tensor]
 
@@ -53,13 +53,13 @@ def with_new_data(case: Case, source: random.Random) -> Case:
     def refill(tensor: Tensor) -> Tensor:
         if tensor.dtype == _INDICES:
             flat = to_torch(tensor).reshape(-1)
-            return refilled(tensor, flat[torch.randperm(tensor.size, generator=numbers)].reshape(tensor.shape))
+            return with_values(tensor, flat[torch.randperm(tensor.size, generator=numbers)].reshape(tensor.shape))
         normal = torch.randn(tensor.shape, generator=numbers)
         if tensor.dtype == "bool":
-            return refilled(tensor, normal > source.choice((0, 0, -9, 9)))
+            return with_values(tensor, normal > source.choice((0, 0, -9, 9)))
         styles = _FLOAT_STYLES if kind(tensor.dtype) == "float" else _INT_STYLES
         style = styles[int(len(styles) * (source.random() if source.random() < _OWN_STYLE else shared))]
-        return refilled(tensor, (style(normal) + 0.0).to(getattr(torch, tensor.dtype)))
+        return with_values(tensor, (style(normal) + 0.0).to(getattr(torch, tensor.dtype)))
 
     return with_tensors(case, {name: refill(tensor) for name, tensor in case.tensors.items()})
 

@@ -4,14 +4,14 @@ import base64
 import pickle
 from dataclasses import dataclass
 
-from fuzz.diagnose.records import Cause, Progress
+from fuzz.diagnose.records import Cause, StatusLine
 
 
 @dataclass(frozen=True)
 class News:
     """Sent while a task runs. Any other message is its reply."""
 
-    content: Cause | Progress
+    content: Cause | StatusLine
 
 
 def encode(value: object) -> bytes:

@@ -32,7 +32,7 @@ def described(name: str, group: str, case: Case, eager: Run, program: bytes = b"
     )
 
 
-def sound_run(case: Case) -> Run | None:
+def checked_run(case: Case) -> Run | None:
     """The eager run, or None unless the case has an input, defined behaviour and moderate results in every call."""
     try:
         eager = run_case(case)
@@ -75,10 +75,10 @@ def fitted(case: Case, profile: Profile, rng: random.Random) -> Case | None:
             tensors=case.tensors
             | {name: replace(tensor, role=Role.CONSTANT) for name, tensor in scalar_or_empty.items()},
         )
-    eager = sound_run(case)
+    eager = checked_run(case)
     if eager and rng.random() < profile.gradients:
         case = _with_gradients(case, eager, rng)
-        eager = sound_run(case) if case.outputs and not eager.later else None
+        eager = checked_run(case) if case.outputs and not eager.later else None
         if eager and all(gradient is None for gradient in eager.gradients.values()):
             return None
     if not eager or (any(not array.size for array in eager.types.values()) and rng.random() >= profile.empty):

@@ -10,12 +10,12 @@ import msgspec
 
 from fuzz.case.model import CaseError
 from fuzz.case.reading import read_case
+from fuzz.store.decisions import Decision
 from fuzz.store.files import StoreError, is_inside, read_bytes, read_json, write_whole
 from fuzz.store.git import Tree, Version
 from fuzz.store.layout import Layout, is_in
 from fuzz.store.observations import Observations, signature_of
 from fuzz.store.ownership import RECORD_TESTS
-from fuzz.store.records import Record
 from fuzz.store.report_files import REPORTS, write_report
 from fuzz.store.results import Results
 from fuzz.store.schema import DECISIONS, DETAILS, PENDING, RUNS
@@ -29,7 +29,7 @@ class Memory:
     commit: str = ""  # that night's
     files: dict[str, str] = field(default_factory=dict)  # each path's blob
     delivered: list[str] = field(default_factory=list)  # the folders that it brought up to date
-    edits: list[Record] = field(default_factory=list)  # in findings.csv
+    edits: list[Decision] = field(default_factory=list)  # in findings.csv
 
     @staticmethod
     def of(layout: Layout) -> "Memory":

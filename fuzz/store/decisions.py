@@ -1,109 +1,98 @@
-"""Triage: finds what a name means, and records what people decide of causes."""
+"""What people decided, as records in `results/decisions/`.
 
-import secrets
-from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+A file is written once and never changed, so copies of the folder join by union, and a stale copy undoes nothing.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
 from pathlib import Path
 
-from fuzz.case.model import CaseError
-from fuzz.case.reading import read_case
-from fuzz.findings import rank
-from fuzz.store.files import StoreError
-from fuzz.store.records import Kind, Record, read_records, record_id, timestamp
-from fuzz.store.results import Results
-from fuzz.store.schema import OWNED
-from fuzz.store.sheet import status_named, tidied
-from fuzz.store.tables import Row
+import msgspec
 
-_SUGGESTIONS = 5
+from fuzz.store.files import StoreError, content_hash, plain_files, read_bytes, write_whole
+from fuzz.store.schema import DECISIONS
+
+_OUR_NAME = re.compile(r"\d{4}-\d\d-\d\d-[0-9a-f]{12}\.jsonl")
 
 
-class Triage:
-    def __init__(self, results: Results, copy: Results | None = None) -> None:
-        """`copy` gets every new record too."""
-        if not (results.folder / "findings.csv").exists():
-            raise StoreError(f"{results.folder} has no findings.csv; `fuzz run` writes it")
-        self._results, self._copy, self.rows = results, copy, results.current()
-
-    def ranked(self, signatures: Sequence[str] | None = None, status: str | None = None) -> list[Row]:
-        wanted = None if status is None else status_named(status)
-        chosen = self.rows.keys() if signatures is None else set(signatures)
-        rows = rank.ranked(self.rows.values(), self._results.finding_records())
-        return [row for row in rows if row["signature"] in chosen and wanted in (None, row["status"])]
-
-    def reason(self, signature: str) -> str:
-        """Why it ranks where it does."""
-        return rank.reason(self._results.finding_record(signature))
-
-    def named(self, names: Sequence[str]) -> list[str]:
-        """The signatures that the names mean. A name is a cause, a case's file, a signature or the start of one."""
-        return list(dict.fromkeys(signature for name in names for signature in self._named(name.strip())))
-
-    def causes_of(self, signatures: Sequence[str]) -> list[str]:
-        """These signatures, and every other signature of their causes."""
-        families = {self.rows[signature]["family"] for signature in signatures}
-        return [signature for signature, row in self.rows.items() if row["family"] in families]
-
-    def decide(self, signatures: Sequence[str], decision: Mapping[str, str]) -> None:
-        members, journal = self.causes_of(signatures), self._results.journal()
-        cells = {column: tidied(column, value) for column, value in decision.items()}
-        self._keep([self._record(Kind.SET, members, *cell, journal.about(members, cell[0])) for cell in cells.items()])
-
-    def join(self, signatures: Sequence[str]) -> None:
-        if len({self.rows[signature]["family"] for signature in signatures}) < 2:
-            raise StoreError("--join needs names from two causes or more; these are one cause")
-        self._keep([self._record(Kind.JOIN, self.causes_of(signatures))])
-
-    def split(self, signatures: Sequence[str]) -> None:
-        """They become a cause of their own, and keep the decisions that they show."""
-        if set(self.causes_of(signatures)) == set(signatures):
-            raise StoreError("--split needs some of a cause's signatures; these are all of them")
-        before, journal = self.rows, self._results.journal()
-        self._keep([self._record(Kind.SPLIT, signatures)])
-        inherited = [
-            self._record(Kind.SET, [signature], column, before[signature][column], journal.about([signature], column))
-            for signature in signatures
-            for column in OWNED
-            if before[signature][column] != self.rows[signature][column]
-        ]
-        if inherited:
-            self._keep(inherited)
-
-    def _record(
-        self, kind: Kind, signatures: Sequence[str], column: str = "", value: str = "", replaces: tuple[str, ...] = ()
-    ) -> Record:
-        """Its time is later than that of every decision here, even if another machine's clock is ahead."""
-        times = [datetime.fromisoformat(record.time) for record in read_records(self._results.folder).values()]
-        time = max([timestamp(), *(timestamp(other + timedelta(microseconds=1)) for other in times)])
-        id_ = record_id(column, value, secrets.token_hex())
-        return Record(id_, time, kind, tuple(signatures), column, value, replaces)
-
-    def _keep(self, records: Sequence[Record]) -> None:
-        if self._copy:
-            self._copy.update(records)
-        self.rows = self._results.update(records)
-
-    def _named(self, name: str) -> list[str]:
-        rows, file = self.rows.values(), Path(name).name
-        if name in self.rows:
-            return [name]
-        if family := [row["signature"] for row in rows if row["family"] == name]:
-            return family
-        if (inside := _signature_in(Path(name))) in self.rows:
-            return [inside]
-        found = [row for row in rows if row["case"] and Path(row["case"]).name == file]
-        found = found or [row for row in rows if name and row["signature"].startswith(name)]
-        if len(found) == 1:
-            return [found[0]["signature"]]
-        listed = "".join(f"\n  {row['signature']}" for row in found[:_SUGGESTIONS])
-        raise StoreError(
-            f'"{name}" starts {len(found)} signatures:{listed}' if found else f'no finding or family is called "{name}"'
-        )
+class DecisionKind(StrEnum):
+    SET = "set"
+    JOIN = "join"
+    SPLIT = "split"
 
 
-def _signature_in(path: Path) -> str:
+@dataclass(frozen=True)
+class Decision:
+    id: str  # starts with `mark(column, value)`
+    time: str
+    kind: DecisionKind
+    signatures: tuple[str, ...]  # those that the cause had
+    column: str = ""
+    value: str = ""
+    replaces: tuple[str, ...] = ()  # the ids of the decisions that its author had seen, and overrides
+
+    def overlaps(self, other: "Decision") -> bool:
+        return self.column == other.column and not set(self.signatures).isdisjoint(other.signatures)
+
+
+def column_mark(column: str) -> str:
+    """With a letter in front, so that no spreadsheet takes it for a number."""
+    return f"d{_digest(column)[:4]}"
+
+
+def mark(column: str, value: str) -> str:
+    """The start of a decision's id. With it a cell can be compared with a decision that is missing."""
+    return column_mark(column) + _digest(value)[:6]
+
+
+def decision_id(column: str, value: str, *occasion: object) -> str:
+    return mark(column, value) + _digest(repr(occasion))[:8]
+
+
+def timestamp(moment: datetime | None = None) -> str:
+    return (moment or datetime.now(UTC)).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def by_id(records: Iterable[Decision]) -> dict[str, Decision]:
+    """Oldest first. An edit that two machines took up counts from the earlier time."""
+    found: dict[str, Decision] = {}
+    for record in sorted(records, key=lambda record: (record.time, record.id)):
+        found.setdefault(record.id, record)
+    return found
+
+
+def read_decisions(results: Path, skip: Collection[Path] = ()) -> dict[str, Decision]:
+    paths = (path for path in plain_files(results / DECISIONS, ".jsonl") if path not in skip)
+    return by_id(record for path in paths for record in _records_in(path))
+
+
+def is_decisions(path: Path) -> bool:
+    return path.suffix == ".jsonl" and bool(_records_in(path))
+
+
+def _records_in(path: Path) -> list[Decision]:
+    """A file of ours must be readable. Any other that holds no records is someone else's."""
     try:
-        finding = read_case(path).finding
-    except CaseError:
-        return ""
-    return (finding and finding.signature) or ""
+        lines = filter(bytes.strip, read_bytes(path).splitlines())
+        return [msgspec.convert(json.loads(line), Decision) for line in lines]
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        if not _OUR_NAME.fullmatch(path.name):
+            return []
+        raise StoreError(f"cannot read the decisions in {path}: {error}; restore it from git") from None
+
+
+def write_decisions(results: Path, records: Iterable[Decision], is_copy: bool = False) -> None:
+    """A copy gets another name. Under the same one, an untracked original would be in the way of `git pull`."""
+    if ordered := list(by_id(records).values()):
+        text = "".join(json.dumps(asdict(record)) + "\n" for record in ordered)
+        digest = content_hash(f"copy of {text}".encode() if is_copy else text.encode())
+        write_whole(results / DECISIONS / f"{ordered[-1].time[:10]}-{digest}.jsonl", text)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.findings.blame import blames, is_live
-from fuzz.findings.causes import families
+from fuzz.findings.causes import cause_names
 from fuzz.findings.record import FindingRecord
 from fuzz.findings.states import OpStatus
 from fuzz.store.journal import Journal
@@ -35,7 +35,7 @@ def derive_findings(
             hits[sighting.signature] += sighting.hits
             times[sighting.signature] += started
     histories, verdicts = by_signature(table_of(runs, "history")), by_signature(table_of(runs, "runtime"))
-    family, rows = families(records, *journal.regroupings()), {}
+    family, rows = cause_names(records, *journal.regroupings()), {}
     for signature in sorted(sheet.keys() | records.keys()):
         row = rows[signature] = blank(sheet.get(signature, {"signature": signature}))
         if record := records.get(signature):

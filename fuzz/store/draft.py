@@ -10,11 +10,11 @@ from fuzz.findings.states import State
 from fuzz.store.branch import Branch
 from fuzz.store.checkout import Checkout, Memory
 from fuzz.store.corpus import IS_PRIVATE, Corpus
+from fuzz.store.decisions import Decision, read_decisions
 from fuzz.store.files import StoreError, is_inside
 from fuzz.store.git import Blob, Tree, Version
 from fuzz.store.layout import Layout, is_in
 from fuzz.store.merge import Union
-from fuzz.store.records import Record, read_records
 from fuzz.store.report_files import JUNIT
 from fuzz.store.results import Results
 from fuzz.store.shards import Shard
@@ -124,7 +124,7 @@ class Draft:
             return published
         return published - (self._git.versions(theirs, paths, without=[head]) & self._git.versions(fork, paths))
 
-    def _take_checkout(self) -> list[Record]:
+    def _take_checkout(self) -> list[Decision]:
         """Gives the edits in its `findings.csv`."""
         layout, checkout, head = self._layout, self.checkout, self._worktree.head
         memory = Memory.of(layout)
@@ -138,7 +138,7 @@ class Draft:
                 saved = (self._git.root / layout.sheet).stat().st_mtime
                 os.utime(theirs.folder / "findings.csv", (saved, saved))
             edits = self._union.add_sheet(theirs, base, memory.edits, checkout.withheld)
-        made_since = read_records(layout.under(layout.state / LATEST).results)  # by `fuzz triage`
+        made_since = read_decisions(layout.under(layout.state / LATEST).results)  # by `fuzz triage`
         self._union.results.add_decisions(made_since.values(), is_copy=True)
         return edits
 

@@ -8,23 +8,23 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from fuzz.findings.states import Status
-from fuzz.store.records import Kind, Record, by_id, mark
+from fuzz.findings.states import TriageStatus
+from fuzz.store.decisions import Decision, DecisionKind, by_id, mark
 from fuzz.store.schema import CONFLICT, OWNED, STAMP
 from fuzz.store.tables import Row
 
-UNDECIDED = {"status": Status.NEW.value, "link": "", "note": ""}
+UNDECIDED = {"status": TriageStatus.NEW.value, "link": "", "note": ""}
 NOT_SHOWN = "~"  # in a row's stamp, marks a decision that existed when the row was written but is not shown in it
 _QUOTED = 200  # characters of a value in the text of a conflict
 
 
 class Journal:
-    def __init__(self, records: Iterable[Record]) -> None:
+    def __init__(self, records: Iterable[Decision]) -> None:
         self.records = by_id(records)
-        self._about: dict[str, list[Record]] = defaultdict(list)  # by signature
+        self._about: dict[str, list[Decision]] = defaultdict(list)  # by signature
         self._replaced: dict[str, set[str]] = defaultdict(set)  # by id: the signatures to which it no longer applies
         for record in self.records.values():
-            for signature in record.signatures if record.kind == Kind.SET else ():
+            for signature in record.signatures if record.kind == DecisionKind.SET else ():
                 self._about[signature].append(record)
             for earlier in record.replaces:
                 self._replaced[earlier].update(record.signatures)
@@ -34,9 +34,9 @@ class Journal:
         joins: list[set[str]] = []
         splits: list[set[str]] = []
         for record in self.records.values():
-            if record.kind == Kind.JOIN:
+            if record.kind == DecisionKind.JOIN:
                 joins.append(set(record.signatures))
-            elif record.kind == Kind.SPLIT:
+            elif record.kind == DecisionKind.SPLIT:
                 for earlier in (*joins, *splits):
                     earlier.difference_update(record.signatures)
                 splits.append(set(record.signatures))
@@ -60,11 +60,11 @@ class Journal:
                 cells[signature] = self._cells(signature, of_cause, known_ids, links.get(signature, ""))
         return {signature: row | cells[signature] for signature, row in rows.items()}
 
-    def _applying_to(self, signature: str) -> list[Record]:
+    def _applying_to(self, signature: str) -> list[Decision]:
         records = self._about.get(signature, ())
         return [record for record in records if signature not in self._replaced.get(record.id, ())]
 
-    def _cells(self, signature: str, of_cause: Sequence[Record], known_ids: Sequence[str], link: str) -> Row:
+    def _cells(self, signature: str, of_cause: Sequence[Decision], known_ids: Sequence[str], link: str) -> Row:
         """A row shows the decisions about its own signature, else those about its cause. So regrouping hides none."""
         own, cells, shown_ids, conflicts = self._applying_to(signature), dict(UNDECIDED), [], []
         for column in dict.fromkeys(record.column for record in (*of_cause, *own)):
@@ -84,10 +84,10 @@ class Journal:
         return cells | {CONFLICT: "; ".join(conflicts), STAMP: " ".join(stamp)}
 
 
-def cell_of(records: Iterable[Record]) -> str:
+def cell_of(records: Iterable[Decision]) -> str:
     return "; ".join(dict.fromkeys(record.value for record in records if record.value))
 
 
-def _quoted(record: Record) -> str:
+def _quoted(record: Decision) -> str:
     value = " ".join(record.value.split())
     return f'"{textwrap.shorten(value, _QUOTED) if " " in value else value}" ({record.time[:10]})'

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fuzz.store.corpus import Corpus
+from fuzz.store.decisions import Decision, by_id, read_decisions
 from fuzz.store.files import StoreError, read_bytes, write_whole
 from fuzz.store.leftovers import is_kept_case, kept_files
 from fuzz.store.observations import is_observation
 from fuzz.store.older_files import older_files_to_copy
 from fuzz.store.ownership import foreign_tables, require_ours
-from fuzz.store.records import Record, by_id, read_records
 from fuzz.store.results import Results
 from fuzz.store.run_records import most_complete
 from fuzz.store.schema import CONFLICT, DERIVED, PENDING, STAMP, UNSTABLE
@@ -67,17 +67,17 @@ class Union:
         self,
         theirs: Results,
         base: Results | None = None,
-        earlier_edits: Sequence[Record] = (),
+        earlier_edits: Sequence[Decision] = (),
         withheld: Collection[str] = (),
         inherited: Collection[Path] = (),
-    ) -> list[Record]:
+    ) -> list[Decision]:
         """Takes their decisions, and the edits of their `findings.csv`, which it also gives.
 
         A file that is edited again before it is rebuilt keeps its old stamps. So that the second edit replaces the
         first, `base` has an earlier version of the file, and `earlier_edits` are further edits that it once had.
         """
-        decisions, sheet = read_records(theirs.folder, skip=inherited), theirs.sheet(self.results)
-        known = read_records(self.results.folder) | read_records(theirs.folder)
+        decisions, sheet = read_decisions(theirs.folder, skip=inherited), theirs.sheet(self.results)
+        known = read_decisions(self.results.folder) | read_decisions(theirs.folder)
         base_sheet = base.sheet(self.results) if base else None
         base_edits, edits = base_sheet.edits(known) if base_sheet else [], sheet.edits(known)
         overwritten = [old for old in earlier_edits if any(old.overlaps(edit) for edit in edits)]

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from fuzz.store.cells import times_in
+from fuzz.store.decisions import timestamp
 from fuzz.store.files import StoreError, content_hash, file_for, plain_files, read_bytes, read_json, write_whole
-from fuzz.store.records import timestamp
 from fuzz.store.schema import DETAILS
 
 Details = dict[str, Any]

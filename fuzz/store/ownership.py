@@ -5,11 +5,11 @@ from pathlib import Path
 
 from fuzz.findings.states import OpStatus
 from fuzz.store.corpus import Corpus
+from fuzz.store.decisions import is_decisions
 from fuzz.store.files import StoreError
 from fuzz.store.leftovers import is_kept_case
 from fuzz.store.observations import is_observation
 from fuzz.store.older_files import OLDER_RECORD_TESTS
-from fuzz.store.records import is_decisions
 from fuzz.store.report_files import REPORTS, is_report
 from fuzz.store.results import Results
 from fuzz.store.run_records import is_run_record

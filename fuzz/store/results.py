@@ -8,13 +8,13 @@ import msgspec
 from fuzz.case.origin import model_of
 from fuzz.findings.record import NO_RECORD, FindingRecord
 from fuzz.store.corpus import Corpus, Entry, case_file
+from fuzz.store.decisions import Decision, read_decisions, write_decisions
 from fuzz.store.derive import blank, derive_findings, derive_ops
 from fuzz.store.files import StoreError, locked
 from fuzz.store.journal import Journal
 from fuzz.store.lifecycle import by_signature, state_of
 from fuzz.store.observations import Details, Observations
 from fuzz.store.older_files import OLDER_RECORD_TESTS, converted_records, older_steering
-from fuzz.store.records import Record, read_records, write_records
 from fuzz.store.run_records import (
     Rows,
     RunFiles,
@@ -83,7 +83,7 @@ class Results:
 
     def journal(self, sheet: Sheet | None = None) -> Journal:
         """Every decision, those that are so far only edits included."""
-        records = read_records(self.folder)
+        records = read_decisions(self.folder)
         edits = (sheet or self.sheet()).edits(records)
         return Journal([*records.values(), *(edit for edit in edits if edit.id not in records)])
 
@@ -144,11 +144,11 @@ class Results:
         if any(tables.values()):
             self.save_run(new_run_id(now()), None, **tables)
 
-    def add_decisions(self, decisions: Iterable[Record], is_copy: bool = False) -> None:
-        stored = read_records(self.folder)
-        write_records(self.folder, (decision for decision in decisions if decision.id not in stored), is_copy)
+    def add_decisions(self, decisions: Iterable[Decision], is_copy: bool = False) -> None:
+        stored = read_decisions(self.folder)
+        write_decisions(self.folder, (decision for decision in decisions if decision.id not in stored), is_copy)
 
-    def update(self, decisions: Iterable[Record] = (), rows: Iterable[Row] = ()) -> dict[str, Row]:
+    def update(self, decisions: Iterable[Decision] = (), rows: Iterable[Row] = ()) -> dict[str, Row]:
         """Turns edits into decisions, adds these, and builds the CSV files again. Gives the findings.
 
         `rows` are further rows of `findings.csv`, for findings that have no details.

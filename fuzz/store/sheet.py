@@ -13,22 +13,22 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from fuzz.findings.states import Status
+from fuzz.findings.states import TriageStatus
 from fuzz.store.cells import count_in, times_in
+from fuzz.store.decisions import Decision, DecisionKind, column_mark, decision_id, mark, timestamp
 from fuzz.store.files import StoreError
 from fuzz.store.journal import NOT_SHOWN, UNDECIDED, cell_of
 from fuzz.store.merged_text import with_whole_rows
-from fuzz.store.records import Kind, Record, column_mark, mark, record_id, timestamp
 from fuzz.store.schema import DERIVED, OWNED, STAMP, TABLES
 from fuzz.store.tables import Row, numbered_rows
 
 
-def status_named(text: str) -> Status:
+def status_named(text: str) -> TriageStatus:
     """`Won't fix` is `wontfix`, and nothing is `new`."""
     try:
-        return Status(re.sub(r"[\s'\u2019_.-]", "", text.lower()) if text.strip() else Status.NEW)
+        return TriageStatus(re.sub(r"[\s'\u2019_.-]", "", text.lower()) if text.strip() else TriageStatus.NEW)
     except ValueError:
-        raise StoreError(f'a status is one of {", ".join(Status)}, not "{text}"') from None
+        raise StoreError(f'a status is one of {", ".join(TriageStatus)}, not "{text}"') from None
 
 
 def tidied(column: str, cell: str) -> str:
@@ -54,10 +54,10 @@ class Sheet:
         self.rows = {row["signature"]: row for row in self._all_rows}
         self.saved_at = timestamp(self._date(path))
 
-    def edits(self, known: Mapping[str, Record]) -> list[Record]:
+    def edits(self, known: Mapping[str, Decision]) -> list[Decision]:
         """A decision for each edit. A decision that a row shows, and that is not `known`, is rebuilt from its cell."""
-        edits: list[Record] = []
-        missing: dict[str, Record] = {}
+        edits: list[Decision] = []
+        missing: dict[str, Decision] = {}
         for row in self._all_rows:
             signature = row["signature"]
             for record, is_edit in _cells_of(signature, row, known, self.saved_at):
@@ -90,7 +90,7 @@ def _checked(row: Row, is_described: Callable[[str], object]) -> Row:
     return row
 
 
-def revised(edits: Sequence[Record], earlier: Iterable[Record], sheet: Sheet) -> list[Record]:
+def revised(edits: Sequence[Decision], earlier: Iterable[Decision], sheet: Sheet) -> list[Decision]:
     """Makes the edits replace those of an `earlier` version of the same file, which were since changed or undone."""
     found = {edit.id: edit for edit in edits}
     for old in earlier:
@@ -99,12 +99,12 @@ def revised(edits: Sequence[Record], earlier: Iterable[Record], sheet: Sheet) ->
             continue
         later = list(filter(old.overlaps, found.values()))
         cell = row[old.column]
-        for edit in later or [replace(old, id=record_id(old.column, cell, old.id), time=sheet.saved_at, value=cell)]:
+        for edit in later or [replace(old, id=decision_id(old.column, cell, old.id), time=sheet.saved_at, value=cell)]:
             found[edit.id] = replace(edit, replaces=(*edit.replaces, old.id))
     return list(found.values())
 
 
-def _cells_of(signature: str, row: Row, known: Mapping[str, Record], time: str) -> Iterator[tuple[Record, bool]]:
+def _cells_of(signature: str, row: Row, known: Mapping[str, Decision], time: str) -> Iterator[tuple[Decision, bool]]:
     stamp = row.get(STAMP, "").split()
     removed = {known[id_].column: "" for id_ in stamp if id_ in known and known[id_].column not in OWNED}
     for column, cell in (removed | row).items():
@@ -114,8 +114,8 @@ def _cells_of(signature: str, row: Row, known: Mapping[str, Record], time: str) 
         seen = [id_ for id_ in stamp if id_.removeprefix(NOT_SHOWN).startswith(column_mark(column))]
         shown = [id_ for id_ in seen if not id_.startswith(NOT_SHOWN)]
         replaces = tuple(id_.removeprefix(NOT_SHOWN) for id_ in seen)
-        id_ = record_id(column, cell, signature, replaces)
-        record = Record(id_, time, Kind.SET, (signature,), column, cell, replaces)
+        id_ = decision_id(column, cell, signature, replaces)
+        record = Decision(id_, time, DecisionKind.SET, (signature,), column, cell, replaces)
         if len(shown) == 1 and shown[0].startswith(mark(column, cell)):
             if shown[0] not in known and shown[0] != mark(column, cell):
                 yield (
@@ -126,14 +126,14 @@ def _cells_of(signature: str, row: Row, known: Mapping[str, Record], time: str) 
             yield record, True
 
 
-def _shows(cell: str, shown: list[str], known: Mapping[str, Record], undecided: bool) -> bool:
+def _shows(cell: str, shown: list[str], known: Mapping[str, Decision], undecided: bool) -> bool:
     """Whether a cell that was written from no decision, or from several notes, is unchanged."""
     if len(shown) > 1:
         return cell == cell_of(known[id_] for id_ in shown if id_ in known)
     return undecided and not shown
 
 
-def _spread(edits: list[Record], rows: Mapping[str, Row]) -> Iterator[Record]:
+def _spread(edits: list[Decision], rows: Mapping[str, Row]) -> Iterator[Decision]:
     """An edit covers the cause that the file showed, unless rows of that cause were given different values.
 
     A file without stamps is from a release whose decisions were about one signature, and whose families were coarser.

@@ -14,7 +14,7 @@ from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.investigate import investigate
-from fuzz.diagnose.records import Found
+from fuzz.diagnose.records import Investigation
 from fuzz.eager.arrays import to_torch
 from fuzz.sources.generator.stream import generate_case
 
@@ -38,7 +38,9 @@ def measure(fault: str, precision: str, cases: int, seed: int, reduced: int = 0)
             counts["moved"] += 1
             counts["caught"] += examiner.examine(case, spec).is_finding()
             if counts["moved"] <= reduced:
-                counts["stored"] += isinstance(investigate(examiner, case, spec, fixed=list(spec.options)), Found)
+                counts["stored"] += isinstance(
+                    investigate(examiner, case, spec, fixed=list(spec.options)), Investigation
+                )
     return counts
 
 

@@ -14,7 +14,7 @@ from fuzz.case.reading import read_case
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.explain import explained
 from fuzz.diagnose.identify import replayed
-from fuzz.findings.causes import families
+from fuzz.findings.causes import cause_names
 from fuzz.findings.rank import ranked
 from fuzz.store.results import Results
 
@@ -50,7 +50,7 @@ def main(results: Path = ROOT / "results", labels: Path = LABELS, sample: int = 
     """
     store = Results(results)
     records = store.finding_records()
-    family = families(records, (), ())
+    family = cause_names(records, (), ())
     with labels.open(newline="") as file:
         given = {row["signature"]: row["cause"] for row in csv.DictReader(file)}
     causes = {signature: cause for signature, cause in given.items() if signature in family}
@@ -62,7 +62,7 @@ def main(results: Path = ROOT / "results", labels: Path = LABELS, sample: int = 
     rows = store.current()
     copies = [(f"{key}-{copy}", key) for copy in range(_MANY // len(records) + 1) for key in records][:_MANY]
     many, start = {name: records[key] for name, key in copies}, time.process_time()
-    grouped = families(many, (), ())
+    grouped = cause_names(many, (), ())
     ranked([rows[key] | {"signature": name, "family": grouped[name]} for name, key in copies], many)
     print(f"{len(many)} findings are grouped and ranked in {time.process_time() - start:.2f} CPU seconds")
     if chosen := random.Random(0).sample(sorted(causes), min(sample, len(causes))):

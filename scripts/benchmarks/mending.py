@@ -16,10 +16,10 @@ from fuzz.case.model import Case, CaseError, Tensor
 from fuzz.case.outcomes import Outcome
 from fuzz.case.reading import read_case
 from fuzz.diagnose.examiner import Examiner
-from fuzz.diagnose.fixes import Mended
+from fuzz.diagnose.fixes import FixOutcome
 from fuzz.diagnose.mend.programs import WholeModel
-from fuzz.diagnose.mend.whole import Mender
-from fuzz.diagnose.model.subject import subject_of
+from fuzz.diagnose.mend.whole import ProgramFixer
+from fuzz.diagnose.model.source import load_source
 from fuzz.diagnose.records import Cause
 from fuzz.eager.models import load_model
 from fuzz.eager.run import run_case
@@ -128,12 +128,12 @@ def _as_a_model(examiner: Examiner, case: Case) -> tuple[str, bool, int]:
         (path := Path(folder, "model.py")).write_text(_model_source(case), encoding="utf-8")
         try:
             interface = resolve(spec).declared.interface(load_model(f"{path}:build").settings)
-            whole = WholeModel(examiner, subject_of(f"{path}:build", interface), Path(folder))
-            causes, fix = Mender(examiner, whole, spec, lambda _: None).mend([cause])
+            whole = WholeModel(examiner, load_source(f"{path}:build", interface), Path(folder))
+            causes, fix = ProgramFixer(examiner, whole, spec, lambda _: None).mend([cause])
         except CaseError as error:
             return str(error), False, 0
     remedies = [fixed.remedy for fixed in causes if fixed.remedy is not None]
-    return " | ".join([fix.detail, *map(str, remedies)]), fix.whole == Mended.RIGHT, remedies[0].runs
+    return " | ".join([fix.detail, *map(str, remedies)]), fix.whole == FixOutcome.RIGHT, remedies[0].runs
 
 
 def _model_source(case: Case) -> str:

@@ -18,7 +18,7 @@ from fuzz.case.outcomes import Outcome
 from fuzz.case.reading import read_case
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.investigate import investigate
-from fuzz.diagnose.records import Found
+from fuzz.diagnose.records import Investigation
 from fuzz.eager.operators import find_operator
 from fuzz.sources.generator.stream import generate_case
 
@@ -70,9 +70,9 @@ def _prefixed(case: Case, prefix: str) -> Case:
     )
 
 
-def reduced(examiner: Examiner, case: Case, spec: Spec) -> Found:
+def reduced(examiner: Examiner, case: Case, spec: Spec) -> Investigation:
     found = investigate(examiner, replace(case, finding=None), spec)
-    assert isinstance(found, Found), found
+    assert isinstance(found, Investigation), found
     return found
 
 

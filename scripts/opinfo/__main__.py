@@ -16,7 +16,7 @@ from fuzz.case.model import Case, CaseError
 from fuzz.case.reading import parse_case
 from fuzz.eager.models import FlatModule
 from fuzz.eager.recording import record_model
-from fuzz.sources.fitting import described, sound_run
+from fuzz.sources.fitting import checked_run, described
 from fuzz.sources.opinfo.source import POOL
 from fuzz.sources.pool import Sample, write_pool
 from opinfo.left_out import is_left_out
@@ -55,7 +55,7 @@ def _recorded(info: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sampl
     if recording.limits or not case.steps or any(len(step.outs) > _MOST_RESULTS for step in case.steps):
         return None
     torch.manual_seed(len(tensors))  # a random op would now give something else
-    eager = sound_run(case)
+    eager = checked_run(case)
     if eager is None or not all(map(_same, eager.outputs, recording.outputs)):
         return None
     return described(info.full_name, _group(info), case, eager, to_line(case).encode())

@@ -8,7 +8,7 @@ from support import program, spec, tensor
 
 from fuzz.backends import capture
 from fuzz.backends.dynamic_shapes import DynamicShapes, Ranges
-from fuzz.backends.seen import Seen
+from fuzz.backends.observed_fault import ObservedFault
 from fuzz.backends.tolerances import tolerance_for
 from fuzz.case.model import Array
 from fuzz.eager.arrays import from_torch
@@ -60,7 +60,7 @@ def test_a_printed_test_exports_the_same_ranges_as_a_worker(ranges, allows_1, al
 )
 def test_a_printed_test_gets_the_loosest_tolerance_that_shows_the_fault(actual, expected, full_precision, tolerance):
     actual, expected = torch.tensor(actual), torch.tensor(expected)
-    fault = Seen(
+    fault = ObservedFault(
         *(STARTS_AT_SIZE_1, spec("control"), "value", "t", from_torch(expected), {}, "1.0", "native"),
         fails=True,
         run=lambda script: None,

@@ -5,7 +5,7 @@ from support import ROOT, fuzz, json_lines, needs_backend, program, spec, tensor
 
 from fuzz.api.ops_facts import BUNDLED_FILE, bundled_results, bundled_text, op_results_in, parse_table
 from fuzz.api.ops_names import UnknownOp, op_named
-from fuzz.api.ops_stored import answers, known_facts
+from fuzz.api.ops_stored import answers, known_results
 from fuzz.case.model import Finding
 from fuzz.diagnose.uses import isolate, try_use
 from fuzz.findings.blame import blames
@@ -84,7 +84,7 @@ def test_stored_results_give_the_conditions_in_words(tmp_path):
     results = stored(tmp_path)
     cells = {row["op"]: row["status"] for row in results.ops(results.findings())}
     assert cells == {"cumsum": "fails", "mul": "fails", "relu": "runs"}
-    cumsum, relu, neg = answers(known_facts(tmp_path, alone=True), ["cumsum", "relu", "neg"], [])
+    cumsum, relu, neg = answers(known_results(tmp_path, alone=True), ["cumsum", "relu", "neg"], [])
     assert [condition.text for condition in cumsum.conditions] == [
         "raises an error with an integer tensor and a negative axis after mul, in the pass a_pass, "
         "under frontend=export"
@@ -98,15 +98,15 @@ def test_an_answer_gives_each_evidence_its_own_release(tmp_path):
     results = stored(tmp_path)
     results.save_run("2", runs=[later])
     results.update()
-    (relu,) = answers(known_facts(tmp_path, alone=True), ["relu"], [])
+    (relu,) = answers(known_results(tmp_path, alone=True), ["relu"], [])
     assert (relu.version, relu.evidence) == ("8.3, 9.0", "simulator, mock")
     assert (relu.values_checked, relu.caveat) == (False, "values were not checked on the mock")
 
 
 def test_a_short_run_hides_no_bundled_failure_until_it_is_fixed(tmp_path):
     results = stored(tmp_path, "fixed", "interpreter")
-    (alone,) = answers(known_facts(tmp_path, alone=True), ["cumsum"], ["coreml"])
-    (both,) = answers(known_facts(tmp_path, alone=False), ["cumsum"], ["coreml"])
+    (alone,) = answers(known_results(tmp_path, alone=True), ["cumsum"], ["coreml"])
+    (both,) = answers(known_results(tmp_path, alone=False), ["cumsum"], ["coreml"])
     assert (alone.status, alone.values_checked, both.status) == ("works", True, "fails")
     fixed = frozenset(signature for condition in both.conditions for signature in condition.signatures)
     (after,) = answers(replace(op_results_in(results), closed=fixed).over(bundled_results()), ["cumsum"], ["coreml"])

@@ -7,7 +7,7 @@ import pytest
 from support import CASES, EXAMPLE, fuzz, json_lines, program, real_processes, recorded, tensor
 
 import fuzz as api
-from fuzz.api.tracking import Kind, Standing, Tracker
+from fuzz.api.tracking import Standing, StandingKind, Tracker
 from fuzz.case.document import to_text
 from fuzz.case.reading import parse_case
 from fuzz.cli.replay import _show_in_full
@@ -23,7 +23,7 @@ def test_the_example_shows_its_fault(tmp_path):
 def test_long_names_keep_their_columns_apart(tmp_path, capsys):
     said = ("some-long-backend", "10.0.0.dev20260101", "vendor-interpreter")
     result = api.Result(program("t = neg(x)", x=tensor(2)), None, *said, "agree", actual="f32[2]")
-    _show_in_full([Standing(result, Kind.OTHER, {})], Tracker(tmp_path))
+    _show_in_full([Standing(result, StandingKind.OTHER, {})], Tracker(tmp_path))
     assert capsys.readouterr().out.splitlines()[-1].split()[:5] == [*said, "f32[2]", "agree"]
 
 

@@ -11,8 +11,8 @@ from fuzz.case.model import USER_MODEL, Array
 from fuzz.case.reading import read_case
 from fuzz.reports.bug_report import repro
 from fuzz.store.corpus import Corpus
-from fuzz.store.decisions import Triage
 from fuzz.store.results import Results
+from fuzz.store.triage import Triage
 
 SAMPLE = [
     "known/mul-add-widens-channel",
@@ -155,7 +155,7 @@ def test_a_cause_gives_one_report_with_what_maintainers_ask_for(tmp_path):
     assert "pipeline.remove_passes" in report.partition("## Workaround")[2]
     assert "ValueError" in report.partition("## Other symptoms")[2] and "https://example.org/1" in report
     assert "torch.ops" not in report and "fuzz" not in report
-    assert "no finding or family" in fuzz("repro", "nothing", cwd=tmp_path, status=2).stderr
+    assert "no finding or cause" in fuzz("repro", "nothing", cwd=tmp_path, status=2).stderr
 
 
 def test_a_broken_results_folder_does_not_stop_the_report_of_a_file(tmp_path):

@@ -9,7 +9,7 @@ from benchmarks.grouping import b_cubed
 from fuzz.backends.code import Part
 from fuzz.backends.messages import Frame
 from fuzz.case.remedy import RemedyKind
-from fuzz.findings.causes import families
+from fuzz.findings.causes import cause_names
 from fuzz.findings.facts import Condition, Facts, Need, Oddity, Worst
 from fuzz.findings.naming import cause_name
 from fuzz.findings.rank import ranked, reason
@@ -63,9 +63,9 @@ def test_a_cause_is_named_for_its_place_and_what_goes_wrong_there(known, name):
 
 def test_a_cause_is_derived_and_depends_on_no_other_finding():
     records = {f"s{n}": stored(lowering=f"f{n % 3}", gist="no good") for n in range(9)}
-    found = families(records, [], [])
+    found = cause_names(records, [], [])
     assert found["s4"] == "b-f1-no_good"
-    assert all(families({key: records[key]}, [], []) == {key: found[key]} for key in records)
+    assert all(cause_names({key: records[key]}, [], []) == {key: found[key]} for key in records)
 
 
 def test_a_release_that_fixes_only_some_findings_separates_them():
@@ -73,21 +73,21 @@ def test_a_release_that_fixes_only_some_findings_separates_them():
         "a": stored(lowering="f", gist="x", fixed_in="1.10"),
         "b": stored(lowering="f", gist="x", fails_in="1.9"),
     }
-    assert set(families(records, [], []).values()) == {"b-f-x"}
+    assert set(cause_names(records, [], []).values()) == {"b-f-x"}
     records["b"] = stored(lowering="f", gist="x", fails_in="1.10")
-    assert families(records, [], []) == {"a": "b-f-x-fixed_in_1.10", "b": "b-f-x"}
+    assert cause_names(records, [], []) == {"a": "b-f-x-fixed_in_1.10", "b": "b-f-x"}
 
 
 def test_a_new_finding_joins_an_old_cause_until_that_is_refreshed():
     records = {"old": record(family="b-rough"), "broken": record(cause=3), "new": stored(lowering="f", gist="x")}
-    assert families(records, [], []) == {"old": "b-rough", "broken": "broken", "new": "b-rough"}
+    assert cause_names(records, [], []) == {"old": "b-rough", "broken": "broken", "new": "b-rough"}
     records["other"] = stored(lowering="g", gist="x").updated(refreshed=True)
-    assert families(records, [], []) == {"old": "b-rough", "broken": "broken", "new": "b-f-x", "other": "b-g-x"}
+    assert cause_names(records, [], []) == {"old": "b-rough", "broken": "broken", "new": "b-f-x", "other": "b-g-x"}
 
 
 def test_splits_and_then_joins_overrule_the_evidence():
     records = {name: record(family=name[0]) for name in ("a1", "a2", "b1", "c1", "d1")}
-    found = families(records, [{"b1", "c1"}, {"a1", "c1", "gone"}], [{"a2"}])
+    found = cause_names(records, [{"b1", "c1"}, {"a1", "c1", "gone"}], [{"a2"}])
     assert found == {"a1": "a", "a2": "a2-apart", "b1": "a", "c1": "a", "d1": "d"}
 
 

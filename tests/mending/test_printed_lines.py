@@ -13,7 +13,7 @@ from support import ROOT, fuzz, program, recorded, spec, tensor
 
 from fuzz.case.document import to_text
 from fuzz.case.model import Case, Step
-from fuzz.diagnose.mend import mend
+from fuzz.diagnose.mend import find_remedy
 from fuzz.diagnose.mend.checking import lines_hold
 from fuzz.eager.run import run_case
 from fuzz.store.results import Results
@@ -41,7 +41,7 @@ def result_of(lines, **tensors):
 def remedy_for(examiner, case, backend):
     verdict = examiner.diagnosed(case, spec(backend), run_case(case))
     assert verdict.is_finding()
-    return mend(examiner, case, spec(backend), verdict)
+    return find_remedy(examiner, case, spec(backend), verdict)
 
 
 @recorded

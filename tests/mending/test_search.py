@@ -6,7 +6,7 @@ from support import CASES, needs_backend, program, recorded, spec, tensor
 
 from fuzz.case.reading import read_case
 from fuzz.case.remedy import Change, RemedyKind
-from fuzz.diagnose.mend import mend
+from fuzz.diagnose.mend import find_remedy
 from fuzz.diagnose.mend.rewriting import rewritten
 from fuzz.diagnose.mend.search import RemedySearch, SearchLog
 from fuzz.eager.run import leaves, run_case
@@ -16,7 +16,7 @@ from fuzz.findings.record import FindingRecord
 def remedy_for(examiner, case, backend):
     verdict = examiner.diagnosed(case, spec(backend), run_case(case))
     assert verdict.is_finding()
-    return mend(examiner, case, spec(backend), verdict)
+    return find_remedy(examiner, case, spec(backend), verdict)
 
 
 def steps_of(found):

@@ -16,8 +16,8 @@ from fuzz.findings import rank
 from fuzz.findings.record import FindingRecord
 from fuzz.reports.dashboard import write_dashboard
 from fuzz.store.corpus import Corpus
-from fuzz.store.decisions import Triage
 from fuzz.store.results import Results
+from fuzz.store.triage import Triage
 
 HOSTILE = "</script><img src=x onerror='document.title=1'>" + "long" * 60
 FRAMES = (

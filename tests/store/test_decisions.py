@@ -10,11 +10,11 @@ from support import ROOT, fuzz, json_lines
 from fuzz.store import derive
 from fuzz.store.changes import between, causes_in
 from fuzz.store.corpus import Corpus
-from fuzz.store.decisions import Triage
 from fuzz.store.files import StoreError
 from fuzz.store.merge import merge_shards
 from fuzz.store.results import Results
 from fuzz.store.shards import Shard
+from fuzz.store.triage import Triage
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def regroup(monkeypatch):
     """Stands for a better rule of grouping."""
 
     def move(**moved):
-        monkeypatch.setattr(derive, "families", lambda details, *_: {name: name[0] for name in details} | moved)
+        monkeypatch.setattr(derive, "cause_names", lambda details, *_: {name: name[0] for name in details} | moved)
 
     return move
 
@@ -123,7 +123,7 @@ def test_a_renamed_case_is_followed(results, tmp_path):
 
 
 def test_a_name_that_means_nothing_stops_the_whole_decision(results):
-    with pytest.raises(StoreError, match='no finding or family is called "z"'):
+    with pytest.raises(StoreError, match='no finding or cause is called "z"'):
         Triage(results).named(["a1", "z"])
 
 

@@ -8,8 +8,8 @@ from nights import Project, edit_sheet, find
 from support import fuzz_here
 
 from fuzz.store.corpus import Corpus
-from fuzz.store.decisions import Triage
 from fuzz.store.results import Results
+from fuzz.store.triage import Triage
 
 NOTE = 'Seen twice,\nwith "alpha" at 1, 2, 3'
 

@@ -3,11 +3,11 @@ import pytest
 
 from fuzz.reports.markdown import code
 from fuzz.store.corpus import Corpus
-from fuzz.store.decisions import Triage
 from fuzz.store.files import StoreError, file_for
 from fuzz.store.lifecycle import next_state
 from fuzz.store.merge import merge_shards
 from fuzz.store.results import Results
+from fuzz.store.triage import Triage
 
 
 def decide(results, signature, decision):

@@ -11,7 +11,7 @@ from coremltools.converters.mil.frontend.torch.torch_op_registry import _TORCH_O
 
 from fuzz.backends import capture
 from fuzz.backends.attribution import EAGER, running
-from fuzz.backends.calls import flexible_of, torch_calls, with_captured
+from fuzz.backends.calls import dynamic_axes_of, torch_calls, with_captured
 from fuzz.backends.coreml.interface import flattened, interface_of
 from fuzz.backends.coreml.requests import calls_of
 from fuzz.backends.coreml.settings import compressing_passes, input_types, settings_for
@@ -21,7 +21,7 @@ from fuzz.backends.failures import Stopped
 from fuzz.backends.interface import EXPORT, TRACE, Port
 from fuzz.backends.messages import Observation, Request
 from fuzz.eager.models import AFTER, PACKAGE, Model, load_model
-from fuzz.eager.places import is_users
+from fuzz.eager.places import is_user_file
 
 
 def observe_model(request: Request) -> list[Observation]:
@@ -31,12 +31,12 @@ def observe_model(request: Request) -> list[Observation]:
     own: dict[str, Any] = model.settings | ({PACKAGE: request.package} if request.package else {})
     ports, as_module = interface_of(own).inputs, calls_of(request)
     calls = replace(as_module, feeds=[_as_pixels(feed, ports) for feed in as_module.feeds])
-    if not own.get("inputs") and (frontend == TRACE or (any(flexible_of(request)) and model.captured is None)):
+    if not own.get("inputs") and (frontend == TRACE or (any(dynamic_axes_of(request)) and model.captured is None)):
         half = "float32" if request.options["target"] == "iOS15" else "float16"  # iOS15 has no fp16 inputs
         arrays = [
             replace(array, dtype=half) if array.dtype == "float16" else array for array in request.case.inputs.values()
         ]
-        own = own | {"inputs": input_types(arrays, flexible_of(request))}
+        own = own | {"inputs": input_types(arrays, dynamic_axes_of(request))}
 
     def settings() -> dict[str, Any]:
         return settings_for(request.options, own)
@@ -47,7 +47,7 @@ def observe_model(request: Request) -> list[Observation]:
         warnings.simplefilter("always", torch.jit.TracerWarning)
         program = _captured(model, request)
     from_user = (
-        warning for warning in warned if warning.category is torch.jit.TracerWarning and is_users(warning.filename)
+        warning for warning in warned if warning.category is torch.jit.TracerWarning and is_user_file(warning.filename)
     )
     cautions = list(dict.fromkeys(f"{warning.filename}:{warning.lineno}" for warning in from_user))
 
@@ -83,7 +83,7 @@ def _captured(model: Model, request: Request) -> Any:
         with capture.ready_to_capture(model.module, calls[0], request.bypass):
             if frontend == TRACE:
                 return capture.trace(model.module, calls[0] if request.bypass else model.module.example_inputs())
-            return capture.export(model.module, calls[0], flexible_of(request), later=calls[1:], ranges=Ranges.OPEN)
+            return capture.export(model.module, calls[0], dynamic_axes_of(request), later=calls[1:], ranges=Ranges.OPEN)
     except Exception as error:
         raise Stopped(capture.not_captured(error)) from None
 

@@ -12,7 +12,7 @@ from coremltools.converters.mil.mil.types.symbolic import is_symbolic
 
 from fuzz.backends.attribution import running
 from fuzz.backends.coreml import mil, runtime, stages
-from fuzz.backends.messages import Failure, Observation, Overflow
+from fuzz.backends.messages import Failure, Observation, OverflowedValue
 from fuzz.backends.serve import failure_from
 from fuzz.case.model import Array
 from fuzz.eager.arrays import from_torch
@@ -48,7 +48,8 @@ def evaluated(program: Any, calls: MilCalls, wide: bool = False) -> list[Observa
         observation = _read(program, inputs, call, calls.shipped, widened=wide, must_run=has_run)
         kept = {own: states[own] for own in kept}
         overflows = [
-            Overflow(event.op_type, min(event.magnitude, sys.float_info.max)) for event in events[:_MOST_OVERFLOWS]
+            OverflowedValue(event.op_type, min(event.magnitude, sys.float_info.max))
+            for event in events[:_MOST_OVERFLOWS]
         ]
         after = {name: _array(kept[own]) for name, own in names.items()}
         seen.append(replace(observation, states=after if not observation.gap else {}, overflows=overflows))

@@ -7,8 +7,8 @@ from fuzz.backends.coreml.regression.carried import has_kernel
 from fuzz.backends.coreml.regression.draft import Assertion, RegressionTest
 from fuzz.backends.coreml.schemes import compressions
 from fuzz.backends.messages import Failure
+from fuzz.backends.observed_fault import ObservedFault
 from fuzz.backends.protocol import Fault
-from fuzz.backends.seen import Seen
 from fuzz.backends.tolerances import Tolerance, tolerance_for
 from fuzz.case.calls import further_inputs
 from fuzz.case.model import Tensor
@@ -19,7 +19,7 @@ _WITHOUT_A_RESULT = (Outcome.ERROR, Outcome.UNSUPPORTED, *DEATHS)
 
 def script(fault: Fault) -> str:
     draft = _draft(fault)
-    if not isinstance(fault, Seen):
+    if not isinstance(fault, ObservedFault):
         note = "Not tried: coremltools is not ready here."
         return replace(draft, needs_runtime=draft.check.predicts).text(note)
     if not fault.fails:
@@ -39,7 +39,7 @@ def script(fault: Fault) -> str:
 
 
 def _draft(fault: Fault) -> RegressionTest:
-    case, seen = fault.case, fault if isinstance(fault, Seen) and fault.fails else None
+    case, seen = fault.case, fault if isinstance(fault, ObservedFault) and fault.fails else None
     if not case.inputs:
         unused = Tensor(role="input", dtype="float32", shape=[1], data=[0.0])
         case = replace(case, tensors={"unused": unused} | case.tensors)
@@ -61,7 +61,7 @@ def _draft(fault: Fault) -> RegressionTest:
     return replace(draft, check=Assertion.DECLARED_SHAPES) if fault.outcome == Outcome.SHAPE else draft
 
 
-def _if_it_shows(fault: Seen, draft: RegressionTest) -> str:
+def _if_it_shows(fault: ObservedFault, draft: RegressionTest) -> str:
     """The test's text if it fails for the same reason as the case, and otherwise an empty string."""
     facts = []
     if draft.check.predicts and fault.actual and fault.evidence != Evidence.RUNTIME:
@@ -86,12 +86,12 @@ def _if_it_shows(fault: Seen, draft: RegressionTest) -> str:
     return draft.text(f"A test for pytest, or a script. Tried on coremltools {fault.version}{where}: {results}.")
 
 
-def _is_rejected(fault: Seen, draft: RegressionTest, failure: Failure) -> bool:
+def _is_rejected(fault: ObservedFault, draft: RegressionTest, failure: Failure) -> bool:
     """Whether this call's sizes are what stops the program: the same test passes with the first call."""
     return failure.type != NotImplementedError.__name__ and not _tried(fault, replace(draft, call=0))[1]
 
 
-def _for_a_passing_case(fault: Seen, draft: RegressionTest) -> str:
+def _for_a_passing_case(fault: ObservedFault, draft: RegressionTest) -> str:
     tried, failure = _tried(fault, draft)
     if failure and draft.check.predicts:
         note = "The case does not fail here. This test needs Apple's runtime, and has not been run with it."
@@ -100,7 +100,7 @@ def _for_a_passing_case(fault: Seen, draft: RegressionTest) -> str:
     return tried.text(f"A test for pytest, or a script. Tried on coremltools {fault.version}: it {result}.")
 
 
-def _tried(fault: Seen, draft: RegressionTest) -> tuple[RegressionTest, Failure | None]:
+def _tried(fault: ObservedFault, draft: RegressionTest) -> tuple[RegressionTest, Failure | None]:
     """Runs the test, adding each kernel that it turns out to need. Returns the final test and its failure."""
     while True:
         failure = fault.run(draft.text(""))

@@ -9,7 +9,7 @@ from typing import Any
 import coremltools as ct
 
 from fuzz.backends import capture
-from fuzz.backends.calls import flexible_of, torch_calls, with_captured
+from fuzz.backends.calls import dynamic_axes_of, torch_calls, with_captured
 from fuzz.backends.coreml.conversion import Conversion, observed, passes, program_of
 from fuzz.backends.coreml.interface import NEURAL_NETWORK
 from fuzz.backends.coreml.models import observe_model
@@ -62,7 +62,7 @@ class Converter:
 
 def _observe_case(request: Request) -> list[Observation]:
     case, frontend = request.case, request.options["frontend"]
-    module, axes, calls = CaseModule(case), flexible_of(request), calls_of(request)
+    module, axes, calls = CaseModule(case), dynamic_axes_of(request), calls_of(request)
     try:
         if frontend == TRACE:
             captured = capture.trace(module, module.example_inputs())

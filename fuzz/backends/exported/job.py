@@ -9,7 +9,7 @@ from torch.export.graph_signature import InputKind, TensorArgument
 
 from fuzz.backends import capture
 from fuzz.backends.attribution import EAGER, running
-from fuzz.backends.calls import flexible_of, torch_calls
+from fuzz.backends.calls import dynamic_axes_of, torch_calls
 from fuzz.backends.dynamic_shapes import Ranges
 from fuzz.backends.failures import Stopped
 from fuzz.backends.messages import Observation, Request
@@ -100,4 +100,4 @@ def _for_model(request: Request) -> Job:
 
 def _exported(module: torch.nn.Module, request: Request) -> Any:
     first, *later = torch_calls(request)
-    return capture.export(module, first, flexible_of(request), later=later, ranges=Ranges.BOUNDED, functional=False)
+    return capture.export(module, first, dynamic_axes_of(request), later=later, ranges=Ranges.BOUNDED, functional=False)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from fuzz.backends.dynamic_shapes import DynamicShapes, Ranges
 from fuzz.backends.messages import Failure
+from fuzz.backends.observed_fault import ObservedFault
 from fuzz.backends.protocol import Fault
-from fuzz.backends.seen import Seen
 from fuzz.backends.tolerances import tolerance_for
 from fuzz.case.calls import further_inputs
 from fuzz.case.model import Array, Case, Role, Tensor
@@ -24,7 +24,7 @@ def script(fault: Fault, backend: ExportedBackend) -> str:
 
 
 def _what_it_does(draft: str, fault: Fault, backend: ExportedBackend) -> str:
-    if not isinstance(fault, Seen):
+    if not isinstance(fault, ObservedFault):
         return f"Not tried: {backend.package} is not ready here."
     if fault.outcome == Outcome.HANG and fault.fails:
         return "Not tried: it would hang."
@@ -36,7 +36,7 @@ def _what_it_does(draft: str, fault: Fault, backend: ExportedBackend) -> str:
     return f"{tried}, where it does NOT show the fault."
 
 
-def _is_the_fault(failure: Failure, fault: Seen) -> bool:
+def _is_the_fault(failure: Failure, fault: ObservedFault) -> bool:
     if fault.failure is None:
         return failure.type == AssertionError.__name__
     return fault.failure.type in (failure.type, failure.cause)
@@ -47,7 +47,7 @@ def _draft(fault: Fault, backend: ExportedBackend) -> str:
     standard, _, libraries = imports.rpartition("\n\n")
     case, model = fault.case, module_source(fault.case)
     calls = "calls"
-    if isinstance(fault, Seen) and fault.fails and fault.call < len(further_inputs(case)):
+    if isinstance(fault, ObservedFault) and fault.fails and fault.call < len(further_inputs(case)):
         calls = f"calls[:{fault.call + 1}]"
     head = f"{standard}\n\n{torch_imports(model)}{libraries}".strip()
     body = [f"program = {_export(case)}", f"outputs, buffers = run(program, {calls})", *_check(fault, backend, calls)]

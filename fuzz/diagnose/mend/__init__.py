@@ -1,5 +1,5 @@
 """Finds the least invasive change that makes a failure go away, and checks that it works."""
 
-from fuzz.diagnose.mend.search import mend
+from fuzz.diagnose.mend.search import find_remedy
 
-__all__ = ["mend"]
+__all__ = ["find_remedy"]

@@ -8,36 +8,36 @@ from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.diagnose.examiner import Examiner
-from fuzz.diagnose.fixes import Fix, Mended
+from fuzz.diagnose.fixes import Fix, FixOutcome
 from fuzz.diagnose.mend.programs import WholeCase, WholeModel
 from fuzz.diagnose.mend.script import lines_for_a_module
-from fuzz.diagnose.mend.whole import Mender
+from fuzz.diagnose.mend.whole import ProgramFixer
 from fuzz.diagnose.mend.writing import write_and_check_script
-from fuzz.diagnose.model.subject import Subject
-from fuzz.diagnose.records import Attempt, Cause, Progress, Tell
+from fuzz.diagnose.model.source import ModelSource
+from fuzz.diagnose.records import Attempt, Cause, StatusLine, Tell
 
 
-def mend_case(examiner: Examiner, case: Case, spec: Spec, attempt: Attempt, tell: Tell) -> Attempt:
+def fix_case(examiner: Examiner, case: Case, spec: Spec, attempt: Attempt, tell: Tell) -> Attempt:
     if not attempt.causes:
         return attempt
-    causes, fix = Mender(examiner, WholeCase(examiner, case), spec, tell).mend(attempt.causes)
+    causes, fix = ProgramFixer(examiner, WholeCase(examiner, case), spec, tell).mend(attempt.causes)
     return replace(attempt, causes=causes, fix=fix)
 
 
-def mend_model(
-    examiner: Examiner, subject: Subject, spec: Spec, attempt: Attempt, draft: Path | None, tell: Tell
+def fix_model(
+    examiner: Examiner, subject: ModelSource, spec: Spec, attempt: Attempt, draft: Path | None, tell: Tell
 ) -> Attempt:
     """If `draft` is given, the fix script is written and checked there, even for a model with no failure."""
     if resolve(spec).fix_code({}, ()) is None:
-        return mend_case(examiner, subject.case, spec, attempt, tell)
+        return fix_case(examiner, subject.case, spec, attempt, tell)
     if subject.package or not (attempt.causes or (draft and attempt.result.ok and not attempt.unexplained)):
         return attempt
     with tempfile.TemporaryDirectory(prefix="fuzz-") as folder:
         whole = WholeModel(examiner, subject, Path(folder))
-        mender = Mender(examiner, whole, spec, tell)
+        mender = ProgramFixer(examiner, whole, spec, tell)
         causes, fix = mender.mend(attempt.causes)
-        if draft and fix.whole == Mended.RIGHT:
-            tell(Progress("running the script in a clean process"))
+        if draft and fix.whole == FixOutcome.RIGHT:
+            tell(StatusLine("running the script in a clean process"))
             fix = write_and_check_script(examiner, whole, mender.changes, mender.spec, draft, fix)
         causes = [_with_module_workaround(cause, whole, mender.spec, fix) for cause in causes]
     return replace(attempt, causes=causes, fix=fix)
@@ -51,6 +51,6 @@ def _with_module_workaround(cause: Cause, whole: WholeModel, spec: Spec, fix: Fi
     if not cause.remedy or not cause.remedy.lines_checked:
         return cause
     lines = lines_for_a_module(cause.remedy.changes)
-    if lines and (fix.whole == Mended.RIGHT or whole.is_captured(cause.remedy.changes, spec)):
+    if lines and (fix.whole == FixOutcome.RIGHT or whole.is_captured(cause.remedy.changes, spec)):
         return replace(cause, workaround=lines)
     return cause

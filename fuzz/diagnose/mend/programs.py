@@ -24,8 +24,8 @@ from fuzz.diagnose.mend.rewriting import rewritten
 from fuzz.diagnose.mend.script import trial_script
 from fuzz.diagnose.mend.sizes import at_every_size
 from fuzz.diagnose.mend.whole import ProposedRemedy
-from fuzz.diagnose.model.own import convert_own
-from fuzz.diagnose.model.subject import Subject, subject_of, with_other_data
+from fuzz.diagnose.model.conversion import check_conversion
+from fuzz.diagnose.model.source import ModelSource, load_source, with_other_data
 from fuzz.diagnose.records import Cause
 from fuzz.diagnose.survey import survey
 from fuzz.eager.arrays import to_torch
@@ -70,7 +70,7 @@ class WholeCase:
 class WholeModel:
     """Writes each set of changes as a script in `folder`, which a worker converts like a user's own file."""
 
-    def __init__(self, examiner: Examiner, subject: Subject, folder: Path) -> None:
+    def __init__(self, examiner: Examiner, subject: ModelSource, folder: Path) -> None:
         self.subject, self.folder = with_other_data(subject), folder
         self._examiner, self._numbers = examiner, itertools.count()
         self._range_remedies: dict[tuple[Change, ...], list[ProposedRemedy]] = {}  # cached for all overflows
@@ -81,7 +81,7 @@ class WholeModel:
         return code
 
     def verdict(self, changes: Sequence[Change], spec: Spec) -> Verdict:
-        return convert_own(self._examiner, replace(self.subject, target=self._target(changes, spec)), spec).verdict
+        return check_conversion(self._examiner, replace(self.subject, target=self._target(changes, spec)), spec).verdict
 
     def is_changed_by(self, changes: Sequence[Change], spec: Spec) -> bool:
         rewrites = any(change.kind not in SETTINGS for change in changes)
@@ -108,7 +108,7 @@ class WholeModel:
 
     def causes(self, changes: Sequence[Change], spec: Spec) -> list[tuple[Cause, bool]]:
         try:
-            changed = with_other_data(subject_of(self._target(changes, spec), self.subject.interface))
+            changed = with_other_data(load_source(self._target(changes, spec), self.subject.interface))
         except CaseError:
             return []
         self._examiner.hold_model()
@@ -137,7 +137,7 @@ def _is_like(expected: torch.Tensor, actual: torch.Tensor) -> bool:
     return expected.shape == actual.shape and distance(expected, actual) <= _TOLERANCE
 
 
-def _uses(subject: Subject) -> dict[str, tuple[str, str]]:
+def _uses(subject: ModelSource) -> dict[str, tuple[str, str]]:
     """For each result: its op, and the user's source line."""
     places = subject.recording.places
     return {name: (step.name, places.get(name, "")) for step in subject.case.steps for name in step.outs}

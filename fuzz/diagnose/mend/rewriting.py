@@ -14,11 +14,11 @@ from fuzz.case.model import PROFILER_OPS, SCALAR_OPS, Case, CaseError, Step
 from fuzz.case.remedy import Change
 from fuzz.diagnose.mend.checking import is_close
 from fuzz.eager.aliasing import memory_of
-from fuzz.eager.arrays import dtype_name, leaf, spell
+from fuzz.eager.arrays import dtype_name, encode_number, leaf
 from fuzz.eager.module import CaseModule
 from fuzz.eager.run import Run, run_case
 from fuzz.eager.spying import spying
-from fuzz.reducer.edits import cone, without_unused
+from fuzz.reducer.edits import dependencies_of, without_unused
 from fuzz.remedies.calls import tensors_in
 from fuzz.remedies.catalogue import remedies_for
 from fuzz.remedies.modes import apply_remedies
@@ -69,7 +69,7 @@ def _recorded(case: Case, changes: Sequence[Change]) -> Case:
     varies = any(tensor.varies() for tensor in case.inputs.values())
     outputs = recorder.by_export(module) if varies else recorder.by_running(module)
     whole = replace(case, tensors=recorder.tensors, steps=recorder.steps, outputs=outputs, finding=None)
-    needed = cone(whole, run_case(whole), [*outputs, *case.inputs, *case.states])
+    needed = dependencies_of(whole, run_case(whole), [*outputs, *case.inputs, *case.states])
     steps = [step for index, step in enumerate(whole.steps) if index in needed or step.op in PROFILER_OPS]
     used = without_unused(replace(whole, steps=steps))
     tensors = {name: tensor for name, tensor in whole.tensors.items() if name in used.tensors or tensor.requires_grad}
@@ -174,4 +174,4 @@ class _CaseRecorder:
             return self._known[id(argument)][0]
         if isinstance(argument, (torch.dtype, torch.layout, torch.memory_format, torch.device)):
             return str(argument)
-        return spell(argument)
+        return encode_number(argument)

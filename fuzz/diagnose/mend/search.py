@@ -10,7 +10,7 @@ from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, CaseError, Step
 from fuzz.case.outcomes import NUMERIC, Outcome
-from fuzz.case.remedy import Change, Mending, RemedyKind, Setting, Trial
+from fuzz.case.remedy import Change, Mending, RemedyKind, RemedyTrial, Setting
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.mend.candidates import rewrites_of
 from fuzz.diagnose.mend.checking import lines_hold
@@ -20,7 +20,7 @@ from fuzz.diagnose.mend.sizes import at_every_size
 from fuzz.diagnose.other_data import with_other_data
 from fuzz.eager.run import run_case
 from fuzz.oracle.verdict import Verdict
-from fuzz.reducer.edits import keeping
+from fuzz.reducer.edits import keep_steps
 
 #: Runs of the backend for rewrites, after which only settings are tried. Few remedies are found later than this.
 _RUNS = 20
@@ -29,7 +29,7 @@ _BEFORE_REWRITES = (RemedyKind.SKIP_PASS, RemedyKind.KEEP_FP32)
 _SEEDS = 3  # attempts at other data, since eager may reject some
 
 
-def mend(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Mending:
+def find_remedy(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Mending:
     """The least invasive remedy for a failing case, ideally a minimal one. `verdict` should name the pass at fault.
 
     The remedy is checked as it is printed: in every call of the case, across its dynamic shapes, and on other data.
@@ -59,7 +59,7 @@ class Candidate:
 
 @dataclass
 class SearchLog:
-    tried: list[Trial] = field(default_factory=list)  # what did not work
+    tried: list[RemedyTrial] = field(default_factory=list)  # what did not work
     runs: int = 0  # of the backend
 
 
@@ -138,7 +138,7 @@ class RemedySearch:
 
         def fails(index: int) -> bool:
             try:
-                return not self._is_fixed(self._examine(keeping(case, eager, range(index + 1)), parent.spec))
+                return not self._is_fixed(self._examine(keep_steps(case, eager, range(index + 1)), parent.spec))
             except CaseError:
                 return False
 
@@ -155,7 +155,7 @@ class RemedySearch:
         if self._is_fixed(verdict) and verdict.values_checked:
             verdict = self._on_other_data(changes, case, spec) or verdict
         if not self._is_fixed(verdict):
-            self._log.tried.append(Trial(changes, verdict.outcome))
+            self._log.tried.append(RemedyTrial(changes, verdict.outcome))
         return Candidate(changes, case, spec, verdict)
 
     def _on_other_data(self, changes: tuple[Change, ...], case: Case, spec: Spec) -> Verdict | None:

@@ -8,13 +8,13 @@ from fuzz.backends.messages import Shortfall
 from fuzz.backends.registry import complete, resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import PASSES, Outcome
-from fuzz.case.remedy import Change, Mending, RemedyKind, Setting, Trial
+from fuzz.case.remedy import Change, Mending, RemedyKind, RemedyTrial, Setting
 from fuzz.diagnose.examiner import Examiner
-from fuzz.diagnose.fixes import Fix, Mended
+from fuzz.diagnose.fixes import Fix, FixOutcome
 from fuzz.diagnose.mend.candidates import replacements_of
 from fuzz.diagnose.mend.script import lines_for_a_module
 from fuzz.diagnose.mend.search import RemedySearch, SearchLog
-from fuzz.diagnose.records import Cause, Progress, Tell
+from fuzz.diagnose.records import Cause, StatusLine, Tell
 from fuzz.eager.run import run_case
 from fuzz.oracle.verdict import Verdict
 
@@ -73,7 +73,7 @@ class PendingFix:
     def advance(self, outcome: str = "") -> bool:
         """Moves to the next remedy or, if there is none, to the parent's next. False if neither has one."""
         if self.proposal:
-            self.log.tried.append(Trial(self.changes, outcome))
+            self.log.tried.append(RemedyTrial(self.changes, outcome))
         self.proposal, self.children = next(self.proposals, None), []
         return bool(self.proposal or (self.parent and self.parent.advance(self.cause.result.outcome)))
 
@@ -83,7 +83,7 @@ class PendingFix:
             yield from child.with_descendants()
 
 
-class Mender:
+class ProgramFixer:
     """Applies a remedy for each cause, and revises them until the whole program is right or none is left."""
 
     def __init__(self, examiner: Examiner, whole: Whole, spec: Spec, tell: Tell) -> None:
@@ -107,19 +107,19 @@ class Mender:
         can_continue = all([self._add_cause(cause) for cause in causes])  # noqa: C419 - no short circuit
         verdict = Verdict(Outcome.UNCHECKED)
         for _ in range(_ROUNDS if can_continue else 0):
-            self._tell(Progress(f"trying the whole program: {'; '.join(map(str, self.changes)) or 'unchanged'}"))
+            self._tell(StatusLine(f"trying the whole program: {'; '.join(map(str, self.changes)) or 'unchanged'}"))
             verdict = self._whole.verdict(self.changes, self.spec)
-            if _state_of(verdict) != Mended.FAILS or not (can_continue := self._revise(verdict)):
+            if _state_of(verdict) != FixOutcome.FAILS or not (can_continue := self._revise(verdict)):
                 break
         else:
             can_continue = False
-        whole = _state_of(verdict) if can_continue else Mended.FAILS
+        whole = _state_of(verdict) if can_continue else FixOutcome.FAILS
         if any(pending.proposal is None for pending in self._pending):
             detail = "a cause has no remedy"
-        elif whole == Mended.RUNS:
+        elif whole == FixOutcome.RUNS:
             detail = verdict.detail or "its values"
         else:
-            detail = "" if whole == Mended.RIGHT else verdict.detail
+            detail = "" if whole == FixOutcome.RIGHT else verdict.detail
         fix = Fix(whole, detail, accuracy=list(verdict.accuracy))
         return [_with_remedy(pending, whole) for pending in self._pending], fix
 
@@ -162,7 +162,7 @@ class Mender:
         return PendingFix(cause, self._proposals(cause, log), log, parent)
 
     def _proposals(self, cause: Cause, log: SearchLog) -> Iterator[ProposedRemedy]:
-        self._tell(Progress(f"looking for a remedy for {cause.result.culprit}"))
+        self._tell(StatusLine(f"looking for a remedy for {cause.result.culprit}"))
         last = []
         for proposal in self._for_minimal_case(cause, log):
             if proposal.changes[0].kind != RemedyKind.KEEP_FP32:
@@ -183,7 +183,7 @@ class Mender:
             for setting in backend.remedies(result.outcome, graph_pass):
                 strongest = resolve(self.spec).with_setting(setting.options).spec
                 if setting.milder and (verdict := self._whole.verdict(self.changes, strongest)).is_finding():
-                    log.tried.append(Trial((setting.change,), verdict.outcome))
+                    log.tried.append(RemedyTrial((setting.change,), verdict.outcome))
                 else:
                     yield from map(ProposedRemedy.of, [*setting.milder, setting])
         elif result.outcome not in (Outcome.HANG, Outcome.PRECISION):
@@ -196,19 +196,21 @@ class Mender:
                 yield replace(proposal, verified=True)
 
 
-def _state_of(verdict: Verdict) -> Mended:
+def _state_of(verdict: Verdict) -> FixOutcome:
     if verdict.outcome in PASSES:
-        return Mended.RIGHT if verdict.values_checked else Mended.RUNS
+        return FixOutcome.RIGHT if verdict.values_checked else FixOutcome.RUNS
     if verdict.outcome == Outcome.UNCHECKED and verdict.shortfall not in (Shortfall.CAPTURE, Shortfall.WORKER):
-        return Mended.RUNS  # the gap is in our harness, not in the program
-    return Mended.FAILS
+        return FixOutcome.RUNS  # the gap is in our harness, not in the program
+    return FixOutcome.FAILS
 
 
-def _with_remedy(pending: PendingFix, whole: Mended) -> Cause:
+def _with_remedy(pending: PendingFix, whole: FixOutcome) -> Cause:
     """The cause with its remedy. Rewrites for introduced failures are not shown: they are for other minimal cases."""
     proposals, log = pending.active, pending.log
-    checked = bool(proposals) and (proposals[0].verified or whole != Mended.FAILS)
+    checked = bool(proposals) and (proposals[0].verified or whole != FixOutcome.FAILS)
     shown = [proposals[0], *(proposal for proposal in proposals[1:] if proposal.options)] if checked else []
     lines = "\n# and for the failure that this introduces:\n".join(proposal.lines for proposal in shown)
-    remedy = Mending(pending.changes, lines, tuple(log.tried), whole == Mended.RIGHT, log.runs, lines_checked=checked)
+    remedy = Mending(
+        pending.changes, lines, tuple(log.tried), whole == FixOutcome.RIGHT, log.runs, lines_checked=checked
+    )
     return replace(pending.cause, workaround=lines, remedy=remedy)

@@ -14,7 +14,7 @@ from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.fixes import Fix
 from fuzz.diagnose.mend.programs import WholeModel
 from fuzz.diagnose.mend.script import users_script
-from fuzz.diagnose.model.own import convert_own
+from fuzz.diagnose.model.conversion import check_conversion
 
 
 def write_and_check_script(
@@ -35,7 +35,7 @@ def write_and_check_script(
     if done.returncode:
         last_line = (done.stderr.strip().splitlines() or [f"it ends with status {done.returncode}"])[-1]
         return replace(fix, no_script=f"the script fails in a clean process: {last_line}")
-    own = convert_own(examiner, replace(whole.subject, package=str(package)), spec)
+    own = check_conversion(examiner, replace(whole.subject, package=str(package)), spec)
     if own.verdict.outcome not in PASSES or not own.verdict.values_checked:
         return replace(fix, no_script=f"the script's model is {own.verdict.outcome}: {own.verdict.detail}")
     return replace(fix, script=draft, accuracy=list(own.verdict.accuracy), calls=len(whole.subject.calls))

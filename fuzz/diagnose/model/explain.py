@@ -8,9 +8,9 @@ from fuzz.case.model import Case, CaseError
 from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.locate import steps_giving
 from fuzz.diagnose.model import flexible
+from fuzz.diagnose.model.conversion import ConversionResult
 from fuzz.diagnose.model.locator import Locator
 from fuzz.diagnose.model.overflow import first_overflow
-from fuzz.diagnose.model.own import Own
 from fuzz.diagnose.model.rounding import drift, narrowed_input
 from fuzz.diagnose.model.tracing import capture_fault
 from fuzz.diagnose.records import Cause
@@ -22,7 +22,7 @@ from fuzz.reducer.edits import without_steps
 _IN_FP32 = "Seen in your conversion in fp32, where rounding cannot hide it."
 
 
-def explain(locator: Locator, conversion: Own) -> Cause | None:
+def explain(locator: Locator, conversion: ConversionResult) -> Cause | None:
     verdict, source = conversion.verdict, locator.source
     if verdict.shortfall == Shortfall.CAPTURE:
         return capture_fault(locator, conversion)

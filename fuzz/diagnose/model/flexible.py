@@ -11,7 +11,7 @@ from fuzz.case.model import USER_MODEL, Array, Case, Role, Step
 from fuzz.eager.arrays import from_torch, leaf, to_torch
 from fuzz.eager.module import SIZE_OP
 from fuzz.eager.run import Run, run_once
-from fuzz.reducer.edits import as_flexible_as, without_unused
+from fuzz.reducer.edits import with_dynamic_axes, without_unused
 
 #: Reads a size as `len()` and `int()` do: a trace keeps the number, and forgets where it came from.
 FIXED_SIZE_OP = "aten.size.int"
@@ -44,7 +44,7 @@ def joined(cases: Sequence[Case], interface: Interface, fixed: Collection[int] =
 
     def feed(name: str, values: list[torch.Tensor]) -> None:
         later = list(map(from_torch, values[1:]))
-        tensors[name] = first.inputs.get(name) or as_flexible_as(leaf(values[0], Role.INPUT), later)
+        tensors[name] = first.inputs.get(name) or with_dynamic_axes(leaf(values[0], Role.INPUT), later)
         for call, array in zip(calls, later, strict=True):
             call[name] = array
 

@@ -9,8 +9,8 @@ from fuzz.case.model import USER_MODEL, Case
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.identify import as_seen
 from fuzz.diagnose.locate import blame, cause_of, first_that_fails, reduced
-from fuzz.diagnose.model.subject import Subject
-from fuzz.diagnose.records import Cause, Coincidence, Found
+from fuzz.diagnose.model.source import ModelSource
+from fuzz.diagnose.records import Cause, Coincidence, Investigation
 from fuzz.eager.run import run_case
 from fuzz.findings.result import result_of
 from fuzz.findings.signature import slug
@@ -18,7 +18,7 @@ from fuzz.oracle.verdict import Verdict
 
 
 class Locator:
-    def __init__(self, examiner: Examiner, source: Subject, spec: Spec, strict: bool) -> None:
+    def __init__(self, examiner: Examiner, source: ModelSource, spec: Spec, strict: bool) -> None:
         self.examiner, self.source, self.spec, self._strict = examiner, source, spec, strict
         self.cut: set[str] = set()  # the results of the steps to get past
         self.saw_coincidence = False  # whether a difference was reproduced, but then proved to be no fault
@@ -35,7 +35,7 @@ class Locator:
         while failing := first_that_fails(self.examiner, parts, spec, alike):
             found = reduced(self.examiner, failing[0], spec, failing[1], self._strict, list(spec.options))
             self.saw_coincidence |= isinstance(found, Coincidence)
-            if isinstance(found, Found):
+            if isinstance(found, Investigation):
                 blamed = blame(found, whole, run_case(whole))
                 self.leave_out(blamed.cut)
                 return cause_of(found, blamed.shown, self.source.recording.places)

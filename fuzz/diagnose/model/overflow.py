@@ -17,7 +17,7 @@ from fuzz.diagnose.records import Cause
 from fuzz.eager.run import Run, run_case, run_once
 from fuzz.oracle.differences import distance, magnitude
 from fuzz.reducer.digest import only
-from fuzz.reducer.edits import cone
+from fuzz.reducer.edits import dependencies_of
 
 _RANGE = torch.finfo(torch.float16)
 _SPOILT = 0.02  # a larger distance, relative to a tensor's scale, counts as spoilt
@@ -48,7 +48,7 @@ def _candidate_steps(case: Case, eager: Run, first: int) -> Iterator[set[int]]:
     for step in case.steps[first + 1 :]:
         pairs = [(eager.values[name], spoilt.values[name]) for name in step.outs if spoilt and name in eager.types]
         if any(magnitude(one) < _RANGE.max and _differs(one, other) for one, other in pairs):
-            yield {index for index in cone(case, eager, step.outs) if index >= first}
+            yield {index for index in dependencies_of(case, eager, step.outs) if index >= first}
             return
 
 

@@ -7,19 +7,19 @@ import torch
 
 from fuzz.case.dtypes import kind
 from fuzz.diagnose.locate import first_that_fails
+from fuzz.diagnose.model.conversion import ConversionResult
 from fuzz.diagnose.model.locator import Locator
-from fuzz.diagnose.model.own import Own
 from fuzz.diagnose.records import Cause
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.run import run_case
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.digest import only
-from fuzz.reducer.edits import cone, keeping
+from fuzz.reducer.edits import dependencies_of, keep_steps
 
 _FEW_STEPS = 6  # a drift that needs more steps than this gets no minimal case
 
 
-def narrowed_input(locator: Locator, conversion: Own) -> Cause | None:
+def narrowed_input(locator: Locator, conversion: ConversionResult) -> Cause | None:
     """The cause, if the converted model takes an integer input, such as token ids, as floats that cannot hold it."""
     inputs = locator.call(conversion.verdict.call).inputs.values()
     for index, (tensor, dtype) in enumerate(zip(inputs, conversion.seen.input_dtypes, strict=False)):
@@ -43,11 +43,11 @@ def drift(locator: Locator, verdict: Verdict) -> Cause:
     eager = run_case(case)
 
     def drifts_after(last: int) -> bool:
-        part = keeping(case, eager, range(last + 1))
+        part = keep_steps(case, eager, range(last + 1))
         return first_that_fails(locator.examiner, [part], locator.spec, _drifts) is not None
 
     step = case.steps[bisect.bisect_left(range(len(case.steps) - 1), True, key=drifts_after)]
-    near = only(case, eager, set(sorted(cone(case, eager, step.outs))[-_FEW_STEPS:]))
+    near = only(case, eager, set(sorted(dependencies_of(case, eager, step.outs))[-_FEW_STEPS:]))
     cause = locator.cause_in([near], case, _drifts)
     locator.cut.clear()  # going on past it would only name the next of many
     gradual = replace(verdict, detail="rounding builds up over many steps, and is first noticeable here")

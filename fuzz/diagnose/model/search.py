@@ -11,12 +11,12 @@ from fuzz.diagnose.cause_loop import get_past_causes
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.locate import steps_giving
 from fuzz.diagnose.model import sizes
+from fuzz.diagnose.model.conversion import BypassedModel, ConversionResult, check_conversion
 from fuzz.diagnose.model.explain import explain
 from fuzz.diagnose.model.locator import Locator
 from fuzz.diagnose.model.missing import missing_op, only_when_captured
-from fuzz.diagnose.model.own import BypassedModel, Own, convert_own
-from fuzz.diagnose.model.subject import Subject
-from fuzz.diagnose.records import Attempt, Cause, Progress, Tell
+from fuzz.diagnose.model.source import ModelSource
+from fuzz.diagnose.records import Attempt, Cause, StatusLine, Tell
 from fuzz.diagnose.survey_log import SurveyLog
 from fuzz.oracle.verdict import Verdict
 
@@ -24,11 +24,11 @@ _THE_REST = "the rest of the conversion"
 
 
 class ModelSearch:
-    def __init__(self, examiner: Examiner, source: Subject, spec: Spec, strict: bool, tell: Tell) -> None:
+    def __init__(self, examiner: Examiner, source: ModelSource, spec: Spec, strict: bool, tell: Tell) -> None:
         self._examiner, self._source, self._spec, self._strict, self._tell = examiner, source, spec, strict, tell
         self._locator = Locator(examiner, source, spec, strict)
         self._log = SurveyLog(tell, unchecked=list(source.unchecked))
-        self._conversions: list[Own] = []  # the first is that of the unchanged model
+        self._conversions: list[ConversionResult] = []  # the first is that of the unchanged model
         self._bypassed: set[str] = set()  # the results of the calls that the latest conversion bypasses
         self._is_blocked = False  # whether the latest conversion stopped at a known cause
 
@@ -59,7 +59,7 @@ class ModelSearch:
         had_causes = bool(log.causes)
         found = False if had_causes else self._find_missing_ops(conversion)
         if not (verdict.named and conversion.seen.missing):
-            self._tell(Progress(f"looking for the cause of {_describe(verdict)}"))
+            self._tell(StatusLine(f"looking for the cause of {_describe(verdict)}"))
             cause = explain(self._locator, conversion) or (None if had_causes else self._blame_graph_pass(verdict))
             if cause is None:
                 self._give_up(verdict, had_causes)
@@ -69,11 +69,11 @@ class ModelSearch:
         self._is_blocked = found or (had_causes and bool(conversion.seen.missing))
         return steps_giving(self._source.case, self._locator.cut) if found and not log.unexplained else set()
 
-    def _find_missing_ops(self, conversion: Own) -> bool:
+    def _find_missing_ops(self, conversion: ConversionResult) -> bool:
         """Adds a cause for each op that has no converter. Returns whether it added any."""
         ops, log = conversion.seen.missing, self._log
         if ops:
-            self._tell(Progress(f"no converter for {', '.join(ops)}", lasting=True))
+            self._tell(StatusLine(f"no converter for {', '.join(ops)}", lasting=True))
         for op in ops:
             stopped_here = bool(conversion.verdict.named) and op == ops[0]  # the converter stops at the first
             cause = missing_op(self._locator, op, ops)
@@ -100,9 +100,9 @@ class ModelSearch:
     def _blame_graph_pass(self, verdict: Verdict) -> Cause | None:
         """If no part of the recording shows the failure, the conversion's own graph passes may name a culprit."""
         if verdict.outcome in SILENT and not self._source.package and not self._locator.saw_coincidence:
-            self._tell(Progress("evaluating your model after each graph pass"))
+            self._tell(StatusLine("evaluating your model after each graph pass"))
             spec = self._spec.with_options(self._source.interface.exact if verdict.variant else {})
-            verdict = convert_own(self._examiner, self._source, spec, diagnose=True).verdict
+            verdict = check_conversion(self._examiner, self._source, spec, diagnose=True).verdict
         return self._locator.without_a_case(verdict, verdict.graph_pass, []) if verdict.graph_pass else None
 
     def _give_up(self, verdict: Verdict, had_causes: bool) -> None:
@@ -130,7 +130,7 @@ def _unchecked_variants(seen: Observation) -> Iterator[str]:
         yield f"{count} of the {len(seen.weights)} compressed weights, for which no scheme says what is allowed"
 
 
-def _notes(source: Subject, conversion: Own) -> Iterator[str]:
+def _notes(source: ModelSource, conversion: ConversionResult) -> Iterator[str]:
     seen, passes = conversion.seen, conversion.verdict.outcome in PASSES
     if unused := source.interface.unused:
         yield f"it does not take these arguments of yours, so they were not used: {', '.join(unused)}"

@@ -8,10 +8,10 @@ from fuzz.backends.registry import resolve
 from fuzz.case.model import Case, CaseError
 from fuzz.diagnose.locate import results_of_steps
 from fuzz.diagnose.model import flexible
+from fuzz.diagnose.model.conversion import ConversionResult
 from fuzz.diagnose.model.locator import Locator
-from fuzz.diagnose.model.own import Own
 from fuzz.diagnose.records import Cause
-from fuzz.eager.places import shortened
+from fuzz.eager.places import short_path
 from fuzz.eager.recording import Recording
 from fuzz.eager.run import run_case, run_once
 from fuzz.oracle.differences import distance
@@ -22,10 +22,10 @@ _TRACING = "Tracing is at fault, not the converter: the trace keeps a number tha
 _CAPTURE = "torch's own capture is at fault, not the converter."
 
 
-def capture_fault(locator: Locator, conversion: Own) -> Cause:
+def capture_fault(locator: Locator, conversion: ConversionResult) -> Cause:
     recording, backend, verdict = locator.source.recording, resolve(locator.spec), conversion.verdict
     culprit = locator.spec.options.get(backend.declared.capture_option, "capture")
-    cases, warned = [locator.call(0), locator.call(verdict.call)], list(map(shortened, conversion.seen.cautions))
+    cases, warned = [locator.call(0), locator.call(verdict.call)], list(map(short_path, conversion.seen.cautions))
     groups = _changing_steps(recording, cases[1], warned) if flexible.run_same_ops(cases) else []
     steps = next((group for group in groups if _reproduces(cases[0], cases[1], group, conversion.seen)), [])
     names = results_of_steps(cases[0], steps)

@@ -14,7 +14,7 @@ from fuzz.case.dtypes import DTYPES, kind
 from fuzz.case.model import Case, Step, Tensor, full_name
 from fuzz.case.profile import Profile
 from fuzz.eager.aliasing import MAY_COPY, memory_of
-from fuzz.eager.arrays import dtype_name, spell
+from fuzz.eager.arrays import dtype_name, encode_number
 from fuzz.eager.operators import named_arguments, with_arguments
 from fuzz.eager.run import run_step
 from fuzz.eager.uninitialised import call_zeroed
@@ -121,7 +121,7 @@ class Builder(Choices):
         can_feed = self.profile.scalar_inputs or bool(array.ndim and array.size)
         role = "constant" if not can_feed or self.chance(constant) else "input"
         tracked = self.gradients and kind(dtype) == "float" and constant < 1 and self.chance(0.7)
-        flat = list(map(spell, array.ravel().tolist())) if self.special else array.ravel().tolist()
+        flat = list(map(encode_number, array.ravel().tolist())) if self.special else array.ravel().tolist()
         role = "input" if tracked else role
         name = f"{'x' if role == 'input' else 'c'}{len(self.tensors)}"
         self.tensors[name] = Tensor(role=role, dtype=dtype, shape=list(array.shape), data=flat, requires_grad=tracked)
@@ -304,4 +304,4 @@ def _of_kinds(dtypes: tuple[str, ...], kinds: str) -> list[str]:
 def _encoded(argument: Any) -> Any:
     if isinstance(argument, (list, tuple)):
         return [_encoded(item) for item in argument]
-    return f"%{argument.name}" if isinstance(argument, Value) else spell(argument)
+    return f"%{argument.name}" if isinstance(argument, Value) else encode_number(argument)

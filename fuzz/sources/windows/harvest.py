@@ -9,7 +9,7 @@ import numpy as np
 
 from fuzz.case.model import Step
 from fuzz.eager.operators import is_axis, named_arguments, optional_arguments
-from fuzz.sources.fitting import described, sound_run
+from fuzz.sources.fitting import checked_run, described
 from fuzz.sources.pool import Sample
 from fuzz.sources.windows.cutting import Cut, Outline, cuts_of
 from fuzz.sources.windows.shrinking import shrunk
@@ -34,7 +34,7 @@ class Harvest:
 
     def _try_to_keep(self, model: str, cut: Cut) -> bool:
         window = shrunk(cut, self._rng)
-        if window is None or (eager := sound_run(case := window.filled(np.random.default_rng(0)))) is None:
+        if window is None or (eager := checked_run(case := window.filled(np.random.default_rng(0)))) is None:
             return False
         self.samples.append(described(model, model.partition("/")[0], case, eager, window.to_json()))
         return True

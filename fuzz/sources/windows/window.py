@@ -10,7 +10,7 @@ import torch
 from fuzz.case.document import from_document, to_document
 from fuzz.case.dtypes import kind
 from fuzz.case.model import Case, Tensor
-from fuzz.eager.arrays import spell
+from fuzz.eager.arrays import encode_number
 
 _REACH = 3.0  # the largest magnitude of a float, as in most generated cases
 _GRAIN = 32  # floats are multiples of 1/32, which are easy to read and exact in float16
@@ -49,7 +49,7 @@ def contents_of(values: torch.Tensor, is_fixed: bool) -> Contents:
     low, high = (bound.item() for bound in values.aminmax())
     is_mask = low < -1e3 and high == 0
     if (is_fixed or is_mask) and ((values == low) | (values == high)).all():
-        return Contents(among=tuple(map(spell, dict.fromkeys([low, high]))))
+        return Contents(among=tuple(map(encode_number, dict.fromkeys([low, high]))))
     if not values.is_floating_point():
         return Contents(low, high)
     if low < 0:

@@ -9,7 +9,7 @@ from fuzz.case.model import Array
 
 
 @dataclass(frozen=True, kw_only=True)
-class Seen(Fault):
+class ObservedFault(Fault):
     """Used when the backend is ready on this machine. If `fails` is false, `outcome` is only what the case records."""
 
     fails: bool

@@ -13,14 +13,14 @@ from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.calls import worst_call
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.model.flexible import with_dynamic_inputs
-from fuzz.diagnose.model.subject import Subject
-from fuzz.diagnose.records import Progress, Tell
+from fuzz.diagnose.model.source import ModelSource
+from fuzz.diagnose.records import StatusLine, Tell
 from fuzz.eager.bypass import Site
 from fuzz.oracle.verdict import Accuracy, Verdict
 
 
 @dataclass(frozen=True)
-class Own:
+class ConversionResult:
     """What became of one conversion of a user's model."""
 
     verdict: Verdict  # of the worst call, with each output's worst accuracy over all calls
@@ -32,18 +32,18 @@ class Own:
 class BypassedModel:
     """Gets past a step by having its call in the user's module return the recorded result."""
 
-    source: Subject
+    source: ModelSource
     spec: Spec
     tell: Tell
     bypass: frozenset[Site] = frozenset()
-    conversion: Own = field(init=False)  # set by `run`
+    conversion: ConversionResult = field(init=False)  # set by `run`
 
     def run(self, examiner: Examiner) -> Verdict:
         if self.bypass:
-            self.tell(Progress("converting it again, without the calls above"))
+            self.tell(StatusLine("converting it again, without the calls above"))
         else:
-            self.tell(Progress("reading the package" if self.source.package else "converting your model"))
-        self.conversion = convert_own(examiner, self.source, self.spec, sorted(self.bypass))
+            self.tell(StatusLine("reading the package" if self.source.package else "converting your model"))
+        self.conversion = check_conversion(examiner, self.source, self.spec, sorted(self.bypass))
         return self.conversion.verdict
 
     def without(self, steps: Collection[int]) -> Self | None:
@@ -53,9 +53,9 @@ class BypassedModel:
         return None if bypass == self.bypass else replace(self, bypass=bypass)
 
 
-def convert_own(
-    examiner: Examiner, source: Subject, spec: Spec, bypass: Sequence[Site] = (), diagnose: bool = False
-) -> Own:
+def check_conversion(
+    examiner: Examiner, source: ModelSource, spec: Spec, bypass: Sequence[Site] = (), diagnose: bool = False
+) -> ConversionResult:
     """With `bypass`, those calls in the module return their recorded results, so the model is called only once."""
     backend, calls = resolve(spec), source.calls[:1] if bypass else source.calls
     request = Request(
@@ -77,7 +77,7 @@ def convert_own(
     verdicts = [call.verdict for call in judged]
     gaps = dict.fromkeys(verdict.detail for verdict in verdicts if verdict.outcome == Outcome.UNCHECKED)
     gaps.pop(worst.verdict.detail, None)
-    return Own(replace(worst.verdict, accuracy=_worst_accuracy(verdicts)), worst.seen, list(gaps))
+    return ConversionResult(replace(worst.verdict, accuracy=_worst_accuracy(verdicts)), worst.seen, list(gaps))
 
 
 def _is_refused_size(verdict: Verdict) -> bool:
@@ -101,7 +101,7 @@ def _worst_accuracy(verdicts: Sequence[Verdict]) -> tuple[Accuracy, ...]:
     )
 
 
-def _inputs_and_states(source: Subject) -> Case:
+def _inputs_and_states(source: ModelSource) -> Case:
     """All that a worker needs of the recording if it loads the model itself."""
     case = with_dynamic_inputs(source.case, source.interface)
     return Case(case.inputs | case.states, [], [])

@@ -35,7 +35,7 @@ class RecordedCall(EagerCall):
 
 
 @dataclass(frozen=True)
-class Subject:
+class ModelSource:
     """All that is known about a user's model beyond its case. None of it is ever saved in a case."""
 
     target: str  # FILE.py:FUNCTION, or a saved model
@@ -54,7 +54,7 @@ class Subject:
         return replace(self.recording.case, origin=USER_MODEL)
 
 
-def subject_of(target: str, interface: Interface, package: str = "") -> Subject:
+def load_source(target: str, interface: Interface, package: str = "") -> ModelSource:
     """Runs the model on eager PyTorch, once for each size and state that its conversion is to be checked at."""
     model = load_model(target)
     if not interface.inputs and isinstance(model.captured, torch.export.ExportedProgram):
@@ -72,7 +72,7 @@ def subject_of(target: str, interface: Interface, package: str = "") -> Subject:
             f"further calls: the model changes its buffer {names}, which is not among the converter's states"
         )
     if recording.forgotten or not first.repeats:
-        return Subject(target, package, interface, calls, unchecked)
+        return ModelSource(target, package, interface, calls, unchecked)
     work = sum(array.size for name, array in first.eager.types.items() if name not in recording.case.tensors)
 
     def affordable(shapes: sizes.Shapes) -> bool:
@@ -90,10 +90,10 @@ def subject_of(target: str, interface: Interface, package: str = "") -> Subject:
                 calls.append(_record_call(model, interface, shapes, len(calls)))
             except CaseError as error:
                 left_out.append(f"the size {sizes.text_of(shapes)}, where {str(error).splitlines()[0][:160]}")
-    return Subject(target, package, interface, calls, unchecked + left_out)
+    return ModelSource(target, package, interface, calls, unchecked + left_out)
 
 
-def with_other_data(source: Subject) -> Subject:
+def with_other_data(source: ModelSource) -> ModelSource:
     """Adds a call on shuffled floats. Integers, such as tokens, are reordered too if eager accepts that."""
     first = source.calls[0]
     if first.recording.states or first.recording.forgotten or not first.repeats:
