@@ -57,7 +57,7 @@ class Supervisor:
         self._unsent = memoryview(line + b"\n")
 
     def receive(self, memory: float, seconds: float = math.inf, until: float = math.inf) -> bytes:
-        """The next line. Raises `ProcessLost` if the process ends first, or needs more resident bytes or time than this.
+        """The next line. Raises `ProcessLost` if the process ends first, or needs more memory or time than this.
 
         `seconds` are by its `Clock`, and `until` is by `time.monotonic()`.
         """

@@ -47,7 +47,6 @@ def nightly(
     steer: SteerFlag = True,
     compare: CompareFlag = True,
     cluster: ClusterFlag = None,
-    fail_on_new: Annotated[bool, typer.Option("--fail-on-new", hidden=True)] = True,
     branch: Annotated[str, typer.Option("--branch", metavar="NAME", help="The nightly branch.")] = "fuzz-nightly",
     commit: Annotated[bool, typer.Option("--commit/--no-commit", help="Commit the night to its branch.")] = True,
     push: Annotated[bool, typer.Option("--push", help="Push that branch to origin.")] = False,
