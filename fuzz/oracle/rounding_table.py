@@ -113,6 +113,7 @@ _GROUPS: dict[str, Rounding] = {
     upsample_bicubic2d_backward upsample_bilinear2d upsample_bilinear2d_backward upsample_linear1d
     upsample_linear1d_backward vdot
     """: WIDEST,
+    "_linalg_svd": WIDEST,  # for a matrix's spectral norm
     "grid_sampler_2d": Rounding(has_coordinates=True),
     # Each slope is a weighted sum of their other operands, whose terms may cancel to zero.
     "_scaled_dot_product_flash_attention_for_cpu_backward _weight_norm_interface_backward": _SUMMED_SLOPES,
