@@ -13,6 +13,7 @@ from support import COMMAND, fuzz, only_with_all, spec
 from fuzz.campaign.events import Plan, Progress
 from fuzz.campaign.loop import run_campaign
 from fuzz.eager.uninitialised import UNINITIALISED
+from fuzz.remedies.folding import is_random
 from fuzz.store.results import Results
 
 pytest.importorskip("distributed")
@@ -77,5 +78,6 @@ def test_a_campaign_outlives_a_killed_worker_with_nothing_lost_or_doubled(tmp_pa
     (alone,) = list(run_campaign(replace(plan, corpus=tmp_path / "c", results=tmp_path / "r")))[-1].tallies
     (tally,) = event.tallies
     assert (tally.cases, tally.outcomes["error"]) == (CASES, alone.outcomes["error"])
-    assert set(tally.agreed_ops) ^ set(alone.agreed_ops) <= UNINITIALISED  # whose results are never the same twice
+    differing = set(tally.agreed_ops) ^ set(alone.agreed_ops)
+    assert not {op for op in differing - UNINITIALISED if not is_random(op)}  # those two kinds agree only by chance
     assert {finding.culprit for finding in tally.new} == {"tanh"}

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 from nights import find, git
-from support import EXAMPLE, ROOT, fuzz
+from support import EXAMPLE, ROOT, fuzz, real_processes
 
 from fuzz.api.bisecting import Bisection, Release
 from fuzz.backends.spec import Spec
@@ -30,6 +30,7 @@ def checkout(tmp_path):
     return tmp_path / "checkout"
 
 
+@real_processes  # a warm parent would keep the checkout's code from before it is edited
 def test_nights_follow_a_finding_through_a_fix_and_a_regression(tmp_path, checkout):
     repository, original = tmp_path / "repository", (checkout / PASS).read_text()
     (repository / "corpus").mkdir(parents=True)
