@@ -16,6 +16,7 @@ from fuzz.oracle.precision import Precision
 from fuzz.oracle.rounding import Error, Intermediate, Rounding, Specials, Terms
 from fuzz.oracle.rounding_table import rounding_of
 
+_ROUNDED_UP = 1.1  # the most that rounding may add to a partial product, as a factor
 _SIZED_BY_VALUES = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
 
 
@@ -145,7 +146,9 @@ class Marking(EagerMode):
             source, limits = operand.real.double(), torch.iinfo(result.dtype)
             unportable = unportable | ~((source >= limits.min) & (source <= limits.max))
         large = self._may_overflow(rounding, operand, args, terms(rounding, operands, result))
-        if large.any():  # one that is past the backend's range is an infinity there
+        if rounding.overflow is Intermediate.PRODUCT:  # the partial products are the op's own, and their order is open
+            unportable = unportable | large
+        elif large.any():  # one that is past the backend's range is an infinity there
             narrowed = by_parts(operand.to(_wide(operand)), self._precision.round)
             unportable = unportable | (large & _special_values(rounding, narrowed))
         return self.marks.of(operand).maximum(unportable * Doubt.UNPORTABLE).maximum(large * Doubt.MAY_OVERFLOW)
@@ -162,7 +165,8 @@ class Marking(EagerMode):
         largest, size = self._precision.largest, operand.to(_wide(operand)).abs().nan_to_num(0, 0, 0)
         if rounding.overflow is Intermediate.PRODUCT:
             logs = size.log().nan_to_num(0, 0, 0)
-            return logs.clamp(min=0).sum().maximum(-logs.clamp(max=0).sum()) > math.log(largest) + 2
+            highest, lowest = logs.clamp(min=0).sum(), logs.clamp(max=0).sum()
+            return (highest > math.log(largest / _ROUNDED_UP)) | (lowest < -math.log(largest) - 2)
         if rounding.overflow is Intermediate.SOFTMAX:
             size = operand.amax(args[1], keepdim=True).abs().nan_to_num(0, 0, 0)
         if rounding.overflow in (Intermediate.EXPONENTIAL, Intermediate.SOFTMAX):

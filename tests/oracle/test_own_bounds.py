@@ -119,6 +119,20 @@ def test_an_element_without_a_bound_is_never_called_rounding(text, first, answer
     assert outcome(None, case, with_first(case, lambda _: answer)) == expected
 
 
+@pytest.mark.parametrize(
+    ("factors", "expected"),
+    [
+        ([300, 300, 0], "unchecked"),
+        ([3000, 3000, 0], "unchecked"),
+        ([300, 300, 0.01], "unchecked"),
+        ([30, 30, 0], "value"),
+    ],
+)
+def test_a_product_may_overflow_only_if_its_factors_do_in_some_order(factors, expected):
+    case = program("t = prod(x)", x=tensor(3, data=factors))
+    assert outcome(None, case, with_first(case, lambda _: math.nan), "fp16") == expected
+
+
 def test_a_difference_without_a_bound_does_not_mark_a_finding_fixed(tmp_path):
     finding = Finding("control:fault=element,op=sigmoid", "1.0", "value", signature="control-value-sigmoid")
     case = replace(program("t = sigmoid(x)", x=tensor(2, data=[0.5, -1e30])), finding=finding)
