@@ -7,7 +7,7 @@ import pytest
 import torch
 from support import CASES, constant, fuzz, json_lines, needs_backend, program, spec, tensor
 
-from fuzz.backends.messages import Observation, Variant
+from fuzz.backends.messages import Observation, Variant, Weight
 from fuzz.backends.registry import resolve
 from fuzz.case.document import to_text
 from fuzz.case.model import USER_MODEL, Finding, Tensor
@@ -91,6 +91,20 @@ def test_a_mask_hides_no_fault_of_compression(origin):
     right = with_first(case, lambda value: value)
     seen = replace(with_first(case, torch.neg), variants={Variant.PLAIN: right, Variant.DECODED: right})
     assert outcome(origin, case, seen, "fp16") == "value"
+
+
+@pytest.mark.parametrize(
+    ("lacking", "expected"),
+    [
+        ({}, "agree"),
+        ({"gap": "the compressed program could not be evaluated"}, "unchecked"),
+        ({"weights": [Weight("w", "palette", (4,), error=0.1, allowed=None, snr=30.0)]}, "unchecked"),
+    ],
+)
+def test_compression_without_a_bound_does_not_agree(lacking, expected):
+    case = program("t = mul.Tensor(x, 1.5)", x=tensor(4))
+    right = with_first(case, lambda value: value)
+    assert outcome(None, case, replace(right, variants={Variant.PLAIN: right}, **lacking)) == expected
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float64])
