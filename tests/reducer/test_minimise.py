@@ -55,6 +55,12 @@ def test_an_unused_result_does_not_become_an_output():
     assert [step.name for step in minimise(case, holds).steps] == ["split", "neg"]
 
 
+def test_an_output_that_the_fault_does_not_need_is_dropped():
+    case = program("a = exp(p); b = tanh(a)", outputs=["a", "b"], p=tensor(2))
+    small = minimise(case, feeds("exp", "tanh"))
+    assert small.outputs == small.steps[-1].outs
+
+
 def test_runs_grow_with_the_logarithm_of_the_size_and_none_is_repeated():
     asked = []
     text = "; ".join(f"t{n + 1} = {'tanh' if n == 170 else 'sin'}(t{n})" for n in range(400))
