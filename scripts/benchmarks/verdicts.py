@@ -1,7 +1,7 @@
 """Compares the verdicts on the corpus, the test cases and the test models with those of the last release.
 
-`tests/released/verdicts.csv` has a row for each. For the corpus, that is the finding which the case records. Where a
-verdict has changed on purpose, the row's `now` has the new one and `why` explains it. Exits 1 for any other change.
+`tests/released/verdicts.csv` has a row for each. Where a verdict has changed on purpose, the row's `now` has the new
+one and `why` explains it. Exits 1 for any other change.
 """
 
 import ast
@@ -29,12 +29,10 @@ def main(only: str = "", jobs: int = 2, python: Path = Path(sys.executable), rec
     models = [name for name in _model_names() if name.startswith(only)]
     cases = [path for folder in ("tests/cases", "corpus") for path in sorted((ROOT / folder).rglob("*.json"))]
     names = [name for path in cases if (name := path.relative_to(ROOT).as_posix()).startswith(only)]
-    stored = [name for name in names if record and name.startswith("corpus/")]
-    replayed = [name for name in names if name not in set(stored)]
     with ThreadPoolExecutor(jobs) as pool:
-        batches = [pool.submit(_replay, python, replayed[start::jobs]) for start in range(min(jobs, len(replayed)))]
+        batches = [pool.submit(_replay, python, names[start::jobs]) for start in range(min(jobs, len(names)))]
         batches += [pool.submit(_reduce, python, name) for name in models]
-        rows = [*map(_stored, stored), *(row for batch in batches for row in batch.result())]
+        rows = [row for batch in batches for row in batch.result()]
     seen = pd.DataFrame(sorted(rows), columns=_COLUMNS)
     if record:
         seen.assign(now="", why="").to_csv(RECORDED, index=False)
@@ -62,11 +60,6 @@ def _model_names() -> Iterator[str]:
         for node in ast.parse(path.read_text()).body:
             if isinstance(node, ast.FunctionDef) and not node.args.args and not node.name.startswith("_"):
                 yield f"{path.relative_to(ROOT).as_posix()}:{node.name}"
-
-
-def _stored(name: str) -> Verdict:
-    finding = json.loads((ROOT / name).read_text())["finding"]
-    return name, _backend_name(finding["backend"]), _verdict(finding)
 
 
 def _replay(python: Path, names: list[str]) -> list[Verdict]:
