@@ -55,11 +55,6 @@ def between(
     return changes
 
 
-def latest(results: Results, findings: Mapping[str, Row] | None = None) -> Changes:
-    """Since the run before the last. Runs that overlap in time, such as a night's shards, count as one."""
-    return since(results, _previous_start(results.table("runs")), findings)
-
-
 def since(results: Results, time: str, findings: Mapping[str, Row] | None = None) -> Changes:
     """`findings` saves deriving them again."""
     histories, after, before = results.histories(), results.current() if findings is None else findings, {}
@@ -79,12 +74,3 @@ def _has_returned(row: Row, old: Sequence[str], histories: Mapping[str, Sequence
         return row["state"] == State.REGRESSED
     fixes = [histories[signature] for signature in old if histories.get(signature)] if histories else []
     return all(is_back(history, row["version"]) for history in fixes)
-
-
-def _previous_start(runs: Sequence[Row]) -> str:
-    start = ""
-    for run in sorted(runs, key=lambda run: run["started"], reverse=True):
-        if start and run["started"] < start and (run["finished"] or run["started"]) <= start:
-            return run["started"]
-        start = run["started"]
-    return ""

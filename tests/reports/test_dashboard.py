@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+import time
 from dataclasses import replace
 
 import msgspec
@@ -42,6 +43,7 @@ def nights(tmp_path_factory):
             case.write_text(case.read_text().replace("fault=raise", "fault=none"))
         backend = f"control:fault={fault},op={op},precision=fp32"
         fuzz_here("nightly", "--no-commit", "-b", backend, "--ops", op, "--cases", 5, *flags, cwd=folder, status=1)
+        time.sleep(1)  # runs that start in the same second count as one
     fuzz_here("run", "-b", "control", "--ops", "relu", "--cases", 1, *flags, cwd=folder)
     fuzz_here("report", cwd=folder, status=0)
     return folder / "results/index.html"
