@@ -1,12 +1,17 @@
 """How a user's converted model will be called, according to their converter arguments. Standard library only."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from fuzz.case.model import Sizes
 
 #: The two ways to capture a module: `torch.jit.trace` and `torch.export`.
 TRACE, EXPORT = "trace", "export"
+#: The option, and its value, with which a converted model's states start from the module's buffers.
+FIRST_STATE, FROM_MODULE = "first_state", "module"
+#: The option, and its value, with which a part of a user's model is converted with that model's own settings.
+SETTINGS, OWN = "settings", "own"
 
 
 @dataclass(frozen=True)
@@ -55,3 +60,10 @@ class Interface:
     unused: Sequence[str] = ()  # the user's arguments that this backend does not take
     exact_note: str = ""  # shown when the model passes, and so does `Variant.EXACT`
     overflow_note: str = ""  # shown with a cause whose outcome is `overflow`
+    first_state_note: str = ""  # shown with the cause that a state does not start from the module's buffer
+    #: Every key of a model's dict that this backend takes. None if it does not say, and then no key is an error.
+    arguments: Sequence[str] | None = None
+    hides_states: bool = False  # the states cannot be read back, so only the outputs of later calls show them
+    notes: Sequence[str] = ()  # shown with the result: what the arguments or the package leave open
+    #: Completes this from the loaded `Model`, for what depends on its signature, its buffers or its example inputs.
+    for_model: Callable[["Interface", Any], "Interface"] | None = None

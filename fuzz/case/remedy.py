@@ -40,9 +40,17 @@ class RemedyKind(StrEnum):
     TARGET = "target"
     FRONTEND = "frontend"
     NO_DELEGATE = "no_delegate"
+    FIRST_STATE = "first_state"
 
 
-SETTINGS = (RemedyKind.SKIP_PASS, RemedyKind.KEEP_FP32, RemedyKind.TARGET, RemedyKind.FRONTEND, RemedyKind.NO_DELEGATE)
+SETTINGS = (
+    RemedyKind.SKIP_PASS,
+    RemedyKind.KEEP_FP32,
+    RemedyKind.TARGET,
+    RemedyKind.FRONTEND,
+    RemedyKind.NO_DELEGATE,
+    RemedyKind.FIRST_STATE,
+)
 
 _WORDS = {
     RemedyKind.SKIP_PASS: "leave out the pass {}",
@@ -74,6 +82,7 @@ _WORDS = {
     RemedyKind.TARGET: "convert for {}",
     RemedyKind.FRONTEND: "capture by {}",
     RemedyKind.NO_DELEGATE: "lower without the delegate {}",
+    RemedyKind.FIRST_STATE: "start {} from the module's values",
 }
 
 
