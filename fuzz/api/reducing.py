@@ -131,18 +131,28 @@ def reduce(
     package: str | os.PathLike[str] | None = None,
     seconds: float | None = None,
     fix: str | os.PathLike[str] | None = None,
+    min_snr: float | None = None,
 ) -> Reduction:
     """`target` is a case, a case file, `FILE.py:FUNCTION` or `MODEL.pt2`. Minimal cases go to `out`, if given.
 
     `package` is a finished conversion to compare with the model. `fix` names a script to write, whose `convert()`
     gives the model converted with its remedies; `Reduction.script` or `no_script` says what became of it.
+    `min_snr` is the least signal to noise, in decibels, that rounding may leave in a model's output: 20 by default.
     """
     folder, finished, file = (Path(path) if path else None for path in (out, package, fix))
-    return ReduceCommand(as_specs(backend), strict, folder, finished, seconds, fix=file).run(target)
+    return ReduceCommand(as_specs(backend), strict, folder, finished, seconds, fix=file, min_snr=min_snr).run(target)
 
 
-def check(module: Any = None, inputs: Any = None, /, backend: Backends = None, **settings: Any) -> Reduction:
-    """`reduce` for a live module. `settings` are the converter's own arguments, and `after` or `package`.
+def check(
+    module: Any = None,
+    inputs: Any = None,
+    /,
+    backend: Backends = None,
+    *,
+    min_snr: float | None = None,
+    **settings: Any,
+) -> Reduction:
+    """`reduce` for a live module. `settings` are the converter's own arguments, and `examples`, `after` or `package`.
 
     Without a backend, it is tried on those that convert models. `inputs=` is the converter's argument of that name,
     unless the example inputs have not been given.
@@ -156,7 +166,7 @@ def check(module: Any = None, inputs: Any = None, /, backend: Backends = None, *
             write_live(path, (module, inputs, settings))
         except CaseError as error:
             raise located(label, error) from None
-        return ReduceCommand(named, converters_only=True).run(path, label)
+        return ReduceCommand(named, converters_only=True, min_snr=min_snr).run(path, label)
 
 
 def _converters() -> list[Spec]:
@@ -174,14 +184,19 @@ class ReduceCommand:
     survives_ctrl_c: bool = False
     fix: Path | None = None  # the script to write, by the first attempt that is right or can be made so
     converters_only: bool = False  # with no backend named, leave out those that only run a model's recording
+    min_snr: float | None = None
 
     def run(self, target: Target, label: Path | None = None) -> Reduction:
         """What has been found is kept if the time runs out."""
         label = label or (Path("case") if isinstance(target, Case) else Path(target))
         model = "" if isinstance(target, Case) else model_name(os.fspath(target))
         checked: Case | ModelFile
+        if self.min_snr is not None and not math.isfinite(self.min_snr):
+            raise CaseError(f"the least signal to noise must be a number of decibels, not {self.min_snr}")
         if model:
-            checked = ModelFile(model, str(self.package.absolute()) if self.package else "")
+            checked = ModelFile(model, str(self.package.absolute()) if self.package else "", self.min_snr)
+        elif self.min_snr is not None:
+            raise located(label, CaseError("the least signal to noise is for a model, and this is a case"))
         else:
             checked = target if isinstance(target, Case) else read_case(target)
         if self.fix:

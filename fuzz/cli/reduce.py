@@ -27,15 +27,24 @@ def reduce(
     fix: Annotated[
         Path | None, typer.Option("--fix", metavar="FILE.py", help="Write a tested script that converts the model.")
     ] = None,
+    min_snr: Annotated[
+        float | None,
+        typer.Option(
+            "--min-snr",
+            metavar="DB",
+            help="The least signal to noise in a model's output; 20 by default. If given, compression counts too.",
+        ),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Check a model's conversion or a case, and give a minimal case and a remedy for each cause."""
     view, seconds = JsonView() if as_json else TextView(), None if time is None else duration(time)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    command = ReduceCommand(
+        named_backends(backend), strict, folder, package, seconds, view.show, True, fix, min_snr=min_snr
+    )
     with view.progress():
-        reduction = ReduceCommand(named_backends(backend), strict, folder, package, seconds, view.show, True, fix).run(
-            target
-        )
+        reduction = command.run(target)
     view.close(reduction)
     raise typer.Exit(reduction.status)

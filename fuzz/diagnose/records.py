@@ -27,6 +27,7 @@ class ModelFile:
 
     target: str  # FILE.py:FUNCTION, or a saved model
     package: str = ""  # a converted model to compare with the module, instead of converting it
+    min_snr: float | None = None  # the least signal to noise of an output, in decibels, if the user gave one
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,7 @@ class Attempt:
     _: KW_ONLY
     accuracy: list[Accuracy] = field(default_factory=list)  # of each of a model's outputs and states
     notes: list[str] = field(default_factory=list)  # what was checked
+    headroom: list[str] = field(default_factory=list)  # overflow and noise on inputs that we made; never a finding
     lossy: bool = False  # whether compression has changed weights, so that the results are not meant to be eager's
     own: bool = False  # whether this is the user's own conversion, and not a recording of their model
     named: bool = False  # whether the user asked for this backend by name

@@ -18,8 +18,9 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 from fuzz.case.model import CaseError
 from fuzz.eager.live import SUFFIX, read_live
 
-#: Keys of ours among the converter's arguments: a function to run after conversion, and an already converted model.
-AFTER, PACKAGE = "after", "package"
+#: Keys of ours among the converter's arguments: a function to run after conversion, an already converted model, and
+#: further inputs to check.
+AFTER, PACKAGE, EXAMPLES = "after", "package", "examples"
 
 
 class FlatModule(torch.nn.Module):
@@ -81,6 +82,7 @@ class Model:
     module: FlatModule
     settings: dict[str, Any]  # the user's own keyword arguments for the converter, with `AFTER` and `PACKAGE`
     captured: Any = None  # the user's own ScriptModule or ExportedProgram, which is converted as it is
+    examples: Sequence[tuple[torch.Tensor, ...]] = ()  # the user's further inputs, each like `example_inputs()`
 
 
 @functools.lru_cache(maxsize=2)  # a model with and without remedies; some cannot be built twice in one process
@@ -118,15 +120,41 @@ def _model_from(built: Any) -> Model:
         raise CaseError(f'"{AFTER}" must be a function that takes the converted model and returns the final one')
     if settings.get(PACKAGE) is not None:
         settings[PACKAGE] = os.path.abspath(settings[PACKAGE])
+    further, module = settings.pop(EXAMPLES, None), given
     if isinstance(given, torch.export.ExportedProgram):
         if inputs is None and given.example_inputs is None:
             raise CaseError("the program was saved without its example inputs")
         module = given.module()
         module.training = False
-        args, kwargs = given.example_inputs if inputs is None else _arguments(inputs, settings)
-        return Model(FlatModule(module, args, kwargs), settings, given)
-    scripted = given if isinstance(given, torch.jit.ScriptModule) else None
-    return Model(FlatModule(given, *_arguments(inputs, settings)), settings, scripted)
+    is_saved = inputs is None and module is not given
+    args, kwargs = given.example_inputs if is_saved else _arguments(inputs, settings)
+    captured = given if isinstance(given, (torch.jit.ScriptModule, torch.export.ExportedProgram)) else None
+    return Model(FlatModule(module, args, kwargs), settings, captured, _examples(further, args, kwargs))
+
+
+def _examples(further: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[tuple[torch.Tensor, ...]]:
+    """Each further example's tensors. All else in it is a constant of the conversion, so it must match the first's."""
+    if not isinstance(further, (list, tuple, type(None))):
+        raise CaseError(f'"{EXAMPLES}" must be a list, in which each item is like the example inputs')
+    first, layout = tree_flatten((args, kwargs))
+    examples = []
+    for index, example in enumerate(further or ()):
+        name = f"{EXAMPLES}[{index}]"
+        if not isinstance(example, (torch.Tensor, tuple, list)) and not hasattr(example, "keys"):
+            raise CaseError(f"{name} must be a tensor, a tuple or a dict")
+        own_args, named = _arguments((example,) if isinstance(example, torch.Tensor) else example, {})
+        leaves, own_layout = tree_flatten((own_args, {key: named[key] for key in kwargs if key in named} | named))
+        if own_layout != layout:
+            raise CaseError(f"{name} does not have the same arguments as the example inputs")
+        for old, new in zip(first, leaves, strict=True):
+            if isinstance(old, torch.Tensor) and getattr(new, "dtype", None) != old.dtype:
+                raise CaseError(
+                    f"{name} has {getattr(new, 'dtype', repr(new))} where the example inputs have {old.dtype}"
+                )
+            if not isinstance(old, torch.Tensor) and (isinstance(new, torch.Tensor) or new != old):
+                raise CaseError(f"{name} has {new!r} where the example inputs have {old!r}; only tensors can differ")
+        examples.append(tuple(leaf for leaf in leaves if isinstance(leaf, torch.Tensor)))
+    return examples
 
 
 def _arguments(inputs: Any, settings: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -25,7 +25,7 @@ def built_by(path: Path, function: str) -> tuple[Any, Any, dict[str, Any]]:
 def as_built(built: Any) -> tuple[Any, Any, dict[str, Any]]:
     """Splits what the model's function returned. "after" runs after conversion; an old "package" is ignored."""
     model, inputs, arguments, last = [*built, None, None][:4]
-    arguments = {key: value for key, value in (arguments or {}).items() if key != "package"}
+    arguments = {key: value for key, value in (arguments or {}).items() if key not in ("package", "examples")}
     return model, inputs, arguments | ({"after": last} if callable(last) else {})
 
 

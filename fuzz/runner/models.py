@@ -55,7 +55,7 @@ class ModelCache:
             self._tell(StatusLine("running the model on eager PyTorch"))
             self._last = key, load_source(file.target, interface, file.package)
             self._examiner.hold_model()
-        return self._last[1]
+        return replace(self._last[1], min_snr=file.min_snr)
 
 
 def _with_package(file: ModelFile) -> ModelFile:

@@ -134,6 +134,7 @@ def _notes(source: ModelSource, conversion: ConversionResult) -> Iterator[str]:
     seen, passes = conversion.seen, conversion.verdict.outcome in PASSES
     if unused := source.interface.unused:
         yield f"it does not take these arguments of yours, so they were not used: {', '.join(unused)}"
+    yield from seen.added
     if seen.left:
         yield f"the backend left {', '.join(seen.left)} to {seen.fallback}"
     if len(source.calls) > 1 and conversion.verdict.accuracy:

@@ -43,6 +43,7 @@ class ModelSource:
     interface: Interface  # the user's settings for the converter
     calls: list[RecordedCall]
     unchecked: list[str]
+    min_snr: float | None = field(default=None, kw_only=True)  # as in `ModelFile`
 
     @property
     def recording(self) -> Recording:
