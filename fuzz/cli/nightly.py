@@ -33,6 +33,8 @@ from fuzz.cli.run import (
 )
 from fuzz.cli.triage import dashboard
 from fuzz.findings.exit_status import Answer, Check, exit_status
+from fuzz.store.corpus import Corpus
+from fuzz.store.results import Results
 
 
 def nightly(
@@ -77,7 +79,7 @@ def nightly(
         err.print("Nothing is committed: the corpus and the results are not in this folder's git repository.")
     if report.folders.corpus.resolve() != corpus.resolve():
         out.print(f"Git tracks {corpus}, so it is left as it is. The night's cases are in {report.folders.corpus}.")
-    out.print(f"Wrote {dashboard(report.folders, results)}")
+    out.print(f"Wrote {dashboard(Results(report.folders.results), Corpus(report.folders.corpus), results)}")
     # A broken harness outranks a new cause here, so that a job which expects findings still hears of it.
     answer = Answer.MISSED if report.problems else Answer.FAILED if report.changes.alarming else Answer.PASSED
     raise typer.Exit(exit_status([Check(answer)]))

@@ -30,7 +30,6 @@ from fuzz.store.ownership import require_ours
 from fuzz.store.report_files import PAGE, write_report
 from fuzz.store.results import Results
 from fuzz.store.schema import CONFLICT, STAMP
-from fuzz.store.shards import Shard
 from fuzz.store.sheet import status_named
 from fuzz.store.tables import Row
 from fuzz.store.triage import Triage
@@ -56,9 +55,8 @@ def triage(
         raise UsageError("--link, --note, --join and --split need the name of a finding or a cause")
     status = None if status is None else status_named(status)
     decision = {key: value for key, value in (("status", status), ("link", link), ("note", note)) if value is not None}
-    require_ours(results)
-    night = last_night(results)
-    store = Triage(Results(night.results), Results(results)) if night else Triage(Results(results))
+    own, night = require_ours(results), last_night(results)
+    store = Triage(Results(night.results), own) if night else Triage(own)
     signatures = store.named(names) if names else None
     if signatures and (join or split):
         store.join(signatures) if join else store.split(signatures)
@@ -80,36 +78,37 @@ def triage(
 
 
 def _show(cause: Sequence[Row], reason: str) -> None:
-    out.print(printable(cause[0]["family"]), style="bold")
+    """A cause is printed in one call: with a call for each line, a long list takes a second more."""
+    lines = [Text.styled(printable(cause[0]["family"]), "bold")]
     if reason:
-        out.print(printable(f"  {reason}"))
+        lines.append(Text(printable(f"  {reason}")))
     for row in cause:
         runtime = f"  (on the runtime: {row['on_runtime']})" if row["on_runtime"] else ""
         head = f"{row['state']:10}{row['status']:10}{row['hits']:>6}  {row['signature']}{runtime}"
-        out.print(Text.assemble((f"  {row['outcome']:12}", style_of(row["outcome"])), printable(head)))
+        lines.append(Text.assemble((f"  {row['outcome']:12}", style_of(row["outcome"])), printable(head)))
     for line in dict.fromkeys(row[column] for column in ("link", "note") for row in cause if row[column]):
-        out.print(printable(f"  {line}"), style="dim")
+        lines.append(Text.styled(printable(f"  {line}"), "dim"))
     for line in dict.fromkeys(row[CONFLICT] for row in cause if row[CONFLICT]):
-        out.print(printable(f"  in conflict, {line}"), style="yellow")
+        lines.append(Text.styled(printable(f"  in conflict, {line}"), "yellow"))
+    out.print(Text("\n").join(lines))
 
 
 def report(results: ResultsFlag = RESULTS, corpus: CorpusFlag = CORPUS) -> None:
     """Build the CSV files again, and write the dashboard, index.html, beside them."""
-    require_ours(results, reports=[PAGE])
-    night = last_night(results, corpus)
+    store, night = require_ours(results, reports=[PAGE]), last_night(results, corpus)
+    store, cases = (Results(night.results), Corpus(night.corpus)) if night else (store, Corpus(corpus))
     if not night and (results / "findings.csv").exists():
-        store = Results(results)
-        store.follow(Corpus(corpus), whole=False)
+        store.follow(cases, whole=False)
         store.update()
-    out.print(f"Wrote {dashboard(night or Shard(corpus, results), results)}")
+    out.print(f"Wrote {dashboard(store, cases, results)}")
 
 
-def dashboard(of: Shard, results: Path) -> Path:
+def dashboard(store: Results, cases: Corpus, results: Path) -> Path:
     """The page goes in `results`, wherever its data is."""
     from fuzz.reports.dashboard import write_dashboard  # pandas takes half a second to import
 
-    page = write_dashboard(of.results, of.corpus)
-    if of.results.resolve() != results.resolve():
+    page = write_dashboard(store, cases)
+    if store.folder.resolve() != results.resolve():
         write_report(results / page.name, page.read_bytes())
     return results / page.name
 

@@ -13,9 +13,11 @@ from fuzz.case.outcomes import Outcome
 from fuzz.findings.rank import SEVERITY
 from fuzz.findings.states import OnRuntime, State, TriageStatus
 from fuzz.reports.page import runs as charts
-from fuzz.reports.page.causes import NOT_RUN, Causes, ReadOnce
+from fuzz.reports.page.causes import NOT_RUN, Causes
+from fuzz.store.corpus import Corpus
 from fuzz.store.files import StoreError
 from fuzz.store.report_files import PAGE, write_report
+from fuzz.store.results import Results
 
 _PAGE = Path(__file__).with_name("page")
 _SCRIPTS = ("dom.js", "commands.js", "cause.js", "list.js", "charts.js", "ops.js")
@@ -23,10 +25,10 @@ _PACK = 40  # causes that are compressed together: enough to share their text, a
 _LAUNCHER = "scripts/fuzz"
 
 
-def write_dashboard(results_folder: Path, corpus: Path) -> Path:
+def write_dashboard(results: Results, corpus: Corpus) -> Path:
+    results_folder = results.folder
     if not (results_folder / "findings.csv").exists():
         raise StoreError(f"{results_folder} has no findings.csv; `fuzz run` writes it")
-    results = ReadOnce(results_folder)
     causes, runs = Causes(results, corpus), charts.frame_of(results.table("runs"))
     names, batches = list(causes.ranked), charts.batches(runs)
     entries = list(map(causes.entry, names))
@@ -41,7 +43,7 @@ def write_dashboard(results_folder: Path, corpus: Path) -> Path:
         "throughput": charts.throughput(runs),
         "ops": [[row["op"], row["backend"], row["status"]] for row in ops],
         "evidence": {backend: sorted(set(own["evidence"])) for backend, own in runs.groupby("backend")},
-        "corpus": _portable_path(corpus),
+        "corpus": _portable_path(corpus.folder),
         "results": _portable_path(results_folder),
         "choices": {
             "outcome": SEVERITY,

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from fuzz.case.outcomes import Outcome
 from fuzz.findings.states import IGNORED_STATUSES, State
 from fuzz.store.lifecycle import is_back
-from fuzz.store.results import Results
 from fuzz.store.tables import Row
 
 
@@ -55,9 +54,9 @@ def between(
     return changes
 
 
-def since(results: Results, time: str, findings: Mapping[str, Row] | None = None) -> Changes:
-    """`findings` saves deriving them again."""
-    histories, after, before = results.histories(), results.current() if findings is None else findings, {}
+def since(time: str, after: Mapping[str, Row], histories: Mapping[str, Sequence[Row]]) -> Changes:
+    """Compares today's rows of `findings.csv` with what they were at that time."""
+    before = {}
     for signature, row in after.items():
         if row["first_seen"] <= time:
             earlier = [change["state"] for change in histories[signature] if change["recorded"][:19] <= time[:19]]

@@ -97,7 +97,7 @@ class Corpus:
                     self.left_out.append(f"{path} is left out: it is a link")
                 elif path.is_file():
                     found.append(path)
-        return sorted(found)
+        return sorted(found, key=lambda path: path.parts)
 
 
 def case_file(corpus: Path, name: str) -> Path | None:

@@ -8,6 +8,7 @@ import os
 import re
 import secrets
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -56,14 +57,18 @@ def content_hash(data: bytes) -> str:
 def read_bytes(path: Path) -> bytes:
     """A result file may come from someone else, and a link in its place could lead anywhere."""
     try:
-        if path.is_symlink() or (path.exists() and not path.is_file()):
-            raise StoreError(f"cannot read {path}: it is {'a link' if path.is_symlink() else 'not a file'}")
+        if not stat.S_ISREG(mode := path.lstat().st_mode):
+            raise StoreError(f"cannot read {path}: it is {'a link' if stat.S_ISLNK(mode) else 'not a file'}")
         return path.read_bytes()
     except OSError as error:
         raise StoreError(f"cannot read {path}: {error.strerror}") from None
 
 
 def plain_files(folder: Path, suffix: str) -> list[Path]:
+    return [folder / name for name in plain_names(folder, suffix)]
+
+
+def plain_names(folder: Path, suffix: str) -> list[str]:
     """Sorted, without links and hidden files. A missing folder has none."""
     try:
         with os.scandir(folder) as entries:
@@ -72,7 +77,7 @@ def plain_files(folder: Path, suffix: str) -> list[Path]:
         return []
     except OSError as error:
         raise StoreError(f"cannot read {folder}: {error.strerror}") from None
-    return [folder / name for name in sorted(names) if name.endswith(suffix) and not name.startswith(".")]
+    return [name for name in sorted(names) if name.endswith(suffix) and not name.startswith(".")]
 
 
 def files_below(folder: Path) -> dict[str, Path]:

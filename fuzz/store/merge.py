@@ -107,8 +107,7 @@ class Merged:
 
 def merge_shards(folders: Sequence[Path], corpus_folder: Path, results_folder: Path) -> Merged:
     """Nothing is written if a shard is bad."""
-    shards, results, corpus = shards_in(folders), Results(results_folder), Corpus(corpus_folder)
-    require_ours(results_folder, corpus_folder)
+    shards, results, corpus = shards_in(folders), require_ours(results_folder, corpus_folder), Corpus(corpus_folder)
     for shard in shards:
         if unreadable := Corpus(shard.corpus).unreadable:
             raise next(iter(unreadable.values()))

@@ -15,7 +15,7 @@ from typing import Any
 
 from fuzz.store.cells import times_in
 from fuzz.store.decisions import timestamp
-from fuzz.store.files import StoreError, content_hash, file_for, plain_files, read_bytes, read_json, write_whole
+from fuzz.store.files import StoreError, content_hash, file_for, plain_names, read_bytes, read_json, write_whole
 from fuzz.store.schema import DETAILS
 
 Details = dict[str, Any]
@@ -28,7 +28,7 @@ class Observations:
     def __init__(self, results: Path) -> None:
         self._folder = results / DETAILS
         self._paths: dict[str, set[Path]] = defaultdict(set)  # by signature
-        self._is_listed = False
+        self._listed: list[str] | None = None  # the names of the files, when the folder was last listed
         self._latest: dict[str, Details] = {}
         self._lock = threading.RLock()  # a campaign builds its tables in another thread
 
@@ -49,7 +49,7 @@ class Observations:
     def has(self, signature: str) -> bool:
         """Reads no file."""
         with self._lock:
-            if not self._is_listed:
+            if self._listed is None:
                 self._list()
             return signature in self._paths
 
@@ -85,6 +85,8 @@ class Observations:
         write_whole(path, data)
         with self._lock:
             self._paths[signature].add(path)
+            if self._listed is not None:
+                self._listed.append(path.name)
             self._latest.pop(signature, None)
 
     def _next_time(self, signature: str) -> str:
@@ -97,11 +99,13 @@ class Observations:
         return timestamp(max([datetime.now(UTC), *(time + timedelta(milliseconds=1) for time in times)]))
 
     def _list(self) -> None:
+        if (names := plain_names(self._folder, ".json")) == self._listed:
+            return
         paths: dict[str, set[Path]] = defaultdict(set)
-        for path in plain_files(self._folder, ".json"):
-            paths[signature_of(path)].add(path)
+        for name in names:
+            paths[_signature_in(name)].add(self._folder / name)
         self._latest = {key: details for key, details in self._latest.items() if paths.get(key) == self._paths[key]}
-        self._paths, self._is_listed = paths, True
+        self._paths, self._listed = paths, names
 
     def _read(self, signature: str) -> list[Details]:
         return list(filter(_is_observation, map(read_json, sorted(self._paths.get(signature, ())))))
@@ -113,7 +117,11 @@ class Observations:
 
 
 def signature_of(path: Path) -> str:
-    name = _NAME.fullmatch(path.name)
+    return _signature_in(path.name)
+
+
+def _signature_in(file_name: str) -> str:
+    name = _NAME.fullmatch(file_name)
     return name["signature"] if name else ""
 
 

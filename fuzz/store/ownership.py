@@ -28,14 +28,15 @@ RECORD_TESTS = {
 _OTHER_RESULTS = "name another folder with --results"
 
 
-def require_ours(results: Path, corpus: Path | None = None, reports: Collection[str] = ()) -> None:
+def require_ours(results: Path, corpus: Path | None = None, reports: Collection[str] = ()) -> Results:
     """Refuses folders in which we would replace someone else's file. Call it before any work.
 
-    `reports` are the names of those that the command writes.
+    `reports` are the names of those that the command writes. Returns the results, so that they are read only once.
     """
     try:
-        foreign = foreign_tables(Results(results))
-        Results(results).sheet()
+        store = Results(results)
+        foreign = foreign_tables(store)
+        store.sheet()
     except StoreError as error:
         raise StoreError(f"{error}\nIf the files in {results} are not fuzz's, {_OTHER_RESULTS}") from None
     in_use = (results / "findings.csv").exists()
@@ -51,6 +52,7 @@ def require_ours(results: Path, corpus: Path | None = None, reports: Collection[
         )
     if corpus and not in_use and Corpus(corpus).is_someone_elses(results):
         raise StoreError(f"{corpus} holds other files, and no case; name another folder with --corpus")
+    return store
 
 
 def foreign_tables(results: Results) -> list[str]:

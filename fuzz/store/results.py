@@ -10,7 +10,7 @@ from fuzz.findings.record import NO_RECORD, FindingRecord
 from fuzz.store.corpus import Corpus, Entry, case_file
 from fuzz.store.decisions import Decision, read_decisions, write_decisions
 from fuzz.store.derive import blank, derive_findings, derive_ops
-from fuzz.store.files import StoreError, locked
+from fuzz.store.files import StoreError, locked, read_bytes
 from fuzz.store.journal import Journal
 from fuzz.store.lifecycle import by_signature, state_of
 from fuzz.store.observations import Details, Observations
@@ -42,6 +42,7 @@ class Results:
         self.observations, self.run_files = Observations(folder), RunFiles(folder)
         self._written: dict[str, Path] = {}  # by run: the record that `save_run` wrote last
         self._records: dict[str, FindingRecord] = {}  # by signature
+        self._last_sheet: tuple[tuple[bytes, int], Sheet] | None = None  # with the file's content and time
 
     def runs(self) -> dict[str, RunRecord]:
         """By id, oldest first. Those that are under way or were killed are here too."""
@@ -78,8 +79,14 @@ class Results:
 
     def sheet(self, beside: "Results | None" = None) -> Sheet:
         """`findings.csv` as it is. Its findings may be described here or in `beside`."""
-        folders = [self, beside] if beside else [self]
-        return Sheet(self.folder / "findings.csv", lambda key: any(own.observations.has(key) for own in folders))
+        path = self.folder / "findings.csv"
+        if beside or not path.is_file():
+            folders = [self, beside] if beside else [self]
+            return Sheet(path, lambda key: any(own.observations.has(key) for own in folders))
+        version = read_bytes(path), path.stat().st_mtime_ns
+        if self._last_sheet is None or self._last_sheet[0] != version:
+            self._last_sheet = version, Sheet(path, self.observations.has)
+        return self._last_sheet[1]
 
     def journal(self, sheet: Sheet | None = None) -> Journal:
         """Every decision, those that are so far only edits included."""
@@ -124,8 +131,9 @@ class Results:
 
     def follow(self, corpus: Corpus, whole: bool = True) -> None:
         """Notes which cases were renamed. Of the `whole` corpus, also those that are new or deleted."""
-        for signature in sorted(corpus.entries.keys() - self.finding_records().keys()) if whole else ():
-            self.describe(corpus.entries[signature])
+        if whole:
+            for signature in sorted(corpus.entries.keys() - self.observations.all().keys()):
+                self.describe(corpus.entries[signature])
         for signature, record in self.finding_records().items() if corpus.folder.is_dir() else ():
             entry, noted = corpus.entries.get(signature), record.case
             name = "/".join(entry.path.parts[len(corpus.folder.parts) :]) if entry else ""

@@ -24,8 +24,8 @@ def write_view(results: Path, table: str, rows: Sequence[Row]) -> None:
         rows = [row | added.get(tuple(row[key] for key in keys), {}) for row in rows]
     names = list(dict.fromkeys(itertools.chain(columns, *rows)))
     as_text = functools.cache(_as_text)  # most cells repeat
-    cells = [[as_text(row.get(name, "")) for name in names] for row in rows]
-    frame = pd.DataFrame(cells, columns=list(map(_as_text, names)), dtype=object)
+    cells = {_as_text(name): list(map(as_text, [row.get(name, "") for row in rows])) for name in names}
+    frame = pd.DataFrame(cells, dtype=object)
     write_whole(path, frame.to_csv(index=False, lineterminator="\n"))
 
 

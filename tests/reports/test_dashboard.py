@@ -31,7 +31,7 @@ pytestmark = needs("Chromium", CHROMIUM)
 def stored(tmp_path_factory):
     """The committed results, and their page."""
     results = shutil.copytree(ROOT / "results", tmp_path_factory.mktemp("stored") / "results")
-    return Results(results), write_dashboard(results, ROOT / "corpus")
+    return Results(results), write_dashboard(Results(results), Corpus(ROOT / "corpus"))
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +74,7 @@ def small(tmp_path):
 
 
 def page_of(results):
-    return write_dashboard(results.folder, results.folder.with_name("corpus"))
+    return write_dashboard(results, Corpus(results.folder.with_name("corpus")))
 
 
 def opened(page, words):

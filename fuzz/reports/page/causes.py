@@ -1,16 +1,12 @@
 """A cause as the page has it: a brief entry for the list, and a body that is unpacked when it is opened."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from fuzz.case.model import CaseError
 from fuzz.case.outcomes import Evidence
-from fuzz.case.reading import read_case
 from fuzz.findings import rank
 from fuzz.findings.blame import blames, is_live
 from fuzz.findings.real_models import models_in
@@ -21,7 +17,7 @@ from fuzz.reports.titles import title_of, titles_of
 from fuzz.reports.wording import source_line_of, with_values, without_our_frames
 from fuzz.reports.workaround import stored_report
 from fuzz.store import changes
-from fuzz.store.corpus import case_file
+from fuzz.store.corpus import Corpus
 from fuzz.store.lifecycle import by_signature
 from fuzz.store.results import Results
 from fuzz.store.schema import CONFLICT
@@ -32,20 +28,9 @@ _SEARCHED = ("signature", "family", "culprit", "ops", "note", "link")
 _CHANGES = ("new", "regressed", "fixed")
 
 
-class ReadOnce(Results):
-    """Results that read their history only once, since every cause asks for it."""
-
-    @functools.cached_property
-    def _histories(self) -> dict[str, list[Row]]:
-        return super().histories()
-
-    def histories(self) -> dict[str, list[Row]]:
-        return self._histories
-
-
 class Causes:
-    def __init__(self, results: ReadOnce, corpus: Path) -> None:
-        self._results, self._corpus, self._records = results, corpus, results.finding_records()
+    def __init__(self, results: Results, corpus: Corpus) -> None:
+        self._corpus, self._records, self._histories = corpus, results.finding_records(), results.histories()
         self._verdicts = by_signature(results.table("runtime"))
         self.rows = results.current()
         self.ranked: dict[str, list[Row]] = {}
@@ -65,7 +50,7 @@ class Causes:
         words = [self._titles[family], *(row[key] for row in rows for key in _SEARCHED)]
         words += [self._record_of(row).summary for row in rows]
         words += models_in(*map(self._record_of, rows))
-        events = [event for row in rows for event in self._results.histories()[row["signature"]][-1:]]
+        events = [event for row in rows for event in self._histories[row["signature"]][-1:]]
         entered = [event for event in events if event["state"] == state]
         last = max(entered, key=lambda event: event["recorded"], default=None)
         return {
@@ -104,12 +89,12 @@ class Causes:
 
     def _timeline(self, rows: Sequence[Row]) -> list[list[str]]:
         """What has become of the cause since each time, up to the next time in the list."""
-        own, histories = {row["signature"]: row for row in rows}, self._results.histories()
+        own, histories = {row["signature"]: row for row in rows}, self._histories
         events = [row["first_seen"] for row in rows]
         events += [event["recorded"] for name in own for event in histories[name]]
         timeline: list[list[str]] = []
         for time in sorted({"", *(f"{event[:19]}Z" for event in events if event)}):
-            since = changes.since(self._results, time, own)
+            since = changes.since(time, own, histories)
             change = next((kind for kind in _CHANGES if getattr(since, kind)), "")
             if not timeline or timeline[-1][1] != change:
                 timeline.append([time, change])
@@ -133,17 +118,14 @@ class Causes:
             "place": source_line_of(record),
             "workaround": "" if record.remedy is None else str(record.remedy),
             "lines": record.remedy.lines if record.remedy else "",
-            "history": list(map(_event, self._results.histories()[signature])),
+            "history": list(map(_event, self._histories[signature])),
             "runtime": _event(verdict | {"state": verdict["verdict"]}) if verdict else "".join(_not_run([row])),
             "report": without_our_frames(stored_report(record)),
         }
 
     def _program(self, row: Row) -> str:
-        try:
-            case = read_case(path) if (path := case_file(self._corpus, row["case"])) else None
-        except CaseError:
-            return ""
-        return with_values(case) if case and not case.may_hold_user_data else ""
+        entry = self._corpus.entries.get(row["signature"])
+        return with_values(entry.case) if entry else ""
 
 
 def _distinct(cells: Iterable[str]) -> list[str]:
