@@ -1,6 +1,7 @@
 """Lowers a program with ExecuTorch, and says what it gives and which steps the delegate took."""
 
 import contextlib
+import importlib
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -22,6 +23,8 @@ from fuzz.backends.exported.worker import StackWorker, first_request, prepare
 from fuzz.backends.failures import Stopped, failure_in, stage
 from fuzz.backends.messages import Observation, Shortfall, Snapshot
 from fuzz.eager.arrays import from_torch
+
+importlib.import_module("executorch.kernels.quantized")  # after `portable_lib`, with which it registers its kernels
 
 _decompose = torch.export.ExportedProgram.run_decompositions
 #: The folders of each delegate's own code.
