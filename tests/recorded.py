@@ -34,7 +34,8 @@ def _key(launch, request):
     fields = {name: value for name, value in vars(request).items() if value != defaults[name]}
     for name in fields.keys() & {"case", "compiled_for"}:
         fields[name] = to_document(dataclasses.replace(fields[name], finding=None))
-    return hashlib.sha256(msgspec.json.encode([launch.command[2:3], fields], order="sorted")).hexdigest()[:16]
+    text = msgspec.json.encode([launch.command[2:3], fields], order="sorted").replace(b',"strides":null', b"")
+    return hashlib.sha256(text).hexdigest()[:16]
 
 
 def _read(path):

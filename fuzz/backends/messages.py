@@ -7,10 +7,12 @@ any that has its default. Each side ignores keys that it does not know.
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
 
+from fuzz.case.document import format_needed
 from fuzz.case.model import Array, Case
 
 #: The wire's version. It goes up when a key changes its meaning, or when ignoring a new key would give a wrong answer.
-WIRE = 2
+WIRE = 3
+_PLAIN_WIRE = 2  # for a request that needs nothing of case format 3, so that older workers still answer it
 DIED = "process"  # `Failure.stage` for a worker's death
 
 
@@ -40,10 +42,18 @@ class Request:
     shipped: bool = False  # the program is a user's, or a part of one: also fill in `Observation.variants`
     package: str = ""  # with `model`: an already converted model, to run instead of converting again
     bypass: list[tuple[str, str]] = field(default_factory=list)  # with `model`: each `Site` in it to leave out
+    settings_from: str = ""  # without `model`: the model of which the case is a part, and whose settings it takes
     trace: str = ""  # a Python package, whose lines `Observation.lines` is to list
     files: list[str] = field(default_factory=list)  # with `trace`: only these files, as `package/module.py`
     passes: list[str] = field(default_factory=list)  # graph passes, for `Observation.rewrites`
-    wire: int = WIRE
+    wire: int = _PLAIN_WIRE
+
+
+def wire_needed(request: Request) -> int:
+    """The version of the wire in which a request is sent."""
+    cases = filter(None, (request.case, request.compiled_for))
+    has_later_strides = any(array.strides is not None for call in request.calls for array in call.inputs.values())
+    return WIRE if has_later_strides or any(format_needed(case) >= 3 for case in cases) else _PLAIN_WIRE
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fuzz.backends.code import Code
 from fuzz.backends.grammar import Grammar
@@ -25,6 +25,9 @@ from fuzz.case.model import Array, Case, Role, Step, Tensor
 from fuzz.case.profile import Profile
 from fuzz.case.remedy import Change, RemedyKind, Setting
 
+if TYPE_CHECKING:
+    from fuzz.environments.python import Environment
+
 
 class Ability(StrEnum):
     """What a backend can do beyond one call with static shapes. A case that needs a missing one is `unchecked`."""
@@ -33,6 +36,14 @@ class Ability(StrEnum):
     STATE = "state"  # it keeps tensors of the role `state` from call to call, and reports them
     COMPLEX = "complex"  # it takes complex tensors
     COMPLEX_INSIDE = "complex inside"  # only between steps; complex inputs reach it as real and imaginary parts
+    STRIDES = "strides"  # it gives each tensor the `strides` that the case says, and never makes one contiguous
+    NAMES = "names"  # it holds a constant under its `name`, as a parameter or a buffer
+    QUANTISED = "quantised"  # it takes PT2E's `quantized_decomposed` ops as steps, and uint16 tensors
+    COMPLEX_SCALARS = "complex scalars"  # it reads an argument such as "0.0+1.0j"
+
+
+#: All that case format 3 adds. A worker that builds a `CaseModule`, and feeds it `torch_calls`, has these abilities.
+FORMAT_3 = frozenset({Ability.STRIDES, Ability.NAMES, Ability.QUANTISED, Ability.COMPLEX_SCALARS})
 
 
 class Phase(StrEnum):
@@ -227,6 +238,7 @@ class FixCode:
     convert: str  # the function that takes `(model, inputs, arguments)`, and gives something with `save(path)`
     modules: tuple[str, ...]  # the modules that define the names used above; the script copies from them
     suffix: str  # of the saved model
+    functions: str = ""  # the source of any further functions that the script offers; they may call `build()`
 
 
 class Backend(ABC):
@@ -276,6 +288,10 @@ class Backend(ABC):
     def install(self, spec: Spec, say: Callable[[str], None]) -> None:
         """Makes the backend ready, reporting progress through `say`, or raises `BackendError`."""
         raise BackendError(f"{self.name} has nothing to install; `fuzz backends` says what it needs")
+
+    def cached_release(self, spec: Spec) -> Environment | None:
+        """The release's install in the cache, if it runs from there. A user's model is loaded with it on the path."""
+        return None
 
     def releases(self) -> list[str]:
         """The versions that can be installed, oldest first. It may ask a package index."""

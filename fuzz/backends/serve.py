@@ -108,7 +108,8 @@ def _serve(observe: Observer, requests: int, replies: int) -> NoReturn:
     with open(requests, "rb") as reader, open(replies, "wb") as writer:
         for line in reader:
             try:
-                reply = _encode(_with_lines(observe, _decode(line)))
+                request = _decode(line)
+                reply = _encode(replace(_with_lines(observe, request), wire=request.wire))
             except Exception as error:  # the worker's own code raised, and a fault of ours is never a finding
                 gap = f"the worker raised {type(error).__name__}: {error}"
                 reply = _encode(Observation(gap=gap, shortfall=Shortfall.WORKER))
@@ -176,4 +177,4 @@ def _arrays(records: dict[str, dict[str, Any]]) -> dict[str, Array]:
 
 def _encode(observation: Observation) -> bytes:
     as_object: Callable[[Any], Any] = vars
-    return json.dumps(vars(observation) | {"wire": WIRE}, default=as_object, allow_nan=False).encode() + b"\n"
+    return json.dumps(vars(observation), default=as_object, allow_nan=False).encode() + b"\n"

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import msgspec
 
-from fuzz.backends.messages import DIED, WIRE, Failure, Observation, Request, Shortfall
+from fuzz.backends.messages import DIED, WIRE, Failure, Observation, Request, Shortfall, wire_needed
 from fuzz.backends.processes import Spawner
 from fuzz.backends.protocol import Launch
 from fuzz.backends.supervisor import ProcessLost, Supervisor, scrub
@@ -73,7 +73,7 @@ def _encode(request: Request) -> bytes:
     documents = {
         key: to_document(replace(case, finding=None, calls=[], origin=None)) for key, case in cases.items() if case
     }
-    return msgspec.json.encode(vars(request) | documents)
+    return msgspec.json.encode(vars(request) | documents | {"wire": wire_needed(request)})
 
 
 def _scrubbed(seen: Observation) -> Observation:

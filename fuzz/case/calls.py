@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from fuzz.case.dtypes import DTYPES
 from fuzz.case.model import Array, Case, Role, Tensor
+from fuzz.case.strides import restrided, unless_row_major
 
 
 def further_inputs(case: Case) -> list[dict[str, Array]]:
@@ -44,7 +45,11 @@ def fitted(case: Case) -> Case:
     inputs = case.inputs
     calls = [{name: fit(array, inputs[name]) for name, array in call.items() if name in inputs} for call in case.calls]
     differences = [
-        {name: array for name, array in call.items() if array.has_values or array.shape != inputs[name].shape}
+        {
+            name: array
+            for name, array in call.items()
+            if array.has_values or array.strides is not None or array.shape != inputs[name].shape
+        }
         for call in calls
     ]
     return replace(case, calls=differences)
@@ -56,8 +61,12 @@ def _at_second_size(tensor: Tensor) -> Array:
 
 
 def _filled(array: Array, first: Tensor) -> Array:
-    """An array without values gets those of the first call, repeated or cut short."""
-    bare = Array(dtype=array.dtype, shape=array.shape)
+    """An array without values gets those of the first call, repeated or cut short. One without strides, its layout."""
+    if array.strides is None:
+        strides = restrided(first.shape, first.strides, array.shape)
+    else:
+        strides = unless_row_major(array.shape, array.strides)
+    bare = Array(dtype=array.dtype, shape=array.shape, strides=strides)
     if array.has_values:
         return replace(bare, data=array.data, bytes=array.bytes)
     first = first.spelled()

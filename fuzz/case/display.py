@@ -3,7 +3,8 @@
 from typing import Any
 
 from fuzz.case.dtypes import DTYPES, SPECIAL_FLOATS
-from fuzz.case.model import Array, Case, Role, Sizes, is_reference
+from fuzz.case.model import Array, Case, Role, Sizes, is_complex_scalar, is_reference
+from fuzz.case.strides import is_channels_last
 
 _SHOWN_VALUES = 24
 _ROLE_MARKS: dict[str, list[str]] = {Role.INPUT: [], Role.CONSTANT: ["const"], Role.STATE: ["state"]}
@@ -24,7 +25,9 @@ def program_text(case: Case) -> str:
         if tensor is None or name in introduced:
             return name
         introduced.add(name)
-        marks = [*_ROLE_MARKS[tensor.role], "grad"] if tensor.requires_grad else _ROLE_MARKS[tensor.role]
+        marks = ["param"] if tensor.parameter else _ROLE_MARKS[tensor.role]
+        if tensor.requires_grad:
+            marks = [*marks, "grad"]
         return f"{name}: {' '.join([*marks, type_text(tensor)])}"
 
     def argument(item: Any) -> str:
@@ -34,7 +37,7 @@ def program_text(case: Case) -> str:
             return value(item[1:])
         if isinstance(item, str) and (item in SPECIAL_FLOATS or item.removeprefix("torch.") in DTYPES):
             return item.removeprefix("torch.")
-        return repr(item)
+        return item if is_complex_scalar(item) else repr(item)
 
     lines = []
     for step in case.steps:
@@ -43,12 +46,24 @@ def program_text(case: Case) -> str:
         lines.append(f"{target}{step.name}({', '.join(arguments)})")
     if not case.steps or case.outputs != case.steps[-1].outs:
         lines.append(f"return {', '.join(map(value, case.outputs))}")
-    for name, tensor in case.inputs.items():
+    for name, tensor in case.tensors.items():
+        if tensor.name:
+            lines.append(f"# {name} is named {tensor.name!r} in its module")
+        if tensor.strides is not None:
+            lines.append(f"# {name} has {_strides_text(tensor)}")
         lines += [f"# axis {axis} of {name} may be {sizes_text(sizes)}" for axis, sizes in tensor.flexible.items()]
     for number, call in enumerate(case.calls, 2):
-        given = ", ".join(f"{name}: {type_text(array)}" for name, array in call.items())
+        given = ", ".join(f"{name}: {_call_input_text(array)}" for name, array in call.items())
         lines.append(f"# call {number}: {given or 'the same inputs'}")
     return "\n".join(lines)
+
+
+def _call_input_text(array: Array) -> str:
+    return type_text(array) if array.strides is None else f"{type_text(array)} with {_strides_text(array)}"
+
+
+def _strides_text(array: Array) -> str:
+    return f"the strides {array.strides}{' (channels-last)' if is_channels_last(array.shape, array.strides) else ''}"
 
 
 def sizes_text(sizes: Sizes) -> str:

@@ -7,12 +7,14 @@ from typing import Any
 from fuzz.case.dtypes import kind
 from fuzz.case.model import Array, Case, Finding, Role, Step, Tensor
 
-_TENSOR_KEYS = ("role", "dtype", "shape", "requires_grad", "dynamic", "flexible", "data", "bytes")
+_TENSOR_KEYS = tuple("role name parameter dtype shape strides requires_grad dynamic flexible data bytes".split())
 _FINDING_KEYS = tuple(field.name for field in fields(Finding))
 
 
 def format_needed(case: Case) -> int:
     """The oldest format that can hold the case."""
+    if case.has_strides or case.has_names or case.is_quantised or case.has_complex_scalars:
+        return 3
     newer = (
         tensor.flexible or tensor.role == Role.STATE or kind(tensor.dtype) == "complex"
         for tensor in case.tensors.values()
@@ -28,7 +30,7 @@ def to_document(case: Case) -> dict[str, Any]:
         "outputs": case.outputs,
     }
     if case.calls:
-        keys = ("shape", "data", "bytes")
+        keys = ("shape", "strides", "data", "bytes")
         document["calls"] = [{name: _present(array, keys) for name, array in call.items()} for call in case.calls]
     if case.origin:
         document["origin"] = case.origin

@@ -18,6 +18,7 @@ DTYPES = {
     "int32": Dtype("int", 32, "i32"),
     "int16": Dtype("int", 16, "i16"),
     "int8": Dtype("int", 8, "i8"),
+    "uint16": Dtype("int", 16, "u16"),
     "uint8": Dtype("int", 8, "u8"),
     "bool": Dtype("bool", 8, "bool"),
     "complex128": Dtype("complex", 128, "c128"),

@@ -10,19 +10,35 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
-FORMAT = 2  # the newest; a case is written in the oldest that can hold it
+from fuzz.case.strides import restrided
+
+FORMAT = 3  # the newest; a case is written in the oldest that can hold it
 #: The `origin` of a user's model and of every part of it. An overflow, or a size that tracing fixed, is a fault there.
 USER_MODEL = "model"
 #: The `origin` of a case that is judged like any other, but holds numbers from a user's model.
 USER_DATA = "user-data"
 
-#: The only steps that are not ATen operators: arithmetic on sizes, and the profiler's markers.
+#: The only steps that are not ATen operators: arithmetic on sizes, the profiler's markers, and the quantised ops.
 SCALAR_OPS = frozenset(f"operator.{name}" for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "neg"))
 PROFILER_OPS = frozenset(
     {"profiler._record_function_enter_new.default", "profiler._record_function_exit._RecordFunction"}
 )
+_PT2E_OPS = frozenset(
+    f"quantized_decomposed.{name}"
+    for name in """
+    quantize_per_tensor.default quantize_per_tensor.tensor quantize_per_tensor.tensor2 quantize_per_channel.default
+    quantize_per_token.default quantize_per_channel_group.default
+    dequantize_per_tensor.default dequantize_per_tensor.tensor dequantize_per_tensor.tensor2
+    dequantize_per_channel.default dequantize_per_token.default dequantize_per_channel_group.default
+    choose_qparams.tensor choose_qparams_symmetric.tensor choose_qparams_per_token.default
+    choose_qparams_per_token_asymmetric.default
+    """.split()
+)
+QUANTISED_OPS = _PT2E_OPS | {f"torchao.{verb}_affine.default" for verb in ("quantize", "dequantize", "choose_qparams")}
+_REAL = r"(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|inf|nan)"
+_COMPLEX_SCALAR = re.compile(rf"(?:-?{_REAL}[-+]|-)?{_REAL}j")  # as Python writes one: 1j, 0.5-2j
 
 
 class CaseError(ValueError):
@@ -51,6 +67,8 @@ class Array:
     shape: list[int]
     data: list[Any] | None = None
     bytes: str | None = None
+    #: Its layout in memory, in elements; None if that is row-major. The values are row-major whatever this says.
+    strides: list[int] | None = None
 
     @property
     def size(self) -> int:
@@ -59,6 +77,10 @@ class Array:
     @property
     def has_values(self) -> bool:
         return self.data is not None or self.bytes is not None
+
+    def reshaped(self, shape: list[int]) -> Self:
+        """The same values in another shape. The layout stays if the rank does."""
+        return replace(self, shape=shape, strides=restrided(self.shape, self.strides, shape))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +91,11 @@ class Tensor(Array):
     requires_grad: bool = False
     dynamic: dict[str, int] = field(default_factory=dict)  # by axis: a second size, at which the case runs again
     flexible: dict[str, Sizes] = field(default_factory=dict)  # by axis: what the compiled program must accept
+    name: str | None = None  # of a constant, as `torch.nn` gives it: `0.weight`
+    parameter: bool = False  # whether a constant is a parameter of its module, and not a buffer
+
+    def as_input(self) -> Tensor:
+        return replace(self, role=Role.INPUT, name=None, parameter=False)
 
     def spelled(self) -> Tensor:
         """With its values as `data` or `bytes`. A subclass that only refers to a torch tensor converts them here."""
@@ -101,6 +128,15 @@ class Step:
         """Whether the op writes into its first operand, by torch's naming rule (`add_`, `__ior__`)."""
         name = self.name
         return name.startswith("__i") and name != "__invert__" if name.endswith("__") else name.endswith("_")
+
+    @property
+    def is_quantised(self) -> bool:
+        return self.op in QUANTISED_OPS
+
+    @property
+    def literals(self) -> list[Any]:
+        """Every argument that is not a list, and every item of those that are."""
+        return list(_flat([self.args, list(self.kwargs.values())]))
 
     @property
     def operands(self) -> list[str]:
@@ -187,6 +223,25 @@ class Case:
                 found.update(step.outs)
         return found
 
+    @property
+    def has_strides(self) -> bool:
+        later = (array for call in self.calls for array in call.values())
+        return any(array.strides is not None for array in (*self.tensors.values(), *later))
+
+    @property
+    def has_names(self) -> bool:
+        return any(tensor.name or tensor.parameter for tensor in self.tensors.values())
+
+    @property
+    def is_quantised(self) -> bool:
+        """Whether it has a quantised op, or uint16, which torch has little other use for."""
+        has_uint16 = any(tensor.dtype == "uint16" for tensor in self.tensors.values())
+        return has_uint16 or any(step.is_quantised for step in self.steps)
+
+    @property
+    def has_complex_scalars(self) -> bool:
+        return any(is_complex_scalar(literal) for step in self.steps for literal in step.literals)
+
     def producer(self, name: str) -> Step | None:
         return next((step for step in self.steps if name in step.outs), None)
 
@@ -200,12 +255,24 @@ def is_reference(argument: Any) -> bool:
     return isinstance(argument, str) and argument.startswith("%")
 
 
+def is_complex_scalar(argument: Any) -> bool:
+    return isinstance(argument, str) and _COMPLEX_SCALAR.fullmatch(argument) is not None
+
+
 def references(argument: Any) -> Iterator[str]:
     if is_reference(argument):
         yield argument[1:]
     elif isinstance(argument, list):
         for item in argument:
             yield from references(item)
+
+
+def _flat(argument: Any) -> Iterator[Any]:
+    if isinstance(argument, list):
+        for item in argument:
+            yield from _flat(item)
+    else:
+        yield argument
 
 
 def _substitute(argument: Any, change: Mapping[str, Any]) -> Any:

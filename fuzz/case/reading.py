@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from fuzz.case.document import format_needed, from_document
-from fuzz.case.model import FORMAT, PROFILER_OPS, SCALAR_OPS, Case, CaseError, Finding, Step
+from fuzz.case.model import FORMAT, PROFILER_OPS, QUANTISED_OPS, SCALAR_OPS, Case, CaseError, Finding, Step
+from fuzz.case.names import clash_among
 from fuzz.case.reading_tensors import check_call, check_tensor
 from fuzz.case.schema import check_keys, typed
 
@@ -23,6 +24,10 @@ MAX_BYTES = 4 * 2**30  # well above a real model: ViLT has 0.5 GB of weights, an
 MAX_STEPS = 10_000
 MAX_CALLS = 64  # with state, each is judged by running all before it again
 _LISTED_NAMES = 12  # how many defined names an error lists
+_ADDITIONS = {
+    2: 'state, calls, "flexible", complex numbers and origin',
+    3: '"strides", "name", "parameter", quantised ops, uint16 and complex scalars',
+}
 
 
 def read_case(path: str | os.PathLike[str]) -> Case:
@@ -68,8 +73,10 @@ def parse_case(text: str | bytes) -> Case:
     for number, call in enumerate(document.get("calls", ()), 2):
         check_call(f"call {number}", call, tensors)
     case = from_document(document)
-    if format_needed(case) > document["format"]:
-        raise CaseError('state, calls, "flexible", complex numbers and origin need "format": 2')
+    if (needed := format_needed(case)) > document["format"]:
+        raise CaseError(f'{_ADDITIONS[needed]} need "format": {needed}')
+    if clash := clash_among([tensor.name for tensor in tensors.values() if tensor.name]):
+        raise CaseError(f"the name {json.dumps(clash)} is given to two tensors, or to a tensor and a submodule")
     if case.states and case.tracked:
         raise CaseError("a case with state cannot ask for gradients")
     _check_names(case)
@@ -119,13 +126,13 @@ def _check_format(document: dict[str, Any]) -> None:
     if type(found) is int and found > FORMAT:
         raise CaseError(f"format {found} is newer than this release reads ({FORMAT}); upgrade fuzz")
     if found not in range(1, FORMAT + 1) or isinstance(found, bool):
-        raise CaseError(f'"format" must be 1 or {FORMAT}, not {json.dumps(found)}')
+        raise CaseError(f'"format" must be from 1 to {FORMAT}, not {json.dumps(found)}')
 
 
 def _check_step(where: str, record: Any) -> None:
     check_keys(record, where, ("out", "op"), ("args", "kwargs"))
     step: Step = typed(record, Step, where)
-    if not _ATEN_OP.fullmatch(step.op) and step.op not in SCALAR_OPS | PROFILER_OPS:
+    if not _ATEN_OP.fullmatch(step.op) and step.op not in SCALAR_OPS | PROFILER_OPS | QUANTISED_OPS:
         raise CaseError(f'{where}: "{step.op}" is not an operator; write aten.NAME.OVERLOAD, such as aten.add.Tensor')
     for argument in [*step.args, *step.kwargs.values()]:
         _check_argument(where, argument, depth=0)

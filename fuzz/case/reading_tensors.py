@@ -11,13 +11,15 @@ from fuzz.case.display import sizes_text
 from fuzz.case.dtypes import DTYPES, SPECIAL_FLOATS, int_range
 from fuzz.case.model import Array, CaseError, Role, Tensor, allows
 from fuzz.case.schema import check_keys, typed
+from fuzz.case.strides import span
 
 MAX_ELEMENTS, MAX_RANK = 2**30, 32  # well above a real model: ViLT's largest tensor has 23 million elements
 
 
 def check_tensor(name: str, record: Any) -> Tensor:
     where = f'tensor "{name}"'
-    check_keys(record, where, ("role", "dtype", "shape"), ("data", "bytes", "requires_grad", "dynamic", "flexible"))
+    optional = ("data", "bytes", "requires_grad", "dynamic", "flexible", "strides", "name", "parameter")
+    check_keys(record, where, ("role", "dtype", "shape"), optional)
     tensor: Tensor = typed(_with_plain_dtype(record), Tensor, where)
     if tensor.role not in list(Role):
         raise CaseError(f'{where}: role must be "input", "constant" or "state", not "{tensor.role}"')
@@ -36,6 +38,8 @@ def check_tensor(name: str, record: Any) -> Tensor:
     largest = [max(1, size, tensor.dynamic.get(str(axis), 0)) for axis, size in enumerate(tensor.shape)]
     if math.prod(largest) > MAX_ELEMENTS:
         raise CaseError(f"{where}: shape {largest} is past the limit of {MAX_ELEMENTS} elements")
+    _check_strides(where, tensor)
+    _check_name(where, tensor)
     _check_values(where, tensor)
     return tensor
 
@@ -46,7 +50,7 @@ def check_call(where: str, record: Any, tensors: Mapping[str, Tensor]) -> None:
         if name not in inputs:
             raise CaseError(f'{where}: "{name}" is not an input (inputs: {", ".join(inputs) or "none"})')
         first, here = inputs[name], f'{where}, input "{name}"'
-        check_keys(given, here, (), ("dtype", "shape", "data", "bytes"))
+        check_keys(given, here, (), ("dtype", "shape", "data", "bytes", "strides"))
         array: Array = typed({"dtype": first.dtype, "shape": first.shape} | _with_plain_dtype(given), Array, here)
         if array.dtype != first.dtype or len(array.shape) != len(first.shape):
             raise CaseError(f"{here}: every call has the dtype and the rank of the first ({first.dtype} {first.shape})")
@@ -56,6 +60,7 @@ def check_call(where: str, record: Any, tensors: Mapping[str, Tensor]) -> None:
                 raise CaseError(f'{here}: axis {axis} may be {sizes_text(sizes)}, not {size}; see its "flexible"')
         if array.size > MAX_ELEMENTS:
             raise CaseError(f"{here}: shape {array.shape} is past the limit of {MAX_ELEMENTS} elements")
+        _check_strides(here, array)
         if array.has_values:
             _check_values(here, array)
 
@@ -79,6 +84,22 @@ def _check_flexible(where: str, tensor: Tensor) -> None:
             raise CaseError(f"{where}: the sizes of axis {axis} must be positive, and there must be one")
         if not allows(sizes, size := tensor.shape[int(axis)]):
             raise CaseError(f"{where}: axis {axis} may be {sizes_text(sizes)}, but its shape has {size}")
+
+
+def _check_strides(where: str, array: Array) -> None:
+    if array.strides is None:
+        return
+    if len(array.strides) != len(array.shape) or not all(0 <= stride <= MAX_ELEMENTS for stride in array.strides):
+        raise CaseError(f"{where}: strides needs a number from 0 to {MAX_ELEMENTS} for each axis of {array.shape}")
+    if span(array.shape, array.strides) > MAX_ELEMENTS:
+        raise CaseError(f"{where}: strides {array.strides} reach past the limit of {MAX_ELEMENTS} elements")
+
+
+def _check_name(where: str, tensor: Tensor) -> None:
+    if tensor.role != Role.CONSTANT and (tensor.name is not None or tensor.parameter):
+        raise CaseError(f'{where}: only a constant can have "name" or "parameter"')
+    if tensor.name is not None and not (all(tensor.name.split(".")) and tensor.name.isprintable()):
+        raise CaseError(f'{where}: {json.dumps(tensor.name)} is not a name as torch.nn gives it, such as "0.weight"')
 
 
 def _check_values(where: str, tensor: Array) -> None:

@@ -12,10 +12,10 @@ from fuzz.backends.registry import ResolvedBackend, resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.backends.worker import Worker
 from fuzz.case.calls import further_inputs
-from fuzz.case.dtypes import kind
 from fuzz.case.model import Case
 from fuzz.case.outcomes import DEATHS, SILENT, Outcome
 from fuzz.case.policy import policy_for
+from fuzz.diagnose.abilities import missing_ability, strides_not_taken
 from fuzz.diagnose.calls import EagerCall, JudgedCall, calls_of, with_states, worst_call
 from fuzz.diagnose.parts import in_parts
 from fuzz.diagnose.records import Unstable
@@ -58,8 +58,8 @@ class Examiner:
         eager, backend = eager or run_case(case), resolve(spec)
         if (real := in_parts(case, eager, spec)) is not case:
             return self.examine(real, spec, None, diagnose, twice)
-        if lacking := _missing_ability(case, backend):
-            return Verdict(Outcome.UNCHECKED, f"{spec.name} {lacking}", shortfall=Shortfall.ABILITY)
+        if unchecked := missing_ability(case, backend):
+            return unchecked
         shipped = policy_for(case).asks_for_full_precision
         request = Request(case, dict(spec.options), eager.types, diagnose, shipped=shipped)
         if Ability.CALLS in backend.abilities():
@@ -92,6 +92,8 @@ class Examiner:
     def observe(self, request: Request, spec: Spec, eager_seconds: float = 0) -> Observation:
         """Sends one request, and returns the answer without judging it."""
         backend = resolve(spec)
+        if request.model and (gaps := strides_not_taken(request.case, backend)):
+            return Observation(gap=gaps[0], shortfall=Shortfall.ABILITY)
         launch, worker = self._worker(backend)
         if not worker.supervisor.running:
             _run_trivial_case(worker, self._tested_with.get(launch, backend), self._hung_on.get(launch))
@@ -207,15 +209,3 @@ def _run_trivial_case(worker: Worker, backend: ResolvedBackend, hung_on: Case | 
     error = BackendError("\n".join(filter(None, lines)))
     error.suspect = hung_on
     raise error
-
-
-def _missing_ability(case: Case, backend: ResolvedBackend) -> str:
-    """Why the case cannot be sent to this backend at all. Empty if it can."""
-    abilities, tensors = backend.abilities(), case.tensors.values()
-    if case.states and not {Ability.STATE, Ability.CALLS} <= abilities:
-        return "keeps no state between calls"
-    if Ability.COMPLEX not in abilities and any(kind(tensor.dtype) == "complex" for tensor in tensors):
-        return "takes no complex tensors"
-    if Ability.CALLS not in abilities and any(tensor.flexible for tensor in tensors):
-        return "compiles no program with flexible axes"
-    return ""

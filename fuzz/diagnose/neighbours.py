@@ -51,7 +51,7 @@ def _edits(case: Case, eager: Run) -> Iterator[tuple[Need, list[Case]]]:
         yield Need(Condition.RANK), _higher_ranks(case)
     if last.operands and case.constants.issuperset(last.operands):
         first = next(iter(leaves), "")
-        fed = {first: replace(leaves[first], role=Role.INPUT)} if first else {}
+        fed = {first: leaves[first].as_input()} if first else {}
         yield Need(Condition.CONSTANT), [with_tensors(case, fed)]
     weights = {name: replace(leaves[name], role=Role.CONSTANT) for name in run_time_weights(case)}
     yield Need(Condition.RUN_TIME_WEIGHT), [with_tensors(case, weights)]
@@ -155,6 +155,6 @@ def _higher_ranks(case: Case) -> list[Case]:
     first = case.steps[0].operands[0]
     if case.calls or any(tensor.varies() for tensor in case.tensors.values()):
         return []
-    batched = with_tensors(case, {first: replace(case.tensors[first], shape=[1, *case.tensors[first].shape])})
-    matrices = _map_leaves(case, lambda leaf: replace(leaf, shape=[1, *leaf.shape]) if len(leaf.shape) == 1 else leaf)
+    batched = with_tensors(case, {first: case.tensors[first].reshaped([1, *case.tensors[first].shape])})
+    matrices = _map_leaves(case, lambda leaf: leaf.reshaped([1, *leaf.shape]) if len(leaf.shape) == 1 else leaf)
     return [batched] if matrices == batched else [batched, matrices]

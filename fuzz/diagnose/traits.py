@@ -29,6 +29,13 @@ def trigger_of(case: Case, eager: Run, spec: Spec | None = None, inherited: bool
             traits.add("dynamic")
         if any(leaves[name].dtype == "float16" for name in step.operands if name in leaves):
             traits.add("f16")
+        held = [case.tensors[name] for name in step.operands if name in case.tensors]
+        if any(tensor.strides is not None for tensor in held):
+            traits.add("strided")
+        if any(tensor.name for tensor in held):
+            traits.add("named")
+        if any(tensor.parameter for tensor in held):
+            traits.add("parameter")
         if not states.keys().isdisjoint(step.operands):
             traits.add("state")
         op = step.name.strip("_")

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from fuzz.case.model import Array, Case, Role, Tensor
+from fuzz.eager.strides import laid_out, strides_of
 
 _READABLE_SIZE = 4096  # larger tensors are written as bytes: nobody reads their values, and lists of them are slow
 
@@ -57,7 +58,8 @@ def dtype_name(dtype: torch.dtype) -> str:
 def to_torch(array: Array) -> torch.Tensor:
     """A new tensor with its own memory. A `Borrowed` array shares the model's memory, and must not be written to."""
     if isinstance(array, Borrowed):
-        return array.held.reshape(array.shape).detach()
+        held = array.held.reshape(array.shape).detach()
+        return held if strides_of(held) == array.strides else laid_out(held, array.strides)
     dtype = getattr(torch, array.dtype)
     if array.size == 0:
         return torch.empty(array.shape, dtype=dtype)
@@ -71,7 +73,7 @@ def to_torch(array: Array) -> torch.Tensor:
     else:
         convert = float if dtype.is_floating_point else int
         flat = torch.tensor(list(map(convert, array.data)), dtype=dtype)
-    return flat.reshape(array.shape).clone()
+    return laid_out(flat.reshape(array.shape), array.strides)
 
 
 def type_of(tensor: torch.Tensor) -> Array:
@@ -79,6 +81,7 @@ def type_of(tensor: torch.Tensor) -> Array:
 
 
 def from_torch(tensor: torch.Tensor) -> Array:
+    """Its values, without its strides."""
     flat = tensor.detach().reshape(-1)
     dtype, shape = dtype_name(tensor.dtype), list(tensor.shape)
     if flat.numel() > _READABLE_SIZE or (flat.is_complex() and flat.numel()):
@@ -105,5 +108,7 @@ def leaf(tensor: torch.Tensor, role: str, requires_grad: bool = False) -> Tensor
 
 
 def encode_number(value: Any) -> Any:
-    """A number in a case's JSON form, where infinities and NaN are strings."""
+    """A number in a case's JSON form, where infinities, NaN and complex numbers are strings."""
+    if isinstance(value, complex):
+        return f"{value.real}{value.imag:+}j"
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value

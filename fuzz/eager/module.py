@@ -1,12 +1,14 @@
 """A case as a `torch.nn.Module`, for backends that capture one."""
 
 import contextlib
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from fuzz.case.model import Case, Role
+from fuzz.case.model import Case, Role, Tensor
+from fuzz.case.names import module_names
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.run import run_step
 
@@ -14,18 +16,35 @@ SIZE_OP = "aten.sym_size.int"
 
 
 class CaseModule(torch.nn.Module):
-    """Takes the case's inputs in order and returns its outputs. Constants and states are buffers."""
+    """Takes the case's inputs in order and returns its outputs. Other tensors are its parameters and buffers."""
 
     def __init__(self, case: Case) -> None:
         super().__init__()
         self.case = case
-        constants = (name for name, tensor in case.tensors.items() if tensor.role != Role.INPUT)
-        self.buffer_names = {name: f"constant{index}" for index, name in enumerate(constants)}
-        for name, buffer in self.buffer_names.items():
-            self.register_buffer(buffer, to_torch(case.tensors[name]))
+        held = [name for name, tensor in case.tensors.items() if tensor.role != Role.INPUT]
+        #: For each constant and state, its dotted name in this module.
+        self.buffer_names = module_names(case, {name: f"constant{index}" for index, name in enumerate(held)})
         #: Takes the index of a step, and returns a context manager in which that step runs.
         self.around_step: Callable[[int], Any] = contextlib.nullcontext
+        for name, path in self.buffer_names.items():
+            self._hold(path, case.tensors[name])
         self.eval()
+
+    def _hold(self, path: str, tensor: Tensor) -> None:
+        owner: torch.nn.Module = self
+        *submodules, attribute = path.split(".")
+        for name in submodules:
+            if name not in dict(owner.named_children()):
+                owner.add_module(name, torch.nn.Module())
+            owner = owner.get_submodule(name)
+        if tensor.parameter:
+            owner.register_parameter(attribute, torch.nn.Parameter(to_torch(tensor), requires_grad=False))
+        else:
+            owner.register_buffer(attribute, to_torch(tensor))
+
+    def held_tensors(self) -> dict[str, torch.Tensor]:
+        """Its constants and states, by their names in the case."""
+        return {name: operator.attrgetter(path)(self) for name, path in self.buffer_names.items()}
 
     def example_inputs(self) -> tuple[torch.Tensor, ...]:
         """Fresh tensors each time, since a case may write into its inputs."""
@@ -33,7 +52,7 @@ class CaseModule(torch.nn.Module):
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         values: dict[str, Any] = dict(zip(self.case.inputs, inputs, strict=True))
-        values.update((name, getattr(self, buffer)) for name, buffer in self.buffer_names.items())
+        values.update(self.held_tensors())
         sizes: set[str] = set()
         for index, step in enumerate(self.case.steps):
             on_sizes = step.op == SIZE_OP or (step.op.startswith("aten.") and not sizes.isdisjoint(step.operands))
@@ -44,13 +63,21 @@ class CaseModule(torch.nn.Module):
         return tuple(values[name] for name in self.case.outputs)
 
 
-def _call_python_function(operator: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
+def is_free_name(path: str) -> bool:
+    """Whether a `CaseModule` can hold a tensor under this dotted name, beside its own attributes."""
+    first = path.partition(".")[0]
+    return (
+        path.isprintable() and first not in ("case", "buffer_names", "around_step") and not hasattr(CaseModule, first)
+    )
+
+
+def _call_python_function(op: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
     """Calls an op through torch's Python API. The tracer follows sizes there; `torch.ops` would bake them in."""
-    name = operator.__name__.partition(".")[0].replace("sym_size", "size")
+    name = op.__name__.partition(".")[0].replace("sym_size", "size")
     owners: list[Any] = [torch, torch._C._nn]
     if args and isinstance(args[0], torch.Tensor):
         owners.insert(0, torch.Tensor)
     if name == "slice" and not kwargs:
         tensor, dim, *bounds = args
         return tensor[(slice(None),) * (dim % tensor.dim()) + (slice(*[*bounds, None, None][:3]),)]
-    return next((getattr(owner, name) for owner in owners if hasattr(owner, name)), operator)(*args, **kwargs)
+    return next((getattr(owner, name) for owner in owners if hasattr(owner, name)), op)(*args, **kwargs)

@@ -1,6 +1,7 @@
 """Finds the torch operator that a step names, and reads the step's arguments by that operator's schema."""
 
 import functools
+import importlib
 import operator
 import re
 from collections.abc import Callable, Mapping
@@ -10,7 +11,7 @@ from typing import Any
 import torch
 
 from fuzz.case.dtypes import SPECIAL_FLOATS
-from fuzz.case.model import PROFILER_OPS, SCALAR_OPS, CaseError, Step
+from fuzz.case.model import PROFILER_OPS, QUANTISED_OPS, SCALAR_OPS, CaseError, Step, is_complex_scalar
 from fuzz.eager.recurrent import RECURRENT, check_recurrent
 
 #: Operators with effects beyond their operands: on files, raw storage or the state of the process.
@@ -20,6 +21,11 @@ _FORBIDDEN = frozenset(
 _UNCHECKED = re.compile(r"_unsafe_(index|masked)|_sparse|_nested")  # these ops do not check their indices
 _AXIS = re.compile(r"(start_|end_)?dim(s|ension|\d)?|axis\d?|source|destination")
 _CONSTANT_TYPES = (torch.dtype, torch.layout, torch.memory_format)
+#: For each namespace of quantised ops, the module that registers them when it is imported.
+QUANTISED_MODULES = {
+    "quantized_decomposed": "torch.ao.quantization.fx._decomposed",
+    "torchao": "torchao.quantization.quant_primitives",
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,11 @@ def find_operator(op: str) -> Operator:
         return Operator(
             _on_scalars(name), tuple(Parameter(operand, "number", False, True, None) for operand in operands)
         )
+    if op in QUANTISED_OPS:
+        try:
+            importlib.import_module(QUANTISED_MODULES[namespace])
+        except ImportError as error:
+            raise CaseError(f'"{op}" needs {QUANTISED_MODULES[namespace]}: {error}') from None
     packet = getattr(getattr(torch.ops, namespace), name, None)
     if not isinstance(packet, torch._ops.OpOverloadPacket):
         raise CaseError(f'torch {torch.__version__.split("+")[0]} has no operator "{namespace}.{name}"')
@@ -148,6 +159,8 @@ def _read(argument: Any, expected: str, values: Mapping[str, Any]) -> Any:
         return argument
     if argument in SPECIAL_FLOATS:
         return float(argument)
+    if is_complex_scalar(argument):
+        return complex(argument)
     if argument == "cpu":
         return torch.device("cpu")
     constant = vars(torch).get(argument.removeprefix("torch.")) if argument.startswith("torch.") else None

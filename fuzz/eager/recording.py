@@ -2,27 +2,42 @@
 
 Ops are seen before dispatch, as `torch.export` sees them, but on real tensors, so data-dependent control flow is
 followed. A recording writes to no leaf tensor other than a state, so it gives the same results on every run.
+
+An op that a case cannot hold is run but left out, and its results become constants.
 """
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves
 
-from fuzz.case.dtypes import DTYPES
 from fuzz.case.model import PROFILER_OPS, Case, CaseError, Role, Step, Tensor
 from fuzz.eager.aliasing import memory_of
-from fuzz.eager.arrays import borrowed, dtype_name, encode_number, leaf
+from fuzz.eager.arrays import borrowed, dtype_name, encode_number, leaf, to_torch
 from fuzz.eager.bypass import Site, site_of
+from fuzz.eager.control_flow import CONTROL_FLOW, WRAPPERS, ControlFlow, call_unseen, spying_on_higher_order_ops
 from fuzz.eager.models import FlatModule
-from fuzz.eager.operators import find_operator
+from fuzz.eager.module import is_free_name
 from fuzz.eager.places import call_site, users_line
-from fuzz.eager.spying import spying, spying_on_factories
+from fuzz.eager.recordable import (
+    can_be_leaf,
+    can_be_step,
+    is_custom_function,
+    is_plain,
+    is_transformed,
+    without_out,
+    written_arguments,
+)
+from fuzz.eager.spying import spying, spying_after_dispatch, spying_on_factories
+from fuzz.eager.strides import copy_of, strides_of
 
 _IGNORED_ARGUMENTS = ("pin_memory", "device", "layout")  # the same in every case
+_SIZE_READS = ("aten.sym_size.int", "aten.sym_numel.default", "aten.sym_stride.int")  # as exported programs have them
+_CLONE, _COPY = "aten.clone.default", "aten.copy_.default"
 
 
 @dataclass(frozen=True)
@@ -33,15 +48,29 @@ class Recording:
     outputs: list[torch.Tensor]  # the module's outputs, then its states
     lines: dict[str, str] = field(default_factory=dict)  # for each step's result: the user's file and line
     sites: dict[str, Site] = field(default_factory=dict)  # for each step's result: the call that made it
-    foreign: dict[str, list[str]] = field(default_factory=dict)  # for each op outside ATen: where it is called
+    foreign: dict[str, list[str]] = field(default_factory=dict)  # for each op that was left out: where it is called
     states: dict[str, str] = field(default_factory=dict)  # for each state of the case: the buffer's name
     forgotten: list[str] = field(default_factory=list)  # buffers that the run changed but that are not states
+    control_flow: list[ControlFlow] = field(default_factory=list)  # in the order in which the calls ended
+    #: For each constant that the module holds: its name there, and whether it is a parameter. The case has neither.
+    names: dict[str, tuple[str, bool]] = field(default_factory=dict)
+    #: The case with its custom ops as steps, so that the oracle follows rounding through them. Never saved.
+    with_custom_ops: Case | None = None
 
     @property
     def limits(self) -> list[str]:
         """What goes unchecked when the recording is run instead of the model."""
-        foreign = (f"{op} at {places[0]}, which is not an ATen op" for op, places in self.foreign.items())
+        foreign = (f"{op} at {places[0]}, which a case cannot hold" for op, places in self.foreign.items())
         return [*self.notes, *foreign]
+
+    def named(self, program: Case) -> Case:
+        """The recording, or a part of it, with the module's names. The same object if it has none of those tensors."""
+        tensors = {
+            key: replace(program.tensors[key], name=name, parameter=is_parameter)
+            for key, (name, is_parameter) in self.names.items()
+            if key in program.tensors and program.tensors[key].role == Role.CONSTANT
+        }
+        return replace(program, tensors=program.tensors | tensors) if tensors else program
 
 
 def state_name(buffer: str) -> str:
@@ -52,22 +81,50 @@ def record_model(
     module: FlatModule, inputs: Sequence[torch.Tensor] | None = None, states: Sequence[str] = ()
 ) -> Recording:
     """Records one call, by default on the example inputs. `states` names buffers. The call may change buffers."""
-    inputs = (
-        module.example_inputs()
-        if inputs is None
-        else [tensor.detach().clone().requires_grad_(tensor.requires_grad) for tensor in inputs]
-    )
+    given = module.example_inputs() if inputs is None else inputs
+    inputs = _copies(given)
     recorder = _Recorder(module, inputs, states)
     try:
-        with recorder.tracking_modules(), spying_on_factories(recorder.record_factory), spying(recorder.record):
+        with recorder.recording():
             outputs = module(*inputs)
+    except CaseError:
+        raise
+    except Exception as error:  # either the model fails, or some code in it cannot run under a dispatch mode
+        recorder.restore_buffers()
+        inputs = _copies(given)
+        recorder = _Recorder(module, inputs, states)
+        outputs = recorder.record_as_one_op(inputs, error)
+    if not outputs:
+        raise CaseError("the model returns no tensor")
+    return recorder.finished(outputs)
+
+
+def run_on_eager(module: FlatModule, inputs: Sequence[torch.Tensor]) -> tuple[torch.Tensor, ...]:
+    """Calls the model as its user does, with nothing watching."""
+    try:
+        return module(*inputs)
     except CaseError:
         raise
     except Exception as error:
         raise CaseError(f"the model fails on eager PyTorch: {type(error).__name__}: {error}") from None
-    if not outputs:
-        raise CaseError("the model returns no tensor")
-    return recorder.finished(outputs)
+
+
+def _copies(inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    return [copy_of(tensor).requires_grad_(tensor.requires_grad) for tensor in inputs]
+
+
+def _listed(result: Any) -> list[Any]:
+    return list(result) if isinstance(result, (list, tuple)) else [] if result is None else [result]
+
+
+def _without_custom_ops(case: Case, results: dict[str, Tensor]) -> Case:
+    """Each of these results is copied from a constant, since a later step may write into it."""
+    steps = []
+    for step in case.steps:
+        copies = [Step(name, _CLONE, [f"%{name}_given"]) for name in step.outs if name in results]
+        steps += copies or [step]
+    tensors = case.tensors | {f"{name}_given": tensor for name, tensor in results.items()}
+    return replace(case, tensors=tensors, steps=steps)
 
 
 class _Recorder:
@@ -80,8 +137,11 @@ class _Recorder:
         self._lines: dict[str, str] = {}
         self._sites: dict[str, Site] = {}
         self._foreign: dict[str, list[str]] = {}
+        self._custom_results: dict[str, Tensor] = {}
         self._notes: list[str] = []
+        self._control_flow: list[ControlFlow] = []
         self._names: dict[int, tuple[str, Any]] = {}  # holding a value keeps its id from being reused
+        self._leaf_names: dict[int, str] = {}  # by the id of each leaf: the name that it had before any write
         self._leaves: dict[int, list[str]] = {}  # leaf names, by `memory_of`
         self._written: dict[str, None] = {}  # an ordered set of the leaves that were written to
         self._modules: list[str] = []
@@ -94,7 +154,17 @@ class _Recorder:
             self._add_leaf(name, self._buffers[buffer], Role.STATE)
 
     @contextlib.contextmanager
-    def tracking_modules(self) -> Iterator[None]:
+    def recording(self) -> Iterator[None]:
+        with (
+            self._tracking_modules(),
+            spying_on_higher_order_ops(self._record_higher_order_op),
+            spying_on_factories(self._record_op),
+            spying(self._record_op),
+        ):
+            yield
+
+    @contextlib.contextmanager
+    def _tracking_modules(self) -> Iterator[None]:
         """Tracks which submodule is running. Scripted modules do not support the hooks, and are not tracked."""
         with contextlib.ExitStack() as hooks:
             for name, module in self._module.wrapped.named_modules():
@@ -111,24 +181,71 @@ class _Recorder:
     def _leave_module(self, *_: Any) -> None:
         self._modules.pop()
 
-    def record_factory(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return func(*args, **kwargs) if self._inside else self.record(func, args, kwargs)
+    def restore_buffers(self) -> None:
+        """Undoes what a call that raised has done to the module's buffers."""
+        for name, buffer in self._buffers.items():
+            owner, _, attribute = name.rpartition(".")
+            setattr(self._module.wrapped.get_submodule(owner), attribute, buffer)
+            if (key := self._leaf_names.get(id(buffer))) in self._written:
+                buffer.detach_().copy_(to_torch(self._tensors[key]))
 
-    def record(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def record_as_one_op(self, inputs: Sequence[torch.Tensor], error: Exception) -> Sequence[torch.Tensor]:
+        """Runs the whole model as an op that is left out, since recording it raised `error`."""
+        states = [self._buffers[buffer] for buffer in self._states.values()]
+        with self._overwriting([*inputs, *states]):
+            outputs = run_on_eager(self._module, inputs)
+        reason = (str(error).strip().splitlines() or [""])[0][:160]
+        self._notes.append(f"the model's ops, since recording them raises {type(error).__name__}: {reason}")
+        self._foreign["forward"] = [type(self._module.wrapped).__name__]
+        return outputs
+
+    def _record_op(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self._inside:
+            return func(*args, **kwargs)
+        with self._unrecorded():
+            return self._record(func, args, kwargs)
+
+    @contextlib.contextmanager
+    def _unrecorded(self) -> Iterator[None]:
         outer, self._inside = self._inside, True
         try:
-            return func(*args, **kwargs) if outer else self._record(func, args, kwargs)
+            yield
         finally:
             self._inside = outer
 
+    def _record_higher_order_op(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not self._inside and op.name() in WRAPPERS:
+            return WRAPPERS[op.name()](*args, **kwargs)
+        if not self._inside and op.name() in CONTROL_FLOW:
+            return self._follow(*CONTROL_FLOW[op.name()], args, kwargs)
+        if not self._inside:
+            self._leave_out(f"higher_order.{op.name()}")
+        return call_unseen(op, args, kwargs)
+
+    def _follow(self, op: str, follow: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        first_step, decided_by = len(self._steps), []
+
+        def decide(predicate: Any) -> bool:
+            with self._unrecorded():
+                if isinstance(predicate, torch.Tensor):
+                    decided_by.append(self._name_of(predicate))
+                return bool(predicate)
+
+        result, path = follow(decide, *args, **kwargs)
+        results = [name for step in self._steps[first_step:] for name in step.outs]
+        self._control_flow.append(ControlFlow(op, self._location(), users_line(), results, decided_by, path))
+        return result
+
     def finished(self, outputs: Sequence[torch.Tensor]) -> Recording:
+        if any(tensor.is_quantized for tensor in outputs):
+            raise CaseError("the model returns a quantised tensor, which cannot be compared; dequantise it first")
         names, now = list(map(self._name_of, outputs)), dict(self._module.wrapped.named_buffers())
         for name, buffer in self._states.items():
             if now[buffer] is not self._buffers[buffer]:  # the module assigned a new tensor to the buffer
-                self._steps.append(Step(f"{name}_new", "aten.copy_.default", [f"%{name}", self._encode(now[buffer])]))
+                self._steps.append(Step(f"{name}_new", _COPY, [f"%{name}", self._encode(now[buffer])]))
         copied = [name for name in self._written if name not in self._states]
         tensors = {f"{name}_given" if name in copied else name: tensor for name, tensor in self._tensors.items()}
-        steps = [Step(name, "aten.clone.default", [f"%{name}_given"]) for name in copied] + self._steps
+        steps = [Step(name, _CLONE, [f"%{name}_given"]) for name in copied] + self._steps
         if self._module.training and any(step.name in ("dropout", "batch_norm") for step in steps):
             self._notes.append("the model is in training mode; call .eval() on it unless that is meant")
         changed = (
@@ -143,38 +260,135 @@ class _Recorder:
         case = Case(tensors, [step.renamed(new) for step in steps], [new.get(name, name) for name in names])
         by_name: list[dict[str, Any]] = [self._places, self._lines, self._sites]
         places, lines, sites = ({new.get(name, name): value for name, value in table.items()} for table in by_name)
-        return Recording(case, places, notes, seen, lines, sites, self._foreign, self._states, forgotten)
+        control_flow = [
+            replace(
+                call,
+                results=[new.get(name, name) for name in call.results],
+                decided_by=[new.get(name, name) for name in call.decided_by],
+            )
+            for call in self._control_flow
+        ]
+        custom = {new.get(name, name): tensor for name, tensor in self._custom_results.items()}
+        return Recording(
+            _without_custom_ops(case, custom),
+            places,
+            notes,
+            seen,
+            lines,
+            sites,
+            self._foreign,
+            self._states,
+            forgotten,
+            control_flow,
+            self._held(),
+            case if custom else None,
+        )
+
+    def _held(self) -> dict[str, tuple[str, bool]]:
+        """The value of `Recording.names`."""
+        module = self._module.wrapped
+        return {
+            self._leaf_names[id(tensor)]: (name, isinstance(tensor, torch.nn.Parameter))
+            for name, tensor in (*module.named_parameters(), *module.named_buffers())
+            if id(tensor) in self._leaf_names and is_free_name(name)
+        }
 
     def _record(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        op = str(func)
-        if not op.startswith("aten.") and op not in PROFILER_OPS:
-            if not op.startswith("prim."):  # TorchScript uses these to read a device or layout
-                self._foreign.setdefault(op.rpartition(".")[0], []).append(self._location())
+        op, operands = str(func), tree_leaves((args, kwargs))
+        if op.startswith("prim."):  # TorchScript uses these to read a device or layout
             return func(*args, **kwargs)
-        arguments = (
-            self._encode(list(args)),
-            {k: self._encode(v) for k, v in kwargs.items() if k not in _IGNORED_ARGUMENTS},
-        )
-        if func._schema.is_mutable and args and isinstance(args[0], torch.Tensor):
-            self._before_writing(args[0])
+        if any(map(is_transformed, operands)):
+            with spying_after_dispatch(self._record):
+                return func(*args, **kwargs)
+        if "out" in kwargs and op.startswith("aten.") and (functional := without_out(func)):
+            return self._record_into(kwargs["out"], functional, args, kwargs)
+        written = written_arguments(func, args, kwargs)
+        has_plain_arguments = op in PROFILER_OPS or all(map(self._can_be_argument, operands))
+        if has_plain_arguments and can_be_step(op) and (func._schema.returns or not written):
+            return self._record_step(func, args, kwargs, written)
+        if has_plain_arguments and is_custom_function(func):
+            return self._record_custom_op(func, args, kwargs)
+        with self._overwriting(written):
+            result = func(*args, **kwargs)
+        if written or not op.startswith("aten.") or any(map(torch.is_tensor, tree_leaves(result))):
+            self._leave_out(op.rpartition(".")[0])
+        return result
+
+    def _record_step(
+        self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], written: Sequence[torch.Tensor]
+    ) -> Any:
+        op, arguments = str(func), self._encode_call(args, kwargs)
+        for tensor in written:
+            self._before_writing(tensor)
         result = func(*args, **kwargs)
-        results = list(result) if isinstance(result, (list, tuple)) else [] if result is None else [result]
-        if op not in PROFILER_OPS and not (results and all(isinstance(value, torch.Tensor) for value in results)):
-            if results:
-                self._notes.append(
-                    f"a value read with {op} at {self._location()} is fixed at what it was for these inputs"
-                )
-            return result
-        find_operator(op)
+        results = _listed(result)
+        if op in PROFILER_OPS:
+            self._add_step(op, *arguments, result)
+        elif results and not all(map(torch.is_tensor, results)):
+            if op not in _SIZE_READS:
+                note = f"a value read with {op} at {self._location()} is fixed at what it was for these inputs"
+                self._notes.append(note)
+        elif not all(map(is_plain, results)):
+            self._leave_out(op.rpartition(".")[0])
+        elif results:
+            self._add_step(op, *arguments, result)
+        return result
+
+    def _record_custom_op(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """It is a step of `Recording.with_custom_ops`. In the case, its results are constants."""
+        result = func(*args, **kwargs)
+        results = _listed(result)
+        self._leave_out(str(func).rpartition(".")[0])
+        if results and all(isinstance(value, torch.Tensor) and can_be_leaf(value) for value in results):
+            encoded = {key: self._encode(value) for key, value in kwargs.items()}
+            names = self._add_step(str(func), self._encode(args), encoded, result)
+            for name, value in zip(names, results, strict=True):
+                self._custom_results[name] = replace(borrowed(copy_of(value)), strides=strides_of(value))
+        return result
+
+    def _record_into(self, out: torch.Tensor, functional: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Records a call with `out=` as the plain op and a copy. An `out` of another shape is resized."""
+        result = self._record(functional, args, {key: value for key, value in kwargs.items() if key != "out"})
+        if out.shape == result.shape:
+            return self._record(torch.ops.aten.copy_.default, (out, result), {})
+        result = self._record(torch.ops.aten._to_copy.default, (result,), {"dtype": out.dtype})
+        self._names[id(out)] = self._name_of(result), out
+        return out.resize_(result.shape).copy_(result)
+
+    def _add_step(self, op: str, args: list[Any], kwargs: dict[str, Any], result: Any) -> list[str]:
+        """Returns the names of its results."""
+        results = _listed(result)
         stem = f"t{len(self._steps)}"
         names = [stem] if len(results) == 1 else [f"{stem}_{index}" for index in range(len(results))]
         self._names.update((id(value), (name, value)) for name, value in zip(names, results, strict=True))
-        self._steps.append(Step(names[0] if result is not None and results[0] is result else names, op, *arguments))
+        self._steps.append(Step(names[0] if result is not None and results[0] is result else names, op, args, kwargs))
         self._places.update(dict.fromkeys(names, self._location()))
         self._lines.update(dict.fromkeys(names, users_line()))
         if op not in PROFILER_OPS:
             self._sites.update(dict.fromkeys(names, site_of(call_site(), results)))
-        return result
+        return names
+
+    def _can_be_argument(self, argument: Any) -> bool:
+        if isinstance(argument, torch.Tensor):
+            return id(argument) in self._names or can_be_leaf(argument)
+        return not isinstance(argument, (torch.ScriptObject, torch.qscheme))
+
+    def _leave_out(self, op: str) -> None:
+        self._foreign.setdefault(op, []).append(self._location())
+
+    @contextlib.contextmanager
+    def _overwriting(self, tensors: Sequence[torch.Tensor]) -> Iterator[None]:
+        """For code that is not recorded, but writes into these tensors. Their new values are then copied into them."""
+        shapes = {id(tensor): tensor.shape for tensor in tensors if can_be_leaf(tensor)}
+        targets = [(tensor, self._encode(tensor)) for tensor in tensors if id(tensor) in shapes]
+        for tensor, _ in targets:
+            self._before_writing(tensor)
+        yield
+        for tensor, name in targets:
+            if tensor.shape == shapes[id(tensor)]:
+                self._add_step(_COPY, [name, self._encode(tensor.detach().clone())], {}, tensor)
+            else:  # an `out=` argument was resized
+                del self._names[id(tensor)]
 
     def _before_writing(self, target: torch.Tensor) -> None:
         """Copies the values of the leaves that borrow this memory, before an in-place op changes them."""
@@ -189,13 +403,20 @@ class _Recorder:
         return self._names[id(tensor)][0]
 
     def _add_leaf(self, name: str, tensor: torch.Tensor, role: Role) -> None:
-        if dtype_name(tensor.dtype) not in DTYPES:
-            raise CaseError(f"the model has a {dtype_name(tensor.dtype)} tensor, which a case cannot hold")
+        if not can_be_leaf(tensor):
+            kind = dtype_name(tensor.dtype) if is_plain(tensor) else "sparse, nested or wrapped"
+            raise CaseError(f"the model takes, keeps or returns a {kind} tensor, which cannot be compared")
         self._names[id(tensor)] = name, tensor
+        self._leaf_names[id(tensor)] = name
         self._leaves.setdefault(memory_of(tensor), []).append(name)
         with torch._C._DisableTorchDispatch():
             made = borrowed(tensor) if role == Role.CONSTANT else leaf(tensor, role)
-        self._tensors[name] = replace(made, requires_grad=self._gradients and tensor.requires_grad)
+        tracked = self._gradients and tensor.requires_grad
+        self._tensors[name] = replace(made, strides=strides_of(tensor), requires_grad=tracked)
+
+    def _encode_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        given = {key: value for key, value in kwargs.items() if key not in _IGNORED_ARGUMENTS}
+        return self._encode(args), {key: self._encode(value) for key, value in given.items()}
 
     def _encode(self, argument: Any) -> Any:
         """An argument in a case's JSON form."""

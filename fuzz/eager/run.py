@@ -12,6 +12,7 @@ from fuzz.case.model import Array, Case, CaseError, Step
 from fuzz.eager.aliasing import MAY_COPY
 from fuzz.eager.arrays import Borrowed, to_torch, type_of
 from fuzz.eager.operators import bind, find_operator
+from fuzz.eager.strides import copy_of
 from fuzz.eager.uninitialised import call_zeroed
 
 #: A hook through which a step calls its operator: `(operator, args, kwargs) -> result`.
@@ -45,7 +46,8 @@ def leaves(case: Case) -> dict[str, torch.Tensor]:
     """The case's inputs, constants and states as tensors. A borrowed weight is copied if it may be written to."""
     written = _may_be_written(case) if any(isinstance(tensor, Borrowed) for tensor in case.tensors.values()) else ()
     found = {
-        name: to_torch(tensor).clone() if name in written else to_torch(tensor) for name, tensor in case.tensors.items()
+        name: copy_of(to_torch(tensor)) if name in written else to_torch(tensor)
+        for name, tensor in case.tensors.items()
     }
     return {name: tensor.requires_grad_(case.tensors[name].requires_grad) for name, tensor in found.items()}
 

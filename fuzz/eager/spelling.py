@@ -5,6 +5,7 @@ that reaches the step's own operator is printed. Names come from the case, whose
 string is written with `repr`.
 """
 
+import json
 import keyword
 import math
 from collections.abc import Iterator, Mapping
@@ -13,9 +14,11 @@ from typing import Any
 import torch
 
 from fuzz.case.model import Case, Role, Step, Tensor, is_reference
-from fuzz.eager.arrays import to_torch
+from fuzz.case.names import module_names
+from fuzz.case.strides import is_channels_last, span
+from fuzz.eager.arrays import leaf, to_torch
 from fuzz.eager.module import SIZE_OP
-from fuzz.eager.operators import bind
+from fuzz.eager.operators import QUANTISED_MODULES, bind
 from fuzz.eager.run import leaves, run_step
 from fuzz.eager.spying import spying
 
@@ -47,6 +50,8 @@ def buffer_name(name: str) -> str:
 
 def tensor_source(tensor: Tensor) -> str:
     values = to_torch(tensor)
+    if tensor.strides and 0 in tensor.strides and tensor.size:
+        return _expanded_source(tensor, values)
     options = "" if tensor.dtype == "float32" else f", dtype=torch.{tensor.dtype}"
     flat = [_literal(value) for value in ((not values.is_complex() and tensor.data) or values.reshape(-1).tolist())]
     if tensor.dtype.startswith(("float", "bfloat")):
@@ -59,6 +64,17 @@ def tensor_source(tensor: Tensor) -> str:
         text = f"{repeated}[:{len(flat)}].reshape({tensor.shape})"
     else:
         text = f"torch.tensor({_nested(flat, tensor.shape)}{options})"
+    if is_channels_last(tensor.shape, tensor.strides):
+        text += f".clone(memory_format=torch.channels_last{'_3d' if len(tensor.shape) == 5 else ''})"
+    elif tensor.strides is not None:
+        text = f"torch.empty_strided({tensor.shape}, {tensor.strides}{options}).copy_({text})"
+    return f"{text}.requires_grad_()" if tensor.requires_grad else text
+
+
+def _expanded_source(tensor: Tensor, values: torch.Tensor) -> str:
+    """torch cannot copy into a tensor with a stride of 0, so this writes out its memory."""
+    memory = values.as_strided([span(tensor.shape, values.stride())], [1])
+    text = f"{tensor_source(leaf(memory, tensor.role))}.as_strided({tensor.shape}, {tensor.strides})"
     return f"{text}.requires_grad_()" if tensor.requires_grad else text
 
 
@@ -100,6 +116,9 @@ def _spellings(step: Step, names: Mapping[str, str], values: Mapping[str, Any]) 
     args = [_argument(arg, value, names) for arg, value in zip(step.args, bound, strict=True)]
     keywords = [f"{key}={_argument(step.kwargs[key], value, names)}" for key, value in bound_keywords.items()]
     name, everything = step.name, ", ".join(args + keywords)
+    if step.is_quantised:
+        yield f"torch.ops.{step.op}({everything})"
+        return
     if len(args) == 2 and not keywords:
         if name in _INFIX:
             yield f"{f'({args[0]})' if args[0].startswith('-') else args[0]} {_INFIX[name]} {args[1]}"
@@ -175,15 +194,12 @@ def _is_equivalent(text: str, step: Step, values: Mapping[str, Any]) -> bool:
 def module_source(case: Case) -> str:
     """Source that defines the class `Model` and the tuple `inputs`."""
     constants = {name: tensor for name, tensor in case.tensors.items() if tensor.role != Role.INPUT}
-    buffers = {name: buffer_name(name) for name in constants}
-    names = {name: f"self.{buffer}" for name, buffer in buffers.items()}
+    paths = module_names(case, {name: buffer_name(name) for name in constants})
+    names = {name: _attribute(path.split(".")) for name, path in paths.items()}
     lines = ["class Model(torch.nn.Module):"]
     if constants:
         lines += ["    def __init__(self):", "        super().__init__()"]
-        lines += [
-            f'        self.register_buffer("{buffers[name]}", {tensor_source(tensor)})'
-            for name, tensor in constants.items()
-        ]
+        lines += [f"        {line}" for line in _registrations(constants, paths)]
         lines.append("")
     lines.append(f"    def forward({', '.join(['self', *map(variable, case.inputs)])}):")
     lines += [f"        {line}" for line in step_lines(case, names)]
@@ -194,5 +210,40 @@ def module_source(case: Case) -> str:
     return "\n".join(lines)
 
 
+def _registrations(tensors: Mapping[str, Tensor], paths: Mapping[str, str]) -> Iterator[str]:
+    """The statements that give a module its parameters and buffers, and the submodules that their names imply."""
+    made: list[list[str]] = []
+    for name, tensor in tensors.items():
+        *owner, attribute = paths[name].split(".")
+        for depth, submodule in enumerate(owner):
+            if owner[: depth + 1] not in made:
+                made.append(owner[: depth + 1])
+                yield f"{_attribute(owner[:depth])}.add_module({_quoted(submodule)}, torch.nn.Module())"
+        if tensor.parameter:
+            value = f"torch.nn.Parameter({tensor_source(tensor)}, requires_grad={tensor.requires_grad})"
+            yield f"{_attribute(owner)}.register_parameter({_quoted(attribute)}, {value})"
+        else:
+            yield f"{_attribute(owner)}.register_buffer({_quoted(attribute)}, {tensor_source(tensor)})"
+
+
+def _attribute(parts: list[str]) -> str:
+    """The expression for a module's dotted name."""
+    text = "self"
+    for part in parts:
+        is_plain = part.isascii() and part.isidentifier() and not keyword.iskeyword(part) and not part.startswith("__")
+        text = f"{text}.{part}" if is_plain else f"getattr({text}, {_quoted(part)})"
+    return text
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
 def torch_imports(source: str) -> str:
-    return "import torch\nimport torch.nn.functional as F\n" if " F." in source else "import torch\n"
+    lines = ["import torch"]
+    for namespace, module in QUANTISED_MODULES.items():
+        if f"torch.ops.{namespace}." in source:
+            lines.append(f"import {module}  # registers the quantised ops")
+    if " F." in source:
+        lines.append("import torch.nn.functional as F")
+    return "".join(f"{line}\n" for line in lines)

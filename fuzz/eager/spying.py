@@ -24,7 +24,7 @@ class _Spy(SchemaCheckMode):
         return self._handler(func, args, kwargs or {})
 
 
-class _FactorySpy(TorchDispatchMode):
+class _LateSpy(TorchDispatchMode):
     def __init__(self, handler: Handler) -> None:
         super().__init__()
         self._handler = handler
@@ -35,13 +35,22 @@ class _FactorySpy(TorchDispatchMode):
         return False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        reads = any("Tensor" in str(arg.type) for arg in func._schema.arguments)
-        return func(*args, **kwargs or {}) if reads else self._handler(func, args, kwargs or {})
+        return self._handler(func, args, kwargs or {})
+
+
+def spying_after_dispatch(handler: Handler) -> TorchDispatchMode:
+    """Intercepts the ops that reach a kernel: those into which `vmap` and composite ops are translated."""
+    return _LateSpy(handler)
 
 
 def spying_on_factories(handler: Handler) -> TorchDispatchMode:
     """Intercepts factory ops such as `zeros` and `randn`, which `spying` misses."""
-    return _FactorySpy(handler)
+
+    def if_factory(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        reads = any("Tensor" in str(arg.type) for arg in func._schema.arguments)
+        return func(*args, **kwargs) if reads else handler(func, args, kwargs)
+
+    return _LateSpy(if_factory)
 
 
 @contextlib.contextmanager

@@ -30,6 +30,7 @@ _TABLE = (
     _Row("an operand that widens the result", oddity=Oddity.WIDENING),
     _Row("a tensor with too few axes, as without a batch", condition=Condition.RANK),
     _Row("an unusual rank", oddity=Oddity.RANK),
+    _Row("a tensor that is not contiguous", operand="strided"),
     # Dtypes
     _Row("a bool tensor", operand="bool"),
     _Row("an integer tensor", operand="int"),
@@ -44,6 +45,8 @@ _TABLE = (
     _Row("an infinity or NaN", operand="nonfinite", condition=Condition.NONFINITE, oddity=Oddity.NONFINITE),
     _Row("all-constant operands", operand="const", condition=Condition.CONSTANT, oddity=Oddity.CONSTANT),
     _Row("a state buffer", operand="state", condition=Condition.STATE),
+    _Row("a weight with a certain name", operand="named"),
+    _Row("a parameter", operand="parameter"),
     _Row("a weight that is fed at run time", condition=Condition.RUN_TIME_WEIGHT, oddity=Oddity.RUN_TIME_WEIGHT),
     # Arguments
     _Row("a negative axis", argument="negdim", condition=Condition.NEGATIVE_AXIS),

@@ -98,9 +98,7 @@ def plain_leaves(case: Case, eager: Run) -> Iterator[Case]:
     for step in case.steps:
         first = step.operands[0] if step.operands else ""
         if first in case.tensors and constant.issuperset(step.operands):
-            yield with_tensors(
-                case, {first: replace(case.tensors[first], role="input", shape=case.tensors[first].shape or [1])}
-            )
+            yield with_tensors(case, {first: case.tensors[first].as_input().reshaped(case.tensors[first].shape or [1])})
 
 
 def _finite(tensor: Tensor) -> Tensor:

@@ -7,18 +7,23 @@ from dataclasses import replace
 import torch
 
 from fuzz.case.calls import fitted
+from fuzz.case.dtypes import DTYPES
 from fuzz.case.model import PROFILER_OPS, Array, Case, Role, Step, Tensor
 from fuzz.case.stand_ins import VIEW
+from fuzz.case.strides import is_channels_last, restrided
 from fuzz.eager.aliasing import memory_of
 from fuzz.eager.arrays import encode_number, from_torch, leaf
 from fuzz.eager.run import Run
+from fuzz.eager.strides import laid_out, strides_of
 
 
 def keep_steps(case: Case, eager: Run, indices: Collection[int]) -> Case:
     """The case with only the steps at these indices.
 
     A value that a removed step computed becomes a leaf. A value that a removed step read becomes an output.
+    A step stays if a kept one needs its result, and that has a dtype which no leaf can have, such as quint8.
     """
+    indices = _with_producers_of_odd_dtypes(case, eager, indices)
     kept = [step for index, step in enumerate(case.steps) if index in indices]
     defined = {name for step in kept for name in step.outs}
     read_elsewhere = {name for index, step in enumerate(case.steps) if index not in indices for name in step.operands}
@@ -28,6 +33,7 @@ def keep_steps(case: Case, eager: Run, indices: Collection[int]) -> Case:
         for name in step.operands:
             if name not in defined and name not in tensors and name in eager.types:
                 tensors[name] = recorded(eager.values[name], Role.CONSTANT if name in constant else Role.INPUT)
+                tensors[name] = replace(tensors[name], strides=_inherited_strides(case, eager.values[name]))
                 for call, run in zip(calls, eager.later, strict=False):
                     call[name] = from_torch(run.values[name])
                 tensors[name] = with_dynamic_axes(tensors[name], [call[name] for call in calls if name in call])
@@ -41,6 +47,22 @@ def keep_steps(case: Case, eager: Run, indices: Collection[int]) -> Case:
         outputs += shown or (step.outs if read.isdisjoint(step.outs) and not step.writes else [])
     outputs = [name for name in outputs if name in eager.types] or [name for step in steps[-1:] for name in step.outs]
     return without_unused(Case(tensors, steps, outputs, calls=calls, origin=case.origin))
+
+
+def _with_producers_of_odd_dtypes(case: Case, eager: Run, indices: Collection[int]) -> Collection[int]:
+    odd = {name for name, array in eager.types.items() if array.dtype not in DTYPES}
+    kept, needed = set(indices), set[str]()
+    for index, step in reversed(list(enumerate(case.steps))) if odd else ():
+        if index in kept or not needed.isdisjoint(step.outs):
+            kept.add(index)
+            needed.update(odd.intersection(step.operands))
+    return kept
+
+
+def _inherited_strides(case: Case, value: torch.Tensor) -> list[int] | None:
+    """A value that is cut loose stays channels-last if a leaf made it so. A backend lays out any other as it likes."""
+    has_such_a_leaf = any(is_channels_last(tensor.shape, tensor.strides) for tensor in case.tensors.values())
+    return strides_of(value) if has_such_a_leaf and is_channels_last(value.shape, value.stride()) else None
 
 
 def with_dynamic_axes(tensor: Tensor, later: list[Array]) -> Tensor:
@@ -90,8 +112,17 @@ def recorded(value: torch.Tensor, role: str) -> Tensor:
 
 
 def with_values(tensor: Tensor, values: torch.Tensor) -> Tensor:
-    """The same leaf with other values, which may have another shape or dtype."""
-    return replace(leaf(values, tensor.role, tensor.requires_grad), dynamic=tensor.dynamic, flexible=tensor.flexible)
+    """The same leaf with other values, which may have another shape or dtype. It keeps its name and its layout."""
+    strides = restrided(tensor.shape, tensor.strides, values.shape)
+    new = leaf(values if strides is None else laid_out(values, strides), tensor.role, tensor.requires_grad)
+    return replace(
+        new,
+        strides=strides,
+        dynamic=tensor.dynamic,
+        flexible=tensor.flexible,
+        name=tensor.name,
+        parameter=tensor.parameter,
+    )
 
 
 def dependencies_of(case: Case, eager: Run, names: Iterable[str]) -> set[int]:

@@ -13,8 +13,9 @@ from typing import Any
 
 import torch
 
-from fuzz.case.model import Array, Case
-from fuzz.eager.arrays import from_torch, to_torch
+from fuzz.case.model import Array, Case, is_complex_scalar
+from fuzz.eager.arrays import encode_number, from_torch, to_torch
+from fuzz.eager.strides import laid_out
 from fuzz.reducer.edits import with_values
 from fuzz.reducer.numbers import PLAIN
 
@@ -63,7 +64,7 @@ def made_up_cases(case: Case) -> Iterator[Case]:
         }
         calls = [
             {
-                name: from_torch(_values(array, recipe, rng, next(starts))) if array.has_values else array
+                name: _made_up_input(array, recipe, rng, next(starts)) if array.has_values else array
                 for name, array in call.items()
             }
             for call in case.calls
@@ -78,6 +79,10 @@ def made_up_cases(case: Case) -> Iterator[Case]:
             for step in case.steps
         ]
         yield replace(case, tensors=tensors, calls=calls, steps=steps)
+
+
+def _made_up_input(array: Array, recipe: _Recipe, rng: random.Random, start: int) -> Array:
+    return replace(from_torch(laid_out(_values(array, recipe, rng, start), array.strides)), strides=array.strides)
 
 
 def _values(array: Array, recipe: _Recipe, rng: random.Random, start: int) -> torch.Tensor:
@@ -140,6 +145,9 @@ def _scalars(argument: Any, digit: int) -> Any:
     """Keeps a scalar that a person typed. Replaces a computed one, keeping only its sign and its power of ten."""
     if isinstance(argument, list):
         return [_scalars(item, digit) for item in argument]
+    if is_complex_scalar(argument):
+        number = complex(argument)
+        return encode_number(complex(_scalars(number.real, digit), _scalars(number.imag, digit)))
     if not isinstance(argument, float) or abs(argument) in _FLOAT_LIMITS:
         return argument
     if float(f"{argument:.{_TYPED_DIGITS}g}") == argument or not math.isfinite(argument):

@@ -4,11 +4,13 @@ import itertools
 
 from fuzz.case.model import Case
 from fuzz.eager.run import Run
-from fuzz.reducer import arguments, calls, numbers, shapes, simpler_ops, steps
+from fuzz.reducer import arguments, calls, layout, names, numbers, shapes, simpler_ops, steps
 from fuzz.reducer.engine import Pass, Predicate, Reducer
 
 _STRUCTURE = (steps.drop_outputs, steps.drop_steps, steps.bypass_steps, simpler_ops.out_of_place)
 _TRAITS = (
+    names.fewer_names,
+    layout.fewer_strides,
     calls.fewer_calls,
     calls.fixed_axes,
     calls.no_state,

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from fuzz.case.model import USER_MODEL, Case, Step, Tensor
+from fuzz.case.strides import unless_row_major
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.operators import is_axis, named_arguments, with_arguments
 from fuzz.eager.run import Run
@@ -76,7 +77,7 @@ def lower_ranks(case: Case, eager: Run) -> Iterator[Case]:
         yield _without_axes(case, top, [axis])
     for name, tensor in case.tensors.items():
         if len(tensor.shape) > 1 and len(case.tensors) > 1 and tensor.shape[0] == 1 and not tensor.varies():
-            yield replace(case, tensors=case.tensors | {name: replace(tensor, shape=tensor.shape[1:])})
+            yield replace(case, tensors=case.tensors | {name: _without_leaf_axes(tensor, [0])})
 
 
 def _without_axes(case: Case, names: list[str], axes: list[int]) -> Case:
@@ -88,11 +89,14 @@ def _without_axes(case: Case, names: list[str], axes: list[int]) -> Case:
             return [renumber(axis) for axis in value if axis not in axes] or [0]
         return value - sum(axis < value for axis in axes) if type(value) is int and value > 0 else value
 
-    def lowered(tensor: Tensor) -> Tensor:
-        return replace(tensor, shape=[size for axis, size in enumerate(tensor.shape) if axis not in axes])
-
-    tensors = case.tensors | {name: lowered(case.tensors[name]) for name in names}
+    tensors = case.tensors | {name: _without_leaf_axes(case.tensors[name], axes) for name in names}
     return replace(case, tensors=tensors, steps=[_changed(step, is_axis, renumber) for step in case.steps])
+
+
+def _without_leaf_axes(tensor: Tensor, axes: list[int]) -> Tensor:
+    kept = [axis for axis in range(len(tensor.shape)) if axis not in axes]
+    shape, strides = [tensor.shape[axis] for axis in kept], tensor.strides
+    return replace(tensor, shape=shape, strides=strides and unless_row_major(shape, [strides[axis] for axis in kept]))
 
 
 def _changed(step: Step, applies: Callable[[str], bool], change: Callable[[Any], Any]) -> Step:

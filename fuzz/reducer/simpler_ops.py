@@ -52,7 +52,7 @@ def computed_scalars(case: Case, eager: Run) -> Iterator[Case]:
         name, source = step.operands[0] if step.operands else "", fresh_name(case)
         if name in case.tensors and not case.tensors[name].shape and constants.issuperset(step.operands):
             tensors = {key: tensor for key, tensor in case.tensors.items() if key != name}
-            tensors[source] = replace(case.tensors[name], role="input", shape=[1])
+            tensors[source] = case.tensors[name].as_input().reshaped([1])
             total = Step(name, stand_ins.TO_RANK_0[case.tensors[name].dtype == "bool"], [f"%{source}"])
             yield replace(case, tensors=tensors, steps=[total, *case.steps])
 

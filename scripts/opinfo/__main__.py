@@ -11,11 +11,12 @@ import torch
 from benchmarks.libraries import library_folder
 from torch.utils._pytree import tree_leaves
 
-from fuzz.case.document import to_line
+from fuzz.case.document import format_needed, to_line
 from fuzz.case.model import Case, CaseError
 from fuzz.case.reading import parse_case
 from fuzz.eager.models import FlatModule
 from fuzz.eager.recording import record_model
+from fuzz.reducer.layout import without_strides
 from fuzz.sources.fitting import checked_run, described
 from fuzz.sources.opinfo.source import POOL
 from fuzz.sources.pool import Sample, write_pool
@@ -50,7 +51,9 @@ def _recorded(info: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sampl
     try:
         recording = record_model(FlatModule(_Calling(info), args, kwargs))
         case = parse_case(to_line(_tidied(recording.case)))
-    except (CaseError, TypeError):  # an argument that JSON cannot hold, such as a complex number
+    except (CaseError, TypeError):  # an argument that JSON cannot hold
+        return None
+    if format_needed(case) > 2:  # a campaign's cases run on every backend
         return None
     if recording.limits or not case.steps or any(len(step.outs) > _MOST_RESULTS for step in case.steps):
         return None
@@ -64,7 +67,7 @@ def _recorded(info: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sampl
 def _tidied(case: Case) -> Case:
     read = {name for step in case.steps for name in step.operands} | set(case.outputs)
     tensors = {name: replace(tensor, requires_grad=False) for name, tensor in case.tensors.items() if name in read}
-    return replace(case, tensors=tensors)
+    return without_strides(replace(case, tensors=tensors))
 
 
 def _same(ours: torch.Tensor, theirs: torch.Tensor) -> bool:

@@ -85,7 +85,7 @@ def answer_of_a_shell_script(reply):
     [
         ('{"limit": "none"}', "none", ""),
         ('{"limit": "none", "wire": 2, "from the future": 1}', "none", ""),
-        ('{"limit": "none", "wire": 3}', "", "version 3"),
+        ('{"limit": "none", "wire": 4}', "", "version 4"),
         ("[1", "", "cannot be read"),
     ],
 )

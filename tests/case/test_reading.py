@@ -67,7 +67,7 @@ def test_a_case_reads_the_same_however_it_was_saved(tmp_path, saved):
         (edited(["steps"], [{}] * 200_000), "200000 steps, and the limit is 10000"),
         ("[" * 100_000, "nested too deeply"),
         ('{"format": 1, "format": 1}', "appears twice"),
-        (edited(["format"], 3), "format 3 is newer"),
+        (edited(["format"], 4), "format 4 is newer"),
         (edited(["extra"], 1), 'unknown key "extra"'),
         (edited(["steps", 1, "args", 0], "%t9"), r'step 2: "%t9" is not defined \(defined so far: x, a, t0\)'),
         (edited(["steps", 1, "out"], "t0"), 'step 2: "t0" is already defined'),

@@ -19,6 +19,7 @@ from fuzz.backends.coreml.targets import WITHOUT_STATE, loadable_targets
 from fuzz.backends.interface import EXPORT, TRACE, Interface
 from fuzz.backends.library import Library
 from fuzz.backends.protocol import (
+    FORMAT_3,
     Ability,
     Arithmetic,
     Backend,
@@ -112,7 +113,7 @@ class CoreML(Backend):
         return Status(True, source.version, Evidence.RUNTIME if sys.platform == "darwin" else Evidence.INTERPRETER)
 
     def abilities(self, spec: Spec) -> frozenset[Ability]:
-        return frozenset({Ability.CALLS, Ability.STATE, Ability.COMPLEX_INSIDE})
+        return frozenset({Ability.CALLS, Ability.STATE, Ability.COMPLEX_INSIDE, *FORMAT_3})
 
     def stages(self, spec: Spec) -> Sequence[Stage]:
         version = source_of(spec.release).version

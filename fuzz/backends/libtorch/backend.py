@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from types import MappingProxyType
 
-from fuzz.backends.protocol import Backend, Fault, Launch, Option, Program, Status, python_worker
+from fuzz.backends.protocol import FORMAT_3, Ability, Backend, Fault, Launch, Option, Program, Status, python_worker
 from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import Evidence
 from fuzz.case.profile import Profile
@@ -23,6 +23,9 @@ class LibTorch(Backend):
         if spec.release not in (None, version):
             return Status(False, advice=f"it is the torch that is installed ({version}); install fuzz beside another")
         return Status(True, version, Evidence.NATIVE)
+
+    def abilities(self, spec: Spec) -> frozenset[Ability]:
+        return FORMAT_3
 
     def launch(self, spec: Spec) -> Launch:
         return Launch(python_worker("fuzz.backends.libtorch.worker:Executor"), lifetime=2000, forks=True)

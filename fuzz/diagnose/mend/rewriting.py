@@ -102,8 +102,7 @@ class _CaseRecorder:
 
     def by_running(self, module: CaseModule) -> list[str]:
         inputs = module.example_inputs()
-        buffers = {name: getattr(module, buffer) for name, buffer in module.buffer_names.items()}
-        for name, value in [*zip(self._case.inputs, inputs, strict=True), *buffers.items()]:
+        for name, value in [*zip(self._case.inputs, inputs, strict=True), *module.held_tensors().items()]:
             self._known[id(value.requires_grad_(self.tensors[name].requires_grad))] = f"%{name}", value
 
         def note(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
