@@ -1,16 +1,15 @@
 """Finds every cause of failure in what is checked: a case with all its calls and, for a user's model, its source."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.diagnose.case_search import CaseSearch
 from fuzz.diagnose.examiner import Examiner
-from fuzz.diagnose.model.search import ModelSearch
+from fuzz.diagnose.model.all_inputs import check_own_conversion, check_recordings
 from fuzz.diagnose.model.source import ModelSource
-from fuzz.diagnose.records import Attempt, StatusLine, Tell
+from fuzz.diagnose.records import Attempt, Tell
 
 
 def survey(
@@ -29,9 +28,5 @@ def survey(
     fixed = list(spec.options) if fixed is None else fixed
     if source is None:
         return CaseSearch(examiner, case, spec, strict, fixed, {}, tell).run()
-    if resolve(spec).declared.takes_models:
-        return ModelSearch(examiner, source, spec, strict, tell).run()
-    tell(StatusLine("running its recording"))
-    attempt = CaseSearch(examiner, case, spec, strict, fixed, source.recording.places, tell).run()
-    not_recorded = dict.fromkeys(source.unchecked + source.recording.limits)
-    return replace(attempt, unchecked=[*not_recorded, *attempt.unchecked])
+    check = check_own_conversion if resolve(spec).declared.takes_models else check_recordings
+    return check(examiner, source, spec, strict, tell)

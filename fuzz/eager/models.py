@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from fuzz.case.model import CaseError
 from fuzz.eager.live import SUFFIX, read_live
+from fuzz.eager.traces import remembering_traces
 
 #: Keys of ours among the converter's arguments: a function to run after conversion, an already converted model, and
 #: further inputs to check.
@@ -101,7 +102,8 @@ def load_model(target: str) -> Model:
         built = read_live(Path(target))
     else:
         path, _, function = target.rpartition(":")
-        built = _call_builder(Path(path), function)
+        with remembering_traces():
+            built = _call_builder(Path(path), function)
     torch.set_num_threads(1)  # overrides the user's file, since forking is unsafe with torch's thread pool
     return _model_from(built)
 

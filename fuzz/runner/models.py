@@ -9,6 +9,7 @@ from fuzz.backends.interface import EXPORT, TRACE, Interface
 from fuzz.backends.registry import ResolvedBackend, complete, resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.model.other_paths import with_other_paths
 from fuzz.diagnose.model.source import ModelSource, load_source
 from fuzz.diagnose.records import ModelFile, StatusLine, Tell
 from fuzz.eager.models import PACKAGE, load_model
@@ -40,22 +41,27 @@ class ModelCache:
     def __init__(self, examiner: Examiner, tell: Tell) -> None:
         self._examiner, self._tell = examiner, tell
         self._last: tuple[tuple[str, ...], ModelSource] | None = None  # with all that it was made from, as its key
+        self._by_method: dict[str, ModelSource] = {}  # that source, with the calls that each capture method needs
 
     def source(self, file: ModelFile, spec: Spec) -> ModelSource:
         file, backend = _with_package(file), resolve(spec)
         interface = _interface(file, backend)
         source = self._load(file, backend, interface)
         if source.recording.forgotten and backend.capture_method() in interface.implies_states:
-            return self._load(file, backend, replace(interface, states=source.recording.forgotten))
-        return source
+            source = self._load(file, backend, replace(interface, states=source.recording.forgotten))
+        method = backend.capture_method() if backend.declared.takes_models else ""
+        if method not in self._by_method:
+            self._by_method[method] = with_other_paths(source, method)
+        return replace(self._by_method[method], min_snr=file.min_snr)
 
     def _load(self, file: ModelFile, backend: ResolvedBackend, interface: Interface) -> ModelSource:
         key = (file.target, file.package, backend.name if backend.declared.takes_models else "", *interface.states)
         if self._last is None or self._last[0] != key:
             self._tell(StatusLine("running the model on eager PyTorch"))
-            self._last = key, load_source(file.target, interface, file.package)
+            self._last = key, load_source(file.target, interface, file.package, backend.declared.takes_models)
+            self._by_method = {}
             self._examiner.hold_model()
-        return replace(self._last[1], min_snr=file.min_snr)
+        return self._last[1]
 
 
 def _with_package(file: ModelFile) -> ModelFile:

@@ -25,7 +25,7 @@ from fuzz.diagnose.mend.script import trial_script
 from fuzz.diagnose.mend.sizes import at_every_size
 from fuzz.diagnose.mend.whole import ProposedRemedy
 from fuzz.diagnose.model.conversion import check_conversion
-from fuzz.diagnose.model.source import ModelSource, load_source, with_other_data
+from fuzz.diagnose.model.source import ModelSource, load_source
 from fuzz.diagnose.records import Cause
 from fuzz.diagnose.survey import survey
 from fuzz.eager.arrays import to_torch
@@ -71,7 +71,7 @@ class WholeModel:
     """Writes each set of changes as a script in `folder`, which a worker converts like a user's own file."""
 
     def __init__(self, examiner: Examiner, subject: ModelSource, folder: Path) -> None:
-        self.subject, self.folder = with_other_data(subject), folder
+        self.subject, self.folder = subject, folder
         self._examiner, self._numbers = examiner, itertools.count()
         self._range_remedies: dict[tuple[Change, ...], list[ProposedRemedy]] = {}  # cached for all overflows
 
@@ -108,7 +108,7 @@ class WholeModel:
 
     def causes(self, changes: Sequence[Change], spec: Spec) -> list[tuple[Cause, bool]]:
         try:
-            changed = with_other_data(load_source(self._target(changes, spec), self.subject.interface))
+            changed = load_source(self._target(changes, spec), self.subject.interface)
         except CaseError:
             return []
         self._examiner.hold_model()

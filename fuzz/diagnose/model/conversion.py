@@ -1,7 +1,7 @@
 """Has a backend convert the user's own model, and the oracle judge every call of it."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 from fuzz.backends.messages import Call, Observation, Request, Shortfall
@@ -9,10 +9,11 @@ from fuzz.backends.protocol import Ability
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Array, Case
-from fuzz.case.outcomes import Outcome
+from fuzz.case.outcomes import NOT_JUDGED, Outcome
 from fuzz.diagnose.calls import worst_call
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.model.flexible import with_dynamic_inputs
+from fuzz.diagnose.model.headroom import as_counted, headroom_of
 from fuzz.diagnose.model.source import ModelSource
 from fuzz.diagnose.records import StatusLine, Tell
 from fuzz.eager.bypass import Site
@@ -26,6 +27,7 @@ class ConversionResult:
     verdict: Verdict  # of the worst call, with each output's worst accuracy over all calls
     seen: Observation  # of that call
     unchecked: list[str]  # about other calls
+    headroom: list[str]  # for each judged call on inputs that we made: what overflow or noise does to it, if anything
 
 
 @dataclass
@@ -35,15 +37,13 @@ class BypassedModel:
     source: ModelSource
     spec: Spec
     tell: Tell
+    conversion: ConversionResult  # the latest. Without a bypass, it is that of the unchanged model
     bypass: frozenset[Site] = frozenset()
-    conversion: ConversionResult = field(init=False)  # set by `run`
 
     def run(self, examiner: Examiner) -> Verdict:
         if self.bypass:
             self.tell(StatusLine("converting it again, without the calls above"))
-        else:
-            self.tell(StatusLine("reading the package" if self.source.package else "converting your model"))
-        self.conversion = check_conversion(examiner, self.source, self.spec, sorted(self.bypass))
+            self.conversion = check_conversion(examiner, self.source, self.spec, sorted(self.bypass))
         return self.conversion.verdict
 
     def without(self, steps: Collection[int]) -> Self | None:
@@ -72,12 +72,19 @@ def check_conversion(
         later = [Call(_input_arrays(call.recording.case), {}) for call in calls[1:]]
         request = replace(request, case=_inputs_and_states(source), calls=later)
     examiner.renew_time_limit()
-    judged = examiner.run_calls(request, calls, backend)
+    judged, headroom = [], []
+    for call, answer in zip(calls, examiner.run_calls(request, calls, backend), strict=False):
+        if counted := as_counted(call, answer):
+            judged.append(counted)
+        elif answer.verdict.outcome not in NOT_JUDGED:
+            headroom.append(headroom_of(call, answer))
     worst = worst_call(call for call in judged if not _is_refused_size(call.verdict))
     verdicts = [call.verdict for call in judged]
     gaps = dict.fromkeys(verdict.detail for verdict in verdicts if verdict.outcome == Outcome.UNCHECKED)
     gaps.pop(worst.verdict.detail, None)
-    return ConversionResult(replace(worst.verdict, accuracy=_worst_accuracy(verdicts)), worst.seen, list(gaps))
+    return ConversionResult(
+        replace(worst.verdict, accuracy=_worst_accuracy(verdicts)), worst.seen, list(gaps), headroom
+    )
 
 
 def _is_refused_size(verdict: Verdict) -> bool:
@@ -109,6 +116,8 @@ def _inputs_and_states(source: ModelSource) -> Case:
 
 def _input_arrays(case: Case) -> dict[str, Array]:
     return {
-        name: Array(dtype=tensor.dtype, shape=tensor.shape, data=tensor.data, bytes=tensor.bytes)
+        name: Array(
+            dtype=tensor.dtype, shape=tensor.shape, data=tensor.data, bytes=tensor.bytes, strides=tensor.strides
+        )
         for name, tensor in case.inputs.items()
     }

@@ -13,6 +13,7 @@ from fuzz.diagnose.locate import steps_giving
 from fuzz.diagnose.model import sizes
 from fuzz.diagnose.model.conversion import BypassedModel, ConversionResult, check_conversion
 from fuzz.diagnose.model.explain import explain
+from fuzz.diagnose.model.frozen_cause import frozen_value
 from fuzz.diagnose.model.locator import Locator
 from fuzz.diagnose.model.missing import missing_op, only_when_captured
 from fuzz.diagnose.model.source import ModelSource
@@ -27,13 +28,14 @@ class ModelSearch:
     def __init__(self, examiner: Examiner, source: ModelSource, spec: Spec, strict: bool, tell: Tell) -> None:
         self._examiner, self._source, self._spec, self._strict, self._tell = examiner, source, spec, strict, tell
         self._locator = Locator(examiner, source, spec, strict)
-        self._log = SurveyLog(tell, unchecked=list(source.unchecked))
+        self._log = SurveyLog(tell)
         self._conversions: list[ConversionResult] = []  # the first is that of the unchanged model
         self._bypassed: set[str] = set()  # the results of the calls that the latest conversion bypasses
         self._is_blocked = False  # whether the latest conversion stopped at a known cause
 
-    def run(self) -> Attempt:
-        get_past_causes(self._examiner, BypassedModel(self._source, self._spec, self._tell), self._find_causes)
+    def run(self, unchanged: ConversionResult) -> Attempt:
+        model = BypassedModel(self._source, self._spec, self._tell, unchanged)
+        get_past_causes(self._examiner, model, self._find_causes)
         log, first, last = self._log, self._conversions[0], self._conversions[-1]
         if self._is_blocked:
             log.add_unchecked_rest(_THE_REST)
@@ -60,7 +62,8 @@ class ModelSearch:
         found = False if had_causes else self._find_missing_ops(conversion)
         if not (verdict.named and conversion.seen.missing):
             self._tell(StatusLine(f"looking for the cause of {_describe(verdict)}"))
-            cause = explain(self._locator, conversion) or (None if had_causes else self._blame_graph_pass(verdict))
+            cause = frozen_value(self._locator, verdict) or explain(self._locator, conversion)
+            cause = cause or (None if had_causes else self._blame_graph_pass(verdict))
             if cause is None:
                 self._give_up(verdict, had_causes)
             elif not self._comes_from_bypass(cause):

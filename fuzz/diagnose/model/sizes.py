@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from fuzz.backends.interface import Axis, Pixels, Port
 from fuzz.case.model import allows
+from fuzz.eager.strides import laid_out_like
 
 Shapes = tuple[tuple[int, ...], ...]  # one for each input
 
@@ -21,28 +22,25 @@ def first_shapes(ports: Sequence[Port], examples: Sequence[torch.Tensor]) -> Sha
     return given if all(map(_takes, ports, given)) else _at(ports, given, _default, 0)
 
 
-def other_shapes(
-    ports: Sequence[Port], first: Shapes, affordable: Callable[[Shapes], bool]
-) -> tuple[list[Shapes], list[str]]:
-    """Each enumerated shape, and each range's default, bounds and some odd sizes between them, smallest first.
+class OtherShapes(NamedTuple):
+    shapes: list[Shapes]  # smallest first
+    too_large: list[Shapes]  # those that were left out
+    is_unbounded: bool  # whether a range has no upper bound
 
-    Also returns a line for each shape that was left out.
-    """
+
+def other_shapes(ports: Sequence[Port], first: Shapes, affordable: Callable[[Shapes], bool]) -> OtherShapes:
+    """Each enumerated shape, and each range's default, bounds and some odd sizes between them."""
     listed = max((len(port.shapes) for port in ports), default=0)
     found = [_at(ports, first, _default, index) for index in range(listed)]
-    left_out = [
-        f"the listed shape {text_of(shapes)}, which is too large to evaluate"
-        for shapes in found
-        if not affordable(shapes)
-    ]
+    too_large = [shapes for shapes in dict.fromkeys(found) if not affordable(shapes)]
     found = list(filter(affordable, found))
     ranges = {axis.name: axis for port in ports if not port.shapes for axis in port.axes.values()}
     if ranges:
         share = 1.0
         while not affordable(top := _at(ports, first, _towards_the_top(share), 0)) and share > 2**-40:
             share /= 2
-        if share < 1 or any(axis.most is None for axis in ranges.values()):
-            left_out.append(f"sizes above {text_of(top)}: the upper bound is too large to evaluate")
+        if share < 1 and any(axis.most is not None for axis in ranges.values()):
+            too_large.append(_at(ports, first, _towards_the_top(1), 0))
         below, above = _odd(lambda axis, current: axis.least), _odd(_towards_the_top(min(share, 0.5)))
         order = list(ranges)
 
@@ -51,7 +49,34 @@ def other_shapes(
 
         picks = (_default, lambda axis, current: axis.least, below, above, mixed)
         found += [*(_at(ports, first, pick, 0) for pick in picks), top]
-    return sorted(set(found) - {first}, key=lambda shapes: (_elements(shapes), shapes)), left_out
+    ordered = sorted(set(found) - {first}, key=lambda shapes: (_elements(shapes), shapes))
+    return OtherShapes(ordered, too_large, any(axis.most is None for axis in ranges.values()))
+
+
+def misfit(inputs: Sequence[torch.Tensor], first: Shapes, ports: Sequence[Port]) -> str:
+    """Why the converted model, whose first call has these shapes, does not take the inputs. Empty if it does."""
+    for index, (tensor, known) in enumerate(zip(inputs, first, strict=True)):
+        shape, port = tuple(tensor.shape), ports[index] if index < len(ports) else Port()
+        changed = {axis for axis, (new, old) in enumerate(zip(shape, known, strict=False)) if new != old}
+        is_declared = list(shape) in map(list, port.shapes) or (changed <= port.axes.keys() and _takes(port, shape))
+        if len(shape) != len(known) or (changed and not is_declared):
+            return f"input {index} has the shape {text_of((shape,))}, which is not among its declared sizes"
+    return ""
+
+
+def as_given(inputs: Sequence[torch.Tensor], ports: Sequence[Port]) -> list[torch.Tensor]:
+    """A user's further example as the converted model gets it. An image has whole pixels."""
+    given = list(inputs)
+    for index, port in enumerate(ports[: len(given)]):
+        if port.pixels:
+            given[index] = with_whole_pixels(given[index].detach(), port.pixels)
+    return given
+
+
+def with_whole_pixels(values: torch.Tensor, pixels: Pixels) -> torch.Tensor:
+    """The module's input for the integer pixels nearest to these values."""
+    bias = torch.tensor(pixels.bias, dtype=values.dtype).reshape(-1, 1, 1)
+    return ((values - bias) / pixels.scale).nan_to_num().round().clamp(0, 255) * pixels.scale + bias
 
 
 def inputs_at(
@@ -68,7 +93,7 @@ def inputs_at(
             values = values.reshape(-1)[torch.randperm(values.numel(), generator=random)].reshape(shape)
         if index < len(ports) and (pixels := ports[index].pixels):
             values = _as_picture(values, pixels, random)
-        inputs.append(values.clone().requires_grad_(example.requires_grad))
+        inputs.append(laid_out_like(values, example).requires_grad_(example.requires_grad))
     return inputs
 
 

@@ -1,37 +1,35 @@
 """The source of a user's model: its file and settings, and a recording of each call that its conversion will get."""
 
 import contextlib
+import itertools
 import math
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 
 import torch
 
 from fuzz.backends.interface import Interface
-from fuzz.case.calls import each_call
 from fuzz.case.model import USER_MODEL, Case, CaseError
-from fuzz.diagnose.calls import EagerCall
 from fuzz.diagnose.model import sizes
-from fuzz.eager.models import Model, load_model
-from fuzz.eager.recording import Recording, record_model
-from fuzz.eager.run import Run, run_once
-from fuzz.eager.uninitialised import call_zeroed
+from fuzz.diagnose.model.frozen import FrozenValues
+from fuzz.diagnose.model.input_kinds import inputs_of
+from fuzz.diagnose.model.other_inputs import other_inputs
+from fuzz.diagnose.model.reads import WatchedRun, undisturbed, watch, work_limit
+from fuzz.diagnose.model.recorded import Example, Purpose, RecordedCall, record_call, run_seeded, stays_finite
+from fuzz.diagnose.model.training import training_mode
+from fuzz.eager.models import EXAMPLES, FlatModule, Model, load_model
+from fuzz.eager.recording import Recording, run_on_eager
+from fuzz.eager.strides import copy_of
 from fuzz.oracle.differences import distance
 
+SAY_WHICH_INPUTS = f'give the inputs that matter as "{EXAMPLES}"'
+
 _STATEFUL_CALLS = 3  # the second shows whether state is kept, and the third whether it is kept again
+_CALLS_FOR_HIDDEN_STATES = 8  # a state that cannot be read back shows only in later outputs
 _AFFORDABLE = 2**27  # elements that one call may compute, or four times as many as the example does
-_GROWTH = 1.5  # the exponent by which work grows with the inputs; attention makes it more than linear
+_GROWTH = 1.5  # the exponent by which work is taken to grow with the inputs; attention makes it more than linear
+_FOR_OTHER_DATA = 2**24  # elements that the calls on other data may compute and read together, if there are several
 _SAME_OUTPUTS = 1e-4  # the largest distance, relative to an output's scale, at which two runs count as equal
-
-
-@dataclass(frozen=True)
-class RecordedCall(EagerCall):
-    """One call of the model. To save memory, `eager` has no intermediate values."""
-
-    recording: Recording = field(kw_only=True)
-
-    @property
-    def shapes(self) -> sizes.Shapes:
-        return tuple(tuple(tensor.shape) for tensor in self.recording.case.inputs.values())
 
 
 @dataclass(frozen=True)
@@ -41,9 +39,14 @@ class ModelSource:
     target: str  # FILE.py:FUNCTION, or a saved model
     package: str  # a converted model to compare with the module, instead of converting it
     interface: Interface  # the user's settings for the converter
-    calls: list[RecordedCall]
-    unchecked: list[str]
-    min_snr: float | None = field(default=None, kw_only=True)  # as in `ModelFile`
+    calls: list[RecordedCall]  # in the order in which they are made. Those on inputs that we made come last
+    unchecked: list[str]  # each could hide a fault, so a model with any does not pass
+    _: KW_ONLY
+    watched: WatchedRun  # the first call, with the values that Python read from its data
+    min_snr: float | None = None  # as in `ModelFile`
+    notes: list[str] = field(default_factory=list)  # limits of the check that hide no fault
+    takes_more_calls: bool = True  # False if a further call would have no reference
+    frozen: FrozenValues | None = None  # if Python reads values from the data
 
     @property
     def recording(self) -> Recording:
@@ -54,90 +57,151 @@ class ModelSource:
     def case(self) -> Case:
         return replace(self.recording.case, origin=USER_MODEL)
 
+    @property
+    def given_calls(self) -> list[RecordedCall]:
+        return [call for call in self.calls if not call.is_made]
 
-def load_source(target: str, interface: Interface, package: str = "") -> ModelSource:
-    """Runs the model on eager PyTorch, once for each size and state that its conversion is to be checked at."""
+    @contextlib.contextmanager
+    def after_calls(self, module: FlatModule, count: int | None = None) -> Iterator[None]:
+        """In the block, the module's states are as the first `count` calls leave them, or as all do."""
+        with module.unchanged():
+            for call in self.calls[:count] if self.recording.states else ():
+                run_on_eager(module, list(map(copy_of, call.inputs)))
+            yield
+
+
+def load_source(target: str, interface: Interface, package: str = "", converts: bool = True) -> ModelSource:
+    """Runs the model on eager PyTorch, once for each input, size and state that it is to be checked at.
+
+    Unless the backend `converts` the model, it runs each call's recording, so any size and any buffer will do.
+    """
     model = load_model(target)
     if not interface.inputs and isinstance(model.captured, torch.export.ExportedProgram):
         interface = replace(interface, inputs=sizes.exported_ports(model.captured))
-    examples, ports = model.module.example_inputs(), interface.inputs
-    first_shapes = sizes.first_shapes(ports, examples)
+    examples = model.module.example_inputs()
     with model.module.unchanged():
-        first = _record_call(model, interface, first_shapes, 0)
-    first = replace(first, repeats=_repeats(model, interface, first))
-    calls, recording = [first], first.recording
-    unchecked = list(recording.notes)
-    if recording.forgotten:
-        names = ", ".join(recording.forgotten[:3])
-        unchecked.append(
-            f"further calls: the model changes its buffer {names}, which is not among the converter's states"
-        )
-    if recording.forgotten or not first.repeats:
-        return ModelSource(target, package, interface, calls, unchecked)
-    work = sum(array.size for name, array in first.eager.types.items() if name not in recording.case.tensors)
-
-    def affordable(shapes: sizes.Shapes) -> bool:
-        growth = max(math.prod(new) / max(1, math.prod(old)) for new, old in zip(shapes, first_shapes, strict=True))
-        return work * growth**_GROWTH <= max(_AFFORDABLE, 4 * work)
-
-    others, left_out = sizes.other_shapes(ports, first_shapes, affordable)
-    if recording.states:
-        others += [first_shapes] * (_STATEFUL_CALLS - 1 - len(others))
-    with model.module.unchanged() if others else contextlib.nullcontext():
-        if recording.states:  # put the states back to where the first call left them
-            model.module(*sizes.inputs_at(first_shapes, examples, ports, 0))
-        for shapes in others:
-            try:
-                calls.append(_record_call(model, interface, shapes, len(calls)))
-            except CaseError as error:
-                left_out.append(f"the size {sizes.text_of(shapes)}, where {str(error).splitlines()[0][:160]}")
-    return ModelSource(target, package, interface, calls, unchecked + left_out)
-
-
-def with_other_data(source: ModelSource) -> ModelSource:
-    """Adds a call on shuffled floats. Integers, such as tokens, are reordered too if eager accepts that."""
-    first = source.calls[0]
-    if first.recording.states or first.recording.forgotten or not first.repeats:
-        return source  # a stateful model has further calls already
-    model = load_model(source.target)
-    for reorder_integers in (True, False):
-        with model.module.unchanged(), contextlib.suppress(CaseError):
-            call = _record_call(model, source.interface, first.shapes, len(source.calls), reorder_integers)
-            return replace(source, calls=[*source.calls, call])
+        first = _call_at(model, interface, sizes.first_shapes(interface.inputs, examples), 0)
+    first = replace(first, repeats=_repeats(model.module, first))
+    watched = watch(model.module, first.inputs, [*first.recording.states.values(), *first.recording.forgotten])
+    source = ModelSource(target, package, interface, [first], [], watched=watched, takes_more_calls=first.repeats)
+    if converts and (lost := _lost_buffers(first.recording, watched)):
+        gap = f"further calls: the model changes its buffer {lost}, which is not among the converter's states"
+        source = replace(source, unchecked=[gap], takes_more_calls=False)
+    if source.takes_more_calls:
+        source = _with_other_sizes(source, model)
+        source = _with_examples(source, model, converts) if model.examples else with_other_data(source, model)
+    checks_gradients = not converts and any(example.requires_grad for example in examples)
+    if not checks_gradients and (training := training_mode(model.module, source.calls)):
+        return replace(source, unchecked=[training])  # it is also why a batch norm changes its buffers
     return source
 
 
-def _record_call(
-    model: Model, interface: Interface, shapes: sizes.Shapes, number: int, reorder_integers: bool = False
-) -> RecordedCall:
+def with_other_data(source: ModelSource, model: Model) -> ModelSource:
+    """Adds calls on other data of the example's kind. A large model gets only one."""
+    module, first, calls = model.module, source.calls[0], list(source.calls)
+    cost = max(first.work, source.watched.work) + sum(tensor.size for tensor in first.case.tensors.values())
+
+    def recorded(examples: Sequence[Example]) -> RecordedCall | None:
+        """The first of these for which eager has a result that a backend can be held to."""
+        for example in examples:
+            if source.watched.reads and watch(module, example.inputs, most_work=work_limit(cost)).outputs is None:
+                continue  # eager rejects it, or a loop on its values does not end
+            with undisturbed(module), contextlib.suppress(CaseError):
+                call = record_call(module, example, source.interface.states, Purpose.MADE)
+                if call.undefined <= first.undefined and stays_finite(first.eager.outputs, call.eager.outputs):
+                    return call
+        return None
+
+    with source.after_calls(module):
+        variations = other_inputs(inputs_of(first, source.interface.inputs))
+        for call in itertools.islice(filter(None, map(recorded, variations)), max(1, _FOR_OTHER_DATA // max(1, cost))):
+            calls.append(call)
+            if first.recording.states:
+                run_on_eager(module, list(map(copy_of, call.inputs)))
+    return replace(source, calls=calls)
+
+
+def _with_examples(source: ModelSource, model: Model, converts: bool) -> ModelSource:
+    """Adds the user's further examples. Raises `CaseError` if eager rejects one."""
+    calls, unchecked, interface = list(source.calls), list(source.unchecked), source.interface
+    with source.after_calls(model.module):
+        for index, inputs in enumerate(model.examples):
+            name = f"{EXAMPLES}[{index}]"
+            try:
+                if converts and (misfit := sizes.misfit(inputs, calls[0].shapes, interface.inputs)):
+                    with model.module.unchanged():
+                        run_on_eager(model.module, list(map(copy_of, inputs)))
+                    unchecked.append(f"{name}, which the converted model does not take: {misfit}")
+                else:
+                    example = Example(sizes.as_given(inputs, interface.inputs), f"on {name}")
+                    calls.append(record_call(model.module, example, interface.states, Purpose.EXAMPLE))
+            except CaseError as error:
+                raise CaseError(f"{name}: {error}") from None
+    return replace(source, calls=calls, unchecked=unchecked)
+
+
+def _with_other_sizes(source: ModelSource, model: Model) -> ModelSource:
+    """Adds a call at each other size that the user declared, and enough calls to show how states are kept."""
+    first, interface = source.calls[0], source.interface
+    calls, notes, exponent = list(source.calls), list(source.notes), _GROWTH
+
+    def growth(shapes: sizes.Shapes) -> float:
+        return max(math.prod(new) / max(1, math.prod(old)) for new, old in zip(shapes, first.shapes, strict=True))
+
+    def affordable(shapes: sizes.Shapes) -> bool:
+        return first.work * growth(shapes) ** exponent <= max(_AFFORDABLE, 4 * first.work)
+
+    def call_at(shapes: sizes.Shapes) -> None:
+        try:
+            calls.append(_call_at(model, interface, shapes, len(calls)))
+        except CaseError as error:
+            notes.append(f"it was not called at {sizes.text_of(shapes)}, where {str(error).splitlines()[0][:160]}")
+
+    others = sizes.other_shapes(interface.inputs, first.shapes, affordable)
+    least = _CALLS_FOR_HIDDEN_STATES if interface.hides_states else _STATEFUL_CALLS
+    repeated = [first.shapes] * (least - 1 - len(others.shapes)) if first.recording.states else []
+    too_large = []
+    with source.after_calls(model.module):
+        for shapes in [*others.shapes, *repeated]:
+            call_at(shapes)
+        largest = max(calls, key=lambda call: call.work)
+        if largest is not first and first.work and growth(largest.shapes) >= 2:  # now it can be measured
+            exponent = max(1, math.log(largest.work / first.work, growth(largest.shapes)))
+        for shapes in others.too_large:
+            if affordable(shapes):
+                call_at(shapes)
+            else:
+                too_large.append(f"the declared size {sizes.text_of(shapes)}, which is too large to evaluate")
+    if others.is_unbounded:
+        notes.append(f"a size has no upper bound, and was tried up to {sizes.text_of(largest.shapes)}")
+    if model.examples:  # they say which sizes matter
+        return replace(source, calls=calls, notes=[*notes, *(f"it was not called at {line}" for line in too_large)])
+    unchecked = [f"{line}: declare smaller sizes, or {SAY_WHICH_INPUTS}" for line in too_large]
+    return replace(source, calls=calls, notes=notes, unchecked=[*source.unchecked, *unchecked])
+
+
+def _call_at(model: Model, interface: Interface, shapes: sizes.Shapes, number: int) -> RecordedCall:
     inputs = sizes.inputs_at(shapes, model.module.example_inputs(), interface.inputs, number)
-    if reorder_integers:
-        for index, tensor in enumerate(inputs):
-            if not tensor.is_floating_point() and len(tensor.unique()) > 2:  # a mask stays as it is
-                inputs[index] = tensor.roll(1)
-    torch.manual_seed(0)
-    recording = record_model(model.module, inputs, interface.states)
-    case = each_call(replace(recording.case, origin=USER_MODEL))[0]
-    eager = _run(case)
-    eager = replace(eager, values={name: eager.values[name] for name in case.tracked})
-    label = f"in call {number + 1}" if recording.states else f"at {sizes.text_of(shapes)}"
-    return RecordedCall(case, eager, label, recording=recording)
+    label = f"in call {number + 1}" if interface.states else f"at {sizes.text_of(shapes)}"
+    return record_call(model.module, Example(inputs, label), interface.states)
 
 
-def _run(case: Case) -> Run:
-    torch.manual_seed(0)
-    return run_once(case, caller=call_zeroed)
+def _lost_buffers(recording: Recording, watched: WatchedRun) -> str:
+    """The buffers that one call writes and the next uses, but that the converted model does not keep."""
+    used = watched.output_sources.union(*(read.sources for read in watched.reads))
+    if watched.outputs is not None and not recording.states and used.isdisjoint(recording.forgotten):
+        return ""
+    return ", ".join(sorted(recording.forgotten, key=lambda name: name not in used)[:3])
 
 
-def _repeats(model: Model, interface: Interface, call: RecordedCall) -> bool:
+def _repeats(module: FlatModule, call: RecordedCall) -> bool:
     """Whether the module and its recording give the same outputs on two runs in a row."""
-    inputs = sizes.inputs_at(call.shapes, model.module.example_inputs(), interface.inputs, 0)
     torch.manual_seed(0)
-    with model.module.unchanged():
-        again = model.module(*inputs)
+    with module.unchanged():
+        again = run_on_eager(module, list(map(copy_of, call.inputs)))
         pairs = [
             *zip(call.recording.outputs, call.eager.outputs, strict=True),
-            *zip(call.recording.outputs, _run(call.case).outputs, strict=True),
+            *zip(call.recording.outputs, run_seeded(call.case).outputs, strict=True),
             *zip(call.recording.outputs, again, strict=False),
         ]
         return all(one.shape == other.shape and distance(one, other) <= _SAME_OUTPUTS for one, other in pairs)

@@ -1,0 +1,108 @@
+"""Looks for inputs on which a model takes another path than on its example, and says which paths stay unchecked."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from fuzz.backends.interface import EXPORT, TRACE
+from fuzz.case.model import CaseError
+from fuzz.diagnose.model.frozen import FrozenValues
+from fuzz.diagnose.model.input_kinds import inputs_of
+from fuzz.diagnose.model.probes import probes
+from fuzz.diagnose.model.reads import undisturbed
+from fuzz.diagnose.model.recorded import Example, Purpose, RecordedCall, record_call
+from fuzz.diagnose.model.source import SAY_WHICH_INPUTS, ModelSource
+from fuzz.eager.arrays import to_torch
+from fuzz.eager.models import FlatModule, Model, load_model
+from fuzz.eager.traces import original_of
+
+
+def with_other_paths(source: ModelSource, method: str) -> ModelSource:
+    """`method` is how the backend captures the model. It is empty for one that runs a recording."""
+    model, states = load_model(source.target), list(source.recording.states.values())
+    if not source.takes_more_calls:
+        return source
+    if isinstance(model.captured, torch.jit.ScriptModule):
+        return _in_users_torchscript(source, model)
+    is_exported = method == EXPORT or model.captured is not None
+    if source.watched.outputs is None and not is_exported:
+        gap = f"whether the model's path depends on its data, since following it raises {source.watched.error}"
+        return source if model.examples else replace(source, unchecked=[*source.unchecked, gap])
+    if not any(read.is_branch or not is_exported for read in source.watched.reads):
+        return source
+    frozen = FrozenValues(model.module, model.module.example_inputs(), states)
+    if is_exported:
+        frozen.keep_only_branches()
+    elif method == TRACE:
+        frozen.compare_with_trace()
+    return _searched(source, model, frozen)
+
+
+def _searched(source: ModelSource, model: Model, frozen: FrozenValues) -> ModelSource:
+    """Adds a call on the inputs that show a trace to be wrong. Without a trace, adds one for each other path."""
+    first, has_the_trace = source.calls[0], frozen.has_trace and not source.package
+    given = [Example(call.inputs, call.label) for call in source.given_calls]
+    made = probes(inputs_of(first, source.interface.inputs), frozen.inputs_read, frozen.first.thresholds)
+    with source.after_calls(frozen.module):
+        found = frozen.search(given, exhaustive=True) if model.examples else frozen.search(itertools.chain(given, made))
+    wanted = [found.witness] if found.witness else []
+    if not has_the_trace:
+        wanted += [example for example in found.other_paths if example is not found.witness]
+    if frozen.module is model.module and not first.recording.states:  # else its calls have another reference
+        wanted = [example for example in wanted if not any(example is known for known in given)]
+    source = _with_probes(replace(source, frozen=frozen), frozen.module, wanted)
+    lines = ", ".join(found.open_lines)
+    if lines and not model.examples:
+        gap = f"the other paths at {lines}: the data decides there, and no input that was tried leads elsewhere"
+        return replace(source, unchecked=[*source.unchecked, f"{gap}; {SAY_WHICH_INPUTS}"])
+    if found.witness or not frozen.lines:
+        return source
+    if lines:
+        note = f"the data decides the path at {lines}, and all your examples take the same one"
+    else:
+        note = f"the data decides the path at {', '.join(frozen.lines)}, so another path was tried too"
+    return replace(source, notes=[*source.notes, note])
+
+
+def _with_probes(source: ModelSource, module: FlatModule, examples: Sequence[Example]) -> ModelSource:
+    """They go before the other calls on made inputs, which are harder to describe, unless a state fixes the order."""
+    if not examples:
+        return source
+    added, unchecked = list[RecordedCall](), list(source.unchecked)
+    with undisturbed(module), source.after_calls(module):
+        for example in examples:
+            try:
+                added.append(record_call(module, example, source.interface.states, Purpose.PROBE))
+            except CaseError as error:
+                unchecked.append(f"the path that the model takes {example.label}: {error}")
+    position = len(source.calls if source.recording.states else source.given_calls)
+    return replace(source, calls=[*source.calls[:position], *added, *source.calls[position:]], unchecked=unchecked)
+
+
+def _in_users_torchscript(source: ModelSource, model: Model) -> ModelSource:
+    """A trace is compared with its module if the user's function made it, and the two agree on its inputs."""
+    if original := original_of(model.captured):
+        module = FlatModule(*original)
+        frozen = FrozenValues(module, module.example_inputs(), list(source.recording.states.values()))
+        if frozen.compare_with_trace(own=model.module):
+            return _searched(source, model, frozen)
+    note = "it is compared with the TorchScript that you gave; if that is a trace, give the module to check the tracing"
+    return replace(source, unchecked=[*source.unchecked, *_frozen_inputs(source)], notes=[*source.notes, note])
+
+
+def _frozen_inputs(source: ModelSource) -> list[str]:
+    """For a trace without its module. All that shows is an input that it ignores, or holds a copy of."""
+    first, watched, found = source.calls[0], source.watched, []
+    constants = [tensor for name, tensor in first.case.tensors.items() if name not in first.case.inputs]
+    for index, (tensor, given) in enumerate(zip(first.case.inputs.values(), first.inputs, strict=True)):
+        alike = [to_torch(other) for other in constants if (other.shape, other.dtype) == (tensor.shape, tensor.dtype)]
+        is_ignored = watched.outputs is not None and index not in watched.output_sources
+        is_copied = any(map(given.equal, alike)) and bool((given != given.flatten()[:1]).any())
+        if is_copied or (is_ignored and (alike or not watched.output_sources)):
+            found.append(
+                f"input {index}, which the trace seems to hold as a constant, as after `.data` or `.numpy()`: "
+                "give the module instead of its trace"
+            )
+    return found

@@ -1,0 +1,39 @@
+"""Remembers the module from which a user's own `torch.jit.trace` was made. The trace no longer shows what it froze."""
+
+import contextlib
+import functools
+import weakref
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+from unittest import mock
+
+import torch
+
+
+class Original(NamedTuple):
+    module: torch.nn.Module
+    args: tuple[Any, ...]  # those that it was traced on
+    kwargs: dict[str, Any]
+
+
+_originals: weakref.WeakKeyDictionary[Any, Original] = weakref.WeakKeyDictionary()
+
+
+@contextlib.contextmanager
+def remembering_traces() -> Iterator[None]:
+    real: Any = torch.jit.trace
+
+    @functools.wraps(real)
+    def trace(func: Any, example_inputs: Any = None, *args: Any, **kwargs: Any) -> Any:
+        traced = real(func, example_inputs, *args, **kwargs)
+        if isinstance(func, torch.nn.Module) and traced is not func:
+            given = (example_inputs,) if isinstance(example_inputs, (torch.Tensor, dict)) else example_inputs or ()
+            _originals[traced] = Original(func, tuple(given), kwargs.get("example_kwarg_inputs") or {})
+        return traced
+
+    with mock.patch.object(torch.jit, "trace", trace):
+        yield
+
+
+def original_of(traced: torch.jit.ScriptModule) -> Original | None:
+    return _originals.get(traced)
