@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from fuzz.case.model import USER_MODEL, Case
 
+#: In decibels: noise of a tenth of the signal. Healthy models in fp16 have 35 to 70.
+DEFAULT_MIN_SNR = 20.0
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -15,6 +18,8 @@ class Policy:
     blames_limits: bool = False
     #: Any overflow that spoils a result counts, and not only one that the backend introduced.
     blames_any_overflow: bool = False
+    #: Rounding counts if it leaves an output too noisy, or changes a whole number.
+    blames_rounding: bool = False
     #: The backend also converts in full precision, where rounding cannot hide a small fault.
     asks_for_full_precision: bool = False
     #: A weight may be compressed in a way for which no scheme gives a bound, such as with the user's own palette.
@@ -34,6 +39,7 @@ FOR_A_MODEL = Policy(
     blames_capture=True,
     blames_limits=True,
     blames_any_overflow=True,
+    blames_rounding=True,
     asks_for_full_precision=True,
     allows_own_compression=True,
     may_be_large=True,

@@ -1,7 +1,7 @@
 """The calls of a program: what eager gives for each, and which call's verdict stands for the whole program."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from fuzz.backends.messages import Observation, Reply, Shortfall
 from fuzz.case.calls import each_call
@@ -19,6 +19,7 @@ class EagerCall:
     eager: Run
     label: str  # names the call in a message, as "in call 2"
     repeats: bool = True  # False if eager gives other outputs on a second run, so that there is no reference
+    min_snr: float | None = field(default=None, kw_only=True)  # for a model's outputs, if the user gave a bound
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,14 @@ class JudgedCall:
     seen: Observation
 
 
-def calls_of(case: Case, eager: Run) -> list[EagerCall]:
+def calls_of(case: Case, eager: Run, min_snr: float | None = None) -> list[EagerCall]:
     """The case's own call, its further calls, and the call at the second size if it has dynamic axes."""
     cases = each_call(case)
     runs = [run_once(cases[0]) if case.states else eager, *eager.later]
     return [
-        EagerCall(call, run, f"in call {index + 1}" if index <= len(case.calls) else "at the second size")
+        EagerCall(
+            call, run, f"in call {index + 1}" if index <= len(case.calls) else "at the second size", min_snr=min_snr
+        )
         for index, (call, run) in enumerate(zip(cases, runs, strict=True))
     ]
 

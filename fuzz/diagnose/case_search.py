@@ -7,11 +7,13 @@ from dataclasses import replace
 from fuzz.backends.messages import Shortfall
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
+from fuzz.case.calls import each_call
 from fuzz.case.model import Case
-from fuzz.case.outcomes import NOT_JUDGED, PASSES, Outcome
+from fuzz.case.outcomes import NOT_JUDGED, Outcome
 from fuzz.case.policy import policy_for
 from fuzz.diagnose.cause_loop import EditedCase, get_past_causes
 from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.harm import harmful_rounding
 from fuzz.diagnose.locate import blame, cause_of, reduced, steps_giving
 from fuzz.diagnose.records import Attempt, Coincidence, Investigation, Tell
 from fuzz.diagnose.survey_log import SurveyLog
@@ -31,19 +33,20 @@ class CaseSearch:
         fixed: Sequence[str],
         source_lines: Mapping[str, str],
         tell: Tell,
+        min_snr: float | None = None,
     ) -> None:
         """Options named in `fixed` are not reduced. `source_lines` maps a step's result to the user's line."""
         self._examiner, self._case, self._spec, self._strict, self._fixed = examiner, case, spec, strict, fixed
-        self._source_lines = source_lines
+        self._source_lines, self._min_snr = source_lines, min_snr
         self._policy = policy_for(case)
         self._log = SurveyLog(tell)
         self._verdicts: list[Verdict] = []  # the first is that of the whole case
 
     def run(self) -> Attempt:
         case = replace(self._case, finding=None)
-        get_past_causes(self._examiner, EditedCase(case, run_case(case), self._spec), self._find_cause)
+        get_past_causes(self._examiner, EditedCase(case, run_case(case), self._spec, self._min_snr), self._find_cause)
         verdict = self._verdicts[0]
-        if self._policy.needs_values and verdict.outcome in PASSES and not verdict.values_checked:
+        if self._policy.needs_values and verdict.passes and not verdict.values_checked:
             verdict = replace(verdict, outcome=Outcome.UNCHECKED, detail="its values")
             self._log.unchecked.append(verdict.detail)
         return self._log.attempt(self._case, self._spec, verdict)
@@ -53,6 +56,10 @@ class CaseSearch:
             verdict = verdict.unless_mostly_unjudged()
         self._verdicts.append(verdict)
         case, log, found = program.case, self._log, None
+        if verdict.harm:
+            call = each_call(case)[verdict.call]
+            log.add_cause(harmful_rounding(self._examiner, call, self._spec, verdict, self._source_lines))
+            return set()
         if verdict.is_finding(self._strict):
             found = reduced(self._examiner, case, self._spec, verdict, self._strict, self._fixed)
         if isinstance(found, Investigation):

@@ -46,9 +46,10 @@ class EditedCase:
     case: Case
     eager: Run
     spec: Spec
+    min_snr: float | None = None
 
     def run(self, examiner: Examiner) -> Verdict:
-        return examiner.examine(self.case, self.spec, self.eager)
+        return examiner.examine(self.case, self.spec, self.eager, min_snr=self.min_snr)
 
     def without(self, steps: Collection[int]) -> Self | None:
         rest = without_steps(self.case, self.eager, set(steps))

@@ -112,7 +112,11 @@ def fails_alike(examiner: Examiner, spec: Spec, verdict: Verdict) -> Callable[[C
 
     def fails(case: Case) -> bool:
         other = examiner.examine(case, spec, diagnose=verdict.outcome in SILENT, twice=False)
-        return other.drifts if verdict.outcome == Outcome.PRECISION else other.symptom == verdict.symptom
+        return (
+            other.drifts
+            if verdict.outcome == Outcome.PRECISION and not verdict.harm
+            else other.symptom == verdict.symptom
+        )
 
     return fails
 

@@ -10,12 +10,14 @@ from fuzz.case.model import Case, CaseError
 from fuzz.case.outcomes import Outcome
 from fuzz.case.policy import policy_for
 from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.identify import as_seen
 from fuzz.diagnose.investigate import investigate
 from fuzz.diagnose.records import Cause, Coincidence, Investigation, Unstable
 from fuzz.diagnose.traits import trigger_of
 from fuzz.diagnose.user_data import with_made_up_data
 from fuzz.eager.run import Run, run_case
-from fuzz.findings.result import as_recorded
+from fuzz.findings.result import as_recorded, result_of
+from fuzz.findings.signature import slug
 from fuzz.findings.stored import identity_of
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.minimise import cut_down, is_bulky
@@ -108,6 +110,13 @@ def steps_giving(case: Case, results: Collection[str]) -> set[int]:
     """The indices of the steps that compute any of these results."""
     names = set(results)
     return {index for index, step in enumerate(case.steps) if not names.isdisjoint(step.outs)}
+
+
+def cause_without_a_case(spec: Spec, verdict: Verdict, culprit: str, places: list[str]) -> Cause:
+    name = slug(spec.name, verdict.outcome, culprit)
+    finding = replace(as_seen(spec, verdict), signature=name, family=name, culprit=culprit)
+    result = result_of(Case({}, [], []), None, finding, resolve(spec).status().caveat)
+    return Cause(replace(result, seen=verdict.symptom, in_pass=bool(verdict.graph_pass)), places)
 
 
 def cause_of(found: Investigation, results: Sequence[str], source_lines: Mapping[str, str]) -> Cause:

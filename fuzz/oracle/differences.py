@@ -6,6 +6,7 @@ import torch
 
 from fuzz.case.model import Array
 from fuzz.eager.arrays import to_torch
+from fuzz.oracle.masks import masked_elements
 from fuzz.oracle.pairs import as_pairs
 from fuzz.oracle.verdict import Accuracy
 
@@ -52,6 +53,18 @@ def signal_and_noise(expected: torch.Tensor, error: torch.Tensor) -> tuple[float
     return size_of(expected).norm(dtype=torch.float64).item(), noise.norm(dtype=torch.float64).item()
 
 
+def signal_to_noise(expected: torch.Tensor, error: torch.Tensor, left_out: torch.Tensor | None = None) -> float:
+    """In decibels. Elements that a mask has set are no signal, and would hide any noise beside them."""
+    masked = masked_elements(expected)
+    left_out = masked if left_out is None else masked | left_out
+    if left_out.any():
+        expected, error = expected.masked_fill(left_out, 0), error.masked_fill(left_out, 0)
+    signal, noise = signal_and_noise(expected, error)
+    if not noise:
+        return math.inf
+    return 20 * math.log10(signal / noise) if signal and noise < math.inf else -math.inf
+
+
 def is_noticeable(expected: torch.Tensor, error: torch.Tensor, share: float) -> bool:
     """Chooses `precision` rather than `agree`, for differences that are already known to be within their bounds.
 
@@ -70,14 +83,7 @@ def magnitude(tensor: torch.Tensor) -> float:
 def accuracy_of(name: str, expected: torch.Tensor, array: Array, judged: float) -> Accuracy:
     wanted, actual = comparable(expected, array)
     error = errors(wanted, actual).masked_fill_(~wanted.isfinite(), 0)
-    signal, noise = signal_and_noise(wanted, error)
-    if not noise:
-        ratio = math.inf
-    elif not signal or noise == math.inf:
-        ratio = -math.inf
-    else:
-        ratio = 20 * math.log10(signal / noise)
-    return Accuracy(name, error.max().item() if error.numel() else 0, ratio, judged)
+    return Accuracy(name, error.max().item() if error.numel() else 0, signal_to_noise(wanted, error), judged)
 
 
 def distance(expected: torch.Tensor, actual: Array | torch.Tensor) -> float:
@@ -99,6 +105,11 @@ def worst_element(expected: torch.Tensor, array: Array) -> str:
     expected = as_pairs(expected)
     actual = as_pairs(to_torch(array)).double().reshape(expected.shape)
     return describe(expected, actual, worst_first(expected, actual, ~same(expected.double(), actual))[:1])
+
+
+def worst_among(error: torch.Tensor, among: torch.Tensor) -> list[int]:
+    """The flat index of the largest error among these elements, if there are any."""
+    return [int(error.masked_fill(~among, -1).argmax())] if among.any() else []
 
 
 def worst_first(expected: torch.Tensor, actual: torch.Tensor, wrong: torch.Tensor) -> list[int]:

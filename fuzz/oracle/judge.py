@@ -1,8 +1,8 @@
 """Gives the verdict on one call of a program, for a generated case and for a user's model alike.
 
 It asks in turn: was the program captured rightly, is the converter right in full precision, is the program right in
-its own precision, did a value overflow, and did compression keep to its scheme? The case's `Policy` says which answers
-count as faults.
+its own precision, did a value overflow, did compression keep to its scheme, and does rounding ruin a result? The case's
+`Policy` says which answers count as faults.
 """
 
 from dataclasses import replace
@@ -19,27 +19,35 @@ from fuzz.oracle.compression import compression_fault
 from fuzz.oracle.differences import accuracy_of
 from fuzz.oracle.estimator import Estimator
 from fuzz.oracle.float64_estimator import Float64Estimator
+from fuzz.oracle.harm import Harms
 from fuzz.oracle.native_estimator import NativeEstimator
 from fuzz.oracle.observation import ObservationCheck
 from fuzz.oracle.overflow import harmful_overflow
+from fuzz.oracle.quantised import is_quantised
 from fuzz.oracle.verdict import Accuracy, Verdict
 
 _NO_SCHEME = "a compressed weight, for which no scheme says what is allowed"
 
 
 def judge_call(
-    case: Case, eager: Run, seen: Observation, backend: ResolvedBackend, before: Observation | None = None
+    case: Case,
+    eager: Run,
+    seen: Observation,
+    backend: ResolvedBackend,
+    before: Observation | None = None,
+    min_snr: float | None = None,
 ) -> Verdict:
     """Never `agree` unless the backend gave everything that the case asks for.
 
     `before` is the backend's answer to the previous call, if the case starts from eager's states after that call.
+    `min_snr` is the least signal to noise of a model's outputs, if the user gave one.
     """
-    return _Judge(case, eager, backend).verdict(seen, before or Observation())
+    return _Judge(case, eager, backend, min_snr).verdict(seen, before or Observation())
 
 
 class _Judge:
-    def __init__(self, case: Case, eager: Run, backend: ResolvedBackend) -> None:
-        self._case, self._eager, self._backend = case, eager, backend
+    def __init__(self, case: Case, eager: Run, backend: ResolvedBackend, min_snr: float | None) -> None:
+        self._case, self._eager, self._backend, self._min_snr = case, eager, backend, min_snr
         self._policy, self._arithmetic = policy_for(case), backend.arithmetic(case)
 
     def verdict(self, seen: Observation, before: Observation) -> Verdict:
@@ -74,11 +82,16 @@ class _Judge:
             verdict = replace(verdict, accuracy=self._accuracy(seen, verdict, deciding))
         if (gap := self._gap(seen)) and verdict.ran_without_fault:
             return replace(verdict, outcome=Outcome.UNCHECKED, detail=gap, unjudged=False)
+        if self._policy.blames_rounding and isinstance(estimator, NativeEstimator):
+            return self._with_harm(verdict, seen, plain, estimator)
         return verdict
 
     def _estimator(self, arithmetic: Arithmetic, before: Observation, only_gross: bool = False) -> Estimator:
-        """Reruns in float64 give the tighter bounds, and are used wherever they are affordable."""
-        if self._policy.may_be_large:
+        """Reruns in float64 give the tighter bounds, and are used wherever they are affordable.
+
+        Quantised ops take no float64.
+        """
+        if self._policy.may_be_large or is_quantised(self._case):
             return NativeEstimator(self._case, self._eager, arithmetic, only_gross, before.states)
         return Float64Estimator(self._case, self._eager, arithmetic)
 
@@ -118,6 +131,18 @@ class _Judge:
             estimator = NativeEstimator(self._case, self._eager, self._arithmetic, True, before.states)
         fault = compression_fault(self._case, seen, self._stage(Phase.COMPRESS), estimator)
         return replace(fault, expected=verdict.expected) if fault else verdict
+
+    def _with_harm(
+        self, verdict: Verdict, seen: Observation, plain: Observation, estimator: NativeEstimator
+    ) -> Verdict:
+        """`plain` is `seen` before any compression, whose own loss counts only if the user gave a bound."""
+        harms, is_compressed = Harms(self._case, self._eager, estimator, self._min_snr), Variant.PLAIN in seen.variants
+        found = harms.whole_number(plain, verdict)
+        if found is None and verdict.ran_without_fault:
+            found = harms.noise(plain, self._accuracy(plain, verdict, estimator) if is_compressed else verdict.accuracy)
+        if found is None and verdict.ran_without_fault and is_compressed and self._min_snr is not None:
+            found = harms.compression(seen, verdict.accuracy, self._stage(Phase.COMPRESS))
+        return replace(found, accuracy=verdict.accuracy) if found else verdict
 
     def _gap(self, seen: Observation) -> str:
         """What the worker could not check, if anything."""

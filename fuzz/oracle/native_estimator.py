@@ -9,13 +9,14 @@ from fuzz.backends.protocol import Arithmetic
 from fuzz.case.model import Array, Case
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.run import Run
-from fuzz.oracle import native_reruns
+from fuzz.oracle import native_reruns, quantised
 from fuzz.oracle.deviation import Deviation
-from fuzz.oracle.differences import comparable, describe, errors, is_noticeable, size_of, widened
+from fuzz.oracle.differences import comparable, describe, errors, is_noticeable, size_of, widened, worst_among
 from fuzz.oracle.estimator import Comparison, Key
 from fuzz.oracle.float64_estimator import Float64Estimator
 from fuzz.oracle.pairs import as_pairs
 from fuzz.oracle.precision import coarsest
+from fuzz.oracle.quantised_drift import QuantisedDrift
 
 #: Each of these is a share of an element's own size.
 _SAME = 2e-5  # what another order of summing gives in float32, through many layers; no rerun is needed below it
@@ -53,6 +54,9 @@ class NativeEstimator:
         self._in_float64 = Float64Estimator(case, eager, arithmetic)  # for all but the values of outputs
         self.only_gross, self._reruns, self._draws = only_gross, 0, False
         self._state_errors = _state_errors(case, states or {})
+        self.arithmetic = arithmetic
+        self._is_quantised = quantised.is_quantised(case)
+        self._drift = QuantisedDrift(case, max(self._precision.epsilon, _FAST_MATH), self._state_errors)
         self.judged: dict[int, float] = {}  # the share of each output's elements, as last compared
 
     def compare(self, key: Key, array: Array) -> Comparison:
@@ -67,14 +71,18 @@ class NativeEstimator:
             return Comparison()
         beyond = self.beyond_rounding(key, actual, error > size * _GROSS if self.only_gross else differs)
         wrong = beyond & ~self._deviations[key].unstable & ~expected.isnan()
-        unjudged = (beyond & ~wrong) | (differs & self._random_elements(key))
+        unjudged = (beyond & ~wrong) | (differs & self.random_elements(key))
         loose = differs & ~wrong & (self._deviations[key].bound > size * _LOOSE)
         # Any output has some elements near zero, whose bounds are sound though they exceed the elements themselves.
         self.judged[key] = 1 - _share(expected.isnan() | unjudged | (loose & (_share(loose) > _MOSTLY)))
         if self.only_gross:  # full precision has shown that any finite difference comes from the lower one
             unjudged &= ~actual.isfinite()
         close = not (wrong.any() or unjudged.any() or is_noticeable(expected, error, _NOTICEABLE))
-        wrong_text, unjudged_text = (describe(shown, actual, _worst(error, mask)) for mask in (wrong, unjudged))
+        wrong_text, unjudged_text = (describe(shown, actual, worst_among(error, mask)) for mask in (wrong, unjudged))
+        if self._is_quantised and not (wrong_text or self.only_gross):
+            drift = self._drift.describe(key, expected, actual)
+            if drift:
+                return Comparison(f"{describe(shown, actual, worst_among(error, differs))}, and {drift}", False, True)
         return Comparison(wrong_text, close, not close, unjudged_text)
 
     def compare_echo(self, given: Array, echo: Array) -> str:
@@ -90,7 +98,7 @@ class NativeEstimator:
         while self._reruns < _FIRST_RERUNS:
             self._rerun()
         deviation = self._deviations[index]
-        error, suspects = errors(deviation.centre, actual), suspects & ~self._random_elements(index)
+        error, suspects = errors(deviation.centre, actual), suspects & ~self.random_elements(index)
         underflow = self._precision.smallest_normal * deviation.is_float
         while True:
             suspects &= error > deviation.bound * (_GROSS_MARGIN if self.only_gross else 1) + underflow
@@ -120,13 +128,16 @@ class NativeEstimator:
     def _random(self) -> list[torch.Tensor]:
         return native_reruns.random_elements(self._case, self._eager.outputs)
 
-    def _random_elements(self, index: int) -> torch.Tensor:
+    def random_elements(self, index: int) -> torch.Tensor:
+        """Known once an element has been compared with its bound."""
         return self._random[index] if self._draws else torch.tensor(False)
 
     def _rerun(self) -> None:
-        amplitude, margin = (1, _FIRST_MARGIN) if self._reruns < _FIRST_RERUNS else (_AMPLITUDE, _MARGIN)
+        is_first = self._reruns < _FIRST_RERUNS and not self._is_quantised  # eight steps of a scale are too many
+        amplitude, margin = (1, _FIRST_MARGIN) if is_first else (_AMPLITUDE, _MARGIN)
         epsilon = max(self._precision.epsilon, _FAST_MATH)
-        rerun = native_reruns.rerun(self._case, epsilon, self._reruns, amplitude, self._state_errors)
+        nudge = quantised.FOR_A_BOUND if self._is_quantised else None
+        rerun = native_reruns.rerun(self._case, epsilon, self._reruns, amplitude, self._state_errors, nudge)
         self._reruns += 1
         self._draws |= rerun.draws
         for index, deviation in enumerate(self._deviations):
@@ -145,7 +156,3 @@ def _state_errors(case: Case, states: Mapping[str, Array]) -> dict[str, torch.Te
 
 def _share(mask: torch.Tensor) -> float:
     return mask.count_nonzero().item() / max(1, mask.numel())
-
-
-def _worst(error: torch.Tensor, among: torch.Tensor) -> list[int]:
-    return [int(error.masked_fill(~among, -1).argmax())] if among.any() else []

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_map_only
 
 from fuzz.case.model import Case, CaseError
 from fuzz.eager.aliasing import memory_of
 from fuzz.eager.run import leaves, run_once
 from fuzz.eager.uninitialised import leaves_memory_unset
+from fuzz.oracle import quantised
 from fuzz.oracle.dependence import tensors_in
 from fuzz.oracle.differences import size_of
 from fuzz.oracle.marking import EagerMode
@@ -41,13 +43,16 @@ def rerun(
     number: int,
     amplitude: float = 1,
     state_errors: Mapping[str, torch.Tensor] | None = None,
+    nudge: quantised.Nudge | None = None,
+    state_epsilon: float = _STATE_EPSILON,
 ) -> Rerun:
     """With every computed float off by up to `amplitude` epsilons, and other random numbers.
 
-    `state_errors` says how far earlier calls have left each element of a state from eager's.
+    `state_errors` says how far earlier calls have left each element of a state from eager's. `nudge` moves what a
+    step quantises.
     """
     given = {name: leaf.detach() for name, leaf in leaves(case).items()}
-    mode = _Jitter(epsilon * amplitude, max(epsilon, _STATE_EPSILON) * amplitude, number)
+    mode = _Jitter(epsilon * amplitude, max(epsilon, state_epsilon) * amplitude, number)
     for name in case.states:
         mode.states.add(memory_of(given[name]))
         mode.shake(given[name])
@@ -60,7 +65,7 @@ def rerun(
             given[name] = mode.shake(tensor.clone())
         elif is_inexact(tensor):
             mode.weights.add(memory_of(tensor))
-    return _run(case, given, mode, number + 1)
+    return run_under(case, given, mode, number + 1, nudge=nudge)
 
 
 def random_elements(case: Case, expected: list[torch.Tensor]) -> list[torch.Tensor]:
@@ -69,7 +74,7 @@ def random_elements(case: Case, expected: list[torch.Tensor]) -> list[torch.Tens
     masks = [torch.zeros_like(output, dtype=torch.bool) for output in expected]
     for stand_in in _STAND_INS:
         given = {name: leaf.detach() for name, leaf in leaves(case).items()}
-        outputs = _run(case, given, _Undisturbed(), 0, stand_in).outputs
+        outputs = run_under(case, given, Undisturbed(), 0, stand_in).outputs
         for index, mask in enumerate(masks):
             other = None if outputs is None else as_pairs(outputs[index])
             if other is None or other.shape != mask.shape:
@@ -79,14 +84,20 @@ def random_elements(case: Case, expected: list[torch.Tensor]) -> list[torch.Tens
     return masks
 
 
-def _run(
+def run_under(
     case: Case,
     given: dict[str, torch.Tensor],
-    mode: "_Undisturbed",
+    mode: "Undisturbed",
     seed: int,
     stand_in: tuple[float, int] | None = None,
+    nudge: quantised.Nudge | None = None,
 ) -> Rerun:
+    stored = {memory_of(tensor) for name, tensor in given.items() if name not in case.states} if nudge else set()
+
     def call(operator: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if nudge:
+            with _disable_current_modes():  # type: ignore[no-untyped-call]
+                args = quantised.nudged(operator, args, kwargs, nudge, stored)
         result = operator(*args, **kwargs)
         return result.copy_(torch.randn(result.shape) * 100) if leaves_memory_unset(operator) else result
 
@@ -99,7 +110,7 @@ def _run(
         return Rerun(None, mode.draws)
 
 
-class _Undisturbed(EagerMode):
+class Undisturbed(EagerMode):
     """Notes whether a kernel draws random numbers, and replaces them if it has a stand-in."""
 
     draws = False
@@ -119,7 +130,7 @@ class _Undisturbed(EagerMode):
         return kernel(*args, **kwargs)
 
 
-class _Jitter(_Undisturbed):
+class _Jitter(Undisturbed):
     """Each element is shaken in proportion to itself. A kernel that sums many terms has its operands shaken too, so
     an element that cancels moves as far as its own terms allow.
     """
@@ -156,7 +167,7 @@ class _Jitter(_Undisturbed):
         """In place, by up to an epsilon of each element's size plus `floor`."""
         if not is_inexact(tensor) or not tensor.numel() or 0 in tensor.stride() or tensor.is_conj():
             return tensor
-        if not even_whole and _is_whole(tensor):
+        if not even_whole and is_small_and_whole(tensor):
             return tensor
         size = size_of(tensor).add_(floor)
         # The largest finite numbers stand for infinities, and must not become them.
@@ -171,7 +182,7 @@ class _Jitter(_Undisturbed):
         weights = [operand for operand in floats if self._is_weight(operand)]
         if pointwise:  # its other operands were shaken when they were computed
             chosen = weights
-        elif not weights and all(map(_is_whole, floats)):
+        elif not weights and all(map(is_small_and_whole, floats)):
             chosen = []
         else:
             chosen = [operand for operand in floats if not self._is_weight(operand)] or weights
@@ -199,7 +210,7 @@ def _error_floor(rounding: Rounding, pointwise: bool, floats: list[torch.Tensor]
     return size_of(floats[0]) if pointwise and floats else 0
 
 
-def _is_whole(tensor: torch.Tensor) -> bool:
+def is_small_and_whole(tensor: torch.Tensor) -> bool:
     parts = as_pairs(tensor)
     if not parts.equal(parts.round()):
         return False

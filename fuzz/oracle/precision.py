@@ -48,3 +48,8 @@ def coarsest(names: Iterable[str]) -> Precision:
     return Precision(
         min(precision.bits for precision in formats), min(formats, key=lambda precision: precision.largest).range_of
     )
+
+
+def short_name(name: str) -> str:
+    """As people write it: `fp16` for `float16`."""
+    return name.replace("bfloat", "bf").replace("tfloat", "tf").replace("float", "fp")

@@ -1,6 +1,7 @@
 """What the oracle concludes about one run of one case. Needs no torch."""
 
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 
 from fuzz.backends.messages import Failure, Shortfall, Variant, Weight
 from fuzz.case.model import Array
@@ -9,6 +10,14 @@ from fuzz.findings.symptom import Symptom, symptom_of
 
 _GROSS = 20  # decibels of signal to noise
 _MOSTLY = 0.5  # the share of an output's elements that must have been judged, for a whole model to pass
+
+
+class Harm(StrEnum):
+    """How differences that are no fault of the backend's still ruin a user's model."""
+
+    NOISE = "noise"
+    WHOLE_NUMBER = "whole number"
+    COMPRESSION = "compression"
 
 
 @dataclass(frozen=True)
@@ -42,13 +51,20 @@ class Verdict:
     drifts: bool = False  # some value differs by more than eager's own dtype would explain
     before: str = ""  # the program as text, before and after `graph_pass`, if the backend gives that
     after: str = ""
-    effect: str = ""  # of an overflow, on the subject
+    effect: str = ""  # of an overflow or of harmful rounding, on the subject
     variant: Variant | None = None  # of the conversion, if only that showed it
     weight: Weight | None = None  # the one that compression got wrong
     accuracy: tuple[Accuracy, ...] = ()  # for a user's model
+    harm: Harm | None = None  # with it, the outcome `precision` is a finding
+    min_snr: float | None = None  # the bound that the subject's noise breaks
+    changed: tuple[str, str] | None = None  # the first tensor in which a whole number changes, and how, in words
 
     def is_finding(self, strict: bool = False) -> bool:
-        return self.outcome in FINDINGS or (strict and self.outcome == Outcome.PRECISION)
+        return self.outcome in FINDINGS or (self.outcome == Outcome.PRECISION and (strict or self.harm is not None))
+
+    @property
+    def passes(self) -> bool:
+        return self.outcome in PASSES and self.harm is None
 
     @property
     def ran_without_fault(self) -> bool:
@@ -63,12 +79,12 @@ class Verdict:
     def unless_mostly_unjudged(self) -> "Verdict":
         """A whole model does not pass on an output in which most elements were not judged."""
         output = next((output for output in self.accuracy if output.judged < _MOSTLY), None)
-        if output is None or self.outcome not in PASSES:
+        if output is None or not self.passes:
             return self
         detail = f"{1 - output.judged:.0%} of {output.name}, where eager has NaN, or rounding or chance can move it far"
         return replace(self, outcome=Outcome.UNCHECKED, detail=detail)
 
     @property
     def symptom(self) -> Symptom:
-        symptom = symptom_of(self.outcome, self.failure, self.graph_pass, self.stage, self.named)
+        symptom = symptom_of(self.outcome, self.failure, self.graph_pass, self.stage, self.named or self.harm or "")
         return replace(symptom, delegate=self.delegate) if self.delegate else symptom

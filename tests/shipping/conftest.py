@@ -17,8 +17,8 @@ def attempt():
     with contextlib.closing(Examiner()) as examiner:
         models = ModelCache(examiner, lambda news: None)
 
-        def run(target, backend="coreml:frontend=trace", strict=False, package=""):
-            file = ModelFile(str(ROOT / "tests/models" / target), str(package))
+        def run(target, backend="coreml:frontend=trace", strict=False, package="", min_snr=None):
+            file = ModelFile(str(ROOT / "tests/models" / target), str(package), min_snr)
             (spec,) = model_specs(file, [Spec.parse(backend)])
             source = models.source(file, spec)
             return survey(examiner, source.case, spec, source, strict)

@@ -17,10 +17,12 @@ from fuzz.diagnose.model.source import ModelSource
 from fuzz.diagnose.records import Attempt, Cause, StatusLine, Tell
 
 
-def fix_case(examiner: Examiner, case: Case, spec: Spec, attempt: Attempt, tell: Tell) -> Attempt:
+def fix_case(
+    examiner: Examiner, case: Case, spec: Spec, attempt: Attempt, tell: Tell, min_snr: float | None = None
+) -> Attempt:
     if not attempt.causes:
         return attempt
-    causes, fix = ProgramFixer(examiner, WholeCase(examiner, case), spec, tell).mend(attempt.causes)
+    causes, fix = ProgramFixer(examiner, WholeCase(examiner, case, min_snr), spec, tell).mend(attempt.causes)
     return replace(attempt, causes=causes, fix=fix)
 
 
@@ -29,7 +31,7 @@ def fix_model(
 ) -> Attempt:
     """If `draft` is given, the fix script is written and checked there, even for a model with no failure."""
     if resolve(spec).fix_code({}, ()) is None:
-        return fix_case(examiner, subject.case, spec, attempt, tell)
+        return fix_case(examiner, subject.case, spec, attempt, tell, subject.min_snr)
     if subject.package or not (attempt.causes or (draft and attempt.result.ok and not attempt.unexplained)):
         return attempt
     with tempfile.TemporaryDirectory(prefix="fuzz-") as folder:

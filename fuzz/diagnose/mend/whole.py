@@ -7,7 +7,7 @@ from typing import Protocol
 from fuzz.backends.messages import Shortfall
 from fuzz.backends.registry import complete, resolve
 from fuzz.backends.spec import Spec
-from fuzz.case.outcomes import PASSES, Outcome
+from fuzz.case.outcomes import Outcome
 from fuzz.case.remedy import Change, Mending, RemedyKind, RemedyTrial, Setting
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.fixes import Fix, FixOutcome
@@ -16,7 +16,7 @@ from fuzz.diagnose.mend.script import lines_for_a_module
 from fuzz.diagnose.mend.search import RemedySearch, SearchLog
 from fuzz.diagnose.records import Cause, StatusLine, Tell
 from fuzz.eager.run import run_case
-from fuzz.oracle.verdict import Verdict
+from fuzz.oracle.verdict import Harm, Verdict
 
 _ROUNDS = 10  # runs of the whole program; each fixes the known causes, and may reveal more
 
@@ -173,9 +173,12 @@ class ProgramFixer:
         yield from last
 
     def _for_minimal_case(self, cause: Cause, log: SearchLog) -> Iterator[ProposedRemedy]:
-        """The remedies for a cause. An overflow's minimal case ends at the overflow, so it cannot verify one."""
+        """The remedies for a cause. Only the whole program can show that one cures an overflow or harmful rounding."""
         result, case = cause.result, cause.result.program
-        if result.outcome == Outcome.OVERFLOW or not case.outputs:
+        harm = result.seen.named if result.seen and result.outcome == Outcome.PRECISION else ""
+        if harm == Harm.COMPRESSION:
+            return  # how much to compress is the user's choice
+        if result.outcome == Outcome.OVERFLOW or harm or not case.outputs:
             changes = replacements_of(result.culprit or "") if result.outcome == Outcome.UNSUPPORTED else []
             yield from (ProposedRemedy((change,), lines_for_a_module([change])) for change in changes)
             backend = resolve(self.spec)
@@ -197,7 +200,7 @@ class ProgramFixer:
 
 
 def _state_of(verdict: Verdict) -> FixOutcome:
-    if verdict.outcome in PASSES:
+    if verdict.passes:
         return FixOutcome.RIGHT if verdict.values_checked else FixOutcome.RUNS
     if verdict.outcome == Outcome.UNCHECKED and verdict.shortfall not in (Shortfall.CAPTURE, Shortfall.WORKER):
         return FixOutcome.RUNS  # the gap is in our harness, not in the program

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
-from fuzz.case.outcomes import PASSES
 from fuzz.case.remedy import Change
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.fixes import Fix
@@ -36,6 +35,6 @@ def write_and_check_script(
         last_line = (done.stderr.strip().splitlines() or [f"it ends with status {done.returncode}"])[-1]
         return replace(fix, no_script=f"the script fails in a clean process: {last_line}")
     own = check_conversion(examiner, replace(whole.subject, package=str(package)), spec)
-    if own.verdict.outcome not in PASSES or not own.verdict.values_checked:
+    if not own.verdict.passes or not own.verdict.values_checked:
         return replace(fix, no_script=f"the script's model is {own.verdict.outcome}: {own.verdict.detail}")
     return replace(fix, script=draft, accuracy=list(own.verdict.accuracy), calls=len(whole.subject.calls))

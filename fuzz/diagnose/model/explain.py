@@ -6,6 +6,7 @@ from dataclasses import replace
 from fuzz.backends.messages import Shortfall, Variant
 from fuzz.case.model import Case, CaseError
 from fuzz.case.outcomes import Outcome
+from fuzz.diagnose.harm import harmful_rounding
 from fuzz.diagnose.locate import steps_giving
 from fuzz.diagnose.model import flexible
 from fuzz.diagnose.model.conversion import ConversionResult
@@ -30,6 +31,9 @@ def explain(locator: Locator, conversion: ConversionResult) -> Cause | None:
         return locator.without_a_case(verdict, verdict.graph_pass, _using_its_weight(locator, verdict))
     if not verdict.variant and not verdict.failure and (narrowed := narrowed_input(locator, conversion)):
         return narrowed
+    if verdict.harm:
+        call, places = locator.call(verdict.call), source.calls[verdict.call].recording.places
+        return harmful_rounding(locator.examiner, call, locator.spec, verdict, places, converts=not source.package)
     if source.package:
         return None
     if verdict.outcome == Outcome.PRECISION:

@@ -3,17 +3,13 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import USER_MODEL, Case
 from fuzz.diagnose.examiner import Examiner
-from fuzz.diagnose.identify import as_seen
-from fuzz.diagnose.locate import blame, cause_of, first_that_fails, reduced
+from fuzz.diagnose.locate import blame, cause_of, cause_without_a_case, first_that_fails, reduced
 from fuzz.diagnose.model.source import ModelSource
 from fuzz.diagnose.records import Cause, Coincidence, Investigation
 from fuzz.eager.run import run_case
-from fuzz.findings.result import result_of
-from fuzz.findings.signature import slug
 from fuzz.oracle.verdict import Verdict
 
 
@@ -43,10 +39,7 @@ class Locator:
 
     def without_a_case(self, verdict: Verdict, culprit: str, places: list[str]) -> Cause:
         """A cause with no minimal case, for a failure that only the model itself shows."""
-        name = slug(self.spec.name, verdict.outcome, culprit)
-        finding = replace(as_seen(self.spec, verdict), signature=name, family=name, culprit=culprit)
-        result = result_of(Case({}, [], []), None, finding, resolve(self.spec).status().caveat)
-        return Cause(replace(result, seen=verdict.symptom, in_pass=bool(verdict.graph_pass)), places)
+        return cause_without_a_case(self.spec, verdict, culprit, places)
 
     def leave_out(self, names: list[str]) -> None:
         """Adds these results to `cut`, and those that the same call in the module gives in other layers."""

@@ -6,15 +6,15 @@ It simulates fp16's range on eager, so it only suggests a step. The backend must
 import bisect
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import torch
 
-from fuzz.case.model import Case, CaseError
+from fuzz.case.model import Case
 from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.model.locator import Locator
+from fuzz.diagnose.narrowing import run_narrowed
 from fuzz.diagnose.records import Cause
-from fuzz.eager.run import Run, run_case, run_once
+from fuzz.eager.run import Run, run_case
 from fuzz.oracle.differences import distance, magnitude
 from fuzz.reducer.digest import only
 from fuzz.reducer.edits import dependencies_of
@@ -28,7 +28,7 @@ def first_overflow(locator: Locator, case: Case | None) -> Cause | None:
         return None
     eager = run_case(case)
     indices = range(len(case.steps))
-    first = bisect.bisect_left(indices, True, key=lambda last: _is_spoilt(eager, _narrowed(case, last + 1)))
+    first = bisect.bisect_left(indices, True, key=lambda last: _is_spoilt(case, eager, last + 1))
     if first not in indices:
         return None
     parts = (only(case, eager, steps) for steps in _candidate_steps(case, eager, first))
@@ -44,9 +44,9 @@ def first_overflow(locator: Locator, case: Case | None) -> Cause | None:
 def _candidate_steps(case: Case, eager: Run, first: int) -> Iterator[set[int]]:
     """Sets of steps that may show the overflow: the blamed one alone, then all from it to the first spoilt value."""
     yield {first}
-    spoilt = _narrowed(case, first + 1)
+    spoilt = run_narrowed(case, first + 1, _in_fp16_range)
     for step in case.steps[first + 1 :]:
-        pairs = [(eager.values[name], spoilt.values[name]) for name in step.outs if spoilt and name in eager.types]
+        pairs = [(eager.values[name], spoilt[name]) for name in step.outs if spoilt and name in eager.types]
         if any(magnitude(one) < _RANGE.max and _differs(one, other) for one, other in pairs):
             yield {index for index in dependencies_of(case, eager, step.outs) if index >= first}
             return
@@ -80,43 +80,16 @@ def _describe_overflow(case: Case, eager: Run, index: int) -> str:
     return f"{step.name} has {least:.3g}, below fp16's smallest normal number, {_RANGE.tiny:.3g}"
 
 
-def _is_spoilt(eager: Run, run: Run | None) -> bool:
-    return run is None or any(map(_differs, eager.outputs, run.outputs))
+def _is_spoilt(case: Case, eager: Run, count: int) -> bool:
+    """Whether an output is, if the first `count` steps are limited to fp16's range, but not to its precision."""
+    values = run_narrowed(case, count, _in_fp16_range)
+    return values is None or any(map(_differs, eager.outputs, (values[name] for name in case.outputs)))
 
 
 def _differs(expected: torch.Tensor, actual: torch.Tensor) -> bool:
     return expected.shape != actual.shape or distance(expected, actual) > _SPOILT
 
 
-def _narrowed(case: Case, count: int) -> Run | None:
-    """Runs the case with its first `count` steps limited to fp16's range, but not to its precision."""
-    indices = iter(range(len(case.steps)))
-
-    def call(operator: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        if next(indices) >= count or getattr(operator, "is_view", False):
-            return operator(*args, **kwargs)
-        writes = getattr(getattr(operator, "_schema", None), "is_mutable", False)
-        args = [value if writes and index == 0 else _in_fp16_range(value) for index, value in enumerate(args)]
-        result = operator(*args, **{key: _in_fp16_range(value) for key, value in kwargs.items()})
-        return (
-            result.copy_(_in_fp16_range(result))
-            if writes and isinstance(result, torch.Tensor)
-            else _in_fp16_range(result)
-        )
-
-    try:
-        torch.manual_seed(0)
-        return run_once(case, caller=call)
-    except CaseError:
-        return None
-
-
-def _in_fp16_range(value: Any) -> Any:
-    if isinstance(value, (list, tuple)):
-        return type(value)(map(_in_fp16_range, value)) if type(value) in (list, tuple) else value
-    if isinstance(value, float):
-        return _in_fp16_range(torch.tensor(value, dtype=torch.float64)).item()
-    if not isinstance(value, torch.Tensor) or not value.is_floating_point():
-        return value
+def _in_fp16_range(value: torch.Tensor) -> torch.Tensor:
     outside = (value.abs() > _RANGE.max) | ((value.abs() < _RANGE.tiny) & (value != 0))
     return torch.where(outside, value.half().to(value.dtype), value) if outside.any() else value

@@ -1,11 +1,12 @@
 """Causes that come from a conversion's low precision, although no value overflows."""
 
-import bisect
 from dataclasses import replace
 
 import torch
 
 from fuzz.case.dtypes import kind
+from fuzz.case.model import Case
+from fuzz.diagnose.harm import FEW_STEPS, first_failing_step
 from fuzz.diagnose.locate import first_that_fails
 from fuzz.diagnose.model.conversion import ConversionResult
 from fuzz.diagnose.model.locator import Locator
@@ -14,9 +15,7 @@ from fuzz.eager.arrays import to_torch
 from fuzz.eager.run import run_case
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.digest import only
-from fuzz.reducer.edits import dependencies_of, keep_steps
-
-_FEW_STEPS = 6  # a drift that needs more steps than this gets no minimal case
+from fuzz.reducer.edits import dependencies_of
 
 
 def narrowed_input(locator: Locator, conversion: ConversionResult) -> Cause | None:
@@ -42,12 +41,11 @@ def drift(locator: Locator, verdict: Verdict) -> Cause:
     case = locator.call(verdict.call)
     eager = run_case(case)
 
-    def drifts_after(last: int) -> bool:
-        part = keep_steps(case, eager, range(last + 1))
+    def drifts_in(part: Case) -> bool:
         return first_that_fails(locator.examiner, [part], locator.spec, _drifts) is not None
 
-    step = case.steps[bisect.bisect_left(range(len(case.steps) - 1), True, key=drifts_after)]
-    near = only(case, eager, set(sorted(dependencies_of(case, eager, step.outs))[-_FEW_STEPS:]))
+    step = case.steps[first_failing_step(case, eager, drifts_in)]
+    near = only(case, eager, set(sorted(dependencies_of(case, eager, step.outs))[-FEW_STEPS:]))
     cause = locator.cause_in([near], case, _drifts)
     locator.cut.clear()  # going on past it would only name the next of many
     gradual = replace(verdict, detail="rounding builds up over many steps, and is first noticeable here")
