@@ -52,12 +52,13 @@ class Examiner:
         eager: Run | None = None,
         diagnose: bool = False,
         twice: bool = True,
+        min_snr: float | None = None,
     ) -> Verdict:
         """The verdict on a case's worst call. With `diagnose`, a silent fault names its graph pass."""
         self.renew_time_limit()
         eager, backend = eager or run_case(case), resolve(spec)
         if (real := in_parts(case, eager, spec)) is not case:
-            return self.examine(real, spec, None, diagnose, twice)
+            return self.examine(real, spec, None, diagnose, twice, min_snr)
         if unchecked := missing_ability(case, backend):
             return unchecked
         shipped = policy_for(case).asks_for_full_precision
@@ -65,7 +66,7 @@ class Examiner:
         if Ability.CALLS in backend.abilities():
             later = zip(further_inputs(case), eager.later, strict=True)
             request = replace(request, calls=[Call(inputs, run.types) for inputs, run in later])
-        return worst_call(self.run_calls(request, calls_of(case, eager), backend, twice)).verdict
+        return worst_call(self.run_calls(request, calls_of(case, eager, min_snr), backend, twice)).verdict
 
     def run_calls(
         self, request: Request, calls: Sequence[EagerCall], backend: ResolvedBackend, twice: bool = True
@@ -184,8 +185,8 @@ def _verdict_on(
         return Verdict(Outcome.UNCHECKED, seen.gap or _NOT_REPEATED)
     seen = with_states(seen, request.case)
     if request.model:
-        return judge_call(call.case, call.eager, seen, backend, previous).unless_mostly_unjudged()
-    return judge_call(call.case, call.eager, seen, backend)
+        return judge_call(call.case, call.eager, seen, backend, previous, call.min_snr).unless_mostly_unjudged()
+    return judge_call(call.case, call.eager, seen, backend, min_snr=call.min_snr)
 
 
 def _run_trivial_case(worker: Worker, backend: ResolvedBackend, hung_on: Case | None) -> None:

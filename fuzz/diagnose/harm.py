@@ -118,9 +118,8 @@ def _too_coarse(case: Case, eager: Run, first: int, shown: int, name: str) -> st
     largest = max((magnitude(value) for value in values if is_inexact(value)), default=0)
     spacing = 2.0 ** (torch.frexp(torch.tensor(largest)).exponent.item() - 1) * coarsest([name]).epsilon
     needs = "it" if shown == first else f"the {case.steps[shown].name} after it"
-    return (
-        f"its values reach {largest:.4g}, where {short_name(name)} has steps of {spacing:.3g}, and {needs} needs finer"
-    )
+    coarse = f"its values reach {largest:.4g}, where {short_name(name)} has steps of {spacing:.3g}"
+    return f"{coarse}, and {needs} needs finer ones"
 
 
 def _on_the_backend(examiner: Examiner, case: Case, eager: Run, spec: Spec, verdict: Verdict, name: str) -> _Culprit:

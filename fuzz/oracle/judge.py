@@ -7,6 +7,8 @@ its own precision, did a value overflow, did compression keep to its scheme, and
 
 from dataclasses import replace
 
+import torch
+
 from fuzz.backends.messages import Observation, Shortfall, Variant
 from fuzz.backends.protocol import Arithmetic, Phase
 from fuzz.backends.registry import ResolvedBackend
@@ -116,7 +118,10 @@ class _Judge:
             return None, None
         arithmetic = Arithmetic(int_bits=self._arithmetic.int_bits)
         estimator = self._estimator(arithmetic, before.variants.get(Variant.EXACT, before))
-        return self._check(replace(seen.variants[Variant.EXACT], captured=None), estimator), estimator
+        exact = seen.variants[Variant.EXACT]
+        widened = [index for index, output in enumerate(self._eager.outputs) if output.dtype == torch.float16]
+        exact = replace(exact, captured=None, chosen_dtypes=[*exact.chosen_dtypes, *widened])
+        return self._check(exact, estimator), estimator
 
     def _overflow(self, seen: Observation, verdict: Verdict, estimator: Estimator) -> Verdict | None:
         if self._policy.blames_any_overflow and isinstance(estimator, NativeEstimator):

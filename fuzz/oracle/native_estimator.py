@@ -72,7 +72,8 @@ class NativeEstimator:
         beyond = self.beyond_rounding(key, actual, error > size * _GROSS if self.only_gross else differs)
         wrong = beyond & ~self._deviations[key].unstable & ~expected.isnan()
         unjudged = (beyond & ~wrong) | (differs & self.random_elements(key))
-        loose = differs & ~wrong & (self._deviations[key].bound > size * _LOOSE)
+        # An output of zeros has no size to compare its bounds with, and is held to them alone.
+        loose = differs & ~wrong & (self._deviations[key].bound > size * _LOOSE) & expected.any()
         # Any output has some elements near zero, whose bounds are sound though they exceed the elements themselves.
         self.judged[key] = 1 - _share(expected.isnan() | unjudged | (loose & (_share(loose) > _MOSTLY)))
         if self.only_gross:  # full precision has shown that any finite difference comes from the lower one

@@ -29,8 +29,8 @@ class Nudge:
     direction: int = 0  # 1 or -1 sends every tie under a static scale one way, and 0 each its own
 
 
-#: Several times what ties do, even after many layers, so that no healthy element is beyond the reruns.
-FOR_A_BOUND = Nudge(1, 2)
+#: As if every value were rounded anew, which is the most that ties can come to after many layers.
+FOR_A_BOUND = Nudge(0.5, 1)
 #: About what they do. A bias is rounded to a hundredth of a step or less, and a fixed-point scale is finer still.
 AT_TIES = Nudge(0.05, 0.5)
 

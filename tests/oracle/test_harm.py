@@ -15,7 +15,7 @@ from fuzz.oracle.judge import judge_call
 from fuzz.oracle.masks import masked_elements
 from fuzz.oracle.verdict import Harm
 
-SHIFTED = "a = add.Tensor(x, 1000); t = sub.Tensor(a, 1000)"
+SHIFTED = "a = add.Tensor(x, 125); t = sub.Tensor(a, 125)"
 
 
 def given(values):
@@ -35,12 +35,12 @@ def judged(text, x, answer, min_snr=None, origin=USER_MODEL, precision="fp16"):
 
 
 def shifted(x):
-    return (x + 1000).half().float() - 1000
+    return (x + 125).half().float() - 125
 
 
 @pytest.mark.parametrize(("min_snr", "harm"), [(None, Harm.NOISE), (13, Harm.NOISE), (10, None), (0, None)])
 def test_noise_is_a_finding_below_the_bound(min_snr, harm):
-    x = uniform(4096)
+    x = uniform(4096) / 8
     verdict = judged(SHIFTED, x, shifted(x), min_snr)
     assert 11.5 < verdict.accuracy[0].snr < 12.5
     assert (verdict.outcome, verdict.harm) == ("precision", harm)
@@ -54,13 +54,13 @@ def test_a_strict_bound_fails_a_model_that_otherwise_agrees():
 
 
 def test_noise_in_a_generated_case_is_no_finding():
-    x = uniform(64)
+    x = uniform(64) / 8
     assert not judged(SHIFTED, x, shifted(x), origin=None).is_finding()
 
 
 def test_an_output_of_zeros_is_held_to_its_bound_alone():
     text, x = "a = mul.Tensor(x, 3); b = mul.Tensor(x, 3); t = sub.Tensor(a, b)", uniform(64) + 1
-    assert judged(text, x, torch.full((64,), 2e-3), min_snr=60).passes
+    assert judged(text, x, torch.full((64,), 2e-3), min_snr=60).unless_mostly_unjudged().passes
     assert judged(text, x, torch.full((64,), 0.5)).outcome == "value"
 
 
@@ -72,9 +72,9 @@ def test_an_output_that_is_zero_but_for_eagers_rounding_has_no_signal_to_lose():
 
 
 def test_a_mask_is_no_signal():
-    x = uniform(64)
-    text = f"{SHIFTED}; m = gt.Scalar(x, 0.7); u = masked_fill.Scalar(t, m, -1e4)"
-    assert judged(text, x, shifted(x).masked_fill(x > 0.7, -1e4)).harm == Harm.NOISE
+    x = uniform(64) / 8
+    text = f"{SHIFTED}; m = gt.Scalar(x, 0.1); u = masked_fill.Scalar(t, m, -1e4)"
+    assert judged(text, x, shifted(x).masked_fill(x > 0.1, -1e4)).harm == Harm.NOISE
 
 
 @pytest.mark.parametrize(

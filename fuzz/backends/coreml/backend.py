@@ -54,7 +54,17 @@ _REALISTIC = replace(_PLAIN, flexible=0.24, complex=0.06, wide=0.02, extreme=0.0
 
 def _narrowed(difference: Difference) -> bool:
     expected, actual = difference.expected.dtype, difference.actual.dtype
+    if expected == "float16" and _keeps_half(difference):
+        return False
     return (kind(expected), actual) in {("int", "int32"), ("float", "float32")}
+
+
+def _keeps_half(difference: Difference) -> bool:
+    """From iOS 16, a user's fp32 conversion returns the fp16 that an op asks for. It may widen inputs and weights."""
+    case, options = difference.case, difference.options
+    has_half_outputs = options["precision"] == "fp32" and options["target"] != "iOS15" and not options.get("format")
+    is_given_half = any(tensor.dtype == "float16" for tensor in case.tensors.values())
+    return case.origin == USER_MODEL and has_half_outputs and not is_given_half
 
 
 def _bool_as_float(difference: Difference) -> bool:
