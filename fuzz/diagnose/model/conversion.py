@@ -76,6 +76,8 @@ def check_conversion(
     for call, answer in zip(calls, examiner.run_calls(request, calls, backend), strict=False):
         if counted := as_counted(call, answer):
             judged.append(counted)
+        elif not judged:  # only a search for causes starts with inputs that we made, and it has no fault left to find
+            judged.append(replace(answer, verdict=Verdict(Outcome.UNCHECKED, "the example")))
         elif answer.verdict.outcome not in NOT_JUDGED:
             headroom.append(headroom_of(call, answer))
     worst = worst_call(call for call in judged if not _is_refused_size(call.verdict))
