@@ -39,12 +39,13 @@ _NOT_THE_SAME = Verdict(Outcome.UNCHECKED, "with the remedies it differs on eage
 
 
 class WholeCase:
-    def __init__(self, examiner: Examiner, case: Case) -> None:
+    def __init__(self, examiner: Examiner, case: Case, min_snr: float | None = None) -> None:
         self._examiner, self._case = examiner, at_every_size(replace(case, finding=None))
+        self._min_snr = min_snr
 
     def verdict(self, changes: Sequence[Change], spec: Spec) -> Verdict:
         case = self._with(changes)
-        return self._examiner.examine(case, spec) if case else _NOT_THE_SAME
+        return self._examiner.examine(case, spec, min_snr=self._min_snr) if case else _NOT_THE_SAME
 
     def is_changed_by(self, changes: Sequence[Change], spec: Spec) -> bool:
         return self._with(changes) is None
@@ -113,7 +114,7 @@ class WholeModel:
             return []
         self._examiner.hold_model()
         uses_before, uses_after = set(_uses(self.subject).values()), _uses(changed)
-        found = survey(self._examiner, changed.case, spec, changed).causes
+        found = survey(self._examiner, changed.case, spec, replace(changed, min_snr=self.subject.min_snr)).causes
         return [
             (cause, any(uses_after[name] not in uses_before for name in cause.steps if name in uses_after))
             for cause in found

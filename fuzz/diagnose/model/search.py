@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fuzz.backends.messages import Observation, Variant
 from fuzz.backends.spec import Spec
-from fuzz.case.outcomes import NOT_JUDGED, PASSES, SILENT, Outcome
+from fuzz.case.outcomes import NOT_JUDGED, SILENT, Outcome
 from fuzz.diagnose.cause_loop import get_past_causes
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.locate import steps_giving
@@ -134,7 +134,7 @@ def _unchecked_variants(seen: Observation) -> Iterator[str]:
 
 
 def _notes(source: ModelSource, conversion: ConversionResult) -> Iterator[str]:
-    seen, passes = conversion.seen, conversion.verdict.outcome in PASSES
+    seen, passes = conversion.seen, conversion.verdict.passes
     if unused := source.interface.unused:
         yield f"it does not take these arguments of yours, so they were not used: {', '.join(unused)}"
     yield from seen.added
