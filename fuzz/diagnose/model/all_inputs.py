@@ -49,7 +49,7 @@ def check_recordings(examiner: Examiner, source: ModelSource, spec: Spec, strict
     def searched(call: RecordedCall) -> Attempt:
         fixed, places = list(spec.options), call.recording.places
         search = functools.partial(CaseSearch, examiner, case_of(call), spec, strict, fixed, places)
-        return _naming_inputs(call, lambda told: search(told).run(), tell)
+        return _naming_inputs(call, lambda told: search(told, source.min_snr).run(), tell)
 
     tell(StatusLine("running its recording"))
     gaps = [*source.unchecked, *_left_out_ops(source), *strides_not_taken(source.case, resolve(spec))]
@@ -60,7 +60,7 @@ def check_recordings(examiner: Examiner, source: ModelSource, spec: Spec, strict
         if not call.is_made:
             attempt = _worse(attempt, searched(call), call)
             continue
-        judged = JudgedCall(examiner.examine(case_of(call), spec), Observation())
+        judged = JudgedCall(examiner.examine(case_of(call), spec, min_snr=source.min_snr), Observation())
         if (counted := as_counted(call, judged)) is None:
             headroom.append(headroom_of(call, judged))
         elif counted.verdict.is_finding():

@@ -73,7 +73,8 @@ def check_conversion(
         request = replace(request, case=_inputs_and_states(source), calls=later)
     examiner.renew_time_limit()
     judged, headroom = [], []
-    for call, answer in zip(calls, examiner.run_calls(request, calls, backend), strict=False):
+    answers = examiner.run_calls(request, [replace(call, min_snr=source.min_snr) for call in calls], backend)
+    for call, answer in zip(calls, answers, strict=False):
         if counted := as_counted(call, answer):
             judged.append(counted)
         elif not judged:  # only a search for causes starts with inputs that we made, and it has no fault left to find
