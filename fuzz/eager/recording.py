@@ -7,6 +7,7 @@ An op that a case cannot hold is run but left out, and its results become consta
 """
 
 import contextlib
+import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,14 +16,14 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from fuzz.case.model import PROFILER_OPS, Case, CaseError, Role, Step, Tensor
+from fuzz.case.model import PROFILER_OPS, Case, CaseError, Role, Step, Tensor, is_reference
 from fuzz.eager.aliasing import memory_of
 from fuzz.eager.arrays import borrowed, dtype_name, encode_number, leaf, to_torch
 from fuzz.eager.bypass import Site, site_of
 from fuzz.eager.control_flow import CONTROL_FLOW, WRAPPERS, ControlFlow, call_unseen, spying_on_higher_order_ops
 from fuzz.eager.models import FlatModule
 from fuzz.eager.module import is_free_name
-from fuzz.eager.places import call_site, users_line
+from fuzz.eager.places import call_site, users_line, users_place
 from fuzz.eager.recordable import (
     can_be_leaf,
     can_be_step,
@@ -293,12 +294,13 @@ class _Recorder:
             if id(tensor) in self._leaf_names and is_free_name(name)
         }
 
-    def _record(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _record(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], late: bool = False) -> Any:
+        """Autocast and `vmap` change an op during dispatch, so it is then recorded `late`, as it reaches its kernel."""
         op, operands = str(func), tree_leaves((args, kwargs))
         if op.startswith("prim."):  # TorchScript uses these to read a device or layout
             return func(*args, **kwargs)
-        if any(map(is_transformed, operands)):
-            with spying_after_dispatch(self._record):
+        if not late and (torch.is_autocast_enabled("cpu") or any(map(is_transformed, operands))):
+            with spying_after_dispatch(functools.partial(self._record, late=True)):
                 return func(*args, **kwargs)
         if "out" in kwargs and op.startswith("aten.") and (functional := without_out(func)):
             return self._record_into(kwargs["out"], functional, args, kwargs)
@@ -371,7 +373,7 @@ class _Recorder:
     def _can_be_argument(self, argument: Any) -> bool:
         if isinstance(argument, torch.Tensor):
             return id(argument) in self._names or can_be_leaf(argument)
-        return not isinstance(argument, (torch.ScriptObject, torch.qscheme))
+        return not (isinstance(argument, (torch.ScriptObject, torch.qscheme)) or is_reference(argument))
 
     def _leave_out(self, op: str) -> None:
         self._foreign.setdefault(op, []).append(self._location())
@@ -433,5 +435,4 @@ class _Recorder:
         return None if isinstance(argument, torch.Generator) else encode_number(argument)
 
     def _location(self) -> str:
-        line, module = users_line(), self._modules[-1] if self._modules else ""
-        return f"{line} ({module})" if line and module else line or module
+        return users_place(self._modules[-1] if self._modules else "")
