@@ -6,7 +6,7 @@ from fuzz.backends.messages import Shortfall
 from fuzz.backends.protocol import Ability
 from fuzz.backends.registry import ResolvedBackend
 from fuzz.case.dtypes import kind
-from fuzz.case.model import Case, CaseError
+from fuzz.case.model import Case, CaseError, Role
 from fuzz.case.outcomes import Outcome
 from fuzz.case.policy import policy_for
 from fuzz.case.strides import is_contiguous
@@ -56,7 +56,8 @@ def _lack_for_tensors(case: Case, abilities: frozenset[Ability]) -> str:
     tensors = case.tensors.values()
     if case.states and not {Ability.STATE, Ability.CALLS} <= abilities:
         return "keeps no state between calls"
-    if Ability.COMPLEX not in abilities and any(kind(tensor.dtype) == "complex" for tensor in tensors):
+    fed = (tensor for tensor in tensors if tensor.role != Role.CONSTANT or Ability.COMPLEX_INSIDE not in abilities)
+    if Ability.COMPLEX not in abilities and any(kind(tensor.dtype) == "complex" for tensor in fed):
         return "takes no complex tensors"
     if Ability.CALLS not in abilities and any(tensor.flexible for tensor in tensors):
         return "compiles no program with flexible axes"

@@ -1,5 +1,6 @@
 """A case for a backend that computes with complex numbers, but takes and gives only real ones."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from fuzz.backends.protocol import Ability
@@ -12,18 +13,22 @@ from fuzz.eager.run import Run
 from fuzz.reducer.edits import with_values
 
 
-def in_parts(case: Case, eager: Run, spec: Spec) -> Case:
+def in_parts(case: Case, eager: Run, spec: Spec, kept: Collection[str] | None = None) -> Case:
     """A complex leaf is made from two real ones, and a complex output is viewed as pairs, under its own name.
 
     The reducer can then cut a program anywhere. The case itself comes back if it needs none of this.
+    The leaves and outputs in `kept` stay complex. By default, all do in a model, and none in a plain case.
     """
+    if kept is None:
+        kept = {*case.tensors, *case.outputs} if policy_for(case).keeps_interface else ()
     leaves, outputs = (
-        [name for name in names if kind(eager.types[name].dtype) == "complex"] for names in (case.tensors, case.outputs)
+        [name for name in names if kind(eager.types[name].dtype) == "complex" and name not in kept]
+        for names in (case.tensors, case.outputs)
     )
     abilities = resolve(spec).abilities()
     if not (leaves or outputs) or Ability.COMPLEX in abilities or Ability.COMPLEX_INSIDE not in abilities:
         return case
-    if policy_for(case).keeps_interface or (leaves and (case.calls or case.states)):
+    if leaves and (case.calls or case.states):
         return case
     tensors, steps = {name: tensor for name, tensor in case.tensors.items() if name not in leaves}, list(case.steps)
     for name in leaves:

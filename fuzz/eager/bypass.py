@@ -59,6 +59,8 @@ class Bypassing(TorchFunctionMode):
 
     def _tied_to_input(self, value: torch.Tensor) -> torch.Tensor:
         assert self._zero is not None
+        if value.is_complex():  # a converter may have no cast to a complex dtype
+            return torch.complex(self._tied_to_input(value.real), self._tied_to_input(value.imag))
         return value if value.dtype == torch.bool else value + self._zero.to(value.dtype)
 
 

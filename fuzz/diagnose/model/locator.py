@@ -1,13 +1,16 @@
 """Turns parts of a model's recording into causes, and remembers which steps those causes remove."""
 
-from collections.abc import Callable, Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from fuzz.backends.spec import Spec
-from fuzz.case.model import USER_MODEL, Case
+from fuzz.case.dtypes import kind
+from fuzz.case.model import USER_MODEL, Case, CaseError
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.locate import blame, cause_of, cause_without_a_case, first_that_fails, reduced
 from fuzz.diagnose.model.source import ModelSource
+from fuzz.diagnose.parts import in_parts
 from fuzz.diagnose.records import Cause, Coincidence, Investigation
 from fuzz.eager.run import run_case
 from fuzz.oracle.verdict import Verdict
@@ -27,7 +30,7 @@ class Locator:
         self, parts: Iterable[Case | None], whole: Case, alike: Callable[[Verdict], bool], spec: Spec | None = None
     ) -> Cause | None:
         """The cause in the first of these parts of `whole` whose verdict satisfies `alike`, and is confirmed."""
-        parts, spec = iter(parts), spec or self.spec
+        parts, spec = self._candidates(parts), spec or self.spec
         while failing := first_that_fails(self.examiner, parts, spec, alike):
             found = reduced(self.examiner, failing[0], spec, failing[1], self._strict, list(spec.options))
             self.saw_coincidence |= isinstance(found, Coincidence)
@@ -36,6 +39,24 @@ class Locator:
                 self.leave_out(blamed.cut)
                 return cause_of(found, blamed.shown, self.source.recording.places)
         return None
+
+    def _candidates(self, parts: Iterable[Case | None]) -> Iterator[Case | None]:
+        """Each part, then each with the module's names. Those are the user's own words, so they come last."""
+        tried = []
+        for part in filter(None, parts):
+            tried.append(self._cut_at_real_values(part))
+            yield tried[-1]
+        for part in tried:
+            if (named := self.source.recording.named(part)) is not part:
+                yield named
+
+    def _cut_at_real_values(self, part: Case) -> Case:
+        """A backend may compute with complex values, yet refuse one as the input or the output of a part."""
+        model = self.source.case
+        if any(kind(array.dtype) == "complex" for array in self.source.calls[0].eager.types.values()):
+            with contextlib.suppress(CaseError):
+                return in_parts(part, run_case(part), self.spec, kept={*model.tensors, *model.outputs})
+        return part
 
     def without_a_case(self, verdict: Verdict, culprit: str, places: list[str]) -> Cause:
         """A cause with no minimal case, for a failure that only the model itself shows."""
