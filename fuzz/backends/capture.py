@@ -8,15 +8,20 @@ from unittest import mock
 
 import torch
 from torch.export import exported_program
+from torch.utils._pytree import tree_unflatten
 
 from fuzz.backends.attribution import EAGER, running
 from fuzz.backends.dynamic_shapes import DynamicAxes, DynamicShapes, Ranges
+from fuzz.backends.interface import EXPORT, TRACE
 from fuzz.backends.messages import Observation, Shortfall
 from fuzz.eager.bypass import Bypassing
 from fuzz.eager.models import FlatModule
+from fuzz.remedies.capturing import nested_for
+from fuzz.remedies.structures import output_tensors
 
 _COLLECT = exported_program._collect_all_valid_cia_ops
 _composite_ops = functools.cache(_COLLECT)
+_NAMES_SHOWN = 8
 
 Inputs = Sequence[torch.Tensor]
 #: For each call, its outputs or the exception that it raised.
@@ -27,7 +32,8 @@ CallResults = list[Sequence[torch.Tensor] | Exception]
 def trace(module: torch.nn.Module, inputs: Inputs, axes: DynamicAxes = ()) -> Any:
     """A trace accepts any size, so it ignores `axes`. Tracing runs the module, so its buffers are then restored."""
     before = [(buffer, buffer._version, buffer.clone()) for buffer in module.buffers()]
-    program = torch.jit.trace(module, tuple(inputs), check_trace=False)
+    module, args, _ = _as_written(module, TRACE, inputs)
+    program = torch.jit.trace(module, args, check_trace=False)
     for buffer, version, values in before:
         if buffer._version != version:
             buffer.copy_(values)
@@ -52,9 +58,15 @@ def export(
     calls = [inputs, *later]
     shapes = DynamicShapes([[tensor.shape for tensor in call] for call in calls], axes, ranges)
     example = tuple(calls[shapes.example])
+    module, args, kwargs = _as_written(module, EXPORT, example)
     # `strict=False` is the default from torch 2.8 on.
-    program = torch.export.export(module, example, dynamic_shapes=shapes.argument(example), strict=False)
+    program = torch.export.export(module, args, kwargs, dynamic_shapes=shapes.argument(example), strict=False)
     return _functional(program) if functional else program
+
+
+def _as_written(module: torch.nn.Module, method: str, inputs: Inputs) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    """A user's module is captured with its own signature, unless it needs the wrapper."""
+    return module.to_capture(method, inputs) if isinstance(module, FlatModule) else (module, tuple(inputs), {})
 
 
 @contextlib.contextmanager
@@ -75,10 +87,46 @@ def run_captured(program: Any, calls: Sequence[Inputs]) -> CallResults:
     with torch.no_grad(), torch.jit.optimized_execution(False):
         for inputs in calls:
             try:
-                results.append([output.clone() for output in module(*inputs)])
+                args, kwargs = _arguments_of(program, inputs)
+                results.append([output.clone() for output in output_tensors(module(*args, **kwargs))])
             except Exception as error:
                 results.append(error)
     return results
+
+
+def _arguments_of(program: Any, inputs: Inputs) -> Any:
+    if isinstance(program, torch.jit.ScriptModule):
+        return nested_for(program, inputs), {}
+    return tree_unflatten(inputs, program.call_spec.in_spec)
+
+
+@running(EAGER)
+def additions(module: FlatModule, method: str) -> list[str]:
+    """What capturing this module by `TRACE` or `EXPORT` takes beyond a plain call, for `Observation.added`."""
+    call, sentences = module.call, []
+    if why := module.why_needed(method):
+        outputs = [name or f"output{index}" for index, name in enumerate(call.output_names)]
+        text = (
+            f"{method.capitalize()} needs a wrapper, since your module {why}. The one that was used, and that "
+            f"`--fix` writes, takes {_listed(call.input_names)} and returns {_listed(outputs)}."
+        )
+        fixed = [path for path, leaf in call.leaves.items() if path not in call.tensors and leaf is not None]
+        if fixed:
+            text += f" It keeps {_listed(call.names_of(fixed))} as in your example."
+        if call.left_out:
+            text += f" It leaves out {_listed(['.'.join(map(str, path)) for path in call.left_out])}: not a tensor."
+        sentences.append(text)
+    if method == EXPORT and len(set(map(id, call.tensors.values()))) < len(call.tensors):
+        sentences.append(
+            "Your example passes one tensor for several inputs, which export may take for one input. "
+            "Each was given a copy, as in the script that `--fix` writes."
+        )
+    return sentences
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return f"({', '.join(names[:_NAMES_SHOWN])}{more})"
 
 
 def not_captured(error: Exception) -> Observation:

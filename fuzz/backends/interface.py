@@ -61,6 +61,7 @@ class Interface:
     exact_note: str = ""  # shown when the model passes, and so does `Variant.EXACT`
     overflow_note: str = ""  # shown with a cause whose outcome is `overflow`
     first_state_note: str = ""  # shown with the cause that a state does not start from the module's buffer
+    first_state_lines: str = ""  # with which a user mends that, as the option `FIRST_STATE` does
     #: Every key of a model's dict that this backend takes. None if it does not say, and then no key is an error.
     arguments: Sequence[str] | None = None
     hides_states: bool = False  # the states cannot be read back, so only the outputs of later calls show them

@@ -109,7 +109,6 @@ class Variant(StrEnum):
     WIDE = "wide"  # in its own precision, but with float32's range
     PLAIN = "plain"  # before compression
     DECODED = "decoded"  # before compression, but with the weights that compression left
-    FIRST_VALUES = "first_values"  # with its states started from the module's buffers
 
 
 @dataclass(frozen=True)
@@ -185,6 +184,7 @@ class Observation:
     missing: list[str] = field(default_factory=list)  # beside a failure: each op that has no converter, as `aten.erf`
     cautions: list[str] = field(default_factory=list)  # each `file:line` at which tracing made a value constant
     added: list[str] = field(default_factory=list)  # what a user's model needed beyond their own script, in sentences
+    loses_first_values: bool = False  # a model's state started at zero, though the module's buffer does not
     lines: list[Frame] = field(default_factory=list)  # the lines of `Request.trace` that ran, in order of first run
     rewrites: list[str] = field(default_factory=list)  # those of `Request.passes` that changed the program, or raised
     wire: int = 1  # the version of the wire; a reply without this key is version 1

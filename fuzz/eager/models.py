@@ -7,75 +7,56 @@ import functools
 import importlib.util
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from fuzz.case.model import CaseError
 from fuzz.eager.live import SUFFIX, read_live
+from fuzz.eager.strides import copy_of
 from fuzz.eager.traces import remembering_traces
+from fuzz.remedies.capturing import Flat, call_with
+from fuzz.remedies.structures import leaves_of
 
 #: Keys of ours among the converter's arguments: a function to run after conversion, an already converted model, and
 #: further inputs to check.
 AFTER, PACKAGE, EXAMPLES = "after", "package", "examples"
 
 
-class FlatModule(torch.nn.Module):
-    """The user's module, taking and returning flat tuples of tensors, as a converter needs.
-
-    It keeps the module's children, parameters and buffers under their original names, because converters use those.
-    """
+class FlatModule(Flat):
+    """The user's module, taking and returning flat tuples of tensors. A fix's script has the same wrapper."""
 
     def __init__(self, model: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        super().__init__()
-        if isinstance(model, torch.jit.ScriptModule):
-            self.add_module("scripted", model)
-        else:
-            for key in ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set"):
-                vars(self)[key] = vars(model)[key]
-        self.training = getattr(model, "training", False)
-        leaves, layout = tree_flatten((args, kwargs))
-        # A closure, so that code which searches a module for submodules and tensors does not find these.
-        self._parts = lambda: (model, leaves, layout)
+        super().__init__(model, args, kwargs)
         #: Takes the inputs of a run, and returns a context manager in which that run happens.
         self.around_each_run: Callable[[Sequence[torch.Tensor]], Any] = contextlib.nullcontext
 
     @property
     def wrapped(self) -> torch.nn.Module:
-        return self._parts()[0]
+        module: torch.nn.Module = self.call.model
+        return module
 
     def example_inputs(self) -> tuple[torch.Tensor, ...]:
-        tensors = (leaf for leaf in self._parts()[1] if isinstance(leaf, torch.Tensor))
-        return tuple(tensor.detach().clone().requires_grad_(tensor.requires_grad) for tensor in tensors)
+        return tuple(copy_of(tensor).requires_grad_(tensor.requires_grad) for tensor in self.call.tensors.values())
+
+    def arguments(self, tensors: Sequence[torch.Tensor] | None = None) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The args and kwargs with which the user's module takes these tensors, or the example's."""
+        return self.call.arguments(self.example_inputs() if tensors is None else tensors)
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        (model, leaves, layout), given = self._parts(), iter(inputs)
-        flat = [next(given) if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
-        args, kwargs = tree_unflatten(flat, layout)
+        args, kwargs = self.arguments(inputs)
         with self.around_each_run(inputs):
-            outputs = model(*args, **kwargs)
-        return tuple(leaf for leaf in tree_leaves(outputs) if isinstance(leaf, torch.Tensor))
+            outputs = self.wrapped(*args, **kwargs)
+        return self.call.flat_outputs(outputs, inputs)
 
-    @contextlib.contextmanager
-    def unchanged(self) -> Iterator[None]:
-        """On exit, restores every buffer that was written to or replaced."""
-        before = [
-            (name, buffer, buffer._version, buffer.detach().clone()) for name, buffer in self.wrapped.named_buffers()
-        ]
-        try:
-            yield
-        finally:
-            now = dict(self.wrapped.named_buffers())
-            for name, buffer, version, values in before:
-                if buffer._version != version:
-                    buffer.detach_().copy_(values)
-                if now.get(name) is not buffer:
-                    owner, _, attribute = name.rpartition(".")
-                    setattr(self.wrapped.get_submodule(owner), attribute, buffer)
+    def to_capture(self, method: str, tensors: Sequence[torch.Tensor]) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+        if self.around_each_run is not contextlib.nullcontext:  # only the wrapper runs it
+            return self, tuple(tensors), {}
+        return super().to_capture(method, tensors)
 
 
 @dataclass(frozen=True)
@@ -131,24 +112,31 @@ def _model_from(built: Any) -> Model:
     is_saved = inputs is None and module is not given
     args, kwargs = given.example_inputs if is_saved else _arguments(inputs, settings)
     captured = given if isinstance(given, (torch.jit.ScriptModule, torch.export.ExportedProgram)) else None
-    return Model(FlatModule(module, args, kwargs), settings, captured, _examples(further, args, kwargs))
+    flat = FlatModule(module, args, kwargs)
+    if arrays := [path for path, leaf in flat.call.leaves.items() if isinstance(leaf, np.ndarray)]:
+        raise CaseError(
+            f"the input {flat.call.names_of(arrays)[0]} is a NumPy array, which a converted model would keep as a "
+            "constant; make it a tensor, or keep it in the module if it never changes"
+        )
+    return Model(flat, settings, captured, _examples(further, args, kwargs))
 
 
 def _examples(further: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[tuple[torch.Tensor, ...]]:
     """Each further example's tensors. All else in it is a constant of the conversion, so it must match the first's."""
     if not isinstance(further, (list, tuple, type(None))):
         raise CaseError(f'"{EXAMPLES}" must be a list, in which each item is like the example inputs')
-    first, layout = tree_flatten((args, kwargs))
+    first = leaves_of((args, kwargs))
     examples = []
     for index, example in enumerate(further or ()):
         name = f"{EXAMPLES}[{index}]"
         if not isinstance(example, (torch.Tensor, tuple, list)) and not hasattr(example, "keys"):
             raise CaseError(f"{name} must be a tensor, a tuple or a dict")
         own_args, named = _arguments((example,) if isinstance(example, torch.Tensor) else example, {})
-        leaves, own_layout = tree_flatten((own_args, {key: named[key] for key in kwargs if key in named} | named))
-        if own_layout != layout:
+        by_path = leaves_of((own_args, named))
+        if by_path.keys() != first.keys():
             raise CaseError(f"{name} does not have the same arguments as the example inputs")
-        for old, new in zip(first, leaves, strict=True):
+        leaves = [by_path[path] for path in first]
+        for old, new in zip(first.values(), leaves, strict=True):
             if isinstance(old, torch.Tensor) and getattr(new, "dtype", None) != old.dtype:
                 raise CaseError(
                     f"{name} has {getattr(new, 'dtype', repr(new))} where the example inputs have {old.dtype}"
@@ -160,14 +148,9 @@ def _examples(further: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> li
 
 
 def _arguments(inputs: Any, settings: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """The inputs as (args, kwargs). Named inputs are sorted into the order of the converter's `inputs` argument."""
-    if isinstance(inputs, (tuple, list)):
-        return tuple(inputs), {}
-    if not hasattr(inputs, "keys"):
+    if not isinstance(inputs, (tuple, list)) and not hasattr(inputs, "keys"):
         raise CaseError("the example inputs must be a tensor, a tuple or a dict")
-    order = [getattr(declared, "name", None) for declared in settings.get("inputs") or ()]
-    names = sorted(inputs.keys(), key=lambda name: order.index(name) if name in order else len(order))
-    return (), {name: inputs[name] for name in names}
+    return call_with(inputs, settings)
 
 
 def _call_builder(path: Path, function: str) -> Any:

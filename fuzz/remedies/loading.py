@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_flatten, tree_unflatten
+from torch.utils._pytree import tree_flatten
 
 from fuzz.remedies.calls import tensors_in
 from fuzz.remedies.modes import Remedy, apply_remedies
@@ -23,7 +23,7 @@ def built_by(path: Path, function: str) -> tuple[Any, Any, dict[str, Any]]:
 
 
 def as_built(built: Any) -> tuple[Any, Any, dict[str, Any]]:
-    """Splits what the model's function returned. "after" runs after conversion; an old "package" is ignored."""
+    """Splits what the model's function returned. "after" runs after conversion; what only a check uses is dropped."""
     model, inputs, arguments, last = [*built, None, None][:4]
     arguments = {key: value for key, value in (arguments or {}).items() if key not in ("package", "examples")}
     return model, inputs, arguments | ({"after": last} if callable(last) else {})
@@ -71,27 +71,3 @@ def with_remedies(model: Any, remedies: list[Remedy]) -> Any:
 def dimension_of(symbol: Any, bounds: Any) -> Any:
     most = int(bounds.upper) if bounds.upper < sys.maxsize else None
     return torch.export.Dim(str(symbol), min=int(bounds.lower), max=most) if symbol.is_Symbol else torch.export.Dim.AUTO
-
-
-class Flat(torch.nn.Module):
-    """Wraps the model to take and return flat tuples of tensors. Weights and buffers keep their names."""
-
-    def __init__(self, model: Any, inputs: Any, order: list[str]) -> None:
-        super().__init__()
-        for key in ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set"):
-            vars(self)[key] = vars(model)[key]
-        self.training = model.training
-        self.parts = lambda: (model, *tree_flatten(call_with(inputs, order)))
-
-    def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        (model, leaves, layout), given = self.parts(), iter(inputs)
-        flat = [next(given) if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
-        args, kwargs = tree_unflatten(flat, layout)
-        return tuple(tensors_in(model(*args, **kwargs)))
-
-
-def call_with(inputs: Any, order: list[str]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """The inputs as (args, kwargs). Named inputs come in this `order`, and any others after them."""
-    if not hasattr(inputs, "keys"):
-        return (inputs,) if isinstance(inputs, torch.Tensor) else tuple(inputs), {}
-    return (), {name: inputs[name] for name in sorted(inputs.keys(), key=[*order, *inputs.keys()].index)}

@@ -11,7 +11,9 @@ from pathlib import Path
 #: Each module depends only on those before it.
 _MODULES = tuple(
     f"fuzz.remedies.{name}"
-    for name in "calls modes arguments operands equivalents decomposing indexing writes folding loading".split()
+    for name in (
+        "calls modes arguments operands equivalents decomposing indexing writes folding loading structures capturing"
+    ).split()
 )
 
 

@@ -16,7 +16,7 @@ from fuzz.backends.coreml.releases import OLDEST, PACKAGE, source_of
 from fuzz.backends.coreml.rules import CODE, RULES
 from fuzz.backends.coreml.schemes import COMPRESS
 from fuzz.backends.coreml.targets import WITHOUT_STATE, loadable_targets
-from fuzz.backends.interface import EXPORT, TRACE, Interface
+from fuzz.backends.interface import EXPORT, FIRST_STATE, FROM_MODULE, TRACE, Interface
 from fuzz.backends.library import Library
 from fuzz.backends.protocol import (
     FORMAT_3,
@@ -35,7 +35,7 @@ from fuzz.backends.protocol import (
     Status,
     python_worker,
 )
-from fuzz.backends.spec import Spec
+from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.dtypes import kind
 from fuzz.case.model import USER_MODEL, Case
 from fuzz.case.outcomes import Evidence, Outcome
@@ -95,6 +95,10 @@ class CoreML(Backend):
 
     def options(self, spec: Spec) -> Mapping[str, Option]:
         version = Version(source_of(spec.release).version)
+        if spec.options.get(FIRST_STATE) not in (None, "", FROM_MODULE):
+            raise BackendError(
+                f'{self.name}: {FIRST_STATE} cannot be "{spec.options[FIRST_STATE]}", only "{FROM_MODULE}"'
+            )
         loadable = loadable_targets()
         weights = tuple(
             weight if version >= Version(since) and name in loadable else 0
@@ -107,6 +111,7 @@ class CoreML(Backend):
             "target": Option(tuple(_TARGETS), weights),
             # `neuralnetwork` instead of an ML program. That format has no target or precision.
             "format": Option((), checks_less=True),
+            FIRST_STATE: Option(()),  # `FROM_MODULE`, for a model whose app writes each state's first values
             "skip": Option(()),  # graph passes to leave out, joined by +
             "compress": Option((), grammar=COMPRESS if version.major >= 8 else replace(COMPRESS, draw=lambda *_: [])),
             "image": Option((), grammar=IMAGE),

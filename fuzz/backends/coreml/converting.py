@@ -4,11 +4,13 @@ import copy
 from typing import Any
 
 import coremltools as ct
+import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
 
-from fuzz.remedies.calls import tensors_in
-from fuzz.remedies.loading import Flat, call_with
+from fuzz.backends.coreml.arguments import CONVERT_ARGUMENTS
+from fuzz.backends.coreml.first_state import store_first_values
+from fuzz.remedies.capturing import Flat, export_module, flat_module, nested_for, trace_module
 
 
 def without_passes(arguments: dict[str, Any], names: list[str]) -> Any:
@@ -23,58 +25,41 @@ def keeping_fp32(arguments: dict[str, Any], names: list[str]) -> Any:
     return ct.transform.FP16ComputePrecision(op_selector=lambda op: op.name not in names and own(op))
 
 
-def input_names(arguments: dict[str, Any]) -> list[str]:
-    return [getattr(described, "name", "") for described in arguments.get("inputs") or ()]
+def input_dtype(dtype: str, target: Any) -> Any:
+    """The dtype to declare for an example input. Core ML has no uint8 or int16 inputs, and fp16 ones from iOS16."""
+    if dtype == "float16" and (target is None or target < ct.target.iOS16):
+        return np.float32
+    return np.int32 if dtype in ("uint8", "int16") else np.dtype(dtype).type
 
 
-def example_tensors(model: Any, inputs: Any, arguments: dict[str, Any]) -> tuple[torch.Tensor, ...]:
-    given = model.example_inputs if inputs is None else call_with(inputs, input_names(arguments))
-    return tuple(tensor.detach().clone() for tensor in tensors_in(given))
-
-
-def flat_module(model: Any, inputs: Any, arguments: dict[str, Any]) -> torch.nn.Module:
-    if isinstance(model, torch.export.ExportedProgram):
-        return Flat(model.module(), model.example_inputs if inputs is None else inputs, input_names(arguments)).eval()
-    return Flat(model, inputs, input_names(arguments))
-
-
-def converted(program: Any, arguments: dict[str, Any]) -> Any:
-    model = ct.convert(program, **{key: value for key, value in arguments.items() if key != "after"})
-    return arguments["after"](model) if arguments.get("after") else model
+def converted(program: Any, flat: Flat, arguments: dict[str, Any]) -> Any:
+    settings = {key: value for key, value in arguments.items() if key in CONVERT_ARGUMENTS}
+    if any(flat.call.output_names) and not settings.get("outputs") and not settings.get("classifier_config"):
+        settings["outputs"] = [ct.TensorType(name=name or None) for name in flat.call.output_names]
+    model = ct.convert(program, **settings)
+    model = arguments["after"](model) if arguments.get("after") else model
+    if arguments.get("first_state"):
+        store_first_values(model, dict(flat.call.model.named_buffers()))
+    return model
 
 
 def convert_by_trace(model: Any, inputs: Any, arguments: dict[str, Any]) -> Any:
-    examples = example_tensors(model, inputs, arguments)
-    if not arguments.get("inputs"):
-        described = [
-            (f"input{index}", tensor.shape, tensor.numpy().dtype.type) for index, tensor in enumerate(examples)
-        ]
-        arguments = arguments | {"inputs": [ct.TensorType(*fields) for fields in described]}
-    if isinstance(model, torch.jit.ScriptModule):
-        return converted(model, arguments)
-    module = flat_module(model, inputs, arguments)
-    before = [(buffer, buffer._version, buffer.clone()) for buffer in module.buffers()]
-    program = torch.jit.trace(module, examples, check_trace=False)
-    for buffer, version, values in before:  # tracing runs the model, which may write into its state
-        if buffer._version != version:
-            buffer.detach_().copy_(values)
-    return converted(program, arguments)
+    flat, target = flat_module(model, inputs, arguments), arguments.get("minimum_deployment_target")
+    program = model if isinstance(model, torch.jit.ScriptModule) else trace_module(flat)
+    described = tree_leaves(arguments.get("inputs") or []) or [
+        ct.TensorType(name, tensor.shape, input_dtype(str(tensor.dtype).removeprefix("torch."), target))
+        for name, tensor in zip(flat.call.input_names, flat.call.example_inputs(), strict=True)
+    ]
+    return converted(program, flat, arguments | {"inputs": list(nested_for(program, described))})
 
 
 def convert_by_export(model: Any, inputs: Any, arguments: dict[str, Any]) -> Any:
+    flat = flat_module(model, inputs, arguments)
     if not isinstance(model, torch.export.ExportedProgram):
-        examples, shapes = list(example_tensors(model, inputs, arguments)), list[Any]()
-        for index, described in enumerate(tree_leaves(arguments.get("inputs") or [None] * len(examples))):
-            axes = symbolic_axes(getattr(described, "shape", None))
-            for axis in axes:  # export would make an axis of size 1 static
-                if examples[index].size(axis) == 1:
-                    examples[index] = torch.cat([examples[index]] * 2, axis)
-            shapes.append(dict.fromkeys(axes, torch.export.Dim.AUTO))
-        module = flat_module(model, inputs, arguments)
-        model = torch.export.export(
-            module, tuple(examples), dynamic_shapes=(tuple(shapes),) if any(shapes) else None, strict=False
-        )
-    return converted(model.run_decompositions({}) if model.dialect == "TRAINING" else model, arguments)
+        described = tree_leaves(arguments.get("inputs") or [])
+        axes = [dict.fromkeys(symbolic_axes(item.shape), torch.export.Dim.AUTO) for item in described]
+        model, arguments = export_module(flat, axes), arguments | {"inputs": described or None}
+    return converted(model.run_decompositions({}) if model.dialect == "TRAINING" else model, flat, arguments)
 
 
 def symbolic_axes(shape: Any) -> list[int]:

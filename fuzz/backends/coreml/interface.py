@@ -1,9 +1,11 @@
 """Reads a user's arguments for `ct.convert`, or their converted package. Only a package needs coremltools."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
-from fuzz.backends.interface import EXPORT, Axis, Interface, Pixels, Port
+from fuzz.backends.coreml.arguments import CONVERT_ARGUMENTS
+from fuzz.backends.interface import EXPORT, FIRST_STATE, Axis, Interface, Pixels, Port
 from fuzz.case.model import Sizes
 
 NEURAL_NETWORK = "neuralnetwork"
@@ -11,22 +13,42 @@ NEURAL_NETWORK = "neuralnetwork"
 TARGET_NAMES = {6: "iOS15", 7: "iOS16", 8: "iOS17", 9: "iOS18", 10: "iOS26"}
 _EXACT_NOTE = "the converter is right in fp32, and the range of strict fp16 changes no result"
 _OVERFLOW_NOTE = "This is strict fp16. Apple's compute units may keep more range, so a device may not always show it."
+_FIRST_STATE_NOTE = (
+    "Core ML starts every state at zero. If your app writes the first values itself, "
+    'put "first_state": "module" in the dict.'
+)
+_FIRST_STATE_LINES = """\
+state = mlmodel.make_state()
+for name, buffer in first_values.items():  # by state name: copies of the buffers, made before tracing runs the module
+    state.write_state(name, buffer.float().numpy())
+mlmodel.predict(inputs, state=state)  # an app writes them with MLState.withMultiArray(for:)"""
 
 
 def interface_of(settings: Mapping[str, Any]) -> Interface:
-    ports = [_port(described) for described in flattened(settings.get("inputs"))]
-    states = [state.name for state in settings.get("states") or ()]
-    options = options_of(settings)
+    states, arguments = [state.name for state in settings.get("states") or ()], (*CONVERT_ARGUMENTS, FIRST_STATE)
+    interface = Interface(
+        [_port(described) for described in flattened(settings.get("inputs"))],
+        states,
+        options=options_of(settings) | ({FIRST_STATE: str(settings[FIRST_STATE])} if settings.get(FIRST_STATE) else {}),
+        unused=[key for key in settings if key not in (*arguments, "after", "package")],
+        first_state_note=_FIRST_STATE_NOTE,
+        first_state_lines=_FIRST_STATE_LINES,
+        arguments=arguments,
+    )
     if settings.get("package"):
-        from fuzz.backends.coreml.package import described  # needs coremltools
+        from fuzz.backends.coreml.package import described, with_buffer_names  # need coremltools
 
         found = described(settings["package"])
-        return Interface(ports or found.inputs, states or found.states, options=options | dict(found.options))
-    return Interface(
-        ports,
-        states,
+        return replace(
+            interface,
+            inputs=interface.inputs or found.inputs,
+            states=found.states or states,
+            options={**interface.options, **found.options},
+            for_model=with_buffer_names,
+        )
+    return replace(
+        interface,
         implies_states=() if states else (EXPORT,),
-        options=options,
         exact={"precision": "fp32"},
         exact_note=_EXACT_NOTE,
         overflow_note=_OVERFLOW_NOTE,

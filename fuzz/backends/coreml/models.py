@@ -1,10 +1,12 @@
 """Converts a user's model as they would, and calls it as the request says."""
 
+import functools
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import coremltools as ct
 import numpy as np
 import torch
 from coremltools.converters.mil.frontend.torch.torch_op_registry import _TORCH_OPS_REGISTRY
@@ -12,37 +14,57 @@ from coremltools.converters.mil.frontend.torch.torch_op_registry import _TORCH_O
 from fuzz.backends import capture
 from fuzz.backends.attribution import EAGER, running
 from fuzz.backends.calls import dynamic_axes_of, torch_calls, with_captured
+from fuzz.backends.coreml import stages
+from fuzz.backends.coreml.conversion import ON_MAC
+from fuzz.backends.coreml.converting import input_dtype
+from fuzz.backends.coreml.first_state import stored_first_values
 from fuzz.backends.coreml.interface import flattened, interface_of
+from fuzz.backends.coreml.outputs import MilCalls
+from fuzz.backends.coreml.package import open_package
 from fuzz.backends.coreml.requests import calls_of
 from fuzz.backends.coreml.settings import compressing_passes, input_types, settings_for
 from fuzz.backends.coreml.variants import finished_package, own_conversion
 from fuzz.backends.dynamic_shapes import Ranges
 from fuzz.backends.failures import Stopped
-from fuzz.backends.interface import EXPORT, TRACE, Port
+from fuzz.backends.interface import EXPORT, FIRST_STATE, TRACE, Port
 from fuzz.backends.messages import Observation, Request
+from fuzz.backends.serve import failure_from
 from fuzz.eager.models import AFTER, PACKAGE, Model, load_model
 from fuzz.eager.places import is_user_file
+from fuzz.remedies.capturing import nested_for
 
 
 def observe_model(request: Request) -> list[Observation]:
     """Raises `Stopped`. The process must not be used again, since a conversion may write into the module."""
     with running(EAGER):
-        model, frontend = load_model(request.model), request.options["frontend"]
-    own: dict[str, Any] = model.settings | ({PACKAGE: request.package} if request.package else {})
+        model = load_model(request.model)
+    own = model.settings | {PACKAGE: request.package}
     ports, as_module = interface_of(own).inputs, calls_of(request)
+    loses_first_values = FIRST_STATE not in request.options and any(state.any() for state in as_module.states.values())
+    if loses_first_values:  # as on a device
+        as_module = replace(as_module, states={name: np.zeros_like(state) for name, state in as_module.states.items()})
     calls = replace(as_module, feeds=[_as_pixels(feed, ports) for feed in as_module.feeds])
-    if not own.get("inputs") and (frontend == TRACE or (any(dynamic_axes_of(request)) and model.captured is None)):
-        half = "float32" if request.options["target"] == "iOS15" else "float16"  # iOS15 has no fp16 inputs
-        arrays = [
-            replace(array, dtype=half) if array.dtype == "float16" else array for array in request.case.inputs.values()
-        ]
-        own = own | {"inputs": input_types(arrays, dynamic_axes_of(request))}
+    if request.package:
+        seen, added = _from_package(model, request, calls), []
+    else:
+        seen, added = _converted(model, request, calls, as_module), list(_additions(model, request))
+    return [replace(observation, added=added, loses_first_values=loses_first_values) for observation in seen]
 
-    def settings() -> dict[str, Any]:
-        return settings_for(request.options, own)
 
-    if own.get(PACKAGE):
-        return finished_package(own[PACKAGE], lambda: _captured(model, request), settings, calls)
+def _from_package(model: Model, request: Request, calls: MilCalls) -> list[Observation]:
+    def convertible() -> tuple[Any, dict[str, Any]]:
+        program = _captured(model, request)
+        return program, _settings(model, request, program)
+
+    package = open_package(request.package)
+    if FIRST_STATE in request.options and (stored := stored_first_values(package)):  # what an app would write
+        states = zip(calls.states.items(), package._spec.description.state, strict=False)
+        calls = replace(calls, states={name: stored.get(own.name, 0 * state) for (name, state), own in states})
+    return finished_package(package, convertible, calls)
+
+
+def _converted(model: Model, request: Request, calls: MilCalls, as_module: MilCalls) -> list[Observation]:
+    own, frontend = model.settings, request.options["frontend"]
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always", torch.jit.TracerWarning)
         program = _captured(model, request)
@@ -58,6 +80,7 @@ def observe_model(request: Request) -> list[Observation]:
     we_captured = not _is_as_given(model, frontend) and (frontend == TRACE or bool(request.calls))
     changes_weights = bool(compressing_passes(own))
     ran = run(_captured(model, request)) if we_captured and changes_weights else None
+    settings = functools.partial(_settings, model, request, program)
     try:
         seen = own_conversion(program, settings, own.get(AFTER), calls, as_module if request.diagnose else None)
     except Stopped as stopped:
@@ -66,6 +89,47 @@ def observe_model(request: Request) -> list[Observation]:
         seen = [stopped.observation] * len(calls.feeds)
     seen = [replace(_with_chosen_dtypes(observation, own), cautions=cautions) for observation in seen]
     return with_captured(seen, ran or run(program), frontend) if we_captured else seen
+
+
+def _settings(model: Model, request: Request, program: Any) -> dict[str, Any]:
+    """Fresh arguments for `ct.convert`, whose `inputs` are nested as the captured program takes them."""
+    own, frontend = dict(model.settings), request.options["frontend"]
+    described = list(flattened(own.get("inputs")))
+    if not described and (frontend == TRACE or (any(dynamic_axes_of(request)) and model.captured is None)):
+        inputs = zip(request.case.inputs.values(), _declared_dtypes(request), strict=True)
+        arrays = [replace(array, dtype=dtype) for array, dtype in inputs]
+        try:
+            described = input_types(arrays, dynamic_axes_of(request), model.module.call.input_names)
+        except TypeError as error:  # `ct.TensorType` refuses the dtype
+            raise Stopped(Observation(failure=failure_from(error, stages.CONVERT, "coremltools"))) from None
+    if described and not (own.get("inputs") and _is_as_given(model, frontend)):
+        own["inputs"] = list(nested_for(program, described)) if frontend == TRACE else described
+    return settings_for(request.options, own)
+
+
+def _declared_dtypes(request: Request) -> list[str]:
+    target = getattr(ct.target, request.options["target"])
+    return [np.dtype(input_dtype(array.dtype, target)).name for array in request.case.inputs.values()]
+
+
+def _additions(model: Model, request: Request) -> Iterator[str]:
+    """All that this conversion got beyond the user's module and dict."""
+    frontend = request.options["frontend"]
+    if not _is_as_given(model, frontend):
+        yield from capture.additions(model.module, frontend)
+    elif frontend == EXPORT and model.captured.dialect == "TRAINING":
+        yield "Your program went through run_decompositions({}) first, which ct.convert requires."
+    if frontend == TRACE and not model.settings.get("inputs"):
+        inputs = zip(
+            model.module.call.input_names, request.case.inputs.values(), _declared_dtypes(request), strict=True
+        )
+        wider = "".join(f", but {name} as {dtype}" for name, array, dtype in inputs if dtype != array.dtype)
+        yield (
+            f'A trace converts only with "inputs", so they were given your example\'s shapes and dtypes{wider}. '
+            "If your script declares them otherwise, put them in the dict."
+        )
+    if ON_MAC and model.settings.get("compute_units") != ct.ComputeUnit.CPU_ONLY:
+        yield "It ran with compute_units=CPU_ONLY. The GPU and the Neural Engine may round differently."
 
 
 def _is_as_given(model: Model, frontend: str) -> bool:

@@ -57,11 +57,12 @@ def evaluated(program: Any, calls: MilCalls, wide: bool = False) -> list[Observa
 
 
 def predicted(model: Any, program: mil.MilProgram, calls: MilCalls) -> Iterator[Observation]:
-    """Runs the calls on Apple's runtime, whose states start from zeros."""
+    """Runs the calls on Apple's runtime. Its states start from zeros, so any other first values are written."""
     try:
-        if any(state.any() for state in calls.states.values()):
-            raise runtime.Unavailable("Core ML's states start from zeros, and this program's do not")
         with runtime.LoadedModel(model) as session:
+            for name, values in zip(mil.state_names(program), calls.states.values(), strict=False):
+                if values.any():
+                    session.write_state(name, values)
             for inputs in calls.feeds:
                 seen = _read(program, inputs, session.call, calls.shipped, as_given=True)
                 after = dict(zip(calls.states, map(_array, session.states().values()), strict=False))

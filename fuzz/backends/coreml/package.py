@@ -1,11 +1,13 @@
 """Opens a converted `.mlpackage`, and reads its description of its inputs."""
 
+from dataclasses import replace
 from typing import Any
 
 import coremltools as ct
 import numpy as np
 
 from fuzz.backends.coreml import mil
+from fuzz.backends.coreml.first_state import state_name_of
 from fuzz.backends.coreml.interface import NEURAL_NETWORK, TARGET_NAMES, between, listed
 from fuzz.backends.interface import Axis, Interface, Pixels, Port
 from fuzz.case.model import CaseError
@@ -34,6 +36,12 @@ def described(path: str) -> Interface:
     options = {"target": TARGET_NAMES.get(spec.specificationVersion, "iOS15"), "precision": "fp16" if half else "fp32"}
     states = [state.name for state in getattr(spec.description, "state", ())]
     return Interface([_port(feature, main) for feature in spec.description.input], states, options=options)
+
+
+def with_buffer_names(interface: Interface, model: Any) -> Interface:
+    """The converter renames a state such as `layer.cache`, so this finds each state's buffer in the module."""
+    buffers = {state_name_of(name): name for name, _ in model.module.wrapped.named_buffers()}
+    return replace(interface, states=[buffers.get(state, state) for state in interface.states])
 
 
 def _port(feature: Any, main: Any) -> Port:

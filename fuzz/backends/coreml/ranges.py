@@ -9,11 +9,12 @@ from typing import Any
 import coremltools as ct
 import numpy as np
 
-from fuzz.backends.coreml.converting import convert_by_export, convert_by_trace, example_tensors
+from fuzz.backends.coreml.converting import convert_by_export, convert_by_trace
 from fuzz.backends.coreml.interface import flattened, pixels_of
 from fuzz.backends.coreml.mil.interpreter import Evaluation
 from fuzz.backends.coreml.mil.program import is_state
 from fuzz.backends.coreml.mil.registry import IOS15, Context
+from fuzz.remedies.capturing import flat_module
 
 #: Fractions of fp16's largest number, above which an op is kept in fp32.
 #: Only the example inputs are measured, and other data may give larger values.
@@ -89,7 +90,7 @@ def _rounded_to_fp16(value: Any) -> Any:
 def write_ops(script: str, frontend: str, answer: str) -> None:
     """Writes one list of op names for each of `_SHARES`. The names are those that an `op_selector` sees."""
     model, inputs, arguments = runpy.run_path(script)["build"]()
-    feed = [tensor.numpy() for tensor in example_tensors(model, inputs, arguments)]
+    feed = [tensor.detach().numpy() for tensor in flat_module(model, inputs, arguments).call.example_inputs()]
     for index, described in enumerate(flattened(arguments.get("inputs"))):
         if pixels := pixels_of(described):
             feed[index] = (feed[index] - np.reshape(pixels.bias, (-1, 1, 1))) / pixels.scale

@@ -4,8 +4,10 @@ import json
 import os
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from fuzz.backends.interface import FIRST_STATE
 from fuzz.backends.protocol import FixCode, Launch, Option
 from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import Outcome
@@ -22,6 +24,13 @@ _CAPTURES = {
         "program = torch.export.export(model, inputs, dynamic_shapes=..., strict=False).run_decompositions({})"
     ),
 }
+_NEW_STATE = '''def new_state(mlmodel):
+    """Call this instead of `mlmodel.make_state()`, whose states start at zero. It needs macOS."""
+    state = mlmodel.make_state()
+    for name, values in stored_first_values(mlmodel).items():
+        state.write_state(name, values)
+    return state'''
+_WRITE_THE_STATE = "Your app must write the states' first values, as the script's new_state() does."
 
 
 def settings_to_try(spec: Spec, outcome: str, graph_pass: str, options: Mapping[str, Option]) -> list[Setting]:
@@ -91,5 +100,9 @@ def code_for(spec: Spec, own: Mapping[str, str], changes: Sequence[Change]) -> F
     kept = [name for change in changes if change.kind == RemedyKind.KEEP_FP32 for name in change.names]
     if kept and options["precision"] == "fp16":
         values["compute_precision"] = f"keeping_fp32(arguments, {json.dumps(kept)})"
+    if FIRST_STATE in options:
+        values[FIRST_STATE] = json.dumps(options[FIRST_STATE])
     lines = tuple(f'arguments["{key}"] = {value}' for key, value in values.items())
-    return FixCode(lines, f"convert_by_{options['frontend']}", (f"{__package__}.converting",), ".mlpackage")
+    modules = tuple(f"{__package__}.{name}" for name in ("arguments", "first_state", "converting"))
+    code = FixCode(lines, f"convert_by_{options['frontend']}", modules, ".mlpackage")
+    return replace(code, functions=_NEW_STATE, caveat=_WRITE_THE_STATE) if FIRST_STATE in options else code

@@ -112,6 +112,13 @@ class LoadedModel:
         with _sorted_errors():
             return {state.name: as_array(self._state.read_state(state.name), state) for state in self._described.state}
 
+    def write_state(self, name: str, values: Array) -> None:
+        if not hasattr(self._state, "write_state"):
+            raise Unavailable(f"coremltools {ct.__version__} cannot write a state's first values")
+        _fed.append({name: np.array(values, np.float32, order="C")})
+        with _sorted_errors():
+            self._state.write_state(name, _fed[-1][name])
+
     def close(self) -> None:
         """Removes what was compiled. The runtime's proxy does so only when collected, and never its cache (2108)."""
         model, self._model, self._state = self._model, None, None

@@ -9,17 +9,17 @@ from typing import Any
 import coremltools as ct
 import numpy as np
 
+from fuzz.backends.coreml.arguments import CONVERT_ARGUMENTS
 from fuzz.backends.coreml.interface import NEURAL_NETWORK, flattened, options_of
 from fuzz.backends.dynamic_shapes import DynamicAxes
 from fuzz.case.model import Array, Tensor
-from fuzz.eager.models import AFTER, PACKAGE
 
 _UNBOUNDED = 2**16  # an ML program's range must end somewhere
 _MOST_SHAPES = 128  # the most that Core ML lets one input enumerate
 _COMPRESSING = "compression::"
 
 
-def input_types(inputs: Sequence[Array], dynamic: DynamicAxes) -> list[Any]:
+def input_types(inputs: Sequence[Array], dynamic: DynamicAxes, names: Sequence[str] = ()) -> list[Any]:
     """The `inputs` argument, as a user would write it. Only one input may list its shapes before iOS18."""
     described, ranges = [], dict[str, Any]()  # axes that vary together share one object
     for index, (array, axes) in enumerate(zip(inputs, dynamic, strict=True)):
@@ -33,7 +33,9 @@ def input_types(inputs: Sequence[Array], dynamic: DynamicAxes) -> list[Any]:
                 if axis.name not in ranges:
                     ranges[axis.name] = ct.RangeDim(axis.least, axis.most or _UNBOUNDED, shape[dim], axis.name)
                 shape[dim] = ranges[axis.name]
-        described.append(ct.TensorType(f"input{index}", shape, dtype=np.dtype(array.dtype).type))
+        described.append(
+            ct.TensorType(names[index] if names else f"input{index}", shape, dtype=np.dtype(array.dtype).type)
+        )
     return described
 
 
@@ -46,7 +48,7 @@ def state_types(states: Mapping[str, Tensor]) -> list[Any]:
 
 def settings_for(options: Mapping[str, str], own: Mapping[str, Any]) -> dict[str, Any]:
     """Returns a copy, since `ct.convert` changes its arguments. With it, nothing is loaded or saved elsewhere."""
-    settings = {key: value for key, value in own.items() if key not in (AFTER, PACKAGE, "package_dir")}
+    settings = {key: value for key, value in own.items() if key in CONVERT_ARGUMENTS and key != "package_dir"}
     settings.update((key, _copied(settings[key])) for key in ("inputs", "outputs", "states") if settings.get(key))
     implied = options_of(own)
     if options.get("format") == NEURAL_NETWORK:

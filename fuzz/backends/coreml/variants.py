@@ -17,7 +17,6 @@ from coremltools.optimize.coreml import OptimizationConfig
 from fuzz.backends.coreml import compression, mil, stages
 from fuzz.backends.coreml.conversion import Conversion, not_installed, observed, program_of
 from fuzz.backends.coreml.outputs import MilCalls, evaluated
-from fuzz.backends.coreml.package import open_package
 from fuzz.backends.coreml.schemes import Compression
 from fuzz.backends.coreml.settings import compressing_passes, in_fp32, uncompressed
 from fuzz.backends.failures import Stopped
@@ -74,14 +73,19 @@ def _compress(step: Compression, model: Any) -> Any:
     return getattr(optimize, step.function)(model, config, **({"joint_compression": True} if step.joint else {}))
 
 
-def finished_package(path: str, capture: Callable[[], Any], settings: Settings, calls: MilCalls) -> list[Observation]:
-    """Runs a converted package. If it is compressed, the module is converted too, to get the original weights."""
-    model = open_package(path)
+def finished_package(
+    model: Any, convertible: Callable[[], tuple[Any, dict[str, Any]]], calls: MilCalls
+) -> list[Observation]:
+    """Runs a converted package. If it is compressed, the module is converted too, to get the original weights.
+
+    `convertible` gives the captured module, and the converter's arguments.
+    """
     program = program_of(model)
     if not compression.is_compressed(program):
         return with_wide(program, observed(model, program, calls), calls)
     try:
-        with Conversion().of(capture(), uncompressed(settings())) as ours:
+        captured, settings = convertible()
+        with Conversion().of(captured, uncompressed(settings)) as ours:
             plain = program_of(ours)
             seen = with_wide(plain, observed(ours, plain, calls), calls)
             return _compressed(model, plain, seen, calls, "compression")

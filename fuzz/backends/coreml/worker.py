@@ -26,7 +26,8 @@ from fuzz.backends.messages import Observation, Request
 from fuzz.case.model import Case, Role, Step, Tensor
 from fuzz.eager.module import CaseModule
 
-_INPUT_DTYPES = ("float32", "float64", "float16", "int32", "int64", "bool")  # input_types.py
+_INPUT_DTYPES = ("float32", "float64", "int32", "int64", "bool")  # input_types.py
+_LATER_DTYPES = {"float16": "iOS16", "int8": "iOS26"}  # the first target that takes each (_converters_entry.py)
 _PLACEHOLDER = Tensor(role=Role.INPUT, dtype="float32", shape=[1], data=[0.0])
 
 
@@ -116,7 +117,8 @@ def _limit_of_case(case: Case, options: Mapping[str, str]) -> str:
     if any(not tensor.shape or not tensor.dtype.startswith("float") for tensor in case.states.values()):
         return "a Core ML state is a float tensor with at least one axis"
     for tensor in case.inputs.values():
-        if tensor.dtype not in _INPUT_DTYPES or (tensor.dtype, options["target"]) == ("float16", "iOS15"):
+        since = _LATER_DTYPES.get(tensor.dtype)
+        if tensor.dtype not in _INPUT_DTYPES and (not since or options["target"] < since):
             return f"a Core ML input cannot be {tensor.dtype} on {options['target']}"
         if not tensor.shape or not tensor.size:
             return "a Core ML input needs at least one axis and one element"

@@ -11,7 +11,7 @@ import torch
 from fuzz.backends.protocol import FixCode
 from fuzz.case.remedy import Change
 from fuzz.diagnose.fixes import marked
-from fuzz.eager.models import PACKAGE, FlatModule, load_model
+from fuzz.eager.models import PACKAGE, load_model
 from fuzz.remedies.catalogue import remedy_sources
 from fuzz.remedies.loading import dynamic_shapes_of
 from fuzz.remedies.source import definitions_for, importing_ours, standing_alone
@@ -35,10 +35,12 @@ def users_script(target: str, file: Path, changes: Sequence[Change], code: FixCo
     shapes = dynamic_shapes_of(dict(load_model(target).settings))
     checks = [f"require_dynamic_shapes(arguments, {shapes!r})"] if remedy_sources(changes) else []
     own = f"{_build(original, changes, code, checks)}\n\n\ndef convert():\n    return {code.convert}(*build())"
+    own = "\n\n\n".join(filter(None, [own, code.functions]))
     main = _MAIN.format(suffix=code.suffix)
     imports, definitions = definitions_for(f"{own}\n{main}", code.modules)
     listed = "\n".join(f"- {json.dumps(str(item))[1:-1]}" for item in changes)  # escaped, as names are the user's
-    head = "\n".join([_ABOUT.format(changes=listed or "- none is needed"), "", *imports])
+    about = "\n\n".join(filter(None, [listed or "- none is needed", code.caveat]))
+    head = "\n".join([_ABOUT.format(changes=about), "", *imports])
     return marked("\n\n\n".join([head, own, "# Helpers for build() and convert().", *definitions, main]) + "\n")
 
 
@@ -56,16 +58,18 @@ def trial_script(target: str, changes: Sequence[Change], code: FixCode) -> str:
 
 
 def already_loaded(target: str) -> tuple[Any, Any, dict[str, Any]]:
-    """Like `built_by`, for a loaded model. The module is a new wrapper, so remedies leave the original unchanged."""
+    """Like `built_by`, for a loaded model. The module is a shallow copy, so remedies leave the original unchanged."""
     model = load_model(target)
     arguments = {key: value for key, value in model.settings.items() if key != PACKAGE}
-    inputs = model.module.example_inputs()
+    args, kwargs = model.module.arguments()
     if model.captured is None:
-        return FlatModule(model.module, inputs, {}), inputs, arguments
+        module = object.__new__(type(model.module.wrapped))  # `copy.copy` refuses a module with parametrizations
+        vars(module).update(vars(model.module.wrapped))
+        return module, kwargs or args, arguments
     has_examples = (
         isinstance(model.captured, torch.export.ExportedProgram) and model.captured.example_inputs is not None
     )
-    return model.captured, None if has_examples else inputs, arguments
+    return model.captured, None if has_examples else kwargs or args, arguments
 
 
 def _build(original: str, changes: Sequence[Change], code: FixCode, checks: Sequence[str] = ()) -> str:
