@@ -1,5 +1,6 @@
 """Finds every cause of failure in what is checked: a case with all its calls and, for a user's model, its source."""
 
+import functools
 from collections.abc import Sequence
 
 from fuzz.backends.registry import resolve
@@ -9,6 +10,7 @@ from fuzz.diagnose.case_search import CaseSearch
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.model.all_inputs import check_own_conversion, check_recordings
 from fuzz.diagnose.model.source import ModelSource
+from fuzz.diagnose.model.states import with_first_states
 from fuzz.diagnose.records import Attempt, Tell
 
 
@@ -28,5 +30,7 @@ def survey(
     fixed = list(spec.options) if fixed is None else fixed
     if source is None:
         return CaseSearch(examiner, case, spec, strict, fixed, {}, tell).run()
-    check = check_own_conversion if resolve(spec).declared.takes_models else check_recordings
-    return check(examiner, source, spec, strict, tell)
+    if not resolve(spec).declared.takes_models:
+        return check_recordings(examiner, source, spec, strict, tell)
+    search = functools.partial(check_own_conversion, examiner, source, strict=strict, tell=tell)
+    return with_first_states(examiner, source, spec, tell, search)

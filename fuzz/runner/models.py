@@ -9,6 +9,7 @@ from fuzz.backends.interface import EXPORT, TRACE, Interface
 from fuzz.backends.registry import ResolvedBackend, complete, resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.model.keys import require_known_keys
 from fuzz.diagnose.model.other_paths import with_other_paths
 from fuzz.diagnose.model.source import ModelSource, load_source
 from fuzz.diagnose.records import ModelFile, StatusLine, Tell
@@ -19,6 +20,7 @@ def model_specs(file: ModelFile, given: Sequence[Spec]) -> list[Spec]:
     """An option comes from the flag, else from the user's arguments for the converter, else from its default."""
     model, file = load_model(file.target), _with_package(file)
     backends = list(map(resolve, given))
+    require_known_keys(model.settings, backends)
     if file.package:
         backends = [backend for backend in backends if backend.declared.reads_package(file.package)]
         if not backends:
@@ -48,7 +50,7 @@ class ModelCache:
         interface = _interface(file, backend)
         source = self._load(file, backend, interface)
         if source.recording.forgotten and backend.capture_method() in interface.implies_states:
-            source = self._load(file, backend, replace(interface, states=source.recording.forgotten))
+            source = self._load(file, backend, replace(source.interface, states=source.recording.forgotten))
         method = backend.capture_method() if backend.declared.takes_models else ""
         if method not in self._by_method:
             self._by_method[method] = with_other_paths(source, method)
@@ -58,6 +60,8 @@ class ModelCache:
         key = (file.target, file.package, backend.name if backend.declared.takes_models else "", *interface.states)
         if self._last is None or self._last[0] != key:
             self._tell(StatusLine("running the model on eager PyTorch"))
+            if interface.for_model:
+                interface = replace(interface.for_model(interface, load_model(file.target)), for_model=None)
             self._last = key, load_source(file.target, interface, file.package, backend.declared.takes_models)
             self._by_method = {}
             self._examiner.hold_model()

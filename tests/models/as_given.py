@@ -132,7 +132,7 @@ def list_of_outputs():
 
 
 def label_as_text():
-    return Formula(lambda self, x: {"scores": x, "label": "ab"[int(x.argmax())]}), (torch.rand(2),)
+    return Formula(lambda self, x: {"scores": x * 2, "label": "cat"}), (torch.rand(2),)
 
 
 class Cell(nn.Module):

@@ -34,7 +34,7 @@ _WRITE_THE_STATE = "Your app must write the states' first values, as the script'
 
 
 def settings_to_try(spec: Spec, outcome: str, graph_pass: str, options: Mapping[str, Option]) -> list[Setting]:
-    if outcome == Outcome.OVERFLOW or (outcome == Outcome.VALUE and graph_pass == _TO_FP16):
+    if outcome in (Outcome.OVERFLOW, Outcome.PRECISION) or (outcome == Outcome.VALUE and graph_pass == _TO_FP16):
         lines = "ct.convert(..., compute_precision=ct.precision.FLOAT32)"
         return [Setting(Change(RemedyKind.KEEP_FP32, "every op"), {"precision": "fp32"}, lines)]
     later = sorted(target for target in _available(options["target"]) if target > spec.options["target"])

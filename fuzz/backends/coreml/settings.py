@@ -88,6 +88,9 @@ def in_fp32(settings: Mapping[str, Any]) -> dict[str, Any]:
         for described in flattened(exact[key]):
             if isinstance(described, ct.TensorType) and described.dtype is ct.converters.mil.mil.types.fp16:
                 described.dtype = ct.converters.mil.mil.types.fp32
+    exact["states"] = _copied(settings.get("states"))
+    for state in exact["states"] or ():  # one without a dtype would follow the precision, and fp32 is refused
+        state.dtype = state.dtype or ct.converters.mil.mil.types.fp16
     return exact
 
 

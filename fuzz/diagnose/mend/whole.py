@@ -178,7 +178,10 @@ class ProgramFixer:
         harm = result.seen.named if result.seen and result.outcome == Outcome.PRECISION else ""
         if harm == Harm.COMPRESSION:
             return  # how much to compress is the user's choice
-        if result.outcome == Outcome.OVERFLOW or harm or not case.outputs:
+        if result.culprit == FIRST_STATE:
+            change = Change(RemedyKind.FIRST_STATE, "each state")
+            yield ProposedRemedy.of(Setting(change, {FIRST_STATE: FROM_MODULE}, cause.workaround))
+        elif result.outcome == Outcome.OVERFLOW or harm or not case.outputs:
             changes = replacements_of(result.culprit or "") if result.outcome == Outcome.UNSUPPORTED else []
             yield from (ProposedRemedy((change,), lines_for_a_module([change])) for change in changes)
             backend = resolve(self.spec)

@@ -137,7 +137,6 @@ def _notes(source: ModelSource, conversion: ConversionResult) -> Iterator[str]:
     seen, passes = conversion.seen, conversion.verdict.passes
     if unused := source.interface.unused:
         yield f"it does not take these arguments of yours, so they were not used: {', '.join(unused)}"
-    yield from seen.added
     if seen.left:
         yield f"the backend left {', '.join(seen.left)} to {seen.fallback}"
     if len(source.calls) > 1 and conversion.verdict.accuracy:
@@ -151,6 +150,7 @@ def _notes(source: ModelSource, conversion: ConversionResult) -> Iterator[str]:
     if ratios := [weight.snr for weight in seen.weights if weight.snr is not None]:
         loss = f"{min(ratios):.1f} dB at worst, median {statistics.median(ratios):.1f} dB"
         yield f"compression changed {len(seen.weights)} of the weights: signal to noise {loss}"
+    yield from (*seen.added, *source.interface.notes)
 
 
 def _describe(verdict: Verdict) -> str:
