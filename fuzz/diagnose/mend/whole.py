@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+from fuzz.backends.interface import FIRST_STATE, FROM_MODULE
 from fuzz.backends.messages import Shortfall
 from fuzz.backends.registry import complete, resolve
 from fuzz.backends.spec import Spec
