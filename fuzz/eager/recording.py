@@ -170,7 +170,7 @@ class _Recorder:
         with contextlib.ExitStack() as hooks:
             for name, module in self._module.wrapped.named_modules():
                 if isinstance(module, torch.jit.ScriptModule):
-                    hooks.enter_context(torch.jit.fuser("none"))
+                    hooks.enter_context(torch.jit.optimized_execution(False))
                     continue
                 label = f"{name}: {type(module).__name__}" if name else type(module).__name__
                 hooks.enter_context(
