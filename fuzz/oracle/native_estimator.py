@@ -78,7 +78,8 @@ class NativeEstimator:
         self.judged[key] = 1 - _share(expected.isnan() | unjudged | (loose & (_share(loose) > _MOSTLY)))
         if self.only_gross:  # full precision has shown that any finite difference comes from the lower one
             unjudged &= ~actual.isfinite()
-        close = not (wrong.any() or unjudged.any() or is_noticeable(expected, error, _NOTICEABLE))
+        is_noisy = not self._is_quantised and is_noticeable(expected, error, _NOTICEABLE)  # a step is no noise
+        close = not (wrong.any() or unjudged.any() or is_noisy)
         wrong_text, unjudged_text = (describe(shown, actual, worst_among(error, mask)) for mask in (wrong, unjudged))
         if self._is_quantised and not (wrong_text or self.only_gross):
             drift = self._drift.describe(key, expected, actual)

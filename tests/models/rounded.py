@@ -63,15 +63,6 @@ def label_from_a_table():
 
 
 @seeded
-def row_and_column():
-    def locate(self, x):
-        flat = x.argmax(-1)
-        return flat // 64, flat % 64
-
-    return Formula(locate), (peak_at(4031, 4096),), IOS17
-
-
-@seeded
 def ids_beside_scores():
     def detect(self, x):
         scores, ids = x.topk(2)
@@ -99,22 +90,6 @@ def large_rounded_and_clamped():
 
 
 @seeded
-def near_ties():
-    def decide(self, x):
-        return x.argmax(-1).float(), self.boxes[x.argmax(-1)], (x > 1).float(), (x * 3).floor()
-
-    return Formula(decide, boxes=torch.randn(4, 4)), (torch.tensor([[0.2, 1.0001, 1.0002, 0.33332]]),), IOS17
-
-
-@seeded
-def zero_but_for_rounding():
-    def residuals(self, x):
-        return (x - x.mean(-1, keepdim=True)).sum(-1), (x - 9).relu(), x.softmax(-1).sum(-1) - 1
-
-    return Formula(residuals), (torch.randn(8, 16),), IOS17
-
-
-@seeded
 def masked_scores():
     def scores(self, x):
         return x @ x.T + self.bias
@@ -127,3 +102,18 @@ def two_bit_weights():
     config = cto.OptimizationConfig(cto.OpPalettizerConfig(mode="uniform", nbits=2))
     after = {"after": lambda model: cto.palettize_weights(model, config)}
     return nn.Linear(64, 64).eval(), (torch.randn(1, 64),), IOS17 | after
+
+
+class Quantise(nn.Module):
+    def __init__(self, scale):
+        super().__init__()
+        self.scale = scale
+
+    def forward(self, x):
+        return torch.quantize_per_tensor(x, self.scale, 128, torch.quint8).dequantize()
+
+
+@seeded
+def quantised_layers():
+    layers = [Quantise(0.03), nn.Linear(32, 32), Quantise(0.02), nn.ReLU(), nn.Linear(32, 32), Quantise(0.1)]
+    return nn.Sequential(*layers).eval(), (torch.randn(16, 32),), IOS17

@@ -1,0 +1,56 @@
+"""A quantised result is judged in steps of its scale. The backend's answers are made here, by hand."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from support import program, spec
+
+from fuzz.backends.messages import Observation
+from fuzz.backends.registry import resolve
+from fuzz.case.model import USER_MODEL, Step, Tensor
+from fuzz.eager.arrays import from_torch
+from fuzz.eager.run import run_case
+from fuzz.oracle.judge import judge_call
+
+BOTH_POLICIES = pytest.mark.parametrize("origin", [None, USER_MODEL])
+X = torch.randn(512, generator=torch.Generator().manual_seed(0))
+
+
+def judged(origin, codes, scale=0.05, x=X):
+    """The verdict on a backend that gives these codes for `x * 1.5`."""
+    case = program("t = mul.Tensor(x, 1.5)", x=Tensor(role="input", **vars(from_torch(x))))
+    scheme = [scale, 0, -128, 127, "torch.int8"]
+    steps = [
+        Step("q", "quantized_decomposed.quantize_per_tensor.default", ["%t", *scheme]),
+        Step("y", "quantized_decomposed.dequantize_per_tensor.default", ["%q", *scheme]),
+    ]
+    case = replace(case, steps=[*case.steps, *steps], outputs=["y"], origin=origin)
+    seen = Observation([from_torch(codes * scale)])
+    return judge_call(case, run_case(case), seen, resolve(spec("control:precision=fp32")))
+
+
+@BOTH_POLICIES
+def test_ties_may_round_the_other_way(origin):
+    codes = (X * 30 + 0.02).round()
+    assert not codes.equal((X * 30).round())
+    assert judged(origin, codes).outcome == "agree"
+
+
+@BOTH_POLICIES
+@pytest.mark.parametrize(
+    "codes",
+    [
+        pytest.param((X * 30).round() + 1, id="zero point"),
+        pytest.param((X * 30).floor(), id="truncated"),
+        pytest.param((X * 30.3).round(), id="scale"),
+        pytest.param((X * 30).round().index_add(0, torch.tensor([7]), torch.tensor([3.0])), id="one element"),
+    ],
+)
+def test_any_other_difference_is_wrong_even_if_it_is_one_step(origin, codes):
+    assert judged(origin, codes).outcome == "value"
+
+
+def test_a_tie_is_no_noise_even_in_an_output_of_few_steps():
+    verdict = judged(USER_MODEL, torch.tensor([1.0, 1, 2]), scale=0.3, x=torch.tensor([0.098, 0.2, 0.4]))
+    assert verdict.accuracy[0].snr < 20 and verdict.passes
