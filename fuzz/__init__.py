@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fuzz.api.bisecting import Bisection, Release, bisect
     from fuzz.api.checking import check_backend
-    from fuzz.api.reducing import Reduction, check, reduce
+    from fuzz.api.reducing import check, reduce
+    from fuzz.api.reduction import Reduction
     from fuzz.api.replaying import replay
     from fuzz.api.running import Campaign, run
     from fuzz.backends.library import Library
@@ -44,7 +45,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "api.bisecting": ("Bisection", "Release", "bisect"),
     "api.checking": ("check_backend",),
-    "api.reducing": ("Reduction", "check", "reduce"),
+    "api.reducing": ("check", "reduce"),
+    "api.reduction": ("Reduction",),
     "api.replaying": ("replay",),
     "api.running": ("Campaign", "run"),
     "backends.library": ("Library",),

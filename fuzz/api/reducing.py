@@ -5,121 +5,28 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from fuzz.api.fixing import draft_for, require_writable, why_no_script, with_script
 from fuzz.api.live import write_live
 from fuzz.api.reduced_files import ReducedFiles
+from fuzz.api.reduction import Reduction
 from fuzz.api.selection import Backends, as_specs, specs_for
-from fuzz.backends.registry import find_backend, package_suffixes, ready_backends, resolve
+from fuzz.backends.registry import package_suffixes, ready_backends, resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import Case, CaseError, Finding
 from fuzz.case.outcomes import Outcome
 from fuzz.case.reading import located, read_case
 from fuzz.diagnose.records import Attempt, Cause, ModelFile, StatusLine
 from fuzz.eager.live import SUFFIX
-from fuzz.findings.exit_status import Answer, Check, ExitStatus, exit_status
 from fuzz.findings.result import Result, result_of
 from fuzz.runner.client import OutOfTime, Runner, RunnerDied
 
 Target = str | os.PathLike[str] | Case
 #: A `Result` opens an attempt, and says only what will run. An `Attempt` closes it.
 Event = Result | StatusLine | Cause | Attempt
-
-
-@dataclass(frozen=True)
-class Reduction:
-    """True when all is well, so that `assert fuzz.reduce(...)` is a test, and its failure shows every cause."""
-
-    attempts: list[Attempt]
-    stopped: str = field(default="", kw_only=True)  # why it ended before all was tried
-    no_script: str = field(default="", kw_only=True)  # why the fix that was asked for was not written
-    left_out: Sequence[str] = field(default=(), kw_only=True)  # named backends that cannot read the given package
-
-    @property
-    def script(self) -> Path | None:
-        """The fix, if one was written."""
-        return next((attempt.fix.script for attempt in self.attempts if attempt.fix and attempt.fix.script), None)
-
-    @property
-    def causes(self) -> list[Cause]:
-        """One for each signature, from the first attempt that found it."""
-        found = (cause for attempt in self.attempts for cause in attempt.causes)
-        return list({cause.result.signature: cause for cause in reversed(list(found))}.values())[::-1]
-
-    @property
-    def fails(self) -> bool:
-        return any(attempt.causes or attempt.unexplained for attempt in self.attempts)
-
-    @property
-    def ok(self) -> bool:
-        return not self.fails and self.status == ExitStatus.OK
-
-    @property
-    def status(self) -> ExitStatus:
-        """The command's exit status. It is also 0 for a model with faults, once its fix is checked and written."""
-        checks = [Check(self._answer(attempt)) for attempt in self.attempts]
-        if self.stopped or self.no_script or self.left_out:
-            checks.append(Check(Answer.MISSED))
-        return exit_status(checks)
-
-    def _answer(self, attempt: Attempt) -> Answer:
-        """The user may ship any of their own conversions, so each must be judged, as must each backend they named."""
-        fails = bool(attempt.causes or attempt.unexplained)
-        if fixed := next((other for other in self.attempts if other.fix and other.fix.script), None):
-            if attempt is fixed:
-                return Answer.PASSED
-            needed = attempt.named and attempt.result.name != fixed.result.name  # the script picks the capture method
-        elif fails:
-            return Answer.FAILED
-        else:
-            needed = attempt.named or attempt.own
-        if attempt.result.ok:
-            return Answer.PASSED
-        return Answer.MISSED if needed and not fails else Answer.EXCUSED
-
-    @property
-    def advice(self) -> str:
-        """What to do when one backend or capture method passed, and another could not be checked. Otherwise empty."""
-        answers = [(self._answer(attempt), attempt.result) for attempt in self.attempts]
-        passed = [result for answer, result in answers if answer == Answer.PASSED]
-        missed = [result for answer, result in answers if answer == Answer.MISSED]
-        if self.stopped or not passed or not (missed or self.left_out):
-            return ""
-        unchecked = " and ".join([*map(_with_capture_method, missed), *self.left_out])
-        missed_names = {result.name for result in missed}
-        same_backend = next((result.name for result in passed if result.name in missed_names), "")
-        choice = find_backend(same_backend).capture_option if same_backend else ""
-        return (
-            f"{_with_capture_method(passed[0])} passes, but {unchecked} could not be checked. Name the "
-            f"{choice or 'backend'} that you ship with, as in "
-            f"`--backend {_with_capture_method(passed[0])}`."
-        )
-
-    def __bool__(self) -> bool:
-        """Pytest cuts a long repr short, but shows all that a failing test printed."""
-        if not self.ok and "PYTEST_CURRENT_TEST" in os.environ:
-            print(self)
-        return self.ok
-
-    def __repr__(self) -> str:
-        unexplained = [attempt.unexplained for attempt in self.attempts if attempt.unexplained]
-        unchecked = [f"not checked: {line}" for attempt in self.attempts for line in attempt.unchecked]
-        parts = [*map(str, self.causes), *unexplained, *dict.fromkeys(unchecked), *filter(None, [self.stopped])]
-        parts += filter(None, [self.advice])
-        if self.script:
-            parts.append(f"{self.script} converts it")
-        if self.no_script:
-            parts.append(f"no fix: {self.no_script}")
-        return "\n\n".join(parts) or ("no fault was found" if self.ok else "the results were not judged")
-
-
-def _with_capture_method(result: Result) -> str:
-    option = find_backend(result.name).capture_option
-    method = Spec.parse(result.backend).options.get(option)
-    return f"{result.name}:{option}={method}" if method else result.name
 
 
 def reduce(
@@ -201,7 +108,7 @@ class ReduceCommand:
             checked = target if isinstance(target, Case) else read_case(target)
         if self.fix:
             require_writable(self.fix, model, self.package)
-        reduction = self._run(checked, label)
+        reduction = replace(self._run(checked, label), is_model=bool(model))
         if self.fix and not reduction.script:
             return replace(reduction, no_script=reduction.stopped or why_no_script(reduction.attempts))
         return reduction

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fuzz.api.reducing import ReduceCommand
+from fuzz.api.reducing import ReduceCommand, model_name
 from fuzz.cli.common import BackendFlag, JsonFlag, StrictFlag, duration, named_backends
 from fuzz.cli.reduce_view import JsonView, TextView
 
@@ -38,7 +38,8 @@ def reduce(
     as_json: JsonFlag = False,
 ) -> None:
     """Check a model's conversion or a case, and give a minimal case and a remedy for each cause."""
-    view, seconds = JsonView() if as_json else TextView(), None if time is None else duration(time)
+    view = JsonView() if as_json else TextView(is_model=bool(model_name(target)))
+    seconds = None if time is None else duration(time)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     command = ReduceCommand(

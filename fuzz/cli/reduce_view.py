@@ -5,12 +5,12 @@ import math
 import textwrap
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 
 from rich.status import Status
 from rich.text import Text
 
-from fuzz.api.reducing import Event, Reduction
+from fuzz.api.reducing import Event
+from fuzz.api.reduction import Reduction, failure_headline
 from fuzz.case.outcomes import Outcome
 from fuzz.cli.common import counted, err, out, print_json, printable, style_of
 from fuzz.cli.remedy_view import fix_json, remedy_lines, script_line
@@ -53,6 +53,7 @@ class JsonView(_View):
             return
         figures = [{key: _number(value) for key, value in vars(output).items()} for output in event.accuracy]
         whole = {"unchecked": event.unchecked, "outputs": figures, "notes": event.notes}
+        whole["headroom"] = event.headroom
         for cause in event.causes:
             if cause.result.signature not in self._shown:
                 self._shown.add(cause.result.signature)
@@ -64,6 +65,7 @@ class JsonView(_View):
             print_json(event.result.to_json() | detail | whole | fix_json(None, event.fix))
 
     def close(self, reduction: Reduction) -> None:
+        err.print(printable(reduction.headline))
         if reduction.stopped:
             err.print(printable(reduction.stopped))
         if reduction.advice:
@@ -73,26 +75,54 @@ class JsonView(_View):
 
 
 class TextView(_View):
+    """The verdict comes first. The first cause settles it, so causes are shown at once, and passes wait for the end."""
+
+    def __init__(self, is_model: bool) -> None:
+        super().__init__()
+        self._is_model, self._has_headline = is_model, False
+        self._unopened: Result | None = None  # the attempt under way, until its heading is shown
+        self._waiting: list[Attempt] = []  # those without a failure
+        self._remarks: list[str] = []  # lasting status lines, until what they are about is shown
+
     def show(self, event: Event) -> None:
         if isinstance(event, Result):
-            out.print(Text.assemble((event.backend, "bold"), f" ({event.version}, {event.evidence})"))
+            self._unopened = event
         elif isinstance(event, StatusLine) and event.lasting:
-            out.print(printable(f"  {event.text}"))
+            self._remarks.append(event.text)
         elif isinstance(event, StatusLine):
             self._show_progress(event)
         elif isinstance(event, Cause):
+            self._open(event.result)
             self._show_cause(event)
-        else:
+        elif event.causes or event.unexplained:
+            self._open(event.result)
             self._show_attempt(event)
+        else:
+            self._waiting.append(event)
 
     def close(self, reduction: Reduction) -> None:
-        if reduction.stopped:
-            out.print(printable(f"It {reduction.stopped}, so there may be more."), style="yellow")
-        out.print(printable(_summary(reduction)))
-        if reduction.advice:
-            out.print(printable(reduction.advice), style="yellow")
-        if line := script_line(reduction):
-            out.print(printable(line))
+        self._show_headline(reduction.headline, "green" if reduction.ok else "yellow")
+        for attempt in self._waiting:
+            _show_heading(attempt.result)
+            self._show_attempt(attempt)
+        _indented(self._remarks, 2)
+        if reduction.not_checked:
+            out.print("\nNot checked:", style="yellow")
+            _indented([f"- {line}" for line in reduction.not_checked], 2)
+        if lines := list(filter(None, [_next_step(reduction), reduction.advice, script_line(reduction)])):
+            out.print(printable("\n".join(["", *lines])))
+
+    def _open(self, failure: Result) -> None:
+        self._show_headline(failure_headline(failure, self._is_model), "red")
+        if self._unopened:
+            _show_heading(self._unopened)
+        _indented(self._remarks, 2)
+        self._unopened, self._remarks = None, []
+
+    def _show_headline(self, line: str, colour: str) -> None:
+        if not self._has_headline:
+            out.print(printable(line), style=f"bold {colour}")
+        self._has_headline = True
 
     def _show_cause(self, cause: Cause) -> None:
         result, again = cause.result, cause.result.signature in self._shown
@@ -110,11 +140,14 @@ class TextView(_View):
             out.print()
         out.print(Text.assemble(f"  {size}", (verdict, style_of(result.outcome))))
         _indented([*map(_figures, attempt.accuracy), *attempt.notes], 2)
-        unchecked = (f"not checked: {reason}" for reason in attempt.unchecked)
-        for note in filter(None, [attempt.unexplained, *unchecked, result.caveat]):
+        _indented([f"headroom: {line}" for line in attempt.headroom], 2)
+        for note in filter(None, [attempt.unexplained, result.caveat]):
             out.print(printable(f"  {note}"), style="yellow")
         _indented(list(remedy_lines(attempt, self._remedies)), 2)
-        out.print()
+
+
+def _show_heading(result: Result) -> None:
+    out.print(Text.assemble("\n", (result.backend, "bold"), f" ({result.version}, {result.evidence})"))
 
 
 def _indented(lines: list[str], spaces: int) -> None:
@@ -134,37 +167,14 @@ def _number(value: object) -> object:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _failure_summary(reduction: Reduction) -> str:
-    if reduction.causes:
-        sentences = [f"{counted(len(reduction.causes), 'cause')}."]
-    else:
-        sentences = ["It fails, but no cause could be isolated."]
-    passing = [
-        attempt.result.backend
-        for attempt in reduction.attempts
-        if attempt.own and attempt.result.ok and Reduction([attempt]).ok
-    ]
-    if passing:
+def _next_step(reduction: Reduction) -> str:
+    if not reduction.fails:
+        is_rounded = any(attempt.result.outcome == Outcome.PRECISION for attempt in reduction.attempts)
+        return "`--strict` names the step where rounding starts to move the results." if is_rounded else ""
+    count = f"{counted(len(reduction.causes), 'cause')}." if reduction.causes else "No cause could be isolated."
+    sentences = [count]
+    if passing := [attempt.result.backend for attempt in reduction.attempts if attempt.own and attempt.passes]:
         sentences.append(f"No fault was found with {' or '.join(passing)}.")
     if any(cause.result.case for cause in reduction.causes):
         sentences.append("`fuzz repro CASE --issue` writes a bug report for one.")
     return " ".join(sentences)
-
-
-def _summary(reduction: Reduction) -> str:
-    attempts = reduction.attempts
-    if reduction.fails:
-        return _failure_summary(reduction)
-    if reduction.advice:
-        return "Not everything was checked."
-    if not replace(reduction, no_script="").ok:
-        return "The results were not judged: see what was not checked."
-    rounded = [attempt for attempt in attempts if attempt.result.outcome == Outcome.PRECISION]
-    if ratios := [output.snr for attempt in rounded for output in attempt.accuracy]:
-        worst = f"the signal to noise is {min(ratios):.1f} dB at worst"
-        return f"Rounding moves the results: {worst}. `--strict` names the step."
-    if any(attempt.unchecked or attempt.result.caveat or not attempt.result.ok for attempt in attempts):
-        return "No fault found, apart from what was not checked."
-    if any(attempt.lossy for attempt in attempts):
-        return "All is well: the conversion is right, and compression loses what the figures show."
-    return "All is well: the results agree with eager PyTorch."

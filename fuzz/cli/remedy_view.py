@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from fuzz.api.reducing import Reduction
+from fuzz.api.reduction import Reduction
 from fuzz.case.remedy import SETTINGS, RemedyKind
 from fuzz.cli.common import counted
 from fuzz.diagnose.fixes import Fix, FixOutcome, is_short

@@ -117,6 +117,11 @@ class Attempt:
     named: bool = False  # whether the user asked for this backend by name
     fix: Fix | None = None  # what the program does once the remedies for its causes are applied
 
+    @property
+    def passes(self) -> bool:
+        """Whether it was judged whole, and showed no fault."""
+        return self.result.ok and not (self.causes or self.unexplained or self.unchecked)
+
 
 @dataclass(frozen=True)
 class StatusLine:
