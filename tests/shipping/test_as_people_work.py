@@ -39,10 +39,10 @@ def test_a_cause_is_printed_at_once_and_kept_on_ctrl_c(tmp_path):
     (tmp_path / "model.py").write_text(SLOW)
     command = [*COMMAND, "reduce", "model.py:build", "-b", "coreml"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        before = list(itertools.takewhile(lambda line: "frontend=export" not in line, process.stdout))
+        before = list(itertools.takewhile(lambda line: "UNSUPPORTED in lgamma" not in line, process.stdout))
         process.send_signal(signal.SIGINT)
-        after, errors = process.communicate()
-    assert any("UNSUPPORTED in lgamma" in line for line in before)
+        after, errors = process.stdout.read(), process.stderr.read()
+    assert before[0] == "Do not ship: unsupported in lgamma, on coreml:frontend=trace.\n"
     assert "stopped by Ctrl-C" in after and "1 cause" in after and "Traceback" not in errors
     assert process.returncode == 1 and len(list(tmp_path.glob("reduced/*.json"))) == 1
 
