@@ -79,7 +79,7 @@ def create(uv: str) -> None:
 
 
 def extras(has_ttnn: bool) -> list[str]:
-    return ["ttnn", "cluster", "dev"] if has_ttnn else ["cluster", "dev"]
+    return ["coreml", "ttnn", "cluster", "dev"] if has_ttnn else ["coreml", "cluster", "dev"]
 
 
 def install(wanted: str) -> None:
@@ -132,7 +132,7 @@ def install_oldest_torch(wanted: str) -> None:
         sys.exit("fuzz: cannot make that environment; the cause is above.")
     lines = (ROOT / "constraints.txt").read_text().splitlines()
     pins.write_text("\n".join([f"torch=={oldest}", *(line for line in lines if not _WITH_TORCH.match(line))]))
-    install_into(OLDEST_TORCH, uv, pins, "--editable", ".", "pytest", "pytest-xdist")
+    install_into(OLDEST_TORCH, uv, pins, "--editable", ".[coreml]", "pytest", "pytest-xdist")
     (OLDEST_TORCH / STAMP.name).write_text(wanted)
 
 

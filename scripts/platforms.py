@@ -70,7 +70,7 @@ def checkout(host: Platform, python: str) -> bool:
 
 
 def package(host: Platform, python: str) -> bool:
-    return resolves(host, python, (), "pyproject.toml", *with_core_ml_source(host))
+    return resolves(host, python, (), "pyproject.toml")
 
 
 def cached(*releases: Environment) -> Check:
@@ -86,7 +86,7 @@ def cached(*releases: Environment) -> Check:
 
 
 def exported_stack(backend: ExportedBackend) -> Check:
-    requirements = (*backend.environment(Spec(backend.name)).requirements, "torch")
+    requirements = (*backend.environment_in_cache(Spec(backend.name)).requirements, "torch")
     return lambda host, python: resolves(host, python, requirements, *with_core_ml_source(host))
 
 

@@ -43,7 +43,9 @@ def set_up(checkout, glibc="2.36", **variables):
     return subprocess.run(command, cwd=checkout, env=os.environ | variables, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize(("glibc", "extras"), [("2.31", ".[cluster,dev]"), ("2.34", ".[ttnn,cluster,dev]")])
+@pytest.mark.parametrize(
+    ("glibc", "extras"), [("2.31", ".[coreml,cluster,dev]"), ("2.34", ".[coreml,ttnn,cluster,dev]")]
+)
 def test_ttnn_is_left_out_where_it_has_no_wheel(checkout, glibc, extras):
     done = set_up(checkout, glibc)
     assert done.returncode == 0 and (checkout / "asked").read_text().split()[-1] == extras

@@ -16,6 +16,7 @@ from fuzz.diagnose.use_records import Use, UseResult
 from fuzz.findings.exit_status import Answer, Check
 from fuzz.findings.op_support import Support
 from fuzz.runner.client import Runner, RunnerDied
+from fuzz.runner.environments import explained, shared_overlay
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,14 @@ class OpTable:
     """Records the model at once, and tries its uses as the rows are read."""
 
     def __init__(self, runner: Runner, model: str, label: Path, named: Sequence[Spec]) -> None:
+        backends = tuple(named or ready_backends())
+        runner.move_to(overlay := shared_overlay(backends))
         self._session, self._model = runner.session(), model
         try:
             listed = self._session.list_uses(model)
-            specs = self._session.load_model(ModelFile(model), tuple(named or ready_backends()))
+            specs = self._session.load_model(ModelFile(model), backends)
         except (CaseError, RunnerDied) as error:
-            raise located(label, CaseError(str(error))) from None
+            raise located(label, explained(error, overlay)) from None
         self.uses, self.notes = listed.uses, listed.notes
         self.columns = [Column(spec, resolve(spec).require_ready()) for spec in specs]
         if not self.columns:

@@ -4,7 +4,7 @@ import math
 import os
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from fuzz.api.live import write_live
 from fuzz.api.reduced_files import ReducedFiles
 from fuzz.api.reduction import Reduction
 from fuzz.api.selection import Backends, as_specs, specs_for
-from fuzz.backends.registry import package_suffixes, ready_backends, resolve
+from fuzz.backends.registry import package_suffixes, ready_backends, ready_converters, resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import Case, CaseError, Finding
 from fuzz.case.outcomes import Outcome
@@ -23,6 +23,7 @@ from fuzz.diagnose.records import Attempt, Cause, ModelFile, StatusLine
 from fuzz.eager.live import SUFFIX
 from fuzz.findings.result import Result, result_of
 from fuzz.runner.client import OutOfTime, Runner, RunnerDied
+from fuzz.runner.environments import NotLoaded, specs_in_turn
 
 Target = str | os.PathLike[str] | Case
 #: A `Result` opens an attempt, and says only what will run. An `Attempt` closes it.
@@ -76,10 +77,6 @@ def check(
         return ReduceCommand(named, converters_only=True, min_snr=min_snr).run(path, label)
 
 
-def _converters() -> list[Spec]:
-    return [spec for spec in ready_backends() if resolve(spec).declared.takes_models]
-
-
 @dataclass
 class ReduceCommand:
     named: Sequence[Spec]
@@ -124,6 +121,8 @@ class ReduceCommand:
                 if not any(attempt.causes for attempt in attempts):
                     raise located(label, CaseError(str(error))) from None
                 return Reduction(attempts, stopped=f"stopped: {error}")
+            except NotLoaded as error:
+                return Reduction(attempts, stopped=str(error))
             except OutOfTime:
                 return Reduction(attempts, stopped=f"stopped after {self.seconds:g} s")
             except KeyboardInterrupt:
@@ -133,21 +132,22 @@ class ReduceCommand:
         tried = {attempt.result.name for attempt in attempts}
         return Reduction(attempts, left_out=[spec.name for spec in self.named if spec.name not in tried])
 
-    def _specs(self, runner: Runner, target: Case | ModelFile, until: float) -> list[Spec]:
+    def _specs(self, runner: Runner, target: Case | ModelFile, until: float) -> Iterable[Spec]:
         """Every backend and set of options to try."""
         if self.package and isinstance(target, Case):
             raise CaseError("a package needs a model")
         if self.package and not self.package.exists():
             raise CaseError(f"the package {self.package} does not exist")
-        if isinstance(target, Case):
-            specs = specs_for(target, self.named)
-        else:
+        if isinstance(target, ModelFile):
+            # With no converter, a pass on the backends that only run a model's ops would say nothing of a conversion.
+            backends = self.named or ready_converters()
+            if not (self.named or self.fix or self.converters_only):
+                backends = ready_backends()
             self.watch(StatusLine("loading the model"))
-            backends = self.named or (_converters() if self.fix or self.converters_only else ready_backends())
-            specs = runner.session(until=until).load_model(target, tuple(backends))
-        if not specs:
-            raise BackendError("no backend is ready; `fuzz backends` says what each needs")
-        return specs
+            return specs_in_turn(runner, target, backends, until)
+        if specs := specs_for(target, self.named):
+            return specs
+        raise BackendError("no backend is ready; `fuzz backends` says what each needs")
 
     def _attempt(
         self,

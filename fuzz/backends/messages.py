@@ -7,6 +7,7 @@ any that has its default. Each side ignores keys that it does not know.
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
 
+from fuzz.backends.model_context import ModelContext
 from fuzz.case.document import format_needed
 from fuzz.case.model import Array, Case
 
@@ -40,6 +41,7 @@ class Request:
     calls: list[Call] = field(default_factory=list)  # those after the first, for a backend with `Ability.CALLS`
     script: str = ""  # one of our Python reproducers, to run instead of the case; `serve` runs it
     shipped: bool = False  # the program is a user's, or a part of one: also fill in `Observation.variants`
+    context: ModelContext | None = None  # where to load and run a user's model; `serve` goes there
     package: str = ""  # with `model`: an already converted model, to run instead of converting again
     bypass: list[tuple[str, str]] = field(default_factory=list)  # with `model`: each `Site` in it to leave out
     settings_from: str = ""  # without `model`: the model of which the case is a part, and whose settings it takes

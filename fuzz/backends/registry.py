@@ -14,6 +14,7 @@ from fuzz.case.model import Case
 from fuzz.case.profile import Profile
 from fuzz.case.remedy import Change, Setting
 from fuzz.environments.cache import InstallError
+from fuzz.environments.python import Environment
 
 GROUP = "fuzz.backends"
 
@@ -114,6 +115,9 @@ class ResolvedBackend:
     def launch(self) -> Launch:
         return self.declared.launch(self.spec)
 
+    def cached_release(self) -> Environment | None:
+        return self.declared.cached_release(self.spec)
+
     def abilities(self) -> frozenset[Ability]:
         return self.declared.abilities(self.spec)
 
@@ -191,6 +195,14 @@ def ready_backends() -> list[Spec]:
     return ready
 
 
+def ready_converters() -> list[Spec]:
+    """Those of the ready backends that convert models. Raises `BackendError` if there is none."""
+    if converters := [spec for spec in ready_backends() if find_backend(spec.name).takes_models]:
+        return converters
+    problem = "no backend that converts models is ready. Install one, or name another with --backend."
+    raise BackendError("\n".join([problem, *unready_advice(converters_only=True)]))
+
+
 def package_suffixes() -> set[str]:
     """The file suffixes of the converted models that the backends read. It skips any backend that fails to load."""
     suffixes = set()
@@ -200,12 +212,12 @@ def package_suffixes() -> set[str]:
     return suffixes - {""}
 
 
-def unready_advice() -> list[str]:
+def unready_advice(converters_only: bool = False) -> list[str]:
     """One line for each backend that commands would use if it were ready."""
     lines = []
     for name in backend_names():
         try:
-            if find_backend(name).by_default:
+            if find_backend(name).by_default and (find_backend(name).takes_models or not converters_only):
                 resolve(Spec(name)).require_ready()
         except BackendError as error:
             lines.append(str(error))

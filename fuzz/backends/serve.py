@@ -18,6 +18,7 @@ from typing import Any, NoReturn
 
 from fuzz.backends.code import lines_run
 from fuzz.backends.messages import WIRE, Call, Failure, Frame, Observation, Request, Shortfall
+from fuzz.backends.model_context import ModelContext
 from fuzz.case.document import from_document
 from fuzz.case.model import Array
 
@@ -139,6 +140,11 @@ def _with_lines(observe: Observer, request: Request) -> Observation:
 def _answer(observe: Observer, request: Request) -> Observation:
     if request.script:
         return _run_script(request.script)
+    if request.context:
+        with request.context.entered(request.model) as problem:
+            if problem:
+                return Observation(gap=problem, shortfall=Shortfall.CAPTURE, restart=True)
+            return _answer(observe, replace(request, context=None))
     if request.compiled_for is None:
         return observe(request)
     watched = _RequestNotingReads(**vars(request))
@@ -167,6 +173,8 @@ def _decode(line: bytes) -> Request:
     cases = {key: from_document(known[key]) for key in ("case", "compiled_for") if known.get(key)}
     calls = [Call(_arrays(call["inputs"]), _arrays(call["types"])) for call in known.get("calls", ())]
     known.update(cases, types=_arrays(known["types"]), calls=calls)
+    if known.get("context"):
+        known["context"] = ModelContext(**known["context"])
     return Request(**known)
 
 

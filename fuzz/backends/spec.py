@@ -21,6 +21,13 @@ class NoLowering(BackendError):
     """The harness cannot give the backend any of the ops that were asked for. The backend itself works."""
 
 
+class UnreadPackage(BackendError):
+    """The backends that were asked cannot read the user's converted model."""
+
+    def __str__(self) -> str:
+        return "none of these backends takes a finished package of this kind"
+
+
 @dataclass(frozen=True)
 class Spec:
     """A backend's name, with the release and the options that were chosen."""

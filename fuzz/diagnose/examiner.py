@@ -1,12 +1,14 @@
 """Runs a program on a backend, and has the oracle compare every call of it with eager."""
 
 import signal
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import torch
 
 from fuzz.backends.messages import Call, Observation, Request, Shortfall
+from fuzz.backends.model_context import ModelContext
 from fuzz.backends.protocol import Ability, Launch
 from fuzz.backends.registry import ResolvedBackend, resolve
 from fuzz.backends.spec import BackendError, Spec
@@ -21,6 +23,7 @@ from fuzz.diagnose.parts import in_parts
 from fuzz.diagnose.records import Unstable
 from fuzz.diagnose.watch import ReachRecorder
 from fuzz.eager.run import Run, run_case
+from fuzz.eager.weights import checksum_of
 from fuzz.oracle.judge import judge_call
 from fuzz.oracle.verdict import Verdict
 
@@ -41,6 +44,7 @@ class Examiner:
         #: same ones, since later options may come from a remedy that the backend declines.
         self._tested_with: dict[Launch, ResolvedBackend] = {}
         self._forks_workers = False
+        self._weights: dict[str, int] = {}  # the checksum of each model that a worker will build again
         self.runs = 0  # of any backend, so far
         self.unstable: Unstable | None = None  # the last crash or hang that a second worker did not repeat
         self.reach: ReachRecorder | None = None
@@ -100,6 +104,9 @@ class Examiner:
             _run_trivial_case(worker, self._tested_with.get(launch, backend), self._hung_on.get(launch))
             self._tested_with.setdefault(launch, backend)
         self.runs += 1
+        if request.model or request.settings_from:
+            weights = None if _can_inherit(launch) else self._weights.get(request.model)
+            request = replace(request, context=ModelContext.here(launch.command[0], weights))
         torch.default_generator.manual_seed(0)
         if self.reach is None:
             return worker.observe(request, eager_seconds)
@@ -114,6 +121,11 @@ class Examiner:
     def share_imports(self) -> None:
         """From now on, workers are forked from this process where they can be, which saves importing torch again."""
         self._forks_workers = True
+
+    def note_weights(self, model: str, specs: Sequence[Spec]) -> None:
+        """Call this once a model is loaded, before it runs. A worker that builds it again must get these weights."""
+        if any(backend.declared.takes_models and not _can_inherit(backend.launch()) for backend in map(resolve, specs)):
+            self._weights[model] = checksum_of(model)
 
     def hold_model(self) -> None:
         """Call this after loading a model. Workers that are forked from this process restart, and so inherit it."""
@@ -175,6 +187,10 @@ class Examiner:
         if launch not in self._workers:
             self._workers[launch] = Worker(launch, backend.declared.clean_up, self._forks_workers and launch.inherits)
         return launch, self._workers[launch]
+
+
+def _can_inherit(launch: Launch) -> bool:
+    return launch.inherits and launch.forks and sys.platform == "linux"
 
 
 def _verdict_on(

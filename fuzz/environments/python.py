@@ -38,8 +38,12 @@ class Environment:
     imports: tuple[str, ...] = ()  # modules that must import before the install counts as complete
 
     @property
+    def shares_our_python(self) -> bool:
+        return OUR_PYTHON in self.pythons
+
+    @property
     def python(self) -> str:
-        return sys.executable if self._python_version == OUR_PYTHON else str(self._other_python / "bin/python")
+        return sys.executable if self.shares_our_python else str(self._other_python / "bin/python")
 
     @property
     def folder(self) -> Path:
@@ -62,7 +66,7 @@ class Environment:
         return dict(line.split("==") for line in lines).get(package, "")
 
     def install(self, say: Say) -> None:
-        if self._python_version != OUR_PYTHON:
+        if not self.shares_our_python:
             self._install_other_python(say)
         with installing(self.folder, say):
             if self.installed:
@@ -110,7 +114,7 @@ class Environment:
 
     @property
     def _python_version(self) -> str:
-        return OUR_PYTHON if OUR_PYTHON in self.pythons else self.pythons[0]
+        return OUR_PYTHON if self.shares_our_python else self.pythons[0]
 
     @property
     def _other_python(self) -> Path:
@@ -131,6 +135,19 @@ class Environment:
             packages = [f"torch=={torch_version()}", *NUMPY]
             run_installer([*_uv_pip("install", self.python), "--compile-bytecode", *packages], say)
             (folder / WHOLE).touch()
+
+
+def built_for_torch(package: str, torch: str) -> Path:
+    """The folder with the release of a package that goes with this torch, and nothing else. Installed on first use."""
+    folder = cache_folder("python", f"{package}-for-torch{torch}-py{OUR_PYTHON}")
+    with installing(folder, lambda line: None):
+        if not (folder / WHOLE).exists():
+            version = Environment("torch", torch, pins=(package,), requires_torch=True)._resolve()[package]
+            start_afresh(folder)
+            options = ["--no-deps", "--compile-bytecode", "--target", str(folder), "--only-binary", package]
+            run_installer([*_uv_pip("install", sys.executable), *options, f"{package}=={version}"], lambda line: None)
+            (folder / WHOLE).touch()
+    return folder
 
 
 def is_version(text: str) -> bool:

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import psutil
@@ -13,6 +14,7 @@ from fuzz.backends.processes import Spawner
 from fuzz.backends.protocol import Launch
 from fuzz.backends.supervisor import Overrun, ProcessLost, Supervisor
 from fuzz.diagnose.records import Tell
+from fuzz.environments.overlay import Overlay, python_path
 from fuzz.runner import wire
 from fuzz.runner.tasks import Task, session_proxy
 
@@ -38,7 +40,8 @@ class Runner:
     """Starts its process on demand, and again after a death. What a task raises is raised here."""
 
     def __init__(self) -> None:
-        self._supervisor = Supervisor(Spawner(_LAUNCH, in_scratch=False))
+        self._supervisor = _supervisor_in(None)
+        self._overlay: Overlay | None = None
         self._busy = threading.Lock()
         self._closed = False
 
@@ -47,6 +50,13 @@ class Runner:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def move_to(self, overlay: Overlay | None) -> None:
+        """Later tasks run with these packages in front of our own. If that is a change, they get a new session."""
+        with self._busy:
+            if overlay != self._overlay:
+                self._supervisor.close()
+                self._supervisor, self._overlay = _supervisor_in(overlay), overlay
 
     def session(self, tell: Tell = lambda news: None, until: float = math.inf) -> "Session":
         """The runner's session. Each method call is sent to the runner through `run`, and waits for the reply."""
@@ -79,6 +89,12 @@ class Runner:
             self._supervisor.close()
         finally:
             self._busy.release()
+
+
+def _supervisor_in(overlay: Overlay | None) -> Supervisor:
+    path = python_path(overlay.folder) if overlay else python_path()
+    variables = (("PYTHONPATH", path),) if path else ()
+    return Supervisor(Spawner(replace(_LAUNCH, environment=variables), in_scratch=False))
 
 
 def _describe_death(lost: ProcessLost) -> str:

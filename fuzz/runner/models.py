@@ -7,7 +7,7 @@ import torch
 
 from fuzz.backends.interface import EXPORT, TRACE, Interface
 from fuzz.backends.registry import ResolvedBackend, complete, resolve
-from fuzz.backends.spec import BackendError, Spec
+from fuzz.backends.spec import Spec, UnreadPackage
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.model.keys import require_known_keys
 from fuzz.diagnose.model.other_paths import with_other_paths
@@ -24,7 +24,7 @@ def model_specs(file: ModelFile, given: Sequence[Spec]) -> list[Spec]:
     if file.package:
         backends = [backend for backend in backends if backend.declared.reads_package(file.package)]
         if not backends:
-            raise BackendError("none of these backends takes a finished package of this kind")
+            raise UnreadPackage
     settings, specs = {key: _safe_repr(value) for key, value in model.settings.items()}, []
     for backend in backends:
         choices = backend.model_options(settings)

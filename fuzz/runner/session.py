@@ -17,6 +17,7 @@ from fuzz.diagnose.records import Attempt, Coincidence, Investigation, ModelFile
 from fuzz.diagnose.survey import survey
 from fuzz.diagnose.use_records import UseResult, Uses
 from fuzz.diagnose.user_data import with_made_up_data, without_numbers
+from fuzz.eager.models import load_model
 from fuzz.eager.run import run_case
 from fuzz.findings.knowledge import Knowledge
 from fuzz.findings.result import Depth, Result
@@ -142,6 +143,8 @@ class Session:
 
     def load_model(self, model: ModelFile, backends: tuple[Spec, ...]) -> list[Spec]:
         """Every way in which the model is to be tried on these backends."""
+        load_model(model.target)
+        self.examiner.note_weights(model.target, backends)
         return model_specs(model, backends)
 
     def survey(self, target: Case | ModelFile, spec: Spec, strict: bool, fixed: tuple[str, ...]) -> Attempt:

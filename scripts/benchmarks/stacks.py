@@ -51,7 +51,6 @@ def main(cases: int = 60, backends: str = _BACKENDS) -> None:
             fixed = (cpu_seconds() - start) / _TRIVIAL_RUNS
         program = f"from benchmarks.stacks import plain_loop; plain_loop({text!r}, {kept})"
         variables = dict(backend.launch().environment)
-        variables["PYTHONPATH"] += os.pathsep + os.environ["PYTHONPATH"]
         done = subprocess.run([sys.executable, "-c", program], env=os.environ | variables, capture_output=True)
         done.check_returncode()
         plain, count = float(done.stdout.split()[-1]), len(kept)

@@ -12,7 +12,7 @@ from fuzz.diagnose.investigate import investigate
 from fuzz.reports.details import record_of
 from fuzz.runner.drawing import drawn
 
-pytestmark = needs_backend("coreai", "executorch")
+pytestmark = needs_backend("coreai", "executorch", "executorch@1.4.1")
 XNNPACK, CORE_ML = "executorch:delegate=xnnpack", "executorch:delegate=coreml"
 ALPHA = program("a = neg(x); t = add.Tensor(a, y, alpha=3)", x=tensor(3), y=tensor(3))
 
@@ -56,7 +56,9 @@ def test_a_fault_of_the_portable_kernels_is_not_the_delegates(examiner):
     assert finding.outcome == "value" and "xnnpack" not in finding.family
 
 
-@pytest.mark.parametrize(("backend", "text"), [("executorch", "t = pad(x, [0, -1])"), ("coreai", "t = isfinite(x)")])
+@pytest.mark.parametrize(
+    ("backend", "text"), [("executorch@1.4.1", "t = pad(x, [0, -1])"), ("coreai", "t = isfinite(x)")]
+)
 def test_a_limit_that_a_kernel_states_is_a_refusal(examiner, backend, text):
     assert examiner.examine(program(text, x=tensor(2, 2)), spec(backend)).outcome == "unsupported"
 

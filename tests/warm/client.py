@@ -21,6 +21,7 @@ _SERVER = str(Path(__file__).with_name("server.py"))
 _TORCH = ["torch", "torch._dynamo", "torch.export._trace"]
 _COMMAND_IMPORTS = ["pandas", "uv", "fuzz.cli.main"]
 _RUNNER_IMPORTS = [*_TORCH, "coremltools", "uv", "fuzz.runner.session", "fuzz.runner.wire"]
+_STACK_IMPORTS = {"executorch": ["executorch.exir", "executorch.backends.xnnpack.partition.xnnpack_partitioner"]}
 _SCRIPT_IMPORTS = [*_TORCH, "coremltools"]
 #: Variables with these prefixes are read during start-up or imports, so each set of values has its own parent.
 _READ_EARLY = ("PYTHON", "LD_", "LC_", "LANG", "HOME", "XDG_", "OMP_", "MKL_", "ONEDNN_", "TORCH", "TT_", "FUZZ_")
@@ -56,6 +57,11 @@ def _plan(words, environment):
             kind, parent["imports"] = "module", _COMMAND_IMPORTS
         case ["-m", "fuzz.runner.main"]:
             kind, parent["imports"] = "module", _RUNNER_IMPORTS
+            first = environment.get("PYTHONPATH", "").partition(os.pathsep)[0]
+            if "-overlay-" in first:  # a release from the cache, which may have its own torch
+                early["PYTHONPATH"] = first
+                name = Path(first).name.partition("-")[0]
+                parent["imports"] = [*_TORCH, *_STACK_IMPORTS.get(name, ()), *_RUNNER_IMPORTS[-3:]]
         case [script, factory, *rest] if script.endswith("fuzz/backends/bootstrap.py"):
             kind = "worker"
             if not factory.startswith("fuzz."):  # a plugin, whose module is imported in the fork

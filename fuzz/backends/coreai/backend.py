@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from fuzz.backends.coreai import stages
 from fuzz.backends.coreai.rules import CODE, RULES
 from fuzz.backends.exported.backend import PROFILE, ExportedBackend
-from fuzz.backends.protocol import Ability, Arithmetic, Convention, Difference, Fault, FixCode, Phase, Stage
+from fuzz.backends.protocol import FORMAT_3, Ability, Arithmetic, Convention, Difference, Fault, FixCode, Phase, Stage
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.case.profile import Profile
 from fuzz.case.remedy import Change
-from fuzz.environments.python import Environment
+from fuzz.environments.installed import Release
 
 NARROWED = {"int64": "int32", "float64": "float32", "complex128": "complex64"}
 _CORE = "coreai-core"
@@ -27,6 +27,8 @@ from coreai_torch import TorchConverter, get_decomp_table
 def run(program, calls):
     program = program.run_decompositions(get_decomp_table())
     converted = TorchConverter().add_exported_program(program).to_coreai()
+    if hasattr(converted, "optimize"):  # before coreai-torch 0.4.3
+        converted.optimize()
     signature = program.graph_signature
 
     def given(tensor):
@@ -62,6 +64,7 @@ class CoreAI(ExportedBackend):
     package, version, oldest = "coreai-torch", "0.4.3", "0.4.0"
     worker = "fuzz.backends.coreai.worker:CoreAIWorker"
     imports = ("coreai.runtime", "coreai_torch", "torch._dynamo")
+    threaded_modules = ("coreai",)
     variables: Mapping[str, str] = {"USE_LOCAL_COREAI": "1"}  # else macOS 27 would run it, and the evidence be wrong
     package_suffix = ".aimodel"
     rules = RULES
@@ -74,9 +77,9 @@ class CoreAI(ExportedBackend):
         return Evidence.VENDOR_INTERPRETER, "values are from Apple's own interpreter, not from a device"
 
     def abilities(self, spec: Spec) -> frozenset[Ability]:
-        return frozenset({Ability.CALLS, Ability.STATE, Ability.COMPLEX})
+        return frozenset({Ability.CALLS, Ability.STATE, Ability.COMPLEX, *FORMAT_3})
 
-    def own_stages(self, spec: Spec, environment: Environment) -> Sequence[Stage]:
+    def own_stages(self, spec: Spec, environment: Release) -> Sequence[Stage]:
         return (
             Stage(stages.CONVERT, Phase.LOWER, self.package, environment.version),
             Stage(stages.COMPILE, Phase.OPTIMISE, _CORE, environment.version_of(_CORE)),

@@ -18,6 +18,13 @@ class Converted:
         self.program.save_asset(Path(path))
 
 
+def converted_program(decomposed: Any) -> Any:
+    converted = TorchConverter().add_exported_program(decomposed).to_coreai()
+    if hasattr(converted, "optimize"):  # before coreai-torch 0.4.3, a model has no state without this call
+        converted.optimize()
+    return converted
+
+
 def convert_to_core_ai(model: Any, inputs: Any, arguments: dict[str, Any]) -> Converted:
     program = exported(model, inputs, arguments).run_decompositions(get_decomp_table())
-    return Converted(TorchConverter().add_exported_program(program).to_coreai())
+    return Converted(converted_program(program))

@@ -12,12 +12,13 @@ import numpy as np
 import torch
 from coreai.authoring import AIModelAsset
 from coreai.runtime import NDArray
-from coreai_torch import TorchConverter, get_decomp_table
+from coreai_torch import get_decomp_table
 
 from fuzz.backends.attribution import EAGER, running
 from fuzz.backends.capture import not_captured
 from fuzz.backends.coreai import stages
 from fuzz.backends.coreai.backend import NARROWED
+from fuzz.backends.coreai.converting import converted_program
 from fuzz.backends.exported.job import Job, job_of, written_buffers
 from fuzz.backends.exported.worker import StackWorker, first_request, prepare
 from fuzz.backends.failures import Stopped, logged, stage
@@ -66,7 +67,7 @@ def _asset(job: Job, program: Any, folder: Path) -> Any:
         except RuntimeError as error:
             raise Stopped(Observation(gap=f"the package, which Core AI cannot read: {error}")) from None
     with _native(stages.CONVERT):
-        return TorchConverter().add_exported_program(program).to_coreai().save_asset(folder / "model.aimodel")
+        return converted_program(program).save_asset(folder / "model.aimodel")
 
 
 def _called(job: Job, program: Any, function: Any, loop: asyncio.Runner) -> Iterator[Observation]:

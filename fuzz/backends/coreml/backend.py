@@ -41,7 +41,8 @@ from fuzz.case.model import USER_MODEL, Case
 from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.case.profile import Profile
 from fuzz.case.remedy import Change, Setting
-from fuzz.environments.python import installed_version, published
+from fuzz.environments.overlay import python_path
+from fuzz.environments.python import Environment, installed_version, published
 from fuzz.environments.wheels import missing_wheel
 
 #: Each deployment target, with the release that brought it and how often `run` picks it.
@@ -125,7 +126,8 @@ class CoreML(Backend):
         if source.lacks_wheel:
             advice = "this coremltools has no native libraries; reinstall it from its wheel, on Python 3.11 to 3.13"
             return Status(False, source.version, advice=missing_wheel(PACKAGE) or advice)
-        return Status(True, source.version, Evidence.RUNTIME if sys.platform == "darwin" else Evidence.INTERPRETER)
+        evidence = Evidence.RUNTIME if sys.platform == "darwin" else Evidence.INTERPRETER
+        return Status(True, source.version, evidence, caveat=source.conflicts)
 
     def abilities(self, spec: Spec) -> frozenset[Ability]:
         return frozenset({Ability.CALLS, Ability.STATE, Ability.COMPLEX_INSIDE, *FORMAT_3})
@@ -145,6 +147,9 @@ class CoreML(Backend):
         if environment := source_of(spec.release).environment:
             environment.install(say)
 
+    def cached_release(self, spec: Spec) -> Environment | None:
+        return source_of(spec.release).environment
+
     def library(self, spec: Spec) -> Library:
         return source_of(spec.release).library
 
@@ -158,7 +163,7 @@ class CoreML(Backend):
         source = source_of(spec.release)
         variables = {"TQDM_DISABLE": "1"}
         if source.environment:
-            variables["PYTHONPATH"] = str(source.environment.folder)
+            variables["PYTHONPATH"] = python_path(source.environment.folder)
         if source.checkout:
             variables[checkout.VARIABLE] = str(source.checkout)
         command = python_worker("fuzz.backends.coreml.start:Converter", spec.options["frontend"], python=source.python)

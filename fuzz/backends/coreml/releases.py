@@ -11,10 +11,13 @@ from packaging.version import Version
 
 from fuzz.backends.library import Library
 from fuzz.backends.spec import BackendError
+from fuzz.environments.installed import known_conflicts
 from fuzz.environments.python import Environment, installed_version, is_version
 
 PACKAGE = "coremltools"
 OLDEST = "7.0"  # earlier releases need torch 1.12, which cannot run today's cases
+NEWEST = "9.0"  # stable; it goes into the cache if none is named or installed beside us
+_NUMPY = "numpy<2.3"  # which no release up to `NEWEST` declares
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,13 @@ class PackageSource:
             return None
 
     @property
+    def conflicts(self) -> str:
+        """Why it will not work beside the packages of our own environment. Empty if no reason is known."""
+        if self.environment or Version(self.version) > Version(NEWEST):
+            return ""
+        return known_conflicts(PACKAGE, {_NUMPY: "a traced model that computes with a size fails to convert"})
+
+    @property
     def lacks_wheel(self) -> bool:
         """With no wheel for the platform, it is built without native libraries, and every conversion raises."""
         return self.environment is None and not any(_our_folder().glob("libmilstoragepython*"))
@@ -61,7 +71,7 @@ def _our_folder() -> Path:
 def source_of(release: str | None) -> PackageSource:
     ours = installed_version(PACKAGE)
     if release is None:
-        return PackageSource(ours) if ours else PackageSource("9.0", environment_of("9.0"))
+        return PackageSource(ours) if ours else PackageSource(NEWEST, environment_of(NEWEST))
     if is_version(release):
         if Version(release) < Version(OLDEST):
             raise BackendError(f"coreml@{release}: releases before {OLDEST} do not run on this torch")
@@ -81,5 +91,6 @@ def source_of(release: str | None) -> PackageSource:
 
 def environment_of(version: str) -> Environment:
     if Version(version) < Version("8.1"):
-        return Environment(PACKAGE, version, ("3.11",), ("protobuf==3.20.3",))
-    return Environment(PACKAGE, version, ("3.12", "3.11", "3.13") if Version(version).major >= 9 else ("3.12", "3.11"))
+        return Environment(PACKAGE, version, ("3.11",), ("protobuf==3.20.3", "numpy<2"))
+    pythons = ("3.12", "3.11", "3.13") if Version(version).major >= 9 else ("3.12", "3.11")
+    return Environment(PACKAGE, version, pythons, (_NUMPY,))

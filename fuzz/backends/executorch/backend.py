@@ -15,7 +15,7 @@ from fuzz.case.model import Case
 from fuzz.case.outcomes import Evidence
 from fuzz.case.profile import Profile
 from fuzz.case.remedy import Change, RemedyKind, Setting
-from fuzz.environments.python import Environment
+from fuzz.environments.installed import Release
 
 #: A run has one kind of evidence, so it takes the Core ML delegate only when told to.
 _DELEGATES = {stages.PORTABLE: 3, stages.XNNPACK: 2, stages.COREML: 0}
@@ -25,7 +25,7 @@ _SAME_CONVERSION = "coreml:frontend=export,precision=fp32,target=iOS17"
 class ExecuTorch(ExportedBackend):
     name = "executorch"
     summary = "ExecuTorch, through torch.export: its portable kernels, XNNPACK, or its Core ML delegate"
-    package, version, oldest = "executorch", "1.4.1", "1.4.0"
+    package, version, oldest = "executorch", "1.6.0", "1.4.0"
     worker = "fuzz.backends.executorch.worker:Lowerer"
     imports = ("executorch.runtime", "executorch.exir", "executorch.backends.xnnpack.partition.xnnpack_partitioner")
     variables: Mapping[str, str] = {"TQDM_DISABLE": "1"}
@@ -36,7 +36,10 @@ class ExecuTorch(ExportedBackend):
         return {"delegate": Option(tuple(_DELEGATES), tuple(_DELEGATES.values()), selects_code=True)}
 
     def pins(self, version: Version) -> tuple[str, ...]:
-        return ("numpy<2.3",)  # for coremltools
+        return (*super().pins(version), "numpy<2.3")  # for coremltools
+
+    def undeclared_requirements(self, version: Version) -> Mapping[str, str]:
+        return {"torch<2.14": "its native code is built for torch 2.13"} if version.release < (1, 5) else {}
 
     def evidence(self, spec: Spec) -> tuple[str, str]:
         if spec.options["delegate"] == stages.COREML:
@@ -47,7 +50,7 @@ class ExecuTorch(ExportedBackend):
         native = {Ability.STATE, Ability.COMPLEX} if spec.options.get("delegate") != stages.COREML else set()
         return frozenset({Ability.CALLS, *native})
 
-    def own_stages(self, spec: Spec, environment: Environment) -> Sequence[Stage]:
+    def own_stages(self, spec: Spec, environment: Release) -> Sequence[Stage]:
         converter = environment.version_of("coremltools")
         return (
             Stage(stages.LOWER, Phase.LOWER, self.package, environment.version),

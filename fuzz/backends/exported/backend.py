@@ -1,5 +1,6 @@
 """The part of a declaration that is the same for every stack that starts from `torch.export`."""
 
+import sys
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,6 +11,8 @@ from fuzz.backends.interface import EXPORT, Interface
 from fuzz.backends.protocol import Backend, Fault, Launch, Phase, Program, Stage, Status, python_worker
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.profile import Profile
+from fuzz.environments.installed import Release, installed_release, known_conflicts
+from fuzz.environments.overlay import python_path
 from fuzz.environments.python import Environment, is_version, published, torch_version
 from fuzz.environments.wheels import missing_wheel
 
@@ -23,10 +26,12 @@ _LIFETIME = 400  # programs; torch's caches grow with every program
 class ExportedBackend(Backend):
     takes_models = True
     package: str
-    version: str  # the release that is installed when none is named
+    version: str  # the newest stable release; it goes into the cache if none is named or installed beside us
     oldest: str  # the oldest supported release
     worker: str  # `module:name`, as `python_worker` takes it
     imports: tuple[str, ...]  # the modules that the worker needs
+    #: Modules whose threads a fork would lose. A runner in which the user's code has imported one is not forked.
+    threaded_modules: tuple[str, ...] = ()
     variables: Mapping[str, str] = {}  # environment variables for the worker
 
     @abstractmethod
@@ -34,7 +39,7 @@ class ExportedBackend(Backend):
         """What really runs, and a caveat about what that cannot show."""
 
     @abstractmethod
-    def own_stages(self, spec: Spec, environment: Environment) -> Sequence[Stage]:
+    def own_stages(self, spec: Spec, environment: Release) -> Sequence[Stage]:
         """The stages that follow the capture."""
 
     @abstractmethod
@@ -42,40 +47,64 @@ class ExportedBackend(Backend):
         """Imports, then `run(program, calls)`, which gives the last call's outputs and the buffers that it keeps."""
 
     def pins(self, version: Version) -> tuple[str, ...]:
-        """Requirements that the release has but does not declare."""
-        return ()
+        """Further requirements for an install into the cache."""
+        return tuple(self.undeclared_requirements(version))
+
+    def undeclared_requirements(self, version: Version) -> Mapping[str, str]:
+        """Requirements that the release has but does not declare, each with what goes wrong if it is not met."""
+        return {}
 
     def result_dtype(self, dtype: str) -> str:
         """The dtype that the stack gives to a result whose dtype on eager is `dtype`."""
         return dtype
 
-    def environment(self, spec: Spec) -> Environment:
+    def environment(self, spec: Spec) -> Release:
+        """The release that is installed beside us, unless another is named."""
+        cached = self.environment_in_cache(spec)
+        return installed_release(self.package, spec.release) or cached
+
+    def environment_in_cache(self, spec: Spec) -> Environment:
         version = spec.release or self.version
         if not is_version(version):
             raise BackendError(f"{self.name}@{version}: not a version of {self.package}")
-        if Version(version) < Version(self.oldest):
+        if self._is_too_old(version):
             raise BackendError(f"{self.name}@{version}: releases before {self.oldest} are not supported")
         pins = self.pins(Version(version))
         return Environment(self.package, version, pins=pins, requires_torch=True, imports=self.imports)
 
+    def cached_release(self, spec: Spec) -> Environment | None:
+        environment = self.environment(spec)
+        return environment if isinstance(environment, Environment) else None
+
     def status(self, spec: Spec) -> Status:
         environment, (evidence, caveat) = self.environment(spec), self.evidence(spec)
-        if not environment.installed:
+        if not isinstance(environment, Environment):
+            if self._is_too_old(environment.version):
+                advice = f"releases before {self.oldest} are not supported; upgrade, or name {self.name}@{self.version}"
+                return Status(False, environment.version, advice=advice)
+            conflicts = known_conflicts(self.package, self.undeclared_requirements(Version(environment.version)))
+            caveat = "; ".join(filter(None, [caveat, conflicts]))
+        elif not environment.installed:
             install = f"run `fuzz backends --install {Spec(self.name, spec.release)}`"
             return Status(False, environment.version, advice=missing_wheel(self.package) or install)
         return Status(True, environment.version, evidence, caveat=caveat)
 
     def install(self, spec: Spec, say: Callable[[str], None]) -> None:
+        if not (environment := self.cached_release(spec)):
+            return
         if not spec.release and (problem := missing_wheel(self.package)):  # another release may have more wheels
             raise BackendError(problem)
-        self.environment(spec).install(say)
+        environment.install(say)
 
     def releases(self) -> list[str]:
         return published(self.package, self.oldest)
 
     def launch(self, spec: Spec) -> Launch:
-        variables = {"PYTHONPATH": str(self.environment(spec).folder), **self.variables}
-        return Launch(python_worker(self.worker), tuple(variables.items()), lifetime=_LIFETIME, forks=True)
+        cached = self.cached_release(spec)
+        variables = {"PYTHONPATH": python_path(cached.folder), **self.variables} if cached else self.variables
+        inherits = not cached and sys.modules.keys().isdisjoint(self.threaded_modules)
+        command = python_worker(self.worker)
+        return Launch(command, tuple(variables.items()), lifetime=_LIFETIME, forks=True, inherits=inherits)
 
     def stages(self, spec: Spec) -> Sequence[Stage]:
         environment = self.environment(spec)
@@ -89,3 +118,7 @@ class ExportedBackend(Backend):
         from fuzz.backends.exported.reproducer import script  # needs torch, which a declaration must not import
 
         return Program("python", script(fault, self))
+
+    def _is_too_old(self, version: str) -> bool:
+        """A build from source, such as 1.4.0a0, counts as its release."""
+        return Version(Version(version).base_version) < Version(self.oldest)

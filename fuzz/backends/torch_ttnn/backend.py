@@ -11,7 +11,7 @@ from fuzz.backends.ttnn.installation import Installation, installation_of
 from fuzz.backends.ttnn.modes import Tenstorrent
 from fuzz.case.model import Case, full_name
 from fuzz.case.profile import Profile
-from fuzz.environments.python import Environment, torch_version
+from fuzz.environments.python import Environment, installed_version, torch_version
 
 VERSION = "0.5.6"  # its last release
 #: What passes/lowering/to_tt_pass.py takes, as it is or once torch has decomposed it.
@@ -31,6 +31,10 @@ OPS = frozenset(full_name(name) for name in _LOWERED.split())
 ENVIRONMENT = Environment("torch-ttnn", VERSION, ("3.12",), ("graphviz==0.21",), with_requirements=False)
 
 
+def _is_beside_us() -> bool:
+    return installed_version(ENVIRONMENT.package) == VERSION
+
+
 class TorchTTNN(Tenstorrent):
     name = "torch-ttnn"
     summary = "Tenstorrent's deprecated backend for torch.compile, with its own lowering to ttnn"
@@ -46,7 +50,9 @@ class TorchTTNN(Tenstorrent):
 
     def status(self, spec: Spec) -> Status:
         device = super().status(spec)
-        if device.version and not ENVIRONMENT.installed:
+        if (ours := installed_version(ENVIRONMENT.package)) and ours != VERSION and not spec.release:
+            return Status(False, ours, advice=f"only {VERSION} runs; upgrade, or name {self.name}@{VERSION}")
+        if device.version and not (_is_beside_us() or ENVIRONMENT.installed):
             return Status(False, VERSION, advice=self.install_advice(spec))
         caveat = "; ".join(filter(None, [f"on ttnn {device.version}, with shims", device.caveat]))
         return replace(device, version=VERSION, caveat=caveat if device.ready else "")
@@ -58,13 +64,15 @@ class TorchTTNN(Tenstorrent):
 
     def install(self, spec: Spec, say: Callable[[str], None]) -> None:
         super().install(spec, say)
-        ENVIRONMENT.install(say)
+        if not _is_beside_us():
+            ENVIRONMENT.install(say)
 
     def releases(self) -> list[str]:
         return [VERSION]
 
     def launch(self, spec: Spec) -> Launch:
-        return replace(self.launch_of(spec, f"{__package__}.start:Compiler", str(ENVIRONMENT.folder)), lifetime=500)
+        folders = [] if _is_beside_us() else [str(ENVIRONMENT.folder)]
+        return replace(self.launch_of(spec, f"{__package__}.start:Compiler", *folders), lifetime=500)
 
     def stages(self, spec: Spec) -> Sequence[Stage]:
         device = {key: spec.options[key] for key in ("mode", "arch")}

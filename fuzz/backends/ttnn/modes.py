@@ -2,8 +2,10 @@
 
 import functools
 import os
+import sys
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 
 from fuzz.backends.protocol import Backend, Launch, Option, Status, python_worker
 from fuzz.backends.spec import BackendError, Spec
@@ -11,6 +13,7 @@ from fuzz.backends.ttnn import installation
 from fuzz.backends.ttnn.cards import visible_cards
 from fuzz.backends.ttnn.mock import mock_environment
 from fuzz.backends.ttnn.simulator import install_simulator
+from fuzz.environments.installed import known_conflicts
 from fuzz.environments.wheels import missing_wheel
 
 MOCK_CAVEAT = "device values were not checked"
@@ -43,6 +46,12 @@ class Tenstorrent(Backend):
         return {"mode": modes, "arch": Option(arches, (3, 1)) if mode == "mock" else Option(arches, local=True)}
 
     def status(self, spec: Spec) -> Status:
+        ttnn, status = self.ttnn_of(spec), self._device_status(spec)
+        is_beside_us = not ttnn.environment and ttnn.python == sys.executable
+        conflicts = known_conflicts(installation.PACKAGE) if is_beside_us else ""
+        return replace(status, caveat="; ".join(filter(None, [status.caveat, conflicts])))
+
+    def _device_status(self, spec: Spec) -> Status:
         ttnn, mode, arch = self.ttnn_of(spec), spec.options["mode"], spec.options["arch"]
         if ttnn.environment and (problem := missing_wheel(installation.PACKAGE)):
             return Status(False, advice=problem)
