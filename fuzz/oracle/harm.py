@@ -20,7 +20,7 @@ from fuzz.oracle.masks import masked_elements
 from fuzz.oracle.native_estimator import NativeEstimator
 from fuzz.oracle.pairs import as_pairs, is_inexact
 from fuzz.oracle.precision import PRECISIONS, coarsest, short_name
-from fuzz.oracle.ties import NearTies
+from fuzz.oracle.ties import NearTies, Reach
 from fuzz.oracle.verdict import Accuracy, Harm, Verdict
 from fuzz.oracle.whole_numbers import changed_whole_number
 
@@ -36,6 +36,7 @@ class Harms:
         self._case, self._eager, self._estimator = case, eager, estimator
         self._min_snr = DEFAULT_MIN_SNR if min_snr is None else min_snr
         self._precision = coarsest([estimator.arithmetic.precision])
+        self._is_full_precision = self._precision.bits >= PRECISIONS["float32"].bits
 
     def whole_number(self, seen: Observation, verdict: Verdict) -> Verdict | None:
         """A changed index is no small error, so this is also looked for behind the outcome `value`."""
@@ -43,7 +44,7 @@ class Harms:
         is_wrong_value = verdict.outcome == Outcome.VALUE and not (
             verdict.read_back or verdict.variant or verdict.graph_pass
         )
-        if not (verdict.ran_without_fault or is_wrong_value) or self._precision.bits >= PRECISIONS["float32"].bits:
+        if not (verdict.ran_without_fault or is_wrong_value) or self._is_full_precision:
             return None
         inputs = zip(self._case.inputs.items(), seen.input_dtypes, strict=False)
         as_floats = [key for (key, tensor), dtype in inputs if kind(tensor.dtype) == "int" and dtype == name]
@@ -55,15 +56,18 @@ class Harms:
         return replace(found, detail=f"{example}, so {found.effect}", changed=(changed.value, example))
 
     def noise(self, seen: Observation, accuracy: Sequence[Accuracy]) -> Verdict | None:
-        """The noisiest float output that is below the bound. A healthy model costs nothing here."""
+        """The noisiest output that is below the bound. A healthy model costs nothing here."""
         for figures in sorted(accuracy, key=lambda figures: figures.snr):
             index = self._case.outputs.index(figures.name)
             output, array = self._eager.outputs[index], (seen.outputs or [])[index]
-            if figures.snr >= self._min_snr or not is_inexact(output):
+            if figures.snr >= self._min_snr:
                 continue
             expected, actual = comparable(output, array)
-            counted = self._noisy_elements(index, expected, errors(expected, actual))
-            if counted is not None:
+            error = errors(expected, actual)
+            if not is_inexact(output):
+                if found := self._wrong_decisions(index, array, expected, error):
+                    return found
+            elif (counted := self._noisy_elements(index, expected, error)) is not None:
                 found = self._finding(Harm.NOISE, index, array, counted)
                 figure = "no signal left" if figures.snr == -math.inf else f"a signal to noise of {figures.snr:.1f} dB"
                 detail = f"{figures.name} has {figure}, where {self._min_snr:g} dB is needed: {found.effect}"
@@ -81,6 +85,23 @@ class Harms:
         return replace(
             found, detail=detail, harm=Harm.COMPRESSION, graph_pass=seen.compressed_by, stage=stage, weight=weight
         )
+
+    def _wrong_decisions(self, index: int, array: Array, expected: torch.Tensor, error: torch.Tensor) -> Verdict | None:
+        """Integers or bools that only more noise than the bound allows can change, in the floats that decide them.
+
+        A strict bound is for floats, and must not make a finding of every near tie.
+        """
+        bound = min(self._min_snr, DEFAULT_MIN_SNR)
+        if self._is_full_precision or signal_to_noise(expected, error) >= bound:
+            return None
+        ties = NearTies(self._case, self._precision.epsilon, Reach(10 ** (-bound / 20), of_an_interval=0.5))
+        left_out = self._estimator.random_elements(index) | ties.explained(index, expected, error)
+        if signal_to_noise(expected, error, left_out) >= bound:
+            return None
+        wrong = (error > 0) & ~left_out
+        found = self._finding(Harm.NOISE, index, array, wrong)
+        count = f"{wrong.count_nonzero()} of the {wrong.numel()} elements of {found.subject}"
+        return replace(found, detail=f"rounding changes {count}, and not at a near tie: {found.effect}", min_snr=bound)
 
     def _noisy_elements(self, index: int, expected: torch.Tensor, error: torch.Tensor) -> torch.Tensor | None:
         """The elements that have one right answer, if those alone are still below the bound.
@@ -100,7 +121,7 @@ class Harms:
 
     @functools.cached_property
     def _ties(self) -> NearTies:
-        return NearTies(self._case, self._precision.epsilon, in_float32=True)
+        return NearTies(self._case, self._precision.epsilon, Reach.of_rounding(PRECISIONS["float32"].epsilon))
 
     @functools.cached_property
     def _own_reruns(self) -> list[list[torch.Tensor] | None]:

@@ -19,11 +19,13 @@ from fuzz.eager.run import Run, leaves, run_once, run_step
 from fuzz.eager.uninitialised import call_zeroed
 from fuzz.oracle.differences import comparable, errors, size_of
 from fuzz.oracle.precision import Precision
-from fuzz.oracle.ties import NearTies
+from fuzz.oracle.ties import NearTies, Reach
 from fuzz.reducer.edits import dependencies_of
 
 _COUNTS = (torch.int64, torch.int32, torch.bool)  # narrower integers are pixels, samples or quantised codes
 _DIVISIONS = ("div", "floor_divide", "fmod", "remainder")  # converters compute these in floats, even for integers
+_CASTS = ("_to_copy", "to", "type_as")
+_FEW_COLUMNS = 16  # a table of records, such as boxes with their ids; among more, some float is whole by chance
 _BEYOND_ROUNDING = 8  # epsilons by which a wrong index must move a float, for the backend's value to show which it took
 _SOME = 0.25  # of the elements that a wrong index moves most, the share that the backend must have moved likewise
 
@@ -57,7 +59,7 @@ def changed_whole_number(
         taken_as_floats or any(map(_has_other_whole_number, pairs.values())) or _may_misindex(case, eager, precision)
     ):
         return None
-    exact, ties = None, NearTies(case, precision.epsilon)
+    exact, ties = None, NearTies(case, precision.epsilon, Reach.of_rounding(precision.epsilon))
     for guess in _Guess:
         rounded = _RoundedRun(case, precision, guess, taken_as_floats)
         if not (rounded.lost and rounded.finished):
@@ -120,6 +122,7 @@ class _RoundedRun:
         self._case, self._precision, self._guess = case, precision, guess
         self._whole: set[str] = set()  # the floats that are whole for any data
         self._counted: set[str] = set()  # those of them that count or name something, unlike a limit or a fill value
+        self._measured: set[str] = set()  # integers that were cast from floats, such as samples of sound
         self.lost: dict[str, str] = {}  # by the name of the tensor: an example of a number that was changed in it
         self.values: dict[str, Any] = {name: leaf.detach() for name, leaf in leaves(case).items()}
         self._stored = set(map(memory_of, self.values.values()))
@@ -127,13 +130,15 @@ class _RoundedRun:
         for name, leaf in self.values.items():
             if self._is_counted_leaf(name, leaf) or (guess is _Guess.GIVEN and name in taken_as_floats):
                 self.values[name] = self._rounded(name, leaf)
+            elif guess is not _Guess.DIVIDED and name in case.inputs and _has_few_columns(leaf):
+                self.values[name] = self._rounded(name, leaf, (leaf.frac() == 0).reshape(-1, leaf.shape[-1]).all(0))
         with contextlib.suppress(IndexError, RuntimeError, ValueError), torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
             for step in case.steps:  # a rounded index may be out of range, which the backend then reports itself
                 self._run(step)
             self.finished = True
         for name in case.outputs if self.finished and guess is _Guess.DIVIDED else ():
-            if self.values[name].dtype in _COUNTS:
+            if self.values[name].dtype in _COUNTS and name not in self._measured:
                 self.values[name] = self._rounded(name, self.values[name])
 
     def changes_an_integer(self, exact: Run) -> bool:
@@ -160,7 +165,9 @@ class _RoundedRun:
         operands = {name: self.values[name] for name in _read_by(step) if isinstance(self.values[name], torch.Tensor)}
         integers = {name: operand for name, operand in operands.items() if operand.dtype in _COUNTS}
         if self._guess is _Guess.DIVIDED:
-            divided = integers if _divides(step) and not step.writes else {}
+            if (step.name in _CASTS and len(integers) < len(operands)) or not self._measured.isdisjoint(integers):
+                self._measured.update(step.outs)
+            divided = integers if _divides(step) and not step.writes and self._measured.isdisjoint(integers) else {}
             self.values.update((name, self._rounded(step.outs[0], operand)) for name, operand in divided.items())
             run_step(step, self.values, call_zeroed)
             self.values.update(divided)
@@ -215,6 +222,10 @@ def _is_whole(tensor: torch.Tensor) -> bool:
     if not tensor.is_floating_point() or not tensor.numel() or tensor[(0,) * tensor.dim()].frac() != 0:
         return False
     return tensor.equal(tensor.round())
+
+
+def _has_few_columns(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() and tensor.dim() > 0 and tensor.numel() > 0 and tensor.shape[-1] <= _FEW_COLUMNS
 
 
 def _has_several_numbers(tensor: torch.Tensor) -> bool:

@@ -105,6 +105,25 @@ def test_a_class_id_must_not_change(peak, answer, changed):
     assert verdict.is_finding() == changed == ("2131 becomes 2132" in verdict.detail)
 
 
+def test_an_id_in_a_column_of_an_input_must_not_change():
+    x = torch.tensor([[4097, 0.3], [2051, 0.1]])
+    assert "4097 becomes 4096" in judged("t = relu(x)", x, x.half()).detail
+    assert judged("t = relu(x)", x + 0.25, (x + 0.25).half()).passes
+
+
+def test_an_integer_that_is_a_measurement_is_no_id():
+    x = uniform(256)
+    assert not judged("a = mul.Tensor(x, 30000); t = to.dtype(a, 'torch.int32')", x, x.half() * 30000).is_finding()
+
+
+def test_decisions_on_noise_are_a_finding_and_those_at_near_ties_are_none():
+    x = uniform(256, 8) / 8
+    assert "not at a near tie" in judged(f"{SHIFTED}; i = argmax(t, 1)", x, shifted(x).argmax(1)).detail
+    x = 1 + x / 32
+    verdict = judged("i = argmax(x, 1)", x, x.half().argmax(1))
+    assert verdict.accuracy[0].snr < 20 and not verdict.is_finding()
+
+
 def test_a_float_that_happens_to_be_whole_is_no_id():
     x = uniform(256)
     assert judged("a = mul.Tensor(x, 9000); t = round(a)", x, (x.half() * 9000).round()).passes
