@@ -31,11 +31,11 @@ def test_every_missing_op_is_listed_with_its_line():
     assert not reduction and "lgamma" in repr(reduction)
 
 
-def test_a_healthy_model_passes_and_says_what_its_recording_fixed(tmp_path):
-    target = model(tmp_path, "return x.relu() if x.sum() > 0 else x", "Model().eval(), {'x': torch.rand(2, 3)}")
+def test_a_model_whose_branches_agree_passes_and_says_where_the_data_decides(tmp_path):
+    target = model(tmp_path, "return x * 2 if x.sum() > 0 else x + x", "Model().eval(), {'x': torch.rand(2, 3)}")
     reduction = api.reduce(target, "coreml:frontend=trace")
     assert reduction
-    assert "model.py:4" in reduction.attempts[0].unchecked[0]
+    assert any("model.py:4" in note for note in reduction.attempts[0].notes)
 
 
 def test_a_model_that_fails_only_as_it_stands_is_not_called_healthy(tmp_path):

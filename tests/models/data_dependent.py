@@ -20,6 +20,19 @@ class Formula(nn.Module):
         return self.formula(self, *inputs)
 
 
+class Scriptable(nn.Module):
+    def __init__(self, limit):
+        super().__init__()
+        self.limit = limit
+
+    def forward(self, x):
+        assert not x.isnan().any()
+        y = x.cos() if x.size(0) > 2 else x
+        if x.sum() > self.limit:
+            y = y.sin()
+        return y
+
+
 def ramp():
     return torch.linspace(0.1, 0.9, 8)
 
@@ -139,6 +152,10 @@ def cond_on_a_large_sum():
     return on_a_ramp(lambda self, x: torch.cond(x.sum() > 100, torch.sin, torch.cos, (x,)))
 
 
+def script_on_a_large_sum():
+    return torch.jit.script(Scriptable(100.0)), (ramp(),)
+
+
 def asserts_and_logs():
     def checked(self, x):
         assert not x.isnan().any()
@@ -195,6 +212,10 @@ def branch_out_of_reach():
 
 def cond_out_of_reach():
     return on_a_ramp(lambda self, x: torch.cond(x.sum() * 7 % 13 == 12.125, torch.sin, torch.cos, (x,)))
+
+
+def script_out_of_reach():
+    return torch.jit.script(Scriptable(torch.inf)), (ramp(),)
 
 
 def fault_beside_a_branch_out_of_reach():

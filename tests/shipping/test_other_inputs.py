@@ -51,7 +51,7 @@ def test_a_frozen_value_is_a_finding_with_its_input_and_its_line(attempt, target
     (cause,) = found.causes
     assert (cause.result.outcome, cause.result.culprit, status_of(found)) == ("value", "trace", 1)
     assert code in code_at(cause.places[0])
-    assert re.match(r"It shows with the input .*, where input 0 is \[.*\]\.\nTracing is at fault", cause.note)
+    assert re.match(r"It shows .*, where input 0 is \[.*\]\.\nTracing is at fault", cause.note)
 
 
 @pytest.mark.parametrize(
@@ -125,10 +125,13 @@ def test_a_declared_size_that_is_too_large_is_unchecked_unless_there_are_example
     assert not with_examples.unchecked and with_examples.calls[-1].shapes == ((5,),)
 
 
-def test_the_other_branch_of_a_cond_gets_a_call_or_is_unchecked():
-    (probe,) = calls_for(source_of("cond_on_a_large_sum", EXPORT), Purpose.PROBE)
-    assert probe.inputs[0].sum() > 100
-    assert "other paths" in source_of("cond_out_of_reach", EXPORT).unchecked[0]
+@pytest.mark.parametrize(("kind", "method"), [("cond", EXPORT), ("script", TRACE)])
+def test_the_other_side_of_a_captured_branch_gets_a_call_or_is_unchecked(kind, method):
+    source = source_of(f"{kind}_on_a_large_sum", method)
+    (probe,) = calls_for(source, Purpose.PROBE)
+    assert probe.inputs[0].sum() > 100 and not source.unchecked
+    (line,) = source_of(f"{kind}_out_of_reach", method).unchecked
+    assert line.startswith("the other paths at") and "x.sum()" in code_at(line)
 
 
 def test_made_inputs_change_sign_and_scale_and_move_the_largest_element():
@@ -160,7 +163,7 @@ def test_a_made_input_for_which_eager_has_no_result_is_dropped():
 def test_with_examples_no_input_is_made_and_one_that_eager_rejects_is_an_error():
     source = source_of("branch_with_examples_on_one_side")
     assert [call.purpose for call in source.calls] == [Purpose.DECLARED, Purpose.EXAMPLE, Purpose.EXAMPLE]
-    assert "all your examples take the same one" in source.notes[0]
+    assert "only the paths of your examples were checked" in source.notes[0]
     with pytest.raises(CaseError, match=r"examples\[0\]: the model fails on eager"):
         source_of("example_that_eager_rejects")
 

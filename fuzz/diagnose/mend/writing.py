@@ -20,6 +20,8 @@ def write_and_check_script(
     examiner: Examiner, whole: WholeModel, changes: Sequence[Change], spec: Spec, draft: Path, fix: Fix
 ) -> Fix:
     """Writes `draft`, runs it as a user would, and compares the model that it saves with the module."""
+    if whole.subject.unchecked:
+        return replace(fix, no_script=f"no script could be checked on {whole.subject.unchecked[0]}")
     code, launch = whole.code(changes, spec), resolve(spec).launch()
     package = whole.folder / f"fixed{code.suffix}"
     draft.write_text(users_script(whole.subject.target, draft, changes, code), encoding="utf-8")

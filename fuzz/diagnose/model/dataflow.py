@@ -52,7 +52,11 @@ class Dataflow(EagerMode):
         return joined("", [self._tensors[id(tensor)][1], self._memory[_memory(tensor)]])
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, kwargs = func.overloadpacket.__name__, kwargs or {}
+        with torch._C.DisableTorchFunction():  # under TorchScript it is still on, and would see our own calls
+            return self._followed(func, args, kwargs or {})
+
+    def _followed(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        name = func.overloadpacket.__name__
         origin = self._of_result(func, name, args, kwargs)
         result = func(*args, **kwargs)
         results = [value for value in tree_leaves(result) if isinstance(value, torch.Tensor)]

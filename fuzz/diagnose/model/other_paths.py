@@ -11,12 +11,15 @@ from fuzz.case.model import CaseError
 from fuzz.diagnose.model.frozen import FrozenValues
 from fuzz.diagnose.model.input_kinds import inputs_of
 from fuzz.diagnose.model.probes import probes
-from fuzz.diagnose.model.reads import undisturbed
-from fuzz.diagnose.model.recorded import Example, Purpose, RecordedCall, record_call
+from fuzz.diagnose.model.reads import undisturbed, watch, work_limit
+from fuzz.diagnose.model.recorded import Example, Purpose, RecordedCall, record_call, stays_finite
+from fuzz.diagnose.model.script_branches import branch_lines
 from fuzz.diagnose.model.source import SAY_WHICH_INPUTS, ModelSource
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.models import FlatModule, Model, load_model
 from fuzz.eager.traces import original_of
+
+_FOR_A_SCRIPT = 2**29  # elements that the search for the other paths of a scripted module may compute
 
 
 def with_other_paths(source: ModelSource, method: str) -> ModelSource:
@@ -53,17 +56,20 @@ def _searched(source: ModelSource, model: Model, frozen: FrozenValues) -> ModelS
     if frozen.module is model.module and not first.recording.states:  # else its calls have another reference
         wanted = [example for example in wanted if not any(example is known for known in given)]
     source = _with_probes(replace(source, frozen=frozen), frozen.module, wanted)
-    lines = ", ".join(found.open_lines)
-    if lines and not model.examples:
-        gap = f"the other paths at {lines}: the data decides there, and no input that was tried leads elsewhere"
-        return replace(source, unchecked=[*source.unchecked, f"{gap}; {SAY_WHICH_INPUTS}"])
+    if found.open_lines:
+        return _with_open_paths(source, model, found.open_lines)
     if found.witness or not frozen.lines:
         return source
-    if lines:
-        note = f"the data decides the path at {lines}, and all your examples take the same one"
-    else:
-        note = f"the data decides the path at {', '.join(frozen.lines)}, so another path was tried too"
+    note = f"the data decides the path at {', '.join(frozen.lines)}, so another path was tried too"
     return replace(source, notes=[*source.notes, note])
+
+
+def _with_open_paths(source: ModelSource, model: Model, lines: Sequence[str]) -> ModelSource:
+    if model.examples:
+        note = f"the data decides the path at {', '.join(lines)}, and only the paths of your examples were checked"
+        return replace(source, notes=[*source.notes, note])
+    gap = f"the other paths at {', '.join(lines)}, where the data decides. No input that was tried takes them"
+    return replace(source, unchecked=[*source.unchecked, f"{gap}: {SAY_WHICH_INPUTS}"])
 
 
 def _with_probes(source: ModelSource, module: FlatModule, examples: Sequence[Example]) -> ModelSource:
@@ -88,8 +94,28 @@ def _in_users_torchscript(source: ModelSource, model: Model) -> ModelSource:
         frozen = FrozenValues(module, module.example_inputs(), list(source.recording.states.values()))
         if frozen.compare_with_trace(own=model.module):
             return _searched(source, model, frozen)
+    if source.watched.reads and (lines := branch_lines(model.captured)):
+        return _with_script_paths(source, model, lines)
     note = "it is compared with the TorchScript that you gave; if that is a trace, give the module to check the tracing"
     return replace(source, unchecked=[*source.unchecked, *_frozen_inputs(source)], notes=[*source.notes, note])
+
+
+def _with_script_paths(source: ModelSource, model: Model, lines: Sequence[str]) -> ModelSource:
+    """Only the ops that ran show which side an `if` took, so each of the `lines` must add a sequence of ops."""
+    if model.examples:
+        return _with_open_paths(source, model, lines)
+    first, states = source.watched, list(source.recording.states.values())
+    inputs = inputs_of(source.calls[0], source.interface.inputs)
+    made, paths = probes(inputs, range(len(inputs)), first.thresholds), dict[int, Example]()
+    with source.after_calls(model.module):
+        for example in itertools.islice(made, 1 + _FOR_A_SCRIPT // first.work):
+            run = watch(model.module, example.inputs, states, most_work=work_limit(first.work))
+            if run.outputs and run.origin.path != first.origin.path and stays_finite(first.outputs or (), run.outputs):
+                paths.setdefault(run.origin.path, example)
+            if len(paths) == len(lines):
+                break
+    source = _with_probes(source, model.module, list(paths.values()))
+    return source if len(paths) == len(lines) else _with_open_paths(source, model, lines)
 
 
 def _frozen_inputs(source: ModelSource) -> list[str]:

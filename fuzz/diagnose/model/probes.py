@@ -17,7 +17,7 @@ Change = tuple[str, torch.Tensor]
 _THRESHOLDS = 6  # how many of the numbers in the model's code are aimed at
 _DRAWS = 8
 _ALL_POSITIONS = 16  # in an input with no more elements than this, each gets a turn at being the largest
-_SCALES = (2, 8, 16, 32, 256, 2**12, 2**20, 2**30, 2**40)
+_SCALES = (2, 8, 16, 32, 256, 4096, 1e6, 1e9, 1e12)
 
 
 def probes(inputs: Sequence[Input], indices: Collection[int], thresholds: Sequence[float]) -> Iterator[Example]:

@@ -99,6 +99,7 @@ def watch(
                 outputs = module(*inputs)
         except Exception as error:
             return WatchedRun(reader.reads, flow.work, error=type(error).__name__, is_refused=_is_refusal(error))
+        reader.note_what_torch_took()  # TorchScript calls no torch function
         of_outputs = joined("", map(flow.origin_of, outputs))
         kept = [flow.origin_of(buffer) for name, buffer in module.wrapped.named_buffers() if name in buffers]
         return WatchedRun(
@@ -166,10 +167,15 @@ class _Reader(TorchFunctionMode):
             return self._seen(self._read(_snapshot(result), origin), result)
         if origin.has_dynamic_size:
             return self._seen(self._read(result, origin, dynamic_sizes=frozenset(flow.dynamic_sizes)), result)
+        flow.taken = taken
+        self.note_what_torch_took()
+        return result
+
+    def note_what_torch_took(self) -> None:
+        taken, self._flow.taken = self._flow.taken, []
         if taken:
             numbers, origins = zip(*taken, strict=True)
             self._read(numbers, joined("", origins), is_implicit=True)
-        return result
 
     def _follow(self, op: HigherOrderOperator, args: Any, kwargs: dict[str, Any]) -> Any:
         """Runs `torch.cond` or a loop as plain Python. A loop has one body, so its predicate hides no code."""
