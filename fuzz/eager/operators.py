@@ -44,8 +44,17 @@ class Operator:
     check: Callable[..., None] | None = None  # validates arguments that the operator does not
 
 
-@functools.cache
 def find_operator(op: str) -> Operator:
+    """A user's custom op is looked up each time, since loading their file again replaces it."""
+    return _remembered(op) if op.startswith("aten.") else _looked_up(op)
+
+
+@functools.cache
+def _remembered(op: str) -> Operator:
+    return _looked_up(op)
+
+
+def _looked_up(op: str) -> Operator:
     namespace, name, *overload = op.split(".")
     if op in SCALAR_OPS:
         operands = ("a",) if name == "neg" else ("a", "b")

@@ -1,7 +1,8 @@
 """Recording a user's model never fails where eager runs it, and the recording gives what the model gives."""
 
+import importlib.util
 import re
-import runpy
+import sys
 
 import pytest
 import torch
@@ -12,14 +13,17 @@ from fuzz.case.model import CaseError
 from fuzz.case.reading import parse_case
 from fuzz.eager.models import FlatModule
 from fuzz.eager.recording import record_model
-from fuzz.eager.run import run_case
+from fuzz.eager.run import leaves, run_case
 
 FILE = ROOT / "tests/models/recorded.py"
 
 
 @pytest.fixture(scope="module")
 def models():
-    return runpy.run_path(str(FILE))
+    spec = importlib.util.spec_from_file_location("recorded_models", FILE)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)  # torch.cond imports its branches' module
+    spec.loader.exec_module(module)
+    return vars(module)
 
 
 def recorded(model, inputs):
@@ -89,9 +93,10 @@ def test_an_op_that_a_case_cannot_hold_is_left_out_with_its_line(models, formula
         ("out_argument", 1),
         ("resized_out_argument", 1),
         ("vmap", 1),
+        ("autocast", 1),
     ],
 )
-def test_complex_scalars_quantised_ops_out_arguments_and_vmap_give_steps(models, formula, format):
+def test_complex_scalars_quantised_ops_out_arguments_vmap_and_autocast_give_steps(models, formula, format):
     model, inputs = models["of"](models[formula])
     recording = recorded(model, inputs)
     torch.testing.assert_close(recording.outputs, [model(*inputs)])
@@ -108,6 +113,25 @@ def test_a_model_is_said_to_fail_on_eager_only_if_it_does(models):
     assert recording.outputs[0].equal(inputs[0] + 1) and "watched" in recording.limits[0]
     with pytest.raises(CaseError, match="fails on eager PyTorch: RuntimeError: shape"):
         recorded(*models["of"](lambda self, x: x.view(5)))
+
+
+def test_a_custom_op_is_a_constant_in_the_case_and_a_step_for_the_oracle(models):
+    model, (x,) = models["of"](models["custom_op"])
+    recording = recorded(model, (x,))
+    for case, expected in ((recording.case, model(x)), (recording.with_custom_ops, model(x + 1))):
+        torch.testing.assert_close(run_case(case, leaves(case) | {"x0": x + 1}).outputs, [expected])
+
+
+def test_a_call_that_cannot_be_recorded_changes_a_state_only_once(models):
+    def counts_unwatched(self, x):
+        self.count.add_(1)
+        assert not torch._C._len_torch_dispatch_stack()
+        return x * self.count
+
+    model, inputs = models["of"](counts_unwatched)
+    model.register_buffer("count", torch.ones(1))
+    recording = record_model(FlatModule(model, inputs, {}), states=["count"])
+    assert model.count.item() == recording.outputs[-1].item() == 2 and recording.case.states["state_count"].data == [1]
 
 
 def test_a_loop_that_never_ends_is_refused(models, monkeypatch):

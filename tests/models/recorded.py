@@ -107,6 +107,11 @@ def quint8(self, x):
     return self.linear(torch.quantize_per_tensor(x, 0.01, 5, torch.quint8).dequantize())
 
 
+def autocast(self, x):
+    with torch.autocast("cpu", dtype=torch.bfloat16):
+        return self.linear(x).float() + 1
+
+
 def of(formula):
     torch.manual_seed(0)
     return Formula(formula), (torch.rand(3, 4),)
@@ -145,3 +150,19 @@ def sliced_input():
 def transposed_input():
     torch.manual_seed(0)
     return Formula(lambda self, x: self.linear(x).sin()), (torch.randn(4, 3).t(),)
+
+
+def exported_channels_last_convolution():
+    model, inputs = channels_last_convolution()
+    return torch.export.export(model, inputs), inputs
+
+
+def custom_op_with_a_converter():
+    """Core ML rounds the linear layer to fp16, and the custom op then triples that error."""
+    from coremltools.converters.mil import Builder, register_torch_op
+
+    @register_torch_op(torch_alias=["recorded::triple"], override=True)
+    def triple_in_mil(context, node):
+        context.add(Builder.mul(x=context[node.inputs[0]], y=3.0, name=node.name))
+
+    return of(lambda self, x: triple(self.linear(x * 10 + 100) - self.linear(x * 0 + 100)))
