@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
+from torch.nn.parameter import is_lazy
 from torch.utils._pytree import tree_leaves
 
 from fuzz.case.model import PROFILER_OPS, Case, CaseError, Role, Step, Tensor, is_reference
@@ -64,6 +65,13 @@ class Recording:
         foreign = (f"{op} at {places[0]}, which a case cannot hold" for op, places in self.foreign.items())
         return [*self.notes, *foreign]
 
+    @property
+    def unfollowed(self) -> dict[str, list[str]]:
+        """The part of `foreign` through which the oracle cannot follow rounding."""
+        steps = self.with_custom_ops.steps if self.with_custom_ops else []
+        followed = {step.op.rpartition(".")[0] for step in steps if not step.op.startswith("aten.")}
+        return {op: places for op, places in self.foreign.items() if op not in followed}
+
     def named(self, program: Case) -> Case:
         """The recording, or a part of it, with the module's names. The same object if it has none of those tensors."""
         tensors = {
@@ -84,6 +92,8 @@ def record_model(
     """Records one call, by default on the example inputs. `states` names buffers. The call may change buffers."""
     given = module.example_inputs() if inputs is None else inputs
     inputs = _copies(given)
+    if any(map(is_lazy, module.wrapped.parameters())):  # a lazy layer makes its weights in its first call
+        run_on_eager(module, _copies(given))
     recorder = _Recorder(module, inputs, states)
     try:
         with recorder.recording():
@@ -240,6 +250,9 @@ class _Recorder:
     def finished(self, outputs: Sequence[torch.Tensor]) -> Recording:
         if any(tensor.is_quantized for tensor in outputs):
             raise CaseError("the model returns a quantised tensor, which cannot be compared; dequantise it first")
+        for tensor in outputs if self._foreign else ():
+            if id(tensor) not in self._names:  # the result of an op that was left out, which gets an output's name too
+                self._add_step(_CLONE, [self._encode(copy_of(tensor))], {}, tensor)
         names, now = list(map(self._name_of, outputs)), dict(self._module.wrapped.named_buffers())
         for name, buffer in self._states.items():
             if now[buffer] is not self._buffers[buffer]:  # the module assigned a new tensor to the buffer

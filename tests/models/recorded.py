@@ -166,3 +166,21 @@ def custom_op_with_a_converter():
         context.add(Builder.mul(x=context[node.inputs[0]], y=3.0, name=node.name))
 
     return of(lambda self, x: triple(self.linear(x * 10 + 100) - self.linear(x * 0 + 100)))
+
+
+def lazy_layer():
+    torch.manual_seed(0)
+    return nn.LazyLinear(3).eval(), (torch.rand(3, 4),)
+
+
+def quantised_on_eager():
+    """torch.ao's own int8 layers, whose packed weights no case can hold. Some ties round the other way in fp16."""
+    import coremltools as ct
+    from torch.ao import quantization as ao
+
+    torch.manual_seed(0)
+    model = nn.Sequential(ao.QuantStub(), nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, 8, 3), ao.DeQuantStub()).eval()
+    model.qconfig, inputs = ao.get_default_qconfig(torch.backends.quantized.engine), (torch.randn(1, 3, 16, 16),)
+    observed = ao.prepare(model)
+    observed(*inputs)
+    return ao.convert(observed), inputs, {"minimum_deployment_target": ct.target.iOS17}

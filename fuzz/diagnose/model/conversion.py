@@ -10,10 +10,11 @@ from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Array, Case
 from fuzz.case.outcomes import NOT_JUDGED, Outcome
-from fuzz.diagnose.calls import worst_call
+from fuzz.diagnose.calls import JudgedCall, worst_call
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.model.flexible import with_dynamic_inputs
 from fuzz.diagnose.model.headroom import as_counted, headroom_of
+from fuzz.diagnose.model.recorded import RecordedCall
 from fuzz.diagnose.model.source import ModelSource
 from fuzz.diagnose.records import StatusLine, Tell
 from fuzz.eager.bypass import Site
@@ -69,12 +70,13 @@ def check_conversion(
         bypass=list(bypass),
     )
     if Ability.CALLS in backend.abilities():  # any other backend expects the whole recording
-        later = [Call(_input_arrays(call.recording.case), {}) for call in calls[1:]]
+        later = [Call(_input_arrays(call.recording.case, source.case.inputs), {}) for call in calls[1:]]
         request = replace(request, case=_inputs_and_states(source), calls=later)
     examiner.renew_time_limit()
     judged, headroom = [], []
     answers = examiner.run_calls(request, [replace(call, min_snr=source.min_snr) for call in calls], backend)
     for call, answer in zip(calls, answers, strict=False):
+        answer = _unless_unbounded(call, answer)
         if counted := as_counted(call, answer):
             judged.append(counted)
         elif not judged:  # only a search for causes starts with inputs that we made, and it has no fault left to find
@@ -88,6 +90,16 @@ def check_conversion(
     return ConversionResult(
         replace(worst.verdict, accuracy=_worst_accuracy(verdicts)), worst.seen, list(gaps), headroom
     )
+
+
+def _unless_unbounded(call: RecordedCall, judged: JudgedCall) -> JudgedCall:
+    """The result of an op that the recording leaves out counts as exact, so a small difference may only be rounding."""
+    verdict, unfollowed = judged.verdict, call.recording.unfollowed
+    if verdict.outcome != Outcome.VALUE or verdict.is_gross or not unfollowed:
+        return judged
+    op, places = next(iter(unfollowed.items()))
+    detail = f"a small difference ({verdict.detail}), since rounding cannot be followed through {op} at {places[0]}"
+    return replace(judged, verdict=Verdict(Outcome.UNCHECKED, detail, call=verdict.call, accuracy=verdict.accuracy))
 
 
 def _is_refused_size(verdict: Verdict) -> bool:
@@ -117,10 +129,11 @@ def _inputs_and_states(source: ModelSource) -> Case:
     return Case(case.inputs | case.states, [], [])
 
 
-def _input_arrays(case: Case) -> dict[str, Array]:
+def _input_arrays(case: Case, names: Collection[str]) -> dict[str, Array]:
+    """Under the first call's `names`. A call that writes into an input gives that input another name."""
     return {
         name: Array(
             dtype=tensor.dtype, shape=tensor.shape, data=tensor.data, bytes=tensor.bytes, strides=tensor.strides
         )
-        for name, tensor in case.inputs.items()
+        for name, tensor in zip(names, case.inputs.values(), strict=True)
     }
