@@ -239,6 +239,9 @@ class FixCode:
     modules: tuple[str, ...]  # the modules that define the names used above; the script copies from them
     suffix: str  # of the saved model
     functions: str = ""  # the source of any further functions that the script offers; they may call `build()`
+    #: `TRACE` or `EXPORT`, if `convert` takes only a module that needs no wrapper. The script then adds any wrapper,
+    #: and puts "input_names" and "output_names" into `arguments`.
+    method: str = ""
     caveat: str = ""  # what the user's app must do to get the results that were checked, as a sentence
 
 

@@ -35,8 +35,8 @@ def script_line(reduction: Reduction) -> str:
         if (fix := attempt.fix) and fix.script:
             return (
                 f"Wrote {fix.script}. Its convert() was run in a clean process, and the result "
-                f"agrees with your module in {counted(fix.calls, 'call')}{_worst_snr(fix)}."
-            )
+                f"agrees with your module in {counted(fix.calls, 'call')}{_worst_snr(fix)}. {fix.caveat}"
+            ).strip()
     if reduction.no_script:
         return f"No script was written: {reduction.no_script}."
     fixes = (attempt.fix for attempt in reduction.attempts if attempt.own and attempt.causes)

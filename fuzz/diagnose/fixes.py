@@ -28,6 +28,7 @@ class Fix:
     accuracy: list[Accuracy] = field(default_factory=list)  # of the fixed model's outputs
     calls: int = 0  # in which the script's model was compared with the module
     set_aside: Path | None = None  # holds the checked script, if someone changed the named file in the meantime
+    caveat: str = ""  # what the user's app must do for the script's model to be right
 
 
 def marked(script: str, mark: str = _MARK) -> str:

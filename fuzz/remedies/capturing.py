@@ -1,4 +1,4 @@
-"""Traces or exports a user's module: the module itself, or a wrapper if its inputs or outputs need one."""
+"""Says what to trace or export: a user's module itself, or a wrapper if its inputs or outputs need one."""
 
 import contextlib
 import inspect
@@ -130,21 +130,24 @@ class Flat(torch.nn.Module):
         args, kwargs = self.call.arguments(tensors)
         return (model, (*args, *kwargs.values()), {}) if method == "trace" else (model, args, kwargs)
 
-    @contextlib.contextmanager
-    def unchanged(self) -> Iterator[None]:
-        """On exit, restores every buffer that was written to or replaced."""
-        model = self.call.model
-        before = [(name, buffer, buffer._version, buffer.detach().clone()) for name, buffer in model.named_buffers()]
-        try:
-            yield
-        finally:
-            now = dict(model.named_buffers())
-            for name, buffer, version, values in before:
-                if buffer._version != version:
-                    buffer.detach_().copy_(values)
-                if now.get(name) is not buffer:
-                    owner, _, attribute = name.rpartition(".")
-                    setattr(model.get_submodule(owner), attribute, buffer)
+    def unchanged(self) -> contextlib.AbstractContextManager[None]:
+        return buffers_restored(self.call.model)
+
+
+@contextlib.contextmanager
+def buffers_restored(model: Any) -> Iterator[None]:
+    """On exit, restores every buffer that was written to or replaced."""
+    before = [(name, buffer, buffer._version, buffer.detach().clone()) for name, buffer in model.named_buffers()]
+    try:
+        yield
+    finally:
+        now = dict(model.named_buffers())
+        for name, buffer, version, values in before:
+            if buffer._version != version:
+                buffer.detach_().copy_(values)
+            if now.get(name) is not buffer:
+                owner, _, attribute = name.rpartition(".")
+                setattr(model.get_submodule(owner), attribute, buffer)
 
 
 def call_with(inputs: Any, arguments: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -155,31 +158,22 @@ def call_with(inputs: Any, arguments: Mapping[str, Any]) -> tuple[tuple[Any, ...
     return (), {name: inputs[name] for name in sorted(inputs.keys(), key=order.index)}
 
 
-def flat_module(model: Any, inputs: Any, arguments: Mapping[str, Any]) -> Flat:
+def module_and_call(model: Any, inputs: Any, arguments: Mapping[str, Any]) -> tuple[Any, Any, Any]:
+    """The module, with the args and kwargs of its example."""
     if not isinstance(model, torch.export.ExportedProgram):
-        return Flat(model, *call_with(inputs, arguments))
+        return model, *call_with(inputs, arguments)
     module = model.module()
     module.training = False
-    return Flat(module, *(model.example_inputs if inputs is None else call_with(inputs, arguments)))
+    return module, *(model.example_inputs if inputs is None else call_with(inputs, arguments))
 
 
-def trace_module(flat: Flat) -> Any:
-    module, args, _ = flat.to_capture("trace", flat.call.example_inputs())
-    with flat.unchanged():  # tracing runs the model, which may write into its state
-        return torch.jit.trace(module, args, check_trace=False)
+def flat_module(model: Any, inputs: Any, arguments: Mapping[str, Any]) -> Flat:
+    return Flat(*module_and_call(model, inputs, arguments))
 
 
-def export_module(flat: Flat, axes: Sequence[Mapping[int, Any]] = ()) -> Any:
-    """`axes` has, for each input tensor, the `torch.export.Dim` of each dynamic axis."""
-    examples = list(flat.call.example_inputs())
-    shapes: Any = torch.export.ShapesCollection()
-    for index, dims in enumerate(axes):
-        for axis in dims:  # export would make an axis of size 1 static
-            if examples[index].size(axis) == 1:
-                examples[index] = torch.cat([examples[index]] * 2, axis)
-        shapes[examples[index]] = dict(dims)
-    module, args, kwargs = flat.to_capture("export", examples)
-    return torch.export.export(module, args, kwargs, dynamic_shapes=shapes if any(axes) else None, strict=False)
+def with_wrapper(model: Any, inputs: Any, arguments: Mapping[str, Any]) -> tuple[Flat, tuple[torch.Tensor, ...]]:
+    flat = flat_module(model, inputs, arguments)
+    return flat, flat.call.example_inputs()
 
 
 def nested_for(traced: Any, items: Sequence[Any]) -> tuple[Any, ...]:

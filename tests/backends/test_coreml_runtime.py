@@ -19,8 +19,10 @@ from coremltools.converters.mil.mil import types
 from PIL import Image
 from support import needs_machine, program, spec, tensor
 
-from fuzz.backends.coreml import runtime, targets
+from fuzz.backends.coreml import mil, runtime, targets
+from fuzz.backends.coreml.outputs import MilCalls, predicted
 from fuzz.backends.coreml.runtime import LoadedModel, Refused, Unavailable
+from fuzz.eager.arrays import to_torch
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -60,7 +62,7 @@ def mac(monkeypatch, tmp_path):
 
         def newState(self):
             held = {"total": np.zeros(3, np.float32)}
-            return SimpleNamespace(held=held, read_state=held.get)
+            return SimpleNamespace(held=held, read_state=held.get, write_state=held.__setitem__)
 
         def predict(self, features, state):
             return self.answer(features, state)
@@ -148,7 +150,8 @@ def test_a_model_that_does_not_load(model, mac, tmp_path, error, kind):
     assert left_in(tmp_path) == []
 
 
-def test_calls_share_one_state(mac):
+@pytest.fixture
+def accumulator(mac):
     def build(total, x):
         return mb.coreml_update_state(state=total, value=mb.add(x=mb.read_state(input=total), y=x), name="y")
 
@@ -158,7 +161,17 @@ def test_calls_share_one_state(mac):
 
     specs = mb.StateTensorSpec((3,), dtype=types.fp16), mb.TensorSpec((3,), dtype=types.fp16)
     answering(mac, accumulate)
-    with LoadedModel(convert(build, *specs, target=ct.target.iOS18)) as session:
+    return convert(build, *specs, target=ct.target.iOS18)
+
+
+def test_first_values_are_written_before_the_first_call(accumulator):
+    calls = MilCalls([[np.ones(3)]] * 2, {"total": np.array([0.0, 5.0, 7.0])})
+    last = list(predicted(accumulator, mil.load(accumulator), calls))[-1]
+    assert to_torch(last.outputs[0]).tolist() == to_torch(last.states["total"]).tolist() == [2, 7, 9]
+
+
+def test_calls_share_one_state(accumulator):
+    with LoadedModel(accumulator) as session:
         first, after_first = session.call({"x": np.ones(3)}), session.states()
         session.call({"x": np.ones(3)})
         assert (first[0][0], after_first["total"][0], session.states()["total"][0]) == (1, 1, 2)

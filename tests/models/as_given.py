@@ -1,6 +1,7 @@
 """Models whose inputs, outputs or first states a harness might be tempted to adjust.
 tests/shipping/test_as_given.py has the right answer for each."""
 
+import collections
 import dataclasses
 from types import SimpleNamespace
 
@@ -153,6 +154,24 @@ class Masked(nn.Module):
 
 def keyword_only():
     return Masked().eval(), {"mask": torch.rand(4), "x": torch.rand(2, 4), "scale": 2.0}
+
+
+class Registers(nn.Module):
+    def forward(self, x, past):
+        return Batch(x * x * 0.001 + past["keys"], x.cumsum(-2))
+
+
+def two_causes_in_a_dataclass():
+    return Registers().eval(), (torch.rand(2, 4) * 100 + 400, {"keys": torch.rand(2, 4)})
+
+
+def named_tuple_of_copies():
+    Pair = collections.namedtuple("Pair", "scores same")
+    return Formula(lambda self, x: Pair((y := x.sin()), y.clone())), (torch.rand(4),)
+
+
+def int8_input_on_an_old_target():
+    return *int8_input()[:2], IOS18
 
 
 def int8_input():

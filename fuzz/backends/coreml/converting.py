@@ -6,11 +6,12 @@ from typing import Any
 import coremltools as ct
 import numpy as np
 import torch
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
 from fuzz.backends.coreml.arguments import CONVERT_ARGUMENTS
 from fuzz.backends.coreml.first_state import store_first_values
-from fuzz.remedies.capturing import Flat, export_module, flat_module, nested_for, trace_module
+from fuzz.remedies.calls import tensors_in
+from fuzz.remedies.capturing import buffers_restored, call_with, module_and_call, nested_for
 
 
 def without_passes(arguments: dict[str, Any], names: list[str]) -> Any:
@@ -32,34 +33,47 @@ def input_dtype(dtype: str, target: Any) -> Any:
     return np.int32 if dtype in ("uint8", "int16") else np.dtype(dtype).type
 
 
-def converted(program: Any, flat: Flat, arguments: dict[str, Any]) -> Any:
+def converted(program: Any, module: Any, arguments: dict[str, Any]) -> Any:
     settings = {key: value for key, value in arguments.items() if key in CONVERT_ARGUMENTS}
-    if any(flat.call.output_names) and not settings.get("outputs") and not settings.get("classifier_config"):
-        settings["outputs"] = [ct.TensorType(name=name or None) for name in flat.call.output_names]
+    if "output_names" in arguments and not settings.get("outputs") and not settings.get("classifier_config"):
+        settings["outputs"] = [ct.TensorType(name=name or None) for name in arguments["output_names"]]
     model = ct.convert(program, **settings)
     model = arguments["after"](model) if arguments.get("after") else model
     if arguments.get("first_state"):
-        store_first_values(model, dict(flat.call.model.named_buffers()))
+        store_first_values(model, dict(module.named_buffers()))
     return model
 
 
 def convert_by_trace(model: Any, inputs: Any, arguments: dict[str, Any]) -> Any:
-    flat, target = flat_module(model, inputs, arguments), arguments.get("minimum_deployment_target")
-    program = model if isinstance(model, torch.jit.ScriptModule) else trace_module(flat)
+    module, args, kwargs = module_and_call(model, inputs, arguments)
+    program, examples = module, tree_map_only(torch.Tensor, torch.clone, (*args, *kwargs.values()))
+    if not isinstance(module, torch.jit.ScriptModule):
+        with buffers_restored(module):  # tracing runs the model, which may write into its state
+            program = torch.jit.trace(module, examples, check_trace=False)
+    target = arguments.get("minimum_deployment_target")
     described = tree_leaves(arguments.get("inputs") or []) or [
         ct.TensorType(name, tensor.shape, input_dtype(str(tensor.dtype).removeprefix("torch."), target))
-        for name, tensor in zip(flat.call.input_names, flat.call.example_inputs(), strict=True)
+        for name, tensor in zip(arguments["input_names"], tensors_in(examples), strict=True)
     ]
-    return converted(program, flat, arguments | {"inputs": list(nested_for(program, described))})
+    return converted(program, module, arguments | {"inputs": list(nested_for(program, described))})
 
 
 def convert_by_export(model: Any, inputs: Any, arguments: dict[str, Any]) -> Any:
-    flat = flat_module(model, inputs, arguments)
+    program = model
     if not isinstance(model, torch.export.ExportedProgram):
+        examples, layout = tree_flatten(tree_map_only(torch.Tensor, torch.clone, call_with(inputs, arguments)))
         described = tree_leaves(arguments.get("inputs") or [])
-        axes = [dict.fromkeys(symbolic_axes(item.shape), torch.export.Dim.AUTO) for item in described]
-        model, arguments = export_module(flat, axes), arguments | {"inputs": described or None}
-    return converted(model.run_decompositions({}) if model.dialect == "TRAINING" else model, flat, arguments)
+        shapes: Any = torch.export.ShapesCollection()
+        for index, axes in enumerate(symbolic_axes(item.shape) for item in described):
+            for axis in axes:  # export would make an axis of size 1 static
+                if examples[index].size(axis) == 1:
+                    examples[index] = torch.cat([examples[index]] * 2, axis)
+            shapes[examples[index]] = dict.fromkeys(axes, torch.export.Dim.AUTO)
+        args, kwargs = tree_unflatten(examples, layout)
+        program = torch.export.export(model, args, kwargs, dynamic_shapes=shapes or None, strict=False)
+        named = [ct.TensorType(name) for name in arguments.get("input_names", ())]
+        arguments = arguments | {"inputs": described or named or None}
+    return converted(program.run_decompositions({}) if program.dialect == "TRAINING" else program, model, arguments)
 
 
 def symbolic_axes(shape: Any) -> list[int]:

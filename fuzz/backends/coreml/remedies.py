@@ -104,5 +104,5 @@ def code_for(spec: Spec, own: Mapping[str, str], changes: Sequence[Change]) -> F
         values[FIRST_STATE] = json.dumps(options[FIRST_STATE])
     lines = tuple(f'arguments["{key}"] = {value}' for key, value in values.items())
     modules = tuple(f"{__package__}.{name}" for name in ("arguments", "first_state", "converting"))
-    code = FixCode(lines, f"convert_by_{options['frontend']}", modules, ".mlpackage")
+    code = FixCode(lines, f"convert_by_{options['frontend']}", modules, ".mlpackage", method=options["frontend"])
     return replace(code, functions=_NEW_STATE, caveat=_WRITE_THE_STATE) if FIRST_STATE in options else code

@@ -4,10 +4,11 @@ from typing import Any
 
 import torch
 
-from fuzz.remedies.capturing import export_module, flat_module
+from fuzz.remedies.capturing import flat_module
 
 
 def exported(model: Any, inputs: Any, arguments: dict[str, Any]) -> Any:
     if isinstance(model, torch.export.ExportedProgram):
         return model
-    return export_module(flat_module(model, inputs, arguments))
+    flat = flat_module(model, inputs, arguments)
+    return torch.export.export(*flat.to_capture("export", flat.call.example_inputs()), strict=False)

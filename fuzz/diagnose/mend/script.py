@@ -2,16 +2,17 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from fuzz.backends.interface import TRACE
 from fuzz.backends.protocol import FixCode
 from fuzz.case.remedy import Change
 from fuzz.diagnose.fixes import marked
-from fuzz.eager.models import PACKAGE, load_model
+from fuzz.eager.models import PACKAGE, Model, load_model
 from fuzz.remedies.catalogue import remedy_sources
 from fuzz.remedies.loading import dynamic_shapes_of
 from fuzz.remedies.source import definitions_for, importing_ours, standing_alone
@@ -34,7 +35,7 @@ def users_script(target: str, file: Path, changes: Sequence[Change], code: FixCo
     original = f"built_by({source}, {function!r})" if function else f"torch.export.load({source}), None, {{}}"
     shapes = dynamic_shapes_of(dict(load_model(target).settings))
     checks = [f"require_dynamic_shapes(arguments, {shapes!r})"] if remedy_sources(changes) else []
-    own = f"{_build(original, changes, code, checks)}\n\n\ndef convert():\n    return {code.convert}(*build())"
+    own = f"{_build(target, original, changes, code, checks)}\n\n\ndef convert():\n    return {code.convert}(*build())"
     own = "\n\n\n".join(filter(None, [own, code.functions]))
     main = _MAIN.format(suffix=code.suffix)
     imports, definitions = definitions_for(f"{own}\n{main}", code.modules)
@@ -53,7 +54,7 @@ def lines_for_a_module(changes: Sequence[Change]) -> str:
 
 def trial_script(target: str, changes: Sequence[Change], code: FixCode) -> str:
     """A script with the same `build()` as the fix script, which reuses the model that this process has loaded."""
-    build = _build(f"already_loaded({target!r})", changes, code)
+    build = _build(target, f"already_loaded({target!r})", changes, code)
     return importing_ours(f"from {__name__} import already_loaded\n{build}", code.modules)
 
 
@@ -72,9 +73,25 @@ def already_loaded(target: str) -> tuple[Any, Any, dict[str, Any]]:
     return model.captured, None if has_examples else kwargs or args, arguments
 
 
-def _build(original: str, changes: Sequence[Change], code: FixCode, checks: Sequence[str] = ()) -> str:
+def _build(target: str, original: str, changes: Sequence[Change], code: FixCode, checks: Sequence[str] = ()) -> str:
     lines = [f"model, inputs, arguments = {original}", *checks]
+    if code.method:
+        lines += _wrapper_and_names(load_model(target), code.method)
     if remedies := remedy_sources(changes):
         lines += ["remedies = [", *(f"    {item}," for item in remedies), "]", "model = with_remedies(model, remedies)"]
     lines += [*code.arguments, "return model, inputs, arguments"]
     return "\n    ".join(["def build():", *lines])
+
+
+def _wrapper_and_names(model: Model, method: str) -> Iterator[str]:
+    """The statements that keep the names of the inputs and outputs, and that wrap the module if it needs that."""
+    why, call = model.module.why_needed(method), model.module.call
+    if why and not isinstance(
+        model.captured, torch.jit.ScriptModule if method == TRACE else torch.export.ExportedProgram
+    ):
+        yield f"# {method.capitalize()} needs a wrapper, since the module {json.dumps(why)[1:-1]}."
+        yield "model, inputs = with_wrapper(model, inputs, arguments)"
+    if method == TRACE or why:
+        yield f'arguments["input_names"] = {json.dumps(call.input_names)}'
+    if any(call.output_names):
+        yield f'arguments["output_names"] = {json.dumps(call.output_names)}'

@@ -39,4 +39,5 @@ def write_and_check_script(
     own = check_conversion(examiner, replace(whole.subject, package=str(package)), spec)
     if not own.verdict.passes or not own.verdict.values_checked:
         return replace(fix, no_script=f"the script's model is {own.verdict.outcome}: {own.verdict.detail}")
-    return replace(fix, script=draft, accuracy=list(own.verdict.accuracy), calls=len(whole.subject.calls))
+    accuracy = list(own.verdict.accuracy)
+    return replace(fix, script=draft, accuracy=accuracy, calls=len(whole.subject.calls), caveat=code.caveat)

@@ -61,7 +61,7 @@ def with_first_states(
     if not _with_values(source) or FIRST_STATE in spec.options:
         return search(spec)
     tell(StatusLine("checking how its states start"))
-    as_shipped = check_conversion(examiner, replace(source, calls=source.given_calls), spec)
+    as_shipped = check_conversion(examiner, replace(source, calls=source.calls[:1]), spec)
     if not as_shipped.seen.loses_first_values:
         return search(spec)
     start = _zero_start(source)
