@@ -1,4 +1,4 @@
-"""Ten real models under the converter's defaults: no finding when healthy, and a planted 5% fault located."""
+"""Real models on Core ML and on ExecuTorch with XNNPACK: no finding when healthy, and a planted 5% fault located."""
 
 from pathlib import Path
 
@@ -7,40 +7,52 @@ import typer
 import fuzz
 from benchmarks import planted, zoo
 from benchmarks.common import cpu_seconds
+from fuzz.backends.spec import Spec
 
 _MUST_LOCATE = 0.9
+_HERE = Path(__file__).parent
+#: By backend: what comes before a model's name, when it is healthy and when it has the fault.
+_TARGETS = {
+    "coreml": (f"{zoo.__file__}:", f"{planted.__file__}:"),
+    "executorch": (f"{_HERE}/on_xnnpack.py:", f"{_HERE}/on_xnnpack.py:planted_"),
+}
 
 
-def main(backend: str = "coreml:frontend=trace", only: str = "", plant: bool = True) -> None:
-    """`only` is a comma-separated list of the models to run."""
-    names = only.split(",") if only else [build.__name__ for build in zoo.CONVERTING]
+def _passes(target: str, backend: str, name: str) -> bool:
+    start, healthy = cpu_seconds(), fuzz.reduce(target, backend)
+    words = ["passes" if healthy else repr(healthy)]
+    if figures := [output for attempt in healthy.attempts for output in attempt.accuracy]:
+        words.append(f"{min(output.snr for output in figures):.0f} dB")
+        words.append(f"{min(output.judged for output in figures):.0%} judged")
+    print(f"{name:28}{', '.join(words)}, {cpu_seconds() - start:.0f} CPU s", flush=True)
+    return healthy.ok
+
+
+def _locates(target: str, backend: str) -> bool:
+    start, faulty, file = cpu_seconds(), fuzz.reduce(target, backend), Path(planted.__file__).name
+    causes = (cause for cause in faulty.causes if cause.result.culprit == planted.OP)
+    found = any(file in place for cause in causes for place in cause.places)
+    print(
+        f"{'  with the fault':28}{'located' if found else repr(faulty)}, {cpu_seconds() - start:.0f} CPU s", flush=True
+    )
+    return found
+
+
+def _meets_targets(backend: str, names: list[str], plant: bool) -> bool:
+    healthy, faulty = _TARGETS[Spec.parse(backend).name]
     alarms = located = 0
+    print(backend, flush=True)
     for name in names:
-        start = cpu_seconds()
-        healthy = fuzz.reduce(f"{zoo.__file__}:{name}", backend)
-        figures = [output for attempt in healthy.attempts for output in attempt.accuracy]
-        worst = (
-            f"{min(output.snr for output in figures):.0f} dB, {min(output.judged for output in figures):.0%} judged"
-            if figures
-            else ""
-        )
-        print(
-            f"{name:28}{'passes' if healthy else repr(healthy)}, {worst}, {cpu_seconds() - start:.0f} CPU s", flush=True
-        )
-        alarms += not healthy
-        if not plant:
-            continue
-        start = cpu_seconds()
-        faulty = fuzz.reduce(f"{planted.__file__}:{name}", backend)
-        here = Path(planted.__file__).name
-        found = any(
-            cause.result.culprit == planted.OP and any(here in at for at in cause.places) for cause in faulty.causes
-        )
-        print(
-            f"{'  with the fault':28}{'located' if found else repr(faulty)}, {cpu_seconds() - start:.0f} CPU s",
-            flush=True,
-        )
-        located += found
+        alarms += not _passes(healthy + name, backend, name)
+        located += plant and _locates(faulty + name, backend)
     summary = f"{alarms} of {len(names)} healthy models do not pass"
     print(f"{summary}; the fault is located in {located}" if plant else summary)
-    raise typer.Exit(bool(alarms) or (plant and located < _MUST_LOCATE * len(names)))
+    return not alarms and (not plant or located >= _MUST_LOCATE * len(names))
+
+
+def main(backend: str = "", only: str = "", plant: bool = True) -> None:
+    """`only` is a comma-separated list of the models to run."""
+    names = only.split(",") if only else [build.__name__ for build in zoo.CONVERTING]
+    backends = [backend] if backend else ["coreml:frontend=trace", "executorch"]
+    met = [_meets_targets(spec, names, plant) for spec in backends]
+    raise typer.Exit(not all(met))

@@ -8,7 +8,7 @@ from coremltools.converters.mil import Builder, register_torch_op
 
 from benchmarks import zoo
 
-OP, _ERROR = "maximum", 1.05
+OP, ERROR = "maximum", 1.05
 
 
 def _plant() -> None:
@@ -17,7 +17,7 @@ def _plant() -> None:
     @register_torch_op(override=True)
     def maximum(context: Any, node: Any) -> None:
         largest = Builder.maximum(x=context[node.inputs[0]], y=context[node.inputs[1]])
-        context.add(Builder.mul(x=largest, y=_ERROR, name=node.name))
+        context.add(Builder.mul(x=largest, y=ERROR, name=node.name))
 
 
 def _middle_layer(model: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> torch.nn.Module:
@@ -35,13 +35,18 @@ def _middle_layer(model: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> t
     return ran[len(ran) // 2]
 
 
+def add_op(model: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:
+    """The op changes nothing on eager PyTorch."""
+    _middle_layer(model, inputs).register_forward_hook(lambda layer, given, result: torch.maximum(result, result))
+
+
 def __getattr__(name: str) -> Callable[[], zoo.Built]:
     healthy = getattr(zoo, name)
 
     def build() -> zoo.Built:
         _plant()
         model, inputs, settings = healthy()
-        _middle_layer(model, inputs).register_forward_hook(lambda layer, given, result: torch.maximum(result, result))
+        add_op(model, inputs)
         return model, inputs, settings
 
     return build

@@ -188,6 +188,46 @@ def t5_encoder() -> Built:
     return model, (torch.randint(1000, 20000, (1, 16)), (torch.arange(16) < 12).long()[None]), IOS17
 
 
+def resnet50() -> Built:
+    import timm
+
+    return timm.create_model("resnet50.a1_in1k", pretrained=True).eval(), (torch.randn(1, 3, 160, 160),), IOS17
+
+
+def vit_base() -> Built:
+    from transformers import ViTForImageClassification
+
+    model = Picking(ViTForImageClassification.from_pretrained("google/vit-base-patch16-224"), "logits", "pixel_values")
+    return model, (torch.rand(1, 3, 224, 224) * 2 - 1,), IOS17
+
+
+def _on_text(model: nn.Module, allowed: torch.Tensor) -> Built:
+    """It takes a finished mask to add to the scores: coremltools 9.0 cannot convert the code that builds one."""
+    mask = torch.where(allowed, 0.0, -1e4).expand(1, 1, 16, 16).contiguous()
+    return Picking(model, "logits", "input_ids", "attention_mask"), (torch.randint(1000, 20000, (1, 16)), mask), IOS17
+
+
+def distilbert_sentiment() -> Built:
+    from transformers import AutoModelForSequenceClassification
+
+    name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    return _on_text(AutoModelForSequenceClassification.from_pretrained(name), torch.arange(16) < 12)
+
+
+def minilm_reranker() -> Built:
+    from transformers import AutoModelForSequenceClassification
+
+    name = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    return _on_text(AutoModelForSequenceClassification.from_pretrained(name), torch.arange(16) < 12)
+
+
+def distilgpt2() -> Built:
+    from transformers import AutoModelForCausalLM
+
+    model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2", use_cache=False)
+    return _on_text(model, torch.ones(16, 16).tril().bool())
+
+
 #: The models that coremltools 9.0 converts.
 CONVERTING: list[Callable[[], Built]] = [
     resnet18,
@@ -200,4 +240,9 @@ CONVERTING: list[Callable[[], Built]] = [
     wav2vec2,
     minilm_flexible,
     gpt2_with_a_cache,
+    resnet50,
+    vit_base,
+    distilbert_sentiment,
+    minilm_reranker,
+    distilgpt2,
 ]

@@ -5,12 +5,12 @@ from support import fuzz, needs_backend
 
 import fuzz as api
 
-#: Tracing follows the branch that the example takes, and export refuses to choose.
+#: Tracing follows the branch that the example takes, which gives what the other does. Export refuses to choose.
 ONE_FRONTEND = """
 import torch
 class Model(torch.nn.Module):
     def forward(self, x):
-        return x.relu() if x.sum() > 0 else x
+        return x.relu() if x.sum() > 0 else x.clamp(min=0)
 def build():
     return Model().eval(), (torch.rand(2, 3),)
 """
