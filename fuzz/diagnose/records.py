@@ -1,8 +1,9 @@
 """The results of a diagnosis. Needs no torch, since the driver reads these."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from fuzz.backends.spec import Spec
 from fuzz.case.display import program_text
@@ -76,6 +77,8 @@ class Cause:
     note: str = ""
     remedy: Mending | None = None  # None if none was looked for. Its lines are for the minimal case
     workaround_file: Path | None = None  # holds `workaround`, where that is too long to show
+    #: The model's inputs as NumPy arrays, if it shows on others than the example. They are never written to a file.
+    inputs: Sequence[Any] = field(default=(), compare=False, repr=False)
 
     @property
     def lines(self) -> list[str]:

@@ -52,6 +52,7 @@ def test_a_frozen_value_is_a_finding_with_its_input_and_its_line(attempt, target
     assert (cause.result.outcome, cause.result.culprit, status_of(found)) == ("value", "trace", 1)
     assert code in code_at(cause.places[0])
     assert re.match(r"It shows .*, where input 0 is \[.*\]\.\nTracing is at fault", cause.note)
+    assert f"input 0 is [{cause.inputs[0][0]:.4g}, " in cause.note and not found.accuracy
 
 
 @pytest.mark.parametrize(

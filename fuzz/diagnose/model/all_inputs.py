@@ -97,9 +97,10 @@ def _naming_inputs(call: RecordedCall, search: Callable[[Tell], Attempt], tell: 
         return search(tell)
     inputs = "; ".join(f"input {index} {_text_of(tensor.detach())}" for index, tensor in enumerate(call.inputs))
     sentence = f"It shows {call.label}, where {inputs}." if call.is_made else f"It shows {call.label}."
+    arrays = [(given.float() if given.dtype == torch.bfloat16 else given).numpy(force=True) for given in call.inputs]
 
     def named(cause: Cause) -> Cause:
-        return replace(cause, note=f"{sentence}\n{cause.note}".strip())
+        return replace(cause, note=f"{sentence}\n{cause.note}".strip(), inputs=arrays)
 
     attempt = search(lambda news: tell(named(news) if isinstance(news, Cause) else news))
     return replace(attempt, causes=list(map(named, attempt.causes)))

@@ -87,9 +87,9 @@ def check_conversion(
     verdicts = [call.verdict for call in judged]
     gaps = dict.fromkeys(verdict.detail for verdict in verdicts if verdict.outcome == Outcome.UNCHECKED)
     gaps.pop(worst.verdict.detail, None)
-    return ConversionResult(
-        replace(worst.verdict, accuracy=_worst_accuracy(verdicts)), worst.seen, list(gaps), headroom
-    )
+    is_captured_wrongly = worst.verdict.is_finding() and worst.verdict.shortfall == Shortfall.CAPTURE
+    accuracy = () if is_captured_wrongly else _worst_accuracy(verdicts)  # that call has none, and the rest may be exact
+    return ConversionResult(replace(worst.verdict, accuracy=accuracy), worst.seen, list(gaps), headroom)
 
 
 def _unless_unbounded(call: RecordedCall, judged: JudgedCall) -> JudgedCall:
