@@ -16,10 +16,11 @@ import uv
 PACKAGE = "opchain-fuzz"
 #: For each environment: what the user has installed, and the backend that their models are checked on.
 ENVIRONMENTS = {
-    "newest-torch": (("torch", "numpy", "coremltools"), "coreml:frontend=export"),
+    "newest-torch": (("torch", "numpy", "coremltools"), "coreml"),
+    "only-torch": (("torch", "numpy"), "coreml@latest"),  # which goes into the cache
     "executorch": (("executorch",), "executorch"),
 }
-#: The wrong model counts its calls in a plain attribute, which no converter sees. Its package is another model's.
+#: One model is healthy, and the other has an op that neither backend converts.
 USERS_TEST = """
 import sys
 
@@ -39,7 +40,7 @@ class Model(torch.nn.Module):
 
 class Wrong(Model):
     def forward(self, x):
-        return torch.add(torch.tensor([1.0, 2.0, 3.0]), self.layer(x), alpha=3).lgamma()
+        return self.layer(x).exp().lgamma()
 
 
 torch.manual_seed(0)

@@ -10,7 +10,7 @@ from support import ROOT, fuzz, needs_backend, only_with_all, program, spec, ten
 from fuzz.backends import registry
 from fuzz.backends.coreml import releases
 from fuzz.backends.registry import resolve
-from fuzz.backends.spec import BackendError
+from fuzz.backends.spec import BackendError, Spec
 from fuzz.environments import installed, overlay, python
 
 OWN_FILES = """
@@ -110,6 +110,15 @@ def test_a_combination_that_is_known_to_be_broken_is_named(have, backend, packag
         have(*package)
     caveat = resolve(spec(backend)).status().caveat
     assert said in caveat and bool(caveat) == bool(said)
+
+
+def test_a_torch_that_cannot_trace_leaves_only_export(have):
+    have("torch", "2.16.0")
+    core_ml = resolve(Spec("coreml"))
+    assert core_ml.status().ready and core_ml.model_options({}) == [{"frontend": "export"}]
+    for backend in ("coreml:frontend=trace", "libtorch"):
+        with pytest.raises(BackendError, match=r"torch 2\.16\.0 has no torch\.jit\.trace"):
+            resolve(spec(backend)).require_ready()
 
 
 def test_only_what_the_user_lacks_or_cannot_use_comes_from_the_cache(have):

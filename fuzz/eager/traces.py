@@ -21,7 +21,10 @@ _originals: weakref.WeakKeyDictionary[Any, Original] = weakref.WeakKeyDictionary
 
 @contextlib.contextmanager
 def remembering_traces() -> Iterator[None]:
-    real: Any = torch.jit.trace
+    real: Any = getattr(torch.jit, "trace", None)
+    if real is None:  # torch 2.16 removed it
+        yield
+        return
 
     @functools.wraps(real)
     def trace(func: Any, example_inputs: Any = None, *args: Any, **kwargs: Any) -> Any:

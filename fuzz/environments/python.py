@@ -194,6 +194,12 @@ def torch_version() -> str:
     return importlib.metadata.version("torch").partition("+")[0]
 
 
+def missing_trace() -> str:
+    """Why our torch cannot trace a module. Empty if it can. It goes by the version, since the driver has no torch."""
+    version = (installed_version("torch") or "0").partition("+")[0]
+    return f"torch {version} has no torch.jit.trace" if Version(version).release >= (2, 16) else ""
+
+
 def _uv_pip(verb: str, python: str) -> list[str]:
     return [uv.find_uv_bin(), "pip", verb, "--quiet", "--python", python]
 

@@ -42,7 +42,7 @@ from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.case.profile import Profile
 from fuzz.case.remedy import Change, Setting
 from fuzz.environments.overlay import python_path
-from fuzz.environments.python import Environment, installed_version, published
+from fuzz.environments.python import Environment, installed_version, missing_trace, published
 from fuzz.environments.wheels import missing_wheel
 
 #: Each deployment target, with the release that brought it and how often `run` picks it.
@@ -105,9 +105,10 @@ class CoreML(Backend):
             weight if version >= Version(since) and name in loadable else 0
             for name, (since, weight) in _TARGETS.items()
         )
+        # The weights favour trace, which is five times as fast as export, and fp32, since fp16 hides small errors.
+        frontends = {EXPORT: 1, TRACE: 0} if missing_trace() else {TRACE: 6, EXPORT: 1 if version.major >= 8 else 0}
         return {
-            # The weights favour trace, which is five times as fast as export, and fp32, since fp16 hides small errors.
-            "frontend": Option((TRACE, EXPORT), (6, 1 if version.major >= 8 else 0), selects_code=True),
+            "frontend": Option(tuple(frontends), tuple(frontends.values()), selects_code=True),
             "precision": Option(("fp32", "fp16"), (7, 1)),
             "target": Option(tuple(_TARGETS), weights),
             # `neuralnetwork` instead of an ML program. That format has no target or precision.
@@ -126,8 +127,11 @@ class CoreML(Backend):
         if source.lacks_wheel:
             advice = "this coremltools has no native libraries; reinstall it from its wheel, on Python 3.11 to 3.13"
             return Status(False, source.version, advice=missing_wheel(PACKAGE) or advice)
+        no_trace = missing_trace() and f"{missing_trace()}, so only `{self.name}:frontend={EXPORT}` runs"
+        if no_trace and spec.options["frontend"] == TRACE:
+            return Status(False, source.version, advice=no_trace)
         evidence = Evidence.RUNTIME if sys.platform == "darwin" else Evidence.INTERPRETER
-        return Status(True, source.version, evidence, caveat=source.conflicts)
+        return Status(True, source.version, evidence, no_trace, source.conflicts)
 
     def abilities(self, spec: Spec) -> frozenset[Ability]:
         return frozenset({Ability.CALLS, Ability.STATE, Ability.COMPLEX_INSIDE, *FORMAT_3})
@@ -211,7 +215,7 @@ class CoreML(Backend):
         return Path(path).suffix in (self.package_suffix, ".mlmodel")
 
     def model_options(self, spec: Spec, settings: Mapping[str, str]) -> list[dict[str, str]]:
-        return [{"frontend": frontend} for frontend in (TRACE, EXPORT)]
+        return [{"frontend": frontend} for frontend in ([EXPORT] if missing_trace() else [TRACE, EXPORT])]
 
     def interface(self, settings: Mapping[str, Any]) -> Interface:
         return interface_of(settings)

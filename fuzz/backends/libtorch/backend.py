@@ -7,7 +7,7 @@ from fuzz.backends.protocol import FORMAT_3, Ability, Backend, Fault, Launch, Op
 from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import Evidence
 from fuzz.case.profile import Profile
-from fuzz.environments.python import installed_version
+from fuzz.environments.python import installed_version, missing_trace
 
 
 class LibTorch(Backend):
@@ -22,6 +22,8 @@ class LibTorch(Backend):
         version = (installed_version("torch") or "").partition("+")[0]
         if spec.release not in (None, version):
             return Status(False, advice=f"it is the torch that is installed ({version}); install fuzz beside another")
+        if problem := missing_trace():
+            return Status(False, version, advice=f"{problem}; install fuzz beside an earlier torch")
         return Status(True, version, Evidence.NATIVE)
 
     def abilities(self, spec: Spec) -> frozenset[Ability]:
