@@ -53,7 +53,7 @@ def complete(spec: Spec, fallback: Mapping[str, str] | None = None) -> Spec:
             raise BackendError(f'{spec.name} has no option "{key}" (it has: {", ".join(options) or "none"})')
         if options[key].choices and value not in options[key].choices:
             raise BackendError(
-                f'{spec.name}: {key} cannot be "{value}" (choose from {", ".join(options[key].choices)})'
+                f'{spec.name}: {key} cannot be "{value}" (choose from {", ".join(filter(None, options[key].choices))})'
             )
         try:
             if grammar := options[key].grammar:

@@ -52,7 +52,7 @@ def _show(name: str, status: Status, summary: str, options: Mapping[str, Option]
     evidence = f", {status.evidence}" if status.evidence else ""
     out.print(Text.assemble((f"{name:11} ", "bold"), f"{status.version:10}", state, evidence))
     choices = "  ".join(
-        f"{key}={'|'.join(option.grammar.words if option.grammar else option.choices) or '...'}"
+        f"{key}={'|'.join(option.grammar.words if option.grammar else filter(None, option.choices)) or '...'}"
         for key, option in options.items()
     )
     for line in filter(None, [summary, choices, status.caveat]):

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import torch
 
+from fuzz.backends.interface import SETTINGS
 from fuzz.backends.messages import Call, Observation, Request, Shortfall
 from fuzz.backends.model_context import ModelContext
 from fuzz.backends.protocol import Ability, Launch
@@ -28,6 +29,7 @@ from fuzz.oracle.judge import judge_call
 from fuzz.oracle.verdict import Verdict
 
 _CPU_SECONDS = 300  # for eager and the oracle on one case; the system then ends the runner with SIGPROF
+_NEEDS_ITS_MODEL = "a case that needs the settings of the model in which it was found; check that model instead"
 _NOT_REPEATED = (
     "its values: the module or its recording gives other outputs on a second run, "
     "as when it keeps something outside its buffers"
@@ -45,6 +47,7 @@ class Examiner:
         self._tested_with: dict[Launch, ResolvedBackend] = {}
         self._forks_workers = False
         self._weights: dict[str, int] = {}  # the checksum of each model that a worker will build again
+        self._model = ""  # the last that was loaded; with the option `SETTINGS`, a case is converted as it is
         self.runs = 0  # of any backend, so far
         self.unstable: Unstable | None = None  # the last crash or hang that a second worker did not repeat
         self.reach: ReachRecorder | None = None
@@ -67,6 +70,10 @@ class Examiner:
             return unchecked
         shipped = policy_for(case).asks_for_full_precision
         request = Request(case, dict(spec.options), eager.types, diagnose, shipped=shipped)
+        if SETTINGS in spec.options:
+            if not self._model:
+                return Verdict(Outcome.UNCHECKED, _NEEDS_ITS_MODEL)
+            request = replace(request, settings_from=self._model)
         if Ability.CALLS in backend.abilities():
             later = zip(further_inputs(case), eager.later, strict=True)
             request = replace(request, calls=[Call(inputs, run.types) for inputs, run in later])
@@ -124,6 +131,7 @@ class Examiner:
 
     def note_weights(self, model: str, specs: Sequence[Spec]) -> None:
         """Call this once a model is loaded, before it runs. A worker that builds it again must get these weights."""
+        self._model = model
         if any(backend.declared.takes_models and not _can_inherit(backend.launch()) for backend in map(resolve, specs)):
             self._weights[model] = checksum_of(model)
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from fuzz.backends.interface import SETTINGS
 from fuzz.backends.messages import Shortfall
-from fuzz.backends.registry import resolve
+from fuzz.backends.registry import complete, resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, CaseError
 from fuzz.case.outcomes import Outcome
@@ -22,6 +23,7 @@ from fuzz.findings.stored import identity_of
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.minimise import cut_down, is_bulky
 
+_OWN_SETTINGS = "It shows only with your own settings for the converter, which its minimal case does not hold."
 _MANY_STEPS = 30  # more than any generated case has
 
 
@@ -41,6 +43,9 @@ def reduced(
     A case from a user's model gets made-up data, or else is marked as holding the user's.
     """
     has_user_data = case.may_hold_user_data
+    if SETTINGS in spec.options:  # without the user's own settings, the minimal case stands alone
+        default = complete(spec.with_options({SETTINGS: ""}))
+        spec = default if examiner.examine(case, default).symptom == verdict.symptom else spec
 
     def has_same_symptom(candidate: Case) -> bool:
         return examiner.examine(candidate, spec, twice=False).symptom == verdict.symptom
@@ -122,4 +127,5 @@ def cause_without_a_case(spec: Spec, verdict: Verdict, culprit: str, places: lis
 def cause_of(found: Investigation, results: Sequence[str], source_lines: Mapping[str, str]) -> Cause:
     result = as_recorded(found.case, None, resolve(found.spec).status().caveat)
     result = replace(result, seen=found.verdict.symptom, in_pass=bool(found.verdict.graph_pass))
-    return Cause(result, list(dict.fromkeys(filter(None, map(source_lines.get, results)))), steps=list(results))
+    places = list(dict.fromkeys(filter(None, map(source_lines.get, results))))
+    return Cause(result, places, steps=list(results), note=_OWN_SETTINGS if SETTINGS in found.spec.options else "")

@@ -105,8 +105,11 @@ class ObservationCheck:
                     detail = f"the shape of {self._name(index)}, which differs, but which rounding can change"
                     return Verdict(Outcome.UNCHECKED, detail, actual=_types(arrays), unjudged=True)
                 return self._finding(aspect, index, array, f" is {type_text(array)}, not {type_text(expected)}")
+        needed = arrays
+        if policy_for(self._case).needs_values:  # a model's states may be hidden, and show only in later outputs
+            needed = arrays[: len(arrays) - len(self._case.states)] or arrays
         verdict = Verdict(
-            Outcome.AGREE, actual=_types(arrays), values_checked=all(array.has_values for array in arrays)
+            Outcome.AGREE, actual=_types(arrays), values_checked=all(array.has_values for array in needed)
         )
         for index, array in enumerate(arrays):
             if not array.has_values or array.size != self._expected[index].numel():

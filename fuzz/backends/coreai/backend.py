@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from fuzz.backends.coreai import stages
 from fuzz.backends.coreai.rules import CODE, RULES
-from fuzz.backends.exported.backend import PROFILE, ExportedBackend
+from fuzz.backends.exported.backend import EXPORT_MODULES, PROFILE, ExportedBackend
 from fuzz.backends.protocol import FORMAT_3, Ability, Arithmetic, Convention, Difference, Fault, FixCode, Phase, Stage
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
@@ -99,5 +99,5 @@ class CoreAI(ExportedBackend):
         return _SCRIPT
 
     def fix_code(self, spec: Spec, own: Mapping[str, str], changes: Sequence[Change]) -> FixCode:
-        modules = ("fuzz.backends.exported.converting", f"{__package__}.converting")
+        modules = (*EXPORT_MODULES, f"{__package__}.converting")
         return FixCode((), "convert_to_core_ai", modules, self.package_suffix)

@@ -26,5 +26,5 @@ def converted_program(decomposed: Any) -> Any:
 
 
 def convert_to_core_ai(model: Any, inputs: Any, arguments: dict[str, Any]) -> Converted:
-    program = exported(model, inputs, arguments).run_decompositions(get_decomp_table())
+    program = exported(model, inputs, arguments, tensors_only=True).run_decompositions(get_decomp_table())
     return Converted(converted_program(program))

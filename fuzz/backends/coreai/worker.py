@@ -19,21 +19,28 @@ from fuzz.backends.capture import not_captured
 from fuzz.backends.coreai import stages
 from fuzz.backends.coreai.backend import NARROWED
 from fuzz.backends.coreai.converting import converted_program
-from fuzz.backends.exported.job import Job, job_of, written_buffers
+from fuzz.backends.exported.job import Job, written_buffers
 from fuzz.backends.exported.worker import StackWorker, first_request, prepare
 from fuzz.backends.failures import Stopped, logged, stage
 from fuzz.backends.messages import Observation
 from fuzz.eager.arrays import dtype_name
+from fuzz.eager.strides import copy_of
 
 _PACKAGES = ("coreai_torch", "coreai")
+_FIRST_STATES = (
+    "Core AI takes its states from the caller, and they were started from the module's buffers, which are not all "
+    "zeros. Your app must pass those values in its first call."
+)
 
 
 class CoreAIWorker(StackWorker):
+    tensors_only = True
+
     @staticmethod
     def warm_up() -> None:
         """Runs only torch's part, since the compiler and the interpreter start threads, which a fork would lose."""
         prepare()
-        _decomposed(job_of(first_request()))
+        _decomposed(Job(first_request()))
 
     def answers(self, job: Job) -> Iterator[Observation]:
         program = _decomposed(job)
@@ -73,11 +80,15 @@ def _asset(job: Job, program: Any, folder: Path) -> Any:
 def _called(job: Job, program: Any, function: Any, loop: asyncio.Runner) -> Iterator[Observation]:
     """Makes each call. The function's states are the buffers that the program writes, then the inputs it writes."""
     signature, described, buffers = program.graph_signature, function.desc, written_buffers(program)
-    written = [name in signature.user_inputs_to_mutate.values() for name in signature.user_inputs]
+    given = zip(signature.user_inputs, job.inputs_for(job.calls()[0]), strict=True)
+    names = [name for name, value in given if isinstance(value, torch.Tensor)]
+    written = [name in signature.user_inputs_to_mutate.values() for name in names]
     if (len(described.input_names), len(described.state_names)) != (written.count(False), len(buffers) + sum(written)):
         raise Stopped(Observation(gap="the converted model has other inputs or states than the program"))
     kept = {name: _to_core_ai(buffer) for name, buffer in buffers.items()}
-    for call in job.calls():
+    added = [_FIRST_STATES] if job.request.model and any(buffer.any() for buffer in buffers.values()) else []
+    for tensors in job.calls():
+        call = [value for value in job.inputs_for(tensors) if isinstance(value, torch.Tensor)]
         fed = [_to_core_ai(tensor) for tensor, is_state in zip(call, written, strict=True) if not is_state]
         states = [
             *kept.values(),
@@ -89,12 +100,14 @@ def _called(job: Job, program: Any, function: Any, loop: asyncio.Runner) -> Iter
         outputs = [_from_core_ai(results[name]) for name in described.output_names]
         if len(outputs) == len(distinct := list(dict.fromkeys(signature.user_outputs))):
             outputs = [outputs[distinct.index(name)] for name in signature.user_outputs]  # results go by their names
-        yield job.observation(outputs, {name: _from_core_ai(state) for name, state in kept.items()})
+        seen = job.observation(outputs, {name: _from_core_ai(state) for name, state in kept.items()})
+        yield replace(seen, added=added)
 
 
 def _to_core_ai(tensor: torch.Tensor) -> Any:
+    """A copy with the same strides."""
     name = dtype_name(tensor.dtype)
-    return NDArray(np.array(tensor.detach().numpy(), NARROWED.get(name, name), order="C"))
+    return NDArray(copy_of(tensor).to(getattr(torch, NARROWED.get(name, name))).numpy())
 
 
 def _from_core_ai(array: Any) -> torch.Tensor:

@@ -1,24 +1,29 @@
 """ExecuTorch: its delegates, and what each can be given."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from packaging.version import Version
 
 from fuzz.backends.executorch import stages
+from fuzz.backends.executorch.delegates import FP16, FP32, PRECISION, USERS_ONLY
+from fuzz.backends.executorch.interface import interface_of
 from fuzz.backends.executorch.profiles import PROFILES
+from fuzz.backends.executorch.remedies import argument_lines, settings_to_try
 from fuzz.backends.executorch.rules import RULES
 from fuzz.backends.executorch.script import script_part
-from fuzz.backends.exported.backend import ExportedBackend
-from fuzz.backends.protocol import Ability, Arithmetic, Fault, FixCode, Option, Phase, Stage
+from fuzz.backends.exported.backend import EXPORT_MODULES, ExportedBackend
+from fuzz.backends.interface import FIRST_STATE, FROM_MODULE, OWN, SETTINGS, Interface
+from fuzz.backends.protocol import FORMAT_3, Ability, Arithmetic, Fault, FixCode, Option, Phase, Stage
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.case.outcomes import Evidence
 from fuzz.case.profile import Profile
-from fuzz.case.remedy import Change, RemedyKind, Setting
+from fuzz.case.remedy import Change, Setting
 from fuzz.environments.installed import Release
 
 #: A run has one kind of evidence, so it takes the Core ML delegate only when told to.
-_DELEGATES = {stages.PORTABLE: 3, stages.XNNPACK: 2, stages.COREML: 0}
+_DELEGATES = {stages.PORTABLE: 3, stages.XNNPACK: 2, stages.COREML: 0} | dict.fromkeys(USERS_ONLY, 0)
 _SAME_CONVERSION = "coreml:frontend=export,precision=fp32,target=iOS17"
 
 
@@ -33,7 +38,20 @@ class ExecuTorch(ExportedBackend):
     rules = RULES
 
     def options(self, spec: Spec) -> Mapping[str, Option]:
-        return {"delegate": Option(tuple(_DELEGATES), tuple(_DELEGATES.values()), selects_code=True)}
+        return {
+            "delegate": Option(tuple(_DELEGATES), tuple(_DELEGATES.values()), selects_code=True),
+            PRECISION: Option(("", FP16, FP32)),  # of the Core ML delegate
+            FIRST_STATE: Option(("", FROM_MODULE)),
+            SETTINGS: Option(("", OWN)),
+        }
+
+    def model_options(self, spec: Spec, settings: Mapping[str, str]) -> list[dict[str, str]]:
+        """Unless the user has a partitioner for Core ML, theirs would be `CoreMLPartitioner()`, which uses fp16."""
+        is_ours = spec.options.get("delegate") == stages.COREML and "CoreML" not in settings.get("partitioner", "")
+        return [{PRECISION: FP16} if is_ours else {}]
+
+    def interface(self, settings: Mapping[str, Any]) -> Interface:
+        return interface_of(settings)
 
     def pins(self, version: Version) -> tuple[str, ...]:
         return (*super().pins(version), "numpy<2.3")  # for coremltools
@@ -43,12 +61,13 @@ class ExecuTorch(ExportedBackend):
 
     def evidence(self, spec: Spec) -> tuple[str, str]:
         if spec.options["delegate"] == stages.COREML:
-            return Evidence.INTERPRETER, "values are from our evaluator of each Core ML partition, in fp32"
+            precision = spec.options.get(PRECISION, FP32)
+            return Evidence.INTERPRETER, f"values are from our evaluator of each Core ML partition, in {precision}"
         return Evidence.NATIVE, ""
 
     def abilities(self, spec: Spec) -> frozenset[Ability]:
         native = {Ability.STATE, Ability.COMPLEX} if spec.options.get("delegate") != stages.COREML else set()
-        return frozenset({Ability.CALLS, *native})
+        return frozenset({Ability.CALLS, *FORMAT_3, *native})
 
     def own_stages(self, spec: Spec, environment: Release) -> Sequence[Stage]:
         converter = environment.version_of("coremltools")
@@ -60,21 +79,19 @@ class ExecuTorch(ExportedBackend):
         )
 
     def profile(self, spec: Spec) -> Profile:
-        return PROFILES[spec.options["delegate"]]
+        return PROFILES.get(spec.options["delegate"], PROFILES[stages.PORTABLE])
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
-        return Arithmetic(int_bits=32 if spec.options["delegate"] == stages.COREML else 64)
+        if spec.options["delegate"] != stages.COREML:
+            return Arithmetic()
+        return Arithmetic("float16" if spec.options.get(PRECISION) == FP16 else "float32", int_bits=32)
 
     def script_part(self, fault: Fault) -> str:
         return script_part(fault)
 
     def remedies(self, spec: Spec, outcome: str, graph_pass: str) -> list[Setting]:
-        if spec.options["delegate"] == stages.PORTABLE:
-            return []
-        lines = "to_edge_transform_and_lower(program)  # with no partitioner"
-        return [Setting(Change(RemedyKind.NO_DELEGATE, spec.options["delegate"]), {"delegate": stages.PORTABLE}, lines)]
+        return settings_to_try(spec.options)
 
     def fix_code(self, spec: Spec, own: Mapping[str, str], changes: Sequence[Change]) -> FixCode:
-        modules = ("fuzz.backends.exported.converting", f"{__package__}.converting")
-        choice = f'arguments["delegate"] = "{spec.options["delegate"]}"'
-        return FixCode((choice,), "convert_to_executorch", modules, self.package_suffix)
+        modules = (*EXPORT_MODULES, f"{__package__}.arguments", f"{__package__}.converting")
+        return FixCode(argument_lines(spec.options, own), "convert_to_executorch", modules, self.package_suffix)

@@ -1,42 +1,68 @@
 """How a program is lowered. A fix's script copies this, so it imports only what `fuzz.remedies.source` can copy."""
 
+import copy
+import dataclasses
+from pathlib import Path
 from typing import Any
 
 from executorch.exir import ExecutorchBackendConfig, to_edge_transform_and_lower
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 
-from fuzz.backends.exported.converting import exported
+from fuzz.backends.executorch.arguments import LOWERING_ARGUMENTS
+from fuzz.backends.exported.converting import exported, picked
 
 
-def partitioners_for(delegate: str) -> list[Any]:
-    if delegate == "xnnpack":
-        from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+def xnnpack_partitioners() -> list[Any]:
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 
-        return [XnnpackPartitioner()]
-    if delegate == "coreml":
-        import coremltools as ct
-        from executorch.backends.apple.coreml.compiler import CoreMLBackend
-        from executorch.backends.apple.coreml.partition import CoreMLPartitioner
-
-        specs = CoreMLBackend.generate_compile_specs(
-            minimum_deployment_target=ct.target.iOS17, compute_precision=ct.precision.FLOAT32
-        )
-        return [CoreMLPartitioner(compile_specs=specs, take_over_mutable_buffer=False)]
-    return []
+    return [XnnpackPartitioner()]
 
 
-def emitted(edge: Any) -> Any:
-    """Serialises the program. By default, a buffer that is written would get no initial values and no name."""
-    signature = edge.exported_program().graph_signature
-    written = [
-        name for name, buffer in signature.inputs_to_buffers.items() if buffer in signature.buffers_to_mutate.values()
-    ]
-    if not written:
-        return edge.to_executorch()
-    passes = [InitializedMutableBufferPass(written)]
-    return edge.to_executorch(ExecutorchBackendConfig(passes=passes, emit_mutable_buffer_names=True))
+def core_ml_partitioners() -> list[Any]:
+    from executorch.backends.apple.coreml.partition import CoreMLPartitioner
+
+    return [CoreMLPartitioner()]
+
+
+def in_precision(partitioners: Any, precision: str) -> list[Any]:
+    """Copies of the partitioners, in which Core ML computes in "fp16" or "fp32"."""
+    import coremltools as ct
+    from executorch.backends.apple.coreml.compiler import CoreMLBackend
+
+    wanted = ct.precision.FLOAT16 if precision == "fp16" else ct.precision.FLOAT32
+    new = CoreMLBackend.generate_compute_precision_compile_spec(wanted)
+    copies = list(map(copy.copy, partitioners["forward"] if isinstance(partitioners, dict) else partitioners))
+    for partitioner in copies:
+        spec = getattr(partitioner, "delegation_spec", None)
+        if spec and spec.backend_id == CoreMLBackend.__name__:
+            others = [old for old in spec.compile_specs if old.key != new.key]
+            partitioner.delegation_spec = spec._replace(compile_specs=[*others, new])
+    return copies
+
+
+def with_first_values(config: Any) -> Any:
+    """The config, with the pass that stores the first values of each buffer that the model writes."""
+    config = config or ExecutorchBackendConfig()
+    every_buffer = InitializedMutableBufferPass(["b_"])  # export starts the name of each buffer with this
+    return dataclasses.replace(config, passes=[*config.passes, every_buffer])
+
+
+def lowered(program: Any, arguments: dict[str, Any]) -> Any:
+    return to_edge_transform_and_lower(program, **picked(arguments, LOWERING_ARGUMENTS))
 
 
 def convert_to_executorch(model: Any, inputs: Any, arguments: dict[str, Any]) -> Any:
-    partitioners = partitioners_for(arguments["delegate"])
-    return emitted(to_edge_transform_and_lower(exported(model, inputs, arguments), partitioner=partitioners))
+    """Gives the `ExecutorchProgramManager`. Its `save` also writes any external data, beside the .pte."""
+    # These register the out variants of the quantised ops, and must be imported in this order.
+    import executorch.runtime  # noqa: I001
+    import executorch.kernels.quantized  # noqa: F401
+
+    manager = lowered(exported(model, inputs, arguments), arguments).to_executorch(arguments.get("config"))
+    save_program = manager.save
+
+    def save(path: str) -> None:
+        save_program(path)
+        manager.write_tensor_data_to_file(str(Path(path).parent))
+
+    manager.save = save
+    return manager

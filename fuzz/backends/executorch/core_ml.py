@@ -5,7 +5,7 @@ Each partition's model goes to our evaluator of MIL, and whatever lies between t
 
 import gc
 import shutil
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from fuzz.backends.coreml import mil
 from fuzz.backends.coreml.outputs import MilCalls, evaluated
 from fuzz.backends.exported.job import Job
 from fuzz.backends.failures import Stopped
-from fuzz.backends.messages import Observation
+from fuzz.backends.messages import Observation, OverflowedValue
 from fuzz.eager.arrays import to_torch
 
 _preprocess = CoreMLBackend.preprocess_model
@@ -46,21 +46,29 @@ def reset() -> None:
     gc.freeze()
 
 
-def evaluate(job: Job, edge_program: Any) -> Iterator[Observation]:
-    if job.as_given or job.request.package:
-        raise Stopped(Observation(gap="its values, since only a module is evaluated for the Core ML delegate"))
-    interpreter = _Partitions(edge_program.module())
-    interpreter.extra_traceback = False
+def evaluate(job: Job, edge_program: Any, wide: bool = False) -> list[Observation]:
+    """With `wide`, fp16 has the range of float32."""
+    if job.request.case.states:
+        raise Stopped(Observation(gap="its values, since no state is evaluated for the Core ML delegate"))
+    module, seen = edge_program.module(), []
     for call in job.calls():
+        partitions = _Partitions(module, wide)
         try:
-            yield job.observation(interpreter.run(*call), {})
+            outputs = partitions.run(*job.inputs_for(call), enable_io_processing=False)
         except Stopped:
             raise
         except Exception as error:
             raise Stopped(Observation(gap=f"torch cannot run what is left around the partitions: {error}")) from None
+        seen.append(replace(job.observation(outputs, {}), overflows=partitions.overflows))
+    return seen
 
 
 class _Partitions(torch.fx.Interpreter):
+    def __init__(self, module: Any, wide: bool) -> None:
+        super().__init__(module)
+        self.extra_traceback, self._wide = False, wide
+        self.overflows: list[OverflowedValue] = []
+
     @running(EAGER)
     def run_node(self, node: torch.fx.Node) -> Any:
         """The delegate's runtime converts each tensor between its own dtype and the model's, and a scalar to [1]."""
@@ -71,7 +79,8 @@ class _Partitions(torch.fx.Interpreter):
         if isinstance(program, Exception):
             raise Stopped(Observation(gap=f"the MIL evaluator cannot read the model: {program}"))
         feed = [np.atleast_1d(torch.as_tensor(value).detach().numpy()) for value in inputs]
-        (seen,) = evaluated(program, MilCalls([feed]))
+        (seen,) = evaluated(program, MilCalls([feed]), self._wide)
+        self.overflows += seen.overflows
         if seen.gap or seen.outputs is None:
             raise Stopped(Observation(gap=seen.gap))
         return [_like(to_torch(output), wanted) for output, wanted in zip(seen.outputs, node.meta["val"], strict=True)]

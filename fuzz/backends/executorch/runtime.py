@@ -2,34 +2,94 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any
 
+import torch
+from executorch.extension.pybindings import portable_lib
 from executorch.runtime import Runtime
-from torch.export.graph_signature import OutputKind
 
 from fuzz.backends.executorch import stages
-from fuzz.backends.exported.job import Job, written_buffers
+from fuzz.backends.executorch.pte import Method
+from fuzz.backends.exported.job import Job
 from fuzz.backends.failures import Stopped, failure_in, logged
 from fuzz.backends.messages import Frame, Observation
+from fuzz.case.model import Array
 
 _LOGGED = re.compile(r"^\[(?P<file>\w+\.(?:cpp|h)):(?P<line>\d+)\] (?P<text>.+)$", re.MULTILINE)
 _CHATTER = ("cpuinfo_utils", "threadpool")
+_MADE_DENSE = (
+    "An input is a view with gaps, which ExecuTorch's runtime does not take, so it got a contiguous copy. "
+    "Call .contiguous() on it before you run the .pte."
+)
 
 
-def called(job: Job, edge_program: Any, serialised: bytes) -> Iterator[Observation]:
-    """Makes each call. The runtime returns the inputs that the program writes first, and then its outputs."""
-    kinds = [output.kind for output in edge_program.graph_signature.output_specs]
+@dataclass(frozen=True)
+class Serialised:
+    """A .pte, with all that is needed to call one of its methods."""
+
+    method: Method
+    program: bytes
+    external_data: bytes | None  # the .ptd that goes with it
+    inputs_for: Callable[[Sequence[torch.Tensor]], list[Any]]  # from a call's tensors to the method's inputs
+    output_count: int  # the inputs that the method writes are returned before these outputs
+    loses_first_values: bool  # of a written buffer that is not all zeros in the module
+
+
+def called(job: Job, serialised: Serialised) -> Iterator[Observation]:
+    """Makes each call on one loaded method. A state that has no name in the file is reported without its values."""
+    method = serialised.method
+    _require_runnable(method)
     with _running():
-        program = Runtime.get().load_program(serialised)
-        method = program.load_method("forward")
+        execute, read = _load(serialised)
+    unread = {name: Array(dtype=state.dtype, shape=state.shape) for name, state in job.request.case.states.items()}
     for call in job.calls():
+        given = serialised.inputs_for(call)
+        _require_fit(method, given)
+        inputs = list(map(_as_planned, given, method.inputs))
         with _running():
-            outputs = method.execute(call)
-            kept = {name: method._method.get_attribute(name) for name in written_buffers(edge_program)}
-        yield job.observation(outputs[kinds.count(OutputKind.USER_INPUT_MUTATION) :], kept)
+            outputs = execute(inputs)
+            kept = read()
+        seen = job.observation(outputs[len(outputs) - serialised.output_count :], kept)
+        added = [_MADE_DENSE] if any(new is not old for new, old in zip(inputs, given, strict=True)) else []
+        yield replace(seen, states=unread | seen.states, added=added, loses_first_values=serialised.loses_first_values)
+
+
+def _load(serialised: Serialised) -> tuple[Callable[[list[Any]], list[Any]], Callable[[], dict[str, torch.Tensor]]]:
+    """Returns a function that calls the method, and one that reads its named buffers."""
+    name = serialised.method.name
+    if serialised.external_data:  # `Runtime` takes no data file, and this loader reads no buffers
+        module = portable_lib._load_for_executorch_from_buffer(serialised.program, serialised.external_data)
+        return lambda inputs: module.run_method(name, inputs), dict
+    method, buffers = Runtime.get().load_program(serialised.program).load_method(name), serialised.method.named_buffers
+    return method.execute, lambda: {buffer: method._method.get_attribute(buffer) for buffer in buffers}
+
+
+def _require_runnable(method: Method) -> None:
+    registry = Runtime.get().backend_registry
+    if absent := sorted({backend for backend, _ in method.delegates if not registry.is_available(backend)}):
+        raise Stopped(Observation(gap=f"its values, since ExecuTorch's runtime here has no {' or '.join(absent)}"))
+    if unplanned := method.unplanned_buffers:
+        raise Stopped(Observation(gap=f"its values, since only an app can give the buffer {unplanned[0]} its memory"))
+
+
+def _require_fit(method: Method, inputs: Sequence[Any]) -> None:
+    taken = ", ".join("tensor" if tensor else "constant" for tensor in method.inputs)
+    given = ", ".join("tensor" if isinstance(value, torch.Tensor) else "constant" for value in inputs)
+    if taken != given:
+        raise Stopped(Observation(gap=f"its values, since the method takes ({taken}), and the module ({given})"))
+    if any(isinstance(value, str) for value in inputs):
+        raise Stopped(Observation(gap="its values, since ExecuTorch's Python runtime takes no string as an input"))
+
+
+def _as_planned(value: Any, planned: Any) -> Any:
+    """A slice or an expansion is planned as contiguous, so an app has no other way to pass it. All else is kept."""
+    if not planned or list(planned.dim_order) != sorted(planned.dim_order):
+        return value
+    by_stride = sorted(range(value.dim()), key=value.stride, reverse=True)
+    return value if value.permute(by_stride).is_contiguous() else value.contiguous()
 
 
 @contextlib.contextmanager

@@ -28,10 +28,10 @@ _STATE_CONFIG = """written = list(signature.buffers_to_mutate.values())
 
 def script_part(fault: Fault) -> str:
     delegate, has_state = fault.spec.options["delegate"], bool(fault.case.states)
-    return f"{_imports(delegate, has_state)}\n\n\n{_run_function(delegate, has_state)}"
+    return f"{_imports(delegate, has_state, fault.case.is_quantised)}\n\n\n{_run_function(delegate, has_state)}"
 
 
-def _imports(delegate: str, has_state: bool) -> str:
+def _imports(delegate: str, has_state: bool, is_quantised: bool) -> str:
     text = "import unittest\n\n" if delegate == stages.COREML else ""
     text += _PARTITIONERS[delegate][0]
     if has_state:
@@ -39,7 +39,12 @@ def _imports(delegate: str, has_state: bool) -> str:
         text += "from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass\n"
     else:
         text += "from executorch.exir import to_edge_transform_and_lower\n"
-    return text + "from executorch.runtime import Runtime"
+    text += "from executorch.runtime import Runtime"
+    return (
+        f"{text}\nimport executorch.kernels.quantized  # after the runtime, which gets its kernels"
+        if is_quantised
+        else text
+    )
 
 
 def _run_function(delegate: str, has_state: bool) -> str:

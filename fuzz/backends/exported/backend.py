@@ -7,7 +7,8 @@ from typing import Any
 
 from packaging.version import Version
 
-from fuzz.backends.interface import EXPORT, Interface
+from fuzz.backends.exported.interface import export_interface
+from fuzz.backends.interface import Interface
 from fuzz.backends.protocol import Backend, Fault, Launch, Phase, Program, Stage, Status, python_worker
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.profile import Profile
@@ -17,6 +18,8 @@ from fuzz.environments.python import Environment, is_version, published, torch_v
 from fuzz.environments.wheels import missing_wheel
 
 CAPTURE = "capture"
+#: The modules from which a fix's script copies how to export.
+EXPORT_MODULES = (f"{__package__}.arguments", f"{__package__}.converting")
 PROFILE = Profile(
     empty=0.01, special=0.02, max_steps=14, flexible=0.12, state=0.03, complex=0.01, wide=0.01, half=0.03, spare=0.1
 )
@@ -112,7 +115,7 @@ class ExportedBackend(Backend):
         return (capture, *self.own_stages(spec, environment))
 
     def interface(self, settings: Mapping[str, Any]) -> Interface:
-        return Interface(implies_states=(EXPORT,), unused=[key for key in settings if key != "package"])
+        return export_interface(settings)
 
     def reproducer(self, fault: Fault) -> Program:
         from fuzz.backends.exported.reproducer import script  # needs torch, which a declaration must not import

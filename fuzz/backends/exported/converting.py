@@ -1,14 +1,38 @@
-"""How a fix's script exports. It is copied into the script, so it imports only what `remedies.source` can copy."""
+"""How a user's model is exported. A fix's script copies this, so it imports only what `remedies.source` can copy."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 
-from fuzz.remedies.capturing import flat_module
+from fuzz.backends.exported.arguments import DYNAMIC_SHAPES, EXPORT_ARGUMENTS
+from fuzz.remedies.capturing import Flat, flat_module
 
 
-def exported(model: Any, inputs: Any, arguments: dict[str, Any]) -> Any:
+def picked(arguments: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+    return {key: arguments[key] for key in keys if arguments.get(key) is not None}
+
+
+def export_as_given(flat: Flat, arguments: Mapping[str, Any], tensors_only: bool = False) -> tuple[Any, bool]:
+    """Exports the module itself, or its wrapper if it must. Also returns whether it is the wrapper.
+
+    It must if export refuses the module's inputs or outputs, or if they hold more than tensors for a converter that
+    takes `tensors_only`. Dynamic shapes follow the module's own arguments, so with them it is never wrapped.
+    """
+    own, call = picked(arguments, EXPORT_ARGUMENTS), flat.call
+    may_wrap = DYNAMIC_SHAPES not in own
+    if not (may_wrap and tensors_only and flat.why_needed("export")):
+        try:
+            with flat.unchanged():
+                return torch.export.export(call.model, call.args, call.kwargs, **own), False
+        except Exception:
+            if not (may_wrap and flat.why_needed("export")):
+                raise
+    with flat.unchanged():
+        return torch.export.export(flat, call.example_inputs(), **own), True
+
+
+def exported(model: Any, inputs: Any, arguments: Mapping[str, Any], tensors_only: bool = False) -> Any:
     if isinstance(model, torch.export.ExportedProgram):
         return model
-    flat = flat_module(model, inputs, arguments)
-    return torch.export.export(*flat.to_capture("export", flat.call.example_inputs()), strict=False)
+    return export_as_given(flat_module(model, inputs, arguments), arguments, tensors_only)[0]

@@ -11,7 +11,7 @@ import torch
 
 from fuzz.backends.calls import with_captured
 from fuzz.backends.exported import tables
-from fuzz.backends.exported.job import Job, job_of
+from fuzz.backends.exported.job import Job
 from fuzz.backends.failures import Stopped
 from fuzz.backends.interface import EXPORT
 from fuzz.backends.messages import Observation, Request
@@ -19,18 +19,20 @@ from fuzz.case.model import Case, Role, Step, Tensor
 
 
 class StackWorker(ABC):
+    marks_steps = tensors_only = False  # as `Job` takes them
+
     def __call__(self, request: Request) -> Observation:
         if request.case.tracked:
             return Observation(limit="an exported program computes no gradients")
-        job, seen = None, []
+        job, seen = Job(request, self.marks_steps, self.tensors_only), []
         try:
-            job = job_of(request)
             for observation in self.answers(job):
                 seen.append(observation)
         except Stopped as stopped:
             seen += [stopped.observation] * (1 + len(request.calls) - len(seen))
-        if job and job.captured:
+        if job.captured:
             seen = with_captured(seen, job.captured, EXPORT)
+        seen = [replace(observation, added=[*job.added, *observation.added]) for observation in seen]
         return replace(seen[0], later=seen[1:], restart=bool(request.model))  # lowering may write into a module
 
     @abstractmethod

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
@@ -95,35 +95,6 @@ def inputs_at(
             values = _as_picture(values, pixels, random)
         inputs.append(laid_out_like(values, example).requires_grad_(example.requires_grad))
     return inputs
-
-
-def exported_ports(program: Any) -> list[Port]:
-    """The dynamic shapes of an exported program. One size may be a function of another, so they are listed."""
-    names = set(program.graph_signature.user_inputs)
-    values = [node.meta.get("val") for node in program.graph.nodes if node.op == "placeholder" and node.name in names]
-    shapes = [
-        [getattr(getattr(size, "node", None), "expr", size) for size in value.shape]
-        for value in values
-        if isinstance(value, torch.Tensor)
-    ]
-    symbols = {symbol for shape in shapes for size in shape for symbol in getattr(size, "free_symbols", ())}
-    levels = {}
-    for symbol in symbols:
-        bounds = program.range_constraints[symbol]
-        least = max(1, int(bounds.lower))
-        most = int(bounds.upper) if bounds.upper < 2**31 else 2 * least + 64
-        levels[symbol] = [least, min(most, (least + 2) | 1), min(most, (least + most) // 2 | 1), most]
-    samples = [{symbol: sizes[level] for symbol, sizes in levels.items()} for level in range(4)]
-    ports = []
-    for shape in shapes if symbols else ():
-        listed = [[int(size.subs(sample)) if hasattr(size, "subs") else size for size in shape] for sample in samples]
-        axes = {
-            index: Axis(str(size), {"min": listed[0][index], "max": listed[-1][index]})
-            for index, size in enumerate(shape)
-            if getattr(size, "free_symbols", ())
-        }
-        ports.append(Port("", listed, axes))
-    return ports
 
 
 def _elements(shapes: Shapes) -> int:

@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 
 import torch
 
+from fuzz.backends.exported.ports import exported_ports
 from fuzz.backends.interface import Interface
 from fuzz.case.model import USER_MODEL, Case, CaseError
 from fuzz.diagnose.model import sizes
@@ -77,7 +78,7 @@ def load_source(target: str, interface: Interface, package: str = "", converts: 
     """
     model = load_model(target)
     if not interface.inputs and isinstance(model.captured, torch.export.ExportedProgram):
-        interface = replace(interface, inputs=sizes.exported_ports(model.captured))
+        interface = replace(interface, inputs=exported_ports(model.captured))
     examples = model.module.example_inputs()
     with model.module.unchanged():
         first = _call_at(model, interface, sizes.first_shapes(interface.inputs, examples), 0)

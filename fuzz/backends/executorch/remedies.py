@@ -1,0 +1,42 @@
+"""ExecuTorch's own settings as remedies, and the lines that apply them in a fix's script. Standard library only."""
+
+from collections.abc import Mapping
+
+from fuzz.backends.executorch import stages
+from fuzz.backends.executorch.arguments import CONFIG
+from fuzz.backends.executorch.delegates import FP16, FP32, PRECISION
+from fuzz.backends.interface import FIRST_STATE
+from fuzz.case.remedy import Change, RemedyKind, Setting
+
+FIRST_STATE_LINES = (
+    "from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass\n"
+    'keep_values = InitializedMutableBufferPass(["b_"])  # export starts the name of each buffer with "b_"\n'
+    "edge.to_executorch(ExecutorchBackendConfig(passes=[keep_values]))"
+)
+_IN_FP32 = Setting(
+    Change(RemedyKind.KEEP_FP32, "the Core ML delegate"),
+    {PRECISION: FP32},
+    "CoreMLPartitioner(compile_specs=CoreMLBackend.generate_compile_specs(compute_precision=ct.precision.FLOAT32))",
+)
+_PARTITIONERS = {stages.XNNPACK: "xnnpack_partitioners()", stages.COREML: "core_ml_partitioners()"}
+
+
+def settings_to_try(options: Mapping[str, str]) -> list[Setting]:
+    delegate = options["delegate"]
+    if delegate == stages.PORTABLE:
+        return []
+    lines = "to_edge_transform_and_lower(program)  # with no partitioner"
+    without = Setting(Change(RemedyKind.NO_DELEGATE, delegate), {"delegate": stages.PORTABLE, PRECISION: ""}, lines)
+    return [_IN_FP32, without] if options.get(PRECISION) == FP16 else [without]
+
+
+def argument_lines(options: Mapping[str, str], own: Mapping[str, str]) -> tuple[str, ...]:
+    """Statements that change the user's arguments, which give the options `own`, so that they give `options`."""
+    lines = []
+    if options["delegate"] != own.get("delegate"):
+        lines.append(f'arguments["partitioner"] = {_PARTITIONERS.get(options["delegate"], "[]")}')
+    if options["delegate"] == stages.COREML and (precision := options.get(PRECISION, FP32)) != own.get(PRECISION, FP16):
+        lines.append(f'arguments["partitioner"] = in_precision(arguments["partitioner"], "{precision}")')
+    if FIRST_STATE in options:
+        lines.append(f'arguments["{CONFIG}"] = with_first_values(arguments.get("{CONFIG}"))')
+    return tuple(lines)
