@@ -114,11 +114,15 @@ class Flat(torch.nn.Module):
         args, kwargs = self.call.arguments(inputs)
         return self.call.flat_outputs(self.call.model(*args, **kwargs), inputs)
 
-    def why_needed(self, method: str) -> str:
-        """What the module does that "trace" or "export" needs this wrapper for. Empty if it needs none."""
+    def learn_outputs(self) -> None:
+        """Runs the model once, unless it has run, so that `call` describes what it returns."""
         if not self.call.unfit_output:
             with self.unchanged(), torch.random.fork_rng(devices=[]):
                 self(*self.call.example_inputs())
+
+    def why_needed(self, method: str) -> str:
+        """What the module does that "trace" or "export" needs this wrapper for. Empty if it needs none."""
+        self.learn_outputs()
         kind = self.call.unfit_output[method]
         return f"returns {kind}" if kind else self.call.unfit_input(method)
 

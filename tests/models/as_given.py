@@ -165,6 +165,27 @@ def two_causes_in_a_dataclass():
     return Registers().eval(), (torch.rand(2, 4) * 100 + 400, {"keys": torch.rand(2, 4)})
 
 
+class Difference(nn.Module):
+    def forward(self, left, right):
+        return {"difference": left - right, "ratio": left / (right + 1)}
+
+
+def two_names_each_way():
+    return Difference().eval(), (torch.rand(4), torch.rand(4))
+
+
+def swapped_inputs():
+    return *two_names_each_way(), {"inputs": [ct.TensorType("right", (4,)), ct.TensorType("left", (4,))]}
+
+
+def swapped_outputs():
+    return *two_names_each_way(), {"outputs": [ct.TensorType("ratio"), ct.TensorType("difference")]}
+
+
+def image_without_its_scale():
+    return nn.ReLU().eval(), (torch.rand(1, 3, 4, 4),), {"inputs": [ct.ImageType("x", (1, 3, 4, 4))]}
+
+
 def named_tuple_of_copies():
     Pair = collections.namedtuple("Pair", "scores same")
     return Formula(lambda self, x: Pair((y := x.sin()), y.clone())), (torch.rand(4),)

@@ -113,6 +113,28 @@ def test_a_package_that_lacks_an_output_or_an_input_does_not_pass(attempt, tmp_p
         assert not found.passes and found.result.detail in ("1 outputs, not 2", "the model has 1 inputs, not 2")
 
 
+@pytest.mark.parametrize(("names", "outcome"), [(("right", "left"), "agree"), slow(("left", "right"), "value")])
+def test_a_package_is_fed_and_read_by_name(attempt, tmp_path, names, outcome):
+    import coremltools as ct
+
+    class Reordered(torch.nn.Module):
+        def forward(self, right, left):
+            return left / (right + 1), left - right
+
+    ct.convert(
+        torch.jit.trace(Reordered().eval(), (torch.rand(4), torch.rand(4))),
+        inputs=[ct.TensorType(name, (4,)) for name in names],
+        outputs=[ct.TensorType("ratio"), ct.TensorType("difference")],
+        skip_model_load=True,
+    ).save(package := str(tmp_path / "model.mlpackage"))
+    assert attempt("as_given.py:two_names_each_way", "coreml", package=package).result.outcome == outcome
+
+
+@only_with_all
+def test_an_example_that_is_no_image_is_replaced_and_that_is_said(attempt):
+    assert any("pixels from 0 to 1" in note for note in attempt("as_given.py:image_without_its_scale").notes)
+
+
 def test_named_outputs_are_healthy_and_the_wrapper_is_named(attempt):
     found = attempt("gates.py:named_outputs")
     assert (found.result.outcome, found.causes, found.unchecked) == ("agree", [], [])
@@ -226,8 +248,13 @@ def test_a_tensor_is_replaced_in_any_holder_and_the_example_is_kept(hold):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("misspelt_key", 'did you mean "minimum_deployment_target"'), ("array_as_an_input", "x_1 is a NumPy array")],
+    [
+        ("misspelt_key", 'did you mean "minimum_deployment_target"'),
+        ("array_as_an_input", "x_1 is a NumPy array"),
+        ("swapped_inputs", '"inputs" has "right" at index 0, where the module has "left"'),
+        ("swapped_outputs", '"outputs" has "ratio" at index 0, where the module has "difference"'),
+    ],
 )
-def test_what_would_be_ignored_or_frozen_is_refused(attempt, name, message):
+def test_what_would_be_ignored_frozen_or_swapped_is_refused(attempt, name, message):
     with pytest.raises(CaseError, match=message):
         attempt(f"as_given.py:{name}")

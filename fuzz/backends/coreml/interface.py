@@ -1,10 +1,12 @@
 """Reads a user's arguments for `ct.convert`, or their converted package. Only a package needs coremltools."""
 
+import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from fuzz.backends.coreml.arguments import CONVERT_ARGUMENTS
+from fuzz.backends.coreml.names import require_own_order
 from fuzz.backends.interface import EXPORT, FIRST_STATE, Axis, Interface, Pixels, Port
 from fuzz.case.model import Sizes
 
@@ -36,7 +38,7 @@ def interface_of(settings: Mapping[str, Any]) -> Interface:
         arguments=arguments,
     )
     if settings.get("package"):
-        from fuzz.backends.coreml.package import described, with_buffer_names  # need coremltools
+        from fuzz.backends.coreml.package import as_in_module, described  # need coremltools
 
         found = described(settings["package"])
         return replace(
@@ -44,15 +46,26 @@ def interface_of(settings: Mapping[str, Any]) -> Interface:
             inputs=interface.inputs or found.inputs,
             states=found.states or states,
             options={**interface.options, **found.options},
-            for_model=with_buffer_names,
+            for_model=as_in_module,
         )
     return replace(
         interface,
+        for_model=_with_checked_names,
         implies_states=() if states else (EXPORT,),
         exact={"precision": "fp32"},
         exact_note=_EXACT_NOTE,
         overflow_note=_OVERFLOW_NOTE,
     )
+
+
+def _with_checked_names(interface: Interface, model: Any) -> Interface:
+    call = model.module.call
+    require_own_order("inputs", [port.name for port in interface.inputs], call.input_names)
+    if outputs := [getattr(output, "name", None) for output in flattened(model.settings.get("outputs"))]:
+        with contextlib.suppress(Exception):  # recording it says why a model fails on eager
+            model.module.learn_outputs()
+        require_own_order("outputs", outputs, call.output_names)
+    return interface
 
 
 def options_of(settings: Mapping[str, Any]) -> dict[str, str]:

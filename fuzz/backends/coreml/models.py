@@ -20,7 +20,7 @@ from fuzz.backends.coreml.converting import input_dtype
 from fuzz.backends.coreml.first_state import stored_first_values
 from fuzz.backends.coreml.interface import flattened, interface_of
 from fuzz.backends.coreml.outputs import MilCalls
-from fuzz.backends.coreml.package import open_package
+from fuzz.backends.coreml.package import as_in_module, open_package
 from fuzz.backends.coreml.requests import calls_of
 from fuzz.backends.coreml.settings import compressing_passes, input_types, settings_for
 from fuzz.backends.coreml.variants import finished_package, own_conversion
@@ -38,8 +38,8 @@ def observe_model(request: Request) -> list[Observation]:
     """Raises `Stopped`. The process must not be used again, since a conversion may write into the module."""
     with running(EAGER):
         model = load_model(request.model)
-    own = model.settings | {PACKAGE: request.package}
-    ports, as_module = interface_of(own).inputs, calls_of(request)
+    interface, as_module = interface_of(model.settings | {PACKAGE: request.package}), calls_of(request)
+    ports = (as_in_module(interface, model) if request.package else interface).inputs
     loses_first_values = FIRST_STATE not in request.options and any(state.any() for state in as_module.states.values())
     if loses_first_values:  # as on a device
         as_module = replace(as_module, states={name: np.zeros_like(state) for name, state in as_module.states.items()})
@@ -48,6 +48,7 @@ def observe_model(request: Request) -> list[Observation]:
         seen, added = _from_package(model, request, calls), []
     else:
         seen, added = _converted(model, request, calls, as_module), list(_additions(model, request))
+    added += _other_pictures(model, ports, as_module.feeds[0])
     return [replace(observation, added=added, loses_first_values=loses_first_values) for observation in seen]
 
 
@@ -56,7 +57,10 @@ def _from_package(model: Model, request: Request, calls: MilCalls) -> list[Obser
         program = _captured(model, request)
         return program, _settings(model, request, program)
 
-    package = open_package(request.package)
+    with running(EAGER):
+        model.module.learn_outputs()
+    package, call = open_package(request.package), model.module.call
+    calls = replace(calls, input_names=call.input_names, output_names=call.output_names)
     if FIRST_STATE in request.options and (stored := stored_first_values(package)):  # what an app would write
         states = zip(calls.states.items(), package._spec.description.state, strict=False)
         calls = replace(calls, states={name: stored.get(own.name, 0 * state) for (name, state), own in states})
@@ -128,8 +132,33 @@ def _additions(model: Model, request: Request) -> Iterator[str]:
             f'A trace converts only with "inputs", so they were given your example\'s shapes and dtypes{wider}. '
             "If your script declares them otherwise, put them in the dict."
         )
+    elif frontend == TRACE and not _is_as_given(model, frontend) and _nests_inputs(model):
+        yield 'Your "inputs" were nested like the tuples that the module takes, which ct.convert requires.'
+    if frontend == EXPORT and model.captured is None and any(dynamic_axes_of(request)):
+        yield 'Export was given the flexible axes of "inputs" as its dynamic_shapes.'
     if ON_MAC and model.settings.get("compute_units") != ct.ComputeUnit.CPU_ONLY:
         yield "It ran with compute_units=CPU_ONLY. The GPU and the Neural Engine may round differently."
+
+
+def _nests_inputs(model: Model) -> bool:
+    """Whether the traced module takes a tuple, though the user's `inputs` are a flat list."""
+    args = model.module.to_capture(TRACE, model.module.example_inputs())[1]
+    is_flat = not any(isinstance(item, (list, tuple)) for item in model.settings["inputs"])
+    return is_flat and any(isinstance(argument, tuple) for argument in args)
+
+
+def _other_pictures(model: Model, ports: Sequence[Port], fed: Sequence[np.ndarray]) -> Iterator[str]:
+    """An example that no image can give may mean that the image's scale or bias is wrong."""
+    call = model.module.call
+    for port, name, example, values in zip(ports, call.input_names, call.tensors.values(), fed, strict=False):
+        if port.pixels and example.shape == values.shape:
+            given = example.detach().numpy()
+            if np.abs(given - values).max() > abs(port.pixels.scale):
+                (pixels,) = _as_pixels([given], [port])
+                yield (
+                    f"With its scale and bias, your example of {name} has pixels from {pixels.min():g} to "
+                    f"{pixels.max():g}, so another image was used. If the example is a real image, check those two."
+                )
 
 
 def _is_as_given(model: Model, frontend: str) -> bool:

@@ -12,6 +12,7 @@ from coremltools.converters.mil.mil.types.symbolic import is_symbolic
 
 from fuzz.backends.attribution import running
 from fuzz.backends.coreml import mil, runtime, stages
+from fuzz.backends.coreml.names import positions_by_name
 from fuzz.backends.messages import Failure, Observation, OverflowedValue
 from fuzz.backends.serve import failure_from
 from fuzz.case.model import Array
@@ -26,6 +27,9 @@ class MilCalls:
     feeds: Sequence[Sequence[np.ndarray]]  # each call's inputs, in order
     states: Mapping[str, np.ndarray] = field(default_factory=dict)  # by the case's names, in the program's order
     shipped: bool = False  # for a user's model, an invalid program is a failure; for a case it is a gap
+    #: The module's own names. A program that has the same ones is fed and read by name, as an app does.
+    input_names: Sequence[str] = ()
+    output_names: Sequence[str] = ()
 
 
 @running(_EVALUATOR)
@@ -45,7 +49,7 @@ def evaluated(program: Any, calls: MilCalls, wide: bool = False) -> list[Observa
             return mil.evaluate(program, feed, states, events.append, wide=wide)
 
         has_run = any(earlier.outputs and not earlier.gap for earlier in seen)  # if so, a failure is due to the sizes
-        observation = _read(program, inputs, call, calls.shipped, widened=wide, must_run=has_run)
+        observation = _read(program, inputs, call, calls, widened=wide, must_run=has_run)
         kept = {own: states[own] for own in kept}
         overflows = [
             OverflowedValue(event.op_type, min(event.magnitude, sys.float_info.max))
@@ -64,7 +68,7 @@ def predicted(model: Any, program: mil.MilProgram, calls: MilCalls) -> Iterator[
                 if values.any():
                     session.write_state(name, values)
             for inputs in calls.feeds:
-                seen = _read(program, inputs, session.call, calls.shipped, as_given=True)
+                seen = _read(program, inputs, session.call, calls, as_given=True)
                 after = dict(zip(calls.states, map(_array, session.states().values()), strict=False))
                 images = any(feature.type.HasField("imageType") for feature in model._spec.description.output)
                 if images and seen.outputs:
@@ -90,13 +94,14 @@ def _read(
     program: Any,
     inputs: Sequence[np.ndarray],
     call: Callable[[dict[str, Any]], list[Any]],
-    shipped: bool,
+    calls: MilCalls,
     as_given: bool = False,
     widened: bool = False,
     must_run: bool = False,
 ) -> Observation:
     """Makes one call. Results must fit the declared shapes, except with `as_given`, which is for the real runtime."""
     main, names = program.functions["main"], mil.input_names(program)
+    names = [names[index] for index in positions_by_name(calls.input_names, names)]
     if any(types.is_list(output.sym_type) for output in main.outputs if hasattr(output, "sym_type")):
         return Observation(gap="an output is a list")
     without_values = declared(program)
@@ -107,7 +112,7 @@ def _read(
     except mil.NotCovered as error:
         return Observation(without_values, gap=f"the MIL evaluator does not cover {error}")
     except mil.InvalidProgram as error:
-        if shipped or must_run:
+        if calls.shipped or must_run:
             return Observation(failure=Failure(stages.PREDICT, "InvalidProgram", f"the program has no result: {error}"))
         return Observation(without_values, gap=f"the MIL program has no result: {error}")
     for output, value in zip(main.outputs, values, strict=True):
@@ -117,9 +122,9 @@ def _read(
             return Observation(
                 without_values, gap=f"an output is declared {list(output.shape)} and evaluates to {list(value.shape)}"
             )
-    pairs = zip(main.outputs, values, strict=True)
-    outputs = [_array(value, None if widened else _dtype(output)) for output, value in pairs]
-    return Observation(outputs, input_dtypes=[_dtype(main.inputs[name]) for name in names] if shipped else [])
+    order = positions_by_name(calls.output_names, [output.name for output in main.outputs])
+    outputs = [_array(values[index], None if widened else _dtype(main.outputs[index])) for index in order]
+    return Observation(outputs, input_dtypes=[_dtype(main.inputs[name]) for name in names] if calls.shipped else [])
 
 
 def _dtype(variable: Any) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from fuzz.backends.coreml import mil
 from fuzz.backends.coreml.first_state import state_name_of
 from fuzz.backends.coreml.interface import NEURAL_NETWORK, TARGET_NAMES, between, listed
+from fuzz.backends.coreml.names import positions_by_name
 from fuzz.backends.interface import Axis, Interface, Pixels, Port
 from fuzz.case.model import CaseError
 
@@ -38,10 +39,12 @@ def described(path: str) -> Interface:
     return Interface([_port(feature, main) for feature in spec.description.input], states, options=options)
 
 
-def with_buffer_names(interface: Interface, model: Any) -> Interface:
-    """The converter renames a state such as `layer.cache`, so this finds each state's buffer in the module."""
+def as_in_module(interface: Interface, model: Any) -> Interface:
+    """Puts the inputs into the module's order, and finds the buffer of each state, which the converter may rename."""
+    order = positions_by_name(model.module.call.input_names, [port.name for port in interface.inputs])
     buffers = {state_name_of(name): name for name, _ in model.module.wrapped.named_buffers()}
-    return replace(interface, states=[buffers.get(state, state) for state in interface.states])
+    states = [buffers.get(state, state) for state in interface.states]
+    return replace(interface, inputs=[interface.inputs[index] for index in order], states=states)
 
 
 def _port(feature: Any, main: Any) -> Port:
