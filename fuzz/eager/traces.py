@@ -14,6 +14,7 @@ class Original(NamedTuple):
     module: torch.nn.Module
     args: tuple[Any, ...]  # those that it was traced on
     kwargs: dict[str, Any]
+    buffers: dict[str, torch.Tensor]  # as they were before tracing ran the module
 
 
 _originals: weakref.WeakKeyDictionary[Any, Original] = weakref.WeakKeyDictionary()
@@ -28,10 +29,12 @@ def remembering_traces() -> Iterator[None]:
 
     @functools.wraps(real)
     def trace(func: Any, example_inputs: Any = None, *args: Any, **kwargs: Any) -> Any:
+        named = func.named_buffers() if isinstance(func, torch.nn.Module) else ()
+        buffers = {name: buffer.detach().clone() for name, buffer in named}
         traced = real(func, example_inputs, *args, **kwargs)
         if isinstance(func, torch.nn.Module) and traced is not func:
             given = (example_inputs,) if isinstance(example_inputs, (torch.Tensor, dict)) else example_inputs or ()
-            _originals[traced] = Original(func, tuple(given), kwargs.get("example_kwarg_inputs") or {})
+            _originals[traced] = Original(func, tuple(given), kwargs.get("example_kwarg_inputs") or {}, buffers)
         return traced
 
     with mock.patch.object(torch.jit, "trace", trace):

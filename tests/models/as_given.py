@@ -79,7 +79,27 @@ def first_state_and_an_overflow():
 
 def traced_from_zeros():
     model, inputs, settings = stateful(lambda self, x: self.total.add_(x) * 2, torch.rand(4), total=torch.zeros(4))
+    return torch.jit.trace(model, inputs), inputs, settings
+
+
+def run_once_from_zeros():
+    model, inputs, settings = stateful(lambda self, x: self.total.add_(x) * 2, torch.rand(4), total=torch.zeros(4))
+    model(*inputs)
+    return model, inputs, settings
+
+
+def traced_from_ones():
+    def difference(self, x):
+        change = x - self.last
+        self.last[:] = x
+        return change
+
+    model, inputs, settings = stateful(difference, torch.rand(4), last=torch.ones(4))
     return torch.jit.trace(model, inputs, check_trace=False), inputs, settings
+
+
+def counter_from_one():
+    return stateful(lambda self, x: x / self.count.add_(1), torch.rand(4), count=torch.ones(1))
 
 
 def nested_state():

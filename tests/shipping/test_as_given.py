@@ -47,6 +47,8 @@ def names_in(model):
     [
         ("gates.py:state_starts_at_one", "trace", "power", "self.power.mul_", "output0[0, "),
         slow("as_given.py:first_value_read_late", "trace", "line", "self.line[:1]", "in call 20"),
+        slow("as_given.py:counter_from_one", "trace", "count", "self.count.add_", "output0"),
+        slow("as_given.py:traced_from_ones", "trace", "last", "x - self.last", "output0"),
         slow("as_given.py:nested_state", "export", "0.gain", "self.gain.mul_", "is 0, not"),
     ],
 )
@@ -65,6 +67,7 @@ def test_first_values_that_a_device_loses_are_a_finding(attempt, target, fronten
         "first_values_never_read",
         slow("counter_that_nothing_reads"),
         slow("traced_from_zeros"),
+        slow("run_once_from_zeros"),
         slow("app_writes_the_state"),
     ],
 )

@@ -50,6 +50,8 @@ class Converter:
             return Observation(limit=limit)
         if request.model and (option := next((name for name in ("compress", "image") if name in request.options), "")):
             return Observation(limit=f"the option {option} is for cases; a model gives that in its own arguments")
+        if request.model and any(tensor.dtype == "bfloat16" for tensor in request.case.tensors.values()):
+            return Observation(gap="a model with a bfloat16 input or state, since Core ML has no such type")
         if request.case.tracked:
             return Observation(limit="Core ML computes no gradients")
         passes.watch(request.passes)

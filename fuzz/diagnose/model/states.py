@@ -16,8 +16,9 @@ from fuzz.diagnose.model.conversion import check_conversion
 from fuzz.diagnose.model.source import ModelSource
 from fuzz.diagnose.records import Attempt, Cause, StatusLine, Tell
 from fuzz.eager.arrays import from_torch, to_torch
-from fuzz.eager.models import FlatModule, load_model
+from fuzz.eager.models import FlatModule, Model, load_model
 from fuzz.eager.run import run_case
+from fuzz.eager.traces import original_of
 from fuzz.oracle.differences import distance, worst_element
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.edits import dependencies_of
@@ -26,7 +27,8 @@ _SAME = 1e-3  # the largest distance that counts as equal: fp16, in which states
 _MOST_CALLS = 256  # on eager; a first value may be read late, as at the end of a delay line
 _AFFORDABLE = 2**27  # elements that those calls may compute together
 _MOST_TRIED = 8  # buffers that are started at zero one at a time, to name those that matter
-_RUNS_IN_TRACING = 3  # of the module, by `torch.jit.trace` and its check
+_RUNS_IN_TRACING = (1, 4)  # of the module, by `torch.jit.trace` without and with its check
+_MOST_EARLIER_RUNS = 8  # on the example, that the user's own code may have made
 _SHOWN = 3  # buffers in a sentence
 
 States = dict[str, torch.Tensor]  # by the buffer's name
@@ -103,10 +105,9 @@ def _with_values(source: ModelSource) -> list[str]:
 
 def _zero_start(source: ModelSource) -> _ZeroStart:
     model, first, lost = load_model(source.target), _first_values(source), _with_values(source)
-    if isinstance(model.captured, torch.jit.ScriptModule) and _left_by_tracing(model.module, first):
-        return _ZeroStart(
-            lost, Outcome.AGREE, f"your traced module holds in {_listed(lost)} what tracing made of zeros"
-        )
+    if _was_zero(model, first):
+        note = f"your module holds in {_listed(lost)} what running the example made of zeros, as tracing does"
+        return _ZeroStart(lost, Outcome.AGREE, f"{note}, so a start at zero is taken to be meant")
     most = max(len(source.given_calls), min(_MOST_CALLS, _AFFORDABLE // max(source.calls[0].work, 1)))
     result = _compare(source, first, lost, most)
     if result.effect:
@@ -179,15 +180,23 @@ def _call(module: FlatModule, states: States, inputs: Sequence[torch.Tensor]) ->
         return outputs, {name: buffer.clone() for name, buffer in module.wrapped.named_buffers() if name in states}
 
 
-def _left_by_tracing(module: FlatModule, first: States) -> bool:
-    """Whether the buffers were zeros before the user's own tracing ran the module on the example inputs."""
+def _was_zero(model: Model, first: States) -> bool:
+    """Whether the buffers were zeros until the user's own code ran or traced the module on the example inputs."""
+    is_traced = isinstance(model.captured, torch.jit.ScriptModule)
+    if is_traced and (original := original_of(model.captured)):
+        first, is_traced = {name: original.buffers.get(name, values) for name, values in first.items()}, False
+        if not any(values.any() for values in first.values()):
+            return True
+    # A few runs can give a plain value by chance, as for a counter that is meant to start at 1.
+    is_varied = any(len(values.unique()) > 2 for values in first.values())
     states = {name: torch.zeros_like(values) for name, values in first.items()}
-    for _ in range(_RUNS_IN_TRACING):
+    for runs in range(1, _MOST_EARLIER_RUNS + 1) if is_varied or is_traced else ():
         try:
-            states = _call(module, states, module.example_inputs())[1]
+            states = _call(model.module, states, model.module.example_inputs())[1]
         except Exception:
             return False
-        if all(distance(values, states[name]) <= _SAME for name, values in first.items()):
+        is_same = all(distance(values, states[name]) <= _SAME for name, values in first.items())
+        if is_same and (is_varied or runs in _RUNS_IN_TRACING):
             return True
     return False
 
