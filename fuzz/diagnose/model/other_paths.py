@@ -90,7 +90,7 @@ def _with_probes(source: ModelSource, module: FlatModule, examples: Sequence[Exa
 def _in_users_torchscript(source: ModelSource, model: Model) -> ModelSource:
     """A trace is compared with its module if the user's function made it, and the two agree on its inputs."""
     if original := original_of(model.captured):
-        module = FlatModule(*original)
+        module = FlatModule(original.module, original.args, original.kwargs)
         frozen = FrozenValues(module, module.example_inputs(), list(source.recording.states.values()))
         if frozen.compare_with_trace(own=model.module):
             return _searched(source, model, frozen)
