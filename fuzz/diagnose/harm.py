@@ -152,15 +152,16 @@ def _parts(case: Case, eager: Run, culprit: _Culprit) -> Iterator[Case | None]:
 
 
 def _minimal(examiner: Examiner, parts: Iterator[Case | None], spec: Spec, verdict: Verdict) -> Investigation | None:
-    """A case is judged by the default bound when it is replayed, so it must fail by that. Its steps all stay."""
+    """A case is judged by the default bound when it is replayed, so it must fail by that. Its ops and dtypes stay."""
     failing = first_that_fails(examiner, parts, spec, lambda other: other.harm == verdict.harm)
     if failing is None:
         return None
-    ops = [step.op for step in failing[0].steps]
+
+    def outline(case: Case) -> tuple[list[str], set[str]]:
+        return [step.op for step in case.steps], {tensor.dtype for tensor in case.tensors.values()}
 
     def fails(candidate: Case) -> bool:
-        same_steps = [step.op for step in candidate.steps] == ops
-        return same_steps and examiner.examine(candidate, spec, twice=False).harm == verdict.harm
+        return outline(candidate) == outline(failing[0]) and examiner.examine(candidate, spec, twice=False).harm == verdict.harm
 
     small = renamed(minimise(failing[0], fails, shapes_last=resolve(spec).compiles_slowly()))
     eager = run_case(small)

@@ -92,7 +92,9 @@ def identify(examiner: Examiner, case: Case, spec: Spec, eager: Run, verdict: Ve
     identity = Identity(verdict.symptom, trigger_of(case, eager, spec))
     trigger = identity.trigger
     nodes = list(trigger.steps) if verdict.outcome == Outcome.PRECISION else trigger.essential
-    if not verdict.graph_pass:
+    if verdict.harm:  # its minimal case starts at the step that loses the digits, and ends where that shows
+        nodes = nodes[:1]
+    elif not verdict.graph_pass:
         indices = [node.place for node in nodes]
         nodes = nodes[: _shortest_failing_prefix(case, eager, indices, fails_alike(examiner, spec, verdict))]
     op = nodes[-1].op if nodes else "input"
