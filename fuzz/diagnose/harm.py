@@ -161,7 +161,10 @@ def _minimal(examiner: Examiner, parts: Iterator[Case | None], spec: Spec, verdi
         return [step.op for step in case.steps], {tensor.dtype for tensor in case.tensors.values()}
 
     def fails(candidate: Case) -> bool:
-        return outline(candidate) == outline(failing[0]) and examiner.examine(candidate, spec, twice=False).harm == verdict.harm
+        return (
+            outline(candidate) == outline(failing[0])
+            and examiner.examine(candidate, spec, twice=False).harm == verdict.harm
+        )
 
     small = renamed(minimise(failing[0], fails, shapes_last=resolve(spec).compiles_slowly()))
     eager = run_case(small)

@@ -96,7 +96,7 @@ def run_under(
 
     def call(operator: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if nudge:
-            with _disable_current_modes():  # type: ignore[no-untyped-call]
+            with _disable_current_modes():
                 args = quantised.nudged(operator, args, kwargs, nudge, stored)
         result = operator(*args, **kwargs)
         return result.copy_(torch.randn(result.shape) * 100) if leaves_memory_unset(operator) else result

@@ -143,10 +143,11 @@ def test_what_was_not_judged_does_not_pass(attempt, name, why):
 
 
 def test_rounding_that_matters_is_shown_and_strict_names_its_step(attempt):
-    lenient = attempt("more.py:cancels_in_fp16")
+    lenient = attempt("more.py:cancels_in_fp16", min_snr=10)
     assert (lenient.result.outcome, lenient.causes) == ("precision", [])
     assert lenient.accuracy[0].snr < 25 and not math.isinf(lenient.accuracy[0].largest)
-    assert [cause.result.culprit for cause in attempt("more.py:cancels_in_fp16", strict=True).causes] == ["sub"]
+    strict = attempt("more.py:cancels_in_fp16", strict=True, min_snr=10)
+    assert [cause.result.culprit for cause in strict.causes] == ["sub"]
 
 
 def test_a_finished_package_is_compared_with_its_module(attempt, tmp_path):

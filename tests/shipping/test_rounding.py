@@ -83,8 +83,8 @@ def test_the_bound_sets_the_status_and_the_fix_must_reach_it(tmp_path):
     assert "in fp32" in fuzz_here(*command, cwd=tmp_path, status=1).stdout
 
 
-@needs_backend("executorch")
+@needs_backend("executorch@1.4.1")
 def test_a_quantised_model_whose_ties_round_the_other_way_is_healthy(attempt):
-    found = attempt("on_executorch.py:int8_convolution", "executorch:delegate=xnnpack", strict=True)
+    found = attempt("on_executorch.py:int8_convolution", "executorch@1.4.1:delegate=xnnpack", strict=True)
     assert (found.result.ok, found.causes, found.unexplained) == (True, [], "")
     assert found.accuracy[0].largest == pytest.approx(0.0171, rel=1e-3)  # one step
