@@ -229,7 +229,7 @@ def _altered(read: Read, change: Callable[[Any], Any]) -> Any:
             return type(value)([altered(item) for item in value])
         if isinstance(value, tuple):  # the rows of a tensor that is iterated over
             return value[:-1] if len(value) in (read.dynamic_sizes or ()) else value
-        if isinstance(value, (torch.Tensor, np.ndarray)) and math.prod(value.shape):
+        if isinstance(value, (torch.Tensor, np.ndarray)) and 0 not in value.shape:
             tensor = torch.as_tensor(value)
             filled = torch.tensor(altered(tensor.flatten()[0].item())).to(tensor.dtype).expand(tensor.shape).clone()
             return filled if isinstance(value, torch.Tensor) else filled.numpy()
