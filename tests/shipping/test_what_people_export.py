@@ -33,9 +33,9 @@ def test_a_pad_that_is_wrong_on_a_channels_last_input(attempt):
 def test_a_fault_that_needs_a_parameters_name(attempt):
     (cause,) = attempt("on_executorch.py:sequential_conv_norm", f"{OLD}:delegate=xnnpack").causes
     case = cause.result.program
-    assert cause.result.outcome == "error" and [step.name for step in case.steps] == ["conv2d", "batch_norm"]
-    assert [tensor.name for tensor in case.tensors.values() if tensor.name] == ["0.weight"]
-    assert "0: Conv2d" in cause.places[0]
+    assert (cause.result.outcome, cause.result.culprit) == ("error", "batch_norm")
+    assert [tensor.name for tensor in case.tensors.values() if tensor.name] == ["1.weight"]
+    assert "1: BatchNorm2d" in cause.places[0]
 
 
 @pytest.mark.parametrize(
