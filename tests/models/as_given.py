@@ -1,7 +1,6 @@
 """Models whose inputs, outputs or first states a harness might be tempted to adjust.
 tests/shipping/test_as_given.py has the right answer for each."""
 
-import collections
 import dataclasses
 from types import SimpleNamespace
 
@@ -82,10 +81,9 @@ def traced_from_zeros():
     return torch.jit.trace(model, inputs), inputs, settings
 
 
-def run_once_from_zeros():
-    model, inputs, settings = stateful(lambda self, x: self.total.add_(x) * 2, torch.rand(4), total=torch.zeros(4))
-    model(*inputs)
-    return model, inputs, settings
+def first_values_like_the_example():
+    x = torch.tensor([1.0, 2.0, 3.0])
+    return stateful(lambda self, x: self.total.add_(x) * 2, x, total=2 * x)
 
 
 def traced_from_ones():
@@ -96,10 +94,6 @@ def traced_from_ones():
 
     model, inputs, settings = stateful(difference, torch.rand(4), last=torch.ones(4))
     return torch.jit.trace(model, inputs, check_trace=False), inputs, settings
-
-
-def counter_from_one():
-    return stateful(lambda self, x: x / self.count.add_(1), torch.rand(4), count=torch.ones(1))
 
 
 def nested_state():
@@ -204,11 +198,6 @@ def swapped_outputs():
 
 def image_without_its_scale():
     return nn.ReLU().eval(), (torch.rand(1, 3, 4, 4),), {"inputs": [ct.ImageType("x", (1, 3, 4, 4))]}
-
-
-def named_tuple_of_copies():
-    Pair = collections.namedtuple("Pair", "scores same")
-    return Formula(lambda self, x: Pair((y := x.sin()), y.clone())), (torch.rand(4),)
 
 
 def int8_input_on_an_old_target():

@@ -47,8 +47,7 @@ def names_in(model):
     [
         ("gates.py:state_starts_at_one", "trace", "power", "self.power.mul_", "output0[0, "),
         slow("as_given.py:first_value_read_late", "trace", "line", "self.line[:1]", "in call 20"),
-        slow("as_given.py:counter_from_one", "trace", "count", "self.count.add_", "output0"),
-        slow("as_given.py:traced_from_ones", "trace", "last", "x - self.last", "output0"),
+        slow("as_given.py:first_values_like_the_example", "trace", "total", "self.total.add_", "output0"),
         slow("as_given.py:nested_state", "export", "0.gain", "self.gain.mul_", "is 0, not"),
     ],
 )
@@ -66,14 +65,23 @@ def test_first_values_that_a_device_loses_are_a_finding(attempt, target, fronten
     [
         "first_values_never_read",
         slow("counter_that_nothing_reads"),
-        slow("traced_from_zeros"),
-        slow("run_once_from_zeros"),
         slow("app_writes_the_state"),
     ],
 )
 def test_first_values_that_do_not_matter_or_that_the_app_writes_are_healthy(attempt, name):
     found = attempt(f"as_given.py:{name}")
     assert (found.result.outcome, found.causes, found.unchecked) == ("agree", [], [])
+
+
+@only_with_all
+def test_first_values_from_before_the_users_own_tracing_are_a_finding(attempt):
+    assert [cause.result.culprit for cause in attempt("as_given.py:traced_from_ones").causes] == ["first_state"]
+
+
+@only_with_all
+def test_a_script_does_not_store_what_tracing_left_in_a_state(tmp_path):
+    _, script, model = fixed("as_given.py:traced_from_zeros", tmp_path)
+    assert "new_state" not in script and not any("first_state" in key for key in model.user_defined_metadata)
 
 
 @only_with_all

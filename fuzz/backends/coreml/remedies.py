@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from fuzz.backends.interface import FIRST_STATE
+from fuzz.backends.interface import FIRST_STATE, FROM_MODULE
 from fuzz.backends.protocol import FixCode, Launch, Option
 from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import Outcome
@@ -100,9 +100,10 @@ def code_for(spec: Spec, own: Mapping[str, str], changes: Sequence[Change]) -> F
     kept = [name for change in changes if change.kind == RemedyKind.KEEP_FP32 for name in change.names]
     if kept and options["precision"] == "fp16":
         values["compute_precision"] = f"keeping_fp32(arguments, {json.dumps(kept)})"
-    if FIRST_STATE in options:
-        values[FIRST_STATE] = json.dumps(options[FIRST_STATE])
+    writes_states = FIRST_STATE in own or any(change.kind == RemedyKind.FIRST_STATE for change in changes)
+    if writes_states:
+        values[FIRST_STATE] = json.dumps(FROM_MODULE)
     lines = tuple(f'arguments["{key}"] = {value}' for key, value in values.items())
     modules = tuple(f"{__package__}.{name}" for name in ("arguments", "first_state", "converting"))
     code = FixCode(lines, f"convert_by_{options['frontend']}", modules, ".mlpackage", method=options["frontend"])
-    return replace(code, functions=_NEW_STATE, caveat=_WRITE_THE_STATE) if FIRST_STATE in options else code
+    return replace(code, functions=_NEW_STATE, caveat=_WRITE_THE_STATE) if writes_states else code

@@ -14,7 +14,7 @@ from fuzz.diagnose.mend.script import lines_for_a_module
 from fuzz.diagnose.mend.whole import ProgramFixer
 from fuzz.diagnose.mend.writing import write_and_check_script
 from fuzz.diagnose.model.source import ModelSource
-from fuzz.diagnose.model.states import spec_to_mend
+from fuzz.diagnose.model.states import to_mend
 from fuzz.diagnose.records import Attempt, Cause, StatusLine, Tell
 
 
@@ -35,9 +35,10 @@ def fix_model(
         return fix_case(examiner, subject.case, spec, attempt, tell, subject.min_snr)
     if subject.package or not (attempt.causes or (draft and attempt.result.ok and not attempt.unexplained)):
         return attempt
+    subject, spec = to_mend(subject, spec)
     with tempfile.TemporaryDirectory(prefix="fuzz-") as folder:
         whole = WholeModel(examiner, subject, Path(folder))
-        mender = ProgramFixer(examiner, whole, spec_to_mend(subject, spec), tell)
+        mender = ProgramFixer(examiner, whole, spec, tell)
         causes, fix = mender.mend(attempt.causes)
         if draft and fix.whole == FixOutcome.RIGHT:
             tell(StatusLine("running the script in a clean process"))

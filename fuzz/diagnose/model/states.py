@@ -83,11 +83,17 @@ def with_first_states(
     return replace(attempt, result=result, causes=[cause, *attempt.causes], accuracy=list(as_shipped.verdict.accuracy))
 
 
-def spec_to_mend(source: ModelSource, spec: Spec) -> Spec:
-    """The spec with which `with_first_states` searches if a start at zero is no cause, and otherwise `spec`."""
-    if source.interface.hides_states or not _with_values(source) or _zero_start(source).outcome == Outcome.VALUE:
-        return spec
-    return _from_module(spec)
+def to_mend(source: ModelSource, spec: Spec) -> tuple[ModelSource, Spec]:
+    """The source and the spec on which to try remedies, if a start at zero is no cause.
+
+    If it is harmless, the states are compared from the module's values. If that is unknown, nothing can pass.
+    """
+    if not _with_values(source) or FIRST_STATE in spec.options:
+        return source, spec
+    start = _zero_start(source)
+    if start.outcome == Outcome.UNCHECKED:
+        return replace(source, unchecked=[*source.unchecked, start.text]), spec
+    return source, spec if start.outcome == Outcome.VALUE or source.interface.hides_states else _from_module(spec)
 
 
 def _from_module(spec: Spec) -> Spec:
@@ -105,7 +111,8 @@ def _with_values(source: ModelSource) -> list[str]:
 
 def _zero_start(source: ModelSource) -> _ZeroStart:
     model, first, lost = load_model(source.target), _first_values(source), _with_values(source)
-    if _was_zero(model, first):
+    # Only the user's own capture has to run the module. Any other values in it are taken as they are.
+    if (source.package or isinstance(model.captured, torch.jit.ScriptModule)) and _was_zero(model, first):
         note = f"your module holds in {_listed(lost)} what running the example made of zeros, as tracing does"
         return _ZeroStart(lost, Outcome.AGREE, f"{note}, so a start at zero is taken to be meant")
     most = max(len(source.given_calls), min(_MOST_CALLS, _AFFORDABLE // max(source.calls[0].work, 1)))
