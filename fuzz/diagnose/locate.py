@@ -43,9 +43,6 @@ def reduced(
     A case from a user's model gets made-up data, or else is marked as holding the user's.
     """
     has_user_data = case.may_hold_user_data
-    if SETTINGS in spec.options:  # without the user's own settings, the minimal case stands alone
-        default = complete(spec.with_options({SETTINGS: ""}))
-        spec = default if examiner.examine(case, default).symptom == verdict.symptom else spec
 
     def has_same_symptom(candidate: Case) -> bool:
         return examiner.examine(candidate, spec, twice=False).symptom == verdict.symptom
@@ -56,6 +53,9 @@ def reduced(
     found = _as_plain(examiner, case, spec, verdict, fixed) or investigate(
         examiner, case, spec, strict, fixed, own_data=True
     )
+    if isinstance(found, Investigation) and SETTINGS in spec.options:
+        found = _without_own_settings(examiner, found, strict, fixed)
+        spec = found.spec
     if (
         isinstance(found, Investigation)
         and policy_for(found.case).may_be_large
@@ -68,6 +68,17 @@ def reduced(
         elif found.verdict.shortfall != Shortfall.CAPTURE and not found.verdict.is_gross:
             return Coincidence(case)
     return with_made_up_data(examiner, found) if isinstance(found, Investigation) and has_user_data else found
+
+
+def _without_own_settings(
+    examiner: Examiner, found: Investigation, strict: bool, fixed: Sequence[str]
+) -> Investigation:
+    """The same fault with the converter's default settings, if it shows there, so that its case stands alone."""
+    case, default = replace(found.case, finding=None), complete(found.spec.with_options({SETTINGS: ""}))
+    if examiner.diagnosed(case, default, run_case(case)).symptom != found.verdict.symptom:
+        return found
+    alone = investigate(examiner, case, default, strict, fixed, own_data=True)
+    return replace(alone, steps=found.steps) if isinstance(alone, Investigation) else found
 
 
 def _as_plain(

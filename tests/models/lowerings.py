@@ -25,11 +25,11 @@ class Total(nn.Module):
 
 
 class Delay(nn.Module):
-    """What goes in comes out four calls later."""
+    """What goes in comes out twenty calls later."""
 
     def __init__(self, gain):
         super().__init__()
-        self.register_buffer("line", torch.zeros(4, 2))
+        self.register_buffer("line", torch.zeros(20, 2))
         self.gain = gain
 
     def forward(self, x):

@@ -20,8 +20,10 @@ _ONLY_BOUNDS = (
 
 
 def interface_of(settings: Mapping[str, Any]) -> Interface:
+    has_data_file = bool(getattr(settings.get(CONFIG), "external_constants", False))  # its loader reads no buffers
+    hides_states = has_data_file or bool(settings.get("package"))
     interface = export_interface(settings, (*LOWERING_ARGUMENTS, CONFIG, METHOD), example_is_bound=True)
-    interface = replace(interface, hides_states=True, exact={PRECISION: FP32})
+    interface = replace(interface, hides_states=hides_states, exact={PRECISION: FP32})
     interface = replace(interface, first_state_note=_FIRST_STATE_NOTE, first_state_lines=FIRST_STATE_LINES)
     _require_types(settings)
     has_own = any(settings.get(key) for key in (*LOWERING_ARGUMENTS, CONFIG))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from fuzz.backends.executorch import stages
+from fuzz.backends.executorch.arguments import CONFIG
 from fuzz.backends.executorch.pte import Method
 from fuzz.backends.exported.job import Job
 from fuzz.backends.messages import Observation
@@ -25,6 +26,13 @@ _STARTS_AT_ZERO = (
 )
 
 
+_NAMED = "To compare the states, they were given names in the .pte (emit_mutable_buffer_names). You need not do that."
+_HIDDEN = (
+    "The states of this .pte cannot be read back, so they were judged only by the outputs of the later calls. A "
+    "package made with emit_mutable_buffer_names=True, and without external weights, has them compared too."
+)
+
+
 def with_remarks(seen: Observation, job: Job, method: Method) -> Observation:
     request, added = job.request, list(seen.added)
     kernels = list(dict.fromkeys(name.partition("::")[2] for name in method.kernels))
@@ -34,6 +42,14 @@ def with_remarks(seen: Observation, job: Job, method: Method) -> Observation:
         added.append(_NO_DELEGATE)
     if quantised := [name.removeprefix(_QUANTISED) for name in method.kernels if name.startswith(_QUANTISED)]:
         added.append(_LINK_QUANTISED.format(", ".join(quantised)))
+    if not all(state.has_values for state in seen.states.values()):
+        added.append(_HIDDEN)
+    elif seen.states and not request.package and not _asks_for_names(job):
+        added.append(_NAMED)
     if method.initialised_buffers < len(request.case.states):
         added.append(_STARTS_AT_ZERO)
     return replace(seen, added=added)
+
+
+def _asks_for_names(job: Job) -> bool:
+    return bool(getattr(job.model.settings.get(CONFIG), "emit_mutable_buffer_names", False))

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from executorch.exir import ExecutorchBackendConfig
+
 from fuzz.backends.attribution import EAGER, running
 from fuzz.backends.executorch import stages
 from fuzz.backends.executorch.arguments import CONFIG, LOWERING_ARGUMENTS
@@ -22,18 +24,21 @@ from fuzz.eager.models import load_model
 
 
 def arguments_for(request: Request, options: Mapping[str, str]) -> dict[str, Any]:
-    """A case's states keep their first values and their names, as in its reproducer. A user's model gets neither."""
+    """A case's states keep their first values, as in its reproducer. A user's model gets only what they asked for.
+
+    Every state gets a name, by which it is read back. That is a label in the file, and changes nothing that runs.
+    """
     arguments = picked(_own_settings(request), (*LOWERING_ARGUMENTS, CONFIG))
     own = options_for(delegates_of(partitioners_in(arguments)))
     if options["delegate"] != own["delegate"]:
         arguments["partitioner"] = _partitioners(options)
     if options["delegate"] == stages.COREML and options.get(PRECISION) not in (None, own.get(PRECISION)):
         arguments["partitioner"] = in_precision(arguments["partitioner"], options[PRECISION])
-    if request.case.states and not request.model:
-        config = with_first_values(arguments.get(CONFIG))
+    if request.case.states:
+        config = arguments.get(CONFIG) or ExecutorchBackendConfig()
+        if FIRST_STATE in options or not request.model:
+            config = with_first_values(config)
         arguments[CONFIG] = dataclasses.replace(config, emit_mutable_buffer_names=True)
-    elif FIRST_STATE in options:
-        arguments[CONFIG] = with_first_values(arguments.get(CONFIG))
     return arguments
 
 

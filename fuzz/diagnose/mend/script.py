@@ -62,7 +62,7 @@ def already_loaded(target: str) -> tuple[Any, Any, dict[str, Any]]:
     """Like `built_by`, for a loaded model. The module is a shallow copy, so remedies leave the original unchanged."""
     model = load_model(target)
     arguments = {key: value for key, value in model.settings.items() if key != PACKAGE}
-    args, kwargs = model.module.arguments()
+    args, kwargs = model.module.call.args, model.module.call.kwargs  # dynamic shapes may refer to these very tensors
     if model.captured is None:
         module = object.__new__(type(model.module.wrapped))  # `copy.copy` refuses a module with parametrizations
         vars(module).update(vars(model.module.wrapped))

@@ -26,7 +26,7 @@ from fuzz.oracle.differences import distance
 SAY_WHICH_INPUTS = f'give the inputs that matter as "{EXAMPLES}"'
 
 _STATEFUL_CALLS = 3  # the second shows whether state is kept, and the third whether it is kept again
-_CALLS_FOR_HIDDEN_STATES = 8  # a state that cannot be read back shows only in later outputs
+_CALLS_FOR_HIDDEN_STATES = 8, 66  # the least and the most; a state that cannot be read back shows only in later outputs
 _AFFORDABLE = 2**27  # elements that one call may compute, or four times as many as the example does
 _GROWTH = 1.5  # the exponent by which work is taken to grow with the inputs; attention makes it more than linear
 _FOR_OTHER_DATA = 2**24  # elements that the calls on other data may compute and read together, if there are several
@@ -152,19 +152,21 @@ def _with_other_sizes(source: ModelSource, model: Model) -> ModelSource:
     def affordable(shapes: sizes.Shapes) -> bool:
         return first.work * growth(shapes) ** exponent <= max(_AFFORDABLE, 4 * first.work)
 
-    def call_at(shapes: sizes.Shapes) -> None:
+    def call_at(shapes: sizes.Shapes) -> bool:
         try:
             calls.append(_call_at(model, interface, shapes, len(calls)))
         except CaseError as error:
             notes.append(f"it was not called at {sizes.text_of(shapes)}, where {str(error).splitlines()[0][:160]}")
+            return False
+        return True
 
     others = sizes.other_shapes(interface.inputs, first.shapes, affordable)
-    least = _CALLS_FOR_HIDDEN_STATES if interface.hides_states else _STATEFUL_CALLS
-    repeated = [first.shapes] * (least - 1 - len(others.shapes)) if first.recording.states else []
     too_large = []
     with source.after_calls(model.module):
-        for shapes in [*others.shapes, *repeated]:
+        for shapes in others.shapes:
             call_at(shapes)
+        while len(calls) < _calls_needed(source) and call_at(first.shapes):  # a cache that is full takes no more
+            pass
         largest = max(calls, key=lambda call: call.work)
         if largest is not first and first.work and growth(largest.shapes) >= 2:  # now it can be measured
             exponent = max(1, math.log(largest.work / first.work, growth(largest.shapes)))
@@ -179,6 +181,15 @@ def _with_other_sizes(source: ModelSource, model: Model) -> ModelSource:
         return replace(source, calls=calls, notes=[*notes, *(f"it was not called at {line}" for line in too_large)])
     unchecked = [f"{line}: declare smaller sizes, or {SAY_WHICH_INPUTS}" for line in too_large]
     return replace(source, calls=calls, notes=notes, unchecked=[*source.unchecked, *unchecked])
+
+
+def _calls_needed(source: ModelSource) -> int:
+    """A value in a delay line or a ring buffer may reach an output only after as many calls as that is long."""
+    states, (least, most) = source.case.states.values(), _CALLS_FOR_HIDDEN_STATES
+    if not states or not source.interface.hides_states:
+        return _STATEFUL_CALLS if states else 1
+    longest = max(max(state.shape, default=1) for state in states)
+    return max(least, min(longest + 2, most, _AFFORDABLE // max(1, source.calls[0].work)))
 
 
 def _call_at(model: Model, interface: Interface, shapes: sizes.Shapes, number: int) -> RecordedCall:
