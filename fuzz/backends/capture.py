@@ -16,6 +16,7 @@ from fuzz.backends.interface import EXPORT, TRACE
 from fuzz.backends.messages import Observation, Shortfall
 from fuzz.eager.bypass import Bypassing
 from fuzz.eager.models import FlatModule
+from fuzz.eager.places import line_of_error
 from fuzz.remedies.capturing import nested_for
 from fuzz.remedies.structures import output_tensors
 
@@ -131,7 +132,8 @@ def _listed(names: Sequence[str]) -> str:
 
 def not_captured(error: Exception) -> Observation:
     cause = (str(error).strip().splitlines() or [""])[0][:200]
-    gap = f"torch cannot capture the program: {type(error).__name__}: {cause}"
+    where = f", at {line}" if (line := line_of_error(error)) else ""
+    gap = f"torch cannot capture the program{where}: {type(error).__name__}: {cause}"
     return Observation(gap=gap, shortfall=Shortfall.CAPTURE)
 
 

@@ -7,6 +7,7 @@ any that has its default. Each side ignores keys that it does not know.
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
 
+from fuzz.backends.cutting.request import CapturedOp, Cut
 from fuzz.backends.model_context import ModelContext
 from fuzz.case.document import format_needed
 from fuzz.case.model import Array, Case
@@ -44,6 +45,7 @@ class Request:
     context: ModelContext | None = None  # where to load and run a user's model; `serve` goes there
     package: str = ""  # with `model`: an already converted model, to run instead of converting again
     bypass: list[tuple[str, str]] = field(default_factory=list)  # with `model`: each `Site` in it to leave out
+    cut: Cut | None = None  # with `model`: only a part of its captured program is wanted
     settings_from: str = ""  # without `model`: the model of which the case is a part, and whose settings it takes
     trace: str = ""  # a Python package, whose lines `Observation.lines` is to list
     files: list[str] = field(default_factory=list)  # with `trace`: only these files, as `package/module.py`
@@ -185,6 +187,7 @@ class Observation:
     input_dtypes: list[str] = field(default_factory=list)  # as a converted model takes them
     missing: list[str] = field(default_factory=list)  # beside a failure: each op that has no converter, as `aten.erf`
     cautions: list[str] = field(default_factory=list)  # each `file:line` at which tracing made a value constant
+    ops: list[CapturedOp] = field(default_factory=list)  # for `Request.cut`; none if the worker cannot cut
     added: list[str] = field(default_factory=list)  # what a user's model needed beyond their own script, in sentences
     loses_first_values: bool = False  # a model's state started at zero, though the module's buffer does not
     lines: list[Frame] = field(default_factory=list)  # the lines of `Request.trace` that ran, in order of first run

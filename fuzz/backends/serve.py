@@ -17,6 +17,7 @@ from types import CodeType
 from typing import Any, NoReturn
 
 from fuzz.backends.code import lines_run
+from fuzz.backends.cutting.request import Cut
 from fuzz.backends.messages import WIRE, Call, Failure, Frame, Observation, Request, Shortfall
 from fuzz.backends.model_context import ModelContext
 from fuzz.case.document import from_document
@@ -175,6 +176,8 @@ def _decode(line: bytes) -> Request:
     known.update(cases, types=_arrays(known["types"]), calls=calls)
     if known.get("context"):
         known["context"] = ModelContext(**known["context"])
+    if known.get("cut"):
+        known["cut"] = Cut(**known["cut"])
     return Request(**known)
 
 

@@ -7,6 +7,7 @@ import linecache
 import os
 import re
 import sys
+import traceback
 from collections.abc import Iterable
 from pathlib import Path
 from types import CodeType, FrameType
@@ -17,12 +18,14 @@ from torch.fx import GraphModule, Node
 _TORCH, _OURS = Path(torch.__file__).parent, Path(__file__).parent.parent
 _GRAPH_CODE = "<eval_with_key"  # how the file name of a `GraphModule`'s generated code starts
 _INTERNAL_PREFIXES = (f"{_TORCH}/", f"{_OURS}/", "<frozen", _GRAPH_CODE, contextlib.__file__)
+_GENERATED = "<string>"  # torch wraps the body of a branch or a loop in such code
 _OTHER_TORCH = "-packages/torch/"  # a saved program has the paths of the machine that exported it
 _TORCH_LAYERS, _MODULE_BASE_FILE = f"{_TORCH}/nn/modules/", f"{_TORCH}/nn/modules/module.py"
 _MODEL_CALLER = f"{_OURS}/eager/models.py"  # frames outside it, such as a test's, are not the model's
 _TRACER = "/torch/jit/_trace.py"
 _PYTHON_FRAME = re.compile(r'File "(.+)", line (\d+)')
 _TRACED_FRAME = re.compile(r"^(.+)\((\d+)\): \S+$", re.MULTILINE)
+_PLACE = re.compile(r"(.+?:\d+)(?: \(.*\))?")
 _ASSIGNED = re.compile(r"\s*(\w+)(?::[^=]*)? = ")
 
 
@@ -55,6 +58,12 @@ def place_text(line: str, module: str) -> str:
     return f"{line} ({module})" if line and module else line or module
 
 
+def line_of(place: str) -> str:
+    """The `file:line` in a `place_text`. Empty if it only names a module."""
+    match = _PLACE.fullmatch(place)
+    return match[1] if match else ""
+
+
 def place_of_node(node: Node) -> str:
     """The user's line and module for a node of an exported graph."""
     path, kind = next(reversed((node.meta.get("nn_module_stack") or {}).values()), ("", ""))
@@ -67,6 +76,12 @@ def line_in_script(source_range: str) -> str:
     """The user's line for a TorchScript node. A trace keeps the Python stack, and a script its own position."""
     stack = itertools.takewhile(lambda frame: not frame[0].endswith(_TRACER), _TRACED_FRAME.findall(source_range))
     return _first_users_line([*stack, *_PYTHON_FRAME.findall(source_range)])
+
+
+def line_of_error(error: BaseException) -> str:
+    """The user's innermost line in the exception's traceback. Empty if there is none."""
+    frames = traceback.walk_tb(error.__traceback__)
+    return _first_users_line([(frame.f_code.co_filename, str(line)) for frame, line in frames][::-1])
 
 
 def short_path(path: str) -> str:
@@ -82,7 +97,8 @@ def _line_of_node(node: Node) -> str:
 
 
 def _first_users_line(frames: Iterable[tuple[str, str]]) -> str:
-    return next((f"{short_path(path)}:{line}" for path, line in frames if is_user_file(path)), "")
+    in_files = ((path, line) for path, line in frames if is_user_file(path) and path != _GENERATED)
+    return next((f"{short_path(path)}:{line}" for path, line in in_files), "")
 
 
 def _caller(include_torch_layers: bool) -> FrameType | Node | None:

@@ -72,6 +72,13 @@ class Recording:
         followed = {step.op.rpartition(".")[0] for step in steps if not step.op.startswith("aten.")}
         return {op: places for op, places in self.foreign.items() if op not in followed}
 
+    @property
+    def assigned(self) -> dict[str, str]:
+        """For each state's buffer to which the module assigned a new tensor: the name of that value."""
+        copies = {step.out: step for step in self.case.steps if step.op == _COPY and isinstance(step.out, str)}
+        names = ((f"{name}_new", buffer) for name, buffer in self.states.items())
+        return {buffer: copies[name].operands[1] for name, buffer in names if name in copies}
+
     def named(self, program: Case) -> Case:
         """The recording, or a part of it, with the module's names. The same object if it has none of those tensors."""
         tensors = {

@@ -40,14 +40,15 @@ def test_a_model_whose_branches_agree_passes_and_says_where_the_data_decides(tmp
 
 def test_a_model_that_fails_only_as_it_stands_is_not_called_healthy(tmp_path):
     target = model(tmp_path, "return x.lgamma() if torch.jit.is_tracing() else x.relu()")
-    assert "its recording does not" in fuzz("reduce", target, "-b", "coreml:frontend=trace", status=1).stdout
+    output = fuzz("reduce", target, "-b", "coreml:frontend=trace", status=1).stdout
+    assert "its recording does not" in output and "model.py:4" in output
 
 
 def test_a_failure_of_the_model_alone_is_listed_beside_the_causes_in_its_recording(tmp_path):
     target = model(tmp_path, "return (x.acosh() if torch.jit.is_tracing() else x).lgamma()")
     (attempt,) = api.reduce(target, "coreml:frontend=trace").attempts
-    assert [cause.result.culprit for cause in attempt.causes] == ["lgamma"]
-    assert "acosh" in attempt.unexplained
+    assert [cause.result.culprit for cause in attempt.causes] == ["lgamma", "acosh"]
+    assert all("model.py:4" in cause.places[0] for cause in attempt.causes) and not attempt.unexplained
 
 
 def test_a_saved_program_and_a_case_file_reduce(tmp_path):

@@ -112,7 +112,9 @@ def test_a_written_buffer_is_a_state_under_export_and_is_said_to_be_forgotten_un
 
 def test_a_scripted_module_gives_the_converters_error(attempt):
     found = attempt("conversions.py:scripted_branches", "coreml")
-    assert found.result.outcome == "error" and "Block.set_outputs" in found.unexplained
+    (cause,) = found.causes
+    assert (cause.result.outcome, cause.result.culprit) == ("error", "if")
+    assert "if mode[0] == 2" in source_at(cause.places[0])
 
 
 def test_every_missing_op_has_its_line_also_outside_aten(attempt):
@@ -166,7 +168,8 @@ def test_a_finished_package_is_compared_with_its_module(attempt, tmp_path):
     right = attempt(f"{tmp_path}/model.py:build", "coreml", package=tmp_path / "right.mlpackage")
     assert right.result.outcome == "agree" and "[1,3,9,9]" in right.notes[0]
     stale = attempt(f"{tmp_path}/model.py:build", "coreml", package=tmp_path / "stale.mlpackage")
-    assert stale.unexplained.startswith("the package differs from the module: value")
+    (cause,) = stale.causes
+    assert (cause.result.outcome, cause.result.culprit) == ("value", "package") and "other weights" in cause.note
 
 
 def test_a_saved_program_keeps_its_dynamic_shapes(attempt, tmp_path):

@@ -24,6 +24,7 @@ from fuzz.backends.coreml.package import as_in_module, open_package
 from fuzz.backends.coreml.requests import calls_of
 from fuzz.backends.coreml.settings import compressing_passes, input_types, settings_for
 from fuzz.backends.coreml.variants import finished_package, own_conversion
+from fuzz.backends.cutting.apply import cut_as_requested
 from fuzz.backends.dynamic_shapes import Ranges
 from fuzz.backends.failures import Stopped
 from fuzz.backends.interface import EXPORT, FIRST_STATE, TRACE, Port
@@ -55,7 +56,7 @@ def observe_model(request: Request) -> list[Observation]:
 def _from_package(model: Model, request: Request, calls: MilCalls) -> list[Observation]:
     def convertible() -> tuple[Any, dict[str, Any]]:
         program = _captured(model, request)
-        return program, _settings(model, request, program)
+        return program, settings_for(request.options, _arguments(model, request, program))
 
     with running(EAGER):
         model.module.learn_outputs()
@@ -71,7 +72,7 @@ def _converted(model: Model, request: Request, calls: MilCalls, as_module: MilCa
     own, frontend = model.settings, request.options["frontend"]
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always", torch.jit.TracerWarning)
-        program = _captured(model, request)
+        program = cut_as_requested(lambda: _captured(model, request), request)
     from_user = (
         warning for warning in warned if warning.category is torch.jit.TracerWarning and is_user_file(warning.filename)
     )
@@ -81,10 +82,10 @@ def _converted(model: Model, request: Request, calls: MilCalls, as_module: MilCa
         with model.module.unchanged():
             return capture.run_captured(program, torch_calls(request))
 
-    we_captured = not _is_as_given(model, frontend) and (frontend == TRACE or bool(request.calls))
+    we_captured = not (request.cut or _is_as_given(model, frontend)) and (frontend == TRACE or bool(request.calls))
     changes_weights = bool(compressing_passes(own))
     ran = run(_captured(model, request)) if we_captured and changes_weights else None
-    settings = functools.partial(_settings, model, request, program)
+    settings = functools.partial(settings_for, request.options, _arguments(model, request, program))
     try:
         seen = own_conversion(program, settings, own.get(AFTER), calls, as_module if request.diagnose else None)
     except Stopped as stopped:
@@ -95,9 +96,11 @@ def _converted(model: Model, request: Request, calls: MilCalls, as_module: MilCa
     return with_captured(seen, ran or run(program), frontend) if we_captured else seen
 
 
-def _settings(model: Model, request: Request, program: Any) -> dict[str, Any]:
-    """Fresh arguments for `ct.convert`, whose `inputs` are nested as the captured program takes them."""
+def _arguments(model: Model, request: Request, program: Any) -> dict[str, Any]:
+    """The user's arguments for `ct.convert`, whose `inputs` are nested as the captured program takes them."""
     own, frontend = dict(model.settings), request.options["frontend"]
+    if request.cut:  # it has other outputs than those that the user describes
+        own.pop("outputs", None)
     described = list(flattened(own.get("inputs")))
     if not described and (frontend == TRACE or (any(dynamic_axes_of(request)) and model.captured is None)):
         inputs = zip(request.case.inputs.values(), _declared_dtypes(request), strict=True)
@@ -108,7 +111,7 @@ def _settings(model: Model, request: Request, program: Any) -> dict[str, Any]:
             raise Stopped(Observation(failure=failure_from(error, stages.CONVERT, "coremltools"))) from None
     if described and not (own.get("inputs") and _is_as_given(model, frontend)):
         own["inputs"] = list(nested_for(program, described)) if frontend == TRACE else described
-    return settings_for(request.options, own)
+    return own
 
 
 def _declared_dtypes(request: Request) -> list[str]:

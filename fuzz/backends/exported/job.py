@@ -9,6 +9,7 @@ import torch
 from fuzz.backends import capture
 from fuzz.backends.attribution import EAGER, running
 from fuzz.backends.calls import dynamic_axes_of, torch_calls
+from fuzz.backends.cutting.apply import cut_as_requested
 from fuzz.backends.dynamic_shapes import Ranges
 from fuzz.backends.exported.converting import export_as_given
 from fuzz.backends.exported.inputs import flat_inputs
@@ -46,7 +47,9 @@ class Job:
         """Exported on first use, since a finished package may need none. Raises `Stopped` if torch cannot."""
         try:
             with running(EAGER):
-                return self._model_program() if self.request.model else self._case_program()
+                if not self.request.model:
+                    return self._case_program()
+                return cut_as_requested(self._model_program, self.request, self._inputs_of)
         except Stopped:
             raise
         except Exception as error:
@@ -63,8 +66,7 @@ class Job:
 
     def inputs_for(self, call: Sequence[torch.Tensor]) -> list[Any]:
         """The program's inputs for a call's tensors. A user's program also takes the module's other arguments."""
-        layout = self.program.call_spec.in_spec
-        return list(call) if self._is_flat else flat_inputs(layout, self.model.module, call)
+        return self._inputs_of(self.program, call)
 
     def note_decomposed(self, program: Any) -> None:
         """Runs the decomposed program on torch, so that torch's faults and narrowed ranges are not the stack's."""
@@ -92,6 +94,9 @@ class Job:
                 for name, buffer in self._buffers.items()
             }
         return Observation(list(map(from_torch, output_tensors(list(outputs)))), states=after)
+
+    def _inputs_of(self, program: Any, call: Sequence[torch.Tensor]) -> list[Any]:
+        return list(call) if self._is_flat else flat_inputs(program.call_spec.in_spec, self.model.module, call)
 
     def _case_program(self) -> Any:
         module = CaseModule(self.request.case)

@@ -54,24 +54,31 @@ class BypassedModel:
         return None if bypass == self.bypass else replace(self, bypass=bypass)
 
 
-def check_conversion(
-    examiner: Examiner, source: ModelSource, spec: Spec, bypass: Sequence[Site] = (), diagnose: bool = False
-) -> ConversionResult:
-    """With `bypass`, those calls in the module return their recorded results, so the model is called only once."""
-    backend, calls = resolve(spec), source.calls[:1] if bypass else source.calls
+def request_for(source: ModelSource, spec: Spec, bypass: Sequence[Site] = ()) -> Request:
+    """The request to convert the user's model and to make its calls."""
     request = Request(
         source.case,
         dict(spec.options),
-        calls[0].eager.types,
-        diagnose,
+        source.calls[0].eager.types,
         model=source.target,
         shipped=True,
         package=source.package,
         bypass=list(bypass),
     )
-    if Ability.CALLS in backend.abilities():  # any other backend expects the whole recording
-        later = [Call(_input_arrays(call.recording.case, source.case.inputs), {}) for call in calls[1:]]
+    if Ability.CALLS in resolve(spec).abilities():  # any other backend expects the whole recording
+        later = [
+            Call(_input_arrays(call.recording.case, source.case.inputs), {}) for call in source.calls[1:] if not bypass
+        ]
         request = replace(request, case=_inputs_and_states(source), calls=later)
+    return request
+
+
+def check_conversion(
+    examiner: Examiner, source: ModelSource, spec: Spec, bypass: Sequence[Site] = (), diagnose: bool = False
+) -> ConversionResult:
+    """With `bypass`, those calls in the module return their recorded results, so the model is called only once."""
+    backend, calls = resolve(spec), source.calls[:1] if bypass else source.calls
+    request = replace(request_for(source, spec, bypass), diagnose=diagnose)
     examiner.renew_time_limit()
     judged, headroom = [], []
     answers = examiner.run_calls(request, [replace(call, min_snr=source.min_snr) for call in calls], backend)

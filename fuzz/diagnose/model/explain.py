@@ -13,8 +13,10 @@ from fuzz.diagnose.model.conversion import ConversionResult
 from fuzz.diagnose.model.locator import Locator
 from fuzz.diagnose.model.overflow import first_overflow
 from fuzz.diagnose.model.rounding import drift, narrowed_input
+from fuzz.diagnose.model.size_steps import numbers_given
 from fuzz.diagnose.model.tracing import capture_fault
 from fuzz.diagnose.records import Cause
+from fuzz.eager.models import load_model
 from fuzz.eager.run import run_case
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.digest import digests
@@ -41,24 +43,29 @@ def explain(locator: Locator, conversion: ConversionResult) -> Cause | None:
     exact, overflows = verdict.variant == Variant.EXACT, verdict.outcome == Outcome.OVERFLOW
     spec = locator.spec.with_options(source.interface.exact if exact else {})
     cause = first_overflow(locator, _uncut(locator, locator.call(verdict.call))) if overflows else None
-    for program in _programs(locator, verdict.call) if cause is None else ():
+    programs = (_uncut(locator, program) for program in _programs(locator, verdict.call))
+    for program in filter(None, programs) if cause is None else ():
         if cause := locator.cause_in(_parts(program), program, lambda other: other.symptom == verdict.symptom, spec):
             break
     effect = "" if verdict.failure else verdict.effect or verdict.detail
-    note = source.interface.overflow_note if overflows else ""
-    return cause and replace(cause, effect=effect, note=_IN_FP32 if exact else note)
+    note = _IN_FP32 if exact else source.interface.overflow_note if overflows else ""
+    return cause and replace(cause, effect=effect, note=f"{note}\n{cause.note}".strip())
 
 
 def _programs(locator: Locator, call: int) -> Iterator[Case]:
     """A program with the conversion's dynamic shapes and states, if the recordings allow one. Then the call alone."""
-    source, programs = locator.source, [locator.call(call)]
+    source = locator.source
     if len(source.calls) == 1:
-        programs = [flexible.with_dynamic_inputs(programs[0], source.interface)]
-    else:
-        wanted = range(max(call, 1) + 1) if source.recording.states else (0, call or len(source.calls) // 2)
-        if flexible.run_same_ops(cases := list(map(locator.call, wanted))):
-            programs.insert(0, flexible.joined(cases, source.interface))
-    yield from filter(None, (_uncut(locator, program) for program in programs))
+        yield flexible.with_dynamic_inputs(locator.call(call), source.interface)
+        return
+    wanted = range(max(call, 1) + 1) if source.recording.states else (0, call or len(source.calls) // 2)
+    if flexible.run_same_ops(cases := list(map(locator.call, wanted))):
+        yield (joined := flexible.joined(cases, source.interface))
+        # Arithmetic on sizes may give the same number in every call, and yet be what the converter fails on.
+        given = numbers_given(load_model(source.target).module, [source.calls[index].recording for index in wanted])
+        if (as_computed := flexible.joined(cases, source.interface, given=given)).steps != joined.steps:
+            yield as_computed
+    yield locator.call(call)
 
 
 def _uncut(locator: Locator, program: Case) -> Case | None:

@@ -22,6 +22,9 @@ class Locator:
         self.cut: set[str] = set()  # the results of the steps to get past
         self.saw_coincidence = False  # whether a difference was reproduced, but then proved to be no fault
 
+    def for_source(self, source: ModelSource) -> "Locator":
+        return Locator(self.examiner, source, self.spec, self._strict)
+
     def call(self, index: int) -> Case:
         """The recording of one call."""
         return replace(self.source.calls[index].recording.case, origin=USER_MODEL)

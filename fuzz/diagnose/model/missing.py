@@ -39,15 +39,7 @@ def missing_op(locator: Locator, op: str, all_missing: Sequence[str]) -> Cause |
     return replace(cause, places=locator.places(names), steps=names)
 
 
-def only_when_captured(locator: Locator, op: str, verdict: Verdict) -> Cause | None:
-    """Code that asks `torch.jit.is_tracing()` may call an op that no run on eager does."""
-    if _steps_of(locator.source.case, op) or not op.startswith("aten."):
-        return None
-    note = "The captured model has this op, but its recording does not, so there is no minimal case."
-    return replace(locator.without_a_case(verdict, op.partition(".")[2], []), note=note)
-
-
 def _steps_of(case: Case, op: str) -> list[int]:
     """The indices of the steps with this op or its in-place form, which export functionalises."""
-    name = op.partition(".")[2].removesuffix("_functional").rstrip("_")
-    return [index for index, step in enumerate(case.steps) if step.name.rstrip("_") == name]
+    name = op.partition(".")[2].removesuffix("_functional").strip("_")
+    return [index for index, step in enumerate(case.steps) if step.name.strip("_") == name]

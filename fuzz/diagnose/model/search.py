@@ -11,14 +11,19 @@ from fuzz.diagnose.cause_loop import get_past_causes
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.locate import steps_giving
 from fuzz.diagnose.model import sizes
+from fuzz.diagnose.model.captured import bisected_cause, missing_when_captured, with_source_lines
 from fuzz.diagnose.model.conversion import BypassedModel, ConversionResult, check_conversion
 from fuzz.diagnose.model.explain import explain
 from fuzz.diagnose.model.frozen_cause import frozen_value
 from fuzz.diagnose.model.locator import Locator
-from fuzz.diagnose.model.missing import missing_op, only_when_captured
+from fuzz.diagnose.model.missing import missing_op
+from fuzz.diagnose.model.package import package_cause
 from fuzz.diagnose.model.source import ModelSource
+from fuzz.diagnose.model.tracing import assigned_state
 from fuzz.diagnose.records import Attempt, Cause, StatusLine, Tell
 from fuzz.diagnose.survey_log import SurveyLog
+from fuzz.eager.bypass import Site
+from fuzz.eager.places import line_of
 from fuzz.oracle.verdict import Verdict
 
 _THE_REST = "the rest of the conversion"
@@ -62,8 +67,7 @@ class ModelSearch:
         found = False if had_causes else self._find_missing_ops(conversion)
         if not (verdict.named and conversion.seen.missing):
             self._tell(StatusLine(f"looking for the cause of {_describe(verdict)}"))
-            cause = frozen_value(self._locator, verdict) or explain(self._locator, conversion)
-            cause = cause or (None if had_causes else self._blame_graph_pass(verdict))
+            cause = self._cause_of(conversion, sorted(model.bypass))
             if cause is None:
                 self._give_up(verdict, had_causes)
             elif not self._comes_from_bypass(cause):
@@ -78,14 +82,10 @@ class ModelSearch:
         if ops:
             self._tell(StatusLine(f"no converter for {', '.join(ops)}", lasting=True))
         for op in ops:
-            stopped_here = bool(conversion.verdict.named) and op == ops[0]  # the converter stops at the first
-            cause = missing_op(self._locator, op, ops)
-            if cause is None and stopped_here:
-                cause = only_when_captured(self._locator, op, conversion.verdict)
-            if cause:
-                log.add_cause(cause)
-            elif stopped_here:
-                self._give_up(conversion.verdict, had_causes=False)
+            if cause := missing_op(self._locator, op, ops):
+                log.add_cause(with_source_lines(self._locator, cause, conversion.verdict))
+            elif conversion.verdict.named and op == ops[0]:  # the converter stops at the first
+                log.add_cause(missing_when_captured(self._locator, op, conversion.verdict))
             else:
                 log.unchecked.append(f"{op}, which is in the captured graph and seems to have no converter")
         return bool(log.causes)
@@ -100,13 +100,38 @@ class ModelSearch:
             and not operands.isdisjoint(self._bypassed)
         )
 
-    def _blame_graph_pass(self, verdict: Verdict) -> Cause | None:
-        """If no part of the recording shows the failure, the conversion's own graph passes may name a culprit."""
-        if verdict.outcome in SILENT and not self._source.package and not self._locator.saw_coincidence:
-            self._tell(StatusLine("evaluating your model after each graph pass"))
-            spec = self._spec.with_options(self._source.interface.exact if verdict.variant else {})
-            verdict = check_conversion(self._examiner, self._source, spec, diagnose=True).verdict
-        return self._locator.without_a_case(verdict, verdict.graph_pass, []) if verdict.graph_pass else None
+    def _cause_of(self, conversion: ConversionResult, bypass: list[Site]) -> Cause | None:
+        """From the recording, which also gives a minimal case. Failing that, from the captured program."""
+        locator, verdict = self._locator, conversion.verdict
+        if cause := frozen_value(locator, verdict) or explain(locator, conversion):
+            return with_source_lines(locator, cause, verdict)
+        known = self._log.causes.values()
+        is_known = any(cause.result.seen == verdict.symptom for cause in known)
+        if is_known or (locator.saw_coincidence and not verdict.is_gross) or (bypass and conversion.seen.missing):
+            return None
+        if cause := assigned_state(locator, verdict):
+            return cause
+        if self._source.package:
+            self._tell(StatusLine("converting your module, to compare it with the package"))
+            return package_cause(locator, conversion)
+        if verdict.outcome in SILENT and not bypass and not locator.saw_coincidence:
+            verdict = self._with_graph_pass(verdict)
+        self._tell(StatusLine("converting your model cut short, to find the op"))
+        cause = bisected_cause(locator, verdict, bypass)
+        if cause is None or not bypass:
+            return cause
+        # What stands in for a bypassed call has that call's line, and may fail itself.
+        bypassed = {line_of(place) for earlier in known for place in earlier.places}
+        return cause if cause.places and line_of(cause.places[0]) not in bypassed else None
+
+    def _with_graph_pass(self, verdict: Verdict) -> Verdict:
+        """The verdict, with the graph pass after which the results are first wrong, if the backend shows that."""
+        self._tell(StatusLine("evaluating your model after each graph pass"))
+        spec = self._spec.with_options(self._source.interface.exact if verdict.variant else {})
+        diagnosed = check_conversion(self._examiner, self._source, spec, diagnose=True).verdict
+        return (
+            verdict if diagnosed.failure else replace(verdict, graph_pass=diagnosed.graph_pass, stage=diagnosed.stage)
+        )
 
     def _give_up(self, verdict: Verdict, had_causes: bool) -> None:
         """Records a failure for which no cause was found."""
@@ -119,10 +144,8 @@ class ModelSearch:
             log.unexplained = f"the model's results are far from eager's, but no smaller case confirms it: {failure}"
         elif self._locator.saw_coincidence:
             log.add_unconfirmed(verdict)
-        elif self._source.package:
-            log.unexplained = f"the package differs from the module: {failure}"
         else:
-            log.unexplained = f"the model fails as it stands, but its recording does not: {failure}"
+            log.unexplained = f"the model fails, but neither its recording nor a cut of it shows where: {failure}"
 
 
 def _unchecked_variants(seen: Observation) -> Iterator[str]:

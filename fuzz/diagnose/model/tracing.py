@@ -6,20 +6,27 @@ from fuzz.backends.interface import TRACE
 from fuzz.backends.messages import Observation, Shortfall
 from fuzz.backends.registry import resolve
 from fuzz.case.model import Case, CaseError
+from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.locate import results_of_steps
 from fuzz.diagnose.model import flexible
 from fuzz.diagnose.model.conversion import ConversionResult
 from fuzz.diagnose.model.locator import Locator
 from fuzz.diagnose.records import Cause
+from fuzz.eager.models import load_model
 from fuzz.eager.places import short_path
 from fuzz.eager.recording import Recording
 from fuzz.eager.run import run_case, run_once
 from fuzz.oracle.differences import distance
+from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.digest import only
 
 _REPRODUCED = 1e-3  # the largest distance that counts as equal, relative to an output's scale
 _TRACING = "Tracing is at fault, not the converter: the trace keeps a number that it saw in the example inputs."
 _CAPTURE = "torch's own capture is at fault, not the converter."
+_ASSIGNED = (
+    "Tracing is at fault, not the converter: the module assigns a new tensor to its state {}, and a trace records only "
+    "writes in place. Write `self.{}[:] = ...` instead."
+)
 
 
 def capture_fault(locator: Locator, conversion: ConversionResult) -> Cause:
@@ -37,6 +44,17 @@ def capture_fault(locator: Locator, conversion: ConversionResult) -> Cause:
     result = replace(cause.result, culprit=culprit, detail=verdict.detail)
     note = _TRACING if backend.capture_method() == TRACE else _CAPTURE
     return replace(cause, result=result, places=lines, steps=names, note=note)
+
+
+def assigned_state(locator: Locator, verdict: Verdict) -> Cause | None:
+    """The cause, if results are wrong and the module gives a state a new tensor, which a trace does not record."""
+    recording, backend = locator.source.recording, resolve(locator.spec)
+    is_traced = backend.capture_method() == TRACE and load_model(locator.source.target).captured is None
+    if not is_traced or verdict.outcome != Outcome.VALUE or not recording.assigned or locator.source.package:
+        return None
+    culprit, names = locator.spec.options.get(backend.declared.capture_option, "capture"), ", ".join(recording.assigned)
+    cause = locator.without_a_case(verdict, culprit, locator.places(recording.assigned.values()))
+    return replace(cause, note=_ASSIGNED.format(names, next(iter(recording.assigned))))
 
 
 def _changing_steps(traced: Recording, failing: Case, warned: list[str]) -> list[list[int]]:
