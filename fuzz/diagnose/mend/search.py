@@ -68,6 +68,8 @@ class RemedySearch:
         self._log = log
         self._examiner, self._backend = examiner, resolve(spec)
         self._start = Candidate((), at_every_size(replace(case, finding=None)), spec, verdict)
+        #: Single rewrites that got past the fault, but not to a result that agrees.
+        self.partial: list[Change] = []
         self._seen = [self._start.case, rewritten(self._start.case, ())]
 
     def remedies(self) -> Iterator[Candidate]:
@@ -113,6 +115,8 @@ class RemedySearch:
                         yield printed
                 elif len(changes) < _DEPTH and _made_progress(parent, found):
                     further.append(found)
+                    if not parent.changes:
+                        self.partial.append(change)
             waiting.extendleft(reversed(further))
 
     def _printed(self, found: Candidate) -> Candidate | None:

@@ -196,7 +196,12 @@ class ProgramFixer:
         elif result.outcome not in (Outcome.HANG, Outcome.PRECISION):
             spec = complete(replace(Spec.parse(result.backend), release=self._spec.release))
             verdict = self._examiner.diagnosed(case, spec, run_case(case))
-            for found in RemedySearch(self._examiner, case, spec, verdict, log).remedies():
+            search = RemedySearch(self._examiner, case, spec, verdict, log)
+            for found in search.remedies():
+                if cause.places and found.changes[0].kind == RemedyKind.NO_DELEGATE:
+                    # That slows down the whole model. A rewrite may mend the model though not its minimal case, which
+                    # can have a second fault, or leave the delegate nothing to take.
+                    yield from (ProposedRemedy((change,), lines_for_a_module([change])) for change in search.partial)
                 proposal = (
                     ProposedRemedy.of(found.setting) if found.setting else ProposedRemedy(found.changes, found.lines)
                 )
