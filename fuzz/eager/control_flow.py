@@ -62,7 +62,7 @@ def call_unseen(op: HigherOrderOperator, args: Sequence[Any], kwargs: Mapping[st
         return op(*args, **kwargs)
 
 
-def _cond(decide: Decide, pred: Any, true_fn: Any, false_fn: Any, operands: Any) -> tuple[Any, int]:
+def _cond(decide: Decide, pred: Any, true_fn: Any, false_fn: Any, operands: Any, **hints: Any) -> tuple[Any, int]:
     taken = decide(pred)
     return (true_fn if taken else false_fn)(*operands), int(taken)
 
@@ -85,7 +85,7 @@ def _scan(decide: Decide, combine_fn: Any, init: Any, xs: Any, additional_inputs
     return ((*carry, *_stacked(outputs)) if is_flat else (carry, _stacked(outputs))), len(outputs)
 
 
-def _map(decide: Decide, function: Any, xs: Any, extra: Any) -> tuple[Any, int]:
+def _map(decide: Decide, function: Any, xs: Any, extra: Any, **hints: Any) -> tuple[Any, int]:
     outputs = [function(*(x[index] for x in xs), *extra) for index in range(len(xs[0]))]
     return _stacked(outputs), len(outputs)
 

@@ -33,7 +33,7 @@ def run(program, calls):
 
     def given(tensor):
         narrowed = {torch.int64: torch.int32, torch.float64: torch.float32}
-        return NDArray(tensor.to(narrowed.get(tensor.dtype, tensor.dtype)).numpy().copy())
+        return NDArray(tensor.to(narrowed.get(tensor.dtype, tensor.dtype), copy=True).numpy())
 
     async def call_model(folder):
         async with converted.save_asset(Path(folder) / "model.aimodel").executable() as model:
