@@ -1,7 +1,6 @@
 """Installs the libraries that only benchmarks and the recording of pools need into the cache."""
 
 import sys
-from importlib.metadata import version
 from pathlib import Path
 
 import uv
@@ -11,20 +10,16 @@ from fuzz.environments.cache import cache_folder, installing, run_installer
 #: Includes each dependency that constraints.txt lacks, so that `--no-deps` can keep torch from being installed again.
 _PINS = """
     anyio==4.16.0 h11==0.16.0 hf-xet==1.8.2 httpcore2==2.18.2 httpx2==2.18.2 huggingface-hub==2.8.0 idna==3.22
-    regex==2026.12.23 safetensors==0.8.0 timm==1.0.32 tokenizers==0.23.3 tomlkit==0.15.3
+    regex==2026.12.23 safetensors==0.8.0 timm==1.0.32 tokenizers==0.23.3 tomlkit==0.15.3 torchvision==0.28.0
     transformers==5.27.1 truststore==0.10.5 kernels==0.19.3 expecttest==0.3.0
 """.split()
-_TORCHVISION_AHEAD = 15  # torchvision 0.28 is built for torch 2.13
 
 
 def library_folder() -> Path:
-    """There is one for each torch, since a backend's own environment may have another."""
-    torch_minor = int(version("torch").split(".")[1])
-    pins = [*_PINS, f"torchvision==0.{torch_minor + _TORCHVISION_AHEAD}.0"]
-    folder = cache_folder("python", f"models-py{sys.version_info.major}.{sys.version_info.minor}-torch2.{torch_minor}")
+    folder = cache_folder("python", f"models-py{sys.version_info.major}.{sys.version_info.minor}")
     marker = folder / "installed"
     with installing(folder, print):
-        if not marker.exists() or marker.read_text().split() != pins:
+        if not marker.exists() or marker.read_text().split() != _PINS:
             options = [
                 "--quiet",
                 "--compile-bytecode",
@@ -34,6 +29,6 @@ def library_folder() -> Path:
                 "--target",
                 str(folder),
             ]
-            run_installer([uv.find_uv_bin(), "pip", "install", *options, *pins], print)
-            marker.write_text(" ".join(pins))
+            run_installer([uv.find_uv_bin(), "pip", "install", *options, *_PINS], print)
+            marker.write_text(" ".join(_PINS))
     return folder
