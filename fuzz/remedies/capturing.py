@@ -168,7 +168,8 @@ def module_and_call(model: Any, inputs: Any, arguments: Mapping[str, Any]) -> tu
         return model, *call_with(inputs, arguments)
     module = model.module()
     module.training = False
-    return module, *(model.example_inputs if inputs is None else call_with(inputs, arguments))
+    args, kwargs = model.example_inputs if inputs is None else call_with(inputs, arguments)
+    return module, args, kwargs
 
 
 def flat_module(model: Any, inputs: Any, arguments: Mapping[str, Any]) -> Flat:
