@@ -5,6 +5,7 @@ of `ENVIRONMENTS`, from today's releases, and keeps them for the next run. The f
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -77,6 +78,7 @@ def problems_in(folder: Path, packages: tuple[str, ...], backend: str, wheel: Pa
 
 
 def main(folder: Path) -> int:
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process would compile torch again
     with tempfile.TemporaryDirectory() as built:
         run_uv("build", "--wheel", "--out-dir", built, environment.ROOT)
         wheel = next(Path(built).glob("*.whl"))

@@ -57,7 +57,7 @@ def test_an_install_that_cannot_work_is_neither_advised_nor_tried(monkeypatch, t
 
 @pytest.mark.parametrize(("python", "numpy"), [("3.11", "==1.26.4"), ("3.12", "==1.26.4"), ("3.13", "==2.2.6")])
 def test_another_release_gets_a_numpy_that_has_a_wheel(python, numpy):
-    wanted = map(Requirement, releases.environment_of("9.0").requirements)
+    wanted = [pin for pin in map(Requirement, releases.environment_of("9.0").requirements) if pin.marker]
     chosen = [pin for pin in wanted if pin.name == "numpy" and pin.marker.evaluate({"python_version": python})]
     assert [str(pin.specifier) for pin in chosen] == [numpy]
 

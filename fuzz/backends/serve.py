@@ -1,5 +1,6 @@
 """The worker's side of the wire, for workers written in Python. Standard library only."""
 
+import contextlib
 import ctypes
 import functools
 import gc
@@ -141,13 +142,9 @@ def _with_lines(observe: Observer, request: Request) -> Observation:
 def _answer(observe: Observer, request: Request) -> Observation:
     if request.script:
         return _run_script(request.script)
-    if request.context:
-        with request.context.entered(request.model) as problem:
-            if problem:
-                return Observation(gap=problem, shortfall=Shortfall.CAPTURE, restart=True)
-            return _answer(observe, replace(request, context=None))
     if request.compiled_for is None:
-        return observe(request)
+        with request.context.entered() if request.context else contextlib.nullcontext():
+            return observe(request)
     watched = _RequestNotingReads(**vars(request))
     seen = observe(watched)
     return replace(seen, reused="was_read" in vars(watched))

@@ -90,7 +90,7 @@ def _rejects(name: str, needed: Mapping[str, Distribution]) -> bool:
 
 def _companions_of(needed: Mapping[str, Distribution]) -> dict[str, Distribution]:
     """The builds for the cache's torch. One that cannot be had matters only to a model that imports it."""
-    companions = {}
+    companions: dict[str, Distribution] = {}
     for name in _BUILT_FOR_ONE_TORCH:
         if name not in needed and _rejects(name, {"torch": needed["torch"]}):
             with contextlib.suppress(InstallError):

@@ -49,7 +49,7 @@ def shared_overlay(backends: Sequence[Spec]) -> Overlay | None:
 
 def explained(error: Exception, overlay: Overlay | None) -> CaseError:
     """An error from loading a model, with the versions that may have caused it."""
-    return CaseError("\n".join(filter(None, [str(error), overlay and overlay.explanation])))
+    return CaseError(f"{error}\n{overlay.explanation}".strip() if overlay else str(error))
 
 
 def _by_environment(model: ModelFile, backends: Sequence[Spec]) -> dict[Overlay | None, list[Spec]]:

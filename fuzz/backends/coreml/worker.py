@@ -23,6 +23,7 @@ from fuzz.backends.coreml.variants import compressed_in_turn, with_wide
 from fuzz.backends.failures import Stopped
 from fuzz.backends.interface import TRACE
 from fuzz.backends.messages import Observation, Request
+from fuzz.backends.rebuilding import require_same_model
 from fuzz.case.model import Case, Role, Step, Tensor
 from fuzz.eager.module import CaseModule
 
@@ -56,6 +57,7 @@ class Converter:
             return Observation(limit="Core ML computes no gradients")
         passes.watch(request.passes)
         try:
+            require_same_model(request)
             seen = observe_model(request) if request.model else _observe_case(_with_input(request))
         except Stopped as stopped:
             count = 1 if stopped.observation.failure else 1 + len(request.calls)

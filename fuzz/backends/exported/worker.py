@@ -15,6 +15,7 @@ from fuzz.backends.exported.job import Job
 from fuzz.backends.failures import Stopped
 from fuzz.backends.interface import EXPORT
 from fuzz.backends.messages import Observation, Request
+from fuzz.backends.rebuilding import require_same_model
 from fuzz.case.model import Case, Role, Step, Tensor
 
 
@@ -26,6 +27,7 @@ class StackWorker(ABC):
             return Observation(limit="an exported program computes no gradients")
         job, seen = Job(request, self.marks_steps, self.tensors_only), []
         try:
+            require_same_model(request)
             for observation in self.answers(job):
                 seen.append(observation)
         except Stopped as stopped:
