@@ -11,6 +11,8 @@ from torch.export import Dim
 from benchmarks import planted, zoo
 
 _DYNAMIC_SHAPES = {"minilm_flexible": ({1: Dim("length", min=2, max=128)},)}
+#: ExecuTorch 1.6.0 raises when it lowers a write to a buffer of values that require gradients.
+_WITHOUT_GRADIENTS = ("gpt2_with_a_cache",)
 
 
 class _WrongMaximum(ExportPass):
@@ -29,6 +31,8 @@ def __getattr__(name: str) -> Callable[[], zoo.Built]:
         settings: dict[str, Any] = {"partitioner": [XnnpackPartitioner()]}
         if healthy.__name__ in _DYNAMIC_SHAPES:
             settings["dynamic_shapes"] = _DYNAMIC_SHAPES[healthy.__name__]
+        if healthy.__name__ in _WITHOUT_GRADIENTS:
+            model.requires_grad_(False)
         if name.startswith("planted_"):
             planted.add_op(model, inputs)
             settings["transform_passes"] = [_WrongMaximum()]
