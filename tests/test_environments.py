@@ -98,11 +98,10 @@ def test_an_installed_release_that_is_too_old_is_not_replaced_silently(have):
 @pytest.mark.parametrize(
     ("backend", "packages", "said"),
     [
-        ("coreml", [("numpy", "2.4.0")], "coremltools 9.0 needs numpy<2.3, not 2.4.0"),
-        ("coreml", [("numpy", "2.2.6")], ""),
+        ("coreml", [("numpy", "2.4.0")], "coremltools 9.0 needs numpy<2.4, not 2.4.0"),
+        ("coreml", [("numpy", "2.3.5")], ""),
         ("executorch", [("executorch", "1.6.0", "torch==2.15.0"), ("torch", "2.16.0")], "torch==2.15.0, not 2.16.0"),
         ("executorch", [("executorch", "1.6.0", "torch==2.15.0"), ("torch", "2.15.0+cpu")], ""),
-        ("executorch", [("executorch", "1.4.1"), ("torch", "2.16.0")], "built for torch 2.13"),
     ],
 )
 def test_a_combination_that_is_known_to_be_broken_is_named(have, backend, packages, said):

@@ -17,7 +17,7 @@ from fuzz.environments.python import Environment, installed_version, is_version
 PACKAGE = "coremltools"
 OLDEST = "7.0"  # earlier releases need torch 1.12, which cannot run today's cases
 NEWEST = "9.0"  # stable; it goes into the cache if none is named or installed beside us
-_NUMPY = "numpy<2.3"  # which no release up to `NEWEST` declares
+_NUMPY = "numpy<2.4"  # no release up to `NEWEST` declares this, but 2.4 rejects their int() of an array with one axis
 
 
 @dataclass(frozen=True)

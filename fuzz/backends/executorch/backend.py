@@ -54,10 +54,7 @@ class ExecuTorch(ExportedBackend):
         return interface_of(settings)
 
     def pins(self, version: Version) -> tuple[str, ...]:
-        return (*super().pins(version), "numpy<2.3")  # for coremltools
-
-    def undeclared_requirements(self, version: Version) -> Mapping[str, str]:
-        return {"torch<2.14": "its native code is built for torch 2.13"} if version.release < (1, 5) else {}
+        return ("numpy<2.3",)  # for coremltools
 
     def evidence(self, spec: Spec) -> tuple[str, str]:
         if spec.options["delegate"] == stages.COREML:

@@ -50,12 +50,8 @@ class ExportedBackend(Backend):
         """Imports, then `run(program, calls)`, which gives the last call's outputs and the buffers that it keeps."""
 
     def pins(self, version: Version) -> tuple[str, ...]:
-        """Further requirements for an install into the cache."""
-        return tuple(self.undeclared_requirements(version))
-
-    def undeclared_requirements(self, version: Version) -> Mapping[str, str]:
-        """Requirements that the release has but does not declare, each with what goes wrong if it is not met."""
-        return {}
+        """Requirements that the release has but does not declare."""
+        return ()
 
     def result_dtype(self, dtype: str) -> str:
         """The dtype that the stack gives to a result whose dtype on eager is `dtype`."""
@@ -85,8 +81,7 @@ class ExportedBackend(Backend):
             if self._is_too_old(environment.version):
                 advice = f"releases before {self.oldest} are not supported; upgrade, or name {self.name}@{self.version}"
                 return Status(False, environment.version, advice=advice)
-            conflicts = known_conflicts(self.package, self.undeclared_requirements(Version(environment.version)))
-            caveat = "; ".join(filter(None, [caveat, conflicts]))
+            caveat = "; ".join(filter(None, [caveat, known_conflicts(self.package)]))
         elif not environment.installed:
             install = f"run `fuzz backends --install {Spec(self.name, spec.release)}`"
             return Status(False, environment.version, advice=missing_wheel(self.package) or install)
