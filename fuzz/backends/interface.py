@@ -12,6 +12,8 @@ TRACE, EXPORT = "trace", "export"
 FIRST_STATE, FROM_MODULE = "first_state", "module"
 #: The option, and its value, with which a part of a user's model is converted with that model's own settings.
 SETTINGS, OWN = "settings", "own"
+#: The option, and its value, with which a model is exported and converted under `torch.no_grad()`.
+GRADIENTS, OFF = "gradients", "off"
 
 
 @dataclass(frozen=True)

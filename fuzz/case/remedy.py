@@ -39,6 +39,7 @@ class RemedyKind(StrEnum):
     DECOMPOSITION_AT_ANY_SIZE = "decomposition_at_any_size"
     TARGET = "target"
     FRONTEND = "frontend"
+    NO_GRAD = "no_grad"
     NO_DELEGATE = "no_delegate"
     FIRST_STATE = "first_state"
 
@@ -48,6 +49,7 @@ SETTINGS = (
     RemedyKind.KEEP_FP32,
     RemedyKind.TARGET,
     RemedyKind.FRONTEND,
+    RemedyKind.NO_GRAD,
     RemedyKind.NO_DELEGATE,
     RemedyKind.FIRST_STATE,
 )
@@ -81,6 +83,7 @@ _WORDS = {
     RemedyKind.DECOMPOSITION_AT_ANY_SIZE: "replace {} by torch's decomposition, at any size",
     RemedyKind.TARGET: "convert for {}",
     RemedyKind.FRONTEND: "capture by {}",
+    RemedyKind.NO_GRAD: "export and convert {} under torch.no_grad()",
     RemedyKind.NO_DELEGATE: "lower without the delegate {}",
     RemedyKind.FIRST_STATE: "start {} from the module's values",
 }

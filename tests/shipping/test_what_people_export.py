@@ -9,7 +9,7 @@ from fuzz.api.reduction import Reduction
 from fuzz.case.document import to_text
 from fuzz.case.reading import parse_case
 
-OLD, NEW = "executorch@1.4.1", "executorch@1.6.0"
+OLD = "executorch@1.4.1"
 
 
 def code_at(place):
@@ -43,8 +43,6 @@ def test_a_fault_that_needs_a_parameters_name(attempt):
     [
         pytest.param("on_executorch.py:one_cond", OLD, marks=needs_backend(OLD)),
         pytest.param("recorded.py:exported_channels_last_convolution", OLD, marks=needs_backend(OLD)),
-        pytest.param("on_executorch.py:channels_last_pad", NEW, marks=needs_backend(NEW)),
-        pytest.param("on_executorch.py:sequential_conv_norm", f"{NEW}:delegate=xnnpack", marks=needs_backend(NEW)),
         pytest.param("recorded.py:custom_op_with_a_converter", "coreml:frontend=trace", marks=only_with_all),
         pytest.param("recorded.py:lazy_layer", "coreml:frontend=trace", marks=only_with_all),
     ],

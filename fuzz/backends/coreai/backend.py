@@ -100,4 +100,4 @@ class CoreAI(ExportedBackend):
 
     def fix_code(self, spec: Spec, own: Mapping[str, str], changes: Sequence[Change]) -> FixCode:
         modules = (*EXPORT_MODULES, f"{__package__}.converting")
-        return FixCode((), "convert_to_core_ai", modules, self.package_suffix)
+        return FixCode(self.export_lines(spec), "convert_to_core_ai", modules, self.package_suffix)

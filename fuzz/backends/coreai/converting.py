@@ -5,7 +5,7 @@ from typing import Any
 
 from coreai_torch import TorchConverter, get_decomp_table
 
-from fuzz.backends.exported.converting import exported
+from fuzz.backends.exported.converting import exported, grad_mode
 
 
 class Converted:
@@ -26,5 +26,6 @@ def converted_program(decomposed: Any) -> Any:
 
 
 def convert_to_core_ai(model: Any, inputs: Any, arguments: dict[str, Any]) -> Converted:
-    program = exported(model, inputs, arguments, tensors_only=True).run_decompositions(get_decomp_table())
-    return Converted(converted_program(program))
+    with grad_mode(arguments):
+        program = exported(model, inputs, arguments, tensors_only=True).run_decompositions(get_decomp_table())
+        return Converted(converted_program(program))

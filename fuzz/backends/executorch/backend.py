@@ -43,6 +43,7 @@ class ExecuTorch(ExportedBackend):
             PRECISION: Option(("", FP16, FP32)),  # of the Core ML delegate
             FIRST_STATE: Option(("", FROM_MODULE)),
             SETTINGS: Option(("", OWN)),
+            **super().options(spec),
         }
 
     def model_options(self, spec: Spec, settings: Mapping[str, str]) -> list[dict[str, str]]:
@@ -87,8 +88,9 @@ class ExecuTorch(ExportedBackend):
         return script_part(fault)
 
     def remedies(self, spec: Spec, outcome: str, graph_pass: str) -> list[Setting]:
-        return settings_to_try(spec.options)
+        return settings_to_try(spec.options, outcome)
 
     def fix_code(self, spec: Spec, own: Mapping[str, str], changes: Sequence[Change]) -> FixCode:
         modules = (*EXPORT_MODULES, f"{__package__}.arguments", f"{__package__}.converting")
-        return FixCode(argument_lines(spec.options, own), "convert_to_executorch", modules, self.package_suffix)
+        lines = (*self.export_lines(spec), *argument_lines(spec.options, own))
+        return FixCode(lines, "convert_to_executorch", modules, self.package_suffix)

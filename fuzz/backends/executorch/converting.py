@@ -9,7 +9,7 @@ from executorch.exir import ExecutorchBackendConfig, to_edge_transform_and_lower
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 
 from fuzz.backends.executorch.arguments import LOWERING_ARGUMENTS
-from fuzz.backends.exported.converting import exported, picked
+from fuzz.backends.exported.converting import exported, grad_mode, picked
 
 
 def xnnpack_partitioners() -> list[Any]:
@@ -57,7 +57,8 @@ def convert_to_executorch(model: Any, inputs: Any, arguments: dict[str, Any]) ->
     import executorch.runtime  # noqa: I001
     import executorch.kernels.quantized  # noqa: F401
 
-    manager = lowered(exported(model, inputs, arguments), arguments).to_executorch(arguments.get("config"))
+    with grad_mode(arguments):
+        manager = lowered(exported(model, inputs, arguments), arguments).to_executorch(arguments.get("config"))
     save_program = manager.save
 
     def save(path: str) -> None:

@@ -27,7 +27,7 @@ def interface_of(settings: Mapping[str, Any]) -> Interface:
     interface = replace(interface, first_state_note=_FIRST_STATE_NOTE, first_state_lines=FIRST_STATE_LINES)
     _require_types(settings)
     has_own = any(settings.get(key) for key in (*LOWERING_ARGUMENTS, CONFIG))
-    options = {SETTINGS: OWN} if has_own else {}
+    options = dict(interface.options) | ({SETTINGS: OWN} if has_own else {})
     if settings.get("package"):
         return _with_package(replace(interface, options=options), settings)
     unused = [*interface.unused, METHOD] if METHOD in settings else interface.unused

@@ -6,6 +6,7 @@ from fuzz.backends.executorch import stages
 from fuzz.backends.executorch.arguments import CONFIG
 from fuzz.backends.executorch.delegates import FP16, FP32, PRECISION
 from fuzz.backends.interface import FIRST_STATE
+from fuzz.case.outcomes import Outcome
 from fuzz.case.remedy import Change, RemedyKind, Setting
 
 FIRST_STATE_LINES = (
@@ -21,13 +22,16 @@ _IN_FP32 = Setting(
 _PARTITIONERS = {stages.XNNPACK: "xnnpack_partitioners()", stages.COREML: "core_ml_partitioners()"}
 
 
-def settings_to_try(options: Mapping[str, str]) -> list[Setting]:
+def settings_to_try(options: Mapping[str, str], outcome: str) -> list[Setting]:
     delegate = options["delegate"]
     if delegate == stages.PORTABLE:
         return []
+    in_fp32 = [_IN_FP32] if options.get(PRECISION) == FP16 else []
+    if in_fp32 and outcome in (Outcome.OVERFLOW, Outcome.PRECISION):
+        return in_fp32
     lines = "to_edge_transform_and_lower(program)  # with no partitioner"
     without = Setting(Change(RemedyKind.NO_DELEGATE, delegate), {"delegate": stages.PORTABLE, PRECISION: ""}, lines)
-    return [_IN_FP32, without] if options.get(PRECISION) == FP16 else [without]
+    return [*in_fp32, without]
 
 
 def argument_lines(options: Mapping[str, str], own: Mapping[str, str]) -> tuple[str, ...]:

@@ -7,9 +7,10 @@ from typing import Any
 
 from packaging.version import Version
 
+from fuzz.backends.exported.arguments import NO_GRAD
 from fuzz.backends.exported.interface import export_interface
-from fuzz.backends.interface import Interface
-from fuzz.backends.protocol import Backend, Fault, Launch, Phase, Program, Stage, Status, python_worker
+from fuzz.backends.interface import GRADIENTS, OFF, Interface
+from fuzz.backends.protocol import Backend, Fault, Launch, Option, Phase, Program, Stage, Status, python_worker
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.profile import Profile
 from fuzz.environments.installed import Release, installed_release, known_conflicts
@@ -48,6 +49,13 @@ class ExportedBackend(Backend):
     @abstractmethod
     def script_part(self, fault: Fault) -> str:
         """Imports, then `run(program, calls)`, which gives the last call's outputs and the buffers that it keeps."""
+
+    def options(self, spec: Spec) -> Mapping[str, Option]:
+        return {GRADIENTS: Option(("", OFF))}
+
+    def export_lines(self, spec: Spec) -> tuple[str, ...]:
+        """The statements of a fix's script that make it export as these options say."""
+        return (f'arguments["{NO_GRAD}"] = True',) if GRADIENTS in spec.options else ()
 
     def pins(self, version: Version) -> tuple[str, ...]:
         """Requirements that the release has but does not declare."""

@@ -1,16 +1,22 @@
 """How a user's model is exported. A fix's script copies this, so it imports only what `remedies.source` can copy."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 
-from fuzz.backends.exported.arguments import DYNAMIC_SHAPES, EXPORT_ARGUMENTS
+from fuzz.backends.exported.arguments import DYNAMIC_SHAPES, EXPORT_ARGUMENTS, NO_GRAD
 from fuzz.remedies.capturing import Flat, flat_module
 
 
 def picked(arguments: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
     return {key: arguments[key] for key in keys if arguments.get(key) is not None}
+
+
+def grad_mode(arguments: Mapping[str, Any]) -> Any:
+    """The context in which to export and convert."""
+    return torch.no_grad() if arguments.get(NO_GRAD) else contextlib.nullcontext()
 
 
 def export_as_given(flat: Flat, arguments: Mapping[str, Any], tensors_only: bool = False) -> tuple[Any, bool]:

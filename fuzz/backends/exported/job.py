@@ -23,6 +23,10 @@ from fuzz.eager.recording import state_name
 from fuzz.remedies.structures import output_tensors
 
 STEP = "step"  # in a node's custom metadata: the index of the case's step that the node comes from
+_ONE_TENSOR = (
+    "Your example passes one tensor for several inputs, and export then reads only one of those. "
+    "Give each input a tensor of its own, as with .clone()."
+)
 
 
 class Job:
@@ -118,6 +122,8 @@ class Job:
         program, self._is_flat = export_as_given(model.module, model.settings, self._tensors_only)
         if self._is_flat:
             self.added = capture.additions(model.module, EXPORT)
+        elif len(set(map(id, model.module.call.tensors.values()))) < len(model.module.call.tensors):
+            self.added = [_ONE_TENSOR]
         return program
 
     def _exported_flat(self, module: torch.nn.Module) -> Any:

@@ -11,9 +11,11 @@ import torch
 
 from fuzz.backends.calls import with_captured
 from fuzz.backends.exported import tables
+from fuzz.backends.exported.arguments import NO_GRAD
+from fuzz.backends.exported.converting import grad_mode
 from fuzz.backends.exported.job import Job
 from fuzz.backends.failures import Stopped
-from fuzz.backends.interface import EXPORT
+from fuzz.backends.interface import EXPORT, GRADIENTS
 from fuzz.backends.messages import Observation, Request
 from fuzz.backends.rebuilding import require_same_model
 from fuzz.case.model import Case, Role, Step, Tensor
@@ -28,8 +30,9 @@ class StackWorker(ABC):
         job, seen = Job(request, self.marks_steps, self.tensors_only), []
         try:
             require_same_model(request)
-            for observation in self.answers(job):
-                seen.append(observation)
+            with grad_mode({NO_GRAD: GRADIENTS in request.options}):
+                for observation in self.answers(job):
+                    seen.append(observation)
         except Stopped as stopped:
             seen += [stopped.observation] * (1 + len(request.calls) - len(seen))
         if job.captured:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from fuzz.backends.interface import FIRST_STATE, FROM_MODULE
+from fuzz.backends.interface import FIRST_STATE, FROM_MODULE, GRADIENTS, OFF
 from fuzz.backends.messages import Shortfall
 from fuzz.backends.registry import complete, resolve
 from fuzz.backends.spec import Spec
@@ -20,6 +20,11 @@ from fuzz.eager.run import run_case
 from fuzz.oracle.verdict import Harm, Verdict
 
 _ROUNDS = 10  # runs of the whole program; each fixes the known causes, and may reveal more
+_NO_GRAD = Setting(
+    Change(RemedyKind.NO_GRAD, "the model"),
+    {GRADIENTS: OFF},
+    'with torch.no_grad():  # and put "no_grad": True in the dict that fuzz gets\n    ...  # export and convert',
+)
 
 
 @dataclass(frozen=True)
@@ -186,6 +191,8 @@ class ProgramFixer:
             changes = replacements_of(result.culprit or "") if result.outcome == Outcome.UNSUPPORTED else []
             yield from (ProposedRemedy((change,), lines_for_a_module([change])) for change in changes)
             backend = resolve(self.spec)
+            if result.outcome == Outcome.ERROR and GRADIENTS in backend.options().keys() - self.spec.options.keys():
+                yield ProposedRemedy.of(_NO_GRAD)  # a recording's weights need no gradients, so it cannot show this
             graph_pass = (result.culprit or "") if result.in_pass else ""
             for setting in backend.remedies(result.outcome, graph_pass):
                 strongest = resolve(self.spec).with_setting(setting.options).spec
