@@ -100,12 +100,13 @@ def identify(examiner: Examiner, case: Case, spec: Spec, eager: Run, verdict: Ve
     op = nodes[-1].op if nodes else "input"
     through_view = any(THROUGH_VIEW in node.traits for node in trigger.essential)
     through_view |= verdict.outcome in NUMERIC and _view_shares_a_live_value(case, eager, verdict)
-    name = slug(spec.name, verdict.delegate)
+    name, steps = slug(spec.name, verdict.delegate), [case.steps[node.place] for node in nodes]
+    steps = [step for step in steps if not step.is_quantised] or steps  # quantising is a part of the op it surrounds
     return replace(
         with_identity(as_seen(spec, verdict), identity),
         signature=signature(name, identity, op),
         family=rough_cause(name, identity, op, through_view, verdict.read_back),
-        culprit=verdict.graph_pass or (case.steps[nodes[-1].place].name if nodes else op),
+        culprit=verdict.graph_pass or (steps[-1].name if steps else op),
     )
 
 

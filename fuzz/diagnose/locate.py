@@ -139,4 +139,6 @@ def cause_of(found: Investigation, results: Sequence[str], source_lines: Mapping
     result = as_recorded(found.case, None, resolve(found.spec).status().caveat)
     result = replace(result, seen=found.verdict.symptom, in_pass=bool(found.verdict.graph_pass))
     places = list(dict.fromkeys(filter(None, map(source_lines.get, results))))
+    # A step that a pass added, such as a quantiser, has neither a line nor a path, but only the name of a class.
+    places = [place for place in places if not place.isidentifier()] or places
     return Cause(result, places, steps=list(results), note=_OWN_SETTINGS if SETTINGS in found.spec.options else "")

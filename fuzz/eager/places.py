@@ -19,6 +19,7 @@ _TORCH, _OURS = Path(torch.__file__).parent, Path(__file__).parent.parent
 _GRAPH_CODE = "<eval_with_key"  # how the file name of a `GraphModule`'s generated code starts
 _INTERNAL_PREFIXES = (f"{_TORCH}/", f"{_OURS}/", "<frozen", _GRAPH_CODE, contextlib.__file__)
 _GENERATED = "<string>"  # torch wraps the body of a branch or a loop in such code
+_STANDARD_LIBRARY = f"{Path(os.__file__).parent}/"
 _OTHER_TORCH = "-packages/torch/"  # a saved program has the paths of the machine that exported it
 _TORCH_LAYERS, _MODULE_BASE_FILE = f"{_TORCH}/nn/modules/", f"{_TORCH}/nn/modules/module.py"
 _MODEL_CALLER = f"{_OURS}/eager/models.py"  # frames outside it, such as a test's, are not the model's
@@ -97,8 +98,12 @@ def _line_of_node(node: Node) -> str:
 
 
 def _first_users_line(frames: Iterable[tuple[str, str]]) -> str:
-    in_files = ((path, line) for path, line in frames if is_user_file(path) and path != _GENERATED)
+    in_files = ((path, line) for path, line in frames if is_user_file(path) and not _is_pythons(path))
     return next((f"{short_path(path)}:{line}" for path, line in in_files), "")
+
+
+def _is_pythons(path: str) -> bool:
+    return path == _GENERATED or (path.startswith(_STANDARD_LIBRARY) and "-packages/" not in path)
 
 
 def _caller(include_torch_layers: bool) -> FrameType | Node | None:

@@ -2,7 +2,6 @@
 
 import coremltools as ct
 import torch
-import torch.nn.functional as F
 from torch import nn
 
 
@@ -46,14 +45,6 @@ def stateful_and_wrong_when_traced():
     settings = {"states": [ct.StateType(ct.TensorType(shape=(2, 4)), name="total")]}
     settings |= {"minimum_deployment_target": ct.target.iOS18}
     return Formula(wrap, total=torch.zeros(2, 4)), (torch.rand(2, 4),), settings
-
-
-def padded_to_a_multiple():
-    def pad(self, x):
-        return F.pad(x.relu(), [0, -x.shape[1] % 2, 0, x.shape[0] % 2]).sin()
-
-    shape = (ct.RangeDim(2, 8, default=4), ct.RangeDim(2, 8, default=4))
-    return Formula(pad), (torch.rand(4, 4),), {"inputs": [ct.TensorType("x", shape=shape)]}
 
 
 class Gamma(nn.Module):

@@ -1,11 +1,15 @@
 """Every failure of a user's own conversion gets its op and the user's line, whether or not a recording shows it."""
 
+import math
 import re
 
 import pytest
 from support import ROOT, needs_backend, only_with_all
 
-from fuzz import api
+from fuzz.backends.spec import Spec
+from fuzz.diagnose.records import ModelFile
+from fuzz.runner.client import Runner
+from fuzz.runner.environments import specs_in_turn
 
 MODELS = ROOT / "tests/models"
 
@@ -90,14 +94,40 @@ def test_a_package_gets_the_cause_of_a_fresh_conversion_that_fails_alike(attempt
 
 
 @needs_backend("executorch@1.4.1")
-@pytest.mark.parametrize(
-    ("name", "delegate", "outcome", "culprit", "line"),
-    [
-        ("two_conds", "portable", "value", "cond", "b = torch.cond("),
-        ("quantised_slice", "xnnpack", "error", "slice", "self.formula("),
-    ],
-)
-def test_branches_and_quantised_programs_on_executorch(name, delegate, outcome, culprit, line):
-    (cause,) = api.reduce(f"{MODELS}/on_executorch.py:{name}", f"executorch@1.4.1:delegate={delegate}").causes
-    assert (cause.result.outcome, cause.result.culprit) == (outcome, culprit)
-    assert line in source_at(cause.places[0])
+def test_a_second_cond_that_spoils_the_first(attempt):
+    (cause,) = attempt("on_executorch.py:two_conds", "executorch@1.4.1").causes
+    assert (cause.result.outcome, cause.result.culprit) == ("value", "cond") and "off by 5.36" in cause.note
+    assert [source_at(place).split()[0] for place in cause.places] == ["b", "a"]
+
+
+def quantised_slice_on(release):
+    """The model imports ExecuTorch, so it needs a real runner. No remedy is looked for."""
+    file, backend = ModelFile(f"{MODELS}/on_executorch.py:quantised_slice"), f"executorch@{release}:delegate=xnnpack"
+    with Runner() as runner:
+        (spec,) = specs_in_turn(runner, file, [Spec.parse(backend)], math.inf)
+        return runner.session().survey(file, spec, False, ())
+
+
+@needs_backend("executorch@1.4.1")
+def test_a_quantised_slice_is_blamed_and_not_the_quantising_round_it():
+    (cause,) = quantised_slice_on("1.4.1").causes
+    assert (cause.result.outcome, cause.result.culprit) == ("error", "slice")
+    assert "self.formula(" in source_at(cause.places[0])  # export notes only the lines of `forward`
+
+
+@needs_backend("executorch@1.6.0")
+def test_the_quantised_slice_is_healthy_in_a_later_release():
+    found = quantised_slice_on("1.6.0")
+    assert (found.result.ok, found.causes, found.unchecked) == (True, [], [])
+
+
+@needs_backend("coreai")
+def test_an_op_in_a_branch_that_is_not_taken_is_named(attempt):
+    (cause,) = attempt("hidden_causes.py:missing_op_in_a_branch_not_taken", "coreai").causes
+    assert cause.result.culprit == "special_i1" and "torch.cond(" in source_at(cause.places[0])
+
+
+@only_with_all
+def test_a_loop_that_the_converter_refuses_is_named(attempt):
+    (cause,) = attempt("hidden_causes.py:loop", "coreml:frontend=export").causes
+    assert cause.result.culprit == "while_loop" and "torch.while_loop(" in source_at(cause.places[0])

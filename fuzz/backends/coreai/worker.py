@@ -59,8 +59,9 @@ class CoreAIWorker(StackWorker):
 
 @running(EAGER)
 def _decomposed(job: Job) -> Any:
+    exported = job.program  # may raise `Stopped`, which is a reply
     try:
-        program = job.program.run_decompositions(get_decomp_table())
+        program = exported.run_decompositions(get_decomp_table())
     except Exception as error:
         raise Stopped(not_captured(error)) from None
     job.note_decomposed(program)

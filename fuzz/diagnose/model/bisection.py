@@ -6,6 +6,7 @@ after the op it fails, and cut before the op it does not. Finding them takes a l
 
 import bisect
 import math
+import re
 from dataclasses import dataclass
 
 from fuzz.backends.cutting.request import CapturedOp
@@ -53,16 +54,24 @@ def _locate_failure(cuts: Cuts) -> Located | None:
 
 
 def _innermost(cuts: Cuts, index: int, inside: str = "") -> Located:
-    """The op at this index or, if one of its bodies fails in the same way on its own, the op in that body."""
+    """The op at this index or, if one of its bodies is at fault on its own, the op in that body."""
     op = cuts.ops[index]
     for number in range(len(op.bodies)):
         inlined = cuts.with_inlined(index, number)
-        end = index + 1 + len(inlined.ops) - len(cuts.ops)
-        if inlined.ops and end > index and inlined.fails_alike(end):
-            count = bisect.bisect_left(range(end), True, lo=index + 1, key=inlined.fails_alike)
-            return _innermost(inlined, count - 1, f" It is inside the {op.name} at {op.place}.")
-    evidence = f"Your model fails in this way if it is cut off after this {op.name}, and not if it is cut off before."
+        body = range(index, index + 1 + len(inlined.ops) - len(cuts.ops)) if inlined.ops else range(0)
+        if (inner := _at_fault_in(inlined, body)) is not None:
+            return _innermost(inlined, inner, f" It is inside the {op.name} at {op.place}.")
+    evidence = f"Your model fails if it is cut off after this {op.name}, and not if it is cut off before."
     return Located(op.name, [op], evidence + inside)
+
+
+def _at_fault_in(cuts: Cuts, body: range) -> int | None:
+    """Outside its branch an op may fail in other words. It then counts if the model's own error names it."""
+    if body and cuts.fails_alike(body.stop):
+        return bisect.bisect_left(range(body.stop), True, lo=body.start + 1, key=cuts.fails_alike) - 1
+    words = re.findall(r"\w+", cuts.verdict.detail)
+    named = (index for index in body if cuts.ops[index].name in words)
+    return next((index for index in named if cuts.failure(index + 1) and not cuts.failure(index)), None)
 
 
 def _locate_difference(cuts: Cuts) -> Located | None:
