@@ -61,7 +61,7 @@ def _innermost(cuts: Cuts, index: int, inside: str = "") -> Located:
         body = range(index, index + 1 + len(inlined.ops) - len(cuts.ops)) if inlined.ops else range(0)
         if (inner := _at_fault_in(inlined, body)) is not None:
             return _innermost(inlined, inner, f" It is inside the {op.name} at {op.place}.")
-    evidence = f"Your model fails if it is cut off after this {op.name}, and not if it is cut off before."
+    evidence = f"Your model fails if it is cut off after this {op.name}. Cut off before, that failure is gone."
     return Located(op.name, [op], evidence + inside)
 
 
