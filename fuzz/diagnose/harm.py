@@ -16,13 +16,14 @@ from fuzz.diagnose.locate import cause_of, cause_without_a_case, first_that_fail
 from fuzz.diagnose.narrowing import run_narrowed
 from fuzz.diagnose.records import Cause, Investigation
 from fuzz.diagnose.user_data import with_made_up_data
+from fuzz.eager.dependencies import dependencies_of
 from fuzz.eager.run import Run, run_case
 from fuzz.oracle.differences import comparable, errors, magnitude, signal_to_noise
 from fuzz.oracle.pairs import is_inexact
 from fuzz.oracle.precision import coarsest, short_name
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.digest import only
-from fuzz.reducer.edits import dependencies_of, keep_steps, renamed
+from fuzz.reducer.edits import keep_steps, renamed
 from fuzz.reducer.minimise import minimise
 
 FEW_STEPS = 6  # harm that needs more steps than this gets no minimal case

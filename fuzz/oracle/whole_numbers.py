@@ -15,12 +15,12 @@ import torch
 from fuzz.case.dtypes import kind
 from fuzz.case.model import Array, Case, Step
 from fuzz.eager.aliasing import memory_of
+from fuzz.eager.dependencies import dependencies_of
 from fuzz.eager.run import Run, leaves, run_once, run_step
 from fuzz.eager.uninitialised import call_zeroed
 from fuzz.oracle.differences import comparable, errors, size_of
 from fuzz.oracle.precision import Precision
 from fuzz.oracle.ties import NearTies, Reach
-from fuzz.reducer.edits import dependencies_of
 
 _COUNTS = (torch.int64, torch.int32, torch.bool)  # narrower integers are pixels, samples or quantised codes
 _DIVISIONS = ("div", "floor_divide", "fmod", "remainder")  # converters compute these in floats, even for integers

@@ -1,7 +1,7 @@
 """Edits that keep a case well formed."""
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import torch
@@ -123,18 +123,6 @@ def with_values(tensor: Tensor, values: torch.Tensor) -> Tensor:
         name=tensor.name,
         parameter=tensor.parameter,
     )
-
-
-def dependencies_of(case: Case, eager: Run, names: Iterable[str]) -> set[int]:
-    """The indices of the steps that these values depend on, including in-place writes to their memory."""
-    needed, indices = set(names), set()
-    memory = {name: memory_of(eager.values[name]) for name in eager.types}
-    for index, step in reversed(list(enumerate(case.steps))):
-        written = memory.get(step.operands[0]) if step.writes and step.operands else None
-        if not needed.isdisjoint(step.outs) or (written and any(memory.get(name) == written for name in needed)):
-            indices.add(index)
-            needed.update(step.operands)
-    return indices
 
 
 def with_step(case: Case, index: int, step: Step) -> Case:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from fuzz.case.model import Case
+from fuzz.eager.dependencies import dependencies_of
 from fuzz.eager.run import Run
-from fuzz.reducer.edits import dependencies_of, keep_steps
+from fuzz.reducer.edits import keep_steps
 from fuzz.reducer.engine import Reducer
 
 

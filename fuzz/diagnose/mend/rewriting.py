@@ -15,10 +15,11 @@ from fuzz.case.remedy import Change
 from fuzz.diagnose.mend.checking import is_close
 from fuzz.eager.aliasing import memory_of
 from fuzz.eager.arrays import dtype_name, encode_number, leaf
+from fuzz.eager.dependencies import dependencies_of
 from fuzz.eager.module import CaseModule
 from fuzz.eager.run import Run, run_case
 from fuzz.eager.spying import spying
-from fuzz.reducer.edits import dependencies_of, without_unused
+from fuzz.reducer.edits import without_unused
 from fuzz.remedies.calls import tensors_in
 from fuzz.remedies.catalogue import remedies_for
 from fuzz.remedies.modes import apply_remedies

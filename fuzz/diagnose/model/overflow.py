@@ -14,10 +14,10 @@ from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.model.locator import Locator
 from fuzz.diagnose.narrowing import run_narrowed
 from fuzz.diagnose.records import Cause
+from fuzz.eager.dependencies import dependencies_of
 from fuzz.eager.run import Run, run_case
 from fuzz.oracle.differences import distance, magnitude
 from fuzz.reducer.digest import only
-from fuzz.reducer.edits import dependencies_of
 
 _RANGE = torch.finfo(torch.float16)
 _SPOILT = 0.02  # a larger distance, relative to a tensor's scale, counts as spoilt

@@ -12,10 +12,10 @@ from fuzz.diagnose.model.conversion import ConversionResult
 from fuzz.diagnose.model.locator import Locator
 from fuzz.diagnose.records import Cause
 from fuzz.eager.arrays import to_torch
+from fuzz.eager.dependencies import dependencies_of
 from fuzz.eager.run import run_case
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.digest import only
-from fuzz.reducer.edits import dependencies_of
 
 
 def narrowed_input(locator: Locator, conversion: ConversionResult) -> Cause | None:

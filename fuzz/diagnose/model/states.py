@@ -16,12 +16,12 @@ from fuzz.diagnose.model.conversion import check_conversion
 from fuzz.diagnose.model.source import ModelSource
 from fuzz.diagnose.records import Attempt, Cause, StatusLine, Tell
 from fuzz.eager.arrays import from_torch, to_torch
+from fuzz.eager.dependencies import dependencies_of
 from fuzz.eager.models import FlatModule, Model, load_model
 from fuzz.eager.run import run_case
 from fuzz.eager.traces import original_of
 from fuzz.oracle.differences import distance, worst_element
 from fuzz.oracle.verdict import Verdict
-from fuzz.reducer.edits import dependencies_of
 
 _SAME = 1e-3  # the largest distance that counts as equal: fp16, in which states are kept, rounds by about as much
 _MOST_CALLS = 256  # on eager; a first value may be read late, as at the end of a delay line
