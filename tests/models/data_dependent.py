@@ -152,6 +152,29 @@ def cond_on_a_large_sum():
     return on_a_ramp(lambda self, x: torch.cond(x.sum() > 100, torch.sin, torch.cos, (x,)))
 
 
+def _nested_cond(condition):
+    def inner(x):
+        return torch.cond(condition(x), torch.sin, torch.cos, (x,))
+
+    return on_a_ramp(lambda self, x: torch.cond(x.sum() > 100, inner, torch.tanh, (x,)))
+
+
+def nested_cond():
+    return _nested_cond(lambda x: x.sum() > 5000)
+
+
+def nested_cond_out_of_reach():
+    return _nested_cond(lambda x: x.sum() * 7 % 13 == 12.125)
+
+
+def scripted_part_on_a_large_sum():
+    return nn.Sequential(torch.jit.script(Scriptable(100.0)), nn.Tanh()), (ramp(),)
+
+
+def scripted_part_out_of_reach():
+    return nn.Sequential(torch.jit.script(Scriptable(torch.inf)), nn.Tanh()), (ramp(),)
+
+
 def script_on_a_large_sum():
     return torch.jit.script(Scriptable(100.0)), (ramp(),)
 

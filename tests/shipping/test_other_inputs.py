@@ -126,13 +126,20 @@ def test_a_declared_size_that_is_too_large_is_unchecked_unless_there_are_example
     assert not with_examples.unchecked and with_examples.calls[-1].shapes == ((5,),)
 
 
-@pytest.mark.parametrize(("kind", "method"), [("cond", EXPORT), ("script", TRACE)])
+@pytest.mark.parametrize(("kind", "method"), [("cond", EXPORT), ("script", TRACE), ("scripted_part", TRACE)])
 def test_the_other_side_of_a_captured_branch_gets_a_call_or_is_unchecked(kind, method):
     source = source_of(f"{kind}_on_a_large_sum", method)
     (probe,) = calls_for(source, Purpose.PROBE)
     assert probe.inputs[0].sum() > 100 and not source.unchecked
     (line,) = source_of(f"{kind}_out_of_reach", method).unchecked
     assert line.startswith("the other paths at") and "x.sum()" in code_at(line)
+
+
+def test_a_branch_inside_the_other_side_gets_its_calls_too():
+    source = source_of("nested_cond", EXPORT)
+    assert sorted(bool(probe.inputs[0].sum() > 5000) for probe in calls_for(source, Purpose.PROBE)) == [False, True]
+    (line,) = source_of("nested_cond_out_of_reach", EXPORT).unchecked
+    assert "condition(x)" in code_at(line) and not source.unchecked
 
 
 def test_made_inputs_change_sign_and_scale_and_move_the_largest_element():

@@ -47,6 +47,12 @@ class FrozenValues:
         """Export computes any other value in the graph, or else refuses the model."""
         self._reads = [read for read in self._reads if read.is_branch]
 
+    def behind(self, example: Example, known: Collection[str]) -> "FrozenValues":
+        """The branches that the example's path reaches, apart from those on the `known` lines."""
+        inner = FrozenValues(self.module, example.inputs, self._buffers)
+        inner._reads = [read for read in inner._reads if read.is_branch and read.line not in known]
+        return inner
+
     def compare_with_trace(self, own: FlatModule | None = None) -> bool:
         """Traces the module, and keeps the reads that tracing makes too. `own` is the user's trace on these inputs.
 

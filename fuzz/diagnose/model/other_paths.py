@@ -33,6 +33,8 @@ def with_other_paths(source: ModelSource, method: str) -> ModelSource:
     if source.watched.outputs is None and not is_exported:
         gap = f"whether the model's path depends on its data, since following it raises {source.watched.error}"
         return source if model.examples else replace(source, unchecked=[*source.unchecked, gap])
+    if source.watched.reads and (lines := branch_lines(model.module.wrapped)):
+        source = _with_script_paths(source, model, lines)
     if not any(read.is_branch or not is_exported for read in source.watched.reads):
         return source
     frozen = FrozenValues(model.module, model.module.example_inputs(), states)
@@ -47,9 +49,17 @@ def _searched(source: ModelSource, model: Model, frozen: FrozenValues) -> ModelS
     """Adds a call on the inputs that show a trace to be wrong. Without a trace, adds one for each other path."""
     first, has_the_trace = source.calls[0], frozen.has_trace and not source.package
     given = [Example(call.inputs, call.label) for call in source.given_calls]
-    made = probes(inputs_of(first, source.interface.inputs), frozen.inputs_read, frozen.first.thresholds)
+    inputs = inputs_of(first, source.interface.inputs)
+    made = probes(inputs, frozen.inputs_read, frozen.first.thresholds)
     with source.after_calls(frozen.module):
         found = frozen.search(given, exhaustive=True) if model.examples else frozen.search(itertools.chain(given, made))
+        known = {read.line for read in frozen.first.reads}
+        for path in () if frozen.has_trace or model.examples else found.other_paths:  # it grows with nested branches
+            inner = frozen.behind(path, known)
+            known.update(read.line for read in inner.first.reads)
+            nested = inner.search(probes(inputs, inner.inputs_read, inner.first.thresholds))
+            found.other_paths += nested.other_paths
+            found.open_lines += nested.open_lines
     wanted = [found.witness] if found.witness else []
     if not has_the_trace:
         wanted += [example for example in found.other_paths if example is not found.witness]

@@ -10,8 +10,10 @@ from fuzz.eager.places import line_in_script
 _READ_VALUES = ("Bool", "Float", "Int", "allclose", "equal", "is_nonzero", "item")
 
 
-def branch_lines(module: torch.jit.ScriptModule) -> list[str]:
-    """Leaves out an `if` that gives no tensor, such as an assertion."""
+def branch_lines(module: torch.nn.Module) -> list[str]:
+    """Of the module, or of its scripted parts. Leaves out an `if` that gives no tensor, such as an assertion."""
+    if not (isinstance(module, torch.jit.ScriptModule) and hasattr(module, "forward")):
+        return list(dict.fromkeys(line for child in module.children() for line in branch_lines(child)))
     lines = (
         line_in_script(node.sourceRange()) or "a scripted `if`"
         for node in _nodes(module.inlined_graph)
