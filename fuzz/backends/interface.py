@@ -67,6 +67,7 @@ class Interface:
     #: Every key of a model's dict that this backend takes. None if it does not say, and then no key is an error.
     arguments: Sequence[str] | None = None
     hides_states: bool = False  # the states cannot be read back, so only the outputs of later calls show them
-    notes: Sequence[str] = ()  # shown with the result: what the arguments or the package leave open
+    notes: Sequence[str] = ()  # shown with the result: what the arguments leave open
+    unchecked: Sequence[str] = ()  # what a package leaves open, so that the model cannot pass
     #: Completes this from the loaded `Model`, for what depends on its signature, its buffers or its example inputs.
     for_model: Callable[["Interface", Any], "Interface"] | None = None

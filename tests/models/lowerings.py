@@ -123,6 +123,16 @@ def stateful_package():
     return Total(0.0).eval(), PAIR, {"package": finished(export(Total(0.0).eval(), PAIR))}
 
 
+def dynamic_package(**settings):
+    model, (x,), _ = scores()
+    program = export(model, (x,), dynamic_shapes=({0: Dim("batch", max=len(x))},))
+    return model, (x,), {"package": finished(program), **settings}
+
+
+def dynamic_package_with_a_smaller_example():
+    return dynamic_package(examples=[(scores()[1][0][:2],)])
+
+
 def package_with_a_wrong_state():
     return Delay(1.0).eval(), PAIR, {"package": finished(export(Delay(0.5).eval(), PAIR))}
 

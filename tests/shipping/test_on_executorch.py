@@ -112,6 +112,11 @@ def test_a_healthy_stateful_package_passes_without_buffer_names(checked):
     assert found.passes and says(found, "cannot be read back")
 
 
+def test_a_dynamic_package_passes_only_once_its_smaller_sizes_are_given(checked):
+    assert "sizes below your example's" in checked("lowerings.py:dynamic_package").unchecked[0]
+    assert checked("lowerings.py:dynamic_package_with_a_smaller_example").passes
+
+
 def test_a_package_is_called_until_its_wrong_state_reaches_an_output(checked):
     found = checked("lowerings.py:package_with_a_wrong_state")
     assert found.result.outcome == "value" and "call 21" in found.result.detail

@@ -14,8 +14,8 @@ from fuzz.case.model import CaseError
 
 _FIRST_STATE_NOTE = "By default ExecuTorch does not store the first values of a buffer that the model writes."
 _ONLY_BOUNDS = (
-    "a .pte holds only the upper bounds of its dynamic sizes, so it was called at no size below your example's; "
-    'give "dynamic_shapes", or "examples" of other sizes, to check those'
+    "sizes below your example's, since a .pte holds only the upper bounds of its dynamic sizes: "
+    'give "dynamic_shapes", or "examples" of the sizes that matter'
 )
 
 
@@ -66,20 +66,27 @@ def _with_package(interface: Interface, settings: Mapping[str, Any]) -> Interfac
             return replace(interface, inputs=[Port("", [list(tensor.sizes)]) for tensor in tensors if tensor])
         if from_export and (declared := from_export(interface, model)).inputs:
             return declared
-        pairs = zip(tensors, examples, strict=True)
-        ports = [_port(tensor.sizes, example.shape, is_dynamic(tensor)) for tensor, example in pairs if tensor]
-        return replace(interface, inputs=ports, notes=[_ONLY_BOUNDS])
+        ports = [
+            _port(
+                tensor.sizes,
+                [example.shape for example in given if example.dim() == len(tensor.sizes)],
+                is_dynamic(tensor),
+            )
+            for tensor, *given in zip(tensors, examples, *model.examples, strict=True)
+            if tensor
+        ]
+        return replace(interface, inputs=ports, unchecked=[] if model.examples else [_ONLY_BOUNDS])
 
     return replace(interface, options=options_for(method.delegates) | dict(interface.options), for_model=for_model)
 
 
-def _port(bounds: Sequence[int], example: Sequence[int], dynamic: bool) -> Port:
-    """The example's shape, the bounds, and a shape between them.
+def _port(bounds: Sequence[int], examples: Sequence[Sequence[int]], dynamic: bool) -> Port:
+    """The examples' smallest shape, the bounds, and a shape between them.
 
-    The file does not say which axes are dynamic, but any that is smaller in the example must be. Its size may have to
+    The file does not say which axes are dynamic, but any that is smaller in an example must be. Its size may have to
     be a multiple of something, so the size between keeps the common divisor of the other two.
     """
-    smallest = list(map(min, example, bounds)) if dynamic else list(bounds)
+    smallest = list(map(min, bounds, *examples)) if dynamic else list(bounds)
     between, axes = [], {}
     for index, (least, most) in enumerate(zip(smallest, bounds, strict=True)):
         step = math.gcd(least, most) or 1

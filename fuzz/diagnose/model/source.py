@@ -84,10 +84,11 @@ def load_source(target: str, interface: Interface, package: str = "", converts: 
         first = _call_at(model, interface, sizes.first_shapes(interface.inputs, examples), 0)
     first = replace(first, repeats=_repeats(model.module, first))
     watched = watch(model.module, first.inputs, [*first.recording.states.values(), *first.recording.forgotten])
-    source = ModelSource(target, package, interface, [first], [], watched=watched, takes_more_calls=first.repeats)
+    gaps = list(interface.unchecked)
+    source = ModelSource(target, package, interface, [first], gaps, watched=watched, takes_more_calls=first.repeats)
     if converts and (lost := _lost_buffers(first.recording, watched)):
         gap = f"further calls: the model changes its buffer {lost}, which is not among the converter's states"
-        source = replace(source, unchecked=[gap], takes_more_calls=False)
+        source = replace(source, unchecked=[*gaps, gap], takes_more_calls=False)
     if source.takes_more_calls:
         source = _with_other_sizes(source, model)
         source = _with_examples(source, model, converts) if model.examples else with_other_data(source, model)
