@@ -6,6 +6,7 @@ import io
 import json
 import math
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from unittest import mock
 
 import pytest
 
+from fuzz.api.reduction import Reduction
 from fuzz.backends.registry import complete, resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, Step, Tensor
@@ -98,3 +100,18 @@ def needs(what, present):
 
 def is_ready(backend):
     return resolve(Spec.parse(backend)).status().ready
+
+
+def slow(*row):
+    """A row of a test's parameters that only `--all` runs."""
+    return pytest.param(*row, marks=only_with_all)
+
+
+def source_at(place):
+    """The line that the first FILE.py:NUMBER in the text names."""
+    file, line = re.search(r"(\S+\.py):(\d+)", place).groups()
+    return (ROOT / file).read_text().splitlines()[int(line) - 1]
+
+
+def status_of(attempt):
+    return Reduction([attempt]).status

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import ROOT
+from support import source_at
 from torch import nn
 
 from fuzz.backends.cutting.exported import ExportedGraph
@@ -30,11 +30,6 @@ def traced():
 
 def exported():
     return ExportedGraph(torch.export.export(Residual(), (X,), strict=False))
-
-
-def source_at(place):
-    file, line = place.split()[0].rsplit(":", 1)
-    return (ROOT / file).read_text().splitlines()[int(line) - 1]
 
 
 @pytest.mark.parametrize("captured", [traced, exported])

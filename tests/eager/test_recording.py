@@ -1,12 +1,11 @@
 """Recording a user's model never fails where eager runs it, and the recording gives what the model gives."""
 
 import importlib.util
-import re
 import sys
 
 import pytest
 import torch
-from support import ROOT, only_with_all
+from support import ROOT, only_with_all, source_at
 
 from fuzz.case.document import format_needed, to_text
 from fuzz.case.model import CaseError
@@ -31,10 +30,6 @@ def recorded(model, inputs):
     recording = record_model(FlatModule(model, inputs, {}))
     torch.testing.assert_close(run_case(parse_case(to_text(recording.case))).outputs, recording.outputs)
     return recording
-
-
-def source_at(place):
-    return FILE.read_text().splitlines()[int(re.search(r"recorded.py:(\d+)", place)[1]) - 1]
 
 
 FOLLOWED = [

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from support import ROOT, only_with_all, spec
+from support import ROOT, only_with_all, slow, spec
 
 import fuzz as api
 from fuzz.backends.capture import additions
@@ -23,10 +23,6 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 def module_of(name):
     return load_model(f"{MODELS}/as_given.py:{name}").module
-
-
-def slow(*row):
-    return pytest.param(*row, marks=only_with_all)
 
 
 def fixed(target, tmp_path, backend=BY_TRACE):

@@ -4,15 +4,10 @@ import math
 import re
 
 import pytest
-from support import ROOT, needs_backend, only_with_all, spec
+from support import needs_backend, only_with_all, source_at, spec
 
 from fuzz.case.document import to_text
 from fuzz.case.reading import parse_case
-
-
-def source_at(location):
-    file, line = re.match(r"(.*):(\d+)", location).groups()
-    return (ROOT / file).read_text().splitlines()[int(line) - 1]
 
 
 @pytest.mark.parametrize(

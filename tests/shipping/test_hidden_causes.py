@@ -1,26 +1,9 @@
 """Every failure of a user's own conversion gets its op and the user's line, whether or not a recording shows it."""
 
-import math
-import re
-
 import pytest
-from support import ROOT, needs_backend, only_with_all
-
-from fuzz.backends.spec import Spec
-from fuzz.diagnose.records import ModelFile
-from fuzz.runner.client import Runner
-from fuzz.runner.environments import specs_in_turn
+from support import ROOT, needs_backend, only_with_all, slow, source_at
 
 MODELS = ROOT / "tests/models"
-
-
-def source_at(place):
-    file, line = re.match(r"(.*):(\d+)", place).groups()
-    return (ROOT / file).read_text().splitlines()[int(line) - 1]
-
-
-def slow(*row):
-    return pytest.param(*row, marks=only_with_all)
 
 
 @pytest.mark.parametrize(
@@ -91,34 +74,6 @@ def test_a_package_gets_the_cause_of_a_fresh_conversion_that_fails_alike(attempt
     ct.convert(traced, inputs=[ct.TensorType("x", (2, 4))]).save(str(package))
     (cause,) = attempt(target, "coreml", package=package).causes
     assert "fresh conversion" in cause.note and "remainder(" in source_at(cause.places[0])
-
-
-@needs_backend("executorch@1.4.1")
-def test_a_second_cond_that_spoils_the_first(attempt):
-    (cause,) = attempt("on_executorch.py:two_conds", "executorch@1.4.1").causes
-    assert (cause.result.outcome, cause.result.culprit) == ("value", "cond") and "off by 5.36" in cause.note
-    assert [source_at(place).split()[0] for place in cause.places] == ["b", "a"]
-
-
-def quantised_slice_on(release):
-    """The model imports ExecuTorch, so it needs a real runner. No remedy is looked for."""
-    file, backend = ModelFile(f"{MODELS}/on_executorch.py:quantised_slice"), f"executorch@{release}:delegate=xnnpack"
-    with Runner() as runner:
-        (spec,) = specs_in_turn(runner, file, [Spec.parse(backend)], math.inf)
-        return runner.session().survey(file, spec, False, ())
-
-
-@needs_backend("executorch@1.4.1")
-def test_a_quantised_slice_is_blamed_and_not_the_quantising_round_it():
-    (cause,) = quantised_slice_on("1.4.1").causes
-    assert (cause.result.outcome, cause.result.culprit) == ("error", "slice")
-    assert "self.formula(" in source_at(cause.places[0])  # export notes only the lines of `forward`
-
-
-@needs_backend("executorch@1.6.0")
-def test_the_quantised_slice_is_healthy_in_a_later_release():
-    found = quantised_slice_on("1.6.0")
-    assert (found.result.ok, found.causes, found.unchecked) == (True, [], [])
 
 
 @needs_backend("coreai")

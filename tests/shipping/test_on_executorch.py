@@ -1,13 +1,14 @@
 """A user's model on ExecuTorch: their own lowering settings, their finished .pte, and no help from us."""
 
 import math
-import re
 
 import pytest
-from support import ROOT, needs_backend
+from support import ROOT, needs_backend, source_at
 
 from fuzz.backends.spec import Spec
+from fuzz.case.document import to_text
 from fuzz.case.model import CaseError
+from fuzz.case.reading import parse_case
 from fuzz.diagnose.records import ModelFile
 from fuzz.runner.client import Runner
 from fuzz.runner.environments import specs_in_turn
@@ -21,18 +22,13 @@ def checked():
     """One runner serves every test, since these models import ExecuTorch, which takes seconds."""
     with Runner() as runner:
 
-        def run(target, backend=NEW, mend=False, script=None):
+        def run(target, backend=NEW, mend=False, script=None, strict=False):
             model = ModelFile(str(ROOT / "tests/models" / target), "")
             (spec,) = specs_in_turn(runner, model, [Spec.parse(backend)], math.inf)
-            found = runner.session().survey(model, spec, False, ())
+            found = runner.session().survey(model, spec, strict, ())
             return runner.session().find_remedies(model, spec, found, script) if mend else found
 
         yield run
-
-
-def code_at(place):
-    file, line = re.search(r"(\S+\.py):(\d+)", place).groups()
-    return (ROOT / file).read_text().splitlines()[int(line) - 1]
 
 
 def says(attempt, words):
@@ -43,7 +39,7 @@ def test_lost_first_values_are_a_finding_and_the_script_has_the_pass_that_keeps_
     found = checked("on_executorch.py:buffer_with_first_values", OLD, mend=True, script=tmp_path / "fix.py")
     (cause,) = found.causes
     assert (cause.result.outcome, cause.result.culprit) == ("value", "first_state")
-    assert "is 4, not 18" in cause.effect and "total.add_" in code_at(cause.places[0])
+    assert "is 4, not 18" in cause.effect and "total.add_" in source_at(cause.places[0])
     assert "InitializedMutableBufferPass" in cause.workaround
     assert "InitializedMutableBufferPass" in found.fix.script.read_text()
 
@@ -51,7 +47,7 @@ def test_lost_first_values_are_a_finding_and_the_script_has_the_pass_that_keeps_
 def test_a_quantised_kernel_that_aborts_has_crashed(checked):
     (cause,) = checked("on_executorch.py:int32_zero_points", OLD).causes
     assert (cause.result.outcome, cause.result.culprit) == ("crash", "dequantize_per_channel")
-    assert "dequantize_per_channel" in code_at(cause.places[0])
+    assert "dequantize_per_channel" in source_at(cause.places[0])
 
 
 def test_a_pool_gets_its_stride_written_out_and_keeps_its_delegate(checked):
@@ -59,6 +55,44 @@ def test_a_pool_gets_its_stride_written_out_and_keeps_its_delegate(checked):
     (cause,) = found.causes
     assert (cause.result.outcome, cause.result.culprit) == ("error", "max_pool2d")
     assert [change.kind for change in cause.remedy.changes] == ["omitted_arguments"] and found.fix.whole == "right"
+
+
+def test_a_second_cond_that_spoils_the_first(checked):
+    (cause,) = checked("on_executorch.py:two_conds", OLD).causes
+    assert (cause.result.outcome, cause.result.culprit) == ("value", "cond") and "off by 5.36" in cause.note
+    assert [source_at(place).split()[0] for place in cause.places] == ["b", "a"]
+
+
+def test_a_quantised_slice_is_blamed_and_not_the_quantising_round_it(checked):
+    (cause,) = checked("on_executorch.py:quantised_slice", f"{OLD}:delegate=xnnpack").causes
+    assert (cause.result.outcome, cause.result.culprit) == ("error", "slice")
+    assert "self.formula(" in source_at(cause.places[0])  # export notes only the lines of `forward`
+
+
+def test_a_pad_that_is_wrong_on_a_channels_last_input(checked):
+    (cause,) = checked("on_executorch.py:channels_last_pad", OLD).causes
+    assert (cause.result.outcome, cause.result.culprit) == ("value", "pad")
+    assert "F.pad" in source_at(cause.places[0])
+    assert parse_case(to_text(cause.result.program)).has_strides
+
+
+def test_a_fault_that_needs_a_parameters_name(checked):
+    (cause,) = checked("on_executorch.py:sequential_conv_norm", f"{OLD}:delegate=xnnpack").causes
+    case = cause.result.program
+    assert (cause.result.outcome, cause.result.culprit) == ("error", "batch_norm")
+    assert [tensor.name for tensor in case.tensors.values() if tensor.name] == ["1.weight"]
+    assert "1: BatchNorm2d" in cause.places[0]
+
+
+def test_a_quantised_model_whose_ties_round_the_other_way_is_healthy(checked):
+    found = checked("on_executorch.py:int8_convolution", f"{OLD}:delegate=xnnpack", strict=True)
+    assert (found.result.ok, found.causes, found.unexplained) == (True, [], "")
+    assert found.accuracy[0].largest == pytest.approx(0.0171, rel=1e-3)  # one step
+
+
+@pytest.mark.parametrize("target", ["on_executorch.py:one_cond", "recorded.py:exported_channels_last_convolution"])
+def test_a_cond_and_a_channels_last_convolution_are_healthy(checked, target):
+    assert checked(target, OLD).passes
 
 
 @pytest.mark.parametrize(
@@ -88,7 +122,7 @@ def test_the_users_config_keeps_first_values(checked):
 def test_a_fault_in_the_users_own_pass_is_located(checked):
     (cause,) = checked("lowerings.py:wrong_pass").causes
     assert (cause.result.outcome, cause.result.culprit) == ("value", "sin")
-    assert "torch.sin" in code_at(cause.places[0]) and "settings=own" in cause.result.backend
+    assert "torch.sin" in source_at(cause.places[0]) and "settings=own" in cause.result.backend
 
 
 def test_a_cache_that_lowers_only_without_gradients_is_mended_so(checked):

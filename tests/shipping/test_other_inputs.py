@@ -4,9 +4,9 @@ import re
 
 import pytest
 import torch
-from support import ROOT, only_with_all
+from support import ROOT, only_with_all, source_at, status_of
 
-from fuzz.api.reducing import Reduction, check, reduce
+from fuzz.api.reducing import check, reduce
 from fuzz.backends.interface import EXPORT, TRACE, Axis, Interface, Port
 from fuzz.case.model import CaseError
 from fuzz.diagnose.model.other_paths import with_other_paths
@@ -23,17 +23,8 @@ def source_of(name, method=TRACE, ports=()):
     return with_other_paths(load_source(f"{MODELS}/data_dependent.py:{name}", Interface(ports)), method)
 
 
-def code_at(place):
-    file, line = re.search(r"(\S+\.py):(\d+)", place).groups()
-    return (ROOT / file).read_text().splitlines()[int(line) - 1]
-
-
 def calls_for(source, purpose):
     return [call for call in source.calls if call.purpose == purpose]
-
-
-def status_of(attempt):
-    return Reduction([attempt]).status
 
 
 @pytest.mark.parametrize(
@@ -50,9 +41,10 @@ def test_a_frozen_value_is_a_finding_with_its_input_and_its_line(attempt, target
     found = attempt(target)
     (cause,) = found.causes
     assert (cause.result.outcome, cause.result.culprit, status_of(found)) == ("value", "trace", 1)
-    assert code in code_at(cause.places[0])
+    assert code in source_at(cause.places[0])
     assert re.match(r"It shows .*, where input 0 is \[.*\]\.\nTracing is at fault", cause.note)
-    assert f"input 0 is [{cause.inputs[0][0]:.4g}, " in cause.note and not found.accuracy
+    assert f"input 0 is [{cause.inputs[0][0]:.4g}, " in cause.note
+    assert all(output.largest for output in found.accuracy)  # never "exact", as the example alone would be
 
 
 @pytest.mark.parametrize(
@@ -76,7 +68,7 @@ def test_an_input_is_found_on_which_the_trace_is_wrong(name, code):
     (probe,) = calls_for(source, Purpose.PROBE)
     traced = torch.jit.trace(source.frozen.module, tuple(source.calls[0].inputs), check_trace=False)
     assert not torch.allclose(traced(*probe.inputs)[0], probe.eager.outputs[0], rtol=0.01)
-    assert code in code_at(source.frozen.lines_to_blame(probe.inputs)[0])
+    assert code in source_at(source.frozen.lines_to_blame(probe.inputs)[0])
 
 
 @pytest.mark.parametrize(
@@ -132,14 +124,14 @@ def test_the_other_side_of_a_captured_branch_gets_a_call_or_is_unchecked(kind, m
     (probe,) = calls_for(source, Purpose.PROBE)
     assert probe.inputs[0].sum() > 100 and not source.unchecked
     (line,) = source_of(f"{kind}_out_of_reach", method).unchecked
-    assert line.startswith("the other paths at") and "x.sum()" in code_at(line)
+    assert line.startswith("the other paths at") and "x.sum()" in source_at(line)
 
 
 def test_a_branch_inside_the_other_side_gets_its_calls_too():
     source = source_of("nested_cond", EXPORT)
     assert sorted(bool(probe.inputs[0].sum() > 5000) for probe in calls_for(source, Purpose.PROBE)) == [False, True]
     (line,) = source_of("nested_cond_out_of_reach", EXPORT).unchecked
-    assert "condition(x)" in code_at(line) and not source.unchecked
+    assert "condition(x)" in source_at(line) and not source.unchecked
 
 
 def test_made_inputs_change_sign_and_scale_and_move_the_largest_element():
@@ -188,7 +180,7 @@ def test_overflow_is_headroom_on_a_made_input_and_a_finding_on_an_example(attemp
 def test_a_converters_fault_that_only_other_data_shows_is_a_finding(attempt):
     (cause,) = attempt("data_dependent.py:wrong_only_below_zero", "coreml:frontend=export").causes
     assert (cause.result.outcome, cause.result.culprit) == ("value", "sub")
-    assert "alpha" in code_at(cause.places[0]) and "It shows on other data" in cause.note
+    assert "alpha" in source_at(cause.places[0]) and "It shows on other data" in cause.note
 
 
 def test_a_model_left_in_training_does_not_pass(attempt):
@@ -200,7 +192,7 @@ def test_a_model_left_in_training_does_not_pass(attempt):
 @only_with_all
 def test_examples_are_judged_on_a_backend_that_runs_a_recording(attempt, fake_backend):
     (cause,) = attempt("data_dependent.py:sine_only_on_an_example", "fake:wrong=sin").causes
-    assert cause.note.startswith("It shows on examples[0].") and "x.sin()" in code_at(cause.places[0])
+    assert cause.note.startswith("It shows on examples[0].") and "x.sin()" in source_at(cause.places[0])
 
 
 @only_with_all

@@ -3,16 +3,10 @@
 import re
 
 import pytest
-from support import ROOT, fuzz_here, needs_backend, only_with_all, spec
+from support import ROOT, fuzz_here, only_with_all, source_at, spec
 
 from fuzz.case.document import to_text
 from fuzz.case.reading import parse_case
-
-
-def source_at(location):
-    file, line = re.match(r"(.*):(\d+)", location).groups()
-    return (ROOT / file).read_text().splitlines()[int(line) - 1]
-
 
 RUINED = [
     ("gates.py:far_positions", "mul", "self.rates", r"reach 6007.*cos after it.*10\.6 dB, where 20"),
@@ -81,10 +75,3 @@ def test_the_bound_sets_the_status_and_the_fix_must_reach_it(tmp_path):
     command = ("reduce", f"{ROOT}/tests/models/gates.py:far_positions", "--backend", "coreml:frontend=trace")
     fuzz_here(*command, "--min-snr", 5, cwd=tmp_path, status=0)
     assert "in fp32" in fuzz_here(*command, cwd=tmp_path, status=1).stdout
-
-
-@needs_backend("executorch@1.4.1")
-def test_a_quantised_model_whose_ties_round_the_other_way_is_healthy(attempt):
-    found = attempt("on_executorch.py:int8_convolution", "executorch@1.4.1:delegate=xnnpack", strict=True)
-    assert (found.result.ok, found.causes, found.unexplained) == (True, [], "")
-    assert found.accuracy[0].largest == pytest.approx(0.0171, rel=1e-3)  # one step

@@ -1,48 +1,12 @@
-"""Strides, parameter names, control flow, complex numbers and custom ops in a user's own conversion."""
-
-import re
+"""Strides, complex numbers and custom ops in a user's own conversion."""
 
 import pytest
-from support import ROOT, needs_backend, only_with_all
-
-from fuzz.api.reduction import Reduction
-from fuzz.case.document import to_text
-from fuzz.case.reading import parse_case
-
-OLD = "executorch@1.4.1"
-
-
-def code_at(place):
-    file, line = re.search(r"(\S+\.py):(\d+)", place).groups()
-    return (ROOT / file).read_text().splitlines()[int(line) - 1]
-
-
-def status_of(attempt):
-    return Reduction([attempt]).status
-
-
-@needs_backend(OLD)
-def test_a_pad_that_is_wrong_on_a_channels_last_input(attempt):
-    (cause,) = attempt("on_executorch.py:channels_last_pad", OLD).causes
-    assert (cause.result.outcome, cause.result.culprit) == ("value", "pad")
-    assert "F.pad" in code_at(cause.places[0])
-    assert parse_case(to_text(cause.result.program)).has_strides
-
-
-@needs_backend(OLD)
-def test_a_fault_that_needs_a_parameters_name(attempt):
-    (cause,) = attempt("on_executorch.py:sequential_conv_norm", f"{OLD}:delegate=xnnpack").causes
-    case = cause.result.program
-    assert (cause.result.outcome, cause.result.culprit) == ("error", "batch_norm")
-    assert [tensor.name for tensor in case.tensors.values() if tensor.name] == ["1.weight"]
-    assert "1: BatchNorm2d" in cause.places[0]
+from support import only_with_all, source_at, status_of
 
 
 @pytest.mark.parametrize(
     ("target", "backend"),
     [
-        pytest.param("on_executorch.py:one_cond", OLD, marks=needs_backend(OLD)),
-        pytest.param("recorded.py:exported_channels_last_convolution", OLD, marks=needs_backend(OLD)),
         pytest.param("recorded.py:custom_op_with_a_converter", "coreml:frontend=trace", marks=only_with_all),
         pytest.param("recorded.py:lazy_layer", "coreml:frontend=trace", marks=only_with_all),
     ],
@@ -56,7 +20,7 @@ def test_a_complex_scalar_and_the_missing_op_after_it_each_get_a_cause(attempt):
     found = attempt("gates.py:complex_scalar")
     outcomes = {cause.result.culprit: cause.result.outcome for cause in found.causes}
     assert outcomes == {"istft": "unsupported", "mul": "error"} and not found.unchecked
-    assert all("x * 1j" in code_at(cause.places[0]) for cause in found.causes)
+    assert all("x * 1j" in source_at(cause.places[0]) for cause in found.causes)
 
 
 def test_a_backend_without_strides_checks_the_values_and_does_not_pass(attempt, fake_backend):
