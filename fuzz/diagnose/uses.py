@@ -22,7 +22,7 @@ from fuzz.diagnose.investigate import fails_on_other_data
 from fuzz.diagnose.use_records import Use, UseResult, Uses
 from fuzz.eager.arrays import encode_number, type_of
 from fuzz.eager.models import load_model
-from fuzz.eager.recording import record_model
+from fuzz.eager.recorder import record_model
 from fuzz.eager.run import leaves, run_step
 from fuzz.eager.uninitialised import call_zeroed
 from fuzz.findings.op_support import Support

@@ -167,3 +167,13 @@ def _call_builder(path: Path, function: str) -> Any:
         raise
     except (Exception, SystemExit) as error:
         raise CaseError(f"building the model raised {type(error).__name__}: {error}") from None
+
+
+def run_on_eager(module: FlatModule, inputs: Sequence[torch.Tensor]) -> tuple[torch.Tensor, ...]:
+    """Calls the model as its user does, with nothing watching."""
+    try:
+        return module(*inputs)
+    except CaseError:
+        raise
+    except Exception as error:
+        raise CaseError(f"the model fails on eager PyTorch: {type(error).__name__}: {error}") from None

@@ -11,7 +11,7 @@ from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.examiner import Examiner
 from fuzz.eager.models import load_model
-from fuzz.eager.recording import record_model
+from fuzz.eager.recorder import record_model
 from fuzz.findings.op_support import Support
 from fuzz.runner.client import Runner
 

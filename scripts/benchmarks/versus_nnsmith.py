@@ -17,7 +17,7 @@ from fuzz.case.model import Case, CaseError, Finding
 from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.examiner import Examiner
 from fuzz.eager.models import FlatModule
-from fuzz.eager.recording import record_model
+from fuzz.eager.recorder import record_model
 from fuzz.eager.run import run_case
 from fuzz.environments.cache import cache_folder, run_installer
 from fuzz.findings.knowledge import Knowledge

@@ -15,7 +15,7 @@ from fuzz.case.document import format_needed, to_line
 from fuzz.case.model import Case, CaseError
 from fuzz.case.reading import parse_case
 from fuzz.eager.models import FlatModule
-from fuzz.eager.recording import record_model
+from fuzz.eager.recorder import record_model
 from fuzz.reducer.layout import without_strides
 from fuzz.sources.fitting import checked_run, described
 from fuzz.sources.opinfo.source import POOL

@@ -5,7 +5,7 @@ import warnings
 
 import torch
 
-from fuzz.eager.recording import record_model
+from fuzz.eager.recorder import record_model
 from fuzz.sources.pool import write_pool
 from fuzz.sources.windows.cutting import outline_of
 from fuzz.sources.windows.harvest import Harvest

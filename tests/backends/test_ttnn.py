@@ -12,7 +12,7 @@ from fuzz.case.reading import read_case
 from fuzz.diagnose.identify import replay
 from fuzz.diagnose.investigate import investigate
 from fuzz.eager.models import FlatModule
-from fuzz.eager.recording import record_model
+from fuzz.eager.recorder import record_model
 from fuzz.findings.knowledge import Knowledge
 from fuzz.runner.probe import probe_case
 from fuzz.sources.generator.stream import generate_case

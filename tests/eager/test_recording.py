@@ -11,7 +11,7 @@ from fuzz.case.document import format_needed, to_text
 from fuzz.case.model import CaseError
 from fuzz.case.reading import parse_case
 from fuzz.eager.models import FlatModule
-from fuzz.eager.recording import record_model
+from fuzz.eager.recorder import record_model
 from fuzz.eager.run import leaves, run_case
 
 FILE = ROOT / "tests/models/recorded.py"

@@ -10,7 +10,7 @@ from support import ROOT, fuzz
 from fuzz.case.origin import model_of
 from fuzz.case.profile import Profile
 from fuzz.eager.models import FlatModule
-from fuzz.eager.recording import record_model
+from fuzz.eager.recorder import record_model
 from fuzz.eager.run import run_case
 from fuzz.findings import rank
 from fuzz.findings.record import FindingRecord

@@ -11,7 +11,8 @@ from fuzz.case.model import USER_MODEL, Case
 from fuzz.diagnose.calls import EagerCall
 from fuzz.diagnose.model.sizes import Shapes
 from fuzz.eager.models import FlatModule
-from fuzz.eager.recording import Recording, record_model
+from fuzz.eager.recorder import record_model
+from fuzz.eager.recording import Recording
 from fuzz.eager.run import Run, run_once
 from fuzz.eager.uninitialised import call_zeroed
 

@@ -18,8 +18,8 @@ from fuzz.diagnose.model.other_inputs import other_inputs
 from fuzz.diagnose.model.reads import WatchedRun, undisturbed, watch, work_limit
 from fuzz.diagnose.model.recorded import Example, Purpose, RecordedCall, record_call, run_seeded, stays_finite
 from fuzz.diagnose.model.training import training_mode
-from fuzz.eager.models import EXAMPLES, FlatModule, Model, load_model
-from fuzz.eager.recording import Recording, run_on_eager
+from fuzz.eager.models import EXAMPLES, FlatModule, Model, load_model, run_on_eager
+from fuzz.eager.recording import Recording
 from fuzz.eager.strides import copy_of
 from fuzz.oracle.differences import distance
 
