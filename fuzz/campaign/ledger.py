@@ -7,6 +7,7 @@ from dataclasses import replace
 from fuzz.backends.protocol import Status
 from fuzz.backends.registry import complete
 from fuzz.backends.spec import BackendError, Spec
+from fuzz.campaign.backend_shares import BackendShares, stored_yields
 from fuzz.campaign.events import Event, NewFinding, Notice, Plan, Reach, Tally
 from fuzz.campaign.sharing import worth_of
 from fuzz.campaign.steering import Steering
@@ -28,7 +29,7 @@ from fuzz.store.leftovers import keep_case, kept_cases
 from fuzz.store.lifecycle import is_fixed_on
 from fuzz.store.ownership import require_ours
 from fuzz.store.results import Results
-from fuzz.store.run_records import new_run_id, now
+from fuzz.store.run_records import Share, new_run_id, now
 from fuzz.store.schema import PENDING, UNSTABLE
 
 _GAP_LENGTH = 90  # characters of a reason that are kept, so that similar reasons are counted together
@@ -52,6 +53,8 @@ class Ledger:
         self._new: set[str] = set()
         self._tables = TableWriter(self._results)
         self.targets = [self._target(spec) for spec in plan.backends]
+        yields = stored_yields(self._results.runs().values(), sheet, self._results.finding_records())
+        self.shares = BackendShares(yields, by_yield=plan.steer and not plan.aims)
         self._clock = time.monotonic()  # the budget is for fuzzing, however long the corpus took to read
 
     @property
@@ -124,6 +127,7 @@ class Ledger:
         worth = 0.0
         if isinstance(result, Filed):
             worth = self._found(target, tally, result)
+            self.shares.earned(target, worth)
         elif isinstance(result, Inherited):
             target.inherited.add(result.case)
             _uncount(suspect, inherited=True)
@@ -187,7 +191,12 @@ class Ledger:
         steered = self.targets if self._plan.steer and not self._plan.aims else []
         steering = {target.spec.name: news for target in steered if (news := target.steering.news())}
         if runs:
-            self._results.save_run(self.run, steering, runs=runs, sightings=sightings, ops=ops)
+            self._results.save_run(self.run, steering, self._time_shares(), runs=runs, sightings=sightings, ops=ops)
+
+    def _time_shares(self) -> list[Share]:
+        """Empty unless several backends had to share a limited time."""
+        shares = self.shares.shares(self.targets, {str(tally.spec): tally.status for tally in self.tallies})
+        return list(shares.values()) if len(shares) > 1 and self._plan.seconds is not None else []
 
     def _target(self, spec: Spec) -> Target:
         target = Target(spec, Steering(self._results.steering(spec.name) if self._plan.steer else None))

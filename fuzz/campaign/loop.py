@@ -1,4 +1,4 @@
-"""The campaign: keeps every lane busy, promising reductions first, and gives each backend equal time."""
+"""The campaign: keeps every lane busy, promising reductions first, and shares the time between the backends."""
 
 import functools
 import math
@@ -154,8 +154,7 @@ class _Loop:
         self._idle = [lane for lane in alive if lane not in self._jobs]
 
     def _assign(self, lane: Lane) -> bool:
-        targets = [target for target in self._ledger.targets if str(target.spec) in lane.ready]
-        for target in sorted(targets, key=lambda target: target.seconds):
+        for target in self._ledger.shares.in_turn(self._ledger.targets, lane.ready):
             key = str(target.spec)
             if (lane, key) in self._dropped:
                 continue

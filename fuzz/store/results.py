@@ -1,6 +1,6 @@
 """The results folder: records that are only ever added, and the CSV files that are built from them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -16,9 +16,11 @@ from fuzz.store.lifecycle import by_signature, state_of
 from fuzz.store.observations import Details, Observations
 from fuzz.store.older_files import OLDER_RECORD_TESTS, converted_records, older_steering
 from fuzz.store.run_records import (
+    Replay,
     Rows,
     RunFiles,
     RunRecord,
+    Share,
     SteeringCounts,
     most_complete,
     new_run_id,
@@ -140,9 +142,17 @@ class Results:
             if name != noted and (entry or (whole and not case_file(corpus.folder, noted))):
                 self.observations.add_changes(signature, {"case": name})
 
-    def save_run(self, run: str, steering: SteeringCounts | None = None, **tables: Rows) -> None:
+    def save_run(
+        self,
+        run: str,
+        steering: SteeringCounts | None = None,
+        shares: Sequence[Share] = (),
+        replays: Sequence[Replay] = (),
+        **tables: Rows,
+    ) -> None:
         """Writes a run's record, in the place of the one that this run wrote before. Its cost does not grow."""
-        earlier, path = self._written.get(run), self.run_files.write(record_of(run, steering, **tables))
+        record = msgspec.structs.replace(record_of(run, steering, **tables), shares=list(shares), replays=list(replays))
+        earlier, path = self._written.get(run), self.run_files.write(record)
         self._written[run] = path
         if earlier and earlier != path:
             earlier.unlink(missing_ok=True)
@@ -150,7 +160,7 @@ class Results:
     def save_replay(self, **tables: list[Row]) -> None:
         """A replay that changed nothing leaves no record."""
         if any(tables.values()):
-            self.save_run(new_run_id(now()), None, **tables)
+            self.save_run(new_run_id(now()), None, (), (), **tables)
 
     def add_decisions(self, decisions: Iterable[Decision], is_copy: bool = False) -> None:
         stored = read_decisions(self.folder)

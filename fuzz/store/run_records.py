@@ -31,6 +31,31 @@ class Sighting(msgspec.Struct, frozen=True, array_like=True):
     hits: int
 
 
+class Share(msgspec.Struct, frozen=True):
+    """One backend's part of a campaign's time. `floor` and `wanted` are fractions of the whole."""
+
+    backend: str  # with the options that the user fixed
+    version: str
+    seconds: float  # that it has had
+    hourly_yield: float  # the worth of its recent new causes
+    floor: float
+    wanted: float  # by that yield
+
+
+class Replay(msgspec.Struct, frozen=True):
+    """What one night has replayed of one backend's findings."""
+
+    backend: str
+    version: str
+    evidence: str
+    turn: int  # higher than that of every replay that the night knew of. Unlike a time, it needs no shared clock.
+    findings: int  # in the corpus
+    judged: int = 0
+    unchecked: int = 0
+    #: By the hash of the release and the harness, then by that of the case: its finding's changes of state so far.
+    cases: dict[str, dict[str, int]] = {}
+
+
 class RunRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     """The first four lists are this run's rows of the tables with those names."""
 
@@ -43,6 +68,8 @@ class RunRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     generated_ops: list[str] = []
     steering: SteeringCounts = {}  # only the counts that changed what is avoided
     from_tables: bool = False  # read back from the CSV files, which hold less than the run's own record
+    shares: list[Share] = []
+    replays: list[Replay] = []
 
     @property
     def cases(self) -> int:
@@ -89,7 +116,9 @@ def most_complete(records: Iterable[RunRecord]) -> dict[str, RunRecord]:
 
     def progress(record: RunRecord) -> tuple[Any, ...]:
         finished = max((row["finished"] for row in record.runs), default="")
-        return record.run, record.cases, not record.from_tables, finished, sum(row.hits for row in record.sightings)
+        hits = sum(row.hits for row in record.sightings)
+        replayed = sum(replay.judged + replay.unchecked for replay in record.replays)
+        return record.run, record.cases, not record.from_tables, finished, hits, replayed
 
     return {record.run: record for record in sorted(records, key=progress)}
 
