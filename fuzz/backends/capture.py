@@ -11,6 +11,7 @@ from torch.export import exported_program
 from torch.utils._pytree import tree_unflatten
 
 from fuzz.backends.attribution import EAGER, running
+from fuzz.backends.cpu_account import in_backend
 from fuzz.backends.dynamic_shapes import DynamicAxes, DynamicShapes, Ranges
 from fuzz.backends.interface import EXPORT, TRACE
 from fuzz.backends.messages import Observation, Shortfall
@@ -30,6 +31,7 @@ CallResults = list[Sequence[torch.Tensor] | Exception]
 
 
 @running(EAGER)
+@in_backend()
 def trace(module: torch.nn.Module, inputs: Inputs, axes: DynamicAxes = ()) -> Any:
     """A trace accepts any size, so it ignores `axes`. Tracing runs the module, so its buffers are then restored."""
     before = [(buffer, buffer._version, buffer.clone()) for buffer in module.buffers()]
@@ -42,6 +44,7 @@ def trace(module: torch.nn.Module, inputs: Inputs, axes: DynamicAxes = ()) -> An
 
 
 @running(EAGER)
+@in_backend()
 def export(
     module: torch.nn.Module,
     inputs: Inputs,
@@ -81,6 +84,7 @@ def ready_to_capture(module: FlatModule, inputs: Inputs, bypass: Sequence[tuple[
 
 
 @running(EAGER)
+@in_backend(False)
 def run_captured(program: Any, calls: Sequence[Inputs]) -> CallResults:
     """Runs the captured program on torch. A trace can no longer be converted after this."""
     module = program if isinstance(program, torch.jit.ScriptModule) else program.module()

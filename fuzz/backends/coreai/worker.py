@@ -19,6 +19,7 @@ from fuzz.backends.capture import not_captured
 from fuzz.backends.coreai import stages
 from fuzz.backends.coreai.backend import NARROWED
 from fuzz.backends.coreai.converting import converted_program
+from fuzz.backends.cpu_account import in_backend
 from fuzz.backends.exported.job import Job, written_buffers
 from fuzz.backends.exported.worker import StackWorker, first_request, prepare
 from fuzz.backends.failures import Stopped, logged, stage
@@ -61,7 +62,8 @@ class CoreAIWorker(StackWorker):
 def _decomposed(job: Job) -> Any:
     exported = job.program  # may raise `Stopped`, which is a reply
     try:
-        program = exported.run_decompositions(get_decomp_table())
+        with in_backend():
+            program = exported.run_decompositions(get_decomp_table())
     except Exception as error:
         raise Stopped(not_captured(error)) from None
     job.note_decomposed(program)
@@ -122,7 +124,7 @@ def _from_core_ai(array: Any) -> torch.Tensor:
 def _native(name: str) -> Iterator[None]:
     """As `stage`, and adds the reason for a failure, which the compiler prints but leaves out of its exception."""
     try:
-        with stage(name, *_PACKAGES):
+        with stage(name, *_PACKAGES), in_backend():
             yield
     except Stopped as stopped:
         failure = stopped.observation.failure

@@ -15,6 +15,7 @@ from fuzz.backends.coreml import mil, stages
 from fuzz.backends.coreml.outputs import MilCalls, declared, evaluated, predicted
 from fuzz.backends.coreml.passes import PassWatcher
 from fuzz.backends.coreml.unbound import unbound_in
+from fuzz.backends.cpu_account import in_backend
 from fuzz.backends.failures import Stopped
 from fuzz.backends.messages import Observation, Snapshot
 from fuzz.backends.serve import failure_from
@@ -39,7 +40,8 @@ class Conversion:
         """Converts the program. The model's files are deleted when the block ends. Raises `Stopped`."""
         passes.reset(self._take_snapshots if self._watched else None)
         try:
-            model = ct.convert(program, **settings)
+            with in_backend():
+                model = ct.convert(program, **settings)
         except Exception as error:
             _reset_conversion_state()
             if isinstance(error, ImportError):

@@ -7,6 +7,8 @@ from typing import Any
 from coremltools.converters.mil.mil.passes.graph_pass import AbstractGraphPass
 from coremltools.converters.mil.mil.passes.pass_registry import PASS_REGISTRY
 
+from fuzz.backends.cpu_account import in_backend
+
 
 class PassWatcher:
     """Wraps `AbstractGraphPass.__call__`, for the life of the process: the converter has no hook for this."""
@@ -65,9 +67,10 @@ class PassWatcher:
     def _report(self, name: str, program: Any) -> None:
         if self._on_change is None:
             return
-        structure = _structure(program.functions["main"])
-        if self._last_structure is None or not _is_same(structure, self._last_structure):
-            self._on_change(name, program)
+        with in_backend(False):
+            structure = _structure(program.functions["main"])
+            if self._last_structure is None or not _is_same(structure, self._last_structure):
+                self._on_change(name, program)
         self._last_structure = structure  # holding the objects keeps their ids from being reused
 
 

@@ -19,6 +19,7 @@ from fuzz.backends.coreml.conversion import Conversion, not_installed, observed,
 from fuzz.backends.coreml.outputs import MilCalls, evaluated
 from fuzz.backends.coreml.schemes import Compression
 from fuzz.backends.coreml.settings import compressing_passes, in_fp32, uncompressed
+from fuzz.backends.cpu_account import in_backend
 from fuzz.backends.failures import Stopped
 from fuzz.backends.messages import Observation, Variant, Weight
 from fuzz.backends.serve import failure_from
@@ -68,6 +69,7 @@ def compressed_in_turn(
     return seen
 
 
+@in_backend()
 def _compress(step: Compression, model: Any) -> Any:
     config = OptimizationConfig(global_config=getattr(optimize, step.config)(**step.arguments))
     return getattr(optimize, step.function)(model, config, **({"joint_compression": True} if step.joint else {}))

@@ -17,6 +17,7 @@ from executorch.exir.delegate import executorch_call_delegate
 from fuzz.backends.attribution import EAGER, running
 from fuzz.backends.coreml import mil
 from fuzz.backends.coreml.outputs import MilCalls, evaluated
+from fuzz.backends.cpu_account import in_backend
 from fuzz.backends.exported.job import Job
 from fuzz.backends.failures import Stopped
 from fuzz.backends.messages import Observation, OverflowedValue
@@ -29,7 +30,8 @@ _programs: dict[bytes, mil.MilProgram | Exception] = {}  # by the bytes that the
 def _keeping(model: Any, *args: Any, **kwargs: Any) -> Any:
     result = _preprocess(model, *args, **kwargs)
     try:
-        _programs[result.processed_bytes] = mil.load(model)
+        with in_backend(False):
+            _programs[result.processed_bytes] = mil.load(model)
     except (mil.NotCovered, mil.InvalidProgram) as error:
         _programs[result.processed_bytes] = error
     shutil.rmtree(model.package_path, ignore_errors=True)

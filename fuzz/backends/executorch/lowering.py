@@ -11,6 +11,7 @@ from torch.export.graph_signature import OutputKind
 
 from fuzz.backends.attribution import EAGER, running
 from fuzz.backends.capture import not_captured
+from fuzz.backends.cpu_account import in_backend
 from fuzz.backends.executorch import stages
 from fuzz.backends.executorch.arguments import CONFIG
 from fuzz.backends.executorch.converting import lowered
@@ -39,7 +40,7 @@ class Lowering:
     def serialised(self) -> Serialised:
         """This rewrites `program` in place, so that torch can no longer run it."""
         kinds = [output.kind for output in self.program.graph_signature.output_specs]
-        with stage(stages.LOWER, "executorch"):
+        with stage(stages.LOWER, "executorch"), in_backend():
             manager = self.edge.to_executorch(self.config)
             program, files = manager.buffer, list((manager._tensor_data or {}).values())
         if len(files) > 1:
@@ -53,7 +54,8 @@ def lower(job: Job, options: Mapping[str, str]) -> Lowering:
     arguments, program, delegate = arguments_for(job.request, options), job.program, options["delegate"]
     with _watching_decompositions(job):
         try:
-            return Lowering(job, lowered(program, arguments), arguments.get(CONFIG))
+            with in_backend():
+                return Lowering(job, lowered(program, arguments), arguments.get(CONFIG))
         except Stopped:
             raise
         except Exception as error:

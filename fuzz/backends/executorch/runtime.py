@@ -11,6 +11,7 @@ import torch
 from executorch.extension.pybindings import portable_lib
 from executorch.runtime import Runtime
 
+from fuzz.backends.cpu_account import in_backend
 from fuzz.backends.executorch import stages
 from fuzz.backends.executorch.pte import Method
 from fuzz.backends.exported.job import Job
@@ -96,7 +97,8 @@ def _as_planned(value: Any, planned: Any) -> Any:
 def _running() -> Iterator[None]:
     """Reports a failure of the runtime. Its exception has only a code, so the reason is read from its log."""
     try:
-        yield
+        with in_backend():
+            yield
     except Exception as error:
         failure = failure_in(error, stages.PORTABLE, "executorch")
         lines = [line for line in _LOGGED.finditer(logged()) if not line["file"].startswith(_CHATTER)]
