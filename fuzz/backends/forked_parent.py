@@ -6,15 +6,17 @@ import os
 import signal
 import socket
 import stat
+import sys
 import tempfile
 import traceback
 
 from fuzz.backends import serve
+from fuzz.backends.forking import FORK_SOCKET
 from fuzz.backends.protocol import Launch
 
 
 class ForkedParent:
-    """Has the methods of `Popen` that a `Spawner` uses. The launch's command must come from `python_worker`."""
+    """Has the methods of `Popen` that a `Parent` uses. The launch's command must come from `python_worker`."""
 
     def __init__(self, launch: Launch, scratch: str, log: int, control: socket.socket) -> None:
         gc.freeze()  # a garbage collection in the child would write to every page, so none would stay shared
@@ -23,13 +25,17 @@ class ForkedParent:
         if self.pid:
             return
         try:
+            signal.set_wakeup_fd(-1)
+            for number in (signal.SIGCHLD, signal.SIGTERM):
+                signal.signal(number, signal.SIG_DFL)
             _close_inherited_pipes(control.fileno())
             os.dup2(log, 1)
             os.dup2(log, 2)
             os.setsid()
             os.chdir(scratch)
             tempfile.tempdir = scratch
-            os.environ.update(launch.environment, **{serve.FORK_SOCKET: str(control.detach())})
+            os.environ.update(launch.environment, **{FORK_SOCKET: str(control.detach())})
+            sys.argv = list(launch.command[1:])
             serve.main(launch.command[2], list(launch.command[3:]))
         except BaseException:
             traceback.print_exc()

@@ -1,8 +1,6 @@
 """Starts and ends the operating-system processes behind a runner or a worker."""
 
-import contextlib
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -14,8 +12,8 @@ from typing import Any
 
 from fuzz.backends.attribution import ATTRIBUTION_FILE
 from fuzz.backends.forked_parent import ForkedParent
+from fuzz.backends.forking import FORK_SOCKET, Child, kill_group, request_fork, socket_pair
 from fuzz.backends.protocol import Launch
-from fuzz.backends.serve import FORK_SOCKET
 from fuzz.backends.spec import BackendError
 
 #: Cases are tiny and jobs already fill the cores, so threads only add cost. A fixed hash seed makes runs repeatable.
@@ -31,6 +29,9 @@ QUIET_ENVIRONMENT = {
 }
 _LOG_TAIL = 4000  # bytes; enough for a native library's crash message
 
+#: The control sockets of the fork servers that this process shares with others. A runner inherits them from its parent.
+shared_parents: dict[Launch, socket.socket] = {}
+
 
 @dataclass(frozen=True)
 class Process:
@@ -41,111 +42,120 @@ class Process:
 
     def kill(self) -> None:
         """Kills the process and every process that it started."""
-        for send in (os.killpg, os.kill):
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                send(self.pid, signal.SIGKILL)
+        kill_group(self.pid)
+
+
+def can_fork(launch: Launch) -> bool:
+    return launch.forks and sys.platform == "linux"
+
+
+class Scratch:
+    """A process's `TMPDIR`, which also has its log."""
+
+    def __init__(self, is_working_folder: bool = True) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="fuzz-", ignore_cleanup_errors=True)
+        self.path, self._is_working_folder = self._folder.name, is_working_folder
+        self.log = Path(self.path, "worker.log").open("ab+", buffering=0)  # noqa: SIM115 - until close()
+        self.attribution = Path(self.path, "attribution")
+        self.attribution.touch()
+        self.variables = {"TMPDIR": self.path, ATTRIBUTION_FILE: str(self.attribution)}
+
+    def start(self, launch: Launch, extra: dict[str, str], **streams: Any) -> subprocess.Popen[bytes]:
+        folder = self.path if self._is_working_folder else None
+        environment = os.environ | QUIET_ENVIRONMENT | self.variables | dict(launch.environment) | extra
+        try:
+            return subprocess.Popen(
+                launch.command, env=environment, cwd=folder, stderr=self.log, start_new_session=True, **streams
+            )
+        except OSError as error:
+            raise BackendError(f"cannot start {launch.command[0]}: {error.strerror}") from None
+
+    def close(self) -> None:
+        self.log.close()
+        self._folder.cleanup()
+
+
+class Parent:
+    """The process of a fork server, which serves `control`. With `inherit`, it is a fork of this process."""
+
+    def __init__(self, launch: Launch, scratch: Scratch, control: socket.socket, inherit: bool = False) -> None:
+        self.scratch = scratch
+        self.process: subprocess.Popen[bytes] | ForkedParent
+        if inherit:
+            launch = replace(launch, environment=(*launch.environment, *scratch.variables.items()))
+            self.process = ForkedParent(launch, scratch.path, scratch.log.fileno(), control)
+        else:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": scratch.log, "pass_fds": [control.fileno()]}
+            self.process = scratch.start(launch, {FORK_SOCKET: str(control.fileno())}, **streams)
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
 
 
 class Spawner:
-    """Starts one process at a time for a launch. They share one scratch folder, `TMPDIR`, which also has their log."""
+    """Starts one process at a time for a launch. They share one scratch folder."""
 
-    def __init__(self, launch: Launch, in_scratch: bool = True, inherit: bool = False) -> None:
-        """Without `in_scratch`, they run in our own folder. With `inherit`, the fork server is our fork."""
-        self._launch, self._in_scratch, self._inherit = launch, in_scratch, inherit
-        self._scratch = tempfile.TemporaryDirectory(prefix="fuzz-", ignore_cleanup_errors=True)
-        self._log = Path(self._scratch.name, "worker.log").open("ab+", buffering=0)  # noqa: SIM115 - until close()
-        self._attribution = Path(self._scratch.name, "attribution")
-        self._parent: tuple[subprocess.Popen[bytes] | ForkedParent, socket.socket] | None = None
+    def __init__(
+        self, launch: Launch, in_scratch: bool = True, inherit: bool = False, shared: socket.socket | None = None
+    ) -> None:
+        """Without `in_scratch`, they run in our own folder. With `inherit`, a fork server of our own is our fork.
+
+        `shared` is the control socket of another's fork server, which is used for as long as it lives.
+        """
+        self._launch, self._inherit, self._shared = launch, inherit, shared
+        self._scratch = Scratch(in_scratch)
+        self._parent: tuple[Parent, socket.socket] | None = None
 
     def spawn(self) -> Process:
         self.clear_log()
-        self._attribution.write_bytes(b"")
+        self._scratch.attribution.write_bytes(b"")
         (request_read, request_write), (reply_read, reply_write) = os.pipe(), os.pipe()
         os.set_blocking(request_write, False)
         try:
-            if self._launch.forks and sys.platform == "linux":
-                pid, wait = self._fork(request_read, reply_write)
-            else:
-                process = self._start({}, stdin=request_read, stdout=reply_write)
-                pid, wait = process.pid, process.wait
+            child = self._start(request_read, reply_write)
+        except BaseException:
+            os.close(request_write)
+            os.close(reply_read)
+            raise
         finally:
             os.close(request_read)
             os.close(reply_write)
-        return Process(pid, request_write, reply_read, wait)
+        return Process(child.pid, request_write, reply_read, child.wait)
 
     def clear_log(self) -> None:
-        self._log.truncate(0)
+        self._scratch.log.truncate(0)
 
     def log(self) -> str:
-        size = os.fstat(self._log.fileno()).st_size
-        text = os.pread(self._log.fileno(), _LOG_TAIL, max(0, size - _LOG_TAIL)).decode(errors="replace")
-        return text.strip()
+        log = self._scratch.log.fileno()
+        return os.pread(log, _LOG_TAIL, max(0, os.fstat(log).st_size - _LOG_TAIL)).decode(errors="replace").strip()
 
     def last_owner(self) -> str:
         """Whose code the process was running when it ended. Empty for the backend's."""
-        return self._attribution.read_text(encoding="utf-8").strip()
+        return self._scratch.attribution.read_text(encoding="utf-8").strip()
 
     def close(self) -> None:
         self._end_parent()
-        self._log.close()
-        self._scratch.cleanup()
+        self._scratch.close()
 
-    def _variables(self) -> dict[str, str]:
-        return {"TMPDIR": self._scratch.name, ATTRIBUTION_FILE: str(self._attribution)}
-
-    def _start(self, extra: dict[str, str], **streams: Any) -> subprocess.Popen[bytes]:
-        folder = self._scratch.name if self._in_scratch else None
-        environment = os.environ | QUIET_ENVIRONMENT | self._variables()
-        environment |= dict(self._launch.environment) | extra
-        try:
-            return subprocess.Popen(
-                self._launch.command, env=environment, cwd=folder, stderr=self._log, start_new_session=True, **streams
-            )
-        except OSError as error:
-            raise BackendError(f"cannot start {self._launch.command[0]}: {error.strerror}") from None
-
-    def _fork(self, requests: int, replies: int) -> tuple[int, Callable[[], int]]:
-        if self._parent is None or self._parent[0].poll() is not None:
+    def _start(self, requests: int, replies: int) -> Child | subprocess.Popen[bytes]:
+        request = (requests, replies, self._scratch.log.fileno(), self._scratch.variables)
+        if self._shared and (child := request_fork(self._shared, *request)):
+            return child
+        if not can_fork(self._launch):
+            return self._scratch.start(self._launch, {}, stdin=requests, stdout=replies)
+        if self._parent is None or self._parent[0].process.poll() is not None:
             self._end_parent()
-            ours, theirs = socket.socketpair()
+            ours, theirs = socket_pair()
             with theirs:
-                streams = {"stdin": subprocess.DEVNULL, "stdout": self._log, "pass_fds": [theirs.fileno()]}
-                if self._inherit:
-                    launch = replace(self._launch, environment=(*self._launch.environment, *self._variables().items()))
-                    self._parent = ForkedParent(launch, self._scratch.name, self._log.fileno(), theirs), ours
-                else:
-                    self._parent = self._start({FORK_SOCKET: str(theirs.fileno())}, **streams), ours
-        control = self._parent[1]
-        with contextlib.suppress(OSError):
-            socket.send_fds(control, [b"f"], [requests, replies])
-        pid = _read_number(control)
-        if pid is None:
-            raise BackendError(f"the worker did not start:\n{self.log()}")
-
-        def wait() -> int:
-            status = _read_number(control)
-            return -signal.SIGKILL if status is None else status
-
-        return pid, wait
+                self._parent = Parent(self._launch, self._scratch, theirs, self._inherit), ours
+        if child := request_fork(self._parent[1], *request):
+            return child
+        raise BackendError(f"the worker did not start:\n{self.log()}")
 
     def _end_parent(self) -> None:
         if self._parent is not None:
-            process, control = self._parent
+            parent, control = self._parent
             control.close()
-            process.kill()
-            process.wait()
+            parent.kill()
             self._parent = None
-
-
-def _read_number(control: socket.socket) -> int | None:
-    """Reads one line from the fork server. Returns None if the server has exited."""
-    line = b""
-    while not line.endswith(b"\n"):
-        try:
-            byte = control.recv(1)
-        except OSError:
-            return None
-        if not byte:
-            return None
-        line += byte
-    return int(line)

@@ -120,6 +120,9 @@ class Launch:
     #: With `forks`: the worker needs only our own environment, so it may be forked from a runner, and share the
     #: runner's imports and the user's model.
     inherits: bool = False
+    #: With `forks`: the worker uses our own torch, so its parent may be forked from a process that has imported torch
+    #: and run nothing. `inherits` implies this.
+    shares_torch: bool = False
 
 
 def python_worker(factory: str, *arguments: str, python: str = sys.executable) -> tuple[str, ...]:

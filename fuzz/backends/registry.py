@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import EntryPoint, entry_points
@@ -114,6 +115,20 @@ class ResolvedBackend:
 
     def launch(self) -> Launch:
         return self.declared.launch(self.spec)
+
+    def one_for_each_launch(self) -> list["ResolvedBackend"]:
+        """For each kind of worker that a campaign needs, the backend with the one option, if any, that selects it."""
+        choices = [
+            {key: choice}
+            for key, option in self.options().items()
+            if key not in self.given.options
+            for choice in itertools.compress(option.choices, option.weights)
+        ]
+        found: dict[Launch, ResolvedBackend] = {}
+        for choice in [{}, *choices]:
+            backend = replace(self, given=self.given.with_options(choice))
+            found.setdefault(backend.launch(), backend)
+        return list(found.values())
 
     def cached_release(self) -> Environment | None:
         return self.declared.cached_release(self.spec)

@@ -1,13 +1,11 @@
 """The worker's side of the wire, for workers written in Python. Standard library only."""
 
 import contextlib
-import ctypes
 import functools
 import gc
 import importlib
 import json
 import os
-import signal
 import socket
 import sys
 import traceback
@@ -19,27 +17,32 @@ from typing import Any, NoReturn
 
 from fuzz.backends.code import lines_run
 from fuzz.backends.cutting.request import Cut
+from fuzz.backends.forking import FORK_SOCKET, ForkServer, end_with_parent
 from fuzz.backends.messages import WIRE, Call, Failure, Frame, Observation, Request, Shortfall
 from fuzz.backends.model_context import ModelContext
 from fuzz.case.document import from_document
 from fuzz.case.model import Array
 
-#: The environment variable with the descriptor of the socket on which a fork server is asked for a new worker.
-FORK_SOCKET = "FUZZ_FORK_SOCKET"
-
 Observer = Callable[[Request], Observation]
 
 
 def main(factory_name: str, arguments: list[str]) -> None:
-    _end_with_parent()
+    end_with_parent()
     requests, replies = take_wire()
     module, name = factory_name.split(":")
+    gc.disable()  # imports make almost no garbage
     factory = getattr(importlib.import_module(module), name)
+    gc.freeze()
+    gc.enable()
     getattr(factory, "warm_up", lambda *arguments: None)(*arguments)
     gc.collect()
     gc.freeze()  # some libraries collect on every call, and would walk all that was imported each time
     if FORK_SOCKET in os.environ:
-        requests, replies = _fork_on_demand(socket.socket(fileno=int(os.environ.pop(FORK_SOCKET))))
+        if (pipes := ForkServer(socket.socket(fileno=int(os.environ.pop(FORK_SOCKET)))).serve()) is None:
+            os._exit(0)
+        requests, replies = pipes
+        end_with_parent()
+        os.chdir(os.environ["TMPDIR"])
     _serve(factory(*arguments), requests, replies)
 
 
@@ -80,31 +83,6 @@ def _frame(code: CodeType, line: int) -> Frame:
 def _portable(filename: str) -> str:
     roots = [entry for entry in sys.path if entry and PurePath(filename).is_relative_to(entry)]
     return PurePath(filename).relative_to(max(roots, key=len)).as_posix() if roots else PurePath(filename).name
-
-
-def _end_with_parent() -> None:
-    """Has Linux kill this process when its parent dies. A hung worker would not notice that its pipe has closed."""
-    if sys.platform == "linux":
-        set_parent_death_signal = 1
-        ctypes.CDLL(None).prctl(set_parent_death_signal, int(signal.SIGKILL))
-
-
-def _fork_on_demand(control: socket.socket) -> tuple[int, int]:
-    """Returns only in a child, with its two pipes. The parent reports each child's id, then how it ended."""
-    while True:
-        message, pipes, _, _ = socket.recv_fds(control, 1, 2)
-        if not message:
-            os._exit(0)
-        child = os.fork()
-        if child == 0:
-            control.close()
-            os.setpgid(0, 0)
-            _end_with_parent()
-            return pipes[0], pipes[1]
-        for pipe in pipes:
-            os.close(pipe)
-        control.sendall(b"%d\n" % child)
-        control.sendall(b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 
 
 def _serve(observe: Observer, requests: int, replies: int) -> NoReturn:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import msgspec
 
 from fuzz.backends.messages import DIED, WIRE, Failure, Observation, Request, Shortfall, wire_needed
-from fuzz.backends.processes import Spawner
+from fuzz.backends.processes import Spawner, shared_parents
 from fuzz.backends.protocol import Launch
 from fuzz.backends.supervisor import ProcessLost, Supervisor, scrub
 from fuzz.case.document import to_document
@@ -27,7 +27,7 @@ class Worker:
         self, launch: Launch, clean_up: Callable[[int], None] = lambda pid: None, inherit: bool = False
     ) -> None:
         self._launch, self._served = launch, 0
-        self._spawner = Spawner(launch, inherit=inherit)
+        self._spawner = Spawner(launch, inherit=inherit, shared=None if inherit else shared_parents.get(launch))
         self.supervisor = Supervisor(self._spawner, clean_up)
 
     def observe(self, request: Request, eager_seconds: float = 0) -> Observation:

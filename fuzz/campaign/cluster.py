@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.metadata
+import threading
 import time
 import uuid
 from collections.abc import Mapping, Sequence
@@ -9,15 +10,24 @@ from typing import Any
 
 from fuzz.backends.protocol import Status
 from fuzz.backends.spec import BackendError, Spec
-from fuzz.campaign.lanes import Done, Lane, LanesLost, ready_for, run_tasks
-from fuzz.runner.client import Runner, RunnerDied
+from fuzz.campaign.lanes import Done, Lane, LanesLost, close_runners, ready_for, run_tasks
+from fuzz.runner.client import Runner, RunnerDied, RunnerParent
 from fuzz.runner.tasks import Task
 
 _CONNECT_SECONDS = 15
 _POLL_SECONDS = 1.0  # between requests for the list of workers
 _EMPTY_SECONDS = 60  # to wait for a worker to join a cluster that has none
 
-_runners: dict[tuple[str, int], Runner] = {}  # on a worker: by campaign and position
+#: On a worker: for each campaign, the parent of its runners, and those by position.
+_campaigns: dict[str, tuple[RunnerParent, dict[int, Runner]]] = {}
+_starting = threading.Lock()
+
+
+class _Campaign:
+    """Not a dataclass, whose fields Dask would search for futures."""
+
+    def __init__(self, specs: Sequence[Spec], compared: Sequence[Spec]) -> None:
+        self.name, self.specs, self.compared = uuid.uuid4().hex, list(specs), list(compared)
 
 
 def _ready_backends(specs: Sequence[Spec], threads: int, version: str) -> list[dict[str, Status]]:
@@ -26,21 +36,30 @@ def _ready_backends(specs: Sequence[Spec], threads: int, version: str) -> list[d
     return [ready_for(specs, position) for position in range(threads)]
 
 
-def _run(campaign: str, position: int, tasks: Sequence[Task]) -> list[object]:
-    if (campaign, position) not in _runners:
-        _runners[campaign, position] = Runner()
-    return run_tasks(_runners[campaign, position], tasks)
+def _run(campaign: _Campaign, position: int, tasks: Sequence[Task]) -> list[object]:
+    with _starting:
+        if campaign.name not in _campaigns:
+            ready = ready_for(campaign.specs, 0)
+            fuzzed = [spec for spec in campaign.specs if str(spec) in ready]
+            _campaigns[campaign.name] = RunnerParent(fuzzed, campaign.compared), {}
+        parent, runners = _campaigns[campaign.name]
+        if position not in runners:
+            runners[position] = Runner(parent)
+    return run_tasks(runners[position], tasks)
 
 
 def _close_runners(campaign: str) -> None:
-    for key in [key for key in _runners if key[0] == campaign]:
-        _runners.pop(key).close()
+    if campaign in _campaigns:
+        parent, runners = _campaigns.pop(campaign)
+        close_runners(list(runners.values()), parent)
 
 
 class _ClusterLane:
     batch_seconds = 5.0  # a Dask task costs some milliseconds in the scheduler and in the driver
 
-    def __init__(self, client: Any, campaign: str, worker: str, position: int, ready: Mapping[str, Status]) -> None:
+    def __init__(
+        self, client: Any, campaign: _Campaign, worker: str, position: int, ready: Mapping[str, Status]
+    ) -> None:
         self.ready = ready
         self._client, self._runner_key, self._worker = client, (campaign, position), worker
         self._future: Any = None
@@ -84,7 +103,7 @@ class _Opaque(Sequence[Task]):
 
 
 class ClusterLanes:
-    def __init__(self, address: str, specs: Sequence[Spec]) -> None:
+    def __init__(self, address: str, specs: Sequence[Spec], compared: Sequence[Spec] = ()) -> None:
         try:
             from distributed import Client
         except ImportError:
@@ -93,7 +112,7 @@ class ClusterLanes:
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise BackendError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-        self._address, self._specs, self._campaign = address, list(specs), uuid.uuid4().hex
+        self._address, self._campaign = address, _Campaign(specs, compared)
         self._readiness: dict[str, Any] = {}
         self._lanes: dict[str, list[_ClusterLane]] = {}
         self._last_poll, self._last_alive = -_POLL_SECONDS, time.monotonic()
@@ -116,7 +135,7 @@ class ClusterLanes:
                 for lane in lanes:
                     lane.cancel()
             if self._client.status == "running":
-                self._client.run(_close_runners, self._campaign, on_error="ignore")
+                self._client.run(_close_runners, self._campaign.name, on_error="ignore")
 
     def _poll_workers(self) -> None:
         try:
@@ -134,7 +153,7 @@ class ClusterLanes:
         for worker, count in threads.items():
             if worker not in self._readiness:
                 self._readiness[worker] = self._client.submit(
-                    _ready_backends, self._specs, count, version, workers=[worker], pure=False
+                    _ready_backends, self._campaign.specs, count, version, workers=[worker], pure=False
                 )
             if worker not in self._lanes and self._readiness[worker].done():
                 self._lanes[worker] = self._lanes_on(worker)

@@ -86,6 +86,7 @@ class Tally:
 class Progress:
     seconds: float
     tallies: list[Tally]
+    starting: tuple[str, ...] = ()  # the backends that are not ready yet; the budget's clock waits for them
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Protocol
 from fuzz.backends.protocol import Status
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
-from fuzz.runner.client import Runner, RunnerDied
+from fuzz.runner.client import Runner, RunnerDied, RunnerParent
 from fuzz.runner.tasks import Task
 
 #: A callback that gets the result of each task that ran. For a task that raised, the result is the exception.
@@ -57,12 +57,20 @@ def ready_for(specs: Sequence[Spec], position: int) -> dict[str, Status]:
     }
 
 
+def close_runners(runners: Sequence[Runner], parent: RunnerParent) -> None:
+    if not any(runner.running for runner in runners):
+        parent.close()  # it may still be importing, and a runner that waits for it cannot be closed
+    with ThreadPoolExecutor(max(1, len(runners))) as threads:
+        list(threads.map(Runner.close, runners))
+    parent.close()
+
+
 class _LocalLane:
     batch_seconds = 0.0
 
-    def __init__(self, ready: Mapping[str, Status]) -> None:
+    def __init__(self, ready: Mapping[str, Status], parent: RunnerParent) -> None:
         self.ready = ready
-        self.runner = Runner()
+        self.runner = Runner(parent)
         self._thread = ThreadPoolExecutor(1)
 
     def start(self, tasks: Sequence[Task], done: Done) -> None:
@@ -70,13 +78,16 @@ class _LocalLane:
 
 
 class LocalLanes:
-    def __init__(self, specs: Sequence[Spec], jobs: int) -> None:
+    """The backends start in the background as soon as this is made."""
+
+    def __init__(self, specs: Sequence[Spec], jobs: int, compared: Sequence[Spec] = ()) -> None:
         self.notices: list[str] = []
-        self._lanes = [_LocalLane(ready_for(specs, position)) for position in range(jobs)]
+        ready = [ready_for(specs, position) for position in range(jobs)]
+        self._parent = RunnerParent([spec for spec in specs if str(spec) in ready[0]], compared)
+        self._lanes = [_LocalLane(statuses, self._parent) for statuses in ready]
 
     def current(self) -> Sequence[Lane]:
         return self._lanes
 
     def close(self) -> None:
-        with ThreadPoolExecutor(len(self._lanes)) as threads:
-            list(threads.map(Runner.close, [lane.runner for lane in self._lanes]))
+        close_runners([lane.runner for lane in self._lanes], self._parent)

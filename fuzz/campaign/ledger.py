@@ -55,11 +55,15 @@ class Ledger:
         self.targets = [self._target(spec) for spec in plan.backends]
         yields = stored_yields(self._results.runs().values(), sheet, self._results.finding_records())
         self.shares = BackendShares(yields, by_yield=plan.steer and not plan.aims)
-        self._clock = time.monotonic()  # the budget is for fuzzing, however long the corpus took to read
+        self._clock: float | None = None
+
+    def start_clock(self) -> None:
+        """The budget is for fuzzing, however long the corpus took to read and the backends took to start."""
+        self._clock = time.monotonic()
 
     @property
     def seconds(self) -> float:
-        return time.monotonic() - self._clock
+        return 0 if self._clock is None else time.monotonic() - self._clock
 
     @property
     def tallies(self) -> list[Tally]:

@@ -12,6 +12,7 @@ from fuzz.backends.spec import BackendError, NoLowering
 from fuzz.campaign.events import Event, Finished, Notice, Plan, Progress, Tally
 from fuzz.campaign.lanes import Lane, Lanes, LanesLost, LocalLanes
 from fuzz.campaign.ledger import Ledger
+from fuzz.campaign.starting import wait_until_ready
 from fuzz.campaign.target import Suspect, Target
 from fuzz.case.model import CaseError
 from fuzz.case.outcomes import BUGS, Outcome
@@ -42,12 +43,16 @@ class _Job:
 
 def run_campaign(plan: Plan, stop: threading.Event | None = None, lanes: Lanes | None = None) -> Iterator[Event]:
     """Ends with `Finished`. Setting `stop` ends it at once, with everything saved."""
-    ledger = Ledger(plan)
     if lanes is None and plan.cluster:
         from fuzz.campaign.cluster import ClusterLanes  # Dask is optional
 
-        lanes = ClusterLanes(plan.cluster, plan.backends)
-    lanes = lanes or LocalLanes(plan.backends, plan.jobs)
+        lanes = ClusterLanes(plan.cluster, plan.backends, plan.others)
+    lanes = lanes or LocalLanes(plan.backends, plan.jobs, plan.others)
+    try:
+        ledger = Ledger(plan)  # it reads the corpus, while the backends start
+    except BaseException:
+        lanes.close()
+        raise
     loop = _Loop(plan, ledger, lanes, stop or threading.Event())
     try:
         yield from loop.run()
@@ -74,6 +79,8 @@ class _Loop:
 
     def run(self) -> Iterator[Event]:
         ledger, limit = self._ledger, self._plan.seconds
+        yield from wait_until_ready(self._plan, self._lanes, self._stop)
+        ledger.start_clock()
         while not self._stop.is_set() and (limit is None or ledger.seconds < limit + _OVERTIME):
             if self._is_due("steer", _STEER) and self._plan.steer and not self._plan.aims:
                 for target in ledger.targets:

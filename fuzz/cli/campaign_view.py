@@ -25,11 +25,18 @@ def watch(plan: Plan, events: Iterable[Event], passing: bool = False, fail_on_ne
     out.print(f"Fuzzing {', '.join(map(str, plan.backends))}: {' or '.join(budget)}, {where}, --seed {plan.seed}")
     for spec in plan.backends if plan.aims else ():
         show_aim(spec, plan.aims[str(spec)])
-    logged = 0.0
+    logged, announced = 0.0, False
     live = Live(console=out, transient=True, auto_refresh=False)
     with live if out.is_terminal else contextlib.nullcontext():
         for event in events:
-            if isinstance(event, Progress):
+            if isinstance(event, Progress) and event.starting:
+                line = f"Starting {', '.join(event.starting)}. The clock starts once every backend is ready."
+                if out.is_terminal:
+                    live.update(Text(line, style="dim"), refresh=True)
+                elif not announced:
+                    announced = True
+                    out.print(line)
+            elif isinstance(event, Progress):
                 if out.is_terminal:
                     live.update(_table(event.tallies, f"{event.seconds:.0f} s{_on_target(event)}"), refresh=True)
                 elif event.seconds >= logged + _LOG_EVERY:

@@ -106,10 +106,7 @@ class Examiner:
         backend = resolve(spec)
         if request.model and (gaps := strides_not_taken(request.case, backend)):
             return Observation(gap=gaps[0], shortfall=Shortfall.ABILITY)
-        launch, worker = self._worker(backend)
-        if not worker.supervisor.running:
-            _run_trivial_case(worker, self._tested_with.get(launch, backend), self._hung_on.get(launch))
-            self._tested_with.setdefault(launch, backend)
+        launch, worker = self.start(backend)
         self.runs += 1
         if request.model or request.settings_from:
             weights = None if _can_inherit(launch) else self._weights.get(request.model)
@@ -120,6 +117,14 @@ class Examiner:
         seen = worker.observe(self.reach.add_to(request), eager_seconds)
         self.reach.record(seen)
         return seen
+
+    def start(self, backend: ResolvedBackend) -> tuple[Launch, Worker]:
+        """A worker that has passed the trivial case. Raises `BackendError` if a new one does not."""
+        launch, worker = self._worker(backend)
+        if not worker.supervisor.running:
+            _run_trivial_case(worker, self._tested_with.get(launch, backend), self._hung_on.get(launch))
+            self._tested_with.setdefault(launch, backend)
+        return launch, worker
 
     def fresh(self, spec: Spec) -> None:
         """The next case gets a worker that has seen nothing but the trivial case."""

@@ -22,15 +22,14 @@ if TYPE_CHECKING:
     from fuzz.runner.session import Session
 
 
-class _Process:
+class RunnerProcess:
     def __init__(self) -> None:
         self._scratch = os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = os.environ["TMPDIR"]
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._session: Session | None = None
         self._busy = threading.Lock()
 
-    def serve(self) -> None:
-        requests, replies = take_wire()
+    def serve(self, requests: int, replies: int) -> None:
         threading.Thread(target=self._listen, args=(requests,), daemon=True).start()
         from fuzz.runner.session import Session  # after the thread, since importing torch takes seconds
 
@@ -75,4 +74,4 @@ def _run(task: Task, session: Session) -> object:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    _Process().serve()
+    RunnerProcess().serve(*take_wire())

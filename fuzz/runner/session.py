@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.case.origin import model_of
@@ -92,6 +93,11 @@ class Session:
         results = [on_other_backend(self.examiner, found.case, other) for other in others]
         blamed = probe.blamed_keys(case, spec, found.case)
         return Filed(found.case, record_of(self.examiner, found, results), blamed)
+
+    def warm_up(self, given: Spec) -> None:
+        """Starts every worker that a campaign on this backend needs."""
+        for backend in resolve(given).one_for_each_launch():
+            self.examiner.start(backend)
 
     def learn(self, given: Spec, knowledge: Knowledge) -> None:
         """Adds to what later probes of this backend know."""

@@ -55,7 +55,7 @@ def _plan(words, environment):
     match arguments:
         case ["-m", "fuzz", *_]:
             kind, parent["imports"] = "module", _COMMAND_IMPORTS
-        case ["-m", "fuzz.runner.main"]:
+        case ["-m", "fuzz.runner.main" | "fuzz.runner.parent", *_]:
             kind, parent["imports"] = "module", _RUNNER_IMPORTS
             first = environment.get("PYTHONPATH", "").partition(os.pathsep)[0]
             if "-overlay-" in first:  # a release from the cache, which may have its own torch

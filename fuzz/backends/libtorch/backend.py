@@ -30,7 +30,8 @@ class LibTorch(Backend):
         return FORMAT_3
 
     def launch(self, spec: Spec) -> Launch:
-        return Launch(python_worker("fuzz.backends.libtorch.worker:Executor"), lifetime=2000, forks=True)
+        command = python_worker("fuzz.backends.libtorch.worker:Executor")
+        return Launch(command, lifetime=2000, forks=True, shares_torch=True)
 
     def profile(self, spec: Spec) -> Profile:
         return Profile(dtypes=("float32",) * 30 + ("int64", "bool"), gradients=1, empty=0.02, patterns=0.2)

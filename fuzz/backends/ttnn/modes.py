@@ -105,5 +105,10 @@ def _launch(ttnn: installation.Installation, mode: str, arch: str, worker: str, 
     command = python_worker(worker, mode, python=ttnn.python)
     compiles_nothing = mode == "mock" and "TT_METAL_RUNTIME_ROOT" in variables
     return Launch(
-        command, tuple(variables.items()), 20 if compiles_nothing else 240, lifetime=2000, forks=mode != "device"
+        command,
+        tuple(variables.items()),
+        20 if compiles_nothing else 240,
+        lifetime=2000,
+        forks=mode != "device",
+        shares_torch=not paths and ttnn.python == sys.executable,
     )
