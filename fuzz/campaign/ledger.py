@@ -11,14 +11,17 @@ from fuzz.campaign.backend_shares import BackendShares, stored_yields
 from fuzz.campaign.events import Event, NewFinding, Notice, Plan, Reach, Tally
 from fuzz.campaign.sharing import worth_of
 from fuzz.campaign.steering import Steering
+from fuzz.campaign.suspects import Suspect
 from fuzz.campaign.table_writer import TableWriter
-from fuzz.campaign.target import Suspect, Target
+from fuzz.campaign.target import Target
+from fuzz.campaign.unfinished import Unfinished, unfinished_causes
 from fuzz.case.model import Case, Finding
 from fuzz.case.origin import model_of
 from fuzz.case.outcomes import NOT_JUDGED, Evidence, Outcome
 from fuzz.diagnose.records import Coincidence, Unstable
 from fuzz.findings.knowledge import Knowledge
-from fuzz.findings.record import NO_RECORD
+from fuzz.findings.leads import lead_in
+from fuzz.findings.record import NO_RECORD, FindingRecord
 from fuzz.findings.states import OpStatus, State
 from fuzz.findings.stored import identity_of, with_identity
 from fuzz.runner.aim import Choice
@@ -51,6 +54,8 @@ class Ledger:
         if not sheet:
             self._results.update()
         self._new: set[str] = set()
+        self._unfinished: list[Unfinished] | None = None  # None when a new finding may have changed the list
+        self._taken: set[str] = set()  # the signatures that this run has tried to finish
         self._tables = TableWriter(self._results)
         self.targets = [self._target(spec) for spec in plan.backends]
         yields = stored_yields(self._results.runs().values(), sheet, self._results.finding_records())
@@ -102,9 +107,10 @@ class Ledger:
         if result.unstable:
             self._unstable(result.unstable)
         if hit := result.hit:
-            finding = with_identity(Finding(backend=hit.spec.portable), hit.identity)
+            finding = with_identity(Finding(backend=hit.spec.portable, summary=result.detail), hit.identity)
             path = keep_case(self._plan.results, PENDING, replace(hit.case, finding=finding))
-            target.suspects.append(Suspect(hit, path, None if result.known else tally, choice, checked))
+            lead = lead_in(hit.identity, result.detail)
+            target.suspects.waiting.append(Suspect(hit, path, None if result.known else tally, choice, checked, lead))
 
     def count_if_explained(self, target: Target, tally: Tally, suspect: Suspect) -> bool:
         """Counts a waiting failure if something found since explains it."""
@@ -120,11 +126,11 @@ class Ledger:
 
     def count_explained(self, target: Target) -> None:
         """Counts this run's waiting failures that have been explained meanwhile."""
-        target.suspects = deque(
+        target.suspects.waiting = [
             suspect
-            for suspect in target.suspects
+            for suspect in target.suspects.waiting
             if not (suspect.counted_in and self.count_if_explained(target, suspect.counted_in, suspect))
-        )
+        ]
 
     def investigated(self, target: Target, tally: Tally, suspect: Suspect, result: object, seconds: float = 0) -> None:
         tally.suspicions += 1
@@ -153,6 +159,29 @@ class Ledger:
             target.sharing.spent(suspect.choice, seconds)
             if worth:
                 target.sharing.earned(suspect.choice, worth)
+
+    def take_unfinished(self, target: Target, status: Status) -> tuple[Unfinished, Spec] | None:
+        """The most important cause that this target can finish, and the options for it. Each is given once."""
+        if self._unfinished is None:
+            self._unfinished = unfinished_causes(self._results, self._corpus)
+        for unfinished in self._unfinished:
+            signature = unfinished.record.signature
+            is_wanted = signature not in self._taken and (signature in self._new or not target.aim)
+            if is_wanted and (spec := unfinished.spec_on(target.spec, status)):
+                self._taken.add(signature)
+                return unfinished, spec
+        return None
+
+    def finished(self, unfinished: Unfinished, result: object) -> None:
+        if isinstance(result, FindingRecord):
+            self._results.finish(result)
+        elif isinstance(result, Exception):
+            self.events.append(Notice(f"the report of {unfinished.record.signature} was not written: {result}"))
+
+    def count_unfinished(self) -> int:
+        """How many causes still lack a report, of those whose best finding this run has stored."""
+        causes = unfinished_causes(self._results, self._corpus) if self._new else []
+        return sum(unfinished.record.signature in self._new for unfinished in causes)
 
     def set_aside(self, case: Case, spec: Spec, why: str) -> None:
         finding = Finding(backend=spec.portable, summary=why.partition("\n")[0])
@@ -210,6 +239,8 @@ class Ledger:
             if (known := entry.case.finding) and known.backend_name == spec.name:
                 (target.inherited if target.has_base else target.knowledge).add(entry.case)
                 record = records.get(known.signature or "", NO_RECORD)
+                if identity := identity_of(entry.case):
+                    target.suspects.know(identity.symptom, record)
                 target.causes.add((record.family or known.family or "", known.outcome == Outcome.UNSUPPORTED))
         for path, case in () if target.aim else kept_cases(self._plan.results, PENDING):
             finding = case.finding or Finding()
@@ -218,7 +249,7 @@ class Ledger:
                 if recorded.name == spec.name and (identity := identity_of(case)):
                     full = complete(spec, recorded.options)
                     hit = Hit(replace(case, finding=None), full, identity)
-                    target.suspects.append(Suspect(hit, path))
+                    target.suspects.waiting.append(Suspect(hit, path, lead=lead_in(identity, finding.summary or "")))
             except BackendError as error:
                 self.events.append(Notice(f"{path}: {error}"))
         return target
@@ -232,6 +263,9 @@ class Ledger:
         self._results.note_models(finding.signature, [model_of(found.case)])
         tally.sightings[finding.signature, finding.outcome] += 1
         target.steering.learn([], found.blamed)
+        self._unfinished = None
+        if identity := identity_of(found.case):
+            target.suspects.know(identity.symptom, found.record)
         update = Knowledge()
         update.add(found.case)
         for other in self.targets:

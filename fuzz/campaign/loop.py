@@ -7,13 +7,16 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from fuzz.backends.spec import BackendError, NoLowering
 from fuzz.campaign.events import Event, Finished, Notice, Plan, Progress, Tally
 from fuzz.campaign.lanes import Lane, Lanes, LanesLost, LocalLanes
 from fuzz.campaign.ledger import Ledger
 from fuzz.campaign.starting import wait_until_ready
-from fuzz.campaign.target import Suspect, Target
+from fuzz.campaign.suspects import Promise, Suspect
+from fuzz.campaign.target import Target
+from fuzz.campaign.unfinished import Unfinished
 from fuzz.case.model import CaseError
 from fuzz.case.outcomes import BUGS, Outcome
 from fuzz.findings.knowledge import Knowledge
@@ -23,10 +26,14 @@ from fuzz.runner.replies import Probed
 from fuzz.runner.tasks import Task, session_proxy
 from fuzz.store.changes import Changes
 
+if TYPE_CHECKING:
+    from fuzz.runner.session import Session
+
 _TICK = 0.25  # seconds between progress events
 _STEER = 3  # seconds between updates of the steering that is sent to lanes
 _SAVE = 10  # seconds between writes of the counts; findings themselves are written at once
-_EARLY = 0.75  # the share of the time in which low-priority failures may wait while new cases run
+_FOR_REPORTS = 0.05  # the share of the time, at its end, in which causes get their remedies and reports
+_LEAST_FOR_REPORTS = 10  # seconds; a shorter time would go on starting the other backends
 _OVERTIME = 15  # seconds for running reductions to finish after the time is up
 
 
@@ -38,6 +45,7 @@ class _Job:
     indices: list[int] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)  # for each index
     suspect: Suspect | None = None
+    unfinished: Unfinished | None = None
     started: float = field(default_factory=time.monotonic)
 
 
@@ -109,10 +117,10 @@ class _Loop:
 
     def finished(self, seconds: float, changes: Changes) -> Finished:
         ledger = self._ledger
-        pending = sum(len(target.suspects) + len(target.reducing) for target in ledger.targets)
+        pending = sum(len(target.suspects) for target in ledger.targets)
         undecided = 0
         for target in ledger.targets:
-            for suspect in (*target.suspects, *target.reducing):
+            for suspect in target.suspects:
                 is_from_this_run = suspect.choice is not None
                 if not is_from_this_run or target.knowledge.explain(suspect.hit.identity):
                     continue
@@ -132,6 +140,7 @@ class _Loop:
             expected=tuple(spec for spec in self._plan.backends if spec.name not in self._excused),
             ops=self._plan.ops,
             undecided=undecided,
+            unfinished=ledger.count_unfinished(),
         )
 
     def _check_served(self) -> None:
@@ -180,14 +189,8 @@ class _Loop:
         plan, target = self._plan, job.target
         tasks: list[Task] = []
         preamble, work = session_proxy(job.preamble.append), session_proxy(tasks.append)
-        is_early = plan.seconds is not None and self._ledger.seconds < _EARLY * plan.seconds
-        while (suspect := target.next_suspect(is_early and target.has_cases(plan.cases))) is not None:
-            if not self._ledger.count_if_explained(target, job.tally, suspect):
-                job.suspect = suspect
-                target.reducing.append(suspect)
-                others = tuple(spec for spec in plan.others if spec.name != target.spec.name)
-                work.investigate(suspect.hit.case, suspect.hit.spec, others, tuple(target.spec.options), target.aim)
-                return tasks
+        if self._reduce_next(job, work) or self._finish_next(job, work):
+            return tasks
         if not self._may_probe() or not target.has_cases(plan.cases):
             return []
         if not self._ledger.all_ops:
@@ -203,6 +206,35 @@ class _Loop:
         for index, choice in zip(job.indices, job.choices, strict=True):
             work.probe(target.spec, plan.seed, index, plan.ops, choice, target.aim)
         return tasks
+
+    def _reduce_next(self, job: _Job, work: "Session") -> bool:
+        target = job.target
+        if not self._may_probe():
+            kinds = [Promise.NEW, Promise.FAMILIAR]  # these decide the exit status
+        elif self._plan.seconds is not None and target.has_cases(self._plan.cases):
+            kinds = target.suspects.kinds_within_share(target.seconds)
+        else:
+            kinds = list(Promise)
+        while (suspect := target.suspects.start_next(kinds)) is not None:
+            if not self._ledger.count_if_explained(target, job.tally, suspect):
+                job.suspect, hit = suspect, suspect.hit
+                others = tuple(spec for spec in self._plan.others if spec.name != target.spec.name)
+                work.investigate(hit.case, hit.spec, others, tuple(target.spec.options), target.aim, suspect.lead)
+                return True
+            target.suspects.finish(suspect)
+        return False
+
+    def _finish_next(self, job: _Job, work: "Session") -> bool:
+        """Reports come last, when each cause's best finding is known. What an aimed run finds needs its checkout."""
+        plan, target = self._plan, job.target
+        reserved = _FOR_REPORTS * (plan.seconds or 0)
+        is_late = reserved >= _LEAST_FOR_REPORTS and self._ledger.seconds + reserved >= (plan.seconds or 0)
+        if not self._may_probe() or not (is_late or target.aim or not target.has_cases(plan.cases)):
+            return False
+        if next_up := self._ledger.take_unfinished(target, job.tally.status):
+            job.unfinished, spec = next_up
+            work.finish(job.unfinished.case, spec, job.unfinished.record, job.unfinished.others_among(plan.others))
+        return next_up is not None
 
     def _collect(self, lane: Lane, job: _Job, results: list[object]) -> None:
         if self._jobs.get(lane) is not job:
@@ -228,10 +260,11 @@ class _Loop:
         usable = next(errors, len(results))
         if usable < len(results) and isinstance(error := results[usable], BackendError):
             self._drop(lane, target, error)
+        if job.unfinished:
+            self._ledger.finished(job.unfinished, results[0])
+            return
         if job.suspect and usable:
-            target.reducing.remove(job.suspect)
-            if target.is_low_priority(job.suspect):
-                target.low_priority_seconds += seconds
+            target.suspects.finish(job.suspect, seconds)
             self._ledger.investigated(target, job.tally, job.suspect, results[0], seconds)
             return
         for result, choice in zip(results[:usable], job.choices, strict=False):
@@ -246,8 +279,7 @@ class _Loop:
     def _requeue(self, job: _Job, finished: int) -> None:
         job.target.returned.extend(job.indices[finished:])
         if job.suspect:
-            job.target.reducing.remove(job.suspect)
-            job.target.suspects.appendleft(job.suspect)
+            job.target.suspects.put_back(job.suspect)
 
     def _drop(self, lane: Lane, target: Target, error: BackendError) -> None:
         self._dropped.add((lane, str(target.spec)))

@@ -1,13 +1,17 @@
 """`fuzz triage`, `fuzz report` and `fuzz merge`."""
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.progress import track
 from rich.text import Text
 
+from fuzz.api.finishing import finish
+from fuzz.campaign.unfinished import unfinished_causes
 from fuzz.cli.common import (
     CORPUS,
     RESULTS,
@@ -93,14 +97,29 @@ def _show(cause: Sequence[Row], reason: str) -> None:
     out.print(Text("\n").join(lines))
 
 
-def report(results: ResultsFlag = RESULTS, corpus: CorpusFlag = CORPUS) -> None:
-    """Build the CSV files again, and write the dashboard, index.html, beside them."""
+def report(
+    results: ResultsFlag = RESULTS,
+    corpus: CorpusFlag = CORPUS,
+    no_finish: Annotated[bool, typer.Option("--no-finish", help="Run no backend; leave out missing reports.")] = False,
+) -> None:
+    """Write the bug reports that runs left for later, the CSV files, and the dashboard, index.html."""
     store, night = require_ours(results, reports=[PAGE]), last_night(results, corpus)
     store, cases = (Results(night.results), Corpus(night.corpus)) if night else (store, Corpus(corpus))
     if not night and (results / "findings.csv").exists():
         store.follow(cases, whole=False)
         store.update()
+        if not no_finish:
+            _finish(store, cases)
     out.print(f"Wrote {dashboard(store, cases, results)}")
+
+
+def _finish(store: Results, cases: Corpus) -> None:
+    if not (causes := unfinished_causes(store, cases)):
+        return
+    out.print(f"Writing the workaround and the bug report of {counted(len(causes), 'cause')}; --no-finish skips this.")
+    reasons = track(finish(causes, store), "", len(causes), console=out, transient=True, disable=not out.is_terminal)
+    for reason, count in Counter(filter(None, reasons)).items():
+        err.print(printable(f"{counted(count, 'cause')} left without a report: {reason}"))
 
 
 def dashboard(store: Results, cases: Corpus, results: Path) -> Path:

@@ -1,5 +1,6 @@
 """Experiments on a reduced case: which step is first wrong, what its fault needs, and where in the backend it is."""
 
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import msgspec
@@ -36,8 +37,17 @@ _REMEDIED = {
 }
 
 
-def facts_of(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, remedy: RemedyKind | None) -> Facts:
-    """`case.finding` is what `identify` made of this verdict, which names the pass at fault if there is one."""
+def facts_of(
+    examiner: Examiner,
+    case: Case,
+    spec: Spec,
+    verdict: Verdict,
+    remedy_kind: Callable[[Collection[RemedyKind]], RemedyKind | None],
+) -> Facts:
+    """`case.finding` is what `identify` made of this verdict, which names the pass at fault if there is one.
+
+    `remedy_kind` gives the kind of the case's remedy. It need not seek one that cannot be of the kinds it is given.
+    """
     backend, finding = resolve(spec), case.finding
     assert finding is not None
     tried = Experiment(replace(case, finding=None), spec, verdict)
@@ -47,6 +57,7 @@ def facts_of(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, remed
         tried, finding = earlier, identify(examiner, earlier.case, spec, run_case(earlier.case), earlier.verdict)
     case, verdict, eager = tried.case, tried.verdict, run_case(tried.case)
     cures = dict(needs_of(examiner, tried, eager)) if experiments else {}
+    remedy = remedy_kind([RemedyKind.TYPED_SCALARS] if cures else _REMEDIED)
     needs = tuple(cures) or tuple(Need(condition) for key, condition in _REMEDIED.items() if key == remedy)
     symptom, code, notable = verdict.symptom, backend.declared.code, notable_indices(case)
     folded = code is not None and verdict.graph_pass in code.folding

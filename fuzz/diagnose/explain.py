@@ -1,5 +1,6 @@
 """Gives a finding its facts, its remedy and the name of its cause."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import msgspec
@@ -8,11 +9,12 @@ from fuzz.backends.protocol import Phase
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import BUGS, NUMERIC
+from fuzz.case.remedy import RemedyKind
 from fuzz.diagnose.amplify import amplify
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.experiments import MOST_STEPS, facts_of
 from fuzz.diagnose.identify import identify
-from fuzz.diagnose.mend import find_remedy
+from fuzz.diagnose.mend import find_remedy, has_rewrite
 from fuzz.diagnose.records import Investigation
 from fuzz.eager.run import run_case
 from fuzz.findings.facts import Facts
@@ -20,16 +22,22 @@ from fuzz.findings.naming import cause_name
 
 
 def located(examiner: Examiner, found: Investigation) -> Investigation:
-    """Adds the facts that decide its cause. An `unsupported` error states its own cause, so it costs no run."""
-    case, spec, verdict = found.case, found.spec, found.verdict
+    """Adds the facts that decide its cause. An `unsupported` error states its own cause, so it costs no run.
+
+    A remedy is sought only if it could be of a kind that is a clue to the cause.
+    """
+
+    def remedy_kind(clues: Collection[RemedyKind]) -> RemedyKind | None:
+        nonlocal found
+        if found.verdict.outcome in BUGS and _can_afford_remedy(found) and has_rewrite(found.case, clues):
+            found = mended(examiner, found)
+        return found.mending.changes[0].kind if found.mending else None
+
+    case, spec = found.case, found.spec
     assert case.finding is not None
-    mending = (
-        find_remedy(examiner, case, spec, verdict) if verdict.outcome in BUGS and _can_afford_remedy(found) else None
-    )
-    remedy = mending.changes[0].kind if mending else None
-    facts = _shared_facts(examiner, found) or facts_of(examiner, case, spec, verdict, remedy)
+    facts = _shared_facts(examiner, found) or facts_of(examiner, case, spec, found.verdict, remedy_kind)
     finding = replace(case.finding, family=cause_name(spec.name, facts))
-    return replace(found, case=replace(case, finding=finding), facts=facts, mending=mending)
+    return replace(found, case=replace(case, finding=finding), facts=facts)
 
 
 def _shared_facts(examiner: Examiner, found: Investigation) -> Facts | None:
@@ -48,20 +56,30 @@ def _shared_facts(examiner: Examiner, found: Investigation) -> Facts | None:
     if (verdict.outcome, verdict.symptom.gist) != (found.verdict.outcome, found.verdict.symptom.gist):
         return None
     case = replace(found.case, finding=identify(examiner, found.case, spec, eager, verdict))
-    facts = located(examiner, replace(found, case=case, spec=spec, verdict=verdict)).facts
+    facts = located(examiner, Investigation(case, spec, verdict)).facts
     return facts and msgspec.structs.replace(facts, owner=spec.name)
 
 
-def explained(examiner: Examiner, found: Investigation) -> Investigation:
-    """As `located`, and adds what decides its rank, and a remedy for an `unsupported` error."""
+def measured(examiner: Examiner, found: Investigation) -> Investigation:
+    """As `located`, and adds the facts that decide its rank."""
     found = found if found.facts else located(examiner, found)
     assert found.facts is not None
-    if found.verdict.outcome in NUMERIC:
-        worst, breaks = amplify(examiner, found.case, found.spec, found.verdict)
-        return replace(found, facts=msgspec.structs.replace(found.facts, worst=worst, breaks=breaks))
-    if found.mending is None and _can_afford_remedy(found):
-        return replace(found, mending=find_remedy(examiner, found.case, found.spec, found.verdict))
-    return found
+    if found.verdict.outcome not in NUMERIC:
+        return found
+    worst, breaks = amplify(examiner, found.case, found.spec, found.verdict)
+    return replace(found, facts=msgspec.structs.replace(found.facts, worst=worst, breaks=breaks))
+
+
+def mended(examiner: Examiner, found: Investigation) -> Investigation:
+    """Adds its remedy, unless one has been sought already."""
+    if found.mending is not None or not _can_afford_remedy(found):
+        return found
+    return replace(found, mending=find_remedy(examiner, found.case, found.spec, found.verdict))
+
+
+def explained(examiner: Examiner, found: Investigation) -> Investigation:
+    """Adds all of its facts, and its remedy."""
+    return mended(examiner, measured(examiner, found))
 
 
 def _can_afford_remedy(found: Investigation) -> bool:

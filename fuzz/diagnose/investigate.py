@@ -16,8 +16,10 @@ from fuzz.diagnose.other_data import with_other_data
 from fuzz.diagnose.records import Coincidence, Investigation, Unstable
 from fuzz.diagnose.traits import trigger_of
 from fuzz.eager.run import run_case
+from fuzz.findings.leads import Lead
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.edits import keep_steps, renamed
+from fuzz.reducer.engine import Reducer
 from fuzz.reducer.minimise import minimise
 
 #: A wrong value must show again on two of five other sets of data. Not on all: a fault may need a sign or an order
@@ -33,23 +35,25 @@ def investigate(
     strict: bool = False,
     fixed: Sequence[str] = (),
     own_data: bool = False,
+    lead: Lead | None = None,
 ) -> Investigation | Unstable | Coincidence | None:
     """None if the case does not fail. Options named in `fixed` are not reduced.
 
     With `own_data` the user chose the data, so a wrong value counts even if other data does not show it.
     """
-    verdict = examiner.examine(case, spec, diagnose=True)
+    original_spec, alone = spec, _blamed_step_alone(examiner, case, spec, lead, fixed) if lead else None
+    small, spec, verdict = alone or (case, spec, examiner.examine(case, spec, diagnose=True))
     if not verdict.is_finding(strict):
         return None
-    original_spec = spec
-    small, spec = _reduce(examiner, case, spec, verdict, fixed)
+    small, spec = _reduce(examiner, small, spec, verdict, fixed)
     if earlier := _silently_wrong_before(examiner, small, spec, verdict):
         small, verdict = earlier
         small, spec = _reduce(examiner, small, spec, verdict, fixed)
     named, small = small, renamed(small)
     small_eager = run_case(small)
     origins = [named.steps[node.place].outs for node in trigger_of(small, small_eager).essential]
-    examiner.fresh(spec)
+    if verdict.outcome != Outcome.UNSUPPORTED:  # a refusal is no bug, and is not worth the start of a worker
+        examiner.fresh(spec)
     confirmed = examiner.examine(small, spec, small_eager, diagnose=True)
     if not confirmed.is_finding(strict) or (confirmed.symptom != verdict.symptom and verdict.is_finding()):
         if confirmed.outcome == Outcome.UNCHECKED and not confirmed.failure:
@@ -59,6 +63,29 @@ def investigate(
         return Coincidence(small)
     small = replace(small, finding=identify(examiner, small, spec, small_eager, confirmed))
     return located(examiner, Investigation(small, spec, confirmed, origins))
+
+
+def _blamed_step_alone(
+    examiner: Examiner, case: Case, spec: Spec, lead: Lead, fixed: Sequence[str]
+) -> tuple[Case, Spec, Verdict] | None:
+    """The lead's step alone, under the plainest options or else the case's, if it fails as the case did."""
+    found: list[tuple[Case, Spec, Verdict]] = []
+    options = {key: option for key, option in resolve(spec).options().items() if key not in fixed}
+    plainest = {key: value for key in options for value in options[key].plainer(spec.options.get(key, ""))[:1]}
+
+    def fails(alone: Case) -> bool:
+        for other in [spec.with_options(plainest), spec] if plainest else [spec]:
+            if (verdict := examiner.examine(alone, other, twice=False)).symptom == lead.symptom:
+                found.append((alone, other, verdict))
+                break
+        return bool(found)
+
+    reducer = Reducer(case, fails)
+    if len(case.steps) == 1:
+        fails(reducer.case)
+    else:
+        reducer.offer(keep_steps(reducer.case, reducer.eager, [lead.place]))
+    return found[0] if found else None
 
 
 def _reduce(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, fixed: Sequence[str]) -> tuple[Case, Spec]:

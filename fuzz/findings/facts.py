@@ -98,6 +98,6 @@ class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
     oddities: tuple[Oddity, ...] = ()
     worst: Worst | None = None
     breaks: Worst | None = None  # data on which the result is not finite
-    remedy: RemedyKind | None = None  # the kind of change that works around it
+    remedy: RemedyKind | None = None  # the kind of change that works around it, if that could be a clue to its cause
     fails_in: str = ""  # the latest release that was seen to fail
     fixed_in: str = ""

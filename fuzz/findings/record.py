@@ -41,6 +41,12 @@ class OtherBackend(msgspec.Struct, frozen=True):
     caveat: str = ""
 
 
+class Deferred(msgspec.Struct, frozen=True):
+    """Says that a campaign left the remedy, the report and the runs on other backends for later."""
+
+    others: tuple[str, ...] = ()  # the names of those backends
+
+
 class FindingRecord(msgspec.Struct, frozen=True, kw_only=True):
     """Make one with `from_json`, `from_case` or `from_row`, and change it with `updated`.
 
@@ -78,6 +84,7 @@ class FindingRecord(msgspec.Struct, frozen=True, kw_only=True):
     others: tuple[OtherBackend, ...] = ()
     models: tuple[str, ...] = ()  # the real architectures in which it was seen
     report: str = ""  # the bug report, in Markdown
+    deferred: Deferred | None = None
     refreshed: bool = False  # whether a replay has rewritten the record
 
     stored: dict[str, Any] = {}
@@ -132,6 +139,11 @@ class FindingRecord(msgspec.Struct, frozen=True, kw_only=True):
             return tuple(TriggerStep(op, ()) for op in ops)
         spellings = {op.strip("_"): op for op in ops if op.startswith("_")}
         return tuple(TriggerStep(spellings.get(step.op.strip("_"), step.op), step.traits) for step in steps)
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether its remedy and its report are still to come. Its cause and its rank do not depend on them."""
+        return self.deferred is not None and not self.report
 
     @property
     def has_unchecked_remedy(self) -> bool:

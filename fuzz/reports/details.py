@@ -6,23 +6,47 @@ from fuzz.backends.registry import complete, resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.display import array_text
 from fuzz.case.model import Case
-from fuzz.case.outcomes import SILENT, Outcome
+from fuzz.case.outcomes import BUGS, SILENT, Outcome
 from fuzz.diagnose.examiner import Examiner
-from fuzz.diagnose.explain import explained
+from fuzz.diagnose.explain import explained, measured, mended
 from fuzz.diagnose.records import Investigation
-from fuzz.findings.record import FindingRecord, OtherBackend
+from fuzz.findings.record import Deferred, FindingRecord, OtherBackend
 from fuzz.oracle.verdict import Verdict
 from fuzz.reports.bug_report import issue_text
 
 
-def record_of(examiner: Examiner, found: Investigation, others: Sequence[OtherBackend] | None = None) -> FindingRecord:
+def record_of(examiner: Examiner, found: Investigation) -> FindingRecord:
     """Runs the experiments that explain a finding, and writes its bug report."""
     found = explained(examiner, found)
+    record = _described(found)
+    return record.updated(report=issue_text(examiner, found.case, found.spec, found.verdict, record))
+
+
+def unfinished_record(examiner: Examiner, found: Investigation, others: Sequence[Spec]) -> FindingRecord:
+    """All that decides a finding's cause and rank. `finished_record` adds the rest, and runs a bug on the `others`."""
+    names = tuple(other.name for other in others) if found.verdict.outcome in BUGS else ()
+    return _described(measured(examiner, found)).updated(deferred=Deferred(names))
+
+
+def finished_record(
+    examiner: Examiner, case: Case, spec: Spec, record: FindingRecord, others: Sequence[Spec]
+) -> FindingRecord | None:
+    """The record with its remedy, its report and what the `others` do. None if the case no longer fails as recorded."""
+    verdict = examiner.examine(case, spec, diagnose=True)
+    if str(verdict.symptom) != record.symptom:
+        return None
+    found = mended(examiner, Investigation(case, spec, verdict, facts=record.cause, mending=record.remedy))
+    report = issue_text(examiner, case, spec, verdict, record.updated(remedy=found.mending))
+    results = [_on_other_backend(examiner, case, other) for other in others]
+    return record.updated(remedy=found.mending, report=report, others=results or None)
+
+
+def _described(found: Investigation) -> FindingRecord:
     case, verdict = found.case, found.verdict
     assert case.finding is not None and found.facts is not None
     failure = verdict.failure
     differs = verdict.outcome in (*SILENT, Outcome.PRECISION)
-    record = FindingRecord.from_case(case).updated(
+    return FindingRecord.from_case(case).updated(
         expected="\n".join(map(array_text, verdict.expected)),
         actual="\n".join(map(array_text, verdict.actual)) if differs else "",
         error=f"{failure.traceback}\n{failure.type}: {failure.message}".strip("\n") if failure else "",
@@ -31,10 +55,9 @@ def record_of(examiner: Examiner, found: Investigation, others: Sequence[OtherBa
         cause=found.facts,
         remedy=found.mending,
     )
-    return record.updated(report=issue_text(examiner, case, found.spec, verdict, record), others=others)
 
 
-def on_other_backend(examiner: Examiner, case: Case, spec: Spec) -> OtherBackend:
+def _on_other_backend(examiner: Examiner, case: Case, spec: Spec) -> OtherBackend:
     status = resolve(spec).status()
     try:
         verdict = examiner.examine(case, complete(spec))

@@ -8,7 +8,6 @@ from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.case.origin import model_of
-from fuzz.case.outcomes import BUGS
 from fuzz.diagnose import identify, uses
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.explain import located
@@ -21,10 +20,12 @@ from fuzz.diagnose.user_data import with_made_up_data, without_numbers
 from fuzz.eager.models import load_model
 from fuzz.eager.run import run_case
 from fuzz.findings.knowledge import Knowledge
+from fuzz.findings.leads import Lead
+from fuzz.findings.record import FindingRecord
 from fuzz.findings.result import Depth, Result
 from fuzz.oracle.verdict import Verdict
 from fuzz.reports import bug_report
-from fuzz.reports.details import on_other_backend, record_of
+from fuzz.reports.details import finished_record, record_of, unfinished_record
 from fuzz.runner import aimed, conformance, drawing, probe
 from fuzz.runner.aim import PLAIN, Aim, Choice, Menu
 from fuzz.runner.models import ModelCache, model_specs
@@ -79,20 +80,31 @@ class Session:
         return bug_report.repro(self.examiner, case, spec, as_issue)
 
     def investigate(
-        self, case: Case, spec: Spec, others: tuple[Spec, ...] = (), fixed: tuple[str, ...] = (), aim: Aim | None = None
+        self,
+        case: Case,
+        spec: Spec,
+        others: tuple[Spec, ...] = (),
+        fixed: tuple[str, ...] = (),
+        aim: Aim | None = None,
+        lead: Lead | None = None,
     ) -> Filed | Inherited | Unstable | Coincidence | None:
-        """Turns a failing case into a finding. None if it does not fail. A bug is also run on the `others`."""
-        found = investigate(self.examiner, case, spec, fixed=fixed)
+        """Turns a failing case into a finding with its cause and rank. None if it does not fail.
+
+        Its remedy, its report and its runs on the `others` are left to `finish`.
+        """
+        found = investigate(self.examiner, case, spec, fixed=fixed, lead=lead)
         if not isinstance(found, Investigation):
             return found
         if aim and aim.base:
             if isinstance(own := aimed.against_base(self.examiner, found, case, spec, aim), Inherited):
                 return own
             found = own
-        others = others if found.verdict.outcome in BUGS else ()
-        results = [on_other_backend(self.examiner, found.case, other) for other in others]
         blamed = probe.blamed_keys(case, spec, found.case)
-        return Filed(found.case, record_of(self.examiner, found, results), blamed)
+        return Filed(found.case, unfinished_record(self.examiner, found, others), blamed)
+
+    def finish(self, case: Case, spec: Spec, record: FindingRecord, others: tuple[Spec, ...]) -> FindingRecord | None:
+        """The record with all that `investigate` left out. None if the case no longer fails as recorded."""
+        return finished_record(self.examiner, case, spec, record, others)
 
     def warm_up(self, given: Spec) -> None:
         """Starts every worker that a campaign on this backend needs."""

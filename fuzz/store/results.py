@@ -126,6 +126,11 @@ class Results:
             self.observations.add_first(whole.updated(case=entry.path.name).with_models(models).stored)
         self.note_models(whole.signature, models)
 
+    def finish(self, record: FindingRecord) -> None:
+        """Stores the parts of a record that a campaign had left for later."""
+        parts = {key: record.stored[key] for key in ("remedy", "report", "others") if key in record.stored}
+        self.observations.add_changes(record.signature, parts)
+
     def note_models(self, signature: str, models: Iterable[str]) -> None:
         """Notes that a window of each of these real models has shown a finding. Empty names are ignored."""
         if (named := set(filter(None, models))) and (record := self.finding_record(signature)) is not NO_RECORD:

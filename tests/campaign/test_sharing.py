@@ -1,7 +1,7 @@
 """How the driver chooses cases, on made-up streams."""
 
 import random
-from collections import Counter, deque
+from collections import Counter
 
 import pytest
 from support import spec
@@ -10,17 +10,12 @@ from fuzz.backends.spec import Spec
 from fuzz.campaign.events import Plan
 from fuzz.campaign.loop import run_campaign
 from fuzz.campaign.sharing import Sharing, worth_of
-from fuzz.campaign.steering import Steering
-from fuzz.campaign.target import Suspect, Target
 from fuzz.campaign.targeted_sampler import TargetedSampler
 from fuzz.case.outcomes import Outcome
 from fuzz.findings.facts import Facts, Oddity
-from fuzz.findings.identity import Identity
-from fuzz.findings.symptom import Symptom
-from fuzz.findings.trigger import Trigger
 from fuzz.runner.aim import Aim, Choice, Edit, Mark, Menu
 from fuzz.runner.drawing import case_for, drawn, menu_for
-from fuzz.runner.replies import Hit, Probed
+from fuzz.runner.replies import Probed
 
 THEMES = {"chain": 50, **{f"idiom {number}": 1 for number in range(50)}}
 MENU = Menu(THEMES, frozenset({"add", "pad", "relu"}), {"precision": {"fp32": 7, "fp16": 1}})
@@ -104,15 +99,3 @@ def test_a_campaign_tells_its_themes_of_a_new_cause_once(tmp_path, monkeypatch):
     (tally,) = list(run_campaign(plan))[-1].tallies
     assert len(tally.themes) > 3 and tally.outcomes["error"] > len(earned)
     assert len(earned) == len({finding.family for finding in tally.new}) > 0
-
-
-def test_refusals_wait_for_cases_once_they_have_had_their_share():
-    def suspect(outcome):
-        return Suspect(Hit(None, None, Identity(Symptom(outcome), Trigger())), None)
-
-    refusal, wrong = suspect(Outcome.UNSUPPORTED), suspect(Outcome.VALUE)
-    target = Target(Spec("control"), Steering(), suspects=deque([refusal, wrong]), seconds=100, low_priority_seconds=50)
-    assert [target.next_suspect(may_wait) for may_wait in (True, True, False)] == [wrong, None, refusal]
-    target.suspects.append(refusal)
-    target.seconds = 1000
-    assert target.next_suspect(may_wait=True) is refusal

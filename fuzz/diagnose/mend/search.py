@@ -2,7 +2,7 @@
 
 import bisect
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from fuzz.backends.interface import TRACE
@@ -45,6 +45,14 @@ def find_remedy(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) ->
         return Mending(tried=tuple(log.tried), runs=log.runs)
     values_checked = found.verdict.values_checked and not found.verdict.unjudged
     return Mending(found.changes, found.lines, tuple(log.tried), values_checked, log.runs, lines_checked=True)
+
+
+def has_rewrite(case: Case, kinds: Collection[RemedyKind]) -> bool:
+    """Whether a rewrite of one of these kinds changes the case. It costs no run of the backend."""
+    case = replace(case, finding=None)
+    changes = (Change(kind, op) for kind in kinds for op in dict.fromkeys(step.name for step in case.steps))
+    no_change = (None, case, rewritten(case, ()))
+    return any(may_apply(case, [change]) and rewritten(case, [change]) not in no_change for change in changes)
 
 
 @dataclass(frozen=True)

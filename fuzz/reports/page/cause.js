@@ -36,13 +36,14 @@ function findingParts(finding) {
     part("Expected, from eager PyTorch", block(finding.expected)),
     part("Actual", [block(finding.actual), frames], "actual"),
     part("Where", finding.place && make("code", {}, finding.place), "whole"),
-    part("Workaround", [finding.workaround, block(finding.lines)], "whole"),
+    part("Workaround", [finding.workaround || (finding.unfinished && "None has been sought yet. Writing the bug report seeks one."), block(finding.lines)], "whole"),
     part("What really ran", ran(finding)),
     part("On the real runtime", finding.runtime),
     part("Other backends", lines(others)),
     part("Seen", lines([seen, ...finding.history].filter(Boolean))),
     make("div", { class: "whole" },
       finding.report && copyButton("Copy the bug report", () => finding.report),
+      finding.unfinished && finding.case && copyButton("Copy the command that writes the bug report", () => command(["repro", forShell(`${data.corpus}/${finding.case}`), "--issue"])),
       finding.case && copyButton("Copy the replay command", () => command(["replay", forShell(`${data.corpus}/${finding.case}`)]))));
 }
 

@@ -121,6 +121,7 @@ class Causes:
             "history": list(map(_event, self._histories[signature])),
             "runtime": _event(verdict | {"state": verdict["verdict"]}) if verdict else "".join(_not_run([row])),
             "report": without_our_frames(stored_report(record)),
+            "unfinished": record.is_unfinished,
         }
 
     def _program(self, row: Row) -> str:
