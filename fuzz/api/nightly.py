@@ -3,12 +3,15 @@
 import contextlib
 import functools
 import os
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fuzz.api.junit import junit_xml
 from fuzz.api.replaying import Replayer
+from fuzz.api.rotation import NIGHTS, Item, Rotation
+from fuzz.api.setups import Setups
 from fuzz.api.tracking import Standing, StandingKind, Tracker
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
@@ -29,10 +32,13 @@ from fuzz.store.merge import Union, require_readable
 from fuzz.store.ownership import require_ours
 from fuzz.store.report_files import JUNIT, REPORTS, SUMMARY, write_report
 from fuzz.store.results import Results
+from fuzz.store.run_records import Replay
 from fuzz.store.schema import PENDING
 from fuzz.store.shards import Shard, shards_in
 from fuzz.store.tables import Row
 from fuzz.store.workspace import Workspace
+
+_SAVE = 10  # seconds between writes of what has been replayed, which is all that a killed night loses
 
 
 @dataclass(frozen=True)
@@ -72,33 +78,66 @@ class Night(contextlib.ExitStack):
             self._work.begin(self._start_in_place(()))
         return self._work
 
-    def replay(self, plan: Plan) -> int:
-        """Marks what is fixed or back again, and returns how many cases ran. An absent backend marks nothing."""
-        corpus, tracker = Corpus(plan.corpus), Tracker(plan.results)
-        for spec in plan.backends:
-            stale = functools.partial(tracker.depth_for, version=resolve(spec).status().version)
-            with Replayer([spec], keep_options=True, depth=stale) as replayer:
-                for entry in (entry for entry in corpus.entries.values() if entry.backend == spec.name):
-                    try:
-                        for result in replayer.run(entry.case, entry.path):
-                            _look_again(tracker.note(result), plan.results)
-                    except CaseError as error:
-                        self._problems.append(str(error).replace(str(plan.corpus), str(self._given.corpus)))
-                self._problems += [f"{name} is broken, so its cases were not replayed" for name in replayer.broken]
-                self._log += replayer.broken.values()
-        tracker.record()
+    def replay(self, plan: Plan, nights: int = NIGHTS) -> list[Replay]:
+        """Replays what is due, so that each finding has its turn within `nights`, and marks what is fixed or back.
+
+        An absent backend marks nothing.
+        """
+        entries, tracker, setups = Corpus(plan.corpus).entries, Tracker(plan.results), Setups()
+        earlier = [replay for record in tracker.results.runs().values() for replay in record.replays]
+        histories = tracker.results.histories()
+        rotations = [Rotation(spec, entries, earlier, histories, setups) for spec in plan.backends]
+        saved = time.monotonic()
+
+        def save() -> list[Replay]:
+            replays = [replay for rotation in rotations if (replay := rotation.so_far()).findings]
+            tracker.save(replays)
+            return replays
+
+        try:
+            for spec, rotation in zip(plan.backends, rotations, strict=True):
+                with contextlib.closing(self._replayed(spec, rotation.tonight(nights), tracker, plan)) as replayed:
+                    for item, standing in replayed:
+                        rotation.note(item, standing)
+                        if time.monotonic() - saved >= _SAVE:
+                            save()
+                            saved = time.monotonic()
+        finally:
+            replays = save()
+        tracker.results.update()
         self._standings = tracker.standings
-        return len(tracker.standings)
+        return replays
+
+    def _replayed(
+        self, spec: Spec, items: Sequence[Item], tracker: Tracker, plan: Plan
+    ) -> Generator[tuple[Item, Standing]]:
+        stale = functools.partial(tracker.depth_for, version=resolve(spec).status().version)
+        with Replayer([spec], keep_options=True, depth=stale) as replayer:
+            for item in items:
+                try:
+                    (result,) = replayer.run(item.entry.case, item.entry.path)
+                except CaseError as error:
+                    self._problems.append(str(error).replace(str(plan.corpus), str(self._given.corpus)))
+                    continue
+                standing = tracker.note(result)
+                _look_again(standing, plan.results)
+                yield item, standing
+            self._problems += [f"{name} is broken, so its cases were not replayed" for name in replayer.broken]
+            self._log += replayer.broken.values()
 
     def fuzzed(self, finished: Finished) -> None:
         self._problems += [f"{Spec.parse(name).name} was broken, or judged no case" for name in finished.unjudged]
         if finished.unchecked():
             self._problems.append("the campaign did not check all that it was asked to; the night's log says why")
             self._log += finished.unchecked()
-        hit = (row["signature"] for row in finished.changes.regressed if row["state"] == State.REGRESSED)
-        self._notices += [
-            f"{signature} is marked fixed, and its case passes, but others failed like it" for signature in hit
-        ]
+        passed = (standing.result.recorded for standing in self._standings if standing.result.ok)
+        passing = {recorded.signature for recorded in passed if recorded}
+        for row in finished.changes.regressed:
+            if row["state"] == State.REGRESSED:
+                own = "passes" if row["signature"] in passing else "was not judged tonight"
+                self._notices.append(
+                    f"{row['signature']} is marked fixed, and its case {own}, but others failed like it"
+                )
 
     def finish(self, folders: Sequence[Path] = (), push: bool = False) -> Report:
         """Takes the shards in `folders`, and writes summary.md and junit.xml. It commits if it is to."""
@@ -181,7 +220,7 @@ class Night(contextlib.ExitStack):
     ) -> Report:
         results, problems = Results(folders.results), list(dict.fromkeys(problems + self._never_began()))
         changes = between(self._before, findings, results.histories())
-        runs = [row for row in results.table("runs") if row["run"] not in self._runs_before]
+        runs = [record for run, record in results.runs().items() if run not in self._runs_before]
         summary = summary_text(
             changes, findings, runs, results.finding_records(), problems, list(dict.fromkeys(notices))
         )

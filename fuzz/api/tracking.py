@@ -1,5 +1,6 @@
 """Compares replays with what the results folder knows: which are fixed, which are back, and which need someone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -16,6 +17,7 @@ from fuzz.store.corpus import Entry
 from fuzz.store.lifecycle import at_or_after, by_signature, is_back, next_state
 from fuzz.store.refresh import is_stale, note_fix, refresh
 from fuzz.store.results import Results
+from fuzz.store.run_records import Replay, new_run_id, now
 from fuzz.store.tables import Row
 
 
@@ -46,6 +48,8 @@ class Tracker:
         self._findings = self.results.findings()
         self._histories = by_signature(()) if is_foreign(folder) else self.results.histories()
         self.standings: list[Standing] = []
+        self._run, self._saved = new_run_id(now()), 0
+        self._rows: dict[str, list[Row]] = {"history": [], "runtime": [], "ops": []}
 
     def depth_for(self, case: Case, version: str = "") -> Depth:
         """How far to investigate a case to name its cause. With `version`, how far to refresh a stale record."""
@@ -59,10 +63,15 @@ class Tracker:
         return self.standings[-1]
 
     def record(self) -> None:
-        history, verdicts, earlier_verdicts = [], [], by_signature(self.results.table("runtime"))
-        ops: list[Row] = []
+        self.save()
+        self.results.update()
+
+    def save(self, replays: Sequence[Replay] = ()) -> None:
+        """Writes what the replays so far have shown, but not the tables. If that is nothing, it leaves no record."""
+        history, verdicts, ops = self._rows["history"], self._rows["runtime"], self._rows["ops"]
+        earlier_verdicts = by_signature(self.results.table("runtime"))
         time = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        for standing in self.standings:
+        for standing in self.standings[self._saved :]:
             result, recorded = standing.result, standing.result.recorded
             if not (recorded and recorded.signature and result.case) or result.program.may_hold_user_data:
                 continue
@@ -83,8 +92,9 @@ class Tracker:
                 seen |= {"verdict": verdict, "outcome": result.outcome}
                 if not any(seen.items() <= last.items() for last in earlier_verdicts[recorded.signature][-1:]):
                     verdicts.append(seen | {"recorded": time})
-        self.results.save_replay(history=history, runtime=verdicts, ops=ops)
-        self.results.update()
+        self._saved = len(self.standings)
+        if history or verdicts or ops or replays:
+            self.results.save_run(self._run, replays=replays, history=history, runtime=verdicts, ops=ops)
 
     def _standing(self, result: Result) -> Standing:
         recorded = result.recorded

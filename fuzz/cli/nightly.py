@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from fuzz.api.nightly import Night
+from fuzz.api.rotation import NIGHTS
 from fuzz.cli.common import (
     CORPUS,
     RESULTS,
@@ -49,6 +50,9 @@ def nightly(
     steer: SteerFlag = True,
     compare: CompareFlag = True,
     cluster: ClusterFlag = None,
+    nights: Annotated[
+        int, typer.Option("--replay-every", min=1, metavar="N", help="Replay each finding at least once in N nights.")
+    ] = NIGHTS,
     branch: Annotated[str, typer.Option("--branch", metavar="NAME", help="The nightly branch.")] = "fuzz-nightly",
     commit: Annotated[bool, typer.Option("--commit/--no-commit", help="Commit the night to its branch.")] = True,
     push: Annotated[bool, typer.Option("--push", help="Push that branch to origin.")] = False,
@@ -57,7 +61,7 @@ def nightly(
         typer.Option("--from", metavar="DIR", help="Merge this shard, or folder of shards. May be repeated."),
     ] = None,
 ) -> None:
-    """Replay the corpus, fuzz, build the dashboard, summarise, and commit. Exits 1 for a new or returned cause."""
+    """Replay what is due, fuzz, build the dashboard, summarise, and commit. Exits 1 for a new or returned cause."""
     if push and not commit:
         raise UsageError("--push needs a commit; leave out --no-commit")
     plan = (
@@ -67,7 +71,9 @@ def nightly(
         if plan:
             work = night.begin()
             plan = replace(plan, corpus=work.corpus, results=work.results)
-            out.print(f"Replayed {counted(night.replay(plan), 'case')}.")
+            replays = night.replay(plan, nights)
+            done = sum(replay.judged + replay.unchecked for replay in replays)
+            out.print(f"Replayed {done} of {counted(sum(replay.findings for replay in replays), 'case')}.")
             night.fuzzed(carry_out(plan, passing=night.commits))
         report = night.finish(shards or [], push)
     out.print(printable(f"\n{report.summary}"))

@@ -44,12 +44,15 @@ class Workspace(contextlib.ExitStack):
         self.notices: list[str] = []
         self.git_messages: list[str] = []  # for the terminal only
         self._nights = layout.state / "nights" / quote(branch, safe="")
-        self._own: list[Path] = []
+        self._own: list[Path] = []  # the folders that this night holds and will commit, oldest first
         self.branch.deepen()
 
     def begin(self) -> Shard:
-        """Gives folders to work in."""
+        """Gives folders to work in. They have the work of killed nights, so that none of it is done again."""
         with _state_lock(self._layout), self._draft() as draft:
+            if killed := self._killed():
+                self._own += killed
+                draft.take(list(map(self._layout.under, killed)))
             self._nights.mkdir(parents=True, exist_ok=True)
             folder = Path(tempfile.mkdtemp(prefix="", dir=self._nights))
             self._hold(folder)
