@@ -65,6 +65,9 @@ class Tally:
     sightings: Counter[tuple[str, str]] = field(default_factory=Counter)  # by signature and outcome
     new: list[Finding] = field(default_factory=list)
     compared: int = 0  # cases that reached the comparison of values
+    steps: int = 0  # of all cases together, as they ran: without the steps that steering removed
+    packed: int = 0  # cases that were judged in a program with others
+    further_inputs: int = 0  # calls with boundary values that were judged; they are not cases
     suspicions: int = 0  # failures that went to the reducer
     gaps: Counter[str] = field(default_factory=Counter)  # why cases were unchecked
     judged_ops: set[str] = field(default_factory=set)  # these three are as in `Probed`

@@ -83,6 +83,9 @@ class Ledger:
     def probed(self, target: Target, tally: Tally, result: Probed, choice: Choice | None = None) -> None:
         tally.outcomes[result.outcome] += 1
         tally.compared += result.values_checked
+        tally.steps += result.steps
+        tally.packed += result.is_packed
+        tally.further_inputs += result.further_inputs
         tally.sightings.update(result.known)
         for signature, _ in result.known:
             self._results.note_models(signature, [result.model])
@@ -106,11 +109,11 @@ class Ledger:
                 target.sampler.note(choice, result, checked)
         if result.unstable:
             self._unstable(result.unstable)
-        if hit := result.hit:
-            finding = with_identity(Finding(backend=hit.spec.portable, summary=result.detail), hit.identity)
+        for hit in filter(None, [result.hit, *result.other_hits]):
+            finding = with_identity(Finding(backend=hit.spec.portable, summary=hit.detail), hit.identity)
             path = keep_case(self._plan.results, PENDING, replace(hit.case, finding=finding))
-            lead = lead_in(hit.identity, result.detail)
-            target.suspects.waiting.append(Suspect(hit, path, None if result.known else tally, choice, checked, lead))
+            counted_in, lead = tally if hit is result.hit and not result.known else None, lead_in(hit.identity, hit.detail)
+            target.suspects.waiting.append(Suspect(hit, path, counted_in, choice, checked, lead))
 
     def count_if_explained(self, target: Target, tally: Tally, suspect: Suspect) -> bool:
         """Counts a waiting failure if something found since explains it."""

@@ -1,6 +1,7 @@
 """The campaign: keeps every lane busy, promising reductions first, and shares the time between the backends."""
 
 import functools
+import itertools
 import math
 import queue
 import threading
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from fuzz.backends.spec import BackendError, NoLowering
 from fuzz.campaign.events import Event, Finished, Notice, Plan, Progress, Tally
+from fuzz.campaign.held import HeldCases
 from fuzz.campaign.lanes import Lane, Lanes, LanesLost, LocalLanes
 from fuzz.campaign.ledger import Ledger
 from fuzz.campaign.starting import wait_until_ready
@@ -18,11 +20,10 @@ from fuzz.campaign.suspects import Promise, Suspect
 from fuzz.campaign.target import Target
 from fuzz.campaign.unfinished import Unfinished
 from fuzz.case.model import CaseError
-from fuzz.case.outcomes import BUGS, Outcome
+from fuzz.case.outcomes import BUGS
 from fuzz.findings.knowledge import Knowledge
 from fuzz.runner.aim import Choice, Menu
 from fuzz.runner.client import RunnerDied
-from fuzz.runner.replies import Probed
 from fuzz.runner.tasks import Task, session_proxy
 from fuzz.store.changes import Changes
 
@@ -34,6 +35,7 @@ _STEER = 3  # seconds between updates of the steering that is sent to lanes
 _SAVE = 10  # seconds between writes of the counts; findings themselves are written at once
 _FOR_REPORTS = 0.05  # the share of the time, at its end, in which causes get their remedies and reports
 _LEAST_FOR_REPORTS = 10  # seconds; a shorter time would go on starting the other backends
+_LAST_SECONDS, _LAST_SHARE = 10, 0.1  # in the shorter of these, at the end of a run, no case waits for a pack
 _OVERTIME = 15  # seconds for running reductions to finish after the time is up
 
 
@@ -79,6 +81,7 @@ class _Loop:
         self._idle: list[Lane] = []
         self._done: queue.SimpleQueue[tuple[Lane, _Job, list[object]]] = queue.SimpleQueue()
         self._sent_versions: dict[tuple[Lane, str], int] = {}  # of the knowledge, by lane and backend
+        self._held = {str(target.spec): HeldCases(target) for target in ledger.targets}
         self._dropped: set[tuple[Lane, str]] = set()
         self._broken: dict[str, str] = {}
         self._excused: set[str] = set()  # backends that nobody named, and that can take none of the ops asked for
@@ -159,6 +162,14 @@ class _Loop:
     def _may_probe(self) -> bool:
         return self._plan.seconds is None or self._ledger.seconds < self._plan.seconds
 
+    def _is_ending(self) -> bool:
+        limit = self._plan.seconds
+        return limit is not None and limit - self._ledger.seconds < min(_LAST_SECONDS, _LAST_SHARE * limit)
+
+    def _give_back(self, lane: Lane) -> None:
+        for held in self._held.values():
+            held.give_back(lane)
+
     def _sync_workers(self) -> None:
         """Requeues the work of lanes that have left, and finds the lanes that have joined."""
         alive = self._lanes.current()
@@ -166,7 +177,10 @@ class _Loop:
         self._lanes.notices.clear()
         for lane in self._jobs.keys() - set(alive):
             self._requeue(self._jobs.pop(lane), 0)
+            self._give_back(lane)
             self._ledger.events.append(Notice("a cluster worker left; its work goes to the others"))
+        for lane in set(self._idle) - set(alive):
+            self._give_back(lane)
         self._idle = [lane for lane in alive if lane not in self._jobs]
 
     def _assign(self, lane: Lane) -> bool:
@@ -189,6 +203,10 @@ class _Loop:
         plan, target = self._plan, job.target
         tasks: list[Task] = []
         preamble, work = session_proxy(job.preamble.append), session_proxy(tasks.append)
+        held, may_hold = self._held[str(target.spec)], target.has_cases(plan.cases) and not self._is_ending()
+        if self._may_probe() and held.has_any(lane) and not may_hold:
+            work.probe_held(target.spec)
+            return tasks
         if self._reduce_next(job, work) or self._finish_next(job, work):
             return tasks
         if not self._may_probe() or not target.has_cases(plan.cases):
@@ -204,7 +222,7 @@ class _Loop:
         job.indices = target.next_indices(min(lane.batch_seconds, left), plan.cases)
         job.choices = [target.choose() for _ in job.indices]
         for index, choice in zip(job.indices, job.choices, strict=True):
-            work.probe(target.spec, plan.seed, index, plan.ops, choice, target.aim)
+            work.probe(target.spec, plan.seed, index, plan.ops, choice, target.aim, may_hold and held.may_hold(index))
         return tasks
 
     def _reduce_next(self, job: _Job, work: "Session") -> bool:
@@ -241,11 +259,17 @@ class _Loop:
             return  # its work has been requeued already
         del self._jobs[lane]
         self._idle.append(lane)
+        self._count(lane, job, results)
+        if any(isinstance(result, RunnerDied) for result in results):
+            self._sent_versions = {key: version for key, version in self._sent_versions.items() if key[0] is not lane}
+            self._give_back(lane)
+        if (lane, str(job.target.spec)) in self._dropped:
+            self._held[str(job.target.spec)].give_back(lane)
+
+    def _count(self, lane: Lane, job: _Job, results: list[object]) -> None:
         target, seconds = job.target, time.monotonic() - job.started
         target.seconds += seconds
         job.tally.seconds += seconds
-        if any(isinstance(result, RunnerDied) for result in results):
-            self._sent_versions = {key: version for key, version in self._sent_versions.items() if key[0] is not lane}
         for result in results[: len(job.preamble)]:
             if isinstance(result, CaseError):
                 raise result
@@ -267,11 +291,10 @@ class _Loop:
             target.suspects.finish(job.suspect, seconds)
             self._ledger.investigated(target, job.tally, job.suspect, results[0], seconds)
             return
-        for result, choice in zip(results[:usable], job.choices, strict=False):
-            probed = (
-                result if isinstance(result, Probed) else Probed(Outcome.UNCHECKED, str(result).strip().split("\n")[-1])
-            )
-            self._ledger.probed(target, job.tally, probed, choice)
+        drawn = zip(job.indices[:usable], job.choices, strict=False)
+        for result, added in itertools.zip_longest(results[:usable], drawn):
+            for probed, choice in self._held[str(target.spec)].finished(lane, added, result):
+                self._ledger.probed(target, job.tally, probed, choice)
         target.probes += usable
         target.probe_seconds += seconds
         self._requeue(job, usable)

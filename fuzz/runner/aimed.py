@@ -28,7 +28,7 @@ def probe_aimed(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge
         examiner.reach = None
     ops, marks = [step.name for step in case.steps], aim.marks_in(reach.rewrites, reach.lines)
     probed = Probed(verdict.outcome, verdict.detail, verdict.values_checked, unstable=examiner.unstable)
-    probed = replace(probed, marks=marks, ops=ops, options=spec.options).with_ops(case, verdict)
+    probed = replace(probed, marks=marks, ops=ops, options=spec.options, steps=len(case.steps)).with_ops(case, verdict)
     if not verdict.is_finding():
         return probed
     if aim.base is None and not marks and verdict.outcome not in DEATHS:  # a dead worker cannot say what it reached
@@ -41,7 +41,7 @@ def probe_aimed(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge
     identity = Identity(verdict.symptom, trigger_of(case, eager, spec, inherited=True))
     if explained := knowledge.explain(identity):
         return replace(probed, known=[(explained.signature, verdict.outcome)])
-    return replace(probed, hit=Hit(case, spec, identity, old is not None and old.outcome in PASSES))
+    return replace(probed, hit=Hit(case, spec, identity, old is not None and old.outcome in PASSES, detail=verdict.detail))
 
 
 def against_base(

@@ -85,7 +85,9 @@ def probe_case(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge,
 
     def find_known_cause(program: _SteeredCase, verdict: Verdict) -> set[int]:
         nonlocal probed
-        probed = probed or Probed(verdict.outcome, verdict.detail, verdict.values_checked)
+        probed = probed or Probed(
+            verdict.outcome, verdict.detail, verdict.values_checked, steps=len(program.case.steps)
+        )
         probed = probed.with_ops(program.case, verdict)
         if verdict.outcome in PASSES:
             probed = replace(probed, passed=program.all_keys)

@@ -22,6 +22,7 @@ class Hit:
     spec: Spec
     identity: Identity
     is_regression: bool = False  # the base of a diff passes the case
+    detail: str = field(default="", kw_only=True)  # of its verdict
 
     @property
     def outcome(self) -> Outcome:
@@ -52,6 +53,11 @@ class Probed:
     passed_ops: list[str] = field(default_factory=list)  # those that the backend ran with no finding
     judged_ops: list[str] = field(default_factory=list)  # in full, as `aten.add.Tensor`; none if it was not judged
     seconds: float = 0
+    steps: int = 0  # of the case as it first ran
+    is_packed: bool = False  # it was judged in a program with other cases
+    further_inputs: int = 0  # calls of its program with boundary values that were judged
+    #: Failures that are not this case's outcome: on a further input, or of a pack whose cases each pass alone.
+    other_hits: list[Hit] = field(default_factory=list)
     model: str = ""  # the real architecture that the case was cut from, if it is unchanged
     # The rest is for an aimed campaign.
     marks: frozenset[Mark] = frozenset()

@@ -123,8 +123,9 @@ class Session:
         ops: tuple[str, ...] = (),
         choice: Choice = PLAIN,
         aim: Aim | None = None,
-    ) -> Probed:
-        """Generates and runs one case of a campaign."""
+        may_hold: bool = False,
+    ) -> dict[int, Probed]:
+        """Generates one case of a campaign. Returns the cases that have now run, by index."""
         started, salt = time.monotonic(), f"{seed}/{index}"
         knowledge, reuse = self._known[str(given)], self._reuse.setdefault(str(given), Reuse())
         case, spec = reuse.next(salt) or reuse.new(
@@ -135,7 +136,7 @@ class Session:
         else:
             probed = probe.probe_case(self.examiner, case, spec, knowledge, salt)
         reuse.note(case, spec, probed)
-        return replace(probed, seconds=time.monotonic() - started, model=model_of(case))
+        return {index: replace(probed, seconds=time.monotonic() - started, model=model_of(case))}
 
     def list_choices(self, given: Spec, ops: tuple[str, ...] = ()) -> Menu:
         return drawing.menu_for(given, ops)
