@@ -81,6 +81,7 @@ class Failure:
     frames: tuple[Frame, ...] = ()  # outermost first
     cause: str = ""  # for `Request.script`: the class of the first exception in the `raise ... from` chain
     step: int | None = None  # the index of the case's step that was running, if the worker runs them one by one
+    output: int | None = None  # the index of an output that is computed from the failing op, if that is known
     #: The torch ops whose results the failing op needed, but for which the backend had made no tensor.
     unbound: tuple[str, ...] = ()
 
@@ -174,6 +175,7 @@ class Observation:
     later: list["Observation"] = field(default_factory=list)  # for each of `Request.calls`
     #: The indices of the steps that the backend really ran, if some may fall back to torch. None means all.
     delegated: list[int] | None = None
+    removed: list[int] = field(default_factory=list)  # those of `delegated` that were optimised away, and ran nowhere
     #: The part of the backend that ran the other steps, if any. The case counts as checked unless that ran every step.
     fallback: str = ""
     left: list[str] = field(default_factory=list)  # for a user's model, which has no steps: the ops that `fallback` ran

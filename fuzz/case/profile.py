@@ -35,6 +35,10 @@ class Profile:
     #: Where a new kernel takes seconds to compile: how many cases a campaign builds from programs that have run, after
     #: each new one that passes. Such a backend's findings also keep their shapes until last, and get no remedy.
     reuse: int = 0
+    #: Where each conversion has a fixed cost: the most cases that a campaign may pack into one program.
+    pack: int = 1
+    #: With `Ability.CALLS`: the mean number of further calls, with boundary values, for a case that is likely to pass.
+    further_inputs: float = 0.0
 
     @property
     def is_narrow(self) -> bool:

@@ -6,13 +6,17 @@ import random
 import torch
 
 from fuzz.case.dtypes import kind
-from fuzz.case.model import Case
+from fuzz.case.model import Case, Step
 from fuzz.eager.arrays import to_torch
+from fuzz.eager.operators import find_operator, named_arguments
 from fuzz.reducer.edits import with_tensors, with_values
 
 
 def with_other_data(case: Case, seed: int) -> Case:
-    """Equal numbers stay equal. Integer tensors stay, as they may be indices; so does a constant of one value."""
+    """Equal numbers stay equal. Integer tensors stay, as they may be indices; so does a constant of one value.
+
+    A boundary stays one: a tie with a scalar of a step that reads the tensor, or an end of the dtype's range.
+    """
     source, replacements = random.Random(seed), dict[float, float]()
 
     def other(value: float) -> float:
@@ -24,9 +28,30 @@ def with_other_data(case: Case, seed: int) -> Case:
     for name, tensor in case.tensors.items():
         values = to_torch(tensor)
         if kind(tensor.dtype) == "float" and (tensor.role == "input" or len(values.unique()) > 1):
-            flat = [other(value) if math.isfinite(value) else value for value in values.reshape(-1).tolist()]
+            kept = _boundaries(case, name, values.dtype)
+            flat = [
+                other(value) if math.isfinite(value) and abs(value) not in kept else value
+                for value in values.reshape(-1).tolist()
+            ]
             changed[name] = with_values(tensor, torch.tensor(flat, dtype=values.dtype).reshape(values.shape))
     return with_tensors(case, changed)
+
+
+def scalars_of(step: Step) -> list[float]:
+    """The step's arguments that are values, and not axes or sizes."""
+    given = named_arguments(step)
+    arguments = (given.get(param.name) for param in find_operator(step.op).parameters if _is_value(param.type))
+    return [argument for argument in arguments if isinstance(argument, (int, float))]
+
+
+def _is_value(type_name: str) -> bool:
+    return type_name.removeprefix("Optional[").removesuffix("]") in ("number", "float", "Tensor")
+
+
+def _boundaries(case: Case, name: str, dtype: torch.dtype) -> set[float]:
+    scalars = [scalar for step in case.steps if name in step.operands for scalar in scalars_of(step)]
+    limits = torch.finfo(torch.float32 if dtype == torch.float64 else dtype)
+    return {*torch.tensor(scalars, dtype=dtype).abs().tolist(), limits.max, limits.smallest_normal}
 
 
 def _of_its_kind(size: float, source: random.Random) -> float:

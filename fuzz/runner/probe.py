@@ -3,7 +3,7 @@
 import functools
 import random
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 from fuzz.backends.spec import Spec
@@ -24,8 +24,11 @@ from fuzz.runner.steering_keys import chance_to_cut, shared_keys, steering_keys
 _MOST_KNOWN = 4  # known faults to get past in one case
 
 
-class _SteeredCase(EditedCase):
+@dataclass(frozen=True)
+class SteeredCase(EditedCase):
     """A campaign's case, with the steering keys of its steps."""
+
+    verdict: Verdict | None = None  # if it has run already
 
     @functools.cached_property
     def trigger(self) -> Trigger:
@@ -52,7 +55,7 @@ class _SteeredCase(EditedCase):
 
     def run(self, examiner: Examiner) -> Verdict:
         """With a diagnosis, since a known silent fault is recognised by its graph pass."""
-        return examiner.diagnosed(self.case, self.spec, self.eager)
+        return self.verdict or examiner.diagnosed(self.case, self.spec, self.eager)
 
     def without(self, steps: Collection[int]) -> Self | None:
         """Also None if eager rejects what is left, or if that writes to an input or a constant."""
@@ -63,7 +66,7 @@ class _SteeredCase(EditedCase):
         if rest is None:
             return None
         read_only = rest.case.tensors.keys() - rest.case.states
-        return None if any(rest.eager.values[name]._version for name in read_only) else rest
+        return None if any(rest.eager.values[name]._version for name in read_only) else replace(rest, verdict=None)
 
     def steered(self, chances: Mapping[str, float], source: random.Random) -> Self:
         """Removes each step with the chance that steering gives its kind."""
@@ -77,13 +80,23 @@ class _SteeredCase(EditedCase):
         return (self.without(steps) if steps else None) or self
 
 
+def steered_case(case: Case, spec: Spec, knowledge: Knowledge, salt: str) -> SteeredCase:
+    return SteeredCase(case, run_case(case), spec).steered(knowledge.avoid, random.Random(salt))
+
+
 def probe_case(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge, salt: str) -> Probed:
+    """Steers one case and runs it alone."""
+    examiner.unstable = None
+    return probe_steered(examiner, steered_case(case, spec, knowledge, salt), knowledge)
+
+
+def probe_steered(examiner: Examiner, steered: SteeredCase, knowledge: Knowledge) -> Probed:
     """The outcome is that of the first run. Later runs add the known signatures, and perhaps a new failure."""
     probed: Probed | None = None
     known: list[tuple[str, Outcome]] = []
     blamed: list[str] = []
 
-    def find_known_cause(program: _SteeredCase, verdict: Verdict) -> set[int]:
+    def find_known_cause(program: SteeredCase, verdict: Verdict) -> set[int]:
         nonlocal probed
         probed = probed or Probed(
             verdict.outcome, verdict.detail, verdict.values_checked, steps=len(program.case.steps)
@@ -96,15 +109,13 @@ def probe_case(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge,
         identity = Identity(verdict.symptom, program.trigger)
         explained = knowledge.explain(identity)
         if explained is None:
-            probed = replace(probed, hit=Hit(program.case, spec, identity))
+            probed = replace(probed, hit=Hit(program.case, program.spec, identity))
             return set()
         known.append((explained.signature, verdict.outcome))
         blamed.extend(program.blamed_keys(explained.known))
         # Every silent fault looks alike, so a second one could hide behind the first.
         return {explained.place} if verdict.outcome in SILENT and len(known) < _MOST_KNOWN else set()
 
-    examiner.unstable = None
-    steered = _SteeredCase(case, run_case(case), spec).steered(knowledge.avoid, random.Random(salt))
     get_past_causes(examiner, steered, find_known_cause)
     assert probed is not None
     return replace(probed, known=known, blamed=blamed, unstable=examiner.unstable)
@@ -113,4 +124,4 @@ def probe_case(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge,
 def blamed_keys(case: Case, spec: Spec, reduced: Case) -> list[str]:
     """The steering keys of the step in `case` that its reduced form blames, if it blames one."""
     identity = identity_of(reduced)
-    return _SteeredCase(case, run_case(case), spec).blamed_keys(identity) if identity else []
+    return SteeredCase(case, run_case(case), spec).blamed_keys(identity) if identity else []

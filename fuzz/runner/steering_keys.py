@@ -42,6 +42,11 @@ def shared_keys(trigger: Trigger, spec: Spec, named: str | None = None) -> dict[
     return {node.place: [f"{start}.{trait}" for trait in node.traits if trait in traits] for node in trigger.steps}
 
 
+def context_of(spec: Spec) -> str:
+    """The options that choose which code converts a case."""
+    return " ".join(_context(spec))
+
+
 def _context(spec: Spec) -> list[str]:
     return [spec.options[key] for key, option in resolve(spec).options().items() if option.selects_code]
 

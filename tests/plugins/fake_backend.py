@@ -2,11 +2,13 @@
 
 `fake:wrong=tanh` adds 1 to the result of `tanh`. `fake:raises=neg+exp` raises in an `exp` that runs after a `neg`.
 `fake:wrong=tanh|cos` has two separate faults. The fixture `fake_backend` makes the name `fake` known.
+With `at=0`, a fault shows only where the op's first operand holds a 0. `further=2` asks for two further inputs.
 """
 
 import os
 import signal
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import fuzz
@@ -23,7 +25,14 @@ class Fake(fuzz.Backend):
     rules = (fuzz.Rule("unsupported", "the option `lacks`", message="no kernel"),)
 
     def options(self, spec):
-        return {fault: fuzz.Option(()) for fault in FAULTS}
+        return {fault: fuzz.Option(()) for fault in (*FAULTS, "at", "further")}
+
+    def abilities(self, spec):
+        return frozenset([fuzz.Ability.CALLS] if "further" in spec.options else [])
+
+    def profile(self, spec):
+        further = spec.options.get("further")
+        return fuzz.Profile(pack=4, further_inputs=int(further)) if further else fuzz.Profile()
 
     def status(self, spec):
         return fuzz.Status(True, "1.0", "native")
@@ -63,11 +72,16 @@ def worker():
     from fuzz.eager.run import run_once  # imports torch, which the driver must not
 
     def observe(request):
+        first, *later = (observe_call(request, inputs) for inputs in [{}, *(call.inputs for call in request.calls)])
+        return replace(first, later=later)
+
+    def observe_call(request, inputs):
         ops = []
 
         def call(operator, args, kwargs):
             ops.append(operator.__name__.partition(".")[0])
-            fault = _fault(request.options, ops)
+            is_due = "at" not in request.options or (args[0] == float(request.options["at"])).any()
+            fault = _fault(request.options, ops) if is_due else None
             if fault == "crashes" or (fault == "flaky" and _is_flaky_crash_due()):
                 os.kill(os.getpid(), signal.SIGSEGV)
             if fault in ("raises", "lacks"):
@@ -78,7 +92,7 @@ def worker():
             result = operator(*args, **kwargs)
             return result + 1 if fault == "wrong" else result
 
-        tensors = {name: fuzz.to_torch(tensor) for name, tensor in request.case.tensors.items()}
+        tensors = {name: fuzz.to_torch(tensor) for name, tensor in (request.case.tensors | inputs).items()}
         try:
             outputs = run_once(request.case, tensors, call).outputs
         except _Stop as stop:

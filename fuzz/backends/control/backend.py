@@ -59,7 +59,7 @@ class Control(Backend):
         return Launch(command, timeout=timeout, memory=2**31, forks=True, shares_torch=True)
 
     def profile(self, spec: Spec) -> Profile:
-        plain = Profile(empty=0.02, special=0.03, spare=0.1)
+        plain = Profile(empty=0.02, special=0.03, spare=0.1, pack=8, further_inputs=1)
         if spec.options["gradients"] == "yes":
             return replace(plain, gradients=1)
         complex_share = 0.1 if spec.options["precision"] == "fp32" else 0.0  # torch has no 16-bit FFT on a CPU

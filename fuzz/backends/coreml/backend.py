@@ -50,7 +50,9 @@ _TARGETS = {"iOS17": ("7.0", 8), "iOS15": ("7.0", 2), "iOS16": ("7.0", 2), "iOS1
 _LIFETIME = 300  # conversions; every one leaves symbols and caches behind that slow the next
 _PLAIN = Profile(max_rank=5, scalar_inputs=False, patterns=0.55, max_steps=14, spare=0.08)
 #: Degenerate inputs are rare here, just enough to notice a new fault, because nobody ships them.
-_REALISTIC = replace(_PLAIN, flexible=0.24, complex=0.06, wide=0.02, extreme=0.06, empty=0.004, special=0.01)
+_REALISTIC = replace(
+    _PLAIN, flexible=0.24, complex=0.06, wide=0.02, extreme=0.06, empty=0.004, special=0.01, pack=24, further_inputs=0.5
+)
 
 
 def _narrowed(difference: Difference) -> bool:

@@ -6,6 +6,7 @@ then fails, each with an error of its own. The converter's state at the failure 
 
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
+from types import FrameType
 from typing import Any
 
 from coremltools.converters.mil.mil import Var, types
@@ -17,9 +18,7 @@ _PICKS_ITEM, _SAMPLES_GRID = "getitem", "grid_sampler"
 
 def unbound_in(error: BaseException) -> tuple[str, ...]:
     """The torch ops that left no tensor for the node that failed, or for a node that it is computed from."""
-    while error.__cause__ is not None:
-        error = error.__cause__
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__) if "coremltools" in frame.f_code.co_filename]
+    frames = _frames_of(error)
     for frame in reversed(frames):
         variables = frame.f_locals
         if frame.f_code.co_name == "convert_nodes" and "node" in variables:
@@ -30,6 +29,24 @@ def unbound_in(error: BaseException) -> tuple[str, ...]:
             names = converter.graph.outputs if reads_outputs else []
             return tuple(sorted(set(_without_tensor(converter.context, _producers(converter.graph), names))))
     return ()
+
+
+def failing_output(error: BaseException) -> int | None:
+    """The index of an output that is computed from the torch op on which the frontend failed."""
+    for frame in _frames_of(error):
+        if frame.f_code.co_name == "convert_nodes" and "node" in frame.f_locals:
+            graph, reached = frame.f_locals["graph"], set(frame.f_locals["node"].outputs)
+            for node in graph.nodes:
+                if any(isinstance(name, str) and name in reached for name in tree_leaves(node.inputs)):
+                    reached.update(node.outputs)
+            return next((index for index, name in enumerate(graph.outputs) if name in reached), None)
+    return None
+
+
+def _frames_of(error: BaseException) -> list[FrameType]:
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return [frame for frame, _ in traceback.walk_tb(error.__traceback__) if "coremltools" in frame.f_code.co_filename]
 
 
 def _upstream(context: Any, graph: Any, failed: Any) -> tuple[str, ...]:

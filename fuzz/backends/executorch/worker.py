@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from executorch.exir.delegate import executorch_call_delegate
+from executorch.exir.lowered_backend_module import get_lowered_submodules
 from executorch.extension.pybindings import portable_lib
 
 from fuzz.backends.executorch import runtime, stages
@@ -101,10 +102,14 @@ def _delegation(job: Job, program: Any, delegate: str) -> dict[str, Any]:
         gap = f"{names}, which the delegate left to the CPU"
         return {"gap": gap, "shortfall": Shortfall.DELEGATION} if names else {}
     left_steps = {node.meta.get("custom", {}).get(STEP) for node in left}
-    return {
-        "delegated": [index for index in range(len(job.request.case.steps)) if index not in left_steps],
-        "fallback": fallback,
+    delegated = [index for index in range(len(job.request.case.steps)) if index not in left_steps]
+    inside = {
+        node.meta.get("custom", {}).get(STEP)
+        for _, lowered, _ in get_lowered_submodules(program.graph_module)
+        for node in lowered.original_module.graph.nodes
+        if node.op == "call_function"
     }
+    return {"delegated": delegated, "removed": sorted(set(delegated) - inside), "fallback": fallback}
 
 
 def _earlier_stages(job: Job, program: Any, delegate: str, is_used: bool) -> list[list[Snapshot]]:

@@ -22,7 +22,17 @@ CAPTURE = "capture"
 #: The modules from which a fix's script copies how to export.
 EXPORT_MODULES = (f"{__package__}.arguments", f"{__package__}.converting")
 PROFILE = Profile(
-    empty=0.01, special=0.02, max_steps=14, flexible=0.12, state=0.03, complex=0.01, wide=0.01, half=0.03, spare=0.1
+    empty=0.01,
+    special=0.02,
+    max_steps=14,
+    flexible=0.12,
+    state=0.03,
+    complex=0.01,
+    wide=0.01,
+    half=0.03,
+    spare=0.1,
+    pack=32,
+    further_inputs=2,
 )
 _LIFETIME = 400  # programs; torch's caches grow with every program
 
