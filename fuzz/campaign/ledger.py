@@ -112,7 +112,10 @@ class Ledger:
         for hit in filter(None, [result.hit, *result.other_hits]):
             finding = with_identity(Finding(backend=hit.spec.portable, summary=hit.detail), hit.identity)
             path = keep_case(self._plan.results, PENDING, replace(hit.case, finding=finding))
-            counted_in, lead = tally if hit is result.hit and not result.known else None, lead_in(hit.identity, hit.detail)
+            counted_in, lead = (
+                tally if hit is result.hit and not result.known else None,
+                lead_in(hit.identity, hit.detail),
+            )
             target.suspects.waiting.append(Suspect(hit, path, counted_in, choice, checked, lead))
 
     def count_if_explained(self, target: Target, tally: Tally, suspect: Suspect) -> bool:

@@ -41,7 +41,9 @@ def probe_aimed(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge
     identity = Identity(verdict.symptom, trigger_of(case, eager, spec, inherited=True))
     if explained := knowledge.explain(identity):
         return replace(probed, known=[(explained.signature, verdict.outcome)])
-    return replace(probed, hit=Hit(case, spec, identity, old is not None and old.outcome in PASSES, detail=verdict.detail))
+    return replace(
+        probed, hit=Hit(case, spec, identity, old is not None and old.outcome in PASSES, detail=verdict.detail)
+    )
 
 
 def against_base(

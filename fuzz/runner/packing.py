@@ -3,10 +3,11 @@
 A pack can only pass a case. Any case that it does not pass runs alone, and that run gives the case's outcome.
 """
 
+import contextlib
 import random
 import time
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from fuzz.backends.messages import DIED, Failure, Observation, Shortfall
@@ -59,10 +60,7 @@ class _Entry:
 
 
 class Packer:
-    """For one backend in one runner. Each method returns the cases that have now run, by index.
-
-    If a method raises, every case that was held is dropped, and the driver hands it out again.
-    """
+    """For one backend in one runner. Each method returns the cases that have now run, by index."""
 
     def __init__(self, examiner: Examiner, knowledge: Knowledge) -> None:
         self._examiner, self._knowledge = examiner, knowledge
@@ -79,7 +77,7 @@ class Packer:
             return {index: replace(probed, seconds=time.monotonic() - started, model=model_of(case))}
         entry = _Entry(index, salt, program, member, model_of(case), time.monotonic() - started)
         costs, risk = self._costs[context_of(spec)], self._risk_of(program)
-        size = costs.size(profile.pack)
+        size = costs.size(profile.pack) if profile.pack > 1 and not profile.reuse else 1
         if not (may_hold and costs.is_worth(risk, size)):
             return self._run([entry], profile.further_inputs if risk < _LIKELY else 0)
         group = _group_of(member, spec)
@@ -91,8 +89,14 @@ class Packer:
         entries = self._held.pop(max(self._held, key=lambda group: len(self._held[group])))
         return self._run(entries, resolve(entries[0].program.spec).profile().further_inputs)
 
-    def drop_held(self) -> None:
-        self._held.clear()
+    @contextlib.contextmanager
+    def emptied_on_error(self) -> Iterator[None]:
+        """The driver hands every held case out again when a probe raises, so none may stay here."""
+        try:
+            yield
+        except Exception:
+            self._held.clear()
+            raise
 
     def _risk_of(self, program: SteeredCase) -> float:
         """Steering may know more, from other runners and from earlier runs."""

@@ -109,7 +109,7 @@ def probe_steered(examiner: Examiner, steered: SteeredCase, knowledge: Knowledge
         identity = Identity(verdict.symptom, program.trigger)
         explained = knowledge.explain(identity)
         if explained is None:
-            probed = replace(probed, hit=Hit(program.case, program.spec, identity))
+            probed = replace(probed, hit=Hit(program.case, program.spec, identity, detail=verdict.detail))
             return set()
         known.append((explained.signature, verdict.outcome))
         blamed.extend(program.blamed_keys(explained.known))

@@ -29,6 +29,7 @@ from fuzz.reports.details import finished_record, record_of, unfinished_record
 from fuzz.runner import aimed, conformance, drawing, probe
 from fuzz.runner.aim import PLAIN, Aim, Choice, Menu
 from fuzz.runner.models import ModelCache, model_specs
+from fuzz.runner.packing import Packer
 from fuzz.runner.replies import Filed, Inherited, Probed
 from fuzz.runner.reuse import Reuse
 
@@ -46,6 +47,7 @@ class Session:
         self._models = ModelCache(self.examiner, tell)
         self._known: dict[str, Knowledge] = {}
         self._reuse: dict[str, Reuse] = {}
+        self._packers: dict[str, Packer] = {}
 
     def validate(self, case: Case) -> None:
         """Raises `CaseError` if eager rejects the case."""
@@ -125,18 +127,30 @@ class Session:
         aim: Aim | None = None,
         may_hold: bool = False,
     ) -> dict[int, Probed]:
-        """Generates one case of a campaign. Returns the cases that have now run, by index."""
+        """Generates one case of a campaign. Returns the cases that have now run, by index.
+
+        With `may_hold`, this one may wait for a pack, and be among those that a later call returns.
+        """
         started, salt = time.monotonic(), f"{seed}/{index}"
         knowledge, reuse = self._known[str(given)], self._reuse.setdefault(str(given), Reuse())
-        case, spec = reuse.next(salt) or reuse.new(
-            lambda redraw: drawing.drawn(given, seed, index + redraw * _BEYOND_ANY_INDEX, ops, choice)
-        )
-        if aim:
-            probed = aimed.probe_aimed(self.examiner, case, spec, knowledge, aim)
-        else:
-            probed = probe.probe_case(self.examiner, case, spec, knowledge, salt)
-        reuse.note(case, spec, probed)
-        return {index: replace(probed, seconds=time.monotonic() - started, model=model_of(case))}
+        packer = self._packers.setdefault(str(given), Packer(self.examiner, knowledge))
+        with packer.emptied_on_error():
+            case, spec = reuse.next(salt) or reuse.new(
+                lambda redraw: drawing.drawn(given, seed, index + redraw * _BEYOND_ANY_INDEX, ops, choice)
+            )
+            if aim:  # never packed, since the passes and lines that ran must be this case's
+                probed = aimed.probe_aimed(self.examiner, case, spec, knowledge, aim)
+                done = {index: replace(probed, seconds=time.monotonic() - started, model=model_of(case))}
+            else:
+                done = packer.add(index, case, spec, salt, may_hold, started)
+            if index in done:
+                reuse.note(case, spec, done[index])
+        return done
+
+    def probe_held(self, given: Spec) -> dict[int, Probed]:
+        """Runs some of the cases that wait for a pack."""
+        with (packer := self._packers[str(given)]).emptied_on_error():
+            return packer.run_fullest()
 
     def list_choices(self, given: Spec, ops: tuple[str, ...] = ()) -> Menu:
         return drawing.menu_for(given, ops)
