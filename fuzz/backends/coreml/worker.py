@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import coremltools as ct
+import torch
 
 from fuzz.backends import capture
 from fuzz.backends.calls import dynamic_axes_of, torch_calls, with_captured
@@ -43,6 +44,10 @@ class Converter:
         """Converts one case, since the first conversion imports much more of torch and coremltools."""
         logging.disable(logging.CRITICAL)
         warnings.simplefilter("ignore")
+        if frontend != TRACE and torch.__version__ >= "2.8":
+            from fuzz.backends import export_caches
+
+            export_caches.keep()
         case = Case({"x": _PLACEHOLDER}, [Step("t0", "aten.relu.default", ["%x"])], ["t0"])
         Converter(frontend)(Request(case, {"frontend": frontend, "precision": "fp32", "target": "iOS17"}, {}))
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import torch
 
+from fuzz.backends import export_caches
 from fuzz.backends.calls import with_captured
-from fuzz.backends.exported import tables
 from fuzz.backends.exported.arguments import NO_GRAD
 from fuzz.backends.exported.converting import grad_mode
 from fuzz.backends.exported.job import Job
@@ -51,7 +51,7 @@ def prepare() -> None:
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     gc.set_threshold(50_000)
-    tables.keep()
+    export_caches.keep()
 
 
 def first_request(**options: str) -> Request:

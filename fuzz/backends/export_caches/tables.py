@@ -21,16 +21,16 @@ _override = exported_program._override_composite_implicit_decomp
 class _Kernels(NamedTuple):
     """One op's kernels before and during a decomposition."""
 
+    op: Any  # holding it keeps its id from being reused
     before: dict[Any, Any]
     during: dict[Any, Any]
     fake_rule: Callable[..., Any]
 
 
-_kernels: dict[Any, _Kernels] = {}
+_kernels: dict[int, _Kernels] = {}  # by the op's id, since its hash is computed in Python
 
 
 def keep() -> None:
-    """Turns the caches on, for the life of the process."""
     vars(decomp_utils)[_collect.__name__] = _composite_ops
     vars(exported_program).update(
         {
@@ -53,24 +53,27 @@ def _ops_among(registered: int) -> set[Any]:
 
 @contextlib.contextmanager
 def _overridden(decompositions: Mapping[Any, Callable[..., Any]]) -> Iterator[None]:
-    before = {op: dict(op.py_kernels) for op in decompositions}
-    for op, decomposition in decompositions.items():
-        if op not in _kernels or _kernels[op].before != before[op]:
-            with _override({op: decomposition}):
-                _kernels[op] = _Kernels(before[op], dict(op.py_kernels), fake_rules[op])
-            fake_rules[op] = _kernels[op].fake_rule
-        _install(op, _kernels[op].during)
-        op.py_kernels[_COMPOSITE] = decomposition
-        fake_rules.setdefault(op, _kernels[op].fake_rule)
+    """Each op's own table is set aside, untouched, and a copy of the kept one takes its place."""
+    set_aside = []
     try:
+        for op, decomposition in decompositions.items():
+            kept = _kernels.get(id(op))
+            if kept is None or kept.before != op.py_kernels:
+                kept = _kernels[id(op)] = _made_by_torch(op, decomposition)
+            set_aside.append((op, op.py_kernels))
+            op.py_kernels = kept.during.copy()
+            op.py_kernels[_COMPOSITE] = decomposition
+            op._dispatch_cache.clear()
+            fake_rules.setdefault(op, kept.fake_rule)
         yield
     finally:
-        for op, kernels in before.items():
-            _install(op, kernels)
+        for op, kernels in set_aside:
+            op.py_kernels = kernels
+            op._dispatch_cache.clear()
             fake_rules.pop(op, None)
 
 
-def _install(op: Any, kernels: Mapping[Any, Any]) -> None:
-    op.py_kernels.clear()
-    op.py_kernels.update(kernels)
-    op._dispatch_cache.clear()
+def _made_by_torch(op: Any, decomposition: Callable[..., Any]) -> _Kernels:
+    before = dict(op.py_kernels)
+    with _override({op: decomposition}):
+        return _Kernels(op, before, dict(op.py_kernels), fake_rules[op])
