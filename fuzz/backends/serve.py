@@ -16,6 +16,7 @@ from types import CodeType
 from typing import Any, NoReturn
 
 from fuzz.backends.code import lines_run
+from fuzz.backends.cpu_account import start_counting
 from fuzz.backends.cutting.request import Cut
 from fuzz.backends.forking import FORK_SOCKET, ForkServer, end_with_parent
 from fuzz.backends.messages import WIRE, Call, Failure, Frame, Observation, Request, Shortfall
@@ -86,6 +87,7 @@ def _portable(filename: str) -> str:
 
 
 def _serve(observe: Observer, requests: int, replies: int) -> NoReturn:
+    start_counting()
     with open(requests, "rb") as reader, open(replies, "wb") as writer:
         for line in reader:
             try:

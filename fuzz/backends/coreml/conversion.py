@@ -14,7 +14,7 @@ from coremltools.converters.mil.converter import _reset_conversion_state
 from fuzz.backends.coreml import mil, stages
 from fuzz.backends.coreml.outputs import MilCalls, declared, evaluated, predicted
 from fuzz.backends.coreml.passes import PassWatcher
-from fuzz.backends.coreml.unbound import unbound_in
+from fuzz.backends.coreml.unbound import failing_output, unbound_in
 from fuzz.backends.cpu_account import in_backend
 from fuzz.backends.failures import Stopped
 from fuzz.backends.messages import Observation, Snapshot
@@ -47,7 +47,8 @@ class Conversion:
             if isinstance(error, ImportError):
                 raise Stopped(not_installed(error)) from None
             stage = stages.OPTIMISE if passes.running else stages.CONVERT
-            failure = replace(failure_from(error, stage, "coremltools", passes.running), unbound=unbound_in(error))
+            failure = failure_from(error, stage, "coremltools", passes.running)
+            failure = replace(failure, unbound=unbound_in(error), output=failing_output(error))
             raise Stopped(
                 Observation(failure=failure, snapshots=self._snapshots[0][-1:] if self._watched else [])
             ) from None
