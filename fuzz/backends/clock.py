@@ -12,6 +12,8 @@ _SEARCH_INTERVAL = 1.0  # seconds between searches for children, which read the 
 #: A process that waits for a disk, or was stopped, is not at fault. It counts as stuck in a driver only after it has
 #: used no CPU for this many times its allowance.
 _STALL_FACTOR = 20
+#: Sampling costs milliseconds, and nearly every reply comes within this share of its allowance, which is not counted.
+_UNWATCHED = 0.1
 
 
 class Clock:
@@ -25,12 +27,15 @@ class Clock:
         self._process_tree: list[psutil.Process] = []
         self._used: dict[int, float] = {}
         self._asleep = False
-        self._checked, self._searched = time.monotonic(), -_SEARCH_INTERVAL
+        self._started = self._checked = time.monotonic()
+        self._searched = -_SEARCH_INTERVAL
 
     def has_passed(self, allowance: float) -> bool:
         """Call this often: the clock advances only by sampling the processes here."""
         now = time.monotonic()
         elapsed, self._checked = now - self._checked, now
+        if now < self._started + allowance * _UNWATCHED:
+            return False
         if now > self._searched + _SEARCH_INTERVAL:
             self._searched, self._process_tree = now, list(_process_tree(self._pid))
         worked, asleep = 0.0, True

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Self
@@ -136,12 +136,12 @@ class Step:
     @property
     def literals(self) -> list[Any]:
         """Every argument that is not a list, and every item of those that are."""
-        return list(_flat([self.args, list(self.kwargs.values())]))
+        return _flat([*self.args, *self.kwargs.values()])
 
     @property
     def operands(self) -> list[str]:
         """The names of the values that this step reads, in order, with repeats."""
-        return list(references([self.args, list(self.kwargs.values())]))
+        return references([*self.args, *self.kwargs.values()])
 
     def substitute(self, change: Mapping[str, Any]) -> Step:
         """This step with `change[name]` in place of each `%name` that it has."""
@@ -259,20 +259,20 @@ def is_complex_scalar(argument: Any) -> bool:
     return isinstance(argument, str) and _COMPLEX_SCALAR.fullmatch(argument) is not None
 
 
-def references(argument: Any) -> Iterator[str]:
-    if is_reference(argument):
-        yield argument[1:]
-    elif isinstance(argument, list):
-        for item in argument:
-            yield from references(item)
+def references(argument: Any) -> list[str]:
+    return [item[1:] for item in _flat(argument) if isinstance(item, str) and item.startswith("%")]
 
 
-def _flat(argument: Any) -> Iterator[Any]:
-    if isinstance(argument, list):
-        for item in argument:
-            yield from _flat(item)
-    else:
-        yield argument
+def _flat(argument: Any) -> list[Any]:
+    if not isinstance(argument, list):
+        return [argument]
+    items = []
+    for item in argument:
+        if isinstance(item, list):
+            items += _flat(item)
+        else:
+            items.append(item)
+    return items
 
 
 def _substitute(argument: Any, change: Mapping[str, Any]) -> Any:

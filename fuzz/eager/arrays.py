@@ -1,6 +1,7 @@
 """Converts between torch tensors and the serialisable arrays in cases and worker messages."""
 
 import base64
+import functools
 import math
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
@@ -51,6 +52,7 @@ def without_weights(case: Case) -> Case:
     return replace(case, tensors=tensors)
 
 
+@functools.cache
 def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
@@ -70,9 +72,10 @@ def to_torch(array: Array) -> torch.Tensor:
     elif dtype.is_complex:
         pairs = (value if isinstance(value, list) else [value, 0] for value in array.data)
         flat = torch.tensor([complex(float(real), float(imaginary)) for real, imaginary in pairs], dtype=dtype)
+    elif dtype.is_floating_point:
+        flat = torch.from_numpy(np.array(array.data, np.float64)).to(dtype)  # NumPy reads "inf" and "nan" too
     else:
-        convert = float if dtype.is_floating_point else int
-        flat = torch.tensor(list(map(convert, array.data)), dtype=dtype)
+        flat = torch.tensor(list(map(int, array.data)), dtype=dtype)
     return laid_out(flat.reshape(array.shape), array.strides)
 
 

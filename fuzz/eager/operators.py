@@ -46,7 +46,7 @@ class Operator:
 
 def find_operator(op: str) -> Operator:
     """A user's custom op is looked up each time, since loading their file again replaces it."""
-    return _remembered(op) if op.startswith("aten.") else _looked_up(op)
+    return _remembered(op) if op.startswith("aten.") or op in SCALAR_OPS else _looked_up(op)
 
 
 @functools.cache

@@ -36,10 +36,18 @@ class Deviation:
             moved.masked_fill_(self.unstable, 0)
         self.bound = self.bound.maximum(moved.mul_(margin))
 
-    def was_seen(self, actual: torch.Tensor, epsilon: float) -> torch.Tensor:
-        """The unstable elements that hold what some rerun gave, as the other side of a tie or of an edge does."""
+    @property
+    def far_reruns(self) -> int:
+        """How many reruns `was_seen` has to look through."""
+        return len(self._far_values)
+
+    def was_seen(self, actual: torch.Tensor, epsilon: float, since: int = 0) -> torch.Tensor:
+        """The unstable elements that hold what some rerun gave, as the other side of a tie or of an edge does.
+
+        `since` is an earlier value of `far_reruns`, and leaves out the reruns until then.
+        """
         flat = actual.reshape(-1)
         seen = torch.zeros_like(flat, dtype=torch.bool)
-        for indices, values in self._far_values:
+        for indices, values in self._far_values[since:]:
             seen[indices] |= torch.isclose(flat[indices], values, rtol=epsilon * self.is_float, atol=0)
         return seen.reshape(actual.shape)

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 
 from fuzz.case.model import Array
@@ -121,7 +122,7 @@ def worst_first(expected: torch.Tensor, actual: torch.Tensor, wrong: torch.Tenso
 def describe(expected: torch.Tensor, actual: torch.Tensor, suspects: list[int]) -> str:
     if not suspects:
         return ""
-    position = [int(index) for index in torch.unravel_index(torch.tensor(suspects[0]), expected.shape)]
+    position = [int(index) for index in np.unravel_index(suspects[0], expected.shape)]  # torch's imports SymPy
     got, wanted = actual.reshape(-1)[suspects[0]].item(), expected.reshape(-1)[suspects[0]].item()
     digits = ".7g" if expected.is_floating_point() else ".12g"
     return f"{position if position else ''} is {got:{digits}}, not {wanted:{digits}}"

@@ -11,6 +11,7 @@ from fuzz.case.model import Case, CaseError, Step
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.operators import named_arguments, with_arguments
 from fuzz.eager.run import Run, run_case
+from fuzz.eager.strides import copy_of
 from fuzz.oracle.deviation import Deviation
 from fuzz.oracle.differences import same, size_of
 from fuzz.oracle.estimator import Key
@@ -40,12 +41,23 @@ def _results(run: Run) -> dict[Key, torch.Tensor]:
     return found
 
 
+def bounds_of(case: Case, eager: Run, precision: Precision, int_bits: int) -> "Bounds":
+    """A run that is judged again, as it is to find the pass at fault, keeps its reruns."""
+    key = Bounds, precision, int_bits
+    if key not in eager.derived or eager.derived[key][0] != case:
+        eager.derived[key] = case, Bounds(case, eager, precision, int_bits)
+    bounds: Bounds = eager.derived[key][1]
+    return bounds
+
+
 class Bounds:
     """Bounds only ever widen, and are computed only as far as a question needs."""
 
     def __init__(self, case: Case, eager: Run, precision: Precision, int_bits: int) -> None:
         self._case, self._precision = _with_own_epsilons(case, eager), precision
         self._reruns = self._nudged_reruns = 0
+        leaves = {name: to_torch(tensor) for name, tensor in case.tensors.items()}
+        self._wide_leaves = {name: leaf.to(_widen(leaf.dtype)) for name, leaf in leaves.items()}
         marking = Marking(precision, int_bits)
         reference = _results(self._run(self._leaves(), marking, marking.call))
         self._sized_by_values = marking.sized_by_values
@@ -75,9 +87,12 @@ class Bounds:
         beyond = ~arbitrary & ~same(actual, deviation.centre)
         distance = (actual - deviation.centre).abs()
         own_rounding = size_of(deviation.centre) * self._precision.epsilon * deviation.is_float
+        searched = 0
         while True:
             beyond &= ~(distance <= deviation.bound + own_rounding)
-            beyond &= ~deviation.was_seen(actual, self._precision.epsilon)
+            if searched < deviation.far_reruns:
+                beyond &= ~deviation.was_seen(actual, self._precision.epsilon, searched)
+                searched = deviation.far_reruns
             if not beyond.any() or not (self._rerun() or (isinstance(key, str) and self._rerun_off_kinks())):
                 return beyond | arbitrary
 
@@ -153,8 +168,7 @@ class Bounds:
         return True
 
     def _leaves(self) -> dict[str, torch.Tensor]:
-        leaves = {name: to_torch(tensor) for name, tensor in self._case.tensors.items()}
-        return {name: leaf.to(_widen(leaf.dtype)) for name, leaf in leaves.items()}
+        return {name: copy_of(leaf) for name, leaf in self._wide_leaves.items()}
 
     def _run(self, leaves: Mapping[str, torch.Tensor], mode: Any = None, call: Any = None, track: bool = True) -> Run:
         def widened(operator: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:

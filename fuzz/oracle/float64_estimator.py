@@ -13,7 +13,7 @@ from fuzz.eager.run import Run
 from fuzz.oracle import native_reruns
 from fuzz.oracle.differences import describe, errors, is_noticeable, same, worst_first
 from fuzz.oracle.estimator import Comparison, Key
-from fuzz.oracle.float64_bounds import Bounds, results_of
+from fuzz.oracle.float64_bounds import Bounds, bounds_of, results_of
 from fuzz.oracle.pairs import as_pairs
 from fuzz.oracle.precision import coarsest
 
@@ -36,22 +36,27 @@ class Float64Estimator:
 
     @functools.cached_property
     def bounds(self) -> Bounds:
-        return Bounds(self._case, self._eager, self._precision, self._int_bits)
+        return bounds_of(self._case, self._eager, self._precision, self._int_bits)
 
     def compare(self, key: Key, array: Array) -> Comparison:
         expected = self._expected[key]
         actual = as_pairs(to_torch(array)).double().reshape(expected.shape)
-        drifts = not _close(expected, actual, coarsest([dtype_name(expected.dtype)]).epsilon).all()
-        differs = ~_close(expected, actual, self._precision.epsilon)
-        if not drifts or not differs.any():
-            return Comparison(drifts=drifts)
-        unexplained = self.bounds.unexplained(key, actual)
-        wrong = worst_first(expected, actual, unexplained)
-        unjudged = worst_first(expected, actual, differs & ~unexplained & self.bounds.beyond_rounding(key, actual))
+        wide, own_epsilon = expected.double(), coarsest([dtype_name(expected.dtype)]).epsilon
+        if wide.equal(actual) or (close := _close(expected, actual, own_epsilon)).all():
+            return Comparison()
+        differs = ~(
+            close if own_epsilon == self._precision.epsilon else _close(expected, actual, self._precision.epsilon)
+        )
+        if not differs.any():
+            return Comparison(drifts=True)
+        wrong, unjudged = list[int](), list[int]()
+        if (beyond := self.bounds.beyond_rounding(key, actual)).any():
+            unexplained = self.bounds.unexplained(key, actual)
+            wrong = worst_first(expected, actual, unexplained)
+            unjudged = worst_first(expected, actual, differs & ~unexplained & beyond)
         if isinstance(key, str):
             wrong, unsettled = self._by_slopes(key, wrong, actual)
             unjudged += unsettled
-        wide = expected.double()
         saturated = bool((differs & wide.isinf()).any())
         if not (wrong or unjudged or saturated or is_noticeable(wide, errors(wide, actual), _NOTICEABLE)):
             return Comparison()

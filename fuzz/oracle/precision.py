@@ -1,5 +1,6 @@
 """The number formats that backends compute in, and rounding float64 values to them."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -11,20 +12,24 @@ class Precision:
     bits: int  # of the mantissa, without the hidden one
     range_of: torch.dtype  # the dtype with the same exponent range
 
-    @property
+    @functools.cached_property
     def epsilon(self) -> float:
         return 2.0**-self.bits
 
-    @property
+    @functools.cached_property
     def largest(self) -> float:
         return torch.finfo(self.range_of).max
 
-    @property
+    @functools.cached_property
     def smallest_normal(self) -> float:
         return torch.finfo(self.range_of).tiny
 
+    @functools.cached_property
+    def _is_coarser_than_dtype(self) -> bool:
+        return self.epsilon > torch.finfo(self.range_of).eps
+
     def round(self, values: torch.Tensor) -> torch.Tensor:
-        if self.epsilon > torch.finfo(self.range_of).eps:
+        if self._is_coarser_than_dtype:
             mantissa, exponent = torch.frexp(values)
             scale = 2.0 ** (self.bits + 1)
             values = torch.ldexp((mantissa * scale).round() / scale, exponent.to(values.dtype))
@@ -43,7 +48,12 @@ _PARTS = {"complex128": "float64", "complex64": "float32", "complex32": "float16
 
 def coarsest(names: Iterable[str]) -> Precision:
     """The fewest bits and the narrowest range among the named formats. Names of other dtypes are ignored."""
-    floats = (_PARTS.get(name, name) for name in names)
+    return _coarsest(frozenset(names))
+
+
+@functools.cache
+def _coarsest(names: frozenset[str]) -> Precision:
+    floats = (_PARTS.get(name, name) for name in sorted(names))
     formats = [PRECISIONS[name] for name in floats if name in PRECISIONS] or [PRECISIONS["float64"]]
     return Precision(
         min(precision.bits for precision in formats), min(formats, key=lambda precision: precision.largest).range_of

@@ -11,7 +11,7 @@ from fuzz.case.profile import Profile
 from fuzz.eager.arrays import from_torch
 from fuzz.eager.run import run_case
 from fuzz.oracle import float64_noise, marking
-from fuzz.oracle.float64_bounds import Bounds, results_of
+from fuzz.oracle.float64_bounds import Bounds, bounds_of, results_of
 from fuzz.oracle.precision import PRECISIONS, coarsest
 from fuzz.oracle.rounding import Error
 from fuzz.oracle.rounding_table import TABLE, WIDEST, kernel_name, rounding_of
@@ -155,3 +155,12 @@ def test_what_a_kernels_fresh_memory_held_does_not_excuse_its_result(op):
         assert unexplained(program(f"t = {op}(x)", x=tensor(2)), lambda values: values + 1).all()
     finally:
         torch.use_deterministic_algorithms(False)
+
+
+def test_a_run_that_is_judged_again_keeps_its_reruns():
+    case = program("t = exp(x)", x=tensor(2, 3))
+    eager = run_case(case)
+    bounds = bounds_of(case, eager, FLOAT32, 64)
+    assert bounds_of(replace(case), eager, FLOAT32, 64) is bounds
+    assert bounds_of(case, eager, PRECISIONS["float16"], 64) is not bounds
+    assert bounds_of(program("t = expm1(x)", x=tensor(2, 3)), eager, FLOAT32, 64) is not bounds

@@ -68,8 +68,7 @@ def themes_of(profile: Profile) -> dict[str, float]:
     return {name: share for name, share in shares.items() if share}
 
 
-@st.composite
-def cases(draw: st.DrawFn, profile: Profile) -> Case | None:
+def build_case(draw: st.DrawFn, profile: Profile) -> Case | None:
     """A case of the profile's theme that eager accepts, or occasionally None."""
     if profile.theme in _OF_SEVERAL_CALLS:
         builder = MultiCallBuilder(draw, profile)

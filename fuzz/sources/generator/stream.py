@@ -7,16 +7,17 @@ would depend on which other modules are imported.
 import functools
 import random
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import torch
 from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from fuzz.case.model import Case
 from fuzz.case.profile import Profile
-from fuzz.sources.generator.strategy import cases, themes_of
+from fuzz.sources.generator.strategy import build_case, themes_of
 from fuzz.sources.generator.table import OPS
 from fuzz.sources.protocol import NothingToGenerate
 
@@ -47,26 +48,31 @@ def generate_case(seed: int, index: int, profile: Profile) -> Case:
             themed = replace(profile, theme=rng.choices(list(shares), list(shares.values()))[0])
         torch.default_generator.manual_seed(0)  # what a random op returns decides which ops fit after it
         with warnings.catch_warnings(action="ignore"):
-            case = _driver(themed)(rng.randbytes(_BYTES))
+            case = _driver().case(themed, rng.randbytes(_BYTES))
         if case is not None:
             return case
     raise NothingToGenerate("no case can be generated from these ops")
 
 
-@functools.cache
-def _driver(profile: Profile) -> Callable[[bytes], Case | None]:
-    made: list[Case | None] = []
+class _Driver:
+    """One Hypothesis test serves every profile, since making a test costs as much as several cases."""
 
-    @settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
-    @given(cases(profile))
-    def keep(case: Case | None) -> None:
-        made.append(case)
+    def __init__(self) -> None:
+        self._profile = Profile()
+        self._made: list[Case | None] = []
 
-    test: Any = keep
-    fuzz_one_input = test.hypothesis.fuzz_one_input
+        @settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
+        @given(st.composite(lambda draw: build_case(draw, self._profile))())
+        def keep(case: Case | None) -> None:
+            self._made.append(case)
 
-    def drive(data: bytes) -> Case | None:
-        fuzz_one_input(data)
-        return made.pop() if made else None
+        test: Any = keep
+        self._fuzz_one_input = test.hypothesis.fuzz_one_input
 
-    return drive
+    def case(self, profile: Profile, data: bytes) -> Case | None:
+        self._profile = profile
+        self._fuzz_one_input(data)
+        return self._made.pop() if self._made else None
+
+
+_driver = functools.cache(_Driver)
