@@ -1,9 +1,10 @@
-"""Shows a campaign: live progress on a terminal, a line now and then in a log, and a closing table."""
+"""Shows a campaign: live progress on a terminal, a line now and then in a log, and at the end its causes and a table."""
 
 import contextlib
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from rich.console import Group
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
@@ -11,21 +12,24 @@ from rich.text import Text
 from fuzz.campaign.events import Event, Finished, NewFinding, Notice, Plan, Progress, Tally
 from fuzz.case.outcomes import BUGS, Outcome
 from fuzz.cli.aim_view import conclusion, show_aim, show_reach
+from fuzz.cli.cause_view import show_causes
 from fuzz.cli.common import counted, err, out, print_error, printable, style_of
 from fuzz.store.changes import causes_in
 
 _LOG_EVERY = 30  # seconds between progress lines where there is no terminal
 _NOTABLE_GAPS = 0.05  # the share of unchecked cases above which their reasons are shown
+_LATEST = 5  # findings under the live table
 
 
 def watch(plan: Plan, events: Iterable[Event], passing: bool = False, fail_on_new: bool = False) -> Finished:
-    """Set `passing` if the plan's folders are temporary, as a night's are. Files are then shown without a folder."""
+    """Set `passing` if the plan's folders are temporary, as a night's are. Its summary then lists the causes."""
     budget = [f"{size:.10g} {unit}" for size, unit in ((plan.seconds, "s"), (plan.cases, "cases each")) if size]
     where = plan.cluster or counted(plan.jobs, "job")
     out.print(f"Fuzzing {', '.join(map(str, plan.backends))}: {' or '.join(budget)}, {where}, --seed {plan.seed}")
     for spec in plan.backends if plan.aims else ():
         show_aim(spec, plan.aims[str(spec)])
     logged, announced = 0.0, False
+    found: dict[str, NewFinding] = {}  # by signature; no refusals
     live = Live(console=out, transient=True, auto_refresh=False)
     with live if out.is_terminal else contextlib.nullcontext():
         for event in events:
@@ -38,23 +42,34 @@ def watch(plan: Plan, events: Iterable[Event], passing: bool = False, fail_on_ne
                     out.print(line)
             elif isinstance(event, Progress):
                 if out.is_terminal:
-                    live.update(_table(event.tallies, f"{event.seconds:.0f} s{_on_target(event)}"), refresh=True)
+                    table = _table(event.tallies, f"{event.seconds:.0f} s{_on_target(event)}")
+                    latest = [] if passing else [_line(new, str(new.path)) for new in list(found.values())[-_LATEST:]]
+                    live.update(Group(table, *latest), refresh=True)
                 elif event.seconds >= logged + _LOG_EVERY:
                     logged = event.seconds
-                    cases = sum(tally.cases for tally in event.tallies)
-                    out.print(f"{event.seconds:.0f} s: {cases} cases{_on_target(event)}")
+                    cases = counted(sum(tally.cases for tally in event.tallies), "case")
+                    out.print(
+                        f"{event.seconds:.0f} s: {cases}{_on_target(event)}, {counted(len(found), 'new finding')}"
+                    )
             elif isinstance(event, NewFinding):
-                outcome, path = event.finding.outcome or "", event.path.name if passing else event.path
-                out.print(Text.assemble(f"{event.seconds:5.0f} s  ", (f"{outcome:12}", style_of(outcome)), str(path)))
+                if event.finding.outcome != Outcome.UNSUPPORTED:
+                    found[event.finding.signature or ""] = event
+                    if passing:
+                        out.print(_line(event, event.path.name))
             elif isinstance(event, Notice):
                 text = event.text.replace(f"{plan.results.parent}/", "") if passing else event.text
                 (out if out.is_terminal else err).print(printable(text), style="yellow")
             else:
                 finished = event
-    _close(plan, finished, passing)
+    _close(plan, finished, passing, found)
     for reason in finished.unchecked(fail_on_new):
         print_error(reason.partition("\n")[0])  # a broken backend's whole message was shown when it broke
     return finished
+
+
+def _line(new: NewFinding, path: str) -> Text:
+    outcome = new.finding.outcome or ""
+    return Text.assemble(f"{new.seconds:5.0f} s  ", (f"{outcome:12}", style_of(outcome)), path)
 
 
 def _on_target(progress: Progress) -> str:
@@ -79,7 +94,8 @@ def _table(tallies: Sequence[Tally], caption: str = "") -> Table:
     return table
 
 
-def _close(plan: Plan, finished: Finished, passing: bool) -> None:
+def _close(plan: Plan, finished: Finished, passing: bool, found: Mapping[str, NewFinding]) -> None:
+    has_causes = not passing and show_causes(plan, finished, found)
     out.print()
     if not out.is_terminal:
         out.width = max(out.width, 120)
@@ -100,7 +116,7 @@ def _close(plan: Plan, finished: Finished, passing: bool) -> None:
     unjudged = sum(tally.cases - tally.judged for tally in finished.tallies)
     rest = f" {counted(unjudged, 'case')} skipped or not checked." if unjudged and finished.judged else ""
     out.print(f"{verb} {finished.seconds:.0f} s. {conclusion(finished) or _found(finished)}{rest}")
-    if any(tally.new for tally in finished.tallies) and not passing:
+    if has_causes or (any(tally.new for tally in finished.tallies) and not passing):
         flags = "".join(f" --backend {shlex.quote(str(spec))}" for spec in plan.backends if plan.aims and spec.release)
         out.print(f"`fuzz replay {plan.corpus}/NAME.json{flags}` shows one; `fuzz report` builds the dashboard.")
 
@@ -115,4 +131,9 @@ def _found(finished: Finished) -> str:
         parts.append(f"{causes_in(changes.regressed)} back after a fix")
     further = signatures - len(changes.new)
     known = f" Known causes gained {counted(further, 'signature')}." if further > 0 else ""
-    return f"{', '.join(parts)}, and {causes_in(changes.new) - bugs} newly unsupported.{known}"
+    refused = sum(tally.outcomes[Outcome.UNSUPPORTED] for tally in finished.tallies)
+    newly = causes_in(changes.new) - bugs
+    refusals = [f"{counted(refused, 'case')} refused as unsupported"] if refused else []
+    if newly:
+        refusals.append(f"{counted(newly, 'new kind')} of refusal")
+    return f"{', '.join(parts)}.{known}" + (f" {'; '.join(refusals)}." if refusals else "")
