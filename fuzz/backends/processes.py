@@ -1,5 +1,6 @@
 """Starts and ends the operating-system processes behind a runner or a worker."""
 
+import contextlib
 import os
 import socket
 import subprocess
@@ -43,6 +44,10 @@ class Process:
     def kill(self) -> None:
         """Kills the process and every process that it started."""
         kill_group(self.pid)
+
+    def signal(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.pid, number)
 
 
 def can_fork(launch: Launch) -> bool:

@@ -120,9 +120,15 @@ class Launch:
     #: With `forks`: the worker needs only our own environment, so it may be forked from a runner, and share the
     #: runner's imports and the user's model.
     inherits: bool = False
-    #: With `forks`: the worker uses our own torch, so its parent may be forked from a process that has imported torch
-    #: and run nothing. `inherits` implies this.
+    #: With `forks`: one parent serves all of a campaign's jobs on a machine, so several of its forks run at once.
+    #: Safe only if they write to no file or folder that was chosen before the fork. Each has its own scratch folder.
+    shared: bool = False
+    #: With `shared`: the worker uses our own torch, so that parent may be forked from a process that has imported
+    #: torch and run nothing. `inherits` implies this.
     shares_torch: bool = False
+    #: With `forks`: the library's threads use CPU while it waits, so the worker is paused between requests. Safe only
+    #: if it holds no lock at that time that another process needs.
+    polls: bool = False
 
 
 def python_worker(factory: str, *arguments: str, python: str = sys.executable) -> tuple[str, ...]:

@@ -41,6 +41,7 @@ class Supervisor:
         self._spawner, self._clean_up = spawner, clean_up
         self._process: Process | None = None
         self._listening = False  # whether its input is still open
+        self._paused = False
         self._hanging_up = threading.Lock()
         self._unsent, self._received = memoryview(b""), bytearray()
 
@@ -54,6 +55,7 @@ class Supervisor:
             self._process, self._listening, self._received = self._spawner.spawn(), True, bytearray()
         else:
             self._spawner.clear_log()
+            self._resume()
         self._unsent = memoryview(line + b"\n")
 
     def receive(self, memory: float, seconds: float = math.inf, until: float = math.inf) -> bytes:
@@ -77,12 +79,19 @@ class Supervisor:
         line, self._received = bytes(self._received[:end]), self._received[end + 1 :]
         return line
 
+    def pause(self) -> None:
+        """Stops all of its threads, until it is next sent a line or asked to exit."""
+        if self._process is not None:
+            self._paused = True
+            self._process.signal(signal.SIGSTOP)
+
     def hang_up(self) -> None:
         """Closes its input, which asks it to exit. Safe from another thread."""
         with self._hanging_up:
             if self._listening and self._process is not None:
                 self._listening = False
                 os.close(self._process.requests)
+                self._resume()
 
     def abandon(self) -> None:
         """Ends the process at once. Safe from another thread."""
@@ -108,6 +117,11 @@ class Supervisor:
     def close(self) -> None:
         self.stop()
         self._spawner.close()
+
+    def _resume(self) -> None:
+        if self._paused and self._process is not None:
+            self._paused = False
+            self._process.signal(signal.SIGCONT)
 
     def _pump(self, process: Process) -> bool:
         """Writes and reads as much as the pipes allow. Returns False once the process has closed its end."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 import msgspec
 
 from fuzz.backends.messages import DIED, WIRE, Failure, Observation, Request, Shortfall, wire_needed
-from fuzz.backends.processes import Spawner, shared_parents
+from fuzz.backends.processes import Spawner, can_fork, shared_parents
 from fuzz.backends.protocol import Launch
 from fuzz.backends.supervisor import ProcessLost, Supervisor, scrub
 from fuzz.case.document import to_document
@@ -59,6 +59,8 @@ class Worker:
         self._served += 1
         if seen.restart or self._served >= self._launch.lifetime:
             self.supervisor.stop()
+        elif self._launch.polls and can_fork(self._launch):
+            self.supervisor.pause()
         if seen.wire > WIRE:
             gap = f"the worker answers in version {seen.wire} of the wire, and this release reads {WIRE}"
             return Observation(gap=gap, shortfall=Shortfall.WORKER)

@@ -26,8 +26,8 @@ from fuzz.backends.spec import Spec
 from fuzz.runner import wire
 from fuzz.runner.main import RunnerProcess
 
-#: torch imports the last two on first use, which every runner and most workers would otherwise pay for.
-_IMPORTS = ("fuzz.runner.session", "torch.fx.experimental.symbolic_shapes", "torch._dynamo")
+#: torch imports the last three on first use, which every runner and most workers would otherwise pay for.
+_IMPORTS = ("fuzz.runner.session", "torch.fx.experimental.symbolic_shapes", "sympy.tensor.tensor", "torch._dynamo")
 
 
 class _WorkerParents:
@@ -58,7 +58,7 @@ def _launches(specs: Sequence[Spec]) -> list[Launch]:
     for spec in specs:
         with contextlib.suppress(Exception):  # a runner meets the same error, and reports it
             launches += [backend.launch() for backend in resolve(spec).one_for_each_launch()]
-    return list(filter(can_fork, dict.fromkeys(launches)))
+    return [launch for launch in dict.fromkeys(launches) if launch.shared and can_fork(launch)]
 
 
 def main(fuzzed: Sequence[Spec], compared: Sequence[Spec]) -> None:

@@ -22,6 +22,8 @@ def echo():
         if action == "pause":
             pathlib.Path(request.options["file"]).write_text(str(os.getpid()))
             os.kill(os.getpid(), signal.SIGSTOP)
+        if action == "place":
+            return Observation(gap=f"{os.getpid()} {os.getppid()} {os.stat('.').st_ino}")
         if action == "grow":
             allocations.append(b"x" * 2**28)
         while action == "spin":

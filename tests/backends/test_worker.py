@@ -4,15 +4,19 @@ import contextlib
 import json
 import os
 import signal
+import sys
 import threading
 import time
 
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import program, real_processes, tensor
 
+from fuzz.backends.forking import socket_pair
 from fuzz.backends.messages import Request, Shortfall
+from fuzz.backends.processes import Parent, Scratch, shared_parents
 from fuzz.backends.protocol import Launch, python_worker
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.backends.supervisor import scrub
@@ -21,6 +25,7 @@ from fuzz.case.model import Array
 
 CASE = program("t = neg(x)", x=tensor(2))
 FLOATS = st.floats(allow_nan=False, allow_infinity=False) | st.sampled_from(["inf", "-inf", "nan"])
+only_linux = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
 pytestmark = real_processes  # starting and ending processes is what these tests check
 
 
@@ -55,6 +60,45 @@ def test_a_worker_that_is_given_no_core_has_not_hung(worker, tmp_path):
     seen = worker.observe(Request(CASE, {"do": "pause", "file": str(file)}, {}))
     answered.set()
     assert seen.outputs
+
+
+def place_of(worker):
+    """Its process, its parent's, and its working folder."""
+    return [int(word) for word in worker.observe(Request(CASE, {"do": "place"}, {})).gap.split()]
+
+
+def forking(**more):
+    return Launch(python_worker("echo_worker:echo"), (("PYTHONPATH", os.path.dirname(__file__)),), forks=True, **more)
+
+
+@only_linux
+def test_a_worker_that_polls_is_paused_between_requests():
+    with contextlib.closing(Worker(forking(polls=True))) as worker:
+        process = psutil.Process(place_of(worker)[0])
+        while (status := process.status()) == psutil.STATUS_RUNNING:
+            pass
+        assert status == psutil.STATUS_STOPPED
+        assert place_of(worker)[0] == process.pid
+        assert worker.supervisor.stop() == 0  # it was resumed, and so exited by itself
+
+
+@only_linux
+def test_workers_share_a_parent_and_outlive_each_other_and_it(monkeypatch):
+    launch, (ours, theirs) = forking(shared=True), socket_pair()
+    monkeypatch.setitem(shared_parents, launch, ours)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(ours)
+        with theirs:
+            parent = Parent(launch, stack.enter_context(contextlib.closing(Scratch())), theirs)
+        stack.callback(parent.kill)
+        first, second = (stack.enter_context(contextlib.closing(Worker(launch))) for _ in range(2))
+        (_, first_parent, first_folder), before = place_of(first), place_of(second)
+        assert first_parent == before[1] == parent.process.pid and first_folder != before[2]
+        assert first.observe(Request(CASE, {"do": "abort"}, {})).failure.type == "SIGABRT"
+        assert place_of(second) == before and place_of(first)[1] == parent.process.pid
+        first.supervisor.stop()
+        parent.kill()
+        assert place_of(first)[1] != parent.process.pid
 
 
 def test_the_allowance_grows_with_the_work_that_eager_did(worker):

@@ -38,7 +38,7 @@ class Fake(fuzz.Backend):
         return fuzz.Status(True, "1.0", "native")
 
     def launch(self, spec):
-        return fuzz.Launch(fuzz.python_worker("fake_backend:worker"), forks=True)
+        return fuzz.Launch(fuzz.python_worker("fake_backend:worker"), forks=True, shared=True, shares_torch=True)
 
     def trivial_case(self, spec):
         """It has no steps, so no fault can break it."""

@@ -35,6 +35,11 @@ def _import_from_tests(name):
     return module
 
 
+def _export_once(torch):
+    """The first export takes a second, which each worker's parent that is forked from a runner would spend again."""
+    torch.export.export(torch.nn.ReLU(), (torch.ones(1),)).run_decompositions({})
+
+
 def _prepare(parent):
     reserved = [fcntl.fcntl(1, fcntl.F_DUPFD) for _ in range(3, _FIRST_PRIVATE_DESCRIPTOR)]
     gc.disable()
@@ -42,6 +47,7 @@ def _prepare(parent):
         importlib.import_module(name)
     if "fuzz.runner.session" in parent["imports"]:
         _import_from_tests("recorded").install()
+        _export_once(sys.modules["torch"])
     if "fuzz.cli.main" in parent["imports"]:  # Typer imports more when it first builds a command
         sys.modules["typer"].main.get_command(sys.modules["fuzz.cli.main"].app)
     if parent["worker"]:

@@ -107,9 +107,10 @@ class Burn(Backend):
             variables = [("LP_NUM_THREADS", "1")]
             if spec.options["fusion"] == "off":
                 variables.append(UNFUSED)
-            return Launch(command, tuple(variables), 60, lifetime=2000, forks=True)
+            return Launch(command, tuple(variables), 60, lifetime=2000, forks=True, shared=True, polls=True)
         libraries = str(install.libtorch_folder(release.libtorch) / "lib")
-        return Launch(command, ((_LIBRARY_PATH, libraries), ("RAYON_NUM_THREADS", "1")), 10, lifetime=5000, forks=True)
+        environment = ((_LIBRARY_PATH, libraries), ("RAYON_NUM_THREADS", "1"))
+        return Launch(command, environment, 10, lifetime=5000, forks=True, shared=True)
 
     def profile(self, spec: Spec) -> Profile:
         release = release_for(spec)

@@ -56,7 +56,7 @@ class Control(Backend):
     def launch(self, spec: Spec) -> Launch:
         command = python_worker("fuzz.backends.control.worker:Decomposed")
         timeout = 2 if spec.options["fault"] == "hang" else 30
-        return Launch(command, timeout=timeout, memory=2**31, forks=True, shares_torch=True)
+        return Launch(command, timeout=timeout, memory=2**31, forks=True, shared=True, shares_torch=True)
 
     def profile(self, spec: Spec) -> Profile:
         plain = Profile(empty=0.02, special=0.03, spare=0.1, pack=8, further_inputs=1)

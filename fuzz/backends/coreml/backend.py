@@ -174,7 +174,8 @@ class CoreML(Backend):
             variables[checkout.VARIABLE] = str(source.checkout)
         command = python_worker("fuzz.backends.coreml.start:Converter", spec.options["frontend"], python=source.python)
         is_our_own = not source.environment and not source.checkout
-        return Launch(command, tuple(variables.items()), lifetime=_LIFETIME, forks=True, inherits=is_our_own)
+        environment = tuple(variables.items())
+        return Launch(command, environment, lifetime=_LIFETIME, forks=True, inherits=is_our_own, shared=True)
 
     def profile(self, spec: Spec) -> Profile:
         target, picture = spec.options.get("target", "iOS17"), picture_in(spec.options)

@@ -120,7 +120,7 @@ class ExportedBackend(Backend):
         variables = {"PYTHONPATH": python_path(cached.folder), **self.variables} if cached else self.variables
         inherits = not cached and sys.modules.keys().isdisjoint(self.threaded_modules)
         command = python_worker(self.worker)
-        return Launch(command, tuple(variables.items()), lifetime=_LIFETIME, forks=True, inherits=inherits)
+        return Launch(command, tuple(variables.items()), lifetime=_LIFETIME, forks=True, inherits=inherits, shared=True)
 
     def stages(self, spec: Spec) -> Sequence[Stage]:
         environment = self.environment(spec)

@@ -31,7 +31,7 @@ class LibTorch(Backend):
 
     def launch(self, spec: Spec) -> Launch:
         command = python_worker("fuzz.backends.libtorch.worker:Executor")
-        return Launch(command, lifetime=2000, forks=True, shares_torch=True)
+        return Launch(command, lifetime=2000, forks=True, shared=True, shares_torch=True)
 
     def profile(self, spec: Spec) -> Profile:
         return Profile(dtypes=("float32",) * 30 + ("int64", "bool"), gradients=1, empty=0.02, patterns=0.2)

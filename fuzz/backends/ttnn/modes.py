@@ -110,5 +110,6 @@ def _launch(ttnn: installation.Installation, mode: str, arch: str, worker: str, 
         20 if compiles_nothing else 240,
         lifetime=2000,
         forks=mode != "device",
+        shared=True,  # tt-metal lets several processes use one cache of kernels
         shares_torch=not paths and ttnn.python == sys.executable,
     )
