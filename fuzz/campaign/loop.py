@@ -69,8 +69,9 @@ def run_campaign(plan: Plan, stop: threading.Event | None = None, lanes: Lanes |
     except LanesLost as error:
         loop.lost = str(error)
     finally:
+        seconds = ledger.seconds
         lanes.close()
-        seconds, changes = ledger.seconds, ledger.close()
+        changes = ledger.close()
     yield loop.finished(seconds, changes)
 
 

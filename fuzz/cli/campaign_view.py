@@ -1,4 +1,4 @@
-"""Shows a campaign: live progress on a terminal, a line now and then in a log, and at the end its causes and a table."""
+"""Shows a campaign: live progress on a terminal, a line now and then in a log, then its causes and a table."""
 
 import contextlib
 import shlex
@@ -12,7 +12,7 @@ from rich.text import Text
 from fuzz.campaign.events import Event, Finished, NewFinding, Notice, Plan, Progress, Tally
 from fuzz.case.outcomes import BUGS, Outcome
 from fuzz.cli.aim_view import conclusion, show_aim, show_reach
-from fuzz.cli.cause_view import show_causes
+from fuzz.cli.cause_view import WRONG_RESULTS, show_causes
 from fuzz.cli.common import counted, err, out, print_error, printable, style_of
 from fuzz.store.changes import causes_in
 
@@ -48,9 +48,8 @@ def watch(plan: Plan, events: Iterable[Event], passing: bool = False, fail_on_ne
                 elif event.seconds >= logged + _LOG_EVERY:
                     logged = event.seconds
                     cases = counted(sum(tally.cases for tally in event.tallies), "case")
-                    out.print(
-                        f"{event.seconds:.0f} s: {cases}{_on_target(event)}, {counted(len(found), 'new finding')}"
-                    )
+                    bugs = f", {counted(len(found), 'new finding')} besides refusals" if found else ""
+                    out.print(f"{event.seconds:.0f} s: {cases}{_on_target(event)}{bugs}")
             elif isinstance(event, NewFinding):
                 if event.finding.outcome != Outcome.UNSUPPORTED:
                     found[event.finding.signature or ""] = event
@@ -95,7 +94,7 @@ def _table(tallies: Sequence[Tally], caption: str = "") -> Table:
 
 
 def _close(plan: Plan, finished: Finished, passing: bool, found: Mapping[str, NewFinding]) -> None:
-    has_causes = not passing and show_causes(plan, finished, found)
+    paths = [] if passing else show_causes(plan, finished, found)
     out.print()
     if not out.is_terminal:
         out.width = max(out.width, 120)
@@ -116,9 +115,10 @@ def _close(plan: Plan, finished: Finished, passing: bool, found: Mapping[str, Ne
     unjudged = sum(tally.cases - tally.judged for tally in finished.tallies)
     rest = f" {counted(unjudged, 'case')} skipped or not checked." if unjudged and finished.judged else ""
     out.print(f"{verb} {finished.seconds:.0f} s. {conclusion(finished) or _found(finished)}{rest}")
-    if has_causes or (any(tally.new for tally in finished.tallies) and not passing):
+    if paths or (any(tally.new for tally in finished.tallies) and not passing):
         flags = "".join(f" --backend {shlex.quote(str(spec))}" for spec in plan.backends if plan.aims and spec.release)
-        out.print(f"`fuzz replay {plan.corpus}/NAME.json{flags}` shows one; `fuzz report` builds the dashboard.")
+        path, which = (shlex.quote(str(paths[0])), "the first") if paths else (f"{plan.corpus}/NAME.json", "one")
+        out.print(printable(f"`fuzz replay {path}{flags}` shows {which}; `fuzz report` builds the dashboard."))
 
 
 def _found(finished: Finished) -> str:
@@ -127,6 +127,8 @@ def _found(finished: Finished) -> str:
         return "No case could be judged."
     bugs = causes_in(row for row in changes.new if row["outcome"] != Outcome.UNSUPPORTED)
     parts = [counted(bugs, "new cause") if bugs else "No new causes"]
+    if silent := causes_in(row for row in changes.new if row["outcome"] in WRONG_RESULTS):
+        parts[0] += f" ({silent} silently wrong)"
     if changes.regressed:
         parts.append(f"{causes_in(changes.regressed)} back after a fix")
     further = signatures - len(changes.new)

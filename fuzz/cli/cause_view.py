@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
+from pathlib import Path
 
 from rich.text import Text
 
@@ -20,6 +21,7 @@ from fuzz.store.results import Results
 from fuzz.store.tables import Row
 
 _MOST_KNOWN = 3  # known causes to show; `fuzz report` has them all
+WRONG_RESULTS = (*SILENT, Outcome.OVERFLOW)
 
 
 class _Group(StrEnum):
@@ -30,8 +32,8 @@ class _Group(StrEnum):
     CONTRIVED = "Only in contrived code"
 
 
-def show_causes(plan: Plan, finished: Finished, found: Mapping[str, NewFinding]) -> bool:
-    """Returns whether there were any. `found` has the run's new findings, by signature. Refusals are left out."""
+def show_causes(plan: Plan, finished: Finished, found: Mapping[str, NewFinding]) -> list[Path]:
+    """Returns the files of their cases. `found` has the run's new findings, by signature. Refusals are left out."""
     changes, results = finished.changes, Results(plan.results)
     hit = {signature for tally in finished.tallies for signature, _ in tally.sightings}
     known = [row for row in changes.known if row["signature"] in hit]
@@ -50,12 +52,16 @@ def show_causes(plan: Plan, finished: Finished, found: Mapping[str, NewFinding])
         groups[_Group.KNOWN] = [record for record in best if _group_of(record) == _Group.SILENT][:_MOST_KNOWN]
 
     titles = titles_of({record.signature: record for group in groups.values() for record in group})
+    paths = []
     for group, members in groups.items():
         if members:
             out.print(f"\n{group}:", style="bold")
         for record in members:
-            _show(plan, record, titles[record.signature], found.get(record.signature))
-    return bool(titles)
+            event = found.get(record.signature)
+            path = event.path if event else plan.corpus / record.case if record.case else None
+            _show(record, titles[record.signature], program_text(event.case) if event else record.program, path)
+            paths += [path] if path else []
+    return paths
 
 
 def _best_of_each_cause(rows: Iterable[Row], records: Mapping[str, FindingRecord]) -> list[FindingRecord]:
@@ -63,7 +69,7 @@ def _best_of_each_cause(rows: Iterable[Row], records: Mapping[str, FindingRecord
     for row in ranked((row for row in rows if row["outcome"] != Outcome.UNSUPPORTED), records):
         record = records[row["signature"]]
         best.setdefault(row["family"], FindingRecord.from_row(row) if record is NO_RECORD else record)
-    return sorted(best.values(), key=lambda record: (record.outcome not in SILENT, _usage(record)))
+    return sorted(best.values(), key=lambda record: (record.outcome not in WRONG_RESULTS, _usage(record)))
 
 
 def _usage(record: FindingRecord) -> Usage:
@@ -73,14 +79,14 @@ def _usage(record: FindingRecord) -> Usage:
 def _group_of(record: FindingRecord) -> _Group:
     if _usage(record) > Usage.UNUSUAL:
         return _Group.CONTRIVED
-    return _Group.SILENT if record.outcome in (*SILENT, Outcome.OVERFLOW) else _Group.LOUD
+    return _Group.SILENT if record.outcome in WRONG_RESULTS else _Group.LOUD
 
 
-def _show(plan: Plan, record: FindingRecord, title: str, new: NewFinding | None) -> None:
-    out.print(Text.assemble("\n  ", (f"{record.backend_name}: ", "bold"), printable(title)))
-    if program := program_text(new.case) if new else record.program:
+def _show(record: FindingRecord, title: str, program: str, path: Path | None) -> None:
+    oddities = list(map(oddity_words, record.cause.oddities)) if record.cause else []
+    needs = f" (needs {listed(oddities)})" if oddities else ""
+    out.print(Text.assemble((f"  {record.backend_name}: ", "bold"), printable(title), (needs, "dim")))
+    if program:
         out.print(printable(textwrap.indent(program, "      ")))
-    if record.cause and record.cause.oddities:
-        out.print(f"      It needs {listed(list(map(oddity_words, record.cause.oddities)))}.", style="dim")
-    if new or record.case:
-        out.print(printable(f"      {new.path if new else plan.corpus / record.case}"), style="dim")
+    if path:
+        out.print(printable(f"      {path}"), style="dim")

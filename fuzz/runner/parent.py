@@ -44,7 +44,9 @@ class _WorkerParents:
 
     def end(self, *signal_arguments: object) -> NoReturn:
         for parent in self._started:
-            parent.kill()
+            parent.process.kill()
+        for parent in self._started:
+            parent.process.wait()
         shutil.rmtree(os.environ["TMPDIR"], ignore_errors=True)
         os._exit(0)
 

@@ -9,7 +9,8 @@ def test_wrong_results_come_first_with_their_programs_and_refusals_are_a_count(t
     command = ("run", "--backend", "fake:wrong=tanh,raises=exp,lacks=cos", *FLAGS)
     said = fuzz_here(*command, cwd=tmp_path, status=0).stdout
     parts = ["Silently wrong:", "`tanh` gives wrong values", "= tanh(", "corpus/fake-value-tanh", "Crashes and errors:"]
-    places = [said.index(part) for part in [*parts, "`exp` fails", "= exp(", "2 new causes.", "refused as unsupported"]]
+    closing = ["2 new causes (1 silently wrong).", "refused as unsupported", "`fuzz replay corpus/fake-value-tanh"]
+    places = [said.index(part) for part in [*parts, "`exp` fails", "= exp(", *closing]]
     assert places == sorted(places)
     assert "cos" not in said.partition("\n")[2].replace("lacks=cos", "")
 
