@@ -50,6 +50,7 @@ class Suspects:
         self._reducing: dict[Suspect, Promise] = {}
         self._seconds = defaultdict[Promise, float](float)
         self._traces: dict[Symptom, set[tuple[tuple[str, str, int], ...]]] = {}  # the frames of known findings
+        self._after_writes: set[Symptom] = set()  # known to come from a write beside a view, whatever the op
 
     def __iter__(self) -> Iterator[Suspect]:
         return iter([*self.waiting, *self._reducing])
@@ -59,6 +60,8 @@ class Suspects:
 
     def know(self, symptom: Symptom, record: FindingRecord) -> None:
         """Notes where a finding goes wrong, if that says something of its cause: a crash or a wrong op does not."""
+        if record.cause and record.cause.through_view and symptom.outcome in SILENT:
+            self._after_writes.add(symptom)
         if symptom.outcome == Outcome.ERROR or (record.cause and record.cause.graph_pass):
             self._traces.setdefault(symptom, set()).add(record.frames)
 
@@ -99,6 +102,8 @@ class Suspects:
             return Promise.NEW
         if symptom.outcome == Outcome.UNSUPPORTED:
             return Promise.REFUSAL
+        if symptom in self._after_writes and any(step.op.endswith("_") for step in suspect.hit.identity.trigger.steps):
+            return Promise.FAMILIAR
         traces = self._traces.get(symptom, ())
         frames = tuple((frame.file, frame.function, frame.line) for frame in symptom.frames)
         # A failure that an earlier run left has no frames.

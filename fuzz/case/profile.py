@@ -37,6 +37,8 @@ class Profile:
     reuse: int = 0
     #: Where each conversion has a fixed cost: the most cases that a campaign may pack into one program.
     pack: int = 1
+    #: Where a run costs far more than drawing a case: steering draws this many, and runs the least familiar.
+    candidates: int = 1
     #: With `Ability.CALLS`: the mean number of further calls, with boundary values, for a case that is likely to pass.
     further_inputs: float = 0.0
 

@@ -2,8 +2,6 @@
 
 import math
 import random
-from collections import Counter
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 from fuzz.backends.registry import resolve
@@ -21,7 +19,6 @@ _JOINED = 0.4  # the share that are two programs, one after the other
 _PARTNERS = 8  # programs tried as the other half of a joined case; most pairs do not fit
 _TRIES = 12  # attempts to make a variation that eager accepts
 _KEPT = 2000  # programs that are remembered
-_CANDIDATES = 48  # draws from which one new program is chosen
 _NOT_POINTWISE = 0.25  # other kernels get this share of the variations: they have one size, and seldom branch
 
 
@@ -40,17 +37,6 @@ class Reuse:
         self._programs: list[_CompiledProgram] = []
         self._variations_left = 0
         self._in_use: list[_CompiledProgram] = []
-        self._compiled = Counter[Hashable]()
-
-    def new(self, draw: Callable[[int], tuple[Case, Spec]]) -> tuple[Case, Spec]:
-        """`draw(0)`, or, if compiling is slow, the first of several draws whose kind has been tried least."""
-        _, spec = first = draw(0)
-        if not resolve(spec).profile().reuse:
-            return first
-        candidates = [first, *map(draw, range(1, _CANDIDATES))]
-        chosen = min(candidates, key=lambda candidate: [self._compiled[kind] for kind in _kinds(*candidate)])
-        self._compiled.update(_kinds(*chosen))
-        return chosen
 
     def next(self, salt: str) -> tuple[Case, Spec] | None:
         """None when it is time for a new program."""
@@ -67,7 +53,7 @@ class Reuse:
         return None
 
     def note(self, case: Case, spec: Spec, probed: Probed) -> None:
-        """Records the outcome of the last case, whether it came from `next` or from `new`."""
+        """Records the outcome of the last case, whether it came from `next` or was drawn."""
         if self._in_use:
             for program in self._in_use if probed.outcome in FINDINGS else ():
                 program.blame += 1 / len(self._in_use)
@@ -91,13 +77,6 @@ class Reuse:
                 if case := joined(first.case, first.result, second.case, source):
                     return case, [first, second]
         return with_new_sizes(program.case, profile.sizes, source), [program]
-
-
-def _kinds(case: Case, spec: Spec) -> list[Hashable]:
-    """The ops with their dtypes and arithmetic, then the ops alone."""
-    ops = frozenset(step.name.removesuffix("_") for step in case.steps)
-    dtypes = frozenset(tensor.dtype for tensor in case.tensors.values())
-    return [(ops, dtypes, resolve(spec).arithmetic(case)), ops]
 
 
 def _is_usable(case: Case, profile: Profile) -> bool:

@@ -29,6 +29,7 @@ from fuzz.reports.details import finished_record, record_of, unfinished_record
 from fuzz.runner import aimed, conformance, drawing, probe
 from fuzz.runner.aim import PLAIN, Aim, Choice, Menu
 from fuzz.runner.models import ModelCache, model_specs
+from fuzz.runner.novelty import Novelty
 from fuzz.runner.packing import Packer
 from fuzz.runner.replies import Filed, Inherited, Probed
 from fuzz.runner.reuse import Reuse
@@ -47,6 +48,7 @@ class Session:
         self._models = ModelCache(self.examiner, tell)
         self._known: dict[str, Knowledge] = {}
         self._reuse: dict[str, Reuse] = {}
+        self._novelty: dict[str, Novelty] = {}
         self._packers: dict[str, Packer] = {}
 
     def validate(self, case: Case) -> None:
@@ -134,9 +136,11 @@ class Session:
         started, salt = time.monotonic(), f"{seed}/{index}"
         knowledge, reuse = self._known[str(given)], self._reuse.setdefault(str(given), Reuse())
         packer = self._packers.setdefault(str(given), Packer(self.examiner, knowledge))
+        novelty = self._novelty.setdefault(str(given), Novelty())
         with packer.emptied_on_error():
-            case, spec = reuse.next(salt) or reuse.new(
-                lambda redraw: drawing.drawn(given, seed, index + redraw * _BEYOND_ANY_INDEX, ops, choice)
+            case, spec = reuse.next(salt) or novelty.pick(
+                lambda redraw: drawing.drawn(given, seed, index + redraw * _BEYOND_ANY_INDEX, ops, choice),
+                is_steered=bool(choice.theme) and not aim,
             )
             if aim:  # never packed, since the passes and lines that ran must be this case's
                 probed = aimed.probe_aimed(self.examiner, case, spec, knowledge, aim)

@@ -1,5 +1,6 @@
 """Reusing compiled kernels, and steering past a refusal that many ops share."""
 
+import pytest
 from support import program, spec, tensor
 
 from fuzz.backends.registry import resolve
@@ -8,6 +9,7 @@ from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.traits import trigger_of
 from fuzz.eager.run import run_case
 from fuzz.reducer.minimise import minimise
+from fuzz.runner.novelty import Novelty
 from fuzz.runner.replies import Probed
 from fuzz.runner.reuse import Reuse
 from fuzz.runner.steering_keys import chance_to_cut, shared_keys, steering_keys
@@ -42,11 +44,29 @@ def test_an_expensive_program_is_of_the_kind_tried_least_and_a_cheap_one_is_the_
     cases = [program("t = neg(x)", x=floats), program("t = neg(x)", x=integers), program("t = abs(x)", x=floats)]
 
     def chosen(backend):
-        reuse = Reuse()
-        return [cases.index(reuse.new(lambda attempt: (cases[attempt % 3], backend))[0]) for _ in cases]
+        novelty = Novelty()
+        return [cases.index(novelty.pick(lambda attempt: (cases[attempt % 3], backend), True)[0]) for _ in cases]
 
     assert chosen(SIMULATOR) == [0, 2, 1]
     assert chosen(spec("ttnn:mode=mock")) == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    "other, x, is_new",
+    [
+        ("t = narrow(x, 0, -2, 1)", tensor(4), True),
+        ("t = narrow(x, 0, 2, 1)", tensor(4, 2), True),
+        ("t = narrow(x, 0, 2, 1)", tensor(4, data=[1, 2, 3, 4], dtype="int32"), True),
+        ("t = narrow(x, 0, 3, 1)", tensor(5), False),
+    ],
+)
+def test_steering_prefers_a_case_with_a_new_sign_rank_or_trait(other, x, is_new):
+    cases, novelty = [program("t = narrow(x, 0, 2, 1)", x=tensor(4)), program(other, x=x)], Novelty()
+    novelty.pick(lambda attempt: (cases[0], spec("coreml")), is_steered=True)
+    picked = [
+        novelty.pick(lambda attempt: (cases[attempt], spec("coreml")), is_steered)[0] for is_steered in (False, True)
+    ]
+    assert picked == [cases[0], cases[is_new]]
 
 
 def test_a_program_that_fails_is_not_run_again():

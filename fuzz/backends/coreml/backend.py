@@ -51,7 +51,16 @@ _LIFETIME = 300  # conversions; every one leaves symbols and caches behind that 
 _PLAIN = Profile(max_rank=5, scalar_inputs=False, patterns=0.55, max_steps=14, spare=0.08)
 #: Degenerate inputs are rare here, just enough to notice a new fault, because nobody ships them.
 _REALISTIC = replace(
-    _PLAIN, flexible=0.24, complex=0.06, wide=0.02, extreme=0.06, empty=0.004, special=0.01, pack=24, further_inputs=0.5
+    _PLAIN,
+    flexible=0.24,
+    complex=0.06,
+    wide=0.02,
+    extreme=0.06,
+    empty=0.004,
+    special=0.01,
+    pack=24,
+    further_inputs=0.5,
+    candidates=2,
 )
 
 

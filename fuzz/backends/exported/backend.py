@@ -32,6 +32,7 @@ PROFILE = Profile(
     half=0.03,
     spare=0.1,
     pack=32,
+    candidates=6,
     further_inputs=2,
 )
 _LIFETIME = 400  # programs; torch's caches grow with every program

@@ -1,0 +1,77 @@
+"""Picks the least familiar of several drawn cases. Drawing takes milliseconds, and a conversion up to a second."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+from fuzz.backends.registry import resolve
+from fuzz.backends.spec import Spec
+from fuzz.case.model import Case
+from fuzz.diagnose.traits import trigger_of
+from fuzz.eager.operators import named_arguments
+from fuzz.eager.run import run_case
+
+Drawn = tuple[Case, Spec]
+
+_FOR_A_KERNEL = 48  # draws from which one program is chosen, where each new one has to be compiled
+_KEPT_RARE = ("empty", "nonfinite")  # traits that real models seldom have, and that the profile keeps rare
+
+
+class Novelty:
+    """For one backend in one runner. It counts what was in the cases that it has picked."""
+
+    def __init__(self) -> None:
+        self._seen = Counter[Hashable]()
+
+    def pick(self, draw: Callable[[int], Drawn], is_steered: bool) -> Drawn:
+        """`draw(0)`, or one of the first few draws. Steered draws have one theme, or rare ops would displace idioms."""
+        first = draw(0)
+        profile = resolve(first[1]).profile()
+        if profile.reuse:
+            return self._least_compiled([first, *map(draw, range(1, _FOR_A_KERNEL))])
+        if is_steered and profile.candidates > 1:
+            return self._least_seen([first, *map(draw, range(1, profile.candidates))])
+        return first
+
+    def _least_compiled(self, candidates: Sequence[Drawn]) -> Drawn:
+        chosen = min(candidates, key=lambda drawn: [self._seen[kernel] for kernel in _kernels(*drawn)])
+        self._seen.update(_kernels(*chosen))
+        return chosen
+
+    def _least_seen(self, candidates: Sequence[Drawn]) -> Drawn:
+        described = [(drawn, set(_kinds(drawn[0]))) for drawn in candidates]
+        chosen, kinds = max(described, key=lambda candidate: self._score(candidate[0][0], candidate[1]))
+        self._seen.update(kinds)
+        return chosen
+
+    def _score(self, case: Case, kinds: set[Hashable]) -> float:
+        """A long case has more kinds, but costs more, and its first failure hides the rest."""
+        return math.fsum(1 / (1 + self._seen[kind]) for kind in kinds) / math.sqrt(len(case.steps) or 1)
+
+
+def _kernels(case: Case, spec: Spec) -> list[Hashable]:
+    """The ops with their dtypes and arithmetic, then the ops alone."""
+    ops = frozenset(step.name.removesuffix("_") for step in case.steps)
+    dtypes = frozenset(tensor.dtype for tensor in case.tensors.values())
+    return [(ops, dtypes, resolve(spec).arithmetic(case)), ops]
+
+
+def _kinds(case: Case) -> Iterator[Hashable]:
+    """Each op: by itself, with each of its traits, with its operand's rank, and with the class of each number."""
+    eager = run_case(case)
+    for node in trigger_of(case, eager, inherited=True).steps:
+        step = case.steps[node.place]
+        yield from ((node.op, trait) for trait in ("", *node.traits) if trait not in _KEPT_RARE)
+        yield from ((node.op, len(eager.types[name].shape)) for name in step.operands[:1] if name in eager.types)
+        for name, value in named_arguments(step).items():
+            numbers = [
+                item for item in (value if isinstance(value, list) else [value]) if isinstance(item, int | float)
+            ]
+            if numbers:
+                yield node.op, name, frozenset(map(_class_of, numbers))
+
+
+def _class_of(number: float) -> str:
+    if number in (0, 1):
+        return "one" if number else "zero"
+    return "negative" if number < 0 else "positive"
