@@ -8,26 +8,19 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
-from unittest import mock
 
 import coremltools as ct
 import torch
 
-from benchmarks.common import ROOT, campaign, cpu_seconds
+from benchmarks.common import ROOT, campaign
+from benchmarks.shares import SEED, cost_of_cases, print_shares
 from fuzz.backends import capture
-from fuzz.backends.coreml import worker
-from fuzz.backends.messages import Call, Request
-from fuzz.backends.registry import complete, resolve
 from fuzz.backends.spec import Spec
-from fuzz.case.calls import further_inputs
 from fuzz.case.model import Case
-from fuzz.diagnose.examiner import Examiner
 from fuzz.eager.module import CaseModule
-from fuzz.sources.draw import draw_case
+from fuzz.runner.drawing import drawn
 
 _BACKEND = "coreml:frontend=trace,precision=fp32,target=iOS17"
 _REPEATS = 5
@@ -40,29 +33,6 @@ def _plain(case: Case) -> None:
         types = [ct.TensorType(shape=x.shape, dtype=x.numpy().dtype.type) for x in inputs]
         settings = {"minimum_deployment_target": ct.target.iOS17, "compute_precision": ct.precision.FLOAT32}
         ct.convert(capture.trace(module, inputs), inputs=types, skip_model_load=True, **settings)
-
-
-def _library_seconds(cases: list[Case], spec: Spec) -> tuple[float, float]:
-    """What our worker spends in torch's tracer and the converter, and what it spends besides."""
-    inside = 0.0
-
-    def timed(function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*args: Any, **kwargs: Any) -> Any:
-            nonlocal inside
-            inside -= time.process_time()
-            try:
-                return function(*args, **kwargs)
-            finally:
-                inside += time.process_time()
-
-        return call
-
-    gc.freeze()
-    with mock.patch.object(ct, "convert", timed(ct.convert)), mock.patch.object(capture, "trace", timed(capture.trace)):
-        start, observe = time.process_time(), worker.Converter("trace")
-        for case in cases:
-            observe(Request(case, dict(spec.options), {}, calls=[Call(inputs, {}) for inputs in further_inputs(case)]))
-    return inside, time.process_time() - start - inside
 
 
 def _cases_in(seconds: float, *jobs: int) -> int:
@@ -89,24 +59,23 @@ def _replay_against_its_script() -> tuple[float, float]:
 
 
 def main(cases: int = 300, seconds: float = 90) -> None:
+    """The shares are given for trace in fp32, which is the cheapest conversion, and for a default campaign's mix."""
     logging.disable(logging.CRITICAL)
     torch.set_num_threads(1)
-    spec = complete(Spec.parse(_BACKEND))
-    profile = resolve(spec).profile()
-    sample = [draw_case(1, index, profile) for index in range(cases)]
+    sample = [drawn(Spec.parse(_BACKEND), SEED, index)[0] for index in range(cases)]
     _plain(sample[0])
     start = time.process_time()
     list(map(_plain, sample))
     plain = time.process_time() - start
-    inside, besides = _library_seconds(sample, spec)
-    with contextlib.closing(Examiner()) as examiner:
-        examiner.examine(sample[0], spec)
-        start, own = cpu_seconds(), time.process_time()
-        for index in range(cases):
-            examiner.examine(draw_case(1, index, profile), spec)
-        ours, own = cpu_seconds() - start, time.process_time() - own
-    print(f"cases a CPU second: plain {cases / plain:.1f}, ours {cases / ours:.1f}, ratio {plain / ours:.1f}")
-    print(f"in our own code: {(own + besides) / (own + besides + inside):.0%}", flush=True)
+    gc.freeze()  # as a runner does, but only after the plain loop
+    ours = cost_of_cases(_BACKEND, cases)
+    print(
+        f"cases a CPU second: plain {cases / plain:.1f}, ours {cases / ours.total:.1f}, ratio {plain / ours.total:.1f}"
+    )
+    print(_BACKEND)
+    print_shares(_BACKEND, ours, cases, seconds)
+    print("coreml")
+    print_shares("coreml", cost_of_cases("coreml", cases), cases, seconds)
     replay, script = _replay_against_its_script()
     print(
         f"seconds for one case: replay {replay:.2f}, its script {script:.2f}, ratio {replay / script:.2f}", flush=True

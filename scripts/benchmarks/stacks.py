@@ -1,4 +1,4 @@
-"""Cases a CPU second on Core AI and ExecuTorch against a plain loop, and what packing cases together could save."""
+"""Cases a CPU second on Core AI and ExecuTorch against a plain loop, a case's fixed cost, and our own share."""
 
 import contextlib
 import logging
@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from benchmarks.common import cpu_seconds
+from benchmarks.shares import cost_of_cases, print_shares
 from fuzz.backends.exported.backend import ExportedBackend
 from fuzz.backends.protocol import Fault
 from fuzz.backends.registry import complete, prepare, resolve
@@ -26,10 +27,11 @@ _BACKENDS = "coreai,executorch:delegate=portable,executorch:delegate=xnnpack"
 _TRIVIAL_RUNS = 10
 
 
-def main(cases: int = 60, backends: str = _BACKENDS) -> None:
+def main(cases: int = 60, backends: str = _BACKENDS, seconds: float = 0) -> None:
     """The plain loop exports each case and runs it as a reproducer does. It compares nothing.
 
-    A case that crashes would end that loop, so neither side counts such a case.
+    A case that crashes would end that loop, so neither side counts such a case. The shares are for a campaign's cases,
+    which are packed; with `seconds`, a campaign of that length is measured too.
     """
     torch.set_num_threads(1)
     for text in backends.split(","):
@@ -56,6 +58,7 @@ def main(cases: int = 60, backends: str = _BACKENDS) -> None:
         plain, count = float(done.stdout.split()[-1]), len(kept)
         print(f"{text}: {count / ours:.1f} cases a CPU second, plain {count / plain:.1f}, ratio {plain / ours:.1f}")
         print(f"  a one-op case costs {fixed * count / ours:.0%} of the mean; {passed / count:.0%} pass", flush=True)
+        print_shares(text, cost_of_cases(text, cases), cases, seconds)
 
 
 def _case(spec: Spec, index: int) -> Case:
