@@ -9,6 +9,7 @@ from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.dtypes import DTYPES, kind
 from fuzz.case.model import Case, Step
+from fuzz.eager.arrays import is_finite
 from fuzz.eager.operators import is_axis, named_arguments, optional_arguments
 from fuzz.eager.run import Run
 from fuzz.findings.trigger import THROUGH_VIEW, Node, Trigger, notable_indices, trigger_from
@@ -69,7 +70,7 @@ def _traits(step: Step, eager: Run) -> Iterator[str]:
             yield "f64"
         if not array.shape:
             yield "rank0"
-        if value.is_floating_point() and not value.isfinite().all():
+        if value.is_floating_point() and not is_finite(value):
             yield "nonfinite"
     if any(eager.types[name].size == 0 for name in step.operands + step.outs if name in eager.types):
         yield "empty"

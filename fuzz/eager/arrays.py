@@ -1,6 +1,7 @@
 """Converts between torch tensors and the serialisable arrays in cases and worker messages."""
 
 import base64
+import cmath
 import functools
 import math
 from dataclasses import dataclass, field, fields, replace
@@ -73,10 +74,17 @@ def to_torch(array: Array) -> torch.Tensor:
         pairs = (value if isinstance(value, list) else [value, 0] for value in array.data)
         flat = torch.tensor([complex(float(real), float(imaginary)) for real, imaginary in pairs], dtype=dtype)
     elif dtype.is_floating_point:
-        flat = torch.from_numpy(np.array(array.data, np.float64)).to(dtype)  # NumPy reads "inf" and "nan" too
+        wide = torch.from_numpy(np.array(array.data, np.float64))  # NumPy reads "inf" and "nan" too
+        values = wide.view(array.shape).to(dtype, copy=True)
+        return values if array.strides is None else laid_out(values, array.strides)
     else:
         flat = torch.tensor(list(map(int, array.data)), dtype=dtype)
     return laid_out(flat.reshape(array.shape), array.strides)
+
+
+def is_finite(tensor: torch.Tensor) -> bool:
+    """Whether every element is. A finite sum settles that with one kernel, where `isfinite` takes several."""
+    return cmath.isfinite(tensor.sum().item()) or bool(tensor.isfinite().all())
 
 
 def type_of(tensor: torch.Tensor) -> Array:

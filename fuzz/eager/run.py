@@ -1,8 +1,8 @@
 """Runs a case on eager PyTorch."""
 
 import time
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -27,8 +27,6 @@ class Run:
     gradients: dict[str, torch.Tensor | None]
     seconds: float = 0  # of CPU time
     later: tuple["Run", ...] = ()  # the runs of the second and later calls
-    #: What was costly to compute from this run, under a key that its owner chooses.
-    derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
 
 def run_step(step: Step, values: dict[str, Any], caller: Caller | None = None) -> None:

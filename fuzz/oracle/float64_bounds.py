@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from fuzz.case.model import Case, CaseError, Step
-from fuzz.eager.arrays import to_torch
+from fuzz.eager.arrays import Borrowed, to_torch
 from fuzz.eager.operators import named_arguments, with_arguments
 from fuzz.eager.run import Run, run_case
 from fuzz.eager.strides import copy_of
@@ -27,6 +27,9 @@ _NUDGE = 1e-9  # enough to leave a kink, too little to move a smooth gradient
 _MARGIN = 4  # times the largest deviation seen
 _EPSILON_BY_TYPE = ("rms_norm",)  # the ops whose docs say so
 _STEP = 1e-6  # for differences in float64: well above its rounding, well below the data's spacing
+_MOST_KEPT, _LARGEST_KEPT = 32, 2**15  # cases, and the elements of one
+
+_kept: dict[str, "Bounds"] = {}  # the most recently used is last
 
 
 def results_of(run: Run) -> dict[Key, torch.Tensor]:
@@ -42,11 +45,17 @@ def _results(run: Run) -> dict[Key, torch.Tensor]:
 
 
 def bounds_of(case: Case, eager: Run, precision: Precision, int_bits: int) -> "Bounds":
-    """A run that is judged again, as it is to find the pass at fault, keeps its reruns."""
-    key = Bounds, precision, int_bits
-    if key not in eager.derived or eager.derived[key][0] != case:
-        eager.derived[key] = case, Bounds(case, eager, precision, int_bits)
-    bounds: Bounds = eager.derived[key][1]
+    """A small case keeps its reruns: a failure is judged again for its pass, on a fresh worker and in experiments."""
+    tensors = [*case.tensors.values(), *eager.types.values()]
+    if sum(tensor.size for tensor in tensors) > _LARGEST_KEPT or any(
+        isinstance(tensor, Borrowed) for tensor in tensors
+    ):
+        return Bounds(case, eager, precision, int_bits)
+    results = [(result.dtype, result.shape, result.tolist()) for result in results_of(eager).values()]
+    key = repr((case.tensors, case.steps, case.outputs, results, precision, int_bits))  # `==` takes 1.0 for 1
+    _kept[key] = bounds = _kept.pop(key, None) or Bounds(case, eager, precision, int_bits)
+    if len(_kept) > _MOST_KEPT:
+        del _kept[next(iter(_kept))]
     return bounds
 
 

@@ -10,7 +10,7 @@ import torch
 from fuzz.case.dtypes import kind
 from fuzz.case.model import Case, CaseError, Step, Tensor, references
 from fuzz.diagnose.other_data import scalars_of
-from fuzz.eager.arrays import from_torch
+from fuzz.eager.arrays import from_torch, is_finite
 from fuzz.eager.operators import find_operator, named_arguments
 from fuzz.eager.run import Run, run_case
 
@@ -140,4 +140,4 @@ def _valid_run(case: Case, first: Run) -> Run | None:
     if run.types != first.types:
         return None
     floats = (run.values[name] for name, array in run.types.items() if kind(array.dtype) in ("float", "complex"))
-    return run if all(value.isfinite().all() for value in floats) else None
+    return run if all(map(is_finite, floats)) else None

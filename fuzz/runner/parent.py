@@ -27,7 +27,7 @@ from fuzz.runner import wire
 from fuzz.runner.main import RunnerProcess
 
 #: torch imports the last three on first use, which every runner and most workers would otherwise pay for.
-_IMPORTS = ("fuzz.runner.session", "torch.fx.experimental.symbolic_shapes", "sympy.tensor.tensor", "torch._dynamo")
+IMPORTS = ("fuzz.runner.session", "torch.fx.experimental.symbolic_shapes", "sympy.tensor.tensor", "torch._dynamo")
 
 
 class _WorkerParents:
@@ -73,7 +73,7 @@ def main(fuzzed: Sequence[Spec], compared: Sequence[Spec]) -> None:
         if not _shares_our_torch(launch):
             parents.start(launch)
     gc.disable()  # imports make almost no garbage
-    for name in _IMPORTS:
+    for name in IMPORTS:
         importlib.import_module(name)
     gc.freeze()
     gc.enable()

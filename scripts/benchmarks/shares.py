@@ -4,6 +4,8 @@ Whatever the workers do not count as the backend's (`fuzz.backends.cpu_account`)
 """
 
 import contextlib
+import gc
+import importlib
 import os
 import tempfile
 import time
@@ -18,6 +20,7 @@ from fuzz.backends.registry import prepare
 from fuzz.campaign.events import Progress
 from fuzz.findings.knowledge import Knowledge
 from fuzz.runner import wire
+from fuzz.runner.parent import IMPORTS
 from fuzz.runner.replies import Probed
 from fuzz.runner.session import Session
 
@@ -49,6 +52,9 @@ def _accounted() -> Iterator[Callable[[], Cost]]:
 def cost_of_cases(backend: str, cases: int) -> Cost:
     """What a runner does for these cases, with packs, further inputs and the diagnosis of silent faults."""
     given, session = prepare(backend, print, install=True), Session(lambda news: None)
+    for name in IMPORTS:  # as a runner's parent does
+        importlib.import_module(name)
+    gc.freeze()
     session.learn(given, Knowledge())
 
     def probe(seed: int, count: int) -> None:

@@ -1,7 +1,6 @@
 """Core ML speed: cases per CPU second against a plain loop, our own overhead, a replay, and two jobs."""
 
 import contextlib
-import gc
 import logging
 import statistics
 import subprocess
@@ -67,7 +66,6 @@ def main(cases: int = 300, seconds: float = 90) -> None:
     start = time.process_time()
     list(map(_plain, sample))
     plain = time.process_time() - start
-    gc.freeze()  # as a runner does, but only after the plain loop
     ours = cost_of_cases(_BACKEND, cases)
     print(
         f"cases a CPU second: plain {cases / plain:.1f}, ours {cases / ours.total:.1f}, ratio {plain / ours.total:.1f}"

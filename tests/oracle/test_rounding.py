@@ -157,10 +157,11 @@ def test_what_a_kernels_fresh_memory_held_does_not_excuse_its_result(op):
         torch.use_deterministic_algorithms(False)
 
 
-def test_a_run_that_is_judged_again_keeps_its_reruns():
+def test_a_case_that_is_judged_again_keeps_its_reruns():
     case = program("t = exp(x)", x=tensor(2, 3))
     eager = run_case(case)
     bounds = bounds_of(case, eager, FLOAT32, 64)
-    assert bounds_of(replace(case), eager, FLOAT32, 64) is bounds
+    assert bounds_of(replace(case), run_case(case), FLOAT32, 64) is bounds
     assert bounds_of(case, eager, PRECISIONS["float16"], 64) is not bounds
     assert bounds_of(program("t = expm1(x)", x=tensor(2, 3)), eager, FLOAT32, 64) is not bounds
+    assert bounds_of(case, replace(eager, outputs=[eager.outputs[0] + 1]), FLOAT32, 64) is not bounds

@@ -1,6 +1,8 @@
 """Watches the converter's graph passes: which one is running, and the program after each that changes it."""
 
 import functools
+import itertools
+import operator
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -84,8 +86,8 @@ def _structure(block: Any) -> list[Any]:
 
 
 def _is_same(first: list[Any], second: list[Any]) -> bool:
-    return list(map(_identity, first)) == list(map(_identity, second))
-
-
-def _identity(part: Any) -> int | str:
-    return part if isinstance(part, str) else id(part)
+    """Names are compared by their text, and all else by identity."""
+    replaced = itertools.compress(zip(first, second, strict=True), map(operator.is_not, first, second))
+    return len(first) == len(second) and all(
+        isinstance(old, str) and isinstance(new, str) and old == new for old, new in replaced
+    )
