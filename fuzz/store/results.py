@@ -23,8 +23,6 @@ from fuzz.store.run_records import (
     Share,
     SteeringCounts,
     most_complete,
-    new_run_id,
-    now,
     record_of,
     steering_of,
     table_of,
@@ -161,11 +159,6 @@ class Results:
         self._written[run] = path
         if earlier and earlier != path:
             earlier.unlink(missing_ok=True)
-
-    def save_replay(self, **tables: list[Row]) -> None:
-        """A replay that changed nothing leaves no record."""
-        if any(tables.values()):
-            self.save_run(new_run_id(now()), None, (), (), **tables)
 
     def add_decisions(self, decisions: Iterable[Decision], is_copy: bool = False) -> None:
         stored = read_decisions(self.folder)

@@ -1,6 +1,7 @@
 """Injects a fault into one op of a control backend, and counts how often a changed result is caught."""
 
 import contextlib
+import math
 import random
 from collections import Counter
 from dataclasses import replace
@@ -12,6 +13,7 @@ from fuzz.backends.messages import Observation, Request
 from fuzz.backends.registry import complete, resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
+from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.investigate import investigate
 from fuzz.diagnose.records import Investigation
@@ -22,7 +24,7 @@ _MOVED = 1e-3  # the relative change from which a result counts as moved
 
 
 def measure(fault: str, precision: str, cases: int, seed: int, reduced: int = 0) -> Counter[str]:
-    """Counts the cases whose results the fault `moved`, and those of them that the oracle `caught`.
+    """Counts the cases whose results the fault `moved`, and those that the oracle `caught` or left `unchecked`.
 
     The first `reduced` moved cases are also investigated. `stored` counts those that become findings.
     """
@@ -36,7 +38,9 @@ def measure(fault: str, precision: str, cases: int, seed: int, reduced: int = 0)
             if not _moves(_observe(case, clean), _observe(case, spec)):
                 continue
             counts["moved"] += 1
-            counts["caught"] += examiner.examine(case, spec).is_finding()
+            verdict = examiner.examine(case, spec)
+            counts["caught"] += verdict.is_finding()
+            counts["unchecked"] += verdict.outcome == Outcome.UNCHECKED
             if counts["moved"] <= reduced:
                 counts["stored"] += isinstance(
                     investigate(examiner, case, spec, fixed=list(spec.options)), Investigation
@@ -68,7 +72,11 @@ def main(cases: int = 400, seed: int = 1, reduced: int = 20) -> None:
     for precision in ("fp32", "fp16"):
         for fault in ("scale", "element", "axis", "backward"):
             counts = measure(fault, precision, cases, seed, reduced)
-            shares = (
-                f"{counts['caught'] / counts['moved']:.1%} caught; {counts['stored']} of the first {reduced} stored"
+            caught = counts["caught"] / counts["moved"]
+            # Any change to the generator draws another sample, so two figures within this margin do not differ.
+            margin = 1.96 * math.sqrt(caught * (1 - caught) / counts["moved"])
+            print(
+                f"{precision} {fault:9}{counts['moved']:4} cases moved: {caught:.1%} caught (±{margin:.1%} at 95%),"
+                f" {counts['unchecked']} unchecked; {counts['stored']} of the first {reduced} stored",
+                flush=True,
             )
-            print(f"{precision} {fault:9}{counts['moved']:4} cases moved: {shares}", flush=True)

@@ -44,7 +44,7 @@ def test_a_save_leaves_the_tables_alone_and_a_killed_runs_counts_are_kept(tmp_pa
 def test_a_hit_on_a_fixed_cause_is_alarming_only_on_a_version_with_the_fix(tmp_path, version, alarming):
     fix = {"signature": "a1", "state": "fixed", "version": "9.1", "evidence": "interpreter", "recorded": "2026"}
     results = find(folders := Shard.at(tmp_path), "a1")
-    results.save_replay(history=[fix])
+    results.save_run("replay", history=[fix])
     results.update()
     assert [row["signature"] for row in hit(folders, "a1", version).close().alarming] == alarming
 

@@ -210,7 +210,7 @@ def test_a_message_comes_before_its_frames_and_a_program_has_its_values(visit, s
 def test_it_shows_what_the_runtime_confirmed_and_contradicted(visit, small):
     verdicts = (("c", "confirmed"), ("d", "contradicted"))
     replay = {"version": "9.0", "recorded": "2026-01-02"}
-    small.save_replay(runtime=[replay | {"signature": name, "verdict": verdict} for name, verdict in verdicts])
+    small.save_run("replay", runtime=[replay | {"signature": name, "verdict": verdict} for name, verdict in verdicts])
     small.update()
     page = visit(page_of(small))
     expect(page.locator("#runtime")).to_contain_text("1 confirmed, 1 contradicted, 1 not yet run")
