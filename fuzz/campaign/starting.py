@@ -14,28 +14,33 @@ _LONGEST_WAIT = 300  # seconds; a backend that is not ready by then starts withi
 
 
 def wait_until_ready(plan: Plan, lanes: Lanes, stop: threading.Event) -> Iterator[Progress | Notice]:
-    """A backend that does not start is not reported here, but by the first case that is sent to it."""
+    """A backend that does not start is not reported here, but by the first case that is sent to it.
+
+    Only a cluster's first lanes are waited for, or one that keeps growing would never begin.
+    """
     waiting: dict[Lane, list[str]] = {}  # the backends that each lane has yet to start; it is busy with the first
     done: queue.SimpleQueue[Lane] = queue.SimpleQueue()
-    specs, end = {str(spec): spec for spec in plan.backends}, time.monotonic() + _LONGEST_WAIT
+    specs, began = {str(spec): spec for spec in plan.backends}, time.monotonic()
 
     def start_next(lane: Lane) -> None:
         if waiting[lane]:
             session = session_proxy(lambda task: lane.start([task], lambda results: done.put(lane)))
             session.warm_up(specs[waiting[lane][0]])
 
-    while not stop.is_set() and time.monotonic() < end:
+    while not stop.is_set() and time.monotonic() < began + _LONGEST_WAIT:
         alive = lanes.current()
         yield from map(Notice, lanes.notices)
         lanes.notices.clear()
-        for lane in alive:
-            if lane not in waiting:
+        if not waiting:
+            if not alive and plan.seconds is not None and time.monotonic() > began + plan.seconds:
+                return
+            for lane in alive:
                 waiting[lane] = list(lane.ready)
                 start_next(lane)
-        names = {name for lane in alive for name in waiting[lane]}
-        if alive and not names:
+        names = {name for lane in alive for name in waiting.get(lane, ())}
+        if waiting and not names:
             return
-        yield Progress(0, [], starting=tuple(name for name in specs if name in names or not alive))
+        yield Progress(0, [], starting=tuple(name for name in specs if name in names or not waiting))
         try:
             lane = done.get(timeout=_TICK)
         except queue.Empty:
