@@ -29,7 +29,8 @@ class _Group(StrEnum):
     SILENT = "Silently wrong"
     KNOWN = "Silently wrong, and known before this run"
     LOUD = "Crashes and errors"
-    CONTRIVED = "Only in contrived code"
+    CONTRIVED_SILENT = "Silently wrong, only in contrived code"
+    CONTRIVED_LOUD = "Crashes and errors, only in contrived code"
 
 
 def show_causes(plan: Plan, finished: Finished, found: Mapping[str, NewFinding]) -> list[Path]:
@@ -77,9 +78,10 @@ def _usage(record: FindingRecord) -> Usage:
 
 
 def _group_of(record: FindingRecord) -> _Group:
-    if _usage(record) > Usage.UNUSUAL:
-        return _Group.CONTRIVED
-    return _Group.SILENT if record.outcome in WRONG_RESULTS else _Group.LOUD
+    is_contrived = _usage(record) > Usage.UNUSUAL
+    if record.outcome in WRONG_RESULTS:
+        return _Group.CONTRIVED_SILENT if is_contrived else _Group.SILENT
+    return _Group.CONTRIVED_LOUD if is_contrived else _Group.LOUD
 
 
 def _show(record: FindingRecord, title: str, program: str, path: Path | None) -> None:
