@@ -216,6 +216,7 @@ class Ledger:
         for tally in self.tallies:
             ran = {"run": self.run, "version": tally.status.version, "evidence": tally.status.evidence}
             counts = {outcome: tally.outcomes[outcome] for outcome in Outcome} | {"new": len(tally.new)}
+            counts["further_inputs"] = tally.further_inputs
             options = ",".join(f"{key}={value}" for key, value in tally.spec.options.items())
             named = {"backend": tally.spec.name, "options": options, "started": self._started, "seed": self._plan.seed}
             runs.append(

@@ -103,6 +103,9 @@ def _close(plan: Plan, finished: Finished, passing: bool, found: Mapping[str, Ne
     for tally in finished.tallies:
         if tally.status.caveat:
             out.print(f"{tally.spec.name}: {tally.status.caveat}.", style="dim")
+        if tally.further_inputs:
+            further = counted(tally.further_inputs, "further input")
+            out.print(f"{tally.spec.name}: besides its cases, {further} with boundary values.", style="dim")
         if tally.outcomes[Outcome.UNCHECKED] > _NOTABLE_GAPS * tally.cases:
             for reason, count in tally.gaps.most_common(3):
                 out.print(printable(f"{tally.spec.name}: {count} unchecked: {reason}"), style="dim")

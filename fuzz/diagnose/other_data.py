@@ -15,7 +15,7 @@ from fuzz.reducer.edits import with_tensors, with_values
 def with_other_data(case: Case, seed: int) -> Case:
     """Equal numbers stay equal. Integer tensors stay, as they may be indices; so does a constant of one value.
 
-    A boundary stays one: a tie with a scalar of a step that reads the tensor, or an end of the dtype's range.
+    A number that equals a scalar of a step which reads it stays too: it is a tie with that step's threshold.
     """
     source, replacements = random.Random(seed), dict[float, float]()
 
@@ -28,7 +28,7 @@ def with_other_data(case: Case, seed: int) -> Case:
     for name, tensor in case.tensors.items():
         values = to_torch(tensor)
         if kind(tensor.dtype) == "float" and (tensor.role == "input" or len(values.unique()) > 1):
-            kept = _boundaries(case, name, values.dtype)
+            kept = _thresholds(case, name, values.dtype)
             flat = [
                 other(value) if math.isfinite(value) and abs(value) not in kept else value
                 for value in values.reshape(-1).tolist()
@@ -48,10 +48,9 @@ def _is_value(type_name: str) -> bool:
     return type_name.removeprefix("Optional[").removesuffix("]") in ("number", "float", "Tensor")
 
 
-def _boundaries(case: Case, name: str, dtype: torch.dtype) -> set[float]:
+def _thresholds(case: Case, name: str, dtype: torch.dtype) -> set[float]:
     scalars = [scalar for step in case.steps if name in step.operands for scalar in scalars_of(step)]
-    limits = torch.finfo(torch.float32 if dtype == torch.float64 else dtype)
-    return {*torch.tensor(scalars, dtype=dtype).abs().tolist(), limits.max, limits.smallest_normal}
+    return set(torch.tensor(scalars, dtype=torch.float64).to(dtype).abs().tolist())
 
 
 def _of_its_kind(size: float, source: random.Random) -> float:

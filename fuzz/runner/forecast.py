@@ -57,7 +57,9 @@ class Risks:
 
 
 def _kinds(key: str) -> Sequence[str]:
-    return f"{coarse(key).partition('.')[0]}.*", coarse(key), key
+    """Widest first: the op under any options, the op under these, its traits, and the key itself."""
+    op = coarse(key).partition(".")[0]
+    return f"* {op.rpartition(' ')[2]}", f"{op}.*", coarse(key), key
 
 
 class Costs:

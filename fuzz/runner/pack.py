@@ -1,7 +1,6 @@
 """Several cases as one program. They share no value, and each is judged on its own part of the answer."""
 
 import itertools
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -9,7 +8,12 @@ from typing import TypeVar
 from fuzz.backends.messages import Call, Failure, Observation, Reply, Request
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Array, Case
+from fuzz.case.outcomes import Outcome
 from fuzz.eager.run import Run
+from fuzz.findings.identity import Identity
+from fuzz.findings.leads import lead_in
+from fuzz.findings.symptom import headline, symptom_of
+from fuzz.findings.trigger import Node, Trigger
 
 Value = TypeVar("Value")
 
@@ -78,7 +82,8 @@ class Pack:
         for index, spans in ((failure.step, self._steps), (failure.output, self._outputs)):
             if index is not None:
                 return [member for member, span in zip(self.members, spans, strict=True) if index in span]
-        return [member for member in self.members if named_steps(member.case, failure)]
+        named = set(named_steps(self.case, failure))
+        return [member for member, span in zip(self.members, self._steps, strict=True) if not named.isdisjoint(span)]
 
     def _further_inputs(self, call: int) -> dict[str, Array]:
         """A member with no inputs for this call gets its first ones again."""
@@ -90,10 +95,11 @@ class Pack:
 
 
 def named_steps(case: Case, failure: Failure) -> list[int]:
-    """The indices of the steps whose op the failure's message names. It is a hint, and never evidence."""
-    words = {word.strip("_") for word in re.findall(r"(?:aten(?:::|\.|_)|op_|')(\w+)", failure.message)}
-    words |= {word.removesuffix("_copy") for word in words}
-    return [index for index, step in enumerate(case.steps) if step.name.strip("_") in words]
+    """The indices of all steps with the op that the failure names. It is a hint, and never evidence."""
+    nodes = tuple(Node(step.name, place=index) for index, step in enumerate(case.steps))
+    symptom = symptom_of(Outcome.ERROR, failure, "", "", "")
+    lead = lead_in(Identity(symptom, Trigger(nodes)), headline(failure.message))
+    return [node.place for node in nodes if lead and node.op == lead.op]
 
 
 def _name(position: int, name: str) -> str:

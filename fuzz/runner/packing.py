@@ -26,7 +26,7 @@ from fuzz.findings.knowledge import Knowledge
 from fuzz.findings.symptom import gist_of
 from fuzz.oracle.failures import failure_verdict
 from fuzz.oracle.judge import judge_call
-from fuzz.oracle.precision import coarsest
+from fuzz.oracle.precision import Precision, coarsest
 from fuzz.oracle.verdict import Verdict
 from fuzz.runner.boundary import boundary_inputs
 from fuzz.runner.forecast import Costs, Risks
@@ -65,7 +65,7 @@ class Packer:
     def __init__(self, examiner: Examiner, knowledge: Knowledge) -> None:
         self._examiner, self._knowledge = examiner, knowledge
         self._held = defaultdict[Hashable, list[_Entry]](list)
-        self._risks, self._costs = defaultdict[str, Risks](Risks), defaultdict[str, Costs](Costs)
+        self._risks, self._costs = Risks(), defaultdict[str, Costs](Costs)
 
     def add(self, index: int, case: Case, spec: Spec, salt: str, may_hold: bool, started: float) -> dict[int, Probed]:
         """`started` is when the drawing of the case began, by `time.monotonic`."""
@@ -102,17 +102,17 @@ class Packer:
         """Steering may know more, from other runners and from earlier runs."""
         avoid = self._knowledge.avoid
         known = (chance_to_cut(avoid, key, program.shared.get(index, ())) for index, key in program.keys.items())
-        return max([self._risks[context_of(program.spec)].of_case(program.keys.values()), *known])
+        return max([self._risks.of_case(program.keys.values()), *known])
 
     def _run(self, entries: list[_Entry], further_inputs: float) -> dict[int, Probed]:
         """All members get the same number of further inputs, since each call computes all of them anyway."""
         started, spec = time.monotonic(), entries[0].program.spec
         count = int(further_inputs + random.Random(f"further {entries[0].salt}").random())
         for entry in entries if count and Ability.CALLS in resolve(spec).abilities() else ():
-            further = boundary_inputs(entry.member.case, entry.member.eager, count, entry.salt)
-            entry.member = replace(entry.member, further=list(further))
-        context = context_of(spec)
-        _PackRun(self._examiner, self._knowledge, spec, self._risks[context], self._costs[context]).settle(entries)
+            member = entry.member
+            further = boundary_inputs(member.case, member.eager, _precision_of(member, spec), count, entry.salt)
+            entry.member = replace(member, further=list(further))
+        _PackRun(self._examiner, self._knowledge, spec, self._risks, self._costs[context_of(spec)]).settle(entries)
         share = (time.monotonic() - started) / len(entries)
         return {
             entry.index: replace(entry.probed, seconds=entry.seconds + share, model=entry.model)
@@ -260,9 +260,12 @@ def _member_for(program: SteeredCase) -> Member | None:
 
 def _group_of(member: Member, spec: Spec) -> Hashable:
     """The members of a pack have one precision, so that as a case of its own it has their bounds."""
-    arithmetic = resolve(spec).arithmetic(member.case)
+    return tuple(sorted(spec.options.items())), resolve(spec).arithmetic(member.case), _precision_of(member, spec)
+
+
+def _precision_of(member: Member, spec: Spec) -> Precision:
     dtypes = (array.dtype for array in member.eager.types.values())
-    return tuple(sorted(spec.options.items())), arithmetic, coarsest([arithmetic.precision, *dtypes]).epsilon
+    return coarsest([resolve(spec).arithmetic(member.case).precision, *dtypes])
 
 
 def _is_settled(verdict: Verdict) -> bool:

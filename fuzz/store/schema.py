@@ -9,7 +9,7 @@ CONFLICT, STAMP = "decision_conflict", "decision_stamp"
 DESCRIBED = ("backend", "version", "outcome", "culprit", "ops", "steps", "evidence")  # copied from the details
 
 _RUN = "run started backend version evidence seed seconds cases agree shape dtype value gradient error crash hang"
-_RUN += " unsupported precision skipped unchecked new options finished"
+_RUN += " unsupported precision skipped unchecked new options finished overflow further_inputs"
 _SEEN = ("state", "hits", "first_seen", "last_seen", "case")
 
 

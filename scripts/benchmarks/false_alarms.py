@@ -12,6 +12,7 @@ def main(cases: int = 20_000, gradients: bool = False, seed: int = 1, keep: Path
     tally = done.tally
     raised = tally.suspicions + tally.sightings.total() - len(done.found)
     print(f"{tally.cases} cases:", ", ".join(f"{count} {outcome}" for outcome, count in tally.outcomes.most_common()))
+    print(f"{tally.packed} of them in packs, and {tally.further_inputs} further inputs besides")
     print(f"{raised} suspicions ({raised / tally.cases:.3%}), {len(done.found)} stored")
     for new in done.found:
         print(f"  {new.finding.signature}: {new.finding.summary}")

@@ -14,6 +14,7 @@ from fuzz.diagnose.investigate import investigate
 from fuzz.diagnose.records import Investigation
 from fuzz.eager.run import run_case
 from fuzz.findings.knowledge import Knowledge
+from fuzz.oracle.precision import coarsest
 from fuzz.runner.aim import PLAIN
 from fuzz.runner.boundary import boundary_inputs
 from fuzz.runner.client import RunnerDied
@@ -127,9 +128,17 @@ def test_further_inputs_keep_indices_and_stay_finite():
     case = program(
         "t = index_select(x, 0, i); u = log(t)", x=tensor(3, data=[3.0, 4, 5]), i=tensor(2, data=[2, 0], dtype="int64")
     )
-    others = [other for salt in "abcdef" for other, _ in boundary_inputs(case, run_case(case), 5, salt)]
+    others = [
+        other for salt in "abcdef" for other, _ in boundary_inputs(case, run_case(case), coarsest(["float32"]), 5, salt)
+    ]
     assert others
     assert all(other.tensors["i"] == case.tensors["i"] and min(other.tensors["x"].data[::2]) > 0 for other in others)
+
+
+def test_the_ends_of_the_range_are_those_that_the_backend_computes_in():
+    case = program("t = neg(x)", x=tensor(40))
+    others = boundary_inputs(case, run_case(case), coarsest(["float16"]), 5, "")
+    assert max(max(other.tensors["x"].data) for other, _ in others) == 65504
 
 
 def test_a_kind_of_step_that_failed_is_risky_and_its_neighbours_are_not():
