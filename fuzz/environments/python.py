@@ -190,6 +190,7 @@ def published(package: str, oldest: str, python: str = "3.12") -> list[str]:
         versions.insert(0, result.stdout.strip().partition("==")[2])
 
 
+@functools.cache
 def torch_version() -> str:
     return importlib.metadata.version("torch").partition("+")[0]
 
