@@ -1,6 +1,5 @@
 """Fuzzes Core ML from an empty corpus, and says when each known fault is found again."""
 
-import functools
 import statistics
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -33,9 +32,9 @@ def known_findings(folder: Path, only: str) -> dict[str, Case]:
     return filed
 
 
-def _is_known_fault(known: Case, new: NewFinding) -> bool:
-    """Whether a new finding is the known fault, by the rule with which a campaign recognises known failures."""
-    ours, theirs = identity_of(known), identity_of(new.case)
+def is_known_fault(known: Case, stored: Case) -> bool:
+    """Whether a stored finding is the known fault, by the rule with which a campaign recognises known failures."""
+    ours, theirs = identity_of(known), identity_of(stored)
     return bool(ours and theirs and theirs.find_in(ours) is not None)
 
 
@@ -93,10 +92,10 @@ def main(
             window.append((progress.seconds, tally.cases, tally.compared, resident_megabytes()))
 
     wanted = known_findings(known, until)
-    last = functools.partial(_is_known_fault, wanted[until]) if until else None
+    last = (lambda new: is_known_fault(wanted[until], new.case)) if until else None
     done = campaign("coreml", keep, watch, until=last, seed=seed, seconds=minutes * 60, jobs=jobs, steer=steer)
     times = {
-        name: next((new.seconds for new in done.found if _is_known_fault(case, new)), None)
+        name: next((new.seconds for new in done.found if is_known_fault(case, new.case)), None)
         for name, case in wanted.items()
     }
     for name, seconds in times.items():

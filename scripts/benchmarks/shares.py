@@ -41,7 +41,7 @@ class Cost:
 
 
 @contextlib.contextmanager
-def _accounted() -> Iterator[Callable[[], Cost]]:
+def accounted() -> Iterator[Callable[[], Cost]]:
     """Gives a function that reads the cost so far. Only workers that start inside the block are counted."""
     with tempfile.TemporaryDirectory() as folder:
         account = Path(folder, "account")
@@ -64,7 +64,7 @@ def cost_of_cases(backend: str, cases: int) -> Cost:
         while done < count:
             done += _sent(session.probe_held(given))
 
-    with _accounted() as cost, contextlib.closing(session.examiner):
+    with accounted() as cost, contextlib.closing(session.examiner):
         probe(SEED + 1, round(cases * _WARM_UP))
         start = cost()
         probe(SEED, cases)
@@ -80,7 +80,7 @@ def print_shares(backend: str, probed: Cost, cases: int, seconds: float) -> None
     """A campaign of `seconds` gives the driver's cost for a case, and the backend's share of all of a campaign."""
     ours, inside, driver = (probed.total - probed.inside) / cases, probed.inside / cases, 0.0
     if seconds:
-        with _accounted() as cost:
+        with accounted() as cost:
             start, when_ready = cost(), list[Cost]()
 
             def note_ready(progress: Progress) -> None:

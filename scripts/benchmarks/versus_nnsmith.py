@@ -1,10 +1,13 @@
 """NNSmith's graphs and OpInfo's samples against our stream on Core ML, in equal CPU time, through one oracle."""
 
 import contextlib
+import functools
 import itertools
 import logging
+import math
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -92,19 +95,24 @@ def _fuzz_with(make: Callable[[int], Case], cpu: float, seed: int) -> tuple[int,
     return cases, [finding for finding in findings.values() if finding.outcome != Outcome.UNSUPPORTED]
 
 
-def main(cpu: float = 300, seed: int = 1) -> None:
+def main(cpu: float = 300, seeds: int = 3, first_seed: int = 1, rivals: str = "NNSmith,OpInfo") -> None:
     graph, profile, opinfo = _nnsmith(), resolve(Spec("coreml")).profile(), OpInfo()
     theirs = _rate(lambda index: (module := graph(index))(*module.example_inputs()))
-    ours = _rate(lambda index: run_case(draw_case(seed, index, profile)))
+    ours = _rate(lambda index: run_case(draw_case(first_seed, index, profile)))
     print(f"generated and run a CPU second: NNSmith {theirs:.0f}, ours {ours:.0f}, ratio {ours / theirs:.1f}")
-    done = campaign("coreml", cpu=cpu, seed=seed, jobs=1)
-    print(f"ours: {len(done.bugs)} signatures in {len(done.causes)} causes, from {done.tally.cases} cases", flush=True)
-    rivals: dict[str, Callable[[int], Case]] = {
-        "NNSmith": lambda index: record_model(graph(index)).case,
-        "OpInfo": lambda index: opinfo.case(seed, index, profile),
+    sources: dict[str, Callable[[int, int], Case]] = {
+        "NNSmith": lambda seed, index: record_model(graph(index)).case,
+        "OpInfo": lambda seed, index: opinfo.case(seed, index, profile),
     }
-    for name, make in rivals.items():
-        cases, bugs = _fuzz_with(make, cpu, seed)
-        causes = len({finding.family for finding in bugs})
-        ratio = f"ours are {len(done.causes) / causes:.1f} times as many"
-        print(f"{name}: {len(bugs)} signatures in {causes} causes, from {cases} cases; {ratio}", flush=True)
+    totals = Counter[str]()
+    for seed in range(first_seed, first_seed + seeds):
+        done = campaign("coreml", cpu=cpu, seed=seed, seconds=cpu, jobs=1)
+        found = {"ours": (done.tally.cases, [new.finding for new in done.bugs])}
+        found |= {name: _fuzz_with(functools.partial(sources[name], seed), cpu, seed) for name in rivals.split(",")}
+        for name, (cases, bugs) in found.items():
+            causes = len({finding.family for finding in bugs})
+            totals[name] += causes
+            print(f"seed {seed}, {name}: {len(bugs)} signatures in {causes} causes, from {cases} cases", flush=True)
+    for name in rivals.split(","):
+        ratio = totals["ours"] / totals[name] if totals[name] else math.inf
+        print(f"summed over the seeds: ours {totals['ours']}, {name} {totals[name]}, ratio {ratio:.1f}")
