@@ -118,7 +118,6 @@ class Finished:
     expected: tuple[Spec, ...] = ()  # the backends that must each judge a case
     ops: tuple[str, ...] = ()  # those that the user asked for, which must each be in a judged case
     undecided: int = 0  # pending bugs from this run's cases, which may or may not have a new cause
-    unfinished: int = 0  # causes that this run found, and whose remedy and report it left for later
 
     @property
     def judged(self) -> bool:

@@ -184,11 +184,6 @@ class Ledger:
         elif isinstance(result, Exception):
             self.events.append(Notice(f"the report of {unfinished.record.signature} was not written: {result}"))
 
-    def count_unfinished(self) -> int:
-        """How many causes still lack a report, of those whose best finding this run has stored."""
-        causes = unfinished_causes(self._results, self._corpus) if self._new else []
-        return sum(unfinished.record.signature in self._new for unfinished in causes)
-
     def set_aside(self, case: Case, spec: Spec, why: str) -> None:
         finding = Finding(backend=spec.portable, summary=why.partition("\n")[0])
         path = keep_case(self._plan.results, UNSTABLE, replace(case, finding=finding))

@@ -144,7 +144,6 @@ class _Loop:
             expected=tuple(spec for spec in self._plan.backends if spec.name not in self._excused),
             ops=self._plan.ops,
             undecided=undecided,
-            unfinished=ledger.count_unfinished(),
         )
 
     def _check_served(self) -> None:

@@ -108,15 +108,17 @@ def report(
     if not night and (results / "findings.csv").exists():
         store.follow(cases, whole=False)
         store.update()
-        if not no_finish:
+    try:
+        if not (night or no_finish):
             _finish(store, cases)
-    out.print(f"Wrote {dashboard(store, cases, results)}")
+    finally:  # after Ctrl-C too, with the reports that are ready
+        out.print(f"Wrote {dashboard(store, cases, results)}")
 
 
 def _finish(store: Results, cases: Corpus) -> None:
     if not (causes := unfinished_causes(store, cases)):
         return
-    out.print(f"Writing the workaround and the bug report of {counted(len(causes), 'cause')}; --no-finish skips this.")
+    out.print(f"Writing the workaround and the bug report of {counted(len(causes), 'cause')}; Ctrl-C skips the rest.")
     reasons = track(finish(causes, store), "", len(causes), console=out, transient=True, disable=not out.is_terminal)
     for reason, count in Counter(filter(None, reasons)).items():
         err.print(printable(f"{counted(count, 'cause')} left without a report: {reason}"))

@@ -100,7 +100,7 @@ def left_unfinished(examiner, fake_backend, tmp_path):
         filed = Filed(case, record.updated(signature=signature), [])
         ledger.investigated(target, ledger.tally(target, resolve(faulty).status()), waiting, filed)
     ledger.close()
-    assert ledger.count_unfinished() == 1
+    assert len(unfinished_in(plan)) == 1
     return plan
 
 
