@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from fuzz.backends.protocol import Status
-from fuzz.campaign.sharing import worth_of
+from fuzz.campaign.sharing import relative_rates, worth_of
 from fuzz.campaign.target import Target
 from fuzz.case.outcomes import Outcome
 from fuzz.findings.record import FindingRecord
@@ -14,7 +14,6 @@ from fuzz.store.run_records import RunRecord, Share
 from fuzz.store.tables import Row
 
 _FLOOR = 0.25  # of an equal share. A backend that finds nothing today may break with its next release.
-_PRIOR = 2.0  # worth credited to every backend at the mean rate, so that one lucky find does not dominate
 _HOUR = 3600
 _MEMORY = _HOUR / math.log(2)  # a find counts half as much after each further hour that is spent on its backend
 
@@ -95,8 +94,7 @@ class BackendShares:
             )
             for key, target in ready.items()
         }
-        mean = sum(found.worth for found in yields.values()) / (sum(found.seconds for found in yields.values()) or 1)
-        rates = {key: (found.worth + _PRIOR) / (mean * found.seconds + _PRIOR) for key, found in yields.items()}
+        rates = relative_rates({key: (found.worth, found.seconds) for key, found in yields.items()})
         return {
             key: Share(
                 backend=target.spec.portable,

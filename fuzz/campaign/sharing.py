@@ -11,7 +11,7 @@ from fuzz.findings.rank import Usage, usage_of
 from fuzz.runner.aim import Choice
 
 _FLOOR = 0.5  # a theme always keeps this much of its starting share, since a bug may take thousands of cases to show
-_PRIOR = 2.0  # worth credited to every theme at the mean rate, so that one lucky find does not dominate
+_PRIOR = 2.0  # worth credited to every theme or backend at the mean rate, so that one lucky find does not dominate
 _DECAY = 0.98  # applied to the totals at each new cause, so that a theme's past finds fade after about 50
 _REFRESH = 50  # cases between updates of the shares
 _WORTH = {Usage.UNUSUAL: 0.6, Usage.CONTRIVED: 0.3, Usage.DEGENERATE: 0.1, Usage.REFUSED: 0.05, Usage.ARTIFICIAL: 0.05}
@@ -47,10 +47,15 @@ class Sharing:
 
     def shares(self) -> dict[str, float]:
         """Each theme's share of the cases. Above the floor, it scales with the theme's rate relative to the mean."""
-        mean = sum(self._worth.values()) / (sum(self._seconds.values()) or 1)
-        rates = {theme: (self._worth[theme] + _PRIOR) / (mean * self._seconds[theme] + _PRIOR) for theme in self._start}
+        rates = relative_rates({theme: (self._worth[theme], self._seconds[theme]) for theme in self._start})
         earned = normalised({theme: share * rates[theme] for theme, share in self._start.items()})
         return {theme: _FLOOR * share + (1 - _FLOOR) * earned[theme] for theme, share in self._start.items()}
+
+
+def relative_rates(totals: Mapping[str, tuple[float, float]]) -> dict[str, float]:
+    """From each key's worth and seconds, its rate over the mean rate. It is 1 for a key that has had no time."""
+    mean = sum(worth for worth, _ in totals.values()) / (sum(seconds for _, seconds in totals.values()) or 1)
+    return {key: (worth + _PRIOR) / (mean * seconds + _PRIOR) for key, (worth, seconds) in totals.items()}
 
 
 def normalised(weights: Mapping[str, float]) -> dict[str, float]:
