@@ -64,7 +64,9 @@ def main(backend: str = "coreml:frontend=trace", seconds: float = 60) -> None:
                 if event.seconds > marks[-1][0] + seconds if marks else cases > _WARM_UP:
                     marks.append((event.seconds, cases, *_spent(scheduler)))
                     for runner in (
-                        (child for worker in workers for child in worker.children()) if len(marks) == 2 else ()
+                        (child for worker in workers for child in worker.children(recursive=True))
+                        if len(marks) == 2
+                        else ()
                     ):
                         runner.suspend()
                         paused.callback(runner.resume)
