@@ -13,6 +13,7 @@ _SAMPLES = 31  # timings of each sort that are kept; their median ignores a work
 _FORGET = 60  # cases alone after which the timings of packs are dropped, so that packing is tried again
 _MEMBERS = 200  # recent ones, from which the share that breaks a pack is taken
 _FIRST_MARGINAL, _FIRST_WASTE = 0.5, 0.15  # as shares of a case alone, until packs have been timed
+_MOST_WASTE = 2.0  # what halving can cost; a longer time was a hang or a worker's start
 _LEAST_GAIN = 0.2  # the share of a case's time that packing must save, for it to be on
 _LONGEST = 8.0  # seconds for one pack, which must end within a run's overtime
 
@@ -83,11 +84,13 @@ class Costs:
         self._since_a_pack += 1
         if self._since_a_pack % _FORGET == 0:
             self._marginal.clear()
+            self._waste.clear()
 
-    def broke(self, members: int, seconds: float) -> None:
-        self._waste.append(seconds / members / self._one())
-
-    def packed(self, members: int, breaking: int) -> None:
+    def packed(self, members: int, breaking: int, broken: Sequence[float]) -> None:
+        """`broken` has the seconds of each run that was split. Most splits also cost one more conversion."""
+        if broken:
+            wasted = sum(broken) / self._one() + max(0, len(broken) - breaking) * self._fixed()
+            self._waste.append(min(wasted / members / max(breaking, 1), _MOST_WASTE))
         self._breaks.extend(position < breaking for position in range(members))
 
     def size(self, most: int) -> int:
@@ -110,4 +113,4 @@ class Costs:
         return 1 - statistics.median([_FIRST_MARGINAL, _FIRST_MARGINAL, *self._marginal])
 
     def _wasted(self) -> float:
-        return statistics.median([_FIRST_WASTE, *self._waste])
+        return statistics.fmean([_FIRST_WASTE, *self._waste])

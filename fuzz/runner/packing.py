@@ -3,7 +3,9 @@
 A pack can only pass a case. Any case that it does not pass runs alone, and that run gives the case's outcome.
 """
 
+import bisect
 import contextlib
+import itertools
 import random
 import time
 from collections import defaultdict
@@ -22,6 +24,7 @@ from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.parts import in_parts
 from fuzz.diagnose.records import Unstable
 from fuzz.eager.run import Run, run_case
+from fuzz.findings.identity import Identity
 from fuzz.findings.knowledge import Knowledge
 from fuzz.findings.symptom import gist_of
 from fuzz.oracle.failures import failure_verdict
@@ -127,12 +130,13 @@ class _PackRun:
     def __init__(self, examiner: Examiner, knowledge: Knowledge, spec: Spec, risks: Risks, costs: Costs) -> None:
         self._examiner, self._knowledge, self._spec, self._backend = examiner, knowledge, spec, resolve(spec)
         self._risks, self._costs = risks, costs
-        self._breaking = 0
+        self._breaking = 0  # members that failed alone in a way that ends a whole program
+        self._broken: list[float] = []  # the seconds of each run that had to be split
 
     def settle(self, entries: Sequence[_Entry]) -> None:
         self._run(entries)
         if len(entries) > 1:
-            self._costs.packed(len(entries), self._breaking)
+            self._costs.packed(len(entries), self._breaking, self._broken)
 
     def _run(self, entries: Sequence[_Entry]) -> set[Hashable]:
         """Returns the failures that have been accounted for, each as `_look_of` gives it."""
@@ -145,7 +149,7 @@ class _PackRun:
         failure = next((seen.failure for seen in answers if seen.failure and not seen.limit), None)
         if failure or not pack.is_answered_by(first):
             if len(entries) > 1:
-                self._costs.broke(len(entries), seconds)
+                self._broken.append(seconds)
             return self._split(entries, pack, first, failure)
         self._costs.ran(len(entries), seconds)
         unexplained = [self._divide(entry, position, pack, answers) for position, entry in enumerate(entries)]
@@ -162,14 +166,28 @@ class _PackRun:
         if len(entries) == 1:
             accounted = self._split_calls(entries[0], first, verdict)
         else:
-            members = pack.suspects(failure) if failure else []
-            suspects = [entry for entry in entries if entry.member in members]
-            if not 0 < len(suspects) < len(entries):
-                suspects = list(entries[: len(entries) // 2])
+            suspects = self._suspects(entries, pack, verdict)
             accounted = self._run(suspects) | self._run([entry for entry in entries if entry not in suspects])
         if verdict.is_finding() and _look_of(verdict) not in accounted:
             self._as_a_case(entries[0], pack, verdict)
         return accounted | {_look_of(verdict)}
+
+    def _suspects(self, entries: Sequence[_Entry], pack: Pack, verdict: Verdict) -> list[_Entry]:
+        """Some but not all: those that the failure points to, or a known finding, or else half of the risk."""
+        members = pack.suspects(verdict.failure) if verdict.failure else []
+        pointed_to = [entry for entry in entries if entry.member in members]
+        if len(pointed_to) == 1:
+            return pointed_to
+        known = [
+            entry for entry in entries if self._knowledge.explain(Identity(verdict.symptom, entry.program.trigger))
+        ]
+        for suspects in (known, pointed_to):
+            if 0 < len(suspects) < len(entries):
+                return suspects
+        risks = {entry: self._risks.of_case(entry.program.keys.values()) for entry in entries}
+        riskiest = sorted(entries, key=risks.__getitem__, reverse=True)
+        totals = list(itertools.accumulate(map(risks.__getitem__, riskiest)))
+        return riskiest[: min(bisect.bisect_left(totals, totals[-1] / 2) + 1, len(entries) - 1)]
 
     def _split_calls(self, entry: _Entry, first: Observation, verdict: Verdict) -> set[Hashable]:
         """For a pack of one. Its own call is its case, unless the worker died: any call may have done that."""

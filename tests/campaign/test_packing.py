@@ -156,7 +156,7 @@ def test_packs_grow_while_they_pass_and_stop_where_they_do_not_pay():
         for _ in range(20):
             costs.ran(1, 0.1)
             costs.ran(10, pack_seconds)
-            costs.packed(10, breaking)
+            costs.packed(10, breaking, [0.15] * breaking)
         return costs.size(32)
 
     assert size(0.2, 0) > 2 * size(0.2, 3) > 2
