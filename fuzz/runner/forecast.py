@@ -9,7 +9,7 @@ from fuzz.runner.steering_keys import coarse
 
 _FIRST_RISK, _FIRST_STEPS = 0.05, 10  # a step of a new op is taken to fail this often, as if so many had been seen
 _WEIGHT = 0.7  # of a wider kind's rate against a narrower kind's own counts, in steps
-_SAMPLES = 31  # timings of each sort that are kept; their median ignores a worker's start
+_SAMPLES = 31  # timings of each sort that are kept
 _FORGET = 60  # cases alone after which the timings of packs are dropped, so that packing is tried again
 _MEMBERS = 200  # recent ones, from which the share that breaks a pack is taken
 _FIRST_MARGINAL, _FIRST_WASTE = 0.5, 0.15  # as shares of a case alone, until packs have been timed
@@ -107,10 +107,11 @@ class Costs:
         return size > 1 and (1 - risk) * self._fixed() * (1 - 1 / size) > risk * size * self._wasted()
 
     def _one(self) -> float:
-        return statistics.median(self._alone)
+        """The mean time of a case alone. The longest is left out, since it may include a worker's start."""
+        return statistics.fmean(sorted(self._alone)[:-1])
 
     def _fixed(self) -> float:
         return 1 - statistics.median([_FIRST_MARGINAL, _FIRST_MARGINAL, *self._marginal])
 
     def _wasted(self) -> float:
-        return statistics.fmean([_FIRST_WASTE, *self._waste])
+        return statistics.fmean([_FIRST_WASTE] * 3 + list(self._waste))

@@ -78,10 +78,9 @@ class Pack:
         )
 
     def suspects(self, failure: Failure) -> list[Member]:
-        """The members that a failure points to: by a step, by an output, or else by naming one of their ops."""
-        for index, spans in ((failure.step, self._steps), (failure.output, self._outputs)):
-            if index is not None:
-                return [member for member, span in zip(self.members, spans, strict=True) if index in span]
+        """The members that a failure points to: by an output, by a step, or by naming one of their ops."""
+        if failure.output is not None:
+            return [member for member, span in zip(self.members, self._outputs, strict=True) if failure.output in span]
         named = set(named_steps(self.case, failure))
         return [member for member, span in zip(self.members, self._steps, strict=True) if not named.isdisjoint(span)]
 
@@ -95,7 +94,9 @@ class Pack:
 
 
 def named_steps(case: Case, failure: Failure) -> list[int]:
-    """The indices of all steps with the op that the failure names. It is a hint, and never evidence."""
+    """The failure's own step, or else all steps with the op that it names. It is a hint, and never evidence."""
+    if failure.step is not None:
+        return [failure.step]
     nodes = tuple(Node(step.name, place=index) for index, step in enumerate(case.steps))
     symptom = symptom_of(Outcome.ERROR, failure, "", "", "")
     lead = lead_in(Identity(symptom, Trigger(nodes)), headline(failure.message))

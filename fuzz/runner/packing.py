@@ -229,8 +229,10 @@ class _PackRun:
         started, program, self._examiner.unstable = time.monotonic(), entry.program, None
         if diagnose:
             verdict = self._examiner.examine(program.case, self._spec, program.eager, diagnose=True)
-        elif verdict is None and (verdict := program.run(self._examiner)).passes:
-            self._costs.ran(1, time.monotonic() - started)
+        elif verdict is None:
+            verdict = program.run(self._examiner)
+            if verdict.passes:
+                self._costs.ran(1, time.monotonic() - started)
         self._breaking += not (diagnose or _is_settled(verdict) or verdict.outcome in SILENT)
         entry.probed = self._report(entry, verdict)
         return verdict

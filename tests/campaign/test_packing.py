@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from support import constant, program, spec, tensor
+from support import constant, needs_backend, only_with_all, program, spec, tensor
 
 from fuzz.backends.messages import Failure, Observation
 from fuzz.campaign.held import HeldCases
@@ -153,6 +153,7 @@ def test_a_kind_of_step_that_failed_is_risky_and_its_neighbours_are_not():
 def test_packs_grow_while_they_pass_and_stop_where_they_do_not_pay():
     def size(pack_seconds, breaking):
         costs = Costs()
+        costs.ran(1, 5)
         for _ in range(20):
             costs.ran(1, 0.1)
             costs.ran(10, pack_seconds)
@@ -171,3 +172,20 @@ def test_cases_that_a_runner_loses_go_back_to_the_stream_and_then_run_alone():
     assert list(held.finished("lane", (0, PLAIN), {0: right})) == [(right, PLAIN)]
     [(died, _)] = held.finished("lane", (1, PLAIN), RunnerDied("eager"))
     assert died == replace(right, outcome=Outcome.UNCHECKED, detail="eager")
+
+
+@pytest.mark.parametrize(
+    "backend, text",
+    [
+        ("coreml", "t = lerp.Scalar(x, x, 0.5); u = neg(t)"),
+        pytest.param("executorch@1.4.1", "t = signbit(x)", marks=needs_backend("executorch@1.4.1")),
+        pytest.param("executorch@1.4.1", "t = conv3d(x, x)", marks=needs_backend("executorch@1.4.1")),
+    ],
+)
+@only_with_all
+def test_a_real_converter_points_to_the_case_that_broke_a_pack(examiner, backend, text):
+    cases = [CASES[0], program(text, x=tensor(1, 1, 1, 1, 2)), CASES[1]]
+    pack = Pack([Member(case, run_case(case)) for case in cases])
+    failure = examiner.observe(pack.request(spec(backend)), spec(backend)).failure
+    assert (failure.step, failure.output) in [(1, None), (None, 1)]
+    assert pack.suspects(failure) == [pack.members[1]]

@@ -15,6 +15,7 @@ from fuzz.backends.cpu_account import in_backend
 from fuzz.backends.executorch import stages
 from fuzz.backends.executorch.arguments import CONFIG
 from fuzz.backends.executorch.converting import lowered
+from fuzz.backends.executorch.failing_step import step_in_traceback, steps_by_instruction
 from fuzz.backends.executorch.pte import method_of
 from fuzz.backends.executorch.runtime import Serialised
 from fuzz.backends.executorch.settings import arguments_for
@@ -47,7 +48,8 @@ class Lowering:
             raise Stopped(Observation(gap="its values, since its weights are in more than one external file"))
         method, data = method_of(manager.executorch_program), bytes(files[0]) if files else None
         count, loses = kinds.count(OutputKind.USER_OUTPUT), _loses_first_values(manager.exported_program())
-        return Serialised(method, program, data, self.job.inputs_for, count, loses)
+        steps = steps_by_instruction(manager.exported_program())
+        return Serialised(method, program, data, self.job.inputs_for, count, loses, steps)
 
 
 def lower(job: Job, options: Mapping[str, str]) -> Lowering:
@@ -59,7 +61,9 @@ def lower(job: Job, options: Mapping[str, str]) -> Lowering:
         except Stopped:
             raise
         except Exception as error:
-            failure = failure_in(error, stages.LOWER, "executorch", "coremltools")
+            failure = replace(
+                failure_in(error, stages.LOWER, "executorch", "coremltools"), step=step_in_traceback(error)
+            )
             own = any(folder in failure.traceback for folder in _SOURCE_FOLDERS.get(delegate, ()))
             if any(frame.file.startswith("coremltools/") for frame in failure.frames):
                 from fuzz.backends.coreml.unbound import unbound_in  # only this delegate needs coremltools

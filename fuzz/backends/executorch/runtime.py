@@ -2,8 +2,8 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any
 
@@ -13,6 +13,7 @@ from executorch.runtime import Runtime
 
 from fuzz.backends.cpu_account import in_backend
 from fuzz.backends.executorch import stages
+from fuzz.backends.executorch.failing_step import instruction_in
 from fuzz.backends.executorch.pte import Method
 from fuzz.backends.exported.job import Job
 from fuzz.backends.failures import Stopped, failure_in, logged
@@ -37,20 +38,21 @@ class Serialised:
     inputs_for: Callable[[Sequence[torch.Tensor]], list[Any]]  # from a call's tensors to the method's inputs
     output_count: int  # the inputs that the method writes are returned before these outputs
     loses_first_values: bool  # of a written buffer that is not all zeros in the module
+    steps: Mapping[int, int | None] = field(default_factory=dict)  # the case's step for each instruction
 
 
 def called(job: Job, serialised: Serialised) -> Iterator[Observation]:
     """Makes each call on one loaded method. A state that has no name in the file is reported without its values."""
     method = serialised.method
     _require_runnable(method)
-    with _running():
+    with _running(serialised):
         execute, read = _load(serialised)
     unread = {name: Array(dtype=state.dtype, shape=state.shape) for name, state in job.request.case.states.items()}
     for call in job.calls():
         given = serialised.inputs_for(call)
         _require_fit(method, given)
         inputs = list(map(_as_planned, given, method.inputs))
-        with _running():
+        with _running(serialised):
             outputs = execute(inputs)
             kept = read()
         seen = job.observation(outputs[len(outputs) - serialised.output_count :], kept)
@@ -94,7 +96,7 @@ def _as_planned(value: Any, planned: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _running() -> Iterator[None]:
+def _running(serialised: Serialised) -> Iterator[None]:
     """Reports a failure of the runtime. Its exception has only a code, so the reason is read from its log."""
     try:
         with in_backend():
@@ -111,4 +113,5 @@ def _running() -> Iterator[None]:
                 function=PurePath(first["file"]).stem,
                 frames=(Frame(first["file"], "", int(first["line"])),),
             )
-        raise Stopped(Observation(failure=failure)) from None
+        step = serialised.steps.get(instruction_in(failure.message))
+        raise Stopped(Observation(failure=replace(failure, step=step))) from None
