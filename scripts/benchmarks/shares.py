@@ -16,7 +16,7 @@ from unittest import mock
 
 from benchmarks.common import campaign, cpu_seconds
 from fuzz.backends.cpu_account import ACCOUNT_FILE, backend_seconds
-from fuzz.backends.registry import prepare
+from fuzz.backends.registry import prepare, resolve
 from fuzz.campaign.events import Progress
 from fuzz.findings.knowledge import Knowledge
 from fuzz.runner import wire
@@ -65,6 +65,8 @@ def cost_of_cases(backend: str, cases: int) -> Cost:
             done += _sent(session.probe_held(given))
 
     with accounted() as cost, contextlib.closing(session.examiner):
+        for launched in resolve(given).one_for_each_launch():
+            session.examiner.examine(launched.trivial_case(), launched.spec)
         probe(SEED + 1, round(cases * _WARM_UP))
         start = cost()
         probe(SEED, cases)
