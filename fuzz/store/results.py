@@ -126,7 +126,7 @@ class Results:
 
     def finish(self, record: FindingRecord) -> None:
         """Stores the parts of a record that a campaign had left for later."""
-        parts = {key: record.stored[key] for key in ("remedy", "report", "others") if key in record.stored}
+        parts = {key: value for key, value in record.stored.items() if key in ("remedy", "report", "others")}
         self.observations.add_changes(record.signature, parts)
 
     def note_models(self, signature: str, models: Iterable[str]) -> None:

@@ -1,4 +1,4 @@
-"""Counts the causes that equal CPU time finds with all of steering, with each part left out, and with none of it."""
+"""Counts the causes that equal CPU time finds with all of steering, with parts left out, and with none of it."""
 
 import contextlib
 import tempfile
@@ -9,8 +9,10 @@ from unittest.mock import patch
 from benchmarks.common import campaign
 from fuzz.campaign.sharing import Sharing
 from fuzz.campaign.steering import Steering
+from fuzz.campaign.target import Target
 from fuzz.case.outcomes import SILENT, Outcome
 from fuzz.findings.rank import Usage, usage_of
+from fuzz.runner.aim import PLAIN
 from fuzz.store.changes import causes_in
 from fuzz.store.results import Results
 
@@ -19,6 +21,7 @@ _ARMS: dict[str, Callable[[], contextlib.AbstractContextManager[object]]] = {
     "all": contextlib.nullcontext,
     "no-favouring": lambda: patch.object(Sharing, "earned"),
     "no-avoiding": lambda: patch.object(Steering, "changed_chances", return_value={}),
+    "only-avoiding": lambda: patch.object(Target, "choose", return_value=PLAIN),  # no theme, so only one draw
     "none": contextlib.nullcontext,
 }
 _NO_END = 10**6  # seconds; the CPU budget ends the run, and any time limit makes reductions keep to their share
