@@ -41,7 +41,7 @@ def test_a_wrong_value_gets_its_cause_its_remedy_and_a_script_that_shows_it(exam
     found = investigate(examiner, ALPHA, spec("coreai"))
     record = record_of(examiner, found)
     assert (record.family, record.evidence) == ("coreai-replace_binary_ops-alpha", "vendor-interpreter")
-    assert len(found.case.steps) == 1 and found.mending.changes
+    assert len(found.case.steps) == 1 and record.remedy.changes
     script = next(block for block in record.report.split("```") if "def test():" in block).removeprefix("python")
     (tmp_path / "printed.py").write_text(script)
     done = run_with_core_ai(tmp_path / "printed.py")

@@ -34,8 +34,8 @@ def install_hook(repository, script):
 
 
 def test_a_backend_that_ran_no_case_fails_the_night(tmp_path):
-    backends = ("-b", "control", "-b", "libtorch")
-    done = fuzz("nightly", *backends, "--time", "0.2s", "--jobs", 1, "--no-compare", cwd=tmp_path, status=125)
+    backends = ("-b", "control", "-b", "libtorch")  # the time is up before the first one's first case has run
+    done = fuzz("nightly", *backends, "--time", "0.005s", "--jobs", 1, "--no-compare", cwd=tmp_path, status=125)
     assert "libtorch was broken, or judged no case" in done.stdout
 
 

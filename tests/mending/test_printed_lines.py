@@ -138,8 +138,11 @@ def test_a_workaround_stored_without_the_check_is_hidden_until_a_night_has_repla
     night = ("nightly", "--no-commit", "-b", "control:fault=raise,op=silu,precision=fp32", "--ops", "silu")
     night += ("--cases", 4, "--seed", 1, "--jobs", 1, "--no-compare")
     fuzz(*night, cwd=tmp_path, status=1)
-    path = min(tmp_path.glob("results/details/*.json"))
-    details = json.loads(path.read_text())
+    observations = Results(tmp_path / "results").observations
+    details = next(details for details in observations.all().values() if details.get("report"))
+    path, *later = (path for path, signature in observations.files().items() if signature == details["signature"])
+    for observation in later:
+        observation.unlink()
     checked = details["remedy"]
     details["remedy"] = {key: checked[key] for key in ("changes", "tried", "values_checked")} | {"lines": "WRONG_LINES"}
     details["report"] = details["report"].replace(checked["lines"], "WRONG_LINES")
