@@ -74,7 +74,7 @@ class MultiCallBuilder(Builder):
         """Later calls repeat these values, so a leaf whose values must be distinct or sorted cannot be dynamic."""
         may_be_dynamic, self._may_be_dynamic = self._may_be_dynamic, False
         axes = {axis: self._dynamic[size] for axis, size in enumerate(np.shape(data)) if size in self._dynamic}
-        if axes and not may_be_dynamic:
+        if axes and not (may_be_dynamic and np.size(data)):  # an empty leaf may have to be a constant
             raise Rejected
         value = super().literal(data, dtype, 0 if axes else constant)
         flexible = {str(axis): allowed for axis, (allowed, _) in axes.items()}
