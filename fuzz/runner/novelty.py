@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
@@ -10,6 +10,7 @@ from fuzz.case.model import Case
 from fuzz.diagnose.traits import trigger_of
 from fuzz.eager.operators import named_arguments
 from fuzz.eager.run import run_case
+from fuzz.runner.steering_keys import context_of
 
 Drawn = tuple[Case, Spec]
 
@@ -23,14 +24,19 @@ class Novelty:
     def __init__(self) -> None:
         self._seen = Counter[Hashable]()
 
-    def pick(self, draw: Callable[[int], Drawn], is_steered: bool) -> Drawn:
-        """`draw(0)`, or one of the first few draws. Steered draws have one theme, or rare ops would displace idioms."""
-        first = draw(0)
+    def pick(self, draw: Callable[[int, Mapping[str, str]], Drawn], is_steered: bool) -> Drawn:
+        """`draw(0, {})`, or one of the first few draws. Its second argument holds options that the draw must have.
+
+        Steered draws share one theme and their options. Otherwise rare ops would displace idioms, and the delegate
+        with the most ops would displace the others.
+        """
+        first = draw(0, {})
         profile = resolve(first[1]).profile()
         if profile.reuse:
-            return self._least_compiled([first, *map(draw, range(1, _FOR_A_KERNEL))])
+            return self._least_compiled([first, *(draw(redraw, {}) for redraw in range(1, _FOR_A_KERNEL))])
         if is_steered and profile.candidates > 1:
-            return self._least_seen([first, *map(draw, range(1, profile.candidates))])
+            others = (draw(redraw, first[1].options) for redraw in range(1, profile.candidates))
+            return self._least_seen([first, *others])
         return first
 
     def _least_compiled(self, candidates: Sequence[Drawn]) -> Drawn:
@@ -39,14 +45,14 @@ class Novelty:
         return chosen
 
     def _least_seen(self, candidates: Sequence[Drawn]) -> Drawn:
-        described = [(drawn, set(_kinds(drawn[0]))) for drawn in candidates]
+        described = [(drawn, {(context_of(drawn[1]), kind) for kind in _kinds(drawn[0])}) for drawn in candidates]
         chosen, kinds = max(described, key=lambda candidate: self._score(candidate[0][0], candidate[1]))
         self._seen.update(kinds)
         return chosen
 
-    def _score(self, case: Case, kinds: set[Hashable]) -> float:
-        """A long case has more kinds, but costs more, and its first failure hides the rest."""
-        return math.fsum(1 / (1 + self._seen[kind]) for kind in kinds) / math.sqrt(len(case.steps) or 1)
+    def _score(self, case: Case, kinds: Collection[Hashable]) -> float:
+        """What is new in it, for what it costs: each step about the same, and a program as much as one step more."""
+        return math.fsum(1 / (1 + self._seen[kind]) for kind in kinds) / (len(case.steps) + 1)
 
 
 def _kernels(case: Case, spec: Spec) -> list[Hashable]:

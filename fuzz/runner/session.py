@@ -1,6 +1,7 @@
 """What the driver can ask of a runner. A session keeps the workers and a campaign's knowledge between tasks."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,7 +30,7 @@ from fuzz.reports.details import finished_record, record_of, unfinished_record
 from fuzz.runner import aimed, conformance, drawing, probe
 from fuzz.runner.aim import PLAIN, Aim, Choice, Menu
 from fuzz.runner.models import ModelCache, model_specs
-from fuzz.runner.novelty import Novelty
+from fuzz.runner.novelty import Drawn, Novelty
 from fuzz.runner.packing import Packer
 from fuzz.runner.replies import Filed, Inherited, Probed
 from fuzz.runner.reuse import Reuse
@@ -137,11 +138,13 @@ class Session:
         knowledge, reuse = self._known[str(given)], self._reuse.setdefault(str(given), Reuse())
         packer = self._packers.setdefault(str(given), Packer(self.examiner, knowledge))
         novelty = self._novelty.setdefault(str(given), Novelty())
+
+        def draw(redraw: int, options: Mapping[str, str]) -> Drawn:
+            narrowed = replace(choice, options={**choice.options, **options})
+            return drawing.drawn(given, seed, index + redraw * _BEYOND_ANY_INDEX, ops, narrowed)
+
         with packer.emptied_on_error():
-            case, spec = reuse.next(salt) or novelty.pick(
-                lambda redraw: drawing.drawn(given, seed, index + redraw * _BEYOND_ANY_INDEX, ops, choice),
-                is_steered=bool(choice.theme) and not aim,
-            )
+            case, spec = reuse.next(salt) or novelty.pick(draw, is_steered=bool(choice.theme) and not aim)
             if aim:  # never packed, since the passes and lines that ran must be this case's
                 probed = aimed.probe_aimed(self.examiner, case, spec, knowledge, aim)
                 done = {index: replace(probed, seconds=time.monotonic() - started, model=model_of(case))}

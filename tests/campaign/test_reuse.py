@@ -1,14 +1,18 @@
 """Reusing compiled kernels, and steering past a refusal that many ops share."""
 
+import functools
+
 import pytest
 from support import program, spec, tensor
 
-from fuzz.backends.registry import resolve
+from fuzz.backends.registry import prepare, resolve
 from fuzz.campaign.steering import Steering
 from fuzz.case.outcomes import Outcome
 from fuzz.diagnose.traits import trigger_of
 from fuzz.eager.run import run_case
 from fuzz.reducer.minimise import minimise
+from fuzz.runner.aim import Choice
+from fuzz.runner.drawing import drawn
 from fuzz.runner.novelty import Novelty
 from fuzz.runner.replies import Probed
 from fuzz.runner.reuse import Reuse
@@ -45,7 +49,7 @@ def test_an_expensive_program_is_of_the_kind_tried_least_and_a_cheap_one_is_the_
 
     def chosen(backend):
         novelty = Novelty()
-        return [cases.index(novelty.pick(lambda attempt: (cases[attempt % 3], backend), True)[0]) for _ in cases]
+        return [cases.index(novelty.pick(lambda attempt, _: (cases[attempt % 3], backend), True)[0]) for _ in cases]
 
     assert chosen(SIMULATOR) == [0, 2, 1]
     assert chosen(spec("ttnn:mode=mock")) == [0, 0, 0]
@@ -62,11 +66,21 @@ def test_an_expensive_program_is_of_the_kind_tried_least_and_a_cheap_one_is_the_
 )
 def test_steering_prefers_a_case_with_a_new_sign_rank_or_trait(other, x, is_new):
     cases, novelty = [program("t = narrow(x, 0, 2, 1)", x=tensor(4)), program(other, x=x)], Novelty()
-    novelty.pick(lambda attempt: (cases[0], spec("coreml")), is_steered=True)
+    novelty.pick(lambda attempt, _: (cases[0], spec("coreml")), is_steered=True)
     picked = [
-        novelty.pick(lambda attempt: (cases[attempt], spec("coreml")), is_steered)[0] for is_steered in (False, True)
+        novelty.pick(lambda attempt, _: (cases[attempt], spec("coreml")), is_steered)[0] for is_steered in (False, True)
     ]
     assert picked == [cases[0], cases[is_new]]
+
+
+def test_preferring_new_cases_leaves_each_option_its_share():
+    given, novelty = prepare("coreml", print, install=False), Novelty()
+
+    def draw(index, redraw, options):
+        return drawn(given, 1, index + 1000 * redraw, (), Choice("chain", options=options))
+
+    for index in range(30):
+        assert novelty.pick(functools.partial(draw, index), is_steered=True)[1] == draw(index, 0, {})[1]
 
 
 def test_a_program_that_fails_is_not_run_again():
