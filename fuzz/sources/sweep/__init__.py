@@ -1,0 +1,1 @@
+"""The finite grid of `fuzz sweep`, which is derived from the op table."""
