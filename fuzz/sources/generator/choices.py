@@ -1,5 +1,6 @@
 """Every decision of the generator, drawn from Hypothesis."""
 
+import random
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -12,6 +13,16 @@ T = TypeVar("T")
 #: A draw from Hypothesis costs as much as running a step, so one draw supplies many decisions.
 _NUMBERS = struct.Struct("<48I")
 _BLOCK = st.integers(0, 256**_NUMBERS.size - 1)
+
+
+class Seeded:
+    """Choices that depend only on a seed, for `Builder(Seeded(seed), profile)`."""
+
+    def __init__(self, seed: int | str | bytes) -> None:
+        self._random = random.Random(seed)
+
+    def __call__(self, strategy: object) -> int:
+        return int.from_bytes(self._random.randbytes(_NUMBERS.size))
 
 
 class Choices:
