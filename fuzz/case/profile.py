@@ -2,6 +2,8 @@
 
 from dataclasses import KW_ONLY, dataclass
 
+from fuzz.case.strides import Layout
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -29,6 +31,15 @@ class Profile:
     half: float = 0.0  # the share of cases, of any kind, whose floats are float16
     extreme: float = 0.0  # the share of cases, of any kind, whose floats may be tiny or huge
     spare: float = 0.0  # the share of steps that are given one more optional argument
+    #: With `Ability.STRIDES`: the share of cases, of any kind, in which some tensors are not contiguous.
+    layouts: float = 0.0
+    channels_last: float = 0.0  # with `Ability.STRIDES`: the share of cases that start from a channels-last image
+    input_layouts: tuple[Layout, ...] = tuple(Layout)  # those that its runtime takes; a constant may have any
+    #: With `Ability.NAMES`: the share of cases, of any kind, whose constants are named parameters and buffers.
+    names: float = 0.0
+    modules: float = 0.0  # with `Ability.NAMES`: the share of cases that are made of `torch.nn`'s own layers
+    packed_sequences: float = 0.0  # likewise, of a recurrent layer on a packed sequence, which export cannot capture
+    between_layers: float = 0.0  # likewise, of a few ops between two layers, where a quantiser puts its scales
     weights: bool = False  # every case is a layer with weights that are worth compressing
     picture: tuple[int, ...] = ()  # the shape of every case's first input, an image; 0 stands for any size
     theme: str = ""  # the one kind of case that is wanted, as a source names it; empty for any

@@ -2,6 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from enum import StrEnum
+
+
+class Layout(StrEnum):
+    """The ways in which the tensors of real models are not contiguous."""
+
+    CHANNELS_LAST = "channels-last"  # of rank 4
+    CHANNELS_LAST_3D = "channels-last 3-D"  # of rank 5
+    TRANSPOSED = "transposed"
+    SLICED = "sliced"
+    EXPANDED = "expanded"
 
 
 def row_major(shape: Sequence[int]) -> list[int]:
@@ -22,9 +33,40 @@ def is_contiguous(shape: Sequence[int], strides: Sequence[int] | None) -> bool:
 
 def is_channels_last(shape: Sequence[int], strides: Sequence[int] | None) -> bool:
     """Whether they are exactly those of `torch.channels_last` or `torch.channels_last_3d`."""
-    if strides is None or len(shape) not in (4, 5):
-        return False
-    return [strides[0], *strides[2:], strides[1]] == row_major([shape[0], *shape[2:], shape[1]])
+    return strides is not None and len(shape) in (4, 5) and list(strides) == channels_last(shape)
+
+
+def channels_last(shape: Sequence[int]) -> list[int]:
+    """The strides of `torch.channels_last` for rank 4, and of `torch.channels_last_3d` for rank 5."""
+    batch, *spatial, channel = row_major([shape[0], *shape[2:], shape[1]])
+    return [batch, channel, *spatial]
+
+
+def transposed(shape: Sequence[int], first: int, second: int) -> list[int]:
+    """The strides of a tensor that has this shape after `transpose(first, second)`."""
+    stored = list(shape)
+    stored[first], stored[second] = stored[second], stored[first]
+    strides = row_major(stored)
+    strides[first], strides[second] = strides[second], strides[first]
+    return strides
+
+
+def sliced(shape: Sequence[int], axis: int, step: int = 2) -> list[int]:
+    """The strides of half of a tensor: its first half along the axis if `step` is 1, or every other element if 2."""
+    stored = list(shape)
+    stored[axis] *= 2
+    strides = row_major(stored)
+    strides[axis] *= step
+    return strides
+
+
+def expanded(shape: Sequence[int], axis: int) -> list[int]:
+    """The strides of a tensor that was expanded along the axis. Its values must repeat along that axis."""
+    stored = list(shape)
+    stored[axis] = 1
+    strides = row_major(stored)
+    strides[axis] = 0
+    return strides
 
 
 def span(shape: Sequence[int], strides: Sequence[int]) -> int:
