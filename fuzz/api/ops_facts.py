@@ -10,6 +10,8 @@ from fuzz.findings.blame import is_live
 from fuzz.findings.record import FindingRecord
 from fuzz.findings.states import OpStatus
 from fuzz.store.results import Results
+from fuzz.store.sweep_coverage import Sweeps
+from fuzz.store.sweep_records import SweptRelease
 
 BUNDLED_FILE = "op_results.json"  # in the package; scripts/op_results.py writes it
 #: What that file holds of a finding's record.
@@ -25,6 +27,7 @@ class PassedOps:
     evidence: tuple[str, ...]  # of all its runs, the latest first: a row does not say which of them saw an op
     agreed: tuple[str, ...]  # their values were compared, and were right
     ran: tuple[str, ...] = ()  # the others
+    every_dtype: tuple[str, ...] = ()  # a sweep of that very version tried all their cells, and each dtype passed
 
 
 @dataclass(frozen=True)
@@ -45,15 +48,18 @@ def op_results_in(results: Results) -> OpResults:
     rows, records = results.findings(), results.finding_records()
     cells = results.ops(rows)
     runs = sorted(results.table("runs"), key=lambda run: run["started"], reverse=True)
-    tried = []
+    tried, sweeps = [], Sweeps(results.runs().values())
     for backend in sorted({row["backend"] for row in [*cells, *runs]}):
         own = [run for run in runs if run["backend"] == backend]
         statuses = {cell["op"]: cell["status"] for cell in cells if cell["backend"] == backend}
         agreed = sorted(op for op, status in statuses.items() if status == OpStatus.AGREES)
         ran = sorted(op for op, status in statuses.items() if status == OpStatus.RUNS)
         evidence = tuple(dict.fromkeys(run["evidence"] for run in own))
-        versions = (next(run["version"] for run in own if run["evidence"] == kind) for kind in evidence)
-        tried.append(PassedOps(backend, ", ".join(dict.fromkeys(versions)), evidence, tuple(agreed), tuple(ran)))
+        versions = {kind: next(run["version"] for run in own if run["evidence"] == kind) for kind in evidence}
+        swept = [sweeps.of(SweptRelease(backend, versions[kind], kind)).passed_on_every_dtype() for kind in evidence]
+        every_dtype = sorted(set.intersection(*swept)) if swept else []
+        version = ", ".join(dict.fromkeys(versions.values()))
+        tried.append(PassedOps(backend, version, evidence, tuple(agreed), tuple(ran), tuple(every_dtype)))
     closed = frozenset(signature for signature, row in rows.items() if not is_live(row))
     failures = [records.get(key) or FindingRecord.from_row(rows[key]) for key in sorted(rows.keys() - closed)]
     return OpResults(tuple(sorted({cell["op"] for cell in cells})), tuple(tried), tuple(failures), closed)
@@ -77,7 +83,11 @@ def parse_table(text: str) -> OpResults:
 
 def bundled_text(results: OpResults) -> str:
     """One line for each record, so that a change to the results reads well as a diff."""
-    tried = ",\n".join(json.dumps(vars(backend)) for backend in results.tried)
+    tried = ",\n".join(json.dumps(_stored(backend)) for backend in results.tried)
     rows = ([getattr(failure, column) for column in _COLUMNS] for failure in results.failures)
     failures = ",\n".join(json.dumps(row, separators=(",", ":"), default=msgspec.structs.astuple) for row in rows)
     return f'{{"ops": {json.dumps(results.ops)},\n"tried": [\n{tried}\n],\n"failures": [\n{failures}\n]}}\n'
+
+
+def _stored(passed: PassedOps) -> dict[str, object]:
+    return {key: value for key, value in vars(passed).items() if value or key != "every_dtype"}

@@ -39,6 +39,7 @@ class OpAnswer:
     values_checked: bool
     caveat: str
     conditions: list[KnownFailure]
+    every_dtype: bool = False  # it works, and a sweep of this release tried it on every dtype
 
 
 def known_results(folder: Path, alone: bool) -> OpResults:
@@ -83,7 +84,9 @@ def _answer(op: str, backend: str, tried: list[PassedOps], blamed: list[OpBlame]
         caveat = "values were not checked on the mock" if len(source.evidence) > 1 else "values were not checked"
     elif not (blamed or agreeing):
         caveat = "no stored run has shown its values to agree"
-    return OpAnswer(op, backend, source.version, evidence, status, not caveat, caveat, _conditions(blamed))
+    same_release = (runs for runs in tried if (runs.version, runs.evidence) == (source.version, source.evidence))
+    every_dtype = not blamed and any(op in runs.every_dtype for runs in same_release)
+    return OpAnswer(op, backend, source.version, evidence, status, not caveat, caveat, _conditions(blamed), every_dtype)
 
 
 def _conditions(blamed: list[OpBlame]) -> list[KnownFailure]:

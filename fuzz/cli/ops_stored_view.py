@@ -8,6 +8,7 @@ from rich.text import Text
 from fuzz.api.ops_stored import OpAnswer
 from fuzz.cli.common import out, print_json, printable
 from fuzz.cli.ops_marks import FOOTNOTE, WIDTH, cell, is_starred
+from fuzz.findings.op_support import Support
 
 _CLOSING = """These are the known failures. Each was seen on its example, and a use like it may still work.
 `fuzz ops FILE.py:FUNCTION` tries the uses in your own model."""
@@ -24,7 +25,8 @@ def show_in_full(answers: list[OpAnswer]) -> None:
         out.print(printable(op), style="bold")
         for answer in rows:
             source = printable("  ".join(map(str.ljust, _source(answer), widths)))
-            caveat = f" ({answer.caveat})" if answer.caveat else ""
+            remarks = "; ".join(filter(None, [_depth(answer), answer.caveat]))
+            caveat = f" ({remarks})" if remarks else ""
             out.print(Text.assemble(f"  {source}  ", cell(answer.status, values_checked=True), caveat))
             for failure in answer.conditions:
                 older = f" (seen on {failure.version})" if failure.version != answer.version else ""
@@ -52,6 +54,13 @@ def show_grid(answers: list[OpAnswer]) -> None:
     if any(is_starred(answer.status, answer.values_checked) for answer in answers):
         out.print(FOOTNOTE)
     out.print("An op `fails` if any use of it is known to. `fuzz ops OP` gives the conditions.")
+
+
+def _depth(answer: OpAnswer) -> str:
+    """How much lies behind `works`."""
+    if answer.status != Support.WORKS:
+        return ""
+    return "tried on every dtype" if answer.every_dtype else "no finding so far"
 
 
 def _source(answer: OpAnswer) -> tuple[str, str, str]:

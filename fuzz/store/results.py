@@ -29,6 +29,7 @@ from fuzz.store.run_records import (
 )
 from fuzz.store.schema import DECISIONS, DETAILS, PENDING, RUNS, UNSTABLE
 from fuzz.store.sheet import Sheet
+from fuzz.store.sweep_records import SweepRecord
 from fuzz.store.tables import Row
 
 _FOLDERS = (RUNS, DETAILS, DECISIONS, PENDING, UNSTABLE, *OLDER_RECORD_TESTS)
@@ -151,10 +152,13 @@ class Results:
         steering: SteeringCounts | None = None,
         shares: Sequence[Share] = (),
         replays: Sequence[Replay] = (),
+        sweeps: Sequence[SweepRecord] = (),
         **tables: Rows,
     ) -> None:
         """Writes a run's record, in the place of the one that this run wrote before. Its cost does not grow."""
-        record = msgspec.structs.replace(record_of(run, steering, **tables), shares=list(shares), replays=list(replays))
+        record = msgspec.structs.replace(
+            record_of(run, steering, **tables), shares=list(shares), replays=list(replays), sweeps=list(sweeps)
+        )
         earlier, path = self._written.get(run), self.run_files.write(record)
         self._written[run] = path
         if earlier and earlier != path:

@@ -16,6 +16,7 @@ from fuzz.case.outcomes import Outcome
 from fuzz.findings.states import OpStatus
 from fuzz.store.files import StoreError, content_hash, file_for, plain_files, read_bytes, write_whole
 from fuzz.store.schema import COUNTS, RUNS, TABLES
+from fuzz.store.sweep_records import SweepRecord
 from fuzz.store.tables import Row
 
 Rows = Iterable[Mapping[str, Any]]
@@ -70,6 +71,7 @@ class RunRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     from_tables: bool = False  # read back from the CSV files, which hold less than the run's own record
     shares: list[Share] = []
     replays: list[Replay] = []
+    sweeps: list[SweepRecord] = []
 
     @property
     def cases(self) -> int:
