@@ -25,6 +25,9 @@ DTYPES = {
     "complex64": Dtype("complex", 64, "c64"),
 }
 
+#: Those that torch computes with, apart from the complex ones. The most usual of each kind is its first.
+REAL_DTYPES = ("float32", "float64", "int64", "int32", "bool", "float16", "bfloat16", "uint8", "int8", "int16")
+
 #: JSON has no spelling for these floats, so a case writes them as strings.
 SPECIAL_FLOATS = frozenset({"inf", "-inf", "nan"})
 

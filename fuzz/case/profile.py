@@ -52,6 +52,12 @@ class Profile:
     candidates: int = 1
     #: With `Ability.CALLS`: the mean number of further calls, with boundary values, for a case that is likely to pass.
     further_inputs: float = 0.0
+    #: Every dtype that the backend takes, for a sweep, the most usual first. If empty, it takes those of a campaign.
+    all_dtypes: tuple[str, ...] = ()
+
+    @property
+    def sweep_dtypes(self) -> tuple[str, ...]:
+        return self.all_dtypes or tuple(dict.fromkeys(self.dtypes + (("float16",) if self.half else ())))
 
     @property
     def is_narrow(self) -> bool:
