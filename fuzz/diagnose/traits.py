@@ -14,6 +14,9 @@ from fuzz.eager.operators import is_axis, named_arguments, optional_arguments
 from fuzz.eager.run import Run
 from fuzz.findings.trigger import THROUGH_VIEW, Node, Trigger, notable_indices, trigger_from
 
+#: The reducer widens a leaf of these dtypes if it can. A fault that needs one must not hide a fault in the usual dtype.
+_NARROW = {"float16": "f16", "bfloat16": "bf16"} | dict.fromkeys(("int8", "uint8", "int16"), "smallint")
+
 
 def trigger_of(case: Case, eager: Run, spec: Spec | None = None, inherited: bool = False) -> Trigger:
     """With `inherited`, a computed operand has the traits of the leaf that the reducer would put in its place."""
@@ -28,8 +31,8 @@ def trigger_of(case: Case, eager: Run, spec: Spec | None = None, inherited: bool
             traits.add("dynamic")
         if inherited and any(_changes_between_calls(name, eager) for name in step.operands):
             traits.add("dynamic")
-        if any(leaves[name].dtype == "float16" for name in step.operands if name in leaves):
-            traits.add("f16")
+        dtypes = {leaves[name].dtype for name in step.operands if name in leaves}
+        traits.update(_NARROW[dtype] for dtype in dtypes & _NARROW.keys())
         held = [case.tensors[name] for name in step.operands if name in case.tensors]
         if any(tensor.strides is not None for tensor in held):
             traits.add("strided")
