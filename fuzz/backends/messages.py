@@ -194,6 +194,7 @@ class Observation:
     loses_first_values: bool = False  # a model's state started at zero, though the module's buffer does not
     lines: list[Frame] = field(default_factory=list)  # the lines of `Request.trace` that ran, in order of first run
     rewrites: list[str] = field(default_factory=list)  # those of `Request.passes` that changed the program, or raised
+    kernels: list[str] = field(default_factory=list)  # the kernels that the program calls, if one name covers several
     wire: int = 1  # the version of the wire; a reply without this key is version 1
 
     @property

@@ -263,6 +263,7 @@ class Backend(ABC):
     name: str
     summary: str
     by_default: bool = True  # whether commands use it without being told to
+    is_control: bool = False  # it only imitates a backend, to test the oracle, so its accuracy is not published
     takes_models: bool = False  # whether its worker answers `Request.model`
     package_suffix: str = ""  # of the converted models that it reads; if empty, it is offered all of them
     capture_option: str = ""  # the option that chooses between `TRACE` and `EXPORT`, if the backend has one

@@ -175,6 +175,8 @@ class Finding:
     facts: dict[str, Any] | None = field(default=None, kw_only=True)
     #: True for a part of a user's model in which made-up data has replaced every tensor's values.
     made_up_data: bool | None = field(default=None, kw_only=True)
+    #: The kernels that the program called, where one backend has several sets of them.
+    kernels: list[str] | None = field(default=None, kw_only=True)
 
     @property
     def backend_name(self) -> str:

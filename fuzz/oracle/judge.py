@@ -44,7 +44,8 @@ def judge_call(
     `before` is the backend's answer to the previous call, if the case starts from eager's states after that call.
     `min_snr` is the least signal to noise of a model's outputs, if the user gave one.
     """
-    return _Judge(case, eager, backend, min_snr).verdict(seen, before or Observation())
+    verdict = _Judge(case, eager, backend, min_snr).verdict(seen, before or Observation())
+    return replace(verdict, kernels=tuple(seen.kernels)) if seen.kernels else verdict
 
 
 class _Judge:

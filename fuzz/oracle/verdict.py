@@ -58,6 +58,7 @@ class Verdict:
     harm: Harm | None = None  # with it, the outcome `precision` is a finding
     min_snr: float | None = None  # the bound that the subject's noise breaks
     changed: tuple[str, str] | None = None  # the first tensor in which a whole number changes, and how, in words
+    kernels: tuple[str, ...] = ()  # as `Observation.kernels`
 
     def is_finding(self, strict: bool = False) -> bool:
         return self.outcome in FINDINGS or (self.outcome == Outcome.PRECISION and (strict or self.harm is not None))

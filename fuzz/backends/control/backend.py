@@ -32,6 +32,7 @@ class Control(Backend):
     name = "control"
     summary = "torch's own decompositions: for measuring false alarms and blindness, not for finding bugs"
     by_default = False
+    is_control = True
     conventions = (Convention(Outcome.DTYPE, "floats have the chosen precision", "the option", _own_precision),)
 
     def options(self, spec: Spec) -> Mapping[str, Option]:
