@@ -1,5 +1,6 @@
 """How accurate a backend's unary op is in one dtype: what a sweep stores, and `accuracy.csv` and `fuzz ops` show."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
@@ -50,3 +51,9 @@ class Measurement(msgspec.Struct, frozen=True, array_like=True):
         """Flat, with the keys that are the columns of `accuracy.csv`."""
         fields = msgspec.structs.asdict(self) | msgspec.structs.asdict(self.errors)
         return {name: value for name, value in fields.items() if name != "errors"}
+
+
+def latest(measurements: Iterable[Measurement]) -> list[Measurement]:
+    """The last one with each key, sorted by key."""
+    by_key = {measurement.key: measurement for measurement in measurements}
+    return [by_key[key] for key in sorted(by_key)]
