@@ -6,6 +6,7 @@ any that has its default. Each side ignores keys that it does not know.
 
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from fuzz.backends.cutting.request import CapturedOp, Cut
 from fuzz.backends.model_context import ModelContext
@@ -184,6 +185,8 @@ class Observation:
     overflows: list[OverflowedValue] = field(default_factory=list)  # in the order in which they happened
     variants: dict[Variant, "Observation"] = field(default_factory=dict)
     weights: list[Weight] = field(default_factory=list)
+    #: Under the option `quantise`: the program that the quantiser made of the case, as a case's document.
+    quantised: dict[str, Any] | None = None
     compressed_by: str = ""  # the pass or the step that made `weights`
     chosen_dtypes: list[int] = field(default_factory=list)  # the indices of the outputs whose dtype the user chose
     input_dtypes: list[str] = field(default_factory=list)  # as a converted model takes them

@@ -51,6 +51,7 @@ class Verdict:
     drifts: bool = False  # some value differs by more than eager's own dtype would explain
     before: str = ""  # the program as text, before and after `graph_pass`, if the backend gives that
     after: str = ""
+    quantised: str = ""  # the program as text, if the backend's quantiser rewrote it; `expected` is then its result
     effect: str = ""  # of an overflow or of harmful rounding, on the subject
     variant: Variant | None = None  # of the conversion, if only that showed it
     weight: Weight | None = None  # the one that compression got wrong
