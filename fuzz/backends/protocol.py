@@ -21,7 +21,7 @@ from fuzz.backends.interface import EXPORT, Interface
 from fuzz.backends.library import Library
 from fuzz.backends.messages import Failure, Frame
 from fuzz.backends.spec import BackendError, Spec
-from fuzz.case.model import Array, Case, Role, Step, Tensor
+from fuzz.case.model import USER_MODEL, Array, Case, Role, Step, Tensor
 from fuzz.case.profile import Profile
 from fuzz.case.remedy import Change, RemedyKind, Setting
 
@@ -213,8 +213,13 @@ class Convention:
 class Arithmetic:
     """The lowest precision that a backend computes in. The oracle also allows for the case's own dtypes."""
 
-    precision: str = "float32"  # float32, tfloat32, float16 or bfloat16
+    precision: str = "float32"  # float64, float32, tfloat32, float16 or bfloat16
     int_bits: int = 64  # an integer result that needs more is unspecified
+
+    @staticmethod
+    def of_own_dtypes(case: Case) -> Arithmetic:
+        """For kernels that compute in each tensor's own dtype, so that integers and float64 lose nothing to float32."""
+        return Arithmetic("float32" if case.origin == USER_MODEL else "float64")
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import base64
 import binascii
 import json
 import math
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -132,7 +133,9 @@ def _fits(value: Any, dtype: str) -> bool:
         return value in (0, 1)
     if type(value) not in (int, float):
         return False
-    return abs(value) < 2**1023 if kind == "float" else value == int(value) and int(value) in int_range(dtype)
+    if kind == "float":
+        return bool(abs(value) <= sys.float_info.max)
+    return value == int(value) and int(value) in int_range(dtype)
 
 
 def _check_bytes(where: str, tensor: Array, text: str) -> None:

@@ -12,16 +12,17 @@ from fuzz.eager.operators import find_operator, named_arguments
 from fuzz.reducer.edits import with_tensors, with_values
 
 
-def with_other_data(case: Case, seed: int) -> Case:
+def with_other_data(case: Case, seed: int, near: bool = False) -> Case:
     """Equal numbers stay equal. Integer tensors stay, as they may be indices; so does a constant of one value.
 
     A number that equals a scalar of a step which reads it stays too: it is a tie with that step's threshold.
+    With `near`, each number shrinks by one or two percent, which keeps a fault at the end of a range.
     """
     source, replacements = random.Random(seed), dict[float, float]()
 
     def other(value: float) -> float:
         if abs(value) not in replacements:
-            replacements[abs(value)] = _of_its_kind(abs(value), source)
+            replacements[abs(value)] = (_just_below if near else _of_its_kind)(abs(value), source)
         return math.copysign(replacements[abs(value)], value)
 
     changed = {}
@@ -51,6 +52,10 @@ def _is_value(type_name: str) -> bool:
 def _thresholds(case: Case, name: str, dtype: torch.dtype) -> set[float]:
     scalars = [scalar for step in case.steps if name in step.operands for scalar in scalars_of(step)]
     return set(torch.tensor(scalars, dtype=torch.float64).to(dtype).abs().tolist())
+
+
+def _just_below(size: float, source: random.Random) -> float:
+    return size if size == 1 else size * source.uniform(0.975, 0.995)
 
 
 def _of_its_kind(size: float, source: random.Random) -> float:

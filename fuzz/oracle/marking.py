@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from fuzz.eager.uninitialised import call_zeroed, leaves_memory_unset
 from fuzz.oracle.dependence import reached, tensors_in
+from fuzz.oracle.integers import overflowed, true_integers
 from fuzz.oracle.marks import Doubt, Marks
 from fuzz.oracle.pairs import by_parts, is_inexact
 from fuzz.oracle.precision import Precision
@@ -51,7 +52,8 @@ class Marking(EagerMode):
     def __init__(self, precision: Precision, int_bits: int) -> None:
         super().__init__()
         self._precision = precision
-        # Backends also pass integers through their floats, which hold only so many exactly.
+        # Backends also pass integers through their floats, which hold only so many exactly. In a case without floats,
+        # on a backend that computes in each tensor's own dtype, the precision is that of the float64 reference.
         self._largest_int = min(2 ** (int_bits - 1) - 1, 2 ** (precision.bits + 1))
         self.marks = Marks()
         self._asked_for_memory, self._fresh = False, 0
@@ -87,6 +89,7 @@ class Marking(EagerMode):
         operands = list(tensors_in([args, list(kwargs.values())]))
         rounding = rounding_of(func, any(operand.is_complex() for operand in operands))
         random_state = torch.get_rng_state() if torch.Tag.nondeterministic_seeded in func.tags else None
+        true_values = None if func.is_view else true_integers(func, rounding, args, kwargs)
         result = call_zeroed(func, args, kwargs)  # what a kernel's fresh memory held must not decide what is judged
         if leaves_memory_unset(func):
             self._asked_for_memory = True
@@ -103,6 +106,7 @@ class Marking(EagerMode):
         elif results:
             doubts = {id(operand): self._doubts(rounding, operand, args, operands, results[0]) for operand in operands}
             self._pass_on(func, rounding, args, kwargs, results, doubts)
+            self.marks.add(results[0], overflowed(results[0], true_values) * Doubt.UNPORTABLE)
         return result
 
     def _pass_on(
