@@ -8,24 +8,17 @@ import numpy as np
 import torch
 
 from fuzz.case.dtypes import kind
-from fuzz.case.model import Case, CaseError, Step, references
+from fuzz.case.model import Case, CaseError, Step
 from fuzz.diagnose.neighbours import is_pointwise
 from fuzz.diagnose.other_data import scalars_of
 from fuzz.eager.arrays import from_torch, is_finite
-from fuzz.eager.operators import find_operator, named_arguments
+from fuzz.eager.operators import find_operator
+from fuzz.eager.positions import divides, structural_values
 from fuzz.eager.run import Run, run_case
 from fuzz.oracle.precision import Precision
 
 _TRIES = 2  # kinds of values that are tried for one further input
 _HALVES = np.array([-2.5, -1.5, -0.5, 0.5, 1.5, 2.5])
-#: Arguments whose values must be positions, counts or in order. Eager does not check all of that, and may crash.
-_STRUCTURAL = frozenset(
-    "index indices offsets repeats target sorted_sequence sorter boundaries bins tensor_indices_or_sections".split()
-)
-#: Ops that size their result by the values of their first operand.
-_SIZED_BY_VALUES = frozenset({"bincount", "one_hot", "repeat_interleave"})
-_DIVISIONS = frozenset({"div", "divide", "floor_divide", "fmod", "remainder"})  # the lowest integer / -1 is a crash
-
 _SELECTS = frozenset(
     """
     amax amin argmax argmin argsort cat flip gather index_select max max_pool1d max_pool2d max_pool3d min repeat roll
@@ -44,7 +37,7 @@ def boundary_inputs(case: Case, eager: Run, precision: Precision, count: int, sa
 
     `precision` is the coarsest in which the case is computed.
     """
-    source, fixed = random.Random(f"boundary {salt}"), _structural_values(case)
+    source, fixed = random.Random(f"boundary {salt}"), structural_values(case)
     free = {
         name: tensor
         for name, tensor in case.inputs.items()
@@ -98,8 +91,7 @@ class _Draws:
             largest, smallest = self.precision.largest, self.precision.smallest_normal
             ends = [-largest, largest, -smallest, smallest]
         else:
-            divides = any(step.name.strip("_") in _DIVISIONS for step in self.case.steps)
-            ends = [-_LARGEST_INT if divides else -_LARGEST_INT - 1, _LARGEST_INT]
+            ends = [-_LARGEST_INT if any(map(divides, self.case.steps)) else -_LARGEST_INT - 1, _LARGEST_INT]
         return np.where(self.random.random(old.size) < 0.5, self.random.choice(ends, old.size), old)
 
     def mask(self, old: Values) -> Values:
@@ -113,18 +105,6 @@ class _Draws:
 def _takes_any_size(step: Step) -> bool:
     """Whether it works element by element, moves or selects. A sum of the largest numbers has no defined result."""
     return is_pointwise(step) or getattr(find_operator(step.op).call, "is_view", False) or step.name in _SELECTS
-
-
-def _structural_values(case: Case) -> set[str]:
-    """The values that are positions or counts, and all that they are computed from."""
-    names: set[str] = set()
-    for step in reversed(case.steps):
-        if step.name in _SIZED_BY_VALUES or not names.isdisjoint([*step.outs, *step.operands[: step.writes]]):
-            names.update(step.operands)
-        for parameter, argument in named_arguments(step).items():
-            if parameter in _STRUCTURAL:
-                names.update(references(argument))
-    return names
 
 
 def _valid_run(case: Case, first: Run) -> Run | None:

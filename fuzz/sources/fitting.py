@@ -77,7 +77,7 @@ def fitted(case: Case, profile: Profile, rng: random.Random) -> Case | None:
         )
     eager = checked_run(case)
     if eager and rng.random() < profile.gradients:
-        case = _with_gradients(case, eager, rng)
+        case = with_gradients(case, eager, rng)
         eager = checked_run(case) if case.outputs and not eager.later else None
         if eager and all(gradient is None for gradient in eager.gradients.values()):
             return None
@@ -86,7 +86,7 @@ def fitted(case: Case, profile: Profile, rng: random.Random) -> Case | None:
     return case if described("", "", case, eager).suits(profile) else None
 
 
-def _with_gradients(case: Case, eager: Run, rng: random.Random) -> Case:
+def with_gradients(case: Case, eager: Run, rng: random.Random) -> Case:
     """Asks for gradients. Each output gets random weights, since all ones would hide a transposed gradient."""
     tracked = {
         name: replace(tensor, requires_grad=True)

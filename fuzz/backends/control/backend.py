@@ -15,7 +15,7 @@ from fuzz.backends.protocol import (
     python_worker,
 )
 from fuzz.backends.spec import Spec
-from fuzz.case.dtypes import kind
+from fuzz.case.dtypes import REAL_DTYPES, kind
 from fuzz.case.model import Case
 from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.case.profile import Profile
@@ -60,14 +60,15 @@ class Control(Backend):
         return Launch(command, timeout=timeout, memory=2**31, forks=True, shared=True, shares_torch=True)
 
     def profile(self, spec: Spec) -> Profile:
-        plain = Profile(empty=0.02, special=0.03, spare=0.1, pack=8, further_inputs=1)
+        plain = Profile(empty=0.02, special=0.03, spare=0.1, pack=8, further_inputs=1, all_dtypes=REAL_DTYPES)
         if spec.options["gradients"] == "yes":
             return replace(plain, gradients=1)
         complex_share = 0.1 if spec.options["precision"] == "fp32" else 0.0  # torch has no 16-bit FFT on a CPU
         return replace(plain, flexible=0.15, state=0.05, complex=complex_share, wide=0.02, half=0.08, extreme=0.1)
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
-        return Arithmetic(DTYPES[spec.options["precision"]])
+        precision = spec.options["precision"]
+        return Arithmetic.of_own_dtypes(case) if precision == "fp32" else Arithmetic(DTYPES[precision])
 
     def trivial_case(self, spec: Spec) -> Case:
         """Has no steps, so that it passes whichever op has the fault."""

@@ -15,7 +15,7 @@ from fuzz.backends.coreml.pictures import IMAGE, picture_in
 from fuzz.backends.coreml.releases import OLDEST, PACKAGE, source_of
 from fuzz.backends.coreml.rules import CODE, RULES
 from fuzz.backends.coreml.schemes import COMPRESS
-from fuzz.backends.coreml.targets import WITHOUT_STATE, loadable_targets
+from fuzz.backends.coreml.targets import INPUT_DTYPES, LATER_INPUT_DTYPES, WITHOUT_STATE, loadable_targets
 from fuzz.backends.interface import EXPORT, FIRST_STATE, FROM_MODULE, TRACE, Interface
 from fuzz.backends.library import Library
 from fuzz.backends.protocol import (
@@ -191,7 +191,8 @@ class CoreML(Backend):
         if "compress" in spec.options or picture:
             return replace(_PLAIN, weights=not picture, picture=picture.shape if picture else ())
         state = 0.0 if target in WITHOUT_STATE else 0.2
-        return replace(_REALISTIC, state=state, half=0.0 if target == "iOS15" else 0.06)
+        dtypes = (*INPUT_DTYPES, *(dtype for dtype, since in LATER_INPUT_DTYPES.items() if target >= since))
+        return replace(_REALISTIC, state=state, half=0.0 if target == "iOS15" else 0.06, all_dtypes=dtypes)
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
         half = spec.options["precision"] == "fp16" or (case.origin != USER_MODEL and bool(case.states))

@@ -6,6 +6,8 @@ import sys
 #: The first macOS that loads each target (coremltools/converters/mil/_deployment_compatibility.py), oldest first.
 FIRST_MACOS = {"iOS15": 12, "iOS16": 13, "iOS17": 14, "iOS18": 15, "iOS26": 26}
 WITHOUT_STATE = ("iOS15", "iOS16", "iOS17")
+INPUT_DTYPES = ("float32", "float64", "int32", "int64", "bool")  # input_types.py
+LATER_INPUT_DTYPES = {"float16": "iOS16", "int8": "iOS26"}  # the first target that takes each (_converters_entry.py)
 
 
 def loadable_targets() -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from fuzz.backends.coreml.pictures import picture_in
 from fuzz.backends.coreml.requests import as_pixels, calls_of
 from fuzz.backends.coreml.schemes import compressions
 from fuzz.backends.coreml.settings import input_types, settings_for, state_types
-from fuzz.backends.coreml.targets import WITHOUT_STATE
+from fuzz.backends.coreml.targets import INPUT_DTYPES, LATER_INPUT_DTYPES, WITHOUT_STATE
 from fuzz.backends.coreml.variants import compressed_in_turn, with_wide
 from fuzz.backends.failures import Stopped
 from fuzz.backends.interface import TRACE
@@ -28,8 +28,6 @@ from fuzz.backends.rebuilding import require_same_model
 from fuzz.case.model import Case, Role, Step, Tensor
 from fuzz.eager.module import CaseModule
 
-_INPUT_DTYPES = ("float32", "float64", "int32", "int64", "bool")  # input_types.py
-_LATER_DTYPES = {"float16": "iOS16", "int8": "iOS26"}  # the first target that takes each (_converters_entry.py)
 _PLACEHOLDER = Tensor(role=Role.INPUT, dtype="float32", shape=[1], data=[0.0])
 
 
@@ -126,8 +124,8 @@ def _limit_of_case(case: Case, options: Mapping[str, str]) -> str:
     if any(not tensor.shape or not tensor.dtype.startswith("float") for tensor in case.states.values()):
         return "a Core ML state is a float tensor with at least one axis"
     for tensor in case.inputs.values():
-        since = _LATER_DTYPES.get(tensor.dtype)
-        if tensor.dtype not in _INPUT_DTYPES and (not since or options["target"] < since):
+        since = LATER_INPUT_DTYPES.get(tensor.dtype)
+        if tensor.dtype not in INPUT_DTYPES and (not since or options["target"] < since):
             return f"a Core ML input cannot be {tensor.dtype} on {options['target']}"
         if not tensor.shape or not tensor.size:
             return "a Core ML input needs at least one axis and one element"

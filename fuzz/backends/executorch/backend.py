@@ -81,7 +81,7 @@ class ExecuTorch(ExportedBackend):
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
         if spec.options["delegate"] != stages.COREML:
-            return Arithmetic()
+            return Arithmetic.of_own_dtypes(case)
         return Arithmetic("float16" if spec.options.get(PRECISION) == FP16 else "float32", int_bits=32)
 
     def script_part(self, fault: Fault) -> str:

@@ -30,6 +30,7 @@ PROFILES: dict[str, Profile] = {
         ops=_ops(_XNNPACK) | _ops(_BETWEEN),
         focus=_ops(_XNNPACK),
         dtypes=("float32",),
+        all_dtypes=("float32", "float16", "bfloat16", "int8"),
         patterns=0.4,
         empty=0,
         state=0,

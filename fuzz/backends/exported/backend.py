@@ -12,6 +12,7 @@ from fuzz.backends.exported.interface import export_interface
 from fuzz.backends.interface import GRADIENTS, OFF, Interface
 from fuzz.backends.protocol import Backend, Fault, Launch, Option, Phase, Program, Stage, Status, python_worker
 from fuzz.backends.spec import BackendError, Spec
+from fuzz.case.dtypes import REAL_DTYPES
 from fuzz.case.profile import Profile
 from fuzz.environments.installed import Release, installed_release, known_conflicts
 from fuzz.environments.overlay import python_path
@@ -34,6 +35,7 @@ PROFILE = Profile(
     pack=32,
     candidates=6,
     further_inputs=2,
+    all_dtypes=REAL_DTYPES,
 )
 _LIFETIME = 400  # programs; torch's caches grow with every program
 

@@ -3,8 +3,21 @@
 from collections.abc import Mapping
 from types import MappingProxyType
 
-from fuzz.backends.protocol import FORMAT_3, Ability, Backend, Fault, Launch, Option, Program, Status, python_worker
+from fuzz.backends.protocol import (
+    FORMAT_3,
+    Ability,
+    Arithmetic,
+    Backend,
+    Fault,
+    Launch,
+    Option,
+    Program,
+    Status,
+    python_worker,
+)
 from fuzz.backends.spec import Spec
+from fuzz.case.dtypes import REAL_DTYPES
+from fuzz.case.model import Case
 from fuzz.case.outcomes import Evidence
 from fuzz.case.profile import Profile
 from fuzz.environments.python import installed_version, missing_trace
@@ -34,7 +47,11 @@ class LibTorch(Backend):
         return Launch(command, lifetime=2000, forks=True, shared=True, shares_torch=True)
 
     def profile(self, spec: Spec) -> Profile:
-        return Profile(dtypes=("float32",) * 30 + ("int64", "bool"), gradients=1, empty=0.02, patterns=0.2)
+        dtypes = ("float32",) * 30 + ("int64", "bool")
+        return Profile(dtypes=dtypes, gradients=1, empty=0.02, patterns=0.2, all_dtypes=REAL_DTYPES)
+
+    def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
+        return Arithmetic.of_own_dtypes(case)
 
     def reproducer(self, fault: Fault) -> Program:
         from fuzz.backends.libtorch.reproducer import script  # needs torch, which a declaration must not import

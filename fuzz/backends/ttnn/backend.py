@@ -79,6 +79,7 @@ def profile_for(mode: str, ops: frozenset[str], integers: bool) -> Profile:
         patterns=0.05,
         padding=0.03,
         max_steps=4,  # a refusal ends a chain, and about one step in five is refused
+        all_dtypes=("float32", "bfloat16", "int32", "bool"),
     )
     if mode == "mock":
         return profile
@@ -87,6 +88,7 @@ def profile_for(mode: str, ops: frozenset[str], integers: bool) -> Profile:
     return replace(
         profile,
         dtypes=dtypes,
+        all_dtypes=("float32", "bfloat16", "int32"),
         sizes=_FEW_SIZES,
         max_rank=5,
         max_elements=4400,

@@ -1,0 +1,75 @@
+"""The oracle on the data of a sweep: no alarm on the control, and no blindness at the edges."""
+
+import pytest
+import torch
+from support import needs_backend, only_with_all, program, spec, tensor
+
+from fuzz.backends.messages import Observation
+from fuzz.backends.registry import resolve
+from fuzz.backends.spec import Spec
+from fuzz.diagnose.investigate import fails_on_other_data
+from fuzz.eager.arrays import from_torch
+from fuzz.eager.run import run_case
+from fuzz.oracle.judge import judge_call
+from fuzz.oracle.verdict import Verdict
+from fuzz.sources.sweep.grid import cells_of
+
+BIG = 2**24 + 1
+
+
+@pytest.mark.parametrize(
+    ("text", "dtype", "value", "answer", "backend", "outcome"),
+    [
+        ("t = add.Tensor(x, 2)", "int32", BIG, BIG + 3, "libtorch", "value"),
+        ("t = add.Tensor(x, 2)", "int32", BIG, BIG + 3, "executorch", "value"),
+        ("t = add.Tensor(x, 2)", "int32", BIG, BIG + 3, "coreml", "unchecked"),
+        ("t = mul.Tensor(x, 2)", "int32", 2**31 - 1, 2**31 - 1, "libtorch", "unchecked"),
+        ("t = neg(x)", "int32", -(2**31), 2**31 - 1, "libtorch", "unchecked"),
+        ("t = pow.Tensor_Scalar(x, 3)", "int64", 2**30, 2**63 - 1, "libtorch", "unchecked"),
+        ("t = pow.Tensor_Scalar(x, 3)", "int64", 2**10, 0, "libtorch", "value"),
+        ("t = add.Tensor(x, 100)", "int8", 100, 127, "libtorch", "value"),
+        ("t = bitwise_left_shift.Tensor_Scalar(x, 33)", "int32", 1, 2, "libtorch", "unchecked"),
+        ("t = bitwise_right_shift.Tensor_Scalar(x, -1)", "int32", 8, 16, "libtorch", "unchecked"),
+        ("t = bitwise_left_shift.Tensor_Scalar(x, 3)", "int32", 1, 2, "libtorch", "value"),
+        ("t = neg(x)", "float64", 1e300, float("-inf"), "libtorch", "value"),
+    ],
+)
+def test_a_result_is_judged_where_it_is_defined(text, dtype, value, answer, backend, outcome):
+    case = program(text, x=tensor(1, data=[value], dtype=dtype))
+    seen = Observation([from_torch(torch.tensor([answer], dtype=getattr(torch, dtype)))])
+    assert judge_call(case, run_case(case), seen, resolve(spec(backend))).outcome == outcome
+
+
+@pytest.mark.parametrize(("low", "high", "is_confirmed"), [(10.4, 11, True), (10.75, 10.75, False)])
+def test_a_fault_in_a_narrow_range_is_confirmed_but_a_coincidence_is_not(low, high, is_confirmed):
+    class WrongInRange:
+        def examine(self, case, spec):
+            return Verdict("value" if low <= case.tensors["x"].data[0] <= high else "agree")
+
+    case = program("t = logaddexp(x, x)", x=tensor(1, data=[10.75]))
+    assert fails_on_other_data(WrongInRange(), case, spec("control"), Verdict("value")) == is_confirmed
+
+
+@pytest.mark.parametrize("op", ["div.Tensor_mode", "var.correction"])
+def test_the_control_passes_an_ops_grid(examiner, op):
+    verdicts = [examiner.examine(cell.case, cell.spec) for cell in cells_of(Spec("control"), f"aten.{op}")]
+    assert [verdict.detail for verdict in verdicts if verdict.is_finding()] == []
+    assert sum(verdict.passes for verdict in verdicts) > 0.8 * len(verdicts)
+
+
+@only_with_all
+@needs_backend("executorch@1.4.1")
+@pytest.mark.parametrize(
+    ("delegate", "op", "dtype", "value"),
+    [
+        ("xnnpack", "exp.default", "float16", 10.75),
+        ("xnnpack", "sigmoid.default", "float32", -1e30),
+        ("portable", "remainder.Tensor", "int32", -90),
+    ],
+)
+def test_the_grid_shows_known_faults_at_the_edges(examiner, delegate, op, dtype, value):
+    cells = cells_of(Spec.parse(f"executorch@1.4.1:delegate={delegate}"), f"aten.{op}")
+    at_edge = (
+        cell for cell in cells if (cell.aspect, cell.dtype) == ("data", dtype) and value in cell.case.tensors["x0"].data
+    )
+    assert any(examiner.examine(cell.case, cell.spec).outcome == "value" for cell in at_edge)
