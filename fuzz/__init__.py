@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from fuzz.api.reduction import Reduction
     from fuzz.api.replaying import replay
     from fuzz.api.running import Campaign, run
+    from fuzz.api.sweeping import GridShare, Sweep, sweep
     from fuzz.backends.library import Library
     from fuzz.backends.messages import Call, Failure, Frame, Observation, Request, Shortfall, Snapshot
     from fuzz.backends.protocol import (
@@ -49,6 +50,7 @@ _HOMES = {
     "api.reduction": ("Reduction",),
     "api.replaying": ("replay",),
     "api.running": ("Campaign", "run"),
+    "api.sweeping": ("GridShare", "Sweep", "sweep"),
     "backends.library": ("Library",),
     "backends.messages": ("Call", "Failure", "Frame", "Observation", "Request", "Shortfall", "Snapshot"),
     "backends.protocol": (
@@ -100,6 +102,7 @@ __all__ = [
     "Fault",
     "Finding",
     "Frame",
+    "GridShare",
     "Launch",
     "Library",
     "Observation",
@@ -120,6 +123,7 @@ __all__ = [
     "Stage",
     "Status",
     "Step",
+    "Sweep",
     "Tensor",
     "bisect",
     "check",
@@ -131,6 +135,7 @@ __all__ = [
     "reduce",
     "replay",
     "run",
+    "sweep",
     "to_torch",
 ]
 

@@ -25,7 +25,7 @@ jobs:
       matrix:
         include:
           - { shard: coreml-1, os: ubuntu-24.04, backends: coreml@latest }
-          - { shard: coreml-2, os: ubuntu-24.04, backends: coreml@latest }
+          - { shard: coreml-2, os: ubuntu-24.04, backends: coreml@latest, sweep: --no-sweep } # coreml-1 has those cells
           - { shard: coreml-runtime, os: macos-15, backends: coreml@latest }
           - { shard: ttnn, os: ubuntu-24.04, backends: "ttnn:mode=mock torch-ttnn:mode=mock" }
           - { shard: ttnn-simulator, os: ubuntu-24.04, backends: "ttnn:mode=simulator" }
@@ -61,8 +61,9 @@ jobs:
         timeout-minutes: 95
         env:
           BACKENDS: ${{ matrix.backends }}
+          SWEEP: ${{ matrix.sweep || '--sweep' }}
         run: |
-          flags=()
+          flags=("$SWEEP")
           for backend in $BACKENDS; do flags+=(--backend "$backend"); done
           # Status 1 is a new cause, which the merge reports. A broken harness gives 125, whatever else it found.
           scripts/nightly "${flags[@]}" --time 45m --no-commit || [ $? = 1 ]

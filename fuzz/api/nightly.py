@@ -35,6 +35,7 @@ from fuzz.store.results import Results
 from fuzz.store.run_records import Replay
 from fuzz.store.schema import PENDING
 from fuzz.store.shards import Shard, shards_in
+from fuzz.store.sweep_coverage import Sweeps
 from fuzz.store.tables import Row
 from fuzz.store.workspace import Workspace
 
@@ -130,6 +131,18 @@ class Night(contextlib.ExitStack):
         if finished.unchecked():
             self._problems.append("the campaign did not check all that it was asked to; the night's log says why")
             self._log += finished.unchecked()
+        self._note_regressions(finished)
+
+    def swept(self, finished: Finished) -> None:
+        """A sweep may judge nothing, as when only unchecked cells were left. The campaign after it must."""
+        self._problems += [f"{name} was broken during the sweep" for name in finished.broken]
+        self._log += finished.broken.values()
+        for coverage in finished.coverages:
+            if coverage.unlistable:
+                self._notices.append(f"the sweep could not list the cells of {', '.join(sorted(coverage.unlistable))}")
+        self._note_regressions(finished)
+
+    def _note_regressions(self, finished: Finished) -> None:
         passed = (standing.result.recorded for standing in self._standings if standing.result.ok)
         passing = {recorded.signature for recorded in passed if recorded}
         for row in finished.changes.regressed:
@@ -221,8 +234,10 @@ class Night(contextlib.ExitStack):
         results, problems = Results(folders.results), list(dict.fromkeys(problems + self._never_began()))
         changes = between(self._before, findings, results.histories())
         runs = [record for run, record in results.runs().items() if run not in self._runs_before]
+        sweeps = Sweeps(results.runs().values())
+        grids = [sweeps.of(release).coverage() for release in Sweeps(runs).releases]
         summary = summary_text(
-            changes, findings, runs, results.finding_records(), problems, list(dict.fromkeys(notices))
+            changes, findings, runs, results.finding_records(), problems, list(dict.fromkeys(notices)), grids
         )
         write_report(folders.results / SUMMARY, summary)
         alarming = {key: corpus.entries[key] for row in changes.alarming if (key := row["signature"]) in corpus.entries}

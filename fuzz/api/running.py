@@ -57,20 +57,29 @@ def run(
     compare: bool = True,
 ) -> Campaign:
     """`fuzz run`. Raises `BackendError` for a backend that is not ready, or a target that cannot be aimed at."""
-    for name, value in {"seconds": seconds, "cases": cases, "jobs": jobs}.items():
+    require_positive(seconds=seconds, cases=cases, jobs=jobs)
+    named = as_specs(backend)
+    specs = named or default_backends(as_tuple(passes), diff)
+    plan = plan_for(specs, seconds, cases, seed, jobs, Path(corpus), Path(results), as_tuple(ops), steer, compare)
+    with aimed(replace(plan, by_default=not named), as_tuple(passes), diff) as plan:
+        return campaign_of(plan)[0]
+
+
+def require_positive(**limits: float | None) -> None:
+    for name, value in limits.items():
         if value is not None and not 0 < value < math.inf:
             raise ValueError(f"{name} must be a positive number, not {value}")
-    named = as_specs(backend)
-    specs = named or default_backends(_as_tuple(passes), diff)
-    plan = plan_for(specs, seconds, cases, seed, jobs, Path(corpus), Path(results), _as_tuple(ops), steer, compare)
-    with aimed(replace(plan, by_default=not named), _as_tuple(passes), diff) as plan:
-        *events, finished = (event for event in run_campaign(plan) if isinstance(event, (NewFinding, Finished)))
+
+
+def campaign_of(plan: Plan) -> tuple[Campaign, Finished]:
+    """Carries out a plan, and prints nothing."""
+    *events, finished = (event for event in run_campaign(plan) if isinstance(event, (NewFinding, Finished)))
     assert isinstance(finished, Finished)
     if finished.broken and not finished.judged:
         raise BackendError("\n".join(finished.broken.values()))
     tallies = finished.tallies
     names = dict.fromkeys(goal.name for aim in plan.aims.values() for goal in aim.goals)
-    return Campaign(
+    campaign = Campaign(
         plan.seed,
         sum(tally.cases for tally in tallies),
         {event.path: event.finding for event in events if isinstance(event, NewFinding)},
@@ -81,6 +90,7 @@ def run(
         finished.alarming,
         tuple(finished.unchecked(fail_on_new=True)),
     )
+    return campaign, finished
 
 
 def default_backends(passes: Sequence[str] = (), diff: str | None = None) -> list[Spec]:
@@ -126,5 +136,5 @@ def aimed(plan: Plan, passes: Sequence[str], diff: str | None) -> Iterator[Plan]
         yield replace(plan, aims={str(spec): stack.enter_context(aim_at(spec, passes, diff)) for spec in specs})
 
 
-def _as_tuple(names: str | Iterable[str]) -> tuple[str, ...]:
+def as_tuple(names: str | Iterable[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)

@@ -40,6 +40,16 @@ class Setups:
         )
         return content_hash(repr(facts).encode())
 
+    def harness_of(self, spec: Spec) -> str:
+        """Leaves out the backend's own code, so the backend need not be ready."""
+        hashes = [self._hash_of(path) for path in _harness_code(resolve(spec))]
+        return content_hash(repr((installed_version("torch"), hashes)).encode())
+
+    def build_of(self, spec: Spec) -> str:
+        """For a backend that is ready. Empty unless it runs from a checkout, whose version does not tell its code."""
+        hashes = [self._hash_of(path) for path in _checkout_code(resolve(spec))]
+        return content_hash(repr(hashes).encode()) if hashes else ""
+
     def _hash_of(self, root: Path) -> str:
         if root not in self._hashes:
             digest = hashlib.sha256()
@@ -51,14 +61,24 @@ class Setups:
 
 def _code_of(backend: ResolvedBackend) -> Iterator[Path]:
     """The files and folders whose content can change while every version stays the same."""
+    yield from _harness_code(backend)
+    if library := backend.library():
+        yield library.root / library.package
+    else:
+        yield from _checkout_code(backend)
+
+
+def _harness_code(backend: ResolvedBackend) -> Iterator[Path]:
     yield _OUR_CODE
     declaring = Path(inspect.getfile(type(backend.declared)))
     if not declaring.is_relative_to(_OUR_CODE):
         yield declaring.parent if declaring.with_name("__init__.py").exists() else declaring
-    if library := backend.library():
-        yield library.root / library.package
-    elif backend.given.release and Path(backend.given.release).is_dir():
-        yield Path(backend.given.release)
+
+
+def _checkout_code(backend: ResolvedBackend) -> Iterator[Path]:
+    if backend.given.release and Path(backend.given.release).is_dir():
+        library = backend.library()
+        yield library.root / library.package if library else Path(backend.given.release)
     else:
         for package in sorted({backend.name, *(stage.owner for stage in backend.stages())}):
             yield from _editable_source(package)

@@ -1,7 +1,7 @@
 """A campaign's plan, and the events that it yields while it runs."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +12,20 @@ from fuzz.case.outcomes import NOT_JUDGED, Outcome
 from fuzz.findings.exit_status import Answer, Check, ExitStatus, exit_status
 from fuzz.runner.aim import Aim, Mark
 from fuzz.store.changes import Changes
+from fuzz.store.sweep_coverage import Coverage
+from fuzz.store.sweep_records import SweptRelease
+
+
+@dataclass(frozen=True)
+class SweepPlan:
+    """What a campaign needs to take its cases from the grid. The hashes are by backend, as text."""
+
+    harnesses: Mapping[str, str]  # of the code that makes the grid and judges its cells
+    builds: Mapping[str, str]  # of the backend's code, if that is not a release's
+    retry: bool = False  # the cells that this harness has left unchecked are due again
+
+    def release_of(self, spec: Spec, status: Status) -> SweptRelease:
+        return SweptRelease(spec.portable, status.version, str(status.evidence), self.builds[str(spec)])
 
 
 @dataclass(frozen=True)
@@ -29,6 +43,7 @@ class Plan:
     cluster: str | None = None
     aims: Mapping[str, Aim] = field(default_factory=dict)  # by backend, as text
     by_default: bool = False  # the user named no backend, so these are all that are ready
+    sweep: SweepPlan | None = None
 
 
 @dataclass
@@ -75,6 +90,7 @@ class Tally:
     agreed_ops: set[str] = field(default_factory=set)
     themes: Counter[str] = field(default_factory=Counter)  # the number of cases of each theme
     reach: Reach | None = None  # if the campaign is aimed
+    coverage: Coverage | None = None  # if it is a sweep; with the cells of earlier runs
 
     @property
     def cases(self) -> int:
@@ -83,6 +99,11 @@ class Tally:
     @property
     def judged(self) -> int:
         return self.cases - sum(self.outcomes[outcome] for outcome in NOT_JUDGED)
+
+    @property
+    def has_evidence(self) -> bool:
+        """A sweep is asked about the grid, so the cells that earlier runs judged on this release count."""
+        return bool(self.judged or (self.coverage and self.coverage.judged))
 
 
 @dataclass(frozen=True)
@@ -118,6 +139,12 @@ class Finished:
     expected: tuple[Spec, ...] = ()  # the backends that must each judge a case
     ops: tuple[str, ...] = ()  # those that the user asked for, which must each be in a judged case
     undecided: int = 0  # pending bugs from this run's cases, which may or may not have a new cause
+    other_releases: Sequence[Coverage] = ()  # of the backends that were swept
+    is_whole_grid_wanted: bool = False  # it is a sweep with no limit
+
+    @property
+    def coverages(self) -> list[Coverage]:
+        return [tally.coverage for tally in self.tallies if tally.coverage]
 
     @property
     def judged(self) -> bool:
@@ -129,7 +156,7 @@ class Finished:
         reasons = dict(self.broken)
         for spec in self.expected:
             tallies = [tally for tally in self.tallies if str(tally.spec) == str(spec)]
-            if spec.name in self.broken or any(tally.judged for tally in tallies):
+            if spec.name in self.broken or any(tally.has_evidence for tally in tallies):
                 continue
             cases = sum(tally.cases for tally in tallies)
             reasons[str(spec)] = f"{spec} judged no case, of {cases} that it ran" if cases else f"{spec} ran no case"
@@ -159,6 +186,12 @@ class Finished:
         spellings = {name for op in judged_ops for name in (op, op.removeprefix("aten."), op.split(".")[1])}
         if absent := [op for op in self.ops if op not in spellings]:
             reasons.append(f"--ops: no judged case had {', '.join(absent)}")
+        for coverage in self.coverages:
+            name = coverage.release.backend
+            if coverage.unlistable:
+                reasons.append(f"{name}: the cells of {', '.join(sorted(coverage.unlistable))} could not be listed")
+            if self.is_whole_grid_wanted and not coverage.is_finished:
+                reasons.append(f"{name}: the sweep stopped before the end of the grid")
         if fail_on_new and self.undecided and not self.alarming:
             reasons.append("the run ended before it could tell whether the failures that are not yet reduced are new")
         if self.lost:
@@ -166,7 +199,7 @@ class Finished:
         return reasons
 
     def status(self, fail_on_new: bool = False) -> ExitStatus:
-        checks = [Check(Answer.PASSED if tally.judged else Answer.EXCUSED) for tally in self.tallies]
+        checks = [Check(Answer.PASSED if tally.has_evidence else Answer.EXCUSED) for tally in self.tallies]
         checks += [Check(Answer.MISSED) for _ in self.unchecked(fail_on_new)]
         if fail_on_new and self.alarming:
             checks.append(Check(Answer.FAILED))

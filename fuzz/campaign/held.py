@@ -25,15 +25,17 @@ class HeldCases:
         """A case that was given back runs alone, since it may be the one that ended its runner."""
         return index not in self._given_back
 
-    def finished(self, lane: Lane, drawn: tuple[int, Choice] | None, reply: object) -> Iterator[tuple[Probed, Choice]]:
+    def finished(
+        self, lane: Lane, drawn: tuple[int, Choice] | None, reply: object
+    ) -> Iterator[tuple[int, Probed, Choice]]:
         """The cases that a reply reports. `drawn` is the index and the choice that its task added, if it added one."""
         held = self._choices[lane]
         held.update([drawn] if drawn else [])
         if isinstance(reply, dict):
-            yield from ((probed, held.pop(index)) for index, probed in reply.items())
+            yield from ((index, probed, held.pop(index)) for index, probed in reply.items())
             return
         if drawn and (len(held) == 1 or not self.may_hold(drawn[0])):  # no other case can have raised it
-            yield Probed(Outcome.UNCHECKED, str(reply).strip().split("\n")[-1]), held.pop(drawn[0])
+            yield drawn[0], Probed(Outcome.UNCHECKED, str(reply).strip().split("\n")[-1]), held.pop(drawn[0])
         self.give_back(lane)
 
     def give_back(self, lane: Lane) -> None:

@@ -12,6 +12,7 @@ from fuzz.campaign.events import Event, NewFinding, Notice, Plan, Reach, Tally
 from fuzz.campaign.sharing import worth_of
 from fuzz.campaign.steering import Steering
 from fuzz.campaign.suspects import Suspect
+from fuzz.campaign.sweep import Sweep
 from fuzz.campaign.table_writer import TableWriter
 from fuzz.campaign.target import Target
 from fuzz.campaign.unfinished import Unfinished, unfinished_causes
@@ -25,6 +26,7 @@ from fuzz.findings.record import NO_RECORD, FindingRecord
 from fuzz.findings.states import OpStatus, State
 from fuzz.findings.stored import identity_of, with_identity
 from fuzz.runner.aim import Choice
+from fuzz.runner.listed_cells import GridOps
 from fuzz.runner.replies import Aside, Filed, Hit, Inherited, Probed
 from fuzz.store.changes import Changes, between
 from fuzz.store.corpus import Corpus
@@ -34,6 +36,7 @@ from fuzz.store.ownership import require_ours
 from fuzz.store.results import Results
 from fuzz.store.run_records import Share, new_run_id, now
 from fuzz.store.schema import PENDING, UNSTABLE
+from fuzz.store.sweep_coverage import Coverage, Sweeps
 
 _GAP_LENGTH = 90  # characters of a reason that are kept, so that similar reasons are counted together
 
@@ -60,6 +63,7 @@ class Ledger:
         self.targets = [self._target(spec) for spec in plan.backends]
         yields = stored_yields(self._results.runs().values(), sheet, self._results.finding_records())
         self.shares = BackendShares(yields, by_yield=plan.steer and not plan.aims)
+        self._sweeps = Sweeps(self._results.runs().values() if plan.sweep else ())
         self._clock: float | None = None
 
     def start_clock(self) -> None:
@@ -80,7 +84,40 @@ class Ledger:
             self._tallies[key] = Tally(target.spec, status, reach=Reach(target.aim) if target.aim else None)
         return self._tallies[key]
 
-    def probed(self, target: Target, tally: Tally, result: Probed, choice: Choice | None = None) -> None:
+    def may_run(self, target: Target, status: Status) -> bool:
+        """A sweep is of one release: that of the first lane to ask. Only on a cluster can lanes differ."""
+        if not (plan := self._plan.sweep):
+            return True
+        release, harness = plan.release_of(target.spec, status), plan.harnesses[str(target.spec)]
+        if target.sweep is None:
+            target.sweep = Sweep(self._sweeps.of(release, harness), harness, bool(self._plan.ops), plan.retry)
+        return target.sweep.coverage.release == release
+
+    def listed(self, target: Target, tally: Tally, op: str, result: object) -> None:
+        """Gives a sweep the reply to `Session.list_cells` for this op, or for "" the reply to `list_grid`."""
+        assert target.sweep is not None
+        if isinstance(result, GridOps):
+            target.sweep.grid_listed(result)
+            tally.coverage = target.sweep.coverage
+        elif isinstance(result, list):
+            target.sweep.cells_listed(op, result)
+            tally.judged_ops |= target.sweep.judged_ops
+        else:
+            target.sweep.cells_listed(op, None)
+            reason = str(result).strip().rpartition("\n")[2]
+            self.events.append(Notice(f"{target.spec.name}: the cells of {op} could not be listed: {reason}"))
+
+    def other_releases(self) -> list[Coverage]:
+        """What earlier sweeps did on the other releases of the backends that this run swept."""
+        swept = [target.sweep.coverage.release for target in self.targets if target.sweep]
+        backends = {release.backend for release in swept}
+        others = (release for release in self._sweeps.releases if release.backend in backends and release not in swept)
+        return [self._sweeps.of(release).coverage() for release in others if not release.build]
+
+    def probed(
+        self, target: Target, tally: Tally, result: Probed, choice: Choice | None = None, index: int | None = None
+    ) -> None:
+        cell = index if target.sweep else None
         tally.outcomes[result.outcome] += 1
         tally.compared += result.values_checked
         tally.steps += result.steps
@@ -116,7 +153,10 @@ class Ledger:
                 tally if hit is result.hit and not result.known else None,
                 lead_in(hit.identity, hit.detail),
             )
-            target.suspects.waiting.append(Suspect(hit, path, counted_in, choice, checked, lead))
+            own_cell = cell if counted_in else None
+            target.suspects.waiting.append(Suspect(hit, path, counted_in, choice, checked, lead, own_cell))
+        if target.sweep and cell is not None:
+            target.sweep.note(cell, result)
 
     def count_if_explained(self, target: Target, tally: Tally, suspect: Suspect) -> bool:
         """Counts a waiting failure if something found since explains it."""
@@ -159,6 +199,8 @@ class Ledger:
                     counted.gaps["other data did not show a wrong value"] += 1
                 else:
                     counted.gaps["a failure was not confirmed"] += 1
+            if target.sweep and suspect.cell is not None:
+                target.sweep.note_unchecked(suspect.cell)
             _uncount(suspect)
         suspect.path.unlink(missing_ok=True)
         if target.sharing and suspect.choice:
@@ -225,8 +267,10 @@ class Ledger:
             ops += [{"op": op, "backend": tally.spec.name, "status": status} for op, status in statuses.items()]
         steered = self.targets if self._plan.steer and not self._plan.aims else []
         steering = {target.spec.name: news for target in steered if (news := target.steering.news())}
-        if runs:
-            self._results.save_run(self.run, steering, self._time_shares(), runs=runs, sightings=sightings, ops=ops)
+        sweeps = [record for target in self.targets if target.sweep and (record := target.sweep.record())]
+        if runs and (sweeps or sightings or not self._plan.sweep):  # a sweep of a finished grid leaves no record
+            shares = [] if self._plan.sweep else self._time_shares()
+            self._results.save_run(self.run, steering, shares, sweeps=sweeps, runs=runs, sightings=sightings, ops=ops)
 
     def _time_shares(self) -> list[Share]:
         """Empty unless several backends had to share a limited time."""

@@ -37,6 +37,7 @@ _FOR_REPORTS = 0.05  # the share of the time, at its end, in which causes get th
 _LEAST_FOR_REPORTS = 10  # seconds; a shorter time would go on starting the other backends
 _LAST_SECONDS, _LAST_SHARE = 10, 0.1  # in the shorter of these, at the end of a run, no case waits for a pack
 _OVERTIME = 15  # seconds for running reductions to finish after the time is up
+_BACKLOG = 200  # waiting failures at which a sweep reduces them, whatever share of its time that takes
 
 
 @dataclass
@@ -48,6 +49,7 @@ class _Job:
     choices: list[Choice] = field(default_factory=list)  # for each index
     suspect: Suspect | None = None
     unfinished: Unfinished | None = None
+    listing: str | None = None  # as `Sweep.take_listing` gave it
     started: float = field(default_factory=time.monotonic)
 
 
@@ -144,6 +146,8 @@ class _Loop:
             expected=tuple(spec for spec in self._plan.backends if spec.name not in self._excused),
             ops=self._plan.ops,
             undecided=undecided,
+            other_releases=ledger.other_releases(),
+            is_whole_grid_wanted=self._plan.sweep is not None and self._plan.seconds is self._plan.cases is None,
         )
 
     def _check_served(self) -> None:
@@ -188,7 +192,12 @@ class _Loop:
             key = str(target.spec)
             if (lane, key) in self._dropped:
                 continue
-            job = _Job(target, self._ledger.tally(target, lane.ready[key]), [])
+            if not self._ledger.may_run(target, status := lane.ready[key]):
+                self._dropped.add((lane, key))
+                release = f"{key} {status.version} ({status.evidence})"
+                self._ledger.events.append(Notice(f"a worker with {release} is not used: this sweep is of another"))
+                continue
+            job = _Job(target, self._ledger.tally(target, status), [])
             if tasks := self._work_for(job, lane):
                 self._jobs[lane] = job
                 lane.start(job.preamble + tasks, functools.partial(self._report, lane, job))
@@ -211,6 +220,8 @@ class _Loop:
             return tasks
         if not self._may_probe() or not target.has_cases(plan.cases):
             return []
+        if target.sweep and not (target.returned or target.sweep.has_work_now):
+            return []  # other lanes are listing what is left
         if not self._ledger.all_ops:
             preamble.list_ops(plan.ops)
         if not (target.sharing or target.sampler) and (target.aim or (plan.steer and not plan.ops)):
@@ -218,18 +229,30 @@ class _Loop:
         if (version := self._sent_versions.get((lane, str(target.spec)))) != target.knowledge_log.version:
             self._sent_versions[lane, str(target.spec)] = target.knowledge_log.version
             preamble.learn(target.spec, target.knowledge_log.after(version))
+        if target.sweep and not target.returned and (listing := target.sweep.take_listing()) is not None:
+            job.listing = listing
+            if listing:
+                work.list_cells(target.spec, listing)
+            else:
+                work.list_grid(target.spec, plan.ops)
+            return tasks
         left = math.inf if plan.seconds is None else plan.seconds - self._ledger.seconds
         job.indices = target.next_indices(min(lane.batch_seconds, left), plan.cases)
         job.choices = [target.choose() for _ in job.indices]
         for index, choice in zip(job.indices, job.choices, strict=True):
-            work.probe(target.spec, plan.seed, index, plan.ops, choice, target.aim, may_hold and held.may_hold(index))
+            may_wait = may_hold and held.may_hold(index)
+            if sweep := target.sweep:
+                work.probe_cell(target.spec, index, sweep.cell(index), may_wait and sweep.is_worth_packing(index))
+            else:
+                work.probe(target.spec, plan.seed, index, plan.ops, choice, target.aim, may_wait)
         return tasks
 
     def _reduce_next(self, job: _Job, work: "Session") -> bool:
         target = job.target
+        is_rationed = len(target.suspects) < _BACKLOG if target.sweep else self._plan.seconds is not None
         if not self._may_probe():
             kinds = [Promise.NEW, Promise.FAMILIAR]  # these decide the exit status
-        elif self._plan.seconds is not None and target.has_cases(self._plan.cases):
+        elif is_rationed and target.has_cases(self._plan.cases):
             kinds = target.suspects.kinds_within_share(target.seconds)
         else:
             kinds = list(Promise)
@@ -280,10 +303,20 @@ class _Loop:
             if isinstance(result, list):
                 self._ledger.all_ops = result
         results = results[len(job.preamble) :]
+        if job.listing == "" and isinstance(failure := results[0], Exception):
+            if isinstance(failure, CaseError):
+                raise failure
+            if not isinstance(failure, BackendError):
+                results = [BackendError(f"the grid of {target.spec} cannot be listed: {failure}")]
         errors = (index for index, result in enumerate(results) if isinstance(result, BackendError))
         usable = next(errors, len(results))
         if usable < len(results) and isinstance(error := results[usable], BackendError):
             self._drop(lane, target, error)
+            if target.sweep and job.indices and error.suspect is not None:  # or it would end every later sweep too
+                target.sweep.note_unchecked(job.indices[usable])
+        if job.listing is not None and usable:
+            self._ledger.listed(target, job.tally, job.listing, results[0])
+            return
         if job.unfinished:
             self._ledger.finished(job.unfinished, results[0])
             return
@@ -293,8 +326,8 @@ class _Loop:
             return
         drawn = zip(job.indices[:usable], job.choices, strict=False)
         for result, added in itertools.zip_longest(results[:usable], drawn):
-            for probed, choice in self._held[str(target.spec)].finished(lane, added, result):
-                self._ledger.probed(target, job.tally, probed, choice)
+            for index, probed, choice in self._held[str(target.spec)].finished(lane, added, result):
+                self._ledger.probed(target, job.tally, probed, choice, index)
         target.probes += usable
         target.probe_seconds += seconds
         self._requeue(job, usable)
@@ -303,6 +336,8 @@ class _Loop:
         job.target.returned.extend(job.indices[finished:])
         if job.suspect:
             job.target.suspects.put_back(job.suspect)
+        if job.target.sweep and job.listing is not None:
+            job.target.sweep.put_back_listing(job.listing)
 
     def _drop(self, lane: Lane, target: Target, error: BackendError) -> None:
         self._dropped.add((lane, str(target.spec)))

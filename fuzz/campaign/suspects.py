@@ -40,6 +40,7 @@ class Suspect:
     choice: Choice | None = None  # the choice that generated its case, if this run generated it
     marks: frozenset[Mark] = frozenset()  # the goals that its case was counted as reaching
     lead: Lead | None = None
+    cell: int | None = None  # the index of the sweep's cell whose outcome this failure is
 
 
 class Suspects:

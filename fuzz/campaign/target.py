@@ -8,6 +8,7 @@ from fuzz.campaign.knowledge_log import KnowledgeLog
 from fuzz.campaign.sharing import Sharing
 from fuzz.campaign.steering import Steering
 from fuzz.campaign.suspects import Suspects
+from fuzz.campaign.sweep import Sweep
 from fuzz.campaign.targeted_sampler import TargetedSampler
 from fuzz.findings.knowledge import Knowledge
 from fuzz.runner.aim import PLAIN, Aim, Choice, Menu
@@ -32,6 +33,7 @@ class Target:
     causes: set[tuple[str, bool]] = field(default_factory=set)  # each known cause, and whether it is a refusal
     sharing: Sharing | None = None  # this or `sampler` chooses each case, once a runner has listed the choices
     sampler: TargetedSampler | None = None
+    sweep: Sweep | None = None  # with it, an index stands for a cell of the grid
 
     @property
     def has_base(self) -> bool:
@@ -57,9 +59,12 @@ class Target:
         indices = [self.returned.popleft() for _ in range(min(count, len(self.returned)))]
         end = self.issued + count - len(indices)
         end = end if limit is None else min(end, limit)
+        if self.sweep:
+            end = self.issued + self.sweep.take(end - self.issued)
         indices += range(self.issued, end)
         self.issued = end
         return indices
 
     def has_cases(self, limit: int | None) -> bool:
-        return bool(self.returned) or limit is None or self.issued < limit
+        is_used_up = self.sweep is not None and not self.sweep.has_work
+        return bool(self.returned) or (not is_used_up and (limit is None or self.issued < limit))

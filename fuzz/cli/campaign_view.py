@@ -11,6 +11,7 @@ from rich.text import Text
 
 from fuzz.campaign.events import Event, Finished, NewFinding, Notice, Plan, Progress, Tally
 from fuzz.case.outcomes import BUGS, Outcome
+from fuzz.cli import sweep_view
 from fuzz.cli.aim_view import conclusion, show_aim, show_reach
 from fuzz.cli.cause_view import WRONG_RESULTS, show_causes
 from fuzz.cli.common import counted, err, out, print_error, printable, style_of
@@ -25,7 +26,10 @@ def watch(plan: Plan, events: Iterable[Event], passing: bool = False, fail_on_ne
     """Set `passing` if the plan's folders are temporary, as a night's are. Its summary then lists the causes."""
     budget = [f"{size:.10g} {unit}" for size, unit in ((plan.seconds, "s"), (plan.cases, "cases each")) if size]
     where = plan.cluster or counted(plan.jobs, "job")
-    out.print(f"Fuzzing {', '.join(map(str, plan.backends))}: {' or '.join(budget)}, {where}, --seed {plan.seed}")
+    if plan.sweep:
+        out.print(sweep_view.opening(plan, where))
+    else:
+        out.print(f"Fuzzing {', '.join(map(str, plan.backends))}: {' or '.join(budget)}, {where}, --seed {plan.seed}")
     for spec in plan.backends if plan.aims else ():
         show_aim(spec, plan.aims[str(spec)])
     logged, announced = 0.0, False
@@ -73,7 +77,7 @@ def _line(new: NewFinding, path: str) -> Text:
 
 def _on_target(progress: Progress) -> str:
     reached = [tally.reach.cases for tally in progress.tallies if tally.reach]
-    return f", {sum(reached)} on target" if reached else ""
+    return f", {sum(reached)} on target" if reached else sweep_view.progress(progress.tallies)
 
 
 def _table(tallies: Sequence[Tally], caption: str = "") -> Table:
@@ -94,6 +98,10 @@ def _table(tallies: Sequence[Tally], caption: str = "") -> Table:
 
 
 def _close(plan: Plan, finished: Finished, passing: bool, found: Mapping[str, NewFinding]) -> None:
+    if sweep_view.is_idle(finished):
+        sweep_view.show_shares(plan, finished)
+        out.print(sweep_view.next_step(finished))
+        return
     paths = [] if passing else show_causes(plan, finished, found)
     out.print()
     if not out.is_terminal:
@@ -111,6 +119,7 @@ def _close(plan: Plan, finished: Finished, passing: bool, found: Mapping[str, Ne
                 out.print(printable(f"{tally.spec.name}: {count} unchecked: {reason}"), style="dim")
         if tally.reach:
             show_reach(tally, tally.reach)
+    sweep_view.show_shares(plan, finished)
     if finished.pending:
         kept = "pending/" if passing else plan.results / "pending"
         out.print(f"{counted(finished.pending, 'failure')} not yet reduced: kept in {kept} for the next run.")
@@ -118,6 +127,8 @@ def _close(plan: Plan, finished: Finished, passing: bool, found: Mapping[str, Ne
     unjudged = sum(tally.cases - tally.judged for tally in finished.tallies)
     rest = f" {counted(unjudged, 'case')} skipped or not checked." if unjudged and finished.judged else ""
     out.print(f"{verb} {finished.seconds:.0f} s. {conclusion(finished) or _found(finished)}{rest}")
+    if not passing and (advice := sweep_view.next_step(finished)):
+        out.print(advice)
     if paths or (any(tally.new for tally in finished.tallies) and not passing):
         flags = "".join(f" --backend {shlex.quote(str(spec))}" for spec in plan.backends if plan.aims and spec.release)
         path, which = (shlex.quote(str(paths[0])), "the first") if paths else (f"{plan.corpus}/NAME.json", "one")

@@ -12,7 +12,7 @@ import typer
 
 from fuzz.backends.spec import BackendError
 from fuzz.case.model import CaseError
-from fuzz.cli import backends, bisect, generate, nightly, ops, reduce, replay, repro, run, triage
+from fuzz.cli import backends, bisect, generate, nightly, ops, reduce, replay, repro, run, sweep, triage
 from fuzz.cli.common import UsageError, print_error
 from fuzz.findings.exit_status import ExitStatus
 from fuzz.runner.client import RunnerDied
@@ -27,6 +27,7 @@ app = typer.Typer(
 )
 for command in (
     run.run,
+    sweep.sweep,
     replay.replay,
     reduce.reduce,
     ops.ops,

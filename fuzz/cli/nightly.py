@@ -8,6 +8,8 @@ import typer
 
 from fuzz.api.nightly import Night
 from fuzz.api.rotation import NIGHTS
+from fuzz.api.sweeping import night_sweep
+from fuzz.campaign.events import Finished, Plan
 from fuzz.cli.common import (
     CORPUS,
     RESULTS,
@@ -53,6 +55,9 @@ def nightly(
     nights: Annotated[
         int, typer.Option("--replay-every", min=1, metavar="N", help="Replay each finding at least once in N nights.")
     ] = NIGHTS,
+    sweep: Annotated[
+        bool, typer.Option("--sweep/--no-sweep", help="Give the sweep a third of the time, until its grid is done.")
+    ] = True,
     branch: Annotated[str, typer.Option("--branch", metavar="NAME", help="The nightly branch.")] = "fuzz-nightly",
     commit: Annotated[bool, typer.Option("--commit/--no-commit", help="Commit the night to its branch.")] = True,
     push: Annotated[bool, typer.Option("--push", help="Push that branch to origin.")] = False,
@@ -61,7 +66,7 @@ def nightly(
         typer.Option("--from", metavar="DIR", help="Merge this shard, or folder of shards. May be repeated."),
     ] = None,
 ) -> None:
-    """Replay what is due, fuzz, build the dashboard, summarise, and commit. Exits 1 for a new or returned cause."""
+    """Replay what is due, sweep, fuzz, summarise, and commit. Exits 1 for a new or returned cause."""
     if push and not commit:
         raise UsageError("--push needs a commit; leave out --no-commit")
     plan = (
@@ -74,7 +79,7 @@ def nightly(
             replays = night.replay(plan, nights)
             done = sum(replay.judged + replay.unchecked for replay in replays)
             out.print(f"Replayed {done} of {counted(sum(replay.findings for replay in replays), 'case')}.")
-            night.fuzzed(carry_out(plan, passing=night.commits))
+            night.fuzzed(_search(night, plan, sweep))
         report = night.finish(shards or [], push)
     out.print(printable(f"\n{report.summary}"))
     for line in report.log:
@@ -89,3 +94,17 @@ def nightly(
     # A broken harness outranks a new cause here, so that a job which expects findings still hears of it.
     answer = Answer.MISSED if report.problems else Answer.FAILED if report.changes.alarming else Answer.PASSED
     raise typer.Exit(exit_status([Check(answer)]))
+
+
+def _search(night: Night, plan: Plan, sweep: bool) -> Finished:
+    """The sweep's share comes first, so that the campaign gets what it leaves, and reduces its waiting failures."""
+    if sweep and (sweeping := night_sweep(plan)):
+        swept = carry_out(sweeping, passing=night.commits)
+        if swept.interrupted:
+            return swept
+        night.swept(swept)
+        assert plan.seconds and sweeping.seconds
+        left = plan.seconds - min(swept.seconds, sweeping.seconds)
+        plan = replace(plan, seconds=round(left) or left)
+        out.print()
+    return carry_out(plan, passing=night.commits)

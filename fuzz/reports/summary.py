@@ -6,10 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from fuzz.findings.rank import ranked
 from fuzz.findings.record import NO_RECORD, FindingRecord
 from fuzz.findings.states import OnRuntime
+from fuzz.reports.grid_share import release_name, share_tried, size_of_grid
 from fuzz.reports.markdown import code
 from fuzz.store.changes import Changes, causes_in
 from fuzz.store.run_records import RunRecord
 from fuzz.store.schema import CONFLICT
+from fuzz.store.sweep_coverage import Coverage
 from fuzz.store.tables import Row
 
 _LISTED = 20  # of each kind; the dashboard has the rest
@@ -33,6 +35,7 @@ def summary_text(
     records: Mapping[str, FindingRecord],
     problems: Sequence[str],
     notices: Sequence[str],
+    grids: Sequence[Coverage] = (),
 ) -> str:
     lines = ["# Nightly fuzzing", "", headline(changes), ""]
     lines += _section("Broken", list(map(code, problems))) + _section("Notices", list(map(code, notices)))
@@ -45,12 +48,17 @@ def summary_text(
     lines += _section("Decisions in conflict: both are kept, and `fuzz triage` settles them", sides)
     contradicted = (row for row in findings.values() if row["on_runtime"] == OnRuntime.CONTRADICTED)
     lines += _section("Contradicted by the runtime", [_cause(rows, {}) for rows in _by_cause(contradicted)])
-    return "\n".join(lines + _replays(runs) + _shares(runs))
+    return "\n".join(lines + _replays(runs) + _grids(grids) + _shares(runs))
 
 
 def _campaigns(runs: Sequence[RunRecord]) -> list[str]:
     rows = [
-        [f"{row['backend']} {row['version']}", *(row[key] for key in ("evidence", "seed", "cases", "unchecked", "new"))]
+        [
+            f"{row['backend']} {row['version']}",
+            row["evidence"],
+            "sweep" if run.sweeps else row["seed"],
+            *(row[key] for key in ("cases", "unchecked", "new")),
+        ]
         for run in runs
         for row in run.runs
     ]
@@ -64,6 +72,15 @@ def _replays(runs: Sequence[RunRecord]) -> list[str]:
         rows.append([f"{replay.backend} {replay.version}", replay.evidence, *map(str, counts)])
     table = _table(["Backend", "Ran on"], ["Findings", "Judged", "Unchecked", "Not replayed"], rows)
     return ["## Replays", "", _NOT_JUDGED, "", *table] if table else []
+
+
+def _grids(grids: Sequence[Coverage]) -> list[str]:
+    rows = [
+        [release_name(grid.release), grid.release.evidence, size_of_grid(grid), share_tried(grid), str(grid.unchecked)]
+        for grid in grids
+    ]
+    table = _table(["Backend", "Ran on"], ["Cells", "Tried so far", "Unchecked"], rows)
+    return ["## The sweep's grid", "", *table] if table else []
 
 
 def _shares(runs: Sequence[RunRecord]) -> list[str]:

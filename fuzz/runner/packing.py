@@ -32,20 +32,27 @@ _LIKELY = 0.5  # a case with a higher risk gets no further inputs, since they wo
 class Packer:
     """For one backend in one runner. Each method returns the cases that have now run, by index."""
 
-    def __init__(self, examiner: Examiner, knowledge: Knowledge) -> None:
-        self._examiner, self._knowledge = examiner, knowledge
+    def __init__(self, examiner: Examiner, knowledge: Knowledge, further_inputs: bool = True) -> None:
+        self._examiner, self._knowledge, self._adds_inputs = examiner, knowledge, further_inputs
         self._held = defaultdict[Hashable, list[Entry]](list)
         self._risks, self._costs = Risks(), defaultdict[str, Costs](Costs)
 
     def add(self, index: int, case: Case, spec: Spec, salt: str, may_hold: bool, started: float) -> dict[int, Probed]:
         """`started` is when the drawing of the case began, by `time.monotonic`."""
-        program, profile = steered_case(case, spec, self._knowledge, salt), resolve(spec).profile()
+        program = steered_case(case, spec, self._knowledge, salt)
+        return self.add_program(index, program, salt, may_hold, started, model_of(case))
+
+    def add_program(
+        self, index: int, program: SteeredCase, salt: str, may_hold: bool, started: float, model: str = ""
+    ) -> dict[int, Probed]:
+        """As `add`, for a case from which no more steps are to be cut."""
+        spec, profile = program.spec, resolve(program.spec).profile()
         member = _member_for(program) if profile.pack > 1 or profile.further_inputs else None
         if member is None:
             self._examiner.unstable = None
             probed = probe_steered(self._examiner, program, self._knowledge)
-            return {index: replace(probed, seconds=time.monotonic() - started, model=model_of(case))}
-        entry = Entry(index, salt, program, member, model_of(case), time.monotonic() - started)
+            return {index: replace(probed, seconds=time.monotonic() - started, model=model)}
+        entry = Entry(index, salt, program, member, model, time.monotonic() - started)
         costs, risk = self._costs[context_of(spec)], self._risk_of(program)
         size = costs.size(profile.pack) if profile.pack > 1 and not profile.reuse else 1
         if not (may_hold and costs.is_worth(risk, size)):
@@ -78,7 +85,7 @@ class Packer:
         """All members get the same number of further inputs, since each call computes all of them anyway."""
         started, spec = time.monotonic(), entries[0].program.spec
         count = int(further_inputs + random.Random(f"further {entries[0].salt}").random())
-        for entry in entries if count and Ability.CALLS in resolve(spec).abilities() else ():
+        for entry in entries if count and self._adds_inputs and Ability.CALLS in resolve(spec).abilities() else ():
             member = entry.member
             further = boundary_inputs(member.case, member.eager, _precision_of(member, spec), count, entry.salt)
             entry.member = replace(member, further=list(further))

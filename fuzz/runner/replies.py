@@ -8,6 +8,7 @@ from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.case.outcomes import NOT_JUDGED, PASSES, Outcome
 from fuzz.diagnose.records import Unstable
+from fuzz.findings.accuracy import Measurement
 from fuzz.findings.identity import Identity
 from fuzz.findings.record import FindingRecord
 from fuzz.oracle.verdict import Verdict
@@ -59,6 +60,7 @@ class Probed:
     #: Failures that are not this case's outcome: on a further input, or of a pack whose cases each pass alone.
     other_hits: list[Hit] = field(default_factory=list)
     model: str = ""  # the real architecture that the case was cut from, if it is unchanged
+    measured: list[Measurement] = field(default_factory=list)  # by a sweep's dense cell
     # The rest is for an aimed campaign.
     marks: frozenset[Mark] = frozenset()
     ops: list[str] = field(default_factory=list)

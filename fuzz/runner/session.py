@@ -27,8 +27,9 @@ from fuzz.findings.result import Depth, Result
 from fuzz.oracle.verdict import Verdict
 from fuzz.reports import bug_report
 from fuzz.reports.details import finished_record, record_of, unfinished_record
-from fuzz.runner import aimed, conformance, drawing, probe
+from fuzz.runner import aimed, conformance, drawing, probe, sweeping
 from fuzz.runner.aim import PLAIN, Aim, Choice, Menu
+from fuzz.runner.listed_cells import GridOps, ListedCell
 from fuzz.runner.models import ModelCache, model_specs
 from fuzz.runner.novelty import Drawn, Novelty
 from fuzz.runner.packing import Packer
@@ -154,6 +155,15 @@ class Session:
                 reuse.note(case, spec, done[index])
         return done
 
+    def probe_cell(self, given: Spec, index: int, cell: ListedCell, may_hold: bool) -> dict[int, Probed]:
+        """As `probe`, for a cell of the grid. It runs just as it is, with no other inputs."""
+        started, knowledge = time.monotonic(), self._known[str(given)]
+        packer = self._packers.setdefault(str(given), Packer(self.examiner, knowledge, further_inputs=False))
+        with packer.emptied_on_error():
+            if cell.pickled is None:
+                return {index: sweeping.probe_dense_cell(self.examiner, given, cell, knowledge)}
+            return packer.add_program(index, sweeping.swept_case(cell.pickled), cell.key, may_hold, started)
+
     def probe_held(self, given: Spec) -> dict[int, Probed]:
         """Runs some of the cases that wait for a pack."""
         with (packer := self._packers[str(given)]).emptied_on_error():
@@ -161,6 +171,14 @@ class Session:
 
     def list_choices(self, given: Spec, ops: tuple[str, ...] = ()) -> Menu:
         return drawing.menu_for(given, ops)
+
+    def list_grid(self, given: Spec, ops: tuple[str, ...] = ()) -> GridOps:
+        """Raises `NoLowering` if the backend's grid has none of `ops`."""
+        return sweeping.ops_in_grid(given, ops)
+
+    def list_cells(self, given: Spec, op: str) -> list[ListedCell]:
+        self.examiner.renew_time_limit()
+        return sweeping.listed_cells(given, op)
 
     def generate(self, given: Spec | None, seed: int, indices: range, ops: tuple[str, ...] = ()) -> list[Case]:
         return [drawing.case_for(given, seed, index, ops) for index in indices]

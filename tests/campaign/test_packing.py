@@ -169,8 +169,8 @@ def test_cases_that_a_runner_loses_go_back_to_the_stream_and_then_run_alone():
     assert not [*held.finished("lane", (0, PLAIN), {}), *held.finished("lane", (1, PLAIN), RunnerDied("eager"))]
     assert list(target.returned) == [0, 1] and not held.may_hold(1) and not held.has_any("lane")
     right = Probed(Outcome.AGREE)
-    assert list(held.finished("lane", (0, PLAIN), {0: right})) == [(right, PLAIN)]
-    [(died, _)] = held.finished("lane", (1, PLAIN), RunnerDied("eager"))
+    assert list(held.finished("lane", (0, PLAIN), {0: right})) == [(0, right, PLAIN)]
+    [(_, died, _)] = held.finished("lane", (1, PLAIN), RunnerDied("eager"))
     assert died == replace(right, outcome=Outcome.UNCHECKED, detail="eager")
 
 
