@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from fuzz.findings.accuracy import Measurement, latest
 from fuzz.findings.blame import is_live
 from fuzz.findings.record import FindingRecord
 from fuzz.findings.states import OpStatus
+from fuzz.store.accuracy import measurements_in
 from fuzz.store.results import Results
 from fuzz.store.sweep_coverage import Sweeps
 from fuzz.store.sweep_records import SweptRelease
@@ -36,12 +38,14 @@ class OpResults:
     tried: tuple[PassedOps, ...]  # if a backend has several, the first with the best evidence for an op is used
     failures: tuple[FindingRecord, ...]  # those that still count
     closed: frozenset[str] = frozenset()  # the signatures of those that do not
+    accuracy: tuple[Measurement, ...] = ()
 
     def over(self, older: "OpResults") -> "OpResults":
         """Adds older results. A short run knows little, so an older failure stands until these say that it is fixed."""
         ours = self.closed | {failure.signature for failure in self.failures}
         failures = (*self.failures, *(failure for failure in older.failures if failure.signature not in ours))
-        return replace(self, ops=(*sorted({*self.ops, *older.ops}),), tried=self.tried + older.tried, failures=failures)
+        ops, accuracy = sorted({*self.ops, *older.ops}), latest([*older.accuracy, *self.accuracy])
+        return replace(self, ops=(*ops,), tried=self.tried + older.tried, failures=failures, accuracy=(*accuracy,))
 
 
 def op_results_in(results: Results) -> OpResults:
@@ -62,7 +66,8 @@ def op_results_in(results: Results) -> OpResults:
         tried.append(PassedOps(backend, version, evidence, tuple(agreed), tuple(ran), tuple(every_dtype)))
     closed = frozenset(signature for signature, row in rows.items() if not is_live(row))
     failures = [records.get(key) or FindingRecord.from_row(rows[key]) for key in sorted(rows.keys() - closed)]
-    return OpResults(tuple(sorted({cell["op"] for cell in cells})), tuple(tried), tuple(failures), closed)
+    ops, accuracy = sorted({cell["op"] for cell in cells}), measurements_in(results.runs().values())
+    return OpResults(tuple(ops), tuple(tried), tuple(failures), closed, tuple(accuracy))
 
 
 def bundled_results() -> OpResults:
@@ -78,7 +83,9 @@ def parse_table(text: str) -> OpResults:
         steps = [{"op": op, "traits": traits} for op, traits in stored.pop("trigger_steps")]
         stored |= {"ops": " ".join(step["op"] for step in steps), "facts": {"steps": steps}}
         failures.append(FindingRecord.from_json(stored))
-    return OpResults(tuple(table["ops"]), msgspec.convert(table["tried"], tuple[PassedOps, ...]), tuple(failures))
+    tried = msgspec.convert(table["tried"], tuple[PassedOps, ...])
+    accuracy = msgspec.convert(table.get("accuracy", []), tuple[Measurement, ...])
+    return OpResults(tuple(table["ops"]), tried, tuple(failures), accuracy=accuracy)
 
 
 def bundled_text(results: OpResults) -> str:
@@ -86,7 +93,10 @@ def bundled_text(results: OpResults) -> str:
     tried = ",\n".join(json.dumps(_stored(backend)) for backend in results.tried)
     rows = ([getattr(failure, column) for column in _COLUMNS] for failure in results.failures)
     failures = ",\n".join(json.dumps(row, separators=(",", ":"), default=msgspec.structs.astuple) for row in rows)
-    return f'{{"ops": {json.dumps(results.ops)},\n"tried": [\n{tried}\n],\n"failures": [\n{failures}\n]}}\n'
+    accuracy = ",\n".join(msgspec.json.encode(measurement).decode() for measurement in results.accuracy)
+    lists = {"tried": tried, "failures": failures} | ({"accuracy": accuracy} if accuracy else {})
+    parts = [f'"ops": {json.dumps(results.ops)}', *(f'"{name}": [\n{lines}\n]' for name, lines in lists.items())]
+    return "{" + ",\n".join(parts) + "}\n"
 
 
 def _stored(passed: PassedOps) -> dict[str, object]:

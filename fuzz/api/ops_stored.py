@@ -3,7 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fuzz.api.foreign_results import is_foreign
@@ -12,6 +12,7 @@ from fuzz.api.ops_names import op_named
 from fuzz.backends.registry import find_backend, resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.outcomes import SILENT, Evidence, Outcome
+from fuzz.findings.accuracy import Measurement
 from fuzz.findings.blame import OpBlame, blames
 from fuzz.findings.op_support import Support
 from fuzz.reports.conditions import condition
@@ -40,6 +41,7 @@ class OpAnswer:
     caveat: str
     conditions: list[KnownFailure]
     every_dtype: bool = False  # it works, and a sweep of this release tried it on every dtype
+    accuracy: tuple[Measurement, ...] = ()  # of every release and dtype that a sweep has measured
 
 
 def known_results(folder: Path, alone: bool) -> OpResults:
@@ -57,6 +59,9 @@ def answers(results: OpResults, names: Sequence[str], backends: Sequence[str]) -
     blamed = defaultdict(list)
     for blame in blames(results.failures):
         blamed[blame.op, blame.finding.backend_name].append(blame)
+    measured = defaultdict(list)
+    for measurement in results.accuracy:
+        measured[measurement.op_name, measurement.backend_name].append(measurement)
     known = sorted({*results.ops, *(op for op, _ in blamed)})
     ops = list(dict.fromkeys(op_named(name, known) for name in names)) or known
     stored = sorted({tried.backend for tried in results.tried} | {name for _, name in blamed})
@@ -65,7 +70,7 @@ def answers(results: OpResults, names: Sequence[str], backends: Sequence[str]) -
     for op in ops:
         for backend in backends or stored:
             own = [tried for tried in results.tried if tried.backend == backend]
-            yield _answer(op, backend, own, blamed[op, backend])
+            yield replace(_answer(op, backend, own, blamed[op, backend]), accuracy=tuple(measured[op, backend]))
 
 
 def _answer(op: str, backend: str, tried: list[PassedOps], blamed: list[OpBlame]) -> OpAnswer:

@@ -11,6 +11,7 @@ from fuzz.api.setups import Setups
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.campaign.events import Plan, SweepPlan
+from fuzz.store.ownership import require_own_accuracy
 from fuzz.store.results import Results
 from fuzz.store.sweep_coverage import Sweeps
 
@@ -64,6 +65,7 @@ def sweep(
 
 def as_sweep(plan: Plan, seconds: float | None, retry: bool = False) -> Plan:
     """The same backends and folders, with the grid in the place of random cases."""
+    require_own_accuracy(plan.results)
     for spec in plan.backends:
         if not _can_sweep(spec, plan):
             raise BackendError(f"{spec}: a checkout cannot be swept on a cluster, whose machines may have other files")

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from rich.text import Text
 
 from fuzz.api.ops_stored import OpAnswer
+from fuzz.cli.accuracy_view import RIGHT, accuracy_lines
 from fuzz.cli.common import out, print_json, printable
 from fuzz.cli.ops_marks import FOOTNOTE, WIDTH, cell, is_starred
 from fuzz.findings.op_support import Support
@@ -16,7 +17,7 @@ _CLOSING = """These are the known failures. Each was seen on its example, and a 
 
 def print_rows(answers: list[OpAnswer]) -> None:
     for answer in answers:
-        print_json(asdict(answer))
+        print_json(asdict(answer) | {"accuracy": [measurement.to_json() for measurement in answer.accuracy]})
 
 
 def show_in_full(answers: list[OpAnswer]) -> None:
@@ -33,7 +34,11 @@ def show_in_full(answers: list[OpAnswer]) -> None:
                 out.print(printable(f"    - {failure.text}{older}"))
                 for line in filter(None, (failure.example.replace("\n", "; "), failure.detail)):
                     out.print(printable(f"        {line}"), style="dim")
+            for line in accuracy_lines(answer.accuracy):
+                out.print(printable(f"    {line}"))
         out.print()
+    if any(answer.accuracy for answer in answers):
+        out.print(RIGHT)
     if any(answer.conditions for answer in answers):
         out.print(_CLOSING)
 

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from fuzz.findings.states import OpStatus
+from fuzz.store.accuracy import is_free_for_accuracy
 from fuzz.store.corpus import Corpus
 from fuzz.store.decisions import is_decisions
 from fuzz.store.files import StoreError
@@ -13,7 +14,7 @@ from fuzz.store.older_files import OLDER_RECORD_TESTS
 from fuzz.store.report_files import REPORTS, is_report
 from fuzz.store.results import Results
 from fuzz.store.run_records import is_run_record
-from fuzz.store.schema import DECISIONS, DETAILS, PENDING, RUNS, TABLES, UNSTABLE
+from fuzz.store.schema import ACCURACY, DECISIONS, DETAILS, PENDING, RUNS, TABLES, UNSTABLE
 from fuzz.store.shards import NOTE, is_note
 from fuzz.store.tables import columns_of, numbered_rows
 
@@ -55,9 +56,15 @@ def require_ours(results: Path, corpus: Path | None = None, reports: Collection[
     return store
 
 
+def require_own_accuracy(results: Path) -> None:
+    """For a sweep, which publishes that table. Other commands leave someone else's `accuracy.csv` alone, and go on."""
+    if not is_free_for_accuracy(results):
+        raise StoreError(f"fuzz did not write {ACCURACY}.csv in {results}, and would replace it; {_OTHER_RESULTS}")
+
+
 def foreign_tables(results: Results) -> list[str]:
-    """The files that have the name of one of our tables, and hold something else."""
-    return [f"{name}.csv" for name in TABLES if not _is_our_table(results, name)]
+    """The files that have the name of a table that every command writes, and hold something else."""
+    return [f"{name}.csv" for name in TABLES if name != ACCURACY and not _is_our_table(results, name)]
 
 
 def _is_our_table(results: Results, name: str) -> bool:

@@ -7,6 +7,7 @@ import msgspec
 
 from fuzz.case.origin import model_of
 from fuzz.findings.record import NO_RECORD, FindingRecord
+from fuzz.store.accuracy import accuracy_rows, is_free_for_accuracy
 from fuzz.store.corpus import Corpus, Entry, case_file
 from fuzz.store.decisions import Decision, read_decisions, write_decisions
 from fuzz.store.derive import blank, derive_findings, derive_ops
@@ -27,7 +28,7 @@ from fuzz.store.run_records import (
     steering_of,
     table_of,
 )
-from fuzz.store.schema import DECISIONS, DETAILS, PENDING, RUNS, UNSTABLE
+from fuzz.store.schema import ACCURACY, DECISIONS, DETAILS, PENDING, RUNS, UNSTABLE
 from fuzz.store.sheet import Sheet
 from fuzz.store.sweep_records import SweepRecord
 from fuzz.store.tables import Row
@@ -188,7 +189,9 @@ class Results:
             findings = derive_findings(known_rows, described, list(runs.values()), journal)
             tables = {"findings": list(findings.values()), "ops": derive_ops(runs.values(), findings, described)}
             tables |= {name: table_of(runs.values(), name) for name in ("runs", "sightings", "history", "runtime")}
-            views.write_attributes(self.folder)
+            if (accuracy := accuracy_rows(runs.values())) and is_free_for_accuracy(self.folder):
+                tables[ACCURACY] = accuracy
+            views.write_attributes(self.folder, ACCURACY in tables)
             for name, table in tables.items():
                 if table or name not in ("history", "runtime") or (self.folder / f"{name}.csv").exists():
                     views.write_view(self.folder, name, table)

@@ -10,7 +10,11 @@ DESCRIBED = ("backend", "version", "outcome", "culprit", "ops", "steps", "eviden
 
 _RUN = "run started backend version evidence seed seconds cases agree shape dtype value gradient error crash hang"
 _RUN += " unsupported precision skipped unchecked new options finished overflow further_inputs"
+_MEASURED = ("backend", "version", "evidence", "op", "dtype")
 _SEEN = ("state", "hits", "first_seen", "last_seen", "case")
+ACCURACY = "accuracy"
+#: Its columns of numbers, which may be negative or infinite.
+NUMBERS = ("max_ulp", "worst_input", "worst_result", "worst_reference", "right_from", "right_to")
 
 
 class Table(NamedTuple):
@@ -29,6 +33,7 @@ TABLES = {
         ("signature", "family", *DESCRIBED, *_SEEN, *OWNED, CONFLICT, "on_runtime", STAMP), ("signature",)
     ),
     "ops": Table(("op", "backend", "status", "findings"), ("op", "backend")),
+    ACCURACY: Table((*_MEASURED, *NUMBERS, "inputs", "wrong", "special_wrong", "kernels"), _MEASURED),
 }
 COUNTS = ("cases", "new", "hits")  # the columns of whole numbers, besides one for each outcome
 RUNS, DETAILS, DECISIONS = "runs", "details", "decisions"  # folders of records, from which every table is built

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fuzz.store.files import read_bytes, write_whole
 from fuzz.store.report_files import SUMMARY
-from fuzz.store.schema import TABLES
+from fuzz.store.schema import ACCURACY, NUMBERS, TABLES
 from fuzz.store.tables import FORMULA_STARTS, Row, columns_of, numbered_rows
 
 _ATTRIBUTES_COMMENT = "# fuzz builds these again from its records, so git may keep the lines of both sides."
@@ -24,17 +24,20 @@ def write_view(results: Path, table: str, rows: Sequence[Row]) -> None:
         rows = [row | added.get(tuple(row[key] for key in keys), {}) for row in rows]
     names = list(dict.fromkeys(itertools.chain(columns, *rows)))
     as_text = functools.cache(_as_text)  # most cells repeat
-    cells = {_as_text(name): list(map(as_text, [row.get(name, "") for row in rows])) for name in names}
+    spellings = dict.fromkeys(NUMBERS if table == ACCURACY else (), str)  # `-1e+30` is a number, and no formula
+    cells = {
+        _as_text(name): list(map(spellings.get(name, as_text), [row.get(name, "") for row in rows])) for name in names
+    }
     frame = pd.DataFrame(cells, dtype=object)
     write_whole(path, frame.to_csv(index=False, lineterminator="\n"))
 
 
-def write_attributes(results: Path) -> None:
+def write_attributes(results: Path, has_accuracy: bool = False) -> None:
     """Tells git to merge the views by union. A line that the file has for one of them is left as it is."""
     path = results / ".gitattributes"
     old = read_bytes(path) if path.exists() else b""
     patterns = {line.split()[0] for line in old.decode(errors="replace").splitlines() if line.strip()}
-    views = [*(f"/{table}.csv" for table in TABLES), f"/{SUMMARY}"]
+    views = [*(f"/{table}.csv" for table in TABLES if has_accuracy or table != ACCURACY), f"/{SUMMARY}"]
     if lines := [f"{view} merge=union" for view in views if view not in patterns]:
         separator = b"\n" if old else b""
         write_whole(path, old + separator + "\n".join([_ATTRIBUTES_COMMENT, *lines, ""]).encode())
