@@ -8,6 +8,7 @@ from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, CaseError
 from fuzz.case.outcomes import NUMERIC, Outcome
+from fuzz.case.policy import policy_for
 from fuzz.case.stand_ins import TO_RANK_0
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.explain import located
@@ -16,6 +17,7 @@ from fuzz.diagnose.other_data import with_other_data
 from fuzz.diagnose.records import Coincidence, Investigation, Unstable
 from fuzz.diagnose.traits import trigger_of
 from fuzz.eager.run import run_case
+from fuzz.eager.unary import is_unary
 from fuzz.findings.leads import Lead
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.edits import keep_steps, renamed
@@ -59,7 +61,8 @@ def investigate(
         if confirmed.outcome == Outcome.UNCHECKED and not confirmed.failure:
             return None
         return Unstable(case, original_spec, verdict)
-    if confirmed.outcome in NUMERIC and not own_data and not fails_on_other_data(examiner, small, spec, confirmed):
+    needs_other_data = confirmed.outcome in NUMERIC and not own_data and not _is_one_unary_step(small, confirmed)
+    if needs_other_data and not fails_on_other_data(examiner, small, spec, confirmed):
         return Coincidence(small)
     small = replace(small, finding=identify(examiner, small, spec, small_eager, confirmed))
     return located(examiner, Investigation(small, spec, confirmed, origins))
@@ -127,6 +130,12 @@ def _silently_wrong_before(examiner: Examiner, case: Case, spec: Spec, verdict: 
     except CaseError:
         return None
     return (before, earlier) if earlier.outcome in (Outcome.SHAPE, Outcome.DTYPE) else None
+
+
+def _is_one_unary_step(case: Case, verdict: Verdict) -> bool:
+    """No earlier rounding can explain its wrong value, and it may be wrong only for a narrow range of inputs."""
+    is_one_step = len(case.steps) == 1 and is_unary(case.steps[0].op)
+    return is_one_step and verdict.outcome != Outcome.GRADIENT and not policy_for(case).may_be_large
 
 
 def fails_on_other_data(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> bool:

@@ -160,7 +160,7 @@ def test_reduce_keeps_a_wrong_value_that_other_data_does_not_show(examiner, monk
     from fuzz.diagnose import investigate
 
     monkeypatch.setattr(investigate, "fails_on_other_data", lambda *_: False)
-    case, faulty = program("t = exp(x)", x=tensor(2)), spec("control:fault=scale,op=exp")
+    case, faulty = program("t = mul.Tensor(x, x)", x=tensor(2)), spec("control:fault=scale,op=mul")
     attempt = survey(examiner, case, faulty)
     assert attempt.result.outcome == "value" and (attempt.causes or attempt.unexplained)
 
