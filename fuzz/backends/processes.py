@@ -135,9 +135,10 @@ class Spawner:
         log = self._scratch.log.fileno()
         return os.pread(log, _LOG_TAIL, max(0, os.fstat(log).st_size - _LOG_TAIL)).decode(errors="replace").strip()
 
-    def last_owner(self) -> str:
-        """Whose code the process was running when it ended. Empty for the backend's."""
-        return self._scratch.attribution.read_text(encoding="utf-8").strip()
+    def last_running(self) -> tuple[str, list[str]]:
+        """Whose code the process was running when it ended, which is empty for the backend's, and which kernels."""
+        owner, *kernels = self._scratch.attribution.read_text(encoding="utf-8").split("\n")
+        return owner.strip(), kernels
 
     def close(self) -> None:
         self._end_parent()

@@ -50,9 +50,10 @@ class Worker:
                 self.supervisor.receive(self._launch.memory + elements * _BYTES_PER_ELEMENT, seconds)
             )
         except ProcessLost as lost:
-            if owner := self._spawner.last_owner():
+            owner, kernels = self._spawner.last_running()
+            if owner:
                 return Observation(gap=f"{owner} ends with {lost}, outside the backend", shortfall=Shortfall.CAPTURE)
-            return Observation(failure=Failure(DIED, str(lost), lost.log))
+            return Observation(failure=Failure(DIED, str(lost), lost.log), kernels=kernels)
         except msgspec.DecodeError as error:
             self.supervisor.stop(gently=False)
             return Observation(gap=f"the worker's reply cannot be read: {error}", shortfall=Shortfall.WORKER)

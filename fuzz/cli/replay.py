@@ -158,6 +158,7 @@ def _further_lines(standing: Standing) -> list[str]:
     result, row = standing.result, standing.row
     labelled = {
         "options": result.backend.partition(":")[2],
+        "kernels": ", ".join(result.kernels),
         "status": row.get("status"),
         "note": row.get("note"),
         "link": row.get("link") or (result.recorded and result.recorded.link),

@@ -85,6 +85,7 @@ def as_seen(spec: Spec, verdict: Verdict) -> Finding:
         summary=verdict.detail,
         evidence=str(status.evidence),
         symptom=str(verdict.symptom),
+        kernels=list(verdict.kernels) or None,
     )
 
 

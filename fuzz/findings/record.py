@@ -60,6 +60,7 @@ class FindingRecord(msgspec.Struct, frozen=True, kw_only=True):
     version: str = ""
     evidence: str = ""
     caveat: str = ""  # what this mode of the backend cannot see
+    kernels: tuple[str, ...] = ()  # those that its program called, if the backend names them
     outcome: str = ""
     culprit: str = ""  # an op or a graph pass
     summary: str = ""

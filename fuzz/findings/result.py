@@ -40,6 +40,7 @@ class Result:
     family: str | None = field(default=None, kw_only=True)  # its cause; set exactly when this is a finding
     values_checked: bool = field(default=False, repr=False, kw_only=True)  # whether values were compared
     shortfall: Shortfall | None = field(default=None, repr=False, kw_only=True)  # why it is unchecked
+    kernels: tuple[str, ...] = field(default=(), kw_only=True)  # those that ran, if the backend names them
     #: What the case would now record, and the finding's record, if those were asked for.
     refreshed: tuple[Finding, FindingRecord] | None = field(default=None, repr=False, kw_only=True)
 
@@ -79,7 +80,8 @@ class Result:
 
     def to_json(self) -> dict[str, str | None]:
         keys = ("backend", "version", "evidence", "outcome", "signature", "family", "culprit", "detail", "caveat")
-        return {"case": str(self.case) if self.case else None} | {key: getattr(self, key) for key in keys}
+        named = {key: getattr(self, key) for key in keys} | {"kernels": ", ".join(self.kernels) or None}
+        return {"case": str(self.case) if self.case else None} | named
 
 
 def result_of(case: Case, path: Path | None, finding: Finding, caveat: str = "") -> Result:
@@ -95,6 +97,7 @@ def result_of(case: Case, path: Path | None, finding: Finding, caveat: str = "")
         culprit=finding.culprit,
         caveat=caveat,
         family=finding.family,
+        kernels=tuple(finding.kernels or ()),
     )
 
 

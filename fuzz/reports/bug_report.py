@@ -74,7 +74,7 @@ def issue_text(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, rec
         "The program after it": _listing(verdict.after),
         "To reproduce": _test(examiner, case, backend, verdict),
         "Workaround": [] if record.remedy is None else workaround_paragraphs(record.remedy),
-        "What ran": [_what_ran(backend)],
+        "What ran": [_what_ran(backend, verdict)],
     }
     parts = [heading(f"{spec.name} {backend.status().version}: {title}"), "Eager PyTorch runs this program."]
     parts.append(fenced(with_values(case)))
@@ -165,11 +165,12 @@ def _untested_torch(backend: ResolvedBackend) -> list[str]:
     return [f"That torch is newer than {tested}, the newest that this release was tested with."]
 
 
-def _what_ran(backend: ResolvedBackend) -> str:
+def _what_ran(backend: ResolvedBackend, verdict: Verdict) -> str:
     spec, status = backend.spec, backend.status()
     options = ", ".join(f"{key}={value}" for key, value in spec.options.items() if value)
     facts = [
         f"{spec.name} {status.version}" + (f" ({code(options)})" if options else ""),
+        *([f"Kernels: {', '.join(map(code, verdict.kernels))}"] if verdict.kernels else []),
         f"torch {torch.__version__.partition('+')[0]}, on {platform.system()} {platform.machine()}",
         *_untested_torch(backend),
         " ".join(

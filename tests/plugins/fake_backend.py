@@ -3,8 +3,10 @@
 `fake:wrong=tanh` adds 1 to the result of `tanh`. `fake:raises=neg+exp` raises in an `exp` that runs after a `neg`.
 `fake:wrong=tanh|cos` has two separate faults. The fixture `fake_backend` makes the name `fake` known.
 With `at=0`, a fault shows only where the op's first operand holds a 0. `further=2` asks for two further inputs.
+With `between=1..2`, `wrong` spoils only the elements whose input is in that range. `kernel=NAME` names it in a crash.
 """
 
+import contextlib
 import os
 import signal
 import tempfile
@@ -12,6 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import fuzz
+from fuzz.backends.attribution import calling
 from fuzz.case.model import CaseError
 
 #: `flaky` crashes every second time, `lacks` is a documented refusal, and `unchecked` is a gap in the harness.
@@ -25,7 +28,7 @@ class Fake(fuzz.Backend):
     rules = (fuzz.Rule("unsupported", "the option `lacks`", message="no kernel"),)
 
     def options(self, spec):
-        return {fault: fuzz.Option(()) for fault in (*FAULTS, "at", "further")}
+        return {fault: fuzz.Option(()) for fault in (*FAULTS, "at", "further", "between", "kernel")}
 
     def abilities(self, spec):
         return frozenset([fuzz.Ability.CALLS] if "further" in spec.options else [])
@@ -90,11 +93,15 @@ def worker():
             if fault == "unchecked":
                 raise _Stop(fuzz.Observation(gap=f"no lowering for {ops[-1]}"))
             result = operator(*args, **kwargs)
+            if fault == "wrong" and "between" in request.options:
+                low, high = map(float, request.options["between"].split(".."))
+                return result + ((args[0] >= low) & (args[0] <= high))
             return result + 1 if fault == "wrong" else result
 
         tensors = {name: fuzz.to_torch(tensor) for name, tensor in (request.case.tensors | inputs).items()}
         try:
-            outputs = run_once(request.case, tensors, call).outputs
+            with calling([kernel]) if (kernel := request.options.get("kernel")) else contextlib.nullcontext():
+                outputs = run_once(request.case, tensors, call).outputs
         except _Stop as stop:
             return stop.args[0]
         except CaseError as error:

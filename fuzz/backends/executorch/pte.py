@@ -55,8 +55,12 @@ class Method:
     @property
     def kernels(self) -> list[str]:
         """The ops that no delegate took, as `aten::add`."""
-        names = {operator.name for operator in self.plan.operators}
-        return sorted(name for name in names if not name.startswith("executorch_prim::"))
+        return sorted({operator.name for operator in self._operators})
+
+    @property
+    def overloads(self) -> list[str]:
+        """The same ops as ExecuTorch's lists of kernels name them: `add.out`."""
+        return sorted({f"{op.name.removeprefix('aten::')}.{op.overload}" for op in self._operators})
 
     @property
     def named_buffers(self) -> list[str]:
@@ -81,6 +85,10 @@ class Method:
         """How many written buffers have their first values in the file."""
         planned = (tensor for tensor in self._tensors if tensor.allocation_info)
         return sum(bool(tensor.data_buffer_idx) or _is_external(tensor) for tensor in planned)
+
+    @property
+    def _operators(self) -> list[Any]:
+        return [operator for operator in self.plan.operators if not operator.name.startswith("executorch_prim::")]
 
     @property
     def _tensors(self) -> list[Any]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from fuzz.backends.executorch import stages
 from fuzz.backends.executorch.arguments import CONFIG
+from fuzz.backends.executorch.kernels import OPTIMISED, kind_of
 from fuzz.backends.executorch.pte import Method
 from fuzz.backends.exported.job import Job
 from fuzz.backends.messages import Observation
@@ -13,6 +14,10 @@ _QUANTISED = "quantized_decomposed::"
 _NO_DELEGATE = (
     "Only the portable kernels were checked, with no delegate. If you ship with one, put your own "
     '"partitioner" in the dict, or name it, as in `--backend executorch:delegate=xnnpack`.'
+)
+_OPTIMISED = (
+    "ExecuTorch's wheel ran its optimised kernels in the place of the portable ones for {}. An app that links only the "
+    "portable kernels runs other code for them."
 )
 _LINK_QUANTISED = (
     "The quantised kernels were loaded, since the .pte calls {}. Import executorch.kernels.quantized before you lower "
@@ -40,6 +45,8 @@ def with_remarks(seen: Observation, job: Job, method: Method) -> Observation:
         seen = replace(seen, fallback=PORTABLE_KERNELS, left=kernels)
     elif not request.package and "partitioner" not in job.model.settings:
         added.append(_NO_DELEGATE)
+    if optimised := [op for op in method.overloads if kind_of(op) == OPTIMISED]:
+        added.append(_OPTIMISED.format(", ".join(optimised)))
     if quantised := [name.removeprefix(_QUANTISED) for name in method.kernels if name.startswith(_QUANTISED)]:
         added.append(_LINK_QUANTISED.format(", ".join(quantised)))
     if not all(state.has_values for state in seen.states.values()):

@@ -11,9 +11,11 @@ import torch
 from executorch.extension.pybindings import portable_lib
 from executorch.runtime import Runtime
 
+from fuzz.backends.attribution import calling
 from fuzz.backends.cpu_account import in_backend
 from fuzz.backends.executorch import stages
 from fuzz.backends.executorch.failing_step import instruction_in
+from fuzz.backends.executorch.kernels import kernels_of
 from fuzz.backends.executorch.pte import Method
 from fuzz.backends.exported.job import Job
 from fuzz.backends.failures import Stopped, failure_in, logged
@@ -56,6 +58,7 @@ def called(job: Job, serialised: Serialised) -> Iterator[Observation]:
             outputs = execute(inputs)
             kept = read()
         seen = job.observation(outputs[len(outputs) - serialised.output_count :], kept)
+        seen = replace(seen, kernels=kernels_of(method))
         added = [_MADE_DENSE] if any(new is not old for new, old in zip(inputs, given, strict=True)) else []
         yield replace(seen, states=unread | seen.states, added=added, loses_first_values=serialised.loses_first_values)
 
@@ -98,8 +101,9 @@ def _as_planned(value: Any, planned: Any) -> Any:
 @contextlib.contextmanager
 def _running(serialised: Serialised) -> Iterator[None]:
     """Reports a failure of the runtime. Its exception has only a code, so the reason is read from its log."""
+    kernels = kernels_of(serialised.method)
     try:
-        with in_backend():
+        with calling(kernels), in_backend():
             yield
     except Exception as error:
         failure = failure_in(error, stages.PORTABLE, "executorch")
@@ -114,4 +118,4 @@ def _running(serialised: Serialised) -> Iterator[None]:
                 frames=(Frame(first["file"], "", int(first["line"])),),
             )
         step = serialised.steps.get(instruction_in(failure.message))
-        raise Stopped(Observation(failure=replace(failure, step=step))) from None
+        raise Stopped(Observation(failure=replace(failure, step=step), kernels=kernels)) from None

@@ -14,6 +14,7 @@ from executorch.extension.pybindings import portable_lib
 
 from fuzz.backends.executorch import runtime, stages
 from fuzz.backends.executorch.delegates import FP16, FP32, PRECISION
+from fuzz.backends.executorch.kernels import kind_of
 from fuzz.backends.executorch.lowering import lower
 from fuzz.backends.executorch.package import finished_package
 from fuzz.backends.executorch.remarks import PORTABLE_KERNELS, with_remarks
@@ -39,6 +40,7 @@ class Lowerer(StackWorker):
         prepare()
         request = first_request(delegate=stages.XNNPACK)
         lower(Job(request), request.options).serialised()
+        kind_of("add.out")  # reads the release's libraries, once for all forks
 
     def answers(self, job: Job) -> Iterator[Observation]:
         if job.request.model:  # the worker is replaced after this request
