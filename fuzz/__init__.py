@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     )
     from fuzz.backends.serve import failure_from
     from fuzz.backends.spec import BackendError, Spec
+    from fuzz.case.document import write_case
     from fuzz.case.model import Array, Case, CaseError, Finding, Role, Step, Tensor
     from fuzz.case.outcomes import Evidence, Outcome
     from fuzz.case.profile import Profile
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from fuzz.eager.arrays import from_torch, to_torch
     from fuzz.eager.module import CaseModule
     from fuzz.findings.result import Result
+    from fuzz.runner.strategies import cases
 
 _HOMES = {
     "api.bisecting": ("Bisection", "Release", "bisect"),
@@ -71,6 +73,7 @@ _HOMES = {
     ),
     "backends.serve": ("failure_from",),
     "backends.spec": ("BackendError", "Spec"),
+    "case.document": ("write_case",),
     "case.model": ("Array", "Case", "CaseError", "Finding", "Role", "Step", "Tensor"),
     "case.outcomes": ("Evidence", "Outcome"),
     "case.profile": ("Profile",),
@@ -79,6 +82,7 @@ _HOMES = {
     "eager.arrays": ("from_torch", "to_torch"),
     "eager.module": ("CaseModule",),
     "findings.result": ("Result",),
+    "runner.strategies": ("cases",),
 }
 
 __all__ = [
@@ -126,6 +130,7 @@ __all__ = [
     "Sweep",
     "Tensor",
     "bisect",
+    "cases",
     "check",
     "check_backend",
     "failure_from",
@@ -137,6 +142,7 @@ __all__ = [
     "run",
     "sweep",
     "to_torch",
+    "write_case",
 ]
 
 

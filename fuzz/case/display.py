@@ -58,6 +58,12 @@ def program_text(case: Case) -> str:
     return "\n".join(lines)
 
 
+def case_text(case: Case) -> str:
+    """The program, and then the first values of each tensor."""
+    values = (f"# {name} = {array_text(tensor)}" for name, tensor in case.tensors.items())
+    return "\n".join([program_text(case), *values])
+
+
 def _call_input_text(array: Array) -> str:
     return type_text(array) if array.strides is None else f"{type_text(array)} with {_strides_text(array)}"
 

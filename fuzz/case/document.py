@@ -1,7 +1,9 @@
 """A case as JSON. Standard library only; `reading` validates a document before it comes here."""
 
 import json
+import os
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any
 
 from fuzz.case.dtypes import kind
@@ -77,6 +79,11 @@ def to_text(case: Case) -> str:
             text = _json(value)
         parts.append(f"  {_json(key)}: {text}")
     return "{\n" + ",\n".join(parts) + "\n}\n"
+
+
+def write_case(case: Case, path: str | os.PathLike[str]) -> None:
+    """Saves the case as a file that `read_case` and `fuzz replay` open."""
+    Path(path).write_text(to_text(case), encoding="utf-8")
 
 
 def _json(value: Any) -> str:

@@ -247,6 +247,19 @@ class Case:
     def producer(self, name: str) -> Step | None:
         return next((step for step in self.steps if name in step.outs), None)
 
+    def __str__(self) -> str:
+        from fuzz.case.display import case_text  # that module imports this one
+
+        return case_text(self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """How Hypothesis prints a failing case, and how IPython shows one."""
+        with printer.indent(4):
+            for line in str(self).splitlines():
+                printer.break_()
+                printer.text(line)
+        printer.break_()
+
 
 def full_name(short: str) -> str:
     """The full name of an op that is written without `aten.` and `.default`."""

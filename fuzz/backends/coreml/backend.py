@@ -53,6 +53,7 @@ _PLAIN = Profile(max_rank=5, scalar_inputs=False, patterns=0.55, max_steps=14, s
 _REALISTIC = replace(
     _PLAIN,
     flexible=0.24,
+    constants=0.12,
     complex=0.06,
     wide=0.02,
     extreme=0.06,

@@ -27,6 +27,7 @@ PROFILE = Profile(
     special=0.02,
     max_steps=14,
     flexible=0.12,
+    constants=0.06,
     state=0.03,
     complex=0.01,
     wide=0.01,

@@ -15,11 +15,11 @@ from fuzz.case.model import Case, Step, Tensor, full_name
 from fuzz.case.profile import Profile
 from fuzz.eager.aliasing import MAY_COPY, memory_of
 from fuzz.eager.arrays import dtype_name, encode_number
-from fuzz.eager.operators import named_arguments, with_arguments
+from fuzz.eager.operators import find_operator, named_arguments, with_arguments
 from fuzz.eager.run import run_step
 from fuzz.eager.uninitialised import call_zeroed
 from fuzz.sources.generator import values
-from fuzz.sources.generator.choices import Choices
+from fuzz.sources.generator.choices import Choices, Chooser, grouped
 from fuzz.sources.generator.values import ANY, Domain
 
 _RANKS = (0, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 6, 7)
@@ -55,10 +55,10 @@ class Value:
 class Builder(Choices):
     """Draws tensors and adds steps. A `kinds` argument lists dtype kinds by initial: "fib" is float, int or bool."""
 
-    def __init__(self, draw: Callable[..., int], profile: Profile) -> None:
-        super().__init__(draw)
+    def __init__(self, chooser: Chooser, profile: Profile) -> None:
+        super().__init__(chooser)
         self.profile = profile
-        self.gradients = self.chance(profile.gradients)
+        self.gradients = self.chance(profile.gradients, simplest=False)
         self.special = not self.gradients and self.chance(profile.special)
         self.empty = self.chance(profile.empty)
         self.half = not self.gradients and self.chance(profile.half)
@@ -73,9 +73,11 @@ class Builder(Choices):
         self.kept: list[str] = []  # values that are outputs even if a later step reads them
         self._values: dict[str, Any] = {}
         self._unwritable: set[int] = set()
+        self._any_role = False
 
     # Leaves
 
+    @grouped
     def shape(self, low: int = 0, high: int = 7) -> list[int]:
         ranks = [rank for rank in _RANKS if low <= rank <= min(high, self.profile.max_rank)]
         if not ranks:
@@ -102,6 +104,7 @@ class Builder(Choices):
         dtype = self.pick(dtypes)
         return "float16" if self.half and dtype == "float32" and self.chance(0.9) else dtype
 
+    @grouped
     def tensor(self, shape: Sequence[int], dtype: str, constant: float = 0.5, domain: Domain = ANY) -> Value:
         """A new leaf, which is a constant with the given chance and otherwise an input."""
         if math.prod(shape) > self.profile.max_elements or min(shape, default=0) < 0:
@@ -118,6 +121,7 @@ class Builder(Choices):
         array = np.asarray(data).astype({"float": np.float64, "int": np.int64, "bool": np.bool_}[kind(dtype)])
         if array.ndim > self.profile.max_rank:
             raise Rejected
+        constant = 0.5 if self._any_role else constant
         can_feed = self.profile.scalar_inputs or bool(array.ndim and array.size)
         role = "constant" if not can_feed or self.chance(constant) else "input"
         tracked = self.gradients and kind(dtype) == "float" and constant < 1 and self.chance(0.7)
@@ -138,6 +142,7 @@ class Builder(Choices):
 
     # Operands
 
+    @grouped
     def operand(self, kinds: str = "fib", low: int = 0, high: int = 7, domain: Domain = ANY) -> Value:
         """A value with a rank from `low` to `high`: mostly the newest that fits, so that steps form a chain."""
 
@@ -161,6 +166,7 @@ class Builder(Choices):
         inputs = [value for value in self.leaves if self.tensors[value.name].role == "input"]
         return next((value for value in self.shuffled((inputs + self.results)[-4:]) if fits(value)), None)
 
+    @grouped
     def partner(self, x: Value, kinds: str = "", domain: Domain = ANY, widen: bool = True) -> Value:
         """A tensor that broadcasts with `x`. It has the dtype of `x`, unless other `kinds` are allowed."""
 
@@ -232,7 +238,8 @@ class Builder(Choices):
         self._values.update(zip(names, results, strict=True))
         self.steps.append(replace(step, out=names if isinstance(results, list) else names[0]))
         made = [Value(name, result) for name, result in zip(names, results, strict=True)]
-        tensors = [value for value in made if isinstance(value.tensor, torch.Tensor)]
+        computed = {id(result) for result in _without_placeholders(step, results) if isinstance(result, torch.Tensor)}
+        tensors = [value for value in made if id(value.tensor) in computed]
         self.results += tensors if len(tensors) < 2 else self.shuffled(tensors)
         if step.name in MAY_COPY:
             touched = (self._values[name] for name in step.operands + names)
@@ -255,7 +262,7 @@ class Builder(Choices):
         try:
             run_step(step, known, lambda call, args, kwargs: caught.append(call_zeroed(call, args, kwargs)))
             results = list(caught[0]) if isinstance(caught[0], (list, tuple)) else (caught[0],)
-            if 0 < len(results) <= 6 and all(map(self._acceptable, results)):
+            if 0 < len(results) <= 6 and all(map(self._acceptable, _without_placeholders(step, results))):
                 return results
         except (RuntimeError, IndexError, ValueError, TypeError, ZeroDivisionError):
             pass
@@ -284,6 +291,25 @@ class Builder(Choices):
         self.pinned = None
 
     @contextlib.contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """Takes back the leaves and the steps of a block that raises `Rejected`. It cannot take back a write."""
+        saved = dict(self.tensors), list(self.steps), list(self.results), list(self.leaves), set(self._unwritable)
+        try:
+            yield
+        except Rejected:
+            self.tensors, self.steps, self.results, self.leaves, self._unwritable = saved
+            raise
+
+    @contextlib.contextmanager
+    def any_roles(self) -> Iterator[None]:
+        """Each leaf that the block makes is a constant or an input with an even chance."""
+        self._any_role = True
+        try:
+            yield
+        finally:
+            self._any_role = False
+
+    @contextlib.contextmanager
     def any_rank(self) -> Iterator[None]:
         profile, self.profile = self.profile, replace(self.profile, max_rank=max(_RANKS))
         try:
@@ -299,6 +325,14 @@ class Builder(Choices):
 @functools.cache
 def _of_kinds(dtypes: tuple[str, ...], kinds: str) -> list[str]:
     return [dtype for dtype in dtypes if kind(dtype)[0] in kinds]
+
+
+def _without_placeholders(step: Step, results: Sequence[Any]) -> Sequence[Any]:
+    """Leaves out the empty tensors that stand for results which an op did not compute, as batch norm's statistics."""
+    if len(results) < 2 or len(find_operator(step.op).call._schema.returns) < 2:  # type: ignore[attr-defined]
+        return results
+    is_empty = [isinstance(result, torch.Tensor) and not result.numel() for result in results]
+    return results if is_empty[0] else [result for result, empty in zip(results, is_empty, strict=True) if not empty]
 
 
 def _encoded(argument: Any) -> Any:

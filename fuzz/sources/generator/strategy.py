@@ -1,14 +1,17 @@
-"""The strategy for whole cases."""
+"""The strategy for whole cases, which campaigns and `fuzz.cases` share."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from hypothesis import strategies as st
+import torch
 
 from fuzz.case.model import Case
 from fuzz.case.profile import Profile
 from fuzz.sources.generator.builder import Builder, Rejected, Value
+from fuzz.sources.generator.choices import Chooser, grouped
 from fuzz.sources.generator.finish import finished
 from fuzz.sources.generator.multi_call import MultiCallBuilder
 from fuzz.sources.generator.patterns import PATTERNS, add_idiom
@@ -16,6 +19,7 @@ from fuzz.sources.generator.record import Op, apply
 from fuzz.sources.generator.table import OPS
 from fuzz.sources.generator.themes.complex_numbers import through_complex_numbers
 from fuzz.sources.generator.themes.dynamic_shapes import dynamic_input, feed_a_size, through_a_layer
+from fuzz.sources.generator.themes.every_op import with_a_computed_argument, with_a_dynamic_axis, with_constant_operands
 from fuzz.sources.generator.themes.realistic_sizes import layer_with_weights, over_a_vocabulary, picture, widen
 from fuzz.sources.generator.themes.second_size import start_second_size
 from fuzz.sources.generator.themes.state import keep_state
@@ -24,6 +28,8 @@ B = TypeVar("B", bound=Builder)
 
 _LENGTHS = (1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 7, 8)
 _TRIES_PER_STEP = 6  # recipes guess, and eager rejects about one guess in eight
+_SIMPLEST_OP = "aten.neg.default"  # what a step shrinks to, if the failure does not need its op
+_FLEXIBLE = {"chain": 4, "sizes": 6, "layer": 2, "idiom": 2, "axis": 3, "argument": 3}
 _MOVES_ZERO = ("add.Tensor", "exp", "cos", "sigmoid", "rsub.Scalar", "reciprocal", "log")
 #: Ops that make a zero nonzero. A reduction after one of them shows whether a backend's padding leaks.
 _REDUCES = (
@@ -47,6 +53,11 @@ def _weighted(names: frozenset[str] | None, least: int = 0) -> list[Op]:
 
 
 @functools.cache
+def _simplest(names: frozenset[str] | None) -> int:
+    return next((index for index, op in enumerate(_weighted(names)) if op.name == _SIMPLEST_OP), 0)
+
+
+@functools.cache
 def themes_of(profile: Profile) -> dict[str, float]:
     """Each theme's share of cases. A share in the profile is a fraction of what the shares before it leave."""
     if profile.is_narrow:
@@ -54,13 +65,14 @@ def themes_of(profile: Profile) -> dict[str, float]:
     idioms = {name: weight for name, (_, weight) in PATTERNS.items()}
     left, shares = 1.0, dict[str, float]()
     for share, weights in (
-        (profile.flexible, {"flexible chain": 3, "flexible sizes": 4, "flexible layer": 2, "flexible idiom": 1}),
+        (profile.flexible, {f"flexible {name}": weight for name, weight in _FLEXIBLE.items()}),
         (profile.state, {"state": 1}),
         (profile.complex, {"complex": 1}),
         (profile.wide, {"wide": 6, "vocabulary": 1}),
         (profile.dynamic, {"second size": 1}),
         (profile.patterns, idioms),
         (profile.padding, {"padding": 1}),
+        (profile.constants, {"constant operands": 1}),
         (1, {"chain": 1}),
     ):
         shares |= {name: left * share * weight / sum(weights.values()) for name, weight in weights.items()}
@@ -68,20 +80,30 @@ def themes_of(profile: Profile) -> dict[str, float]:
     return {name: share for name, share in shares.items() if share}
 
 
-def build_case(draw: st.DrawFn, profile: Profile) -> Case | None:
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Eager runs without warnings, and from one random state: what a random op returns decides which ops fit next."""
+    torch.default_generator.manual_seed(0)
+    with warnings.catch_warnings(action="ignore"):
+        yield
+
+
+@quietly()
+def build_case(chooser: Chooser, profile: Profile) -> Case | None:
     """A case of the profile's theme that eager accepts, or occasionally None."""
     if profile.theme in _OF_SEVERAL_CALLS:
-        builder = MultiCallBuilder(draw, profile)
+        builder = MultiCallBuilder(chooser, profile)
         with builder.attempt():
             _OF_SEVERAL_CALLS[profile.theme](builder)
         case = finished(builder)
         return case if case and (case.states or any(tensor.varies() for tensor in case.tensors.values())) else None
-    b = Builder(draw, profile)
+    b = Builder(chooser, profile)
     with b.attempt():
         _OF_ONE_CALL.get(profile.theme, _idiom)(b)
     return finished(b)
 
 
+@grouped
 def _add_random_steps(b: Builder, *counts: int) -> None:
     """Adds a number of random steps picked from `counts`, plus one if no op of the profile's focus is there yet."""
     count = b.pick(counts) + bool(b.profile.focus and b.profile.focus.isdisjoint(step.op for step in b.steps))
@@ -90,7 +112,7 @@ def _add_random_steps(b: Builder, *counts: int) -> None:
 
 def _idiom(b: Builder) -> None:
     _add_random_steps(b, 0, 0, 0, 0, 0, 1)
-    add_idiom(b, b.profile.theme)
+    grouped(add_idiom)(b, b.profile.theme)
     _add_random_steps(b, 0, 0, 0, 1, 1, 2)
 
 
@@ -98,7 +120,7 @@ def _starting_with(start: Callable[[B], object], *counts: int) -> Callable[[B], 
     """A theme that calls `start`, and then adds a number of random steps picked from `counts`."""
 
     def theme(b: B) -> None:
-        start(b)
+        b.chooser.group(lambda: start(b))
         _add_random_steps(b, *counts)
 
     return theme
@@ -149,6 +171,7 @@ def _sizes(b: MultiCallBuilder) -> None:
 _OF_ONE_CALL: dict[str, Callable[[Builder], None]] = {
     "chain": lambda b: _chain(b, min(b.pick(_LENGTHS), b.profile.max_steps - b.gradients)),
     "complex": _starting_with(through_complex_numbers, 0),
+    "constant operands": _starting_with(with_constant_operands, 0, 1, 2, 3, 4),
     "padding": _padding,
     "picture": _starting_with(_picture, 0, 1),
     "second size": _starting_with(_second_size, 0, 1, 2),
@@ -157,6 +180,8 @@ _OF_ONE_CALL: dict[str, Callable[[Builder], None]] = {
     "wide": _starting_with(widen, 1, 2, 3),
 }
 _OF_SEVERAL_CALLS: dict[str, Callable[[MultiCallBuilder], None]] = {
+    "flexible argument": _starting_with(with_a_computed_argument, 0, 0, 1),
+    "flexible axis": _starting_with(with_a_dynamic_axis, 0, 1, 1, 2, 3),
     "flexible chain": _starting_with(lambda b: _step_on(b, dynamic_input(b)), 0, 1, 1, 2, 3),
     "flexible idiom": _starting_with(lambda b: _idiom_on(b, dynamic_input(b)), 0, 0, 1),
     "flexible layer": _starting_with(lambda b: through_a_layer(b, dynamic_input(b)), 0, 0, 1),
@@ -165,11 +190,13 @@ _OF_SEVERAL_CALLS: dict[str, Callable[[MultiCallBuilder], None]] = {
 }
 
 
+@grouped
 def _weighted_step(b: Builder) -> None:
-    aimed = _weighted(b.profile.focus, 1) if b.profile.focus and b.flag() else None
+    aimed = _weighted(b.profile.focus, 1) if b.profile.focus and b.chance(0.5, simplest=True) else None
     if not (ops := aimed or _weighted(b.profile.ops)):
         raise Rejected
-    b.pick(ops).add_to(b)
+    op = b.pick(ops, 0 if aimed else _simplest(b.profile.ops))
+    b.chooser.group(lambda: op.add_to(b))
 
 
 def _chain(b: Builder, length: int) -> None:

@@ -26,6 +26,7 @@ _POWERS = (
     12,
 )  # of two; they span a variance near its epsilon to an outlier's square
 _SMALL_SCALARS = (1e-12, 1e-8, 1e-6, 1e-5, 1 / 255)
+_ONES, _WHOLE_NUMBERS, _AS_DRAWN = range(3)  # how plain a tensor's values are, which only shrinking lowers
 _SPECIAL = np.array([np.inf, -np.inf, -np.inf, np.nan])
 
 
@@ -60,15 +61,15 @@ SMALL = Domain(-6, 6)
 def fill(choices: Choices, shape: list[int], dtype: str, domain: Domain, special: bool) -> np.ndarray:
     """Values for a tensor. Floats have few digits, so that a case is easy to read and most are exact in float16."""
     random, count = choices.random, math.prod(shape)
-    style = random.integers(20)
+    style, detail = random.integers(20), choices.chooser.detail(_AS_DRAWN)
     if dtype == "bool":
         values = random.random(count) < (0.5 if style > 1 else style)
-        return (values | (domain.nonzero or domain.low > 0)).reshape(shape)
+        return (values | (detail == _ONES or domain.nonzero or domain.low > 0)).reshape(shape)
     if kind(dtype) == "int":
         reach = 300 if style == 0 and dtype in ("int32", "int64") else 9
         low: float = math.ceil(max(domain.low, 0 if dtype == "uint8" else -reach))
-        top = max(int(low), math.floor(min(domain.high, reach)))
-        numbers = random.integers(int(low), top + 1, count).astype(np.float64)
+        high: float = max(low, math.floor(min(domain.high, reach)))
+        numbers = random.integers(int(low), int(high) + 1, count).astype(np.float64)
     else:
         reach = 1 if style < 2 else 12 if style == 2 else 3
         low, high = max(domain.low, -reach), min(domain.high, max(reach, domain.low + 2))
@@ -79,6 +80,9 @@ def fill(choices: Choices, shape: list[int], dtype: str, domain: Domain, special
         numbers = numbers.clip(domain.low, domain.high) + 0.0
         if special:
             numbers = np.where(random.random(count) < 0.25, random.choice(_SPECIAL, count), numbers)
+    if detail < _AS_DRAWN:
+        plain = np.ones(count) if detail == _ONES else numbers.round()
+        numbers = np.where(np.isfinite(plain), plain.clip(low, high) + 0.0, plain)
     if style == 4 and count:
         numbers[:] = numbers[0]
     if domain.nonzero:
