@@ -35,6 +35,12 @@ _GROUPS: dict[str, Rounding] = {
     stack where zeros_like
     """: _MOVES,
     """
+    alias_copy as_strided_copy detach_copy diagonal_copy expand_copy lift_fresh_copy narrow_copy permute_copy
+    select_copy slice_copy split_copy split_with_sizes_copy squeeze_copy t_copy transpose_copy unbind_copy unfold_copy
+    unsqueeze_copy view_copy
+    """: _MOVES,
+    "masked_scatter_backward view_as_real_copy": _EXACT,
+    """
     _conj_physical _local_scalar_dense _unique2 _unsafe_index all any block_diag bucketize channel_shuffle complex
     conj_physical convert_element_type copysign count_nonzero diag_embed diagonal_backward embedding empty_strided equal
     eye hardshrink hardtanh_backward im2col index_copy index_fill isin isneginf isposinf lift_fresh logical_and
@@ -58,7 +64,9 @@ _GROUPS: dict[str, Rounding] = {
     """: replace(_EXACT, ties=Ties.SECOND, loses_zero_sign=True),
     "topk": replace(_EXACT, ties=Ties.SECOND, unordered=_unsorted),
     # Arithmetic, element by element.
-    "_prelu_kernel addcdiv addcmul exp2 floor_divide frac leaky_relu leaky_relu_backward rsub": _RELATIVE,
+    """
+    _prelu_kernel addcdiv addcmul exp2 floor_divide frac leaky_relu leaky_relu_backward native_dropout rsub
+    """: _RELATIVE,
     "add sub": replace(_RELATIVE, specials=Specials.ALL),
     "exp mul": replace(_RELATIVE, specials=Specials.INFINITY, if_complex=_RELATIVE),
     "div": replace(_RELATIVE, specials=Specials.INFINITY, if_complex=_MODULUS),
@@ -113,6 +121,8 @@ _GROUPS: dict[str, Rounding] = {
     upsample_bicubic2d_backward upsample_bilinear2d upsample_bilinear2d_backward upsample_linear1d
     upsample_linear1d_backward vdot
     """: WIDEST,
+    "_upsample_bicubic2d_aa _upsample_bicubic2d_aa_backward": WIDEST,
+    "_cdist_backward _cdist_forward _euclidean_dist _pdist_backward _pdist_forward": Rounding(terms=Terms.AXIS),
     "_linalg_svd": WIDEST,  # for a matrix's spectral norm
     "grid_sampler_2d": Rounding(has_coordinates=True),
     # Each slope is a weighted sum of their other operands, whose terms may cancel to zero.

@@ -13,21 +13,15 @@ from typing import Any
 
 import uv
 
-from benchmarks.common import campaign, cpu_seconds
+from benchmarks.common import campaign
+from benchmarks.rivals import Yield, fuzz_with
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
-from fuzz.case.model import Case, CaseError, Finding
-from fuzz.case.outcomes import Outcome
-from fuzz.diagnose.examiner import Examiner
+from fuzz.case.model import Case
 from fuzz.eager.models import FlatModule
 from fuzz.eager.recorder import record_model
 from fuzz.eager.run import run_case
 from fuzz.environments.cache import cache_folder, run_installer
-from fuzz.findings.knowledge import Knowledge
-from fuzz.runner.client import Runner, RunnerDied
-from fuzz.runner.drawing import varied
-from fuzz.runner.probe import probe_case
-from fuzz.runner.replies import Filed
 from fuzz.sources.draw import draw_case
 from fuzz.sources.opinfo.source import OpInfo
 
@@ -77,42 +71,24 @@ def _rate(make: Callable[[int], object]) -> float:
     return count / (time.process_time() - start)
 
 
-def _fuzz_with(make: Callable[[int], Case], cpu: float, seed: int) -> tuple[int, list[Finding]]:
-    end, knowledge, findings, cases = cpu_seconds() + cpu, Knowledge(), dict[str | None, Finding](), 0
-    with contextlib.closing(Examiner()) as examiner, Runner() as runner:  # a reduction can crash eager
-        for index in itertools.takewhile(lambda _: cpu_seconds() < end, itertools.count()):
-            try:
-                case = make(seed * 10**6 + index)
-            except Exception:  # NNSmith gives up on some graphs, and eager rejects others
-                continue
-            cases += 1
-            with contextlib.suppress(CaseError, RunnerDied):
-                hit = probe_case(examiner, case, varied(Spec("coreml"), seed, index), knowledge, "").hit
-                found = hit and runner.session().investigate(hit.case, hit.spec)
-                if isinstance(found, Filed) and (finding := found.case.finding):
-                    findings.setdefault(finding.signature, finding)
-                    knowledge.add(found.case)
-    return cases, [finding for finding in findings.values() if finding.outcome != Outcome.UNSUPPORTED]
-
-
 def main(cpu: float = 300, seeds: int = 3, first_seed: int = 1, rivals: str = "NNSmith,OpInfo") -> None:
     graph, profile, opinfo = _nnsmith(), resolve(Spec("coreml")).profile(), OpInfo()
     theirs = _rate(lambda index: (module := graph(index))(*module.example_inputs()))
     ours = _rate(lambda index: run_case(draw_case(first_seed, index, profile)))
     print(f"generated and run a CPU second: NNSmith {theirs:.0f}, ours {ours:.0f}, ratio {ours / theirs:.1f}")
     sources: dict[str, Callable[[int, int], Case]] = {
-        "NNSmith": lambda seed, index: record_model(graph(index)).case,
-        "OpInfo": lambda seed, index: opinfo.case(seed, index, profile),
+        "NNSmith": lambda seed, index: record_model(graph(seed * 10**6 + index)).case,
+        "OpInfo": lambda seed, index: opinfo.case(seed, seed * 10**6 + index, profile),
     }
     totals = Counter[str]()
     for seed in range(first_seed, first_seed + seeds):
         done = campaign("coreml", cpu=cpu, seed=seed, seconds=cpu, jobs=1)
-        found = {"ours": (done.tally.cases, [new.finding for new in done.bugs])}
-        found |= {name: _fuzz_with(functools.partial(sources[name], seed), cpu, seed) for name in rivals.split(",")}
-        for name, (cases, bugs) in found.items():
-            causes = len({finding.family for finding in bugs})
-            totals[name] += causes
-            print(f"seed {seed}, {name}: {len(bugs)} signatures in {causes} causes, from {cases} cases", flush=True)
+        found = {"ours": Yield(done.tally.cases, [new.finding for new in done.bugs])}
+        for name in rivals.split(","):
+            found[name] = fuzz_with(functools.partial(sources[name], seed), "coreml", cpu, seed)
+        for name, result in found.items():
+            totals[name] += len(result.causes)
+            print(f"seed {seed}, {name}: {result}", flush=True)
     for name in rivals.split(","):
         ratio = totals["ours"] / totals[name] if totals[name] else math.inf
         print(f"summed over the seeds: ours {totals['ours']}, {name} {totals[name]}, ratio {ratio:.1f}")

@@ -2,6 +2,7 @@
 
 from fuzz.sources.generator.record import OPS
 from fuzz.sources.generator.table import (
+    core,
     elementwise,
     factory,
     fourier,
@@ -16,6 +17,7 @@ from fuzz.sources.generator.table import (
 
 __all__ = [
     "OPS",
+    "core",
     "elementwise",
     "factory",
     "fourier",

@@ -103,6 +103,7 @@ define("eq.Tensor ne.Tensor lt.Tensor le.Tensor gt.Tensor ge.Tensor", binary("fi
 define("eq.Scalar ne.Scalar lt.Scalar le.Scalar gt.Scalar ge.Scalar", with_scalar("fib"))
 define("logical_and logical_or logical_xor", binary("fib"))
 define("bitwise_and.Tensor bitwise_or.Tensor bitwise_xor.Tensor", binary("ib"))
+define("bitwise_and.Scalar bitwise_or.Scalar bitwise_xor.Scalar", with_scalar("ib", promote=False))
 define("__and__.Tensor __or__.Tensor __xor__.Tensor", binary("ib"))
 define("clamp_min clamp_max", with_scalar("fi"))
 define("type_as", lambda b: call(b.operand(), b.tensor(b.shape(1, 2), b.dtype())))

@@ -168,3 +168,25 @@ def _(b: Builder) -> Arguments:
         backwards = np.flip(edges, -1)
         return call(b.literal(backwards, x.dtype, 0.6), x, sorter=b.literal(backwards.argsort(), "int64"))
     return call(b.literal(edges, x.dtype, 0.6), x, **b.maybe(right=True))
+
+
+@op("bucketize.Tensor")
+def _(b: Builder) -> Arguments:
+    x = b.operand("fi")
+    return call(x, _sorted_edges(b, x.dtype), **b.maybe(right=True))
+
+
+@op("bucketize.Scalar", 0)
+def _(b: Builder) -> Arguments:
+    edges = _sorted_edges(b, b.dtype("fi"))
+    return call(b.scalar(edges), edges, **b.maybe(right=True))
+
+
+def _sorted_edges(b: Builder, dtype: str) -> Value:
+    return b.literal(np.sort(b.random.integers(-3, 4, b.between(1, 4))), dtype, 0.6)
+
+
+@op("masked_scatter")
+def _(b: Builder) -> Arguments:
+    x = b.operand(low=1)
+    return call(x, mask(b, x, widen=False), b.tensor(x.shape if b.flag() else [x.tensor.numel()], x.dtype))

@@ -1,5 +1,6 @@
 """Matrix products, einsum, attention and recurrent layers."""
 
+import math
 from typing import Any
 
 from fuzz.sources.generator.builder import Builder, Value
@@ -51,6 +52,20 @@ def _added_product(rank: int) -> Recipe:
 
 define("addmm", _added_product(2), 2)
 define("baddbmm", _added_product(3))
+
+
+def _norm_order(b: Builder) -> float:
+    return b.pick((2.0, 2.0, 1.0, 0.0, 0.5, 3.0, math.inf))
+
+
+define("pdist", lambda b: call(b.operand("f", 2, 2), _norm_order(b)))
+
+
+@op("cdist")
+def _(b: Builder) -> Arguments:
+    x = b.operand("f", 2, 4)
+    other = b.tensor([*b.broadcast(x.shape[:-2]), b.size(), x.shape[-1]], x.dtype)
+    return call(x, other, _norm_order(b), *b.maybe_positional(0.3, b.between(1, 2)))
 
 
 @op("cross linalg_cross")

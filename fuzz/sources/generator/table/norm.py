@@ -5,12 +5,12 @@ from fuzz.sources.generator.record import Arguments, call, op
 from fuzz.sources.generator.values import POSITIVE
 
 
-def _affine(b: Builder, shape: list[int], x: Value) -> list[Value | None]:
+def affine(b: Builder, shape: list[int], x: Value) -> list[Value | None]:
     style = b.between(0, 5)  # weight and bias, as layers have by default, or one of them, or neither
     return [b.tensor(shape, x.dtype, 0.92) if wanted else None for wanted in (style < 4, style < 3 or style == 4)]
 
 
-def _epsilon(b: Builder) -> float:
+def epsilon(b: Builder) -> float:
     return b.pick((1e-5, 1e-5, 1e-3, 0.1, 1.0))
 
 
@@ -18,21 +18,21 @@ def _epsilon(b: Builder) -> float:
 def _(b: Builder) -> Arguments:
     x = b.operand("f", 1)
     shape = x.shape[-b.one_of(1, 1, 2, x.rank) :]
-    return call(x, shape, *_affine(b, shape, x), _epsilon(b))
+    return call(x, shape, *affine(b, shape, x), epsilon(b))
 
 
 @op("rms_norm")
 def _(b: Builder) -> Arguments:
     x = b.operand("f", 1)
     shape = x.shape[-b.between(1, 2) :]
-    return call(x, shape, _affine(b, shape, x)[0], _epsilon(b))
+    return call(x, shape, affine(b, shape, x)[0], epsilon(b))
 
 
 def _with_statistics(b: Builder, low: int, own_statistics: float) -> Arguments:
     x = b.operand("f", low, 5)
     channels, own = x.shape[1:2], b.chance(own_statistics)
     running = [None, None] if own else [b.tensor(channels, x.dtype, 1), b.tensor(channels, x.dtype, 1, POSITIVE)]
-    return call(x, *_affine(b, channels, x), *running, own, b.one_of(0.1, 0.01), _epsilon(b), b.flag())
+    return call(x, *affine(b, channels, x), *running, own, b.one_of(0.1, 0.01), epsilon(b), b.flag())
 
 
 @op("batch_norm", 2)
@@ -49,7 +49,7 @@ def _(b: Builder) -> Arguments:
 def _(b: Builder) -> Arguments:
     x = b.operand("f", 2)
     groups = b.pick([count for count in range(1, x.shape[1] + 1) if x.shape[1] % count == 0] or [1])
-    return call(x, groups, *_affine(b, x.shape[1:2], x), _epsilon(b))
+    return call(x, groups, *affine(b, x.shape[1:2], x), epsilon(b))
 
 
 @op("_weight_norm")

@@ -165,6 +165,7 @@ def _(b: Builder) -> Arguments:
 define("constant_pad_nd", lambda b: call(x := b.operand(low=1), _widths(b, 1), b.scalar(x, promote=False)))
 define("reflection_pad1d replication_pad1d", lambda b: call(b.operand("f", 2, 3), _widths(b, 1)))
 define("reflection_pad2d replication_pad2d", lambda b: call(b.operand("f", 3, 4), _widths(b, 2)))
+define("reflection_pad3d replication_pad3d", lambda b: call(b.operand("f", 4, 5), _widths(b, 3)))
 
 
 def _widths(b: Builder, axes: int) -> list[int]:

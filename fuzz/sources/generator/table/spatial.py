@@ -101,7 +101,10 @@ for _axes in (1, 2, 3):
 define("max_pool2d_with_indices", functools.partial(_pool, 2, True))
 define("upsample_linear1d.vec", functools.partial(_resample, 1, True))
 define("upsample_bilinear2d.vec", functools.partial(_resample, 2, True), 2)
-define("upsample_bicubic2d.vec _upsample_bilinear2d_aa.vec", functools.partial(_resample, 2, True))
+define(
+    "upsample_bicubic2d.vec _upsample_bilinear2d_aa.vec _upsample_bicubic2d_aa.vec",
+    functools.partial(_resample, 2, True),
+)
 
 
 @op("pixel_shuffle")
