@@ -22,6 +22,9 @@ COREML = Spec("coreml")
 #: The arguments that only ever get one value, by the reason for that.
 NEVER_VARIED = {
     "they make the result random": "generator dropout_p train rrelu.training",
+    "the other value writes to the statistics, or needs some": "_native_batch_norm_legit.training",
+    "only CUDA takes the other value": "half_to_float",
+    "every result of a step must be a tensor": "output_mask",
     "torch's own function works it out": "path",
     "the other norm needs an SVD, whose error the oracle does not bound": "str_ord.ord ord_str.ord",
 }
