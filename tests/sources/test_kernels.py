@@ -10,16 +10,16 @@ from fuzz.sources.generator.table import OPS
 
 
 def without_out(kernel):
-    """The overload that takes the same arguments, and returns its results."""
+    """The overload that returns its results. A factory has more arguments than its out variant."""
     name, _, overload = kernel.partition(".")
     packet = getattr(torch.ops.aten, name)
     schemas = {key: getattr(packet, key)._schema for key in packet.overloads()}
-    wanted = [(arg.name, str(arg.type)) for arg in schemas[overload or "default"].arguments if not arg.is_out]
+    wanted = {(arg.name, str(arg.type)) for arg in schemas[overload or "default"].arguments if not arg.is_out}
     fitting = [
         key
         for key, schema in schemas.items()
         if not any(arg.is_out for arg in schema.arguments)
-        and [(arg.name, str(arg.type)) for arg in schema.arguments][: len(wanted)] == wanted
+        and wanted <= {(arg.name, str(arg.type)) for arg in schema.arguments}
     ]
     return f"aten.{name}.{min(fitting, key=lambda key: len(schemas[key].arguments))}"
 
