@@ -13,6 +13,7 @@ import typer
 import fuzz
 from benchmarks.common import campaign
 from benchmarks.rivals import Yield, fuzz_with
+from fuzz.campaign.events import SweepPlan
 from fuzz.case.model import Case, CaseError, Role, Step, Tensor
 from fuzz.eager.arrays import encode_number, leaf
 from fuzz.eager.operators import find_operator
@@ -81,7 +82,7 @@ def main(
     stored = map(fuzz.read_case, swept.glob("*.json")) if swept else ()
     in_sweep = {case.finding.family for case in stored if case.finding}
     for backend in backends.split():
-        done = campaign(backend, cpu=cpu, seed=seed, seconds=cpu, jobs=1, sweep=True)
+        done = campaign(backend, cpu=cpu, seed=seed, seconds=cpu, jobs=1, sweep=SweepPlan())
         ours = Yield(done.tally.cases, [new.finding for new in done.bugs])
         theirs = fuzz_with(lambda index: cases[index % len(cases)], backend, cpu, seed)
         print(f"{backend}\n  our sweep: {ours}\n  FACTO: {theirs}", flush=True)

@@ -14,6 +14,7 @@ from fuzz.eager.run import run_case
 from fuzz.runner.aim import Choice
 from fuzz.runner.drawing import drawn, menu_for
 from fuzz.sources.generator.builder import Rejected
+from fuzz.sources.generator.choices import Seeded
 from fuzz.sources.generator.multi_call import MultiCallBuilder
 from fuzz.sources.generator.stream import generate_case
 from fuzz.sources.generator.table import OPS
@@ -119,7 +120,7 @@ def test_every_argument_of_every_op_takes_more_than_one_value(part):
 
 
 def test_an_empty_operand_is_never_dynamic_since_it_may_have_to_be_a_constant():
-    builder = MultiCallBuilder(lambda strategy: 0, Profile(scalar_inputs=False))
+    builder = MultiCallBuilder(Seeded(0), Profile(scalar_inputs=False))
     size = builder.dynamic_size()
     assert builder.tensors[builder.tensor([1, size], "float32").name].flexible
     with pytest.raises(Rejected):
