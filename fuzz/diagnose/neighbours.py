@@ -13,6 +13,7 @@ from fuzz.eager.run import Run, run_case
 from fuzz.findings.facts import Condition, Need
 from fuzz.reducer import arguments, calls, shapes
 from fuzz.reducer.edits import keep_steps, with_step, with_tensors, with_values, without_unused
+from fuzz.reducer.layout import without_strides
 
 _WEIGHTS = frozenset({"weight", "bias", "running_mean", "running_var", "params"})
 _SCALARS = ("number", "Optional[number]")
@@ -21,7 +22,23 @@ _SCALARS = ("number", "Optional[number]")
 def neighbours(case: Case, eager: Run) -> Iterator[tuple[Need, list[Case]]]:
     """Each thing that is notable about the case, with the ways to take it away that eager accepts, if any."""
     for need, candidates in _edits(case, eager):
-        yield need, [other for other in map(without_unused, candidates) if other != case and runs(other)]
+        others = (other for other in map(without_unused, candidates) if other != case and _is_held_alike(other, case))
+        yield need, list(filter(runs, others))
+    for condition, other in (
+        (Condition.LAYOUT, without_strides(case)),
+        (Condition.NAME, _map_leaves(case, lambda tensor: replace(tensor, name=None))),
+        (Condition.PARAMETER, _map_leaves(case, lambda tensor: replace(tensor, parameter=False))),
+    ):
+        yield Need(condition), [other] if other != case and runs(other) else []
+
+
+def _is_held_alike(other: Case, case: Case) -> bool:
+    """A leaf loses its layout with its rank, and its name with its role. That alone could end the fault."""
+
+    def marks(tensor: Tensor) -> tuple[bool, str | None, bool]:
+        return tensor.strides is None, tensor.name, tensor.parameter
+
+    return all(marks(other.tensors[name]) == marks(case.tensors[name]) for name in other.tensors.keys() & case.tensors)
 
 
 def _edits(case: Case, eager: Run) -> Iterator[tuple[Need, list[Case]]]:

@@ -8,6 +8,7 @@ import torch
 from fuzz.backends.registry import resolve
 from fuzz.case.dtypes import kind
 from fuzz.case.model import Case, Step
+from fuzz.case.strides import is_channels_last
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.needs import Experiment
 from fuzz.diagnose.neighbours import run_time_weights, runs
@@ -62,6 +63,8 @@ def _in_data(case: Case, eager: Run) -> Iterator[Oddity]:
         yield Oddity.NONFINITE
     if case.constants.issuperset(last.operands) or any(step.name in UNINITIALISED for step in case.steps):
         yield Oddity.CONSTANT
+    if any(tensor.strides and not is_channels_last(tensor.shape, tensor.strides) for tensor in case.tensors.values()):
+        yield Oddity.LAYOUT
     if run_time_weights(case):
         yield Oddity.RUN_TIME_WEIGHT
     if (floats := next(plain_dtypes(case, eager))) != case:

@@ -9,10 +9,23 @@ from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.dtypes import DTYPES, kind
 from fuzz.case.model import Case, Step
+from fuzz.case.strides import is_channels_last
 from fuzz.eager.arrays import is_finite
 from fuzz.eager.operators import is_axis, named_arguments, optional_arguments
 from fuzz.eager.run import Run
-from fuzz.findings.trigger import THROUGH_VIEW, Node, Trigger, notable_indices, trigger_from
+from fuzz.eager.strides import strides_of
+from fuzz.findings.trigger import (
+    CHANNELS_LAST,
+    EXPANDED,
+    NAMED,
+    PARAMETER,
+    STRIDED,
+    THROUGH_VIEW,
+    Node,
+    Trigger,
+    notable_indices,
+    trigger_from,
+)
 
 #: The reducer widens a leaf of these dtypes if it can. A fault that needs one must not hide a fault in the usual dtype.
 _NARROW = {"float16": "f16", "bfloat16": "bf16"} | dict.fromkeys(("int8", "uint8", "int16"), "smallint")
@@ -21,7 +34,7 @@ _NARROW = {"float16": "f16", "bfloat16": "bf16"} | dict.fromkeys(("int8", "uint8
 def trigger_of(case: Case, eager: Run, spec: Spec | None = None, inherited: bool = False) -> Trigger:
     """With `inherited`, a computed operand has the traits of the leaf that the reducer would put in its place."""
     constants, states, nodes = case.constants, case.states, []
-    leaves = eager.types if inherited else case.tensors
+    leaves, layouts = eager.types if inherited else case.tensors, _layouts(case, eager)
     for index in notable_indices(case):
         step = case.steps[index]
         traits = set(_traits(step, eager))
@@ -34,17 +47,37 @@ def trigger_of(case: Case, eager: Run, spec: Spec | None = None, inherited: bool
         dtypes = {leaves[name].dtype for name in step.operands if name in leaves}
         traits.update(_NARROW[dtype] for dtype in dtypes & _NARROW.keys())
         held = [case.tensors[name] for name in step.operands if name in case.tensors]
-        if any(tensor.strides is not None for tensor in held):
-            traits.add("strided")
+        traits.update(layouts[name] for name in step.operands if name in layouts)
         if any(tensor.name for tensor in held):
-            traits.add("named")
+            traits.add(NAMED)
         if any(tensor.parameter for tensor in held):
-            traits.add("parameter")
+            traits.add(PARAMETER)
         if not states.keys().isdisjoint(step.operands):
             traits.add("state")
         op = step.name.strip("_")
         nodes.append(Node(f"{op}_" if step.writes else op, tuple(sorted(traits)), index))
     return trigger_from(case, nodes, _settings(spec) if spec else ())
+
+
+def _layouts(case: Case, eager: Run) -> dict[str, str]:
+    """The trait of each leaf that has strides, and of each result that such a leaf leaves not contiguous.
+
+    A view of contiguous leaves has none, since a backend lays it out as it likes.
+    """
+    reached = {name for name, tensor in case.tensors.items() if tensor.strides is not None}
+    for step in case.steps if reached else ():
+        if not reached.isdisjoint(step.operands):
+            reached.update(step.outs)
+    traits = {}
+    for name in reached & eager.types.keys():
+        value = eager.values[name]
+        if (strides := strides_of(value)) is None:
+            continue
+        if is_channels_last(value.shape, strides):
+            traits[name] = CHANNELS_LAST
+        elif name in case.tensors or not value.is_contiguous():
+            traits[name] = EXPANDED if 0 in strides else STRIDED
+    return traits
 
 
 def _changes_between_calls(name: str, eager: Run) -> bool:

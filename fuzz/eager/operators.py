@@ -12,7 +12,7 @@ import torch
 
 from fuzz.case.dtypes import SPECIAL_FLOATS
 from fuzz.case.model import PROFILER_OPS, QUANTISED_OPS, SCALAR_OPS, CaseError, Step, is_complex_scalar
-from fuzz.eager.recurrent import RECURRENT, check_recurrent
+from fuzz.eager.recurrent import CHECKS, RECURRENT
 
 #: Operators with effects beyond their operands: on files, raw storage or the state of the process.
 _FORBIDDEN = frozenset(
@@ -83,8 +83,8 @@ def _looked_up(op: str) -> Operator:
         Parameter(arg.name, str(arg.real_type), arg.kwarg_only, not arg.has_default_value(), arg.default_value)
         for arg in schema.arguments
     )
-    recurrent = name in RECURRENT and overload == ["input"]
-    check = functools.partial(check_recurrent, gates=RECURRENT[name]) if recurrent else None
+    recurrent = name in RECURRENT and overload[0] in CHECKS
+    check = functools.partial(CHECKS[overload[0]], gates=RECURRENT[name]) if recurrent else None
     return Operator(found, tuple(parameters), check)
 
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from fuzz.findings.record import FindingRecord, TriggerStep
 from fuzz.findings.states import OnRuntime, State
-from fuzz.findings.trigger import Node
+from fuzz.findings.trigger import LAYOUTS, Node
 
 #: The traits that one of the reducer's stand-in steps can have. Any other shows that the step itself is needed.
-_STAND_IN_TRAITS = frozenset("bool complex const dynamic empty f64 int nonfinite rank0 size view".split())
+_STAND_IN_TRAITS = frozenset([*"bool complex const dynamic empty f64 int nonfinite rank0 size view".split(), *LAYOUTS])
 #: A producer with one of these traits may be there only to pass that property on.
-_PASSED_ON = frozenset({"const", "dynamic", "empty"})
+_PASSED_ON = frozenset({"const", "dynamic", "empty", *LAYOUTS})
 
 
 @dataclass(frozen=True)

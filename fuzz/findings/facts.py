@@ -28,6 +28,9 @@ class Condition(StrEnum):
     DYNAMIC_SHAPE = "dynamic"
     STATE = "state"
     SIZE_1 = "size1"
+    LAYOUT = "layout"
+    NAME = "name"
+    PARAMETER = "parameter"
     OPTION = "option"
 
 
@@ -57,6 +60,7 @@ class Oddity(StrEnum):
     MIXED = "mixed"
     ARGUMENT = "argument"
     RANK = "rank"
+    LAYOUT = "layout"
     SETTING = "setting"
     INNER_OUTPUT = "inner_output"
     ONE_PIECE = "one_piece"

@@ -15,6 +15,8 @@ _DEGENERATE = (Condition.EMPTY, Condition.RANK_0)
 _OVERLOOKED = (*_DEGENERATE, Condition.BROADCAST, Condition.NEGATIVE_AXIS, Condition.ARGUMENT, Condition.RANK)
 #: These only say how a case reaches its fault. The symptom makes a better name.
 _INCIDENTAL = (Condition.DTYPE, Condition.HALF, Condition.WHOLE_NUMBER, Condition.NONFINITE)
+#: Other code handles these, so a fault that needs one never shares a cause with one that does not.
+_APART = (Condition.LAYOUT, Condition.NAME, Condition.PARAMETER)
 _DTYPES = frozenset({Need(Condition.DTYPE), Need(Condition.ARGUMENT, "dtype")})
 #: Python raises these by itself, in code that does not expect the case.
 _ACCIDENTAL_ERRORS = ("IndexError", "KeyError", "AttributeError", "TypeError", "ZeroDivisionError")
@@ -22,7 +24,9 @@ _ACCIDENTAL_ERRORS = ("IndexError", "KeyError", "AttributeError", "TypeError", "
 
 def cause_name(backend: str, facts: Facts) -> str:
     parts = _parts(facts)
-    return slug(facts.owner or backend, *(part.strip("_") for part in parts)) if parts else facts.rough
+    name = slug(facts.owner or backend, *(part.strip("_") for part in parts)) if parts else facts.rough
+    apart = [need.word for need in facts.needs if need.condition in _APART and not facts.limit]
+    return slug(*name.split("-"), *apart) if apart else name
 
 
 def _parts(facts: Facts) -> list[str]:

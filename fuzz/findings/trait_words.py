@@ -7,7 +7,7 @@ as an `Oddity` that lowers its rank.
 from dataclasses import dataclass
 
 from fuzz.findings.facts import Condition, Need, Oddity
-from fuzz.findings.trigger import THROUGH_VIEW
+from fuzz.findings.trigger import CHANNELS_LAST, EXPANDED, NAMED, PARAMETER, STRIDED, THROUGH_VIEW
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,17 @@ _TABLE = (
     _Row("an operand that widens the result", oddity=Oddity.WIDENING),
     _Row("a tensor with too few axes, as without a batch", condition=Condition.RANK),
     _Row("an unusual rank", oddity=Oddity.RANK),
-    _Row("a tensor that is not contiguous", operand="strided"),
+    _Row("a tensor that is not contiguous", operand=STRIDED, condition=Condition.LAYOUT),
+    _Row("a channels-last tensor", operand=CHANNELS_LAST),
+    _Row("an expanded tensor", operand=EXPANDED),
+    _Row("a transposed, sliced or expanded tensor", oddity=Oddity.LAYOUT),
     # Dtypes
     _Row("a bool tensor", operand="bool"),
     _Row("an integer tensor", operand="int"),
     _Row("a complex tensor", operand="complex"),
     _Row("a float16 tensor", operand="f16", condition=Condition.HALF),
+    _Row("a bfloat16 tensor", operand="bf16"),
+    _Row("an 8-bit or 16-bit integer tensor", operand="smallint"),
     _Row("a float64 tensor", operand="f64"),
     _Row("an integer or bool tensor", condition=Condition.DTYPE),
     _Row("a dtype other than float32", oddity=Oddity.DTYPE),
@@ -45,8 +50,8 @@ _TABLE = (
     _Row("an infinity or NaN", operand="nonfinite", condition=Condition.NONFINITE, oddity=Oddity.NONFINITE),
     _Row("all-constant operands", operand="const", condition=Condition.CONSTANT, oddity=Oddity.CONSTANT),
     _Row("a state buffer", operand="state", condition=Condition.STATE),
-    _Row("a weight with a certain name", operand="named"),
-    _Row("a parameter", operand="parameter"),
+    _Row("a weight with a certain name", operand=NAMED, condition=Condition.NAME),
+    _Row("a parameter", operand=PARAMETER, condition=Condition.PARAMETER),
     _Row("a weight that is fed at run time", condition=Condition.RUN_TIME_WEIGHT, oddity=Oddity.RUN_TIME_WEIGHT),
     # Arguments
     _Row("a negative axis", argument="negdim", condition=Condition.NEGATIVE_AXIS),

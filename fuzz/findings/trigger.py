@@ -12,6 +12,10 @@ from fuzz.case.stand_ins import STAND_IN_NAMES
 
 #: The trait of a step that writes into memory which another value shares.
 THROUGH_VIEW = "view"
+#: The traits of a step with an operand that is not contiguous. The first stands for any layout.
+LAYOUTS = STRIDED, CHANNELS_LAST, EXPANDED = "strided", "channels_last", "expanded"
+#: The traits of a step that reads a constant with a name, and one that is a parameter.
+NAMED, PARAMETER = "named", "parameter"
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Node:
         """Whether this step matches a known finding's: the same op, with at least its traits."""
         any_write = THROUGH_VIEW in known.traits and known.op in STAND_IN_NAMES
         needed = {*known.traits} - ({"rank0"} if any_write else set())  # the simplest view of a vector is 0-dim
+        if not {*self.traits}.isdisjoint(LAYOUTS):  # with fewer axes, a channels-last tensor is only transposed
+            needed.discard(STRIDED)
         return (any_write or known.op in (self.op, self.op.removesuffix("_"))) and needed <= {*self.traits}
 
     def __str__(self) -> str:

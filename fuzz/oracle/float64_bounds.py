@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from fuzz.case.model import Case, CaseError, Step
@@ -121,7 +122,8 @@ class Bounds:
 
         def outputs(shift: float) -> torch.Tensor:
             leaves = self._leaves()
-            as_pairs(leaves[name]).view(-1)[index] += shift
+            values = as_pairs(leaves[name])
+            values[np.unravel_index(index, values.shape)] += shift
             return torch.cat(
                 [as_pairs(output).double().reshape(-1) for output in self._run(leaves, track=False).outputs]
             )

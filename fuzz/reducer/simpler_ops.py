@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fuzz.case import stand_ins
 from fuzz.case.dtypes import kind
-from fuzz.case.model import Case, Step
+from fuzz.case.model import Case, Step, Tensor
 from fuzz.eager.arrays import leaf
 from fuzz.eager.run import Run
 from fuzz.reducer.edits import fresh_name, with_step, with_tensors
@@ -37,11 +37,13 @@ def plain_ops(case: Case, eager: Run) -> Iterator[Case]:
 
 def _unusual_leaves(case: Case, eager: Run) -> list[str]:
     """One leaf of each unusual kind. The worker's trivial case has already shown that a usual leaf works."""
-    usual = ("float32", True, True, True)
-    kinds = {
-        (tensor.dtype, bool(tensor.size), 0 < len(tensor.shape) < 5, bool(eager.values[name].isfinite().all())): name
-        for name, tensor in reversed(case.tensors.items())
-    }
+
+    def kind_of(name: str, tensor: Tensor) -> tuple[str, bool, bool, bool, bool]:
+        is_finite = bool(eager.values[name].isfinite().all())
+        return tensor.dtype, bool(tensor.size), 0 < len(tensor.shape) < 5, is_finite, tensor.strides is None
+
+    usual = ("float32", True, True, True, True)
+    kinds = {kind_of(name, tensor): name for name, tensor in reversed(case.tensors.items())}
     return [name for key, name in kinds.items() if key != usual]
 
 

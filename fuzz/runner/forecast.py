@@ -5,6 +5,7 @@ import statistics
 from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
 
+from fuzz.findings.trigger import LAYOUTS
 from fuzz.runner.steering_keys import coarse
 
 _FIRST_RISK, _FIRST_STEPS = 0.05, 10  # a step of a new op is taken to fail this often, as if so many had been seen
@@ -58,8 +59,13 @@ class Risks:
 
 
 def _kinds(key: str) -> Sequence[str]:
-    """Widest first: the op under any options, the op under these, its traits, and the key itself."""
-    op = coarse(key).partition(".")[0]
+    """Widest first: the op under any options, the op under these, its traits, and the key itself.
+
+    On an operand that is not contiguous, a step is more like other ops on such operands than like its own op.
+    """
+    op, *traits = coarse(key).split(".")
+    if layouts := [trait for trait in traits if trait in LAYOUTS]:
+        return f"{op.rpartition(' ')[0]} *.{layouts[0]}", coarse(key), key
     return f"* {op.rpartition(' ')[2]}", f"{op}.*", coarse(key), key
 
 

@@ -10,12 +10,14 @@ from fuzz.case.model import Case
 from fuzz.diagnose.traits import trigger_of
 from fuzz.eager.operators import named_arguments
 from fuzz.eager.run import run_case
+from fuzz.findings.trigger import EXPANDED, NAMED, PARAMETER
 from fuzz.runner.steering_keys import context_of
 
 Drawn = tuple[Case, Spec]
 
 _FOR_A_KERNEL = 48  # draws from which one program is chosen, where each new one has to be compiled
-_KEPT_RARE = ("empty", "nonfinite")  # traits that real models seldom have, and that the profile keeps rare
+#: Traits that keep the profile's share. Real models seldom have the first three, and named cases cannot be packed.
+_KEPT_RARE = ("empty", "nonfinite", EXPANDED, NAMED, PARAMETER)
 
 
 class Novelty:

@@ -10,8 +10,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from fuzz.case.model import Case
+from fuzz.case.origin import WINDOWS, model_of
 from fuzz.case.profile import Profile
 from fuzz.sources.fitting import fitted
+from fuzz.sources.generator.choices import Choices, Seeded
+from fuzz.sources.generator.held import with_names_and_layouts
 from fuzz.sources.pool import Sample
 from fuzz.sources.protocol import NothingToGenerate
 
@@ -63,7 +66,7 @@ class PooledSource(abc.ABC):
             for _ in range(_ATTEMPTS if names else 0):
                 sample = groups[rng.choices(names, [self.shares[name] for name in names])[0]].pick(rng)
                 if (case := self.build(sample, profile, rng)) and (case := fitted(case, profile, rng)):
-                    return case
+                    return _held(case, profile, f"held/{seed}/{index}")
         raise NothingToGenerate(f"the source {self.name} has no such case")
 
     def _grouped(self, profile: Profile) -> dict[str, _Group]:
@@ -72,3 +75,9 @@ class PooledSource(abc.ABC):
             if sample.suits(profile):
                 found[sample.group].append(sample)
         return {group: _Group(samples) for group, samples in found.items()}
+
+
+def _held(case: Case, profile: Profile, seed: str) -> Case:
+    """With other names or layouts, a window is no longer a part of its model as that was published."""
+    other = with_names_and_layouts(Choices(Seeded(seed)), case, profile)
+    return replace(other, origin=WINDOWS) if other != case and model_of(case) else other

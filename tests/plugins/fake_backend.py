@@ -3,6 +3,8 @@
 `fake:wrong=tanh` adds 1 to the result of `tanh`. `fake:raises=neg+exp` raises in an `exp` that runs after a `neg`.
 `fake:wrong=tanh|cos` has two separate faults. The fixture `fake_backend` makes the name `fake` known.
 With `at=0`, a fault shows only where the op's first operand holds a 0. `further=2` asks for two further inputs.
+With `only=strided` it shows only where that operand is not contiguous, and with `only=named` only in a program that has
+a name which starts with a digit.
 With `between=1..2`, `wrong` spoils only the elements whose input is in that range. `kernel=NAME` names it in a crash.
 """
 
@@ -28,9 +30,11 @@ class Fake(fuzz.Backend):
     rules = (fuzz.Rule("unsupported", "the option `lacks`", message="no kernel"),)
 
     def options(self, spec):
-        return {fault: fuzz.Option(()) for fault in (*FAULTS, "at", "further", "between", "kernel")}
+        return {fault: fuzz.Option(()) for fault in (*FAULTS, "at", "only", "further", "between", "kernel")}
 
     def abilities(self, spec):
+        if "only" in spec.options:
+            return frozenset([fuzz.Ability.STRIDES, fuzz.Ability.NAMES])
         return frozenset([fuzz.Ability.CALLS] if "further" in spec.options else [])
 
     def profile(self, spec):
@@ -62,6 +66,12 @@ def _fault(options, ops):
     return None
 
 
+def _is_held_so(request, args):
+    if request.options.get("only") == "strided":
+        return not args[0].is_contiguous()
+    return "only" not in request.options or any((x.name or "")[:1].isdigit() for x in request.case.tensors.values())
+
+
 def _is_flaky_crash_due():
     flag = Path(tempfile.gettempdir(), "has-crashed")  # the folder outlives this process
     if flag.exists():
@@ -84,7 +94,7 @@ def worker():
         def call(operator, args, kwargs):
             ops.append(operator.__name__.partition(".")[0])
             is_due = "at" not in request.options or (args[0] == float(request.options["at"])).any()
-            fault = _fault(request.options, ops) if is_due else None
+            fault = _fault(request.options, ops) if is_due and _is_held_so(request, args) else None
             if fault == "crashes" or (fault == "flaky" and _is_flaky_crash_due()):
                 os.kill(os.getpid(), signal.SIGSEGV)
             if fault in ("raises", "lacks"):

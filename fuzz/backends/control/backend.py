@@ -61,10 +61,13 @@ class Control(Backend):
 
     def profile(self, spec: Spec) -> Profile:
         plain = Profile(empty=0.02, special=0.03, spare=0.1, pack=8, further_inputs=1, all_dtypes=REAL_DTYPES)
+        plain = replace(plain, layouts=0.1, channels_last=0.03, names=0.05, modules=0.05, packed_sequences=0.01)
         if spec.options["gradients"] == "yes":
             return replace(plain, gradients=1)
         complex_share = 0.1 if spec.options["precision"] == "fp32" else 0.0  # torch has no 16-bit FFT on a CPU
-        return replace(plain, flexible=0.15, state=0.05, complex=complex_share, wide=0.02, half=0.08, extreme=0.1)
+        return replace(
+            plain, flexible=0.15, constants=0.1, state=0.05, complex=complex_share, wide=0.02, half=0.08, extreme=0.1
+        )
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
         precision = spec.options["precision"]

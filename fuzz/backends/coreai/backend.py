@@ -17,6 +17,7 @@ NARROWED = {"int64": "int32", "float64": "float32", "complex128": "complex64"}
 _CORE = "coreai-core"
 _SCRIPT = """
 import asyncio
+import copy
 import tempfile
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def run(program, calls):
 
     def given(tensor):
         narrowed = {torch.int64: torch.int32, torch.float64: torch.float32}
-        return NDArray(tensor.to(narrowed.get(tensor.dtype, tensor.dtype), copy=True).numpy())
+        return NDArray(copy.deepcopy(tensor).to(narrowed.get(tensor.dtype, tensor.dtype)).numpy())  # keeps its strides
 
     async def call_model(folder):
         async with converted.save_asset(Path(folder) / "model.aimodel").executable() as model:

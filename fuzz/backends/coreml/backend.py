@@ -59,6 +59,10 @@ _REALISTIC = replace(
     extreme=0.06,
     empty=0.004,
     special=0.01,
+    layouts=0.03,
+    channels_last=0.01,
+    names=0.02,
+    modules=0.04,
     pack=24,
     further_inputs=0.5,
     candidates=2,
@@ -193,7 +197,9 @@ class CoreML(Backend):
             return replace(_PLAIN, weights=not picture, picture=picture.shape if picture else ())
         state = 0.0 if target in WITHOUT_STATE else 0.2
         dtypes = (*INPUT_DTYPES, *(dtype for dtype, since in LATER_INPUT_DTYPES.items() if target >= since))
-        return replace(_REALISTIC, state=state, half=0.0 if target == "iOS15" else 0.06, all_dtypes=dtypes)
+        half = 0.0 if target == "iOS15" else 0.06
+        packed = 0.01 if spec.options.get("frontend") == TRACE else 0.0
+        return replace(_REALISTIC, state=state, half=half, packed_sequences=packed, all_dtypes=dtypes)
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
         half = spec.options["precision"] == "fp16" or (case.origin != USER_MODEL and bool(case.states))

@@ -6,6 +6,7 @@ from fuzz.backends.executorch import stages
 from fuzz.backends.exported.backend import PROFILE
 from fuzz.case.model import full_name
 from fuzz.case.profile import Profile
+from fuzz.case.strides import Layout
 
 #: What backends/xnnpack/partition/config takes, as it is or once torch has decomposed it.
 _XNNPACK = """
@@ -16,7 +17,11 @@ _XNNPACK = """
     transpose.int upsample_bilinear2d.vec adaptive_avg_pool2d
 """
 #: XNNPACK seldom takes these, so they are generated only between the others.
-_BETWEEN = "flatten.using_ints matmul mm reshape unflatten.int unsqueeze view"
+_BETWEEN = """
+    dropout flatten.using_ints gru.input hardtanh_ lstm.input matmul mm relu_ reshape unflatten.int unsqueeze view zeros
+"""
+#: The runtime takes no other input that is not contiguous (extension/pybindings/pybindings.cpp).
+_PROFILE = replace(PROFILE, input_layouts=(Layout.CHANNELS_LAST,), channels_last=0.08)
 
 
 def _ops(names: str) -> frozenset[str]:
@@ -24,17 +29,19 @@ def _ops(names: str) -> frozenset[str]:
 
 
 PROFILES: dict[str, Profile] = {
-    stages.PORTABLE: replace(PROFILE, patterns=0.1),
+    stages.PORTABLE: replace(_PROFILE, patterns=0.1),
     stages.XNNPACK: replace(
-        PROFILE,
+        _PROFILE,
         ops=_ops(_XNNPACK) | _ops(_BETWEEN),
         focus=_ops(_XNNPACK),
         dtypes=("float32",),
         all_dtypes=("float32", "float16", "bfloat16", "int8"),
         patterns=0.4,
+        names=0.06,
+        modules=0.1,
         empty=0,
         state=0,
         complex=0,
     ),
-    stages.COREML: replace(PROFILE, max_rank=5, scalar_inputs=False, patterns=0.4, empty=0, state=0, complex=0),
+    stages.COREML: replace(_PROFILE, max_rank=5, scalar_inputs=False, patterns=0.4, empty=0, state=0, complex=0),
 }

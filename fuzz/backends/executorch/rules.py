@@ -5,8 +5,16 @@ from dataclasses import replace
 from fuzz.backends.coreml import rules as core_ml
 from fuzz.backends.coreml.stages import CONVERT
 from fuzz.backends.executorch import stages
+from fuzz.backends.messages import Failure
 from fuzz.backends.protocol import Rule
+from fuzz.case.model import Case
 from fuzz.case.outcomes import Outcome
+
+
+def _has_strides(failure: Failure, case: Case) -> bool:
+    """Without that, any layout that ExecuTorch refuses is one that it chose itself."""
+    return case.has_strides
+
 
 _OWN = (
     Rule(
@@ -38,6 +46,26 @@ _OWN = (
         "runtime/core/exec_aten/util/scalar_type_util.h: a dtype for which the kernel is not built",
         message=r"Unhandled dtype",
         symptom="kernel dtypes",
+    ),
+    Rule(
+        Outcome.SKIPPED,
+        "extension/pybindings/pybindings.cpp: an input is contiguous, or channels-last with four axes",
+        message=r"should be contiguous or channels-last",
+        when=_has_strides,
+    ),
+    Rule(
+        Outcome.SKIPPED,
+        "exir/tensor.py, dim_order_from_stride: no tensor has a stride of 0",
+        message=r"0 in strides is not supported",
+        when=_has_strides,
+    ),
+    Rule(
+        Outcome.UNSUPPORTED,
+        "runtime/core/exec_aten/util/tensor_util.h: a kernel says which dim orders it takes, and if they must be equal",
+        message=r"\A.*(have different dim orders|Expected tensor to have .* dim order)",
+        when=_has_strides,
+        symptom="dim order",
+        shared=True,
     ),
     Rule(
         Outcome.UNSUPPORTED,

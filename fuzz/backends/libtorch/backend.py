@@ -1,6 +1,7 @@
 """LibTorch needs nothing but torch."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from types import MappingProxyType
 
 from fuzz.backends.protocol import (
@@ -48,7 +49,8 @@ class LibTorch(Backend):
 
     def profile(self, spec: Spec) -> Profile:
         dtypes = ("float32",) * 30 + ("int64", "bool")
-        return Profile(dtypes=dtypes, gradients=1, empty=0.02, patterns=0.2, all_dtypes=REAL_DTYPES)
+        plain = Profile(dtypes=dtypes, gradients=1, empty=0.02, patterns=0.2, all_dtypes=REAL_DTYPES)
+        return replace(plain, layouts=0.1, channels_last=0.03, names=0.02, modules=0.02)
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
         return Arithmetic.of_own_dtypes(case)

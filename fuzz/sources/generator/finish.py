@@ -7,6 +7,7 @@ from fuzz.case.model import Case, CaseError
 from fuzz.eager.aliasing import memory_of
 from fuzz.eager.run import run_case
 from fuzz.sources.generator.builder import Builder
+from fuzz.sources.generator.held import with_names_and_layouts
 from fuzz.sources.generator.themes.complex_numbers import as_real
 from fuzz.sources.generator.values import NONZERO
 
@@ -36,7 +37,7 @@ def finished(b: Builder) -> Case | None:
     case = fitted(_without_dead_steps(b.case([value.name for value in outputs])))
     if b.profile.picture and next(iter(case.inputs), "") != b.leaves[0].name:
         return None
-    return case if case.outputs and _other_runs_work(case) else None
+    return with_names_and_layouts(b, case, b.profile) if case.outputs and _other_runs_work(case) else None
 
 
 def _without_dead_steps(case: Case) -> Case:

@@ -13,6 +13,7 @@ from fuzz.case.profile import Profile
 from fuzz.sources.generator.builder import Builder, Rejected, Value
 from fuzz.sources.generator.choices import Chooser, grouped
 from fuzz.sources.generator.finish import finished
+from fuzz.sources.generator.held import CHANNELS_LAST
 from fuzz.sources.generator.multi_call import MultiCallBuilder
 from fuzz.sources.generator.patterns import PATTERNS, add_idiom
 from fuzz.sources.generator.record import Op, apply
@@ -20,7 +21,9 @@ from fuzz.sources.generator.table import OPS
 from fuzz.sources.generator.themes.complex_numbers import through_complex_numbers
 from fuzz.sources.generator.themes.dynamic_shapes import dynamic_input, feed_a_size, through_a_layer
 from fuzz.sources.generator.themes.every_op import with_a_computed_argument, with_a_dynamic_axis, with_constant_operands
+from fuzz.sources.generator.themes.modules import between_layers, channels_last_image, stack_of_layers
 from fuzz.sources.generator.themes.realistic_sizes import layer_with_weights, over_a_vocabulary, picture, widen
+from fuzz.sources.generator.themes.recurrent import packed_sequence, recurrent_layer
 from fuzz.sources.generator.themes.second_size import start_second_size
 from fuzz.sources.generator.themes.state import keep_state
 
@@ -70,6 +73,10 @@ def themes_of(profile: Profile) -> dict[str, float]:
         (profile.complex, {"complex": 1}),
         (profile.wide, {"wide": 6, "vocabulary": 1}),
         (profile.dynamic, {"second size": 1}),
+        (profile.between_layers, {"between layers": 1}),
+        (profile.modules, {"nn layers": 3, "nn recurrent": 1}),
+        (profile.packed_sequences, {"nn packed sequence": 1}),
+        (profile.channels_last, {CHANNELS_LAST: 1}),
         (profile.patterns, idioms),
         (profile.padding, {"padding": 1}),
         (profile.constants, {"constant operands": 1}),
@@ -169,9 +176,14 @@ def _sizes(b: MultiCallBuilder) -> None:
 
 
 _OF_ONE_CALL: dict[str, Callable[[Builder], None]] = {
+    "between layers": _starting_with(between_layers, 0),
     "chain": lambda b: _chain(b, min(b.pick(_LENGTHS), b.profile.max_steps - b.gradients)),
+    CHANNELS_LAST: _starting_with(lambda b: _step_on(b, channels_last_image(b)), 0, 0, 0, 1, 2),
     "complex": _starting_with(through_complex_numbers, 0),
     "constant operands": _starting_with(with_constant_operands, 0, 1, 2, 3, 4),
+    "nn layers": _starting_with(stack_of_layers, 0, 0, 0, 1),
+    "nn packed sequence": packed_sequence,
+    "nn recurrent": _starting_with(recurrent_layer, 0),
     "padding": _padding,
     "picture": _starting_with(_picture, 0, 1),
     "second size": _starting_with(_second_size, 0, 1, 2),
