@@ -13,6 +13,8 @@ from fuzz.eager.arrays import to_torch
 from fuzz.eager.run import run_step
 
 SIZE_OP = "aten.sym_size.int"
+#: The modules that hold torch's Python bindings of its ops, which take the arguments of the ops' schemas.
+_BINDINGS = ("_VF", "_C._nn", "_C._fft", "_C._linalg", "_C._special")
 
 
 class CaseModule(torch.nn.Module):
@@ -71,13 +73,19 @@ def is_free_name(path: str) -> bool:
     )
 
 
-def _call_python_function(op: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
+def python_binding(name: str) -> str | None:
+    """Where torch has the function for the op of this name, such as `_C._nn.im2col`."""
+    return next((f"{module}.{name}" for module in _BINDINGS if hasattr(operator.attrgetter(module)(torch), name)), None)
+
+
+def _call_python_function(op: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     """Calls an op through torch's Python API. The tracer follows sizes there; `torch.ops` would bake them in."""
     name = op.__name__.partition(".")[0].replace("sym_size", "size")
-    owners: list[Any] = [torch, torch._C._nn]
-    if args and isinstance(args[0], torch.Tensor):
-        owners.insert(0, torch.Tensor)
     if name == "slice" and not kwargs:
         tensor, dim, *bounds = args
         return tensor[(slice(None),) * (dim % tensor.dim()) + (slice(*[*bounds, None, None][:3]),)]
-    return next((getattr(owner, name) for owner in owners if hasattr(owner, name)), op)(*args, **kwargs)
+    is_method = args and isinstance(args[0], torch.Tensor) and op._schema.arguments[0].name == "self"
+    if is_method and hasattr(torch._C.TensorBase, name):
+        return getattr(torch._C.TensorBase, name)(*args, **kwargs)
+    binding = python_binding(name)
+    return (operator.attrgetter(binding)(torch) if binding else op)(*args, **kwargs)

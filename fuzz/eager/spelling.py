@@ -17,7 +17,7 @@ from fuzz.case.model import Case, Role, Step, Tensor, is_reference
 from fuzz.case.names import module_names
 from fuzz.case.strides import is_channels_last, span
 from fuzz.eager.arrays import leaf, to_torch
-from fuzz.eager.module import SIZE_OP
+from fuzz.eager.module import SIZE_OP, python_binding
 from fuzz.eager.operators import QUANTISED_MODULES, bind
 from fuzz.eager.run import leaves, run_step
 from fuzz.eager.spying import spying
@@ -142,6 +142,11 @@ def _spellings(step: Step, names: Mapping[str, str], values: Mapping[str, Any]) 
         yield f"{args[0]}.{name}({', '.join(args[1:] + keywords)})"
     yield f"F.{name}({everything})"
     yield f"torch.{name.replace('linalg_', 'linalg.')}({everything})"
+    if not all(isinstance(values[operand], torch.Tensor) for operand in step.operands):
+        # A trace follows a size into these functions, where `torch.ops` would bake it in.
+        yield f"torch.{name.replace('fft_', 'fft.')}({everything})"
+        if binding := python_binding(name):
+            yield f"torch.{binding}({everything})"
     yield f"torch.ops.{step.op}({everything})"
 
 

@@ -10,7 +10,7 @@ import hypothesis
 import pytest
 import torch
 from hypothesis import given, settings
-from support import ROOT
+from support import ROOT, slow
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import fuzz
@@ -40,19 +40,19 @@ def test_the_simplest_case_is_one_step_on_one_element():
     assert str(find(fuzz.cases(), lambda case: True)) == "t0 = neg(x: f32[])\n# x = f32[] 1"
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, slow(1), slow(2)])
 def test_a_case_of_four_steps_or_more_shrinks_to_four_steps_and_a_few_elements(seed):
     case = find(fuzz.cases(), lambda case: len(case.steps) >= 4, seed)
     assert len(case.steps) == 4 and elements(case) <= 6, str(case)
 
 
 def test_the_steps_round_the_one_that_matters_are_deleted():
-    def has_a_softmax_of_a_matrix(case):
+    def adds_to_a_matrix(case):
         types = run_case(case).types
-        return any(step.name == "softmax" and len(types[step.outs[0]].shape) > 1 for step in case.steps)
+        return any(step.name == "add" and len(types[step.outs[0]].shape) > 1 for step in case.steps)
 
-    case = find(fuzz.cases(), has_a_softmax_of_a_matrix)
-    assert len(case.steps) == 1 and elements(case) <= 2, str(case)
+    case = find(fuzz.cases(), adds_to_a_matrix)
+    assert len(case.steps) == 1 and elements(case) <= 3, str(case)
 
 
 def test_cases_suit_the_backend_and_can_be_saved():

@@ -16,6 +16,7 @@ from fuzz.sources.generator.builder import Builder, Rejected, Value
 from fuzz.sources.generator.multi_call import MultiCallBuilder
 from fuzz.sources.generator.record import Arguments, Op
 from fuzz.sources.generator.size_arguments import size_parameters, with_sizes
+from fuzz.sources.generator.spare import spare_argument
 from fuzz.sources.generator.table import OPS, fourier
 
 _TRIES = 8  # with one op, so that an op which eager often rejects is as common as any other
@@ -43,6 +44,8 @@ def with_a_computed_argument(b: MultiCallBuilder) -> None:
     def recipe(_: Builder) -> Arguments:
         with b.dynamic_axis_in(b.pick(_LEAVES)) if b.chance(0.6) else contextlib.nullcontext():
             args, kwargs = op.recipe(b)
+        if b.chance(0.25):
+            kwargs = spare_argument(b, op.name, len(args)) | kwargs
         numbers: list[int] = []
         with_sizes(op.name, args, kwargs, numbers.append)
         if not numbers:
