@@ -21,8 +21,13 @@ def opening(plan: Plan, where: str) -> str:
 
 def progress(tallies: Sequence[Tally]) -> str:
     """Empty for a campaign that is not a sweep."""
-    shares = [f"{tally.spec.name} {share_tried(tally.coverage)}" for tally in tallies if tally.coverage]
-    return f", of the grid: {', '.join(shares)}" if shares else ""
+    return "".join(f", {_so_far(tally.coverage)}" for tally in tallies if tally.coverage)
+
+
+def _so_far(coverage: Coverage) -> str:
+    ops = coverage.ops or 0
+    reached = f" ({ops - coverage.unsized} of {ops} ops begun)" if coverage.unsized else ""
+    return f"{share_tried(coverage)} of the grid on {coverage.release.backend}{reached}"
 
 
 def show_shares(plan: Plan, finished: Finished) -> None:

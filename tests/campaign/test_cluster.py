@@ -61,6 +61,20 @@ def test_no_worker_and_a_lost_scheduler_exit_125_and_say_so(tmp_path):
     assert pd.read_csv(tmp_path / "results/runs.csv")["cases"].sum() > 0
 
 
+def test_a_sweep_on_a_cluster_runs_each_cell_once_and_counts_for_this_machine_too(tmp_path):
+    file, flags = (
+        tmp_path / "scheduler.json",
+        ("sweep", "-b", "control:precision=fp32", "--ops", "flip", "--no-compare"),
+    )
+    with (
+        dask("scheduler", "--port", "0", "--scheduler-file", file),
+        dask("worker", "--scheduler-file", file, "--nthreads", "2", "--no-nanny", "--local-directory", tmp_path),
+    ):
+        said = fuzz(*flags, "--cluster", address_in(file), cwd=tmp_path, status=0).stdout
+    assert f"100% of {pd.read_csv(tmp_path / 'results/runs.csv')['cases'].sum()} cells" in said
+    assert "Nothing is left to try" in fuzz(*flags, "--jobs", 1, cwd=tmp_path, status=0).stdout
+
+
 def test_a_campaign_outlives_a_killed_worker_with_nothing_lost_or_doubled(tmp_path):
     file, backend = tmp_path / "scheduler.json", spec("control:fault=raise,op=tanh")
     joining = ("--scheduler-file", file, "--nthreads", "1", "--no-nanny", "--local-directory", tmp_path)
