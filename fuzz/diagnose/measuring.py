@@ -1,5 +1,9 @@
 """Turns a backend's answer to a dense cell into a measurement, if the backend itself computed those values."""
 
+import platform
+
+import torch
+
 from fuzz.backends.messages import Observation, Reply
 from fuzz.backends.registry import ResolvedBackend
 from fuzz.backends.spec import Spec
@@ -29,7 +33,9 @@ def measurements_of(case: Case, eager: Run, seen: Observation, backend: Resolved
     errors = errors_of(inputs, to_torch(result), run_case(case, {name: inputs.double()}).outputs[0], eager.outputs[0])
     mode = ", ".join(f"{key}={word}" for key, word in step.kwargs.items())
     op = f"{step.name}({mode})" if mode else step.name
-    return [Measurement(_label(backend), status.version, str(status.evidence), op, x.dtype, errors, (*seen.kernels,))]
+    ran = _label(backend), status.version, str(status.evidence)
+    processor = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+    return [Measurement(*ran, op, x.dtype, errors, tuple(seen.kernels), processor)]
 
 
 def _ran_the_step(seen: Observation) -> bool:

@@ -19,7 +19,7 @@ def is_unary(op: str) -> bool:
     required = [parameter.type for parameter in operator.parameters if parameter.required]
     if required != ["Tensor"] or not isinstance(operator.call, torch._ops.OpOverload):
         return False
-    if operator.call._schema.is_mutable:
+    if operator.call._schema.is_mutable or operator.call.is_view:
         return False
 
     def call(x: torch.Tensor) -> torch.Tensor:

@@ -34,6 +34,7 @@ class Measurement(msgspec.Struct, frozen=True, array_like=True):
     dtype: str
     errors: Errors
     kernels: tuple[str, ...] = ()  # if the backend names them
+    processor: str = ""  # of the machine that ran it, such as `x86_64 AVX2`; libraries choose kernels by that
 
     @property
     def key(self) -> tuple[str, ...]:

@@ -66,6 +66,7 @@ class Bounds:
     def __init__(self, case: Case, eager: Run, precision: Precision, int_bits: int) -> None:
         self._case, self._precision = _with_own_epsilons(case, eager), precision
         self._reruns = self._nudged_reruns = 0
+        self._has_rerun_on_eager = False
         leaves = {name: to_torch(tensor) for name, tensor in case.tensors.items()}
         self._wide_leaves = {name: leaf.to(_widen(leaf.dtype)) for name, leaf in leaves.items()}
         marking = Marking(precision, int_bits)
@@ -103,7 +104,7 @@ class Bounds:
             if searched < deviation.far_reruns:
                 beyond &= ~deviation.was_seen(actual, self._precision.epsilon, searched)
                 searched = deviation.far_reruns
-            if not beyond.any() or not (self._rerun() or (isinstance(key, str) and self._rerun_off_kinks())):
+            if not beyond.any() or not self._widen_for(key):
                 return beyond | arbitrary
 
     def may_overflow(self, key: Key) -> bool:
@@ -133,6 +134,24 @@ class Bounds:
             return (middle - left).sum().item() / step, (right - middle).sum().item() / step
         except (CaseError, RuntimeError):  # the shift left an op's domain, or changed a shape
             return torch.nan, torch.nan
+
+    def _widen_for(self, key: Key) -> bool:
+        """Makes one more rerun, if any is left."""
+        return self._rerun() or self._rerun_on_eager() or (isinstance(key, str) and self._rerun_off_kinks())
+
+    def _rerun_on_eager(self) -> bool:
+        """Rounding an input can make eager's own kernel overflow inside, as in `sinc`. That widens no bound."""
+        if self._has_rerun_on_eager:
+            return False
+        self._has_rerun_on_eager, leaves = True, self._leaves()
+        for name, leaf in leaves.items():
+            rounded = by_parts(leaf, self._precision.round) if is_inexact(leaf) else leaf
+            leaves[name] = rounded.to(getattr(torch, self._case.tensors[name].dtype))
+        with contextlib.suppress(CaseError):
+            for index, output in enumerate(map(as_pairs, run_case(self._case, leaves).outputs)):
+                if (deviation := self._deviations[index]).centre.shape == output.shape:
+                    deviation.include(torch.where(output.isfinite(), deviation.centre, output), _MARGIN)
+        return True
 
     def _rerun(self) -> bool:
         if self._reruns == RERUNS:

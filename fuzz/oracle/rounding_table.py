@@ -76,8 +76,9 @@ _GROUPS: dict[str, Rounding] = {
     # Functions that backends approximate, and their slopes.
     """
     acos acosh angle asin asinh atan atan2 atanh cos digamma erf erfc hardsigmoid hypot lerp lgamma log log10 log1p log2
-    logit polar rrelu_with_noise sin sinc softshrink tan
+    logit polar sin sinc softshrink tan
     """: WIDEST,
+    "rrelu_with_noise": replace(WIDEST, pointwise=True),
     "gelu hardswish silu": replace(_GATED, pointwise=True),
     "_scaled_dot_product_flash_attention_for_cpu _weight_norm_interface glu": _GATED,
     "sigmoid tanh": Rounding(specials=Specials.INFINITY, if_complex=WIDEST),
@@ -89,7 +90,8 @@ _GROUPS: dict[str, Rounding] = {
     log_sigmoid_backward mish_backward rrelu_with_noise_backward softplus_backward softshrink_backward
     """: WIDEST,
     # A plain way to compute them takes exp of an operand, which overflows long before their result does.
-    "celu cosh elu expm1 log_sigmoid_forward logaddexp logaddexp2 logcumsumexp sinh softplus": _EXPONENTIAL,
+    "celu cosh elu expm1 logaddexp logaddexp2 logcumsumexp sinh softplus": _EXPONENTIAL,
+    "log_sigmoid_forward": replace(_EXPONENTIAL, pointwise=True),
     "mish": replace(_EXPONENTIAL, scales_with_operands=True),
     "logsumexp": replace(_EXPONENTIAL, error=Error.UNIT, specials=Specials.INFINITY),
     "_log_softmax": _SOFTMAX,

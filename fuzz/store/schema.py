@@ -33,7 +33,7 @@ TABLES = {
         ("signature", "family", *DESCRIBED, *_SEEN, *OWNED, CONFLICT, "on_runtime", STAMP), ("signature",)
     ),
     "ops": Table(("op", "backend", "status", "findings"), ("op", "backend")),
-    ACCURACY: Table((*_MEASURED, *NUMBERS, "inputs", "wrong", "special_wrong", "kernels"), _MEASURED),
+    ACCURACY: Table((*_MEASURED, *NUMBERS, "inputs", "wrong", "special_wrong", "kernels", "processor"), _MEASURED),
 }
 COUNTS = ("cases", "new", "hits")  # the columns of whole numbers, besides one for each outcome
 RUNS, DETAILS, DECISIONS = "runs", "details", "decisions"  # folders of records, from which every table is built

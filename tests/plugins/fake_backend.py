@@ -5,7 +5,8 @@
 With `at=0`, a fault shows only where the op's first operand holds a 0. `further=2` asks for two further inputs.
 With `only=strided` it shows only where that operand is not contiguous, and with `only=named` only in a program that has
 a name which starts with a digit.
-With `between=1..2`, `wrong` spoils only the elements whose input is in that range. `kernel=NAME` names it in a crash.
+With `between=1..2`, `wrong` spoils only the elements whose input is in that range, by adding 1 or else `adds`.
+`kernel=NAME` names the kernel of a crash.
 """
 
 import contextlib
@@ -30,7 +31,7 @@ class Fake(fuzz.Backend):
     rules = (fuzz.Rule("unsupported", "the option `lacks`", message="no kernel"),)
 
     def options(self, spec):
-        return {fault: fuzz.Option(()) for fault in (*FAULTS, "at", "only", "further", "between", "kernel")}
+        return {fault: fuzz.Option(()) for fault in (*FAULTS, "at", "only", "further", "between", "adds", "kernel")}
 
     def abilities(self, spec):
         if "only" in spec.options:
@@ -105,7 +106,8 @@ def worker():
             result = operator(*args, **kwargs)
             if fault == "wrong" and "between" in request.options:
                 low, high = map(float, request.options["between"].split(".."))
-                return result + ((args[0] >= low) & (args[0] <= high))
+                spoilt = result + float(request.options.get("adds", 1))
+                return spoilt.where((args[0] >= low) & (args[0] <= high), result)
             return result + 1 if fault == "wrong" else result
 
         tensors = {name: fuzz.to_torch(tensor) for name, tensor in (request.case.tensors | inputs).items()}
