@@ -81,7 +81,8 @@ def night_sweep(plan: Plan) -> Plan | None:
     due = [spec for spec in plan.backends if plan.cluster or not _is_finished(spec, grid, stored)]
     specs = tuple(spec for spec in due if _can_sweep(spec, plan))
     seconds = NIGHT_SHARE * plan.seconds * len(specs) / len(plan.backends)
-    return replace(plan, backends=specs, seconds=seconds, steer=False, sweep=grid) if specs else None
+    # `by_default` excuses a backend whose grid has none of the night's ops.
+    return replace(plan, backends=specs, seconds=seconds, steer=False, sweep=grid, by_default=True) if specs else None
 
 
 def _sweep_plan(plan: Plan, retry: bool = False) -> SweepPlan:

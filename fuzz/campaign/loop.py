@@ -37,7 +37,7 @@ _FOR_REPORTS = 0.05  # the share of the time, at its end, in which causes get th
 _LEAST_FOR_REPORTS = 10  # seconds; a shorter time would go on starting the other backends
 _LAST_SECONDS, _LAST_SHARE = 10, 0.1  # in the shorter of these, at the end of a run, no case waits for a pack
 _OVERTIME = 15  # seconds for running reductions to finish after the time is up
-_BACKLOG = 200  # waiting failures at which a sweep reduces them, whatever share of its time that takes
+_BACKLOG = 200  # a sweep's own waiting failures, at which it reduces whatever share of its time that takes
 
 
 @dataclass
@@ -249,7 +249,9 @@ class _Loop:
 
     def _reduce_next(self, job: _Job, work: "Session") -> bool:
         target = job.target
-        is_rationed = len(target.suspects) < _BACKLOG if target.sweep else self._plan.seconds is not None
+        is_rationed = self._plan.seconds is not None
+        if target.sweep:  # what earlier runs left must not keep it from its cells
+            is_rationed = sum(suspect.choice is not None for suspect in target.suspects) < _BACKLOG
         if not self._may_probe():
             kinds = [Promise.NEW, Promise.FAMILIAR]  # these decide the exit status
         elif is_rationed and target.has_cases(self._plan.cases):

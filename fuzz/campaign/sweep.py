@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from fuzz.store.sweep_records import DUE, JUDGED, CellState, OpCells, SweepRecor
 
 #: After so many refusals and nothing else, the other cells of an op on one dtype, or of a whole op, go last.
 _REFUSALS_OF_A_DTYPE, _REFUSALS_OF_AN_OP = 2, 4
+_TURN = 8  # cells. Each run lists an op anew, which costs as much as running several of its cells.
 _MOST_FAULTY = 0.3  # where a larger share of like cells failed or were refused, a cell is not worth a place in a pack
 
 
@@ -45,7 +47,7 @@ class _Op:
 
 
 class Sweep:
-    """Always takes a cell of the op that has had the fewest, so a short sweep is broad.
+    """The ops take turns, so a short sweep is broad: first one cell of each, and then a few at a time.
 
     Each op is listed when its first turn comes. A cell is known to the campaign by the index with which it was taken.
     """
@@ -59,7 +61,7 @@ class Sweep:
         self._is_listing_grid = False
         self._listing: set[str] = set()
         self._ops: dict[str, _Op] = {}
-        self._turns: list[tuple[int, str]] = []  # a heap of the ops with work, by the cells that each has had
+        self._turns: list[tuple[int, str, int]] = []  # a heap of the ops with work: turn, name, cells that it has had
         self._postponed: deque[_Slot] = deque()
         self._measured: list[Measurement] = []
         self._taken: list[_Slot] = []
@@ -92,7 +94,7 @@ class Sweep:
             return ""
         if self._next_op() or not self._turns:
             return None
-        _, name = heapq.heappop(self._turns)
+        _, name, _ = heapq.heappop(self._turns)
         self._listing.add(name)
         return name
 
@@ -100,7 +102,7 @@ class Sweep:
         self._is_listing_grid = False
         if name:
             self._listing.remove(name)
-            heapq.heappush(self._turns, (0, name))
+            self._queue(name, 0)
 
     def grid_listed(self, grid: GridOps) -> None:
         """An op that this harness has finished is not listed again. With named ops it is, to tell its overloads."""
@@ -110,7 +112,7 @@ class Sweep:
         for name in names:
             stored = self._history.coverage([name])
             if self._is_narrowed or not stored.is_finished or (self._retry and (stored.unchecked or stored.unlistable)):
-                heapq.heappush(self._turns, (stored.tried, name))
+                self._queue(name, stored.tried)
 
     def cells_listed(self, name: str, cells: Sequence[ListedCell] | None) -> None:
         """None if they could not be listed."""
@@ -142,16 +144,16 @@ class Sweep:
                     due[cell.op].append(slot)
         op.due.extend(sorted(_in_turns(due.values()), key=lambda slot: slot.state))  # untried cells first
         if op.due:
-            heapq.heappush(self._turns, (op.counts.total() - len(op.due), name))
+            self._queue(name, op.counts.total() - len(op.due))
 
     def take(self, count: int) -> int:
         """Takes up to `count` cells, and stops at an op that must be listed first. Returns how many it took."""
         first = len(self._taken)
         while len(self._taken) < first + count and (op := self._next_op()):
-            had, name = heapq.heappop(self._turns)
+            _, name, had = heapq.heappop(self._turns)
             self._taken.append(op.due.popleft())
             if op.due:
-                heapq.heappush(self._turns, (had + 1, name))
+                self._queue(name, had + 1)
         while len(self._taken) < first + count and self._postponed and not self._turns:
             self._taken.append(self._postponed.popleft())
         return len(self._taken) - first
@@ -187,6 +189,9 @@ class Sweep:
         }
         backend, version, evidence, build = self._history.release
         return SweepRecord(backend, version, evidence, self._harness, self._grid.names, ops, build, self._measured)
+
+    def _queue(self, name: str, had: int) -> None:
+        heapq.heappush(self._turns, (math.ceil(had / _TURN), name, had))
 
     def _next_op(self) -> _Op | None:
         """The op whose turn it is, if it is listed. On the way, cells that are likely to be refused are postponed."""

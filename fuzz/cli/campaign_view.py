@@ -22,8 +22,13 @@ _NOTABLE_GAPS = 0.05  # the share of unchecked cases above which their reasons a
 _LATEST = 5  # findings under the live table
 
 
-def watch(plan: Plan, events: Iterable[Event], passing: bool = False, fail_on_new: bool = False) -> Finished:
-    """Set `passing` if the plan's folders are temporary, as a night's are. Its summary then lists the causes."""
+def watch(
+    plan: Plan, events: Iterable[Event], passing: bool = False, fail_on_new: bool = False, decides: bool = True
+) -> Finished:
+    """Set `passing` if the plan's folders are temporary, as a night's are. Its summary then lists the causes.
+
+    Unless the run `decides` the exit status, what it left unchecked is no error.
+    """
     budget = [f"{size:.10g} {unit}" for size, unit in ((plan.seconds, "s"), (plan.cases, "cases each")) if size]
     where = plan.cluster or counted(plan.jobs, "job")
     if plan.sweep:
@@ -65,7 +70,7 @@ def watch(plan: Plan, events: Iterable[Event], passing: bool = False, fail_on_ne
             else:
                 finished = event
     _close(plan, finished, passing, found)
-    for reason in finished.unchecked(fail_on_new):
+    for reason in finished.unchecked(fail_on_new) if decides else ():
         print_error(reason.partition("\n")[0])  # a broken backend's whole message was shown when it broke
     return finished
 

@@ -99,7 +99,7 @@ def nightly(
 def _search(night: Night, plan: Plan, sweep: bool) -> Finished:
     """The sweep's share comes first, so that the campaign gets what it leaves, and reduces its waiting failures."""
     if sweep and (sweeping := night_sweep(plan)):
-        swept = carry_out(sweeping, passing=night.commits)
+        swept = carry_out(sweeping, passing=night.commits, decides=False)
         if swept.interrupted:
             return swept
         night.swept(swept)

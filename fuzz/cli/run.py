@@ -101,9 +101,9 @@ def make_plan(
     return replace(plan, by_default=not backend)
 
 
-def carry_out(plan: Plan, passing: bool = False, fail_on_new: bool = False) -> Finished:
+def carry_out(plan: Plan, passing: bool = False, fail_on_new: bool = False, decides: bool = True) -> Finished:
     with _stop_on_signals() as stop:
-        return watch(plan, run_campaign(plan, stop), passing, fail_on_new)
+        return watch(plan, run_campaign(plan, stop), passing, fail_on_new, decides)
 
 
 @contextlib.contextmanager

@@ -92,14 +92,19 @@ GRID = {"abs": cells("abs", 6), "cos": cells("cos", 2), "neg": cells("neg", 4)}
 
 def test_every_op_comes_before_any_ops_depth_and_a_later_sweep_goes_on_from_there(tmp_path):
     finished = sweep(tmp_path, first := Lane(GRID), cases=5)
-    assert first.ran == ["abs0", "cos0", "neg0", "abs1", "cos1"]
+    assert first.ran == ["abs0", "cos0", "neg0", "abs1", "abs2"]
     assert (finished.coverages[0].tried, finished.coverages[0].total, finished.status()) == (5, 12, 0)
     finished = sweep(tmp_path, second := Lane(GRID, batch_seconds=5))
-    assert second.ran == ["neg1", "abs2", "neg2", "abs3", "neg3", "abs4", "abs5"] and "cos" not in second.listed
+    assert second.ran == ["abs3", "abs4", "abs5", "cos1", "neg1", "neg2", "neg3"]
     assert finished.coverages[0].is_finished and finished.status() == 0
     finished = sweep(tmp_path, third := Lane(GRID))
     assert (third.ran, third.listed, finished.status()) == ([], [], 0)
     assert len(list((tmp_path / "results/runs").iterdir())) == 2
+
+
+def test_no_op_gets_far_ahead_of_another(tmp_path):
+    sweep(tmp_path, lane := Lane({"abs": cells("abs", 40), "neg": cells("neg", 40)}), cases=34)
+    assert sum(key.startswith("abs") for key in lane.ran) == 17
 
 
 def test_a_cell_is_done_for_one_release_and_one_grid(tmp_path):
@@ -184,7 +189,7 @@ def test_the_sweeps_of_two_machines_merge(tmp_path):
     sweep(tmp_path / "b", Lane(GRID), cases=5)
     fuzz_here("merge", "a", "b", cwd=tmp_path, status=0)
     sweep(tmp_path, lane := Lane(GRID))
-    assert lane.ran == ["neg1", "neg2", "neg3"]
+    assert lane.ran == ["cos1", "neg1", "neg2", "neg3"]
 
 
 def test_an_op_was_tried_on_every_dtype_only_if_the_records_of_that_release_prove_it(tmp_path):
@@ -197,7 +202,8 @@ def test_an_op_was_tried_on_every_dtype_only_if_the_records_of_that_release_prov
 
     grid = GRID | {"sin": cells("sin", 4), "tan": cells("tan", 4)}
     replies = {"neg1": Outcome.UNCHECKED, "neg3": Outcome.UNCHECKED, "sin3": Outcome.VALUE, "tan3": Outcome.UNCHECKED}
-    sweep(tmp_path, Lane(grid, replies), cases=10)
+    sweep(tmp_path, Lane(grid, replies), cases=5)
+    sweep(tmp_path, Lane(grid, replies), ops=("cos",))
     assert proven() == ["cos"]
     said = fuzz_here("ops", "abs", "cos", "--results", "results", cwd=tmp_path).stdout
     assert said.index("works (no finding so far)") < said.index("works (tried on every dtype)")

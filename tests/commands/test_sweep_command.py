@@ -24,7 +24,9 @@ def test_a_sweep_goes_on_where_it_stopped_and_then_has_nothing_left_to_do(tmp_pa
     said = fuzz_here("sweep", "-b", "fake", *FLAGS, "--cases", 5, cwd=tmp_path, status=0).stdout
     total = int(re.search(r"% of (\d+) cells tried: 5 passed", said)[1])
     assert "goes on from here" in said
-    rest = fuzz.sweep("fake", ops="flip", jobs=2, corpus=tmp_path / "corpus", results=tmp_path / "results")
+    rest = fuzz.sweep(
+        "fake", ops="flip", jobs=2, compare=False, corpus=tmp_path / "corpus", results=tmp_path / "results"
+    )
     assert rest and not rest.findings and rest.cases == total - 5
     assert [(share.cells, share.judged + share.unchecked, share.finished) for share in rest.shares] == [
         (total, total, True)
