@@ -139,10 +139,16 @@ def _is_one_unary_step(case: Case, verdict: Verdict) -> bool:
 
 
 def fails_on_other_data(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> bool:
+    """A single step may be wrong only in a narrow range, such as near an overflow, so it also gets data nearby."""
+    kinds = (False, True) if len(case.steps) == 1 else (False,)
+    return any(_fails_again(examiner, case, spec, verdict, near) for near in kinds)
+
+
+def _fails_again(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, near: bool) -> bool:
     failures = 0
     for seed in range(_OTHER_DATA):
         try:
-            failures += examiner.examine(with_other_data(case, seed), spec).outcome == verdict.outcome
+            failures += examiner.examine(with_other_data(case, seed, near), spec).outcome == verdict.outcome
         except CaseError:
             continue
         if failures == _MUST_FAIL:
