@@ -13,6 +13,7 @@ import typer
 import fuzz
 from benchmarks.common import campaign
 from benchmarks.rivals import Yield, fuzz_with
+from fuzz.backends.registry import prepare
 from fuzz.campaign.events import SweepPlan
 from fuzz.case.model import Case, CaseError, Role, Step, Tensor
 from fuzz.eager.arrays import encode_number, leaf
@@ -28,17 +29,20 @@ def _facto_cases(checkout: Path, seed: int) -> list[Case]:
     generator = importlib.import_module("facto.inputgen.argtuple.gen").ArgumentTupleGenerator
     specs = importlib.import_module("facto.specdb.db").SpecDictDB
     importlib.import_module("facto.inputgen.utils.random_manager").seeded_random_manager.seed(seed)
-    cases, rejected = list[Case](), 0
+    cases, calls, cut_short = list[Case](), 0, list[str]()
     with Runner() as runner:  # some calls crash eager
         for name, spec in specs.items():
-            for args, kwargs, _ in generator(spec).gen():
-                rejected += 1
-                with contextlib.suppress(CaseError, RunnerDied):
-                    case = _as_case(f"aten.{name}", args, kwargs)
-                    runner.session().validate(case)
-                    cases.append(case)
-                    rejected -= 1
-    print(f"FACTO has {len(cases)} cases of {len(specs)} ops, and {rejected} calls that a case cannot make")
+            try:
+                for args, kwargs, _ in generator(spec).gen():
+                    calls += 1
+                    with contextlib.suppress(CaseError, RunnerDied):
+                        case = _as_case(f"aten.{name}", args, kwargs)
+                        runner.session().validate(case)
+                        cases.append(case)
+            except Exception as error:
+                cut_short.append(f"{name} ({error})")
+    print(f"FACTO has {calls} calls of {len(specs)} ops, of which {len(cases)} are valid cases")
+    print(f"Listing them raised for: {', '.join(cut_short) or 'no op'}", flush=True)
     random.Random(seed).shuffle(cases)
     return cases
 
@@ -82,7 +86,10 @@ def main(
     stored = map(fuzz.read_case, swept.glob("*.json")) if swept else ()
     in_sweep = {case.finding.family for case in stored if case.finding}
     for backend in backends.split():
-        done = campaign(backend, cpu=cpu, seed=seed, seconds=cpu, jobs=1, sweep=SweepPlan())
+        no_hash = {str(prepare(backend, print)): ""}  # nothing is resumed from an empty folder
+        done = campaign(
+            backend, cpu=cpu, seed=seed, seconds=cpu, jobs=1, steer=False, sweep=SweepPlan(no_hash, no_hash)
+        )
         ours = Yield(done.tally.cases, [new.finding for new in done.bugs])
         theirs = fuzz_with(lambda index: cases[index % len(cases)], backend, cpu, seed)
         print(f"{backend}\n  our sweep: {ours}\n  FACTO: {theirs}", flush=True)
