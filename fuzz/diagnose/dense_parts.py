@@ -18,6 +18,7 @@ from fuzz.eager.run import Run, run_case
 from fuzz.oracle.differences import size_of
 from fuzz.oracle.float64_estimator import Float64Estimator
 from fuzz.oracle.judge import judge_call
+from fuzz.oracle.ulp import nearest_to_one
 from fuzz.reducer.edits import with_tensors, with_values
 
 #: Bounds come from random reruns, so among 65,536 a few may be too narrow. This many wrong elements get a new bound.
@@ -68,15 +69,15 @@ def _wrong_elements(case: Case, eager: Run, backend: ResolvedBackend, failed: Ju
     finite = inputs.isfinite()
     for among in (wrong & finite & (inputs >= 0), wrong & finite & (inputs < 0), wrong & ~finite):
         if among.any():
-            yield next(filter(is_wrong_alone, _clearest(among, error)), None)
+            yield next(filter(is_wrong_alone, _clearest(among, error, inputs)), None)
 
 
-def _clearest(among: torch.Tensor, error: torch.Tensor) -> Iterator[int]:
-    """Each is in the middle of those with about the largest error, so that rounding it for a reader keeps it wrong."""
+def _clearest(among: torch.Tensor, error: torch.Tensor, inputs: torch.Tensor) -> Iterator[int]:
+    """Each has the most ordinary input of those that are left with about the largest error."""
     indices = among.nonzero().flatten()
     for _ in range(min(_SECOND_LOOKS, len(indices))):
         large = indices[error[indices] >= error[indices].max() / 2]
-        yield (index := int(large[len(large) // 2]))
+        yield (index := int(large[nearest_to_one(inputs[large])]))
         indices = indices[indices != index]
 
 

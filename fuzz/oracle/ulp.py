@@ -18,7 +18,9 @@ def errors_of(inputs: torch.Tensor, actual: torch.Tensor, reference: torch.Tenso
     ordinary, wrong = x.isfinite() & ~special["subnormal"], error > RIGHT_ULP
     # An op may define these results by the dtype, as `nan_to_num` does, and float64 then gives others.
     special_wrong = [kind for kind, among in special.items() if (among & wrong & ~same(actual, eager)).any()]
-    worst = _worst(error.masked_fill(~(ordinary & in_range), -1), x)
+    measured = ordinary & in_range
+    largest = (measured & (error == error[measured].max())).nonzero().flatten()
+    worst = int(largest[nearest_to_one(x[largest])])
     right = x[ordinary][_longest_run(~wrong[ordinary], in_range[ordinary])].tolist()
     return Errors(
         max_ulp=encode_number(float(f"{error[worst].item():.3g}")),
@@ -33,6 +35,11 @@ def errors_of(inputs: torch.Tensor, actual: torch.Tensor, reference: torch.Tenso
     )
 
 
+def nearest_to_one(inputs: torch.Tensor) -> int:
+    """The index of the most ordinary input: the one whose size is nearest to 1."""
+    return int(inputs.double().abs().log().abs().nan_to_num(torch.inf).argmin())
+
+
 def _ulp_errors(actual: torch.Tensor, reference: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """In steps of the dtype at the reference. NaN or an infinity is either the rounded reference, or infinitely off.
 
@@ -44,12 +51,6 @@ def _ulp_errors(actual: torch.Tensor, reference: torch.Tensor, dtype: torch.dtyp
     is_due = ~actual.isfinite() & same(actual, reference.to(dtype).double())
     is_flushed = (actual == 0) & (size < limits.tiny)
     return error.nan_to_num(torch.inf, torch.inf).masked_fill(is_due | is_flushed, 0)
-
-
-def _worst(error: torch.Tensor, x: torch.Tensor) -> int:
-    """The index of the largest error. Among equal ones, that of the input whose size is nearest to 1."""
-    from_one = x.abs().log().abs().nan_to_num()
-    return int(from_one.masked_fill(error < error.max(), torch.inf).argmin())
 
 
 def _longest_run(right: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
