@@ -22,6 +22,13 @@ def size_parameters(op: str) -> frozenset[str]:
     )
 
 
+def takes_a_size(op: str) -> bool:
+    """Whether one of the `size_parameters` is an int or a list of ints, and not just a scalar to compute with."""
+    return any(
+        param.name in size_parameters(op) and "number" not in param.type for param in find_operator(op).parameters
+    )
+
+
 def with_sizes(
     op: str, args: Sequence[Any], kwargs: Mapping[str, Any], change: Callable[[int], Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -15,12 +15,13 @@ from fuzz.case.profile import Profile
 from fuzz.sources.generator.builder import Builder, Rejected, Value
 from fuzz.sources.generator.multi_call import MultiCallBuilder
 from fuzz.sources.generator.record import Arguments, Op
-from fuzz.sources.generator.size_arguments import size_parameters, with_sizes
+from fuzz.sources.generator.size_arguments import size_parameters, takes_a_size, with_sizes
 from fuzz.sources.generator.spare import spare_argument
 from fuzz.sources.generator.table import OPS, fourier
 
 _TRIES = 8  # with one op, so that an op which eager often rejects is as common as any other
 _LEAVES = (0, 0, 0, 1, 1, 2)  # which of an op's leaves gets the dynamic axis
+_SIZES_PER_SCALAR = 4  # models pass a size as an int far more often than as a scalar
 _LARGEST_OFFSET = 100  # a larger number stands for "to the end", or for "none"
 
 
@@ -39,7 +40,7 @@ def with_a_dynamic_axis(b: MultiCallBuilder) -> None:
 
 def with_a_computed_argument(b: MultiCallBuilder) -> None:
     """The size is that of one of the op's own axes, or of another input."""
-    op = b.pick(_ops(b.profile, with_size_parameters=True))
+    op = b.pick(_ops(b.profile, _weight_for_arguments))
 
     def recipe(_: Builder) -> Arguments:
         with b.dynamic_axis_in(b.pick(_LEAVES)) if b.chance(0.6) else contextlib.nullcontext():
@@ -69,17 +70,19 @@ def with_constant_operands(b: Builder) -> None:
 
 
 @functools.cache
-def _ops(profile: Profile, with_size_parameters: bool = False) -> Sequence[Op]:
+def _ops(profile: Profile, weight: Callable[[str], int] = lambda name: 1) -> Sequence[Op]:
     """The ops of the profile's focus, or else all that its other themes use."""
     possible = [
-        op
-        for name, op in OPS.items()
-        if (profile.ops is None or name in profile.ops) and (not with_size_parameters or size_parameters(name))
+        op for name, op in OPS.items() if profile.ops is None or name in profile.ops for _ in range(weight(name))
     ]
     usual = [op for op in possible if op.weight or (profile.complex and op.recipe.__module__ == fourier.__name__)]
     if not (ops := [op for op in possible if op.name in profile.focus] or usual):
         raise Rejected
     return ops
+
+
+def _weight_for_arguments(op: str) -> int:
+    return _SIZES_PER_SCALAR if takes_a_size(op) else bool(size_parameters(op))
 
 
 def _persist(b: Builder, add: Callable[[], object]) -> None:
