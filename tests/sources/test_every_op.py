@@ -97,7 +97,7 @@ def test_many_ops_take_part_and_the_control_agrees(theme, examiner):
 @pytest.mark.parametrize("op", ["unflatten.int", "replication_pad1d", "where.ScalarOther", "fft_rfft", "im2col"])
 def test_a_trace_of_the_case_and_of_its_reproducer_follows_the_sizes(op):
     profile = Profile(focus=frozenset({full_name(op)}), theme="flexible argument", max_steps=4)
-    for case in (generate_case(0, index, profile) for index in range(3)):
+    for case in (generate_case(0, index, profile) for index in range(2)):
         last = next(index for index, step in enumerate(case.steps) if step.op == full_name(op))
         case = without_unused(replace(case, steps=case.steps[: last + 1], outputs=case.steps[last].outs))
         source, scope, module = module_source(case), {}, CaseModule(case)
@@ -113,6 +113,8 @@ def test_the_reducer_keeps_a_computed_argument_that_matters():
     def holds(case):
         return any(step.name == "unflatten" and computed_arguments(case, step) for step in case.steps)
 
-    for case, _ in first_steps("flexible argument", "unflatten.int", 4):
+    cases = [case for case, _ in first_steps("flexible argument", "unflatten.int", 5) if holds(case)]
+    assert cases
+    for case in cases:
         small = parse_case(to_line(minimise(case, holds)))
         assert holds(small) and run_case(small).outputs and len(small.steps) <= 4

@@ -19,7 +19,7 @@ from fuzz.sources.generator.size_arguments import size_parameters, takes_a_size,
 from fuzz.sources.generator.spare import spare_argument
 from fuzz.sources.generator.table import OPS, fourier
 
-_TRIES = 8  # with one op, so that an op which eager often rejects is as common as any other
+_TRIES = 20  # with one op, so that an op which eager often rejects is as common as any other
 _LEAVES = (0, 0, 0, 1, 1, 2)  # which of an op's leaves gets the dynamic axis
 _SIZES_PER_SCALAR = 4  # models pass a size as an int far more often than as a scalar
 _LARGEST_OFFSET = 100  # a larger number stands for "to the end", or for "none"
@@ -43,7 +43,7 @@ def with_a_computed_argument(b: MultiCallBuilder) -> None:
     op = b.pick(_ops(b.profile, _weight_for_arguments))
 
     def recipe(_: Builder) -> Arguments:
-        with b.dynamic_axis_in(b.pick(_LEAVES)) if b.chance(0.6) else contextlib.nullcontext():
+        with b.dynamic_axis_in(0) if b.chance(0.7) else contextlib.nullcontext():
             args, kwargs = op.recipe(b)
         if b.chance(0.25):
             kwargs = spare_argument(b, op.name, len(args)) | kwargs
