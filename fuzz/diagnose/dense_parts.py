@@ -29,7 +29,7 @@ _ORDINARY = 0.5  # an input in the domain of nearly every op
 def failing_parts(
     examiner: Examiner, case: Case, eager: Run, backend: ResolvedBackend, failed: JudgedCall
 ) -> list[Case]:
-    """Small cases that fail as the cell does. None if each wrong element is within its bound when judged alone.
+    """Small cases that fail as the cell does. Empty if each wrong element is within its bound when judged alone.
 
     Positive, negative and non-finite inputs each get their own, so that a known fault in one hides none in another.
     """

@@ -10,8 +10,9 @@ from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.case.outcomes import Evidence
 from fuzz.eager.arrays import to_torch
-from fuzz.eager.run import Run, run_case
+from fuzz.eager.run import Run
 from fuzz.findings.accuracy import Measurement
+from fuzz.oracle.references import reference_of
 from fuzz.oracle.ulp import errors_of
 
 #: A kernel for any dtype may work in these. TF32 is a way to compute float32 tensors, and its error is theirs.
@@ -30,7 +31,7 @@ def measurements_of(case: Case, eager: Run, seen: Observation, backend: Resolved
     if not (is_in_its_dtype and result.has_values and result.shape == x.shape):
         return []
     inputs = eager.values[name]
-    errors = errors_of(inputs, to_torch(result), run_case(case, {name: inputs.double()}).outputs[0], eager.outputs[0])
+    errors = errors_of(inputs, to_torch(result), reference_of(case, inputs), eager.outputs[0])
     mode = ", ".join(f"{key}={word}" for key, word in step.kwargs.items())
     op = f"{step.name}({mode})" if mode else step.name
     ran = _label(backend), status.version, str(status.evidence)

@@ -189,9 +189,10 @@ class Results:
             findings = derive_findings(known_rows, described, list(runs.values()), journal)
             tables = {"findings": list(findings.values()), "ops": derive_ops(runs.values(), findings, described)}
             tables |= {name: table_of(runs.values(), name) for name in ("runs", "sightings", "history", "runtime")}
-            if (accuracy := accuracy_rows(runs.values())) and is_free_for_accuracy(self.folder):
+            owns_accuracy = is_free_for_accuracy(self.folder)
+            if owns_accuracy and (accuracy := accuracy_rows(runs.values())):
                 tables[ACCURACY] = accuracy
-            views.write_attributes(self.folder, ACCURACY in tables)
+            views.write_attributes(self.folder, owns_accuracy)
             for name, table in tables.items():
                 if table or name not in ("history", "runtime") or (self.folder / f"{name}.csv").exists():
                     views.write_view(self.folder, name, table)

@@ -32,12 +32,15 @@ def write_view(results: Path, table: str, rows: Sequence[Row]) -> None:
     write_whole(path, frame.to_csv(index=False, lineterminator="\n"))
 
 
-def write_attributes(results: Path, has_accuracy: bool = False) -> None:
-    """Tells git to merge the views by union. A line that the file has for one of them is left as it is."""
+def write_attributes(results: Path, owns_accuracy: bool) -> None:
+    """Tells git to merge the views by union. A line that the file has for one of them is left as it is.
+
+    It also names views that do not exist yet, so that two clones write the same file whatever they have run.
+    """
     path = results / ".gitattributes"
     old = read_bytes(path) if path.exists() else b""
     patterns = {line.split()[0] for line in old.decode(errors="replace").splitlines() if line.strip()}
-    views = [*(f"/{table}.csv" for table in TABLES if has_accuracy or table != ACCURACY), f"/{SUMMARY}"]
+    views = [*(f"/{table}.csv" for table in TABLES if owns_accuracy or table != ACCURACY), f"/{SUMMARY}"]
     if lines := [f"{view} merge=union" for view in views if view not in patterns]:
         separator = b"\n" if old else b""
         write_whole(path, old + separator + "\n".join([_ATTRIBUTES_COMMENT, *lines, ""]).encode())

@@ -4,6 +4,8 @@ import pytest
 import torch
 
 from fuzz.eager.arrays import to_torch
+from fuzz.eager.run import run_case
+from fuzz.oracle.references import reference_of
 from fuzz.oracle.ulp import errors_of
 from fuzz.sources.sweep.dense import dense_case
 
@@ -57,3 +59,14 @@ def test_a_flushed_result_is_right_and_special_inputs_are_named_apart():
 def test_an_op_that_is_never_right_has_no_range():
     errors = measured(torch.sqrt, lambda x, result: result + 1000)
     assert (errors.right_from, errors.right_to) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("op", "mode", "x", "exact"),
+    [("gelu", {}, -10, -7.61985e-23), ("gelu", {"approximate": "tanh"}, -8, -3.10778e-21), ("sinc", {}, 3, 0)],
+)
+def test_the_reference_is_eagers_but_for_its_cancellation(op, mode, x, exact):
+    case = dense_case(f"aten.{op}.default", "float16", **mode)
+    eager = run_case(case, {"x": HALVES.double()}).outputs[0]
+    assert torch.allclose(reference_of(case, HALVES), eager, 1e-9, 1e-14, equal_nan=True)
+    assert reference_of(case, torch.tensor(x)).item() == pytest.approx(exact, rel=1e-4, abs=0)

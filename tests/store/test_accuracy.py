@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+from nights import Project
 from support import fuzz_here, json_lines
 
 from fuzz.api.ops_facts import bundled_text, op_results_in, parse_table
@@ -45,6 +46,18 @@ def test_a_merge_has_the_rows_of_both_sides(tmp_path):
     (tmp_path / "theirs/corpus").mkdir()
     fuzz_here("merge", tmp_path / "theirs", cwd=tmp_path / "ours", status=0)
     assert list(pd.read_csv(tmp_path / "ours/results/accuracy.csv")["op"]) == ["exp", "gelu(approximate=tanh)"]
+
+
+def test_git_merges_the_first_sweeps_of_two_clones(tmp_path):
+    project = Project(tmp_path)
+    ours, theirs = project.clone(), project.clone()
+    swept(ours.folder, "1")
+    swept(theirs.folder, "2", op="log")
+    theirs.commit()
+    ours.commit(push=False)
+    ours.git("pull", "--quiet", "--no-rebase", "--no-edit")
+    Results(ours.folder / "results").update()
+    assert list(pd.read_csv(ours.folder / "results/accuracy.csv")["op"]) == ["exp", "log"]
 
 
 def test_someone_elses_table_stops_only_a_sweep_and_is_kept(tmp_path):
