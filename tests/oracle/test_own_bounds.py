@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from support import CASES, constant, fuzz, json_lines, needs_backend, program, spec, tensor
+from support import CASES, constant, fuzz, program, spec, tensor
 
 from fuzz.backends.messages import Observation, Variant, Weight
 from fuzz.backends.registry import resolve
@@ -182,7 +182,7 @@ def test_a_slope_along_a_coordinate_may_err_by_the_length_of_its_axis():
     assert (with_slope(2e-4), with_slope(0.02)) == ("precision", "gradient")
 
 
-@needs_backend("executorch")
 def test_nan_for_the_sigmoid_of_a_mask_is_a_finding():
-    done = fuzz("replay", CASES / "other/executorch-sigmoid-of-a-mask.json", "--json", status=1)
-    assert [line["outcome"] for line in json_lines(done)] == ["value"]
+    """XNNPACK gives this answer on some processors only."""
+    case = read_case(CASES / "other/executorch-sigmoid-of-a-mask.json")
+    assert outcome(None, case, with_first(case, lambda value: math.nan)) == "value"
