@@ -9,6 +9,7 @@ from support import needs_backend, program, slow, spec, tensor
 
 from fuzz.backends.messages import Observation
 from fuzz.backends.registry import resolve
+from fuzz.backends.spec import Spec
 from fuzz.diagnose.investigate import investigate
 from fuzz.diagnose.measuring import measurements_of
 from fuzz.eager.arrays import from_torch, to_torch
@@ -58,6 +59,24 @@ def test_an_op_has_a_cell_for_each_mode_and_dtype():
     }
     assert cells == {(dtype, mode) for dtype in ("float32", "float16", "bfloat16") for mode in (None, "tanh")}
     assert dense_cells("aten.add.Tensor", target) == []
+
+
+@needs_backend("coreml")
+def test_a_dtype_runs_under_options_that_take_it():
+    cells = dense_cells(EXP, targets(Spec("coreml"))[0])
+    assert [cell.dtype for cell in cells] == ["float32", "float16"]
+    assert all(cell.dtype in resolve(cell.spec).profile().sweep_dtypes for cell in cells)
+
+
+@pytest.mark.parametrize(
+    "backend",
+    [
+        pytest.param("ttnn:mode=mock", marks=needs_backend("ttnn")),
+        pytest.param("coreml:compress=quantise-int4", marks=needs_backend("coreml")),
+    ],
+)
+def test_there_is_no_cell_where_the_op_itself_is_not_computed(backend):
+    assert dense_cells(EXP, targets(Spec.parse(backend))[0]) == []
 
 
 def test_no_wrong_element_hides_behind_nan_an_infinity_or_a_pole():

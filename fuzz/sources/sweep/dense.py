@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from fuzz.backends.registry import resolve
+from fuzz.backends.registry import ResolvedBackend, resolve
 from fuzz.case.model import Case, CaseError, Role, Step, Tensor
 from fuzz.case.outcomes import Evidence
 from fuzz.case.profile import Profile
@@ -28,19 +28,26 @@ _DRAWS = 40  # of a recipe, to learn its modes; one that a quarter of the draws 
 
 
 def dense_cells(op: str, target: Target) -> list[Cell]:
-    """Empty for an op that is not unary, and on a mock, which computes no values."""
-    if not is_unary(op) or resolve(target.spec).status().evidence == Evidence.MOCK:
+    """Each dtype runs under the first of the target's settings that takes it. Empty for an op that is not unary."""
+    if not is_unary(op) or not _computes_plain_values(resolve(target.spec)):
         return []
+    specs = {dtype: setting.spec for setting in reversed(target.settings) for dtype in setting.profile.sweep_dtypes}
     return [
-        Cell(op, dtype, target.spec, dense_case(op, dtype, **mode), DENSE)
+        Cell(op, dtype, specs[dtype], dense_case(op, dtype, **mode), DENSE)
         for mode in _modes(op)
         for dtype in DENSE_DTYPES
-        if dtype in target.dtypes and _eager_takes(op, dtype)
+        if dtype in specs and _eager_takes(op, dtype)
     ]
 
 
 def dense_case(op: str, dtype: str, **mode: Any) -> Case:
     return Case({"x": _inputs(dtype)}, [Step("t0", op, ["%x"], mode)], ["t0"])
+
+
+def _computes_plain_values(backend: ResolvedBackend) -> bool:
+    """A mock computes none. An option with a grammar, such as a quantiser's, turns the op into another program."""
+    rewrites = any(option.grammar and key in backend.spec.options for key, option in backend.options().items())
+    return not rewrites and backend.status().evidence != Evidence.MOCK
 
 
 @functools.cache
