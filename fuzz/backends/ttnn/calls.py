@@ -64,7 +64,7 @@ class CallBuilder:
 
     def floats(self, *operands: Any) -> list[Any]:
         """For an op that torch computes in floats whatever it is given."""
-        return [self.cast(x, self.result.dtype) if isinstance(x, Operand) else x for x in operands]
+        return [self.cast(x, self.result.dtype) if isinstance(x, Operand) else _number(x) for x in operands]
 
     def cast(self, x: Operand, dtype: str) -> Any:
         same = self.dtype(x.dtype) == self.dtype(dtype) and (x.kind == "bool") == (dtype == "bool")
