@@ -69,10 +69,12 @@ def _cells(op: str, target: Target) -> Iterator[Cell]:
     for aspect, calls in aspects.items():
         for call in filter(None, calls):
             yield from _cell(call, settings, aspect)
-    crossed = grid.crossed(max(len(settings), 2 * len(grid.drawn)))
+    plain, others = next(iter(grid.plain.values())), settings[1:]
+    crossed = grid.crossed(max(len(settings), len(grid.drawn) * (1 if others else 2)))
     for call, setting in zip(crossed, grid.in_turn(settings), strict=False):
-        plain = next(iter(grid.plain.values()))
         yield from _cell(call, [setting], "crossed") or _cell(plain, [setting], "crossed")
+    for setting, call in zip(grid.in_turn(others), grid.edges_of(dtype_of(plain)), strict=False):
+        yield from _cell(call, [setting], "crossed")
     for call in grid.drawn if target.profile.gradients else ():
         yield from filter(None, map(_with_gradients, _cell(call, settings, "gradient")))
 

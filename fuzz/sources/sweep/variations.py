@@ -68,14 +68,16 @@ class Variations:
     def edges(self) -> Iterator[Call | None]:
         """Every dtype with the values at its edges, and each mode of the op, such as a rounding mode, with signs."""
         for dtype in self.plain:
-            for edge in data.edges_for(dtype):
-                yield self._with_edge(self._wide, dtype, edge)
+            yield from self.edges_of(dtype)
         for mode in self._modes():
             for dtype in self.plain:
                 yield self._with_edge(mode, dtype)
             yield self._with_edge(mode, self._dtype, Edge.ENDS)
         for value in (False, True):
             yield data.with_masks(self.plain[self._dtype], value)
+
+    def edges_of(self, dtype: str) -> Iterator[Call]:
+        return filter(None, (self._with_edge(self._wide, dtype, edge) for edge in data.edges_for(dtype)))
 
     def _modes(self) -> Iterator[list[Call]]:
         for parameter in self._wide[0].parameters:
