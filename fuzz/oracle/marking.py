@@ -18,6 +18,7 @@ from fuzz.oracle.rounding import Error, Intermediate, Rounding, Specials, Terms
 from fuzz.oracle.rounding_table import rounding_of
 
 _ROUNDED_UP = 1.1  # the most that rounding may add to a partial product, as a factor
+_FEW_TERMS = 4  # products that a pointwise kernel may add up
 _SIZED_BY_VALUES = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
 
 
@@ -106,7 +107,10 @@ class Marking(EagerMode):
         elif results:
             doubts = {id(operand): self._doubts(rounding, operand, args, operands, results[0]) for operand in operands}
             self._pass_on(func, rounding, args, kwargs, results, doubts)
-            self.marks.add(results[0], overflowed(results[0], true_values) * Doubt.UNPORTABLE)
+            undefined = overflowed(results[0], true_values) | (rounding.cuts_floats and not is_inexact(results[0]))
+            if rounding.reorders_factors:
+                undefined = undefined | self._product_overflows([*args, *kwargs.values()])
+            self.marks.add(results[0], undefined * Doubt.UNPORTABLE)
         return result
 
     def _pass_on(
@@ -156,6 +160,11 @@ class Marking(EagerMode):
             narrowed = by_parts(operand.to(_wide(operand)), self._precision.round)
             unportable = unportable | (large & _special_values(rounding, narrowed))
         return self.marks.of(operand).maximum(unportable * Doubt.UNPORTABLE).maximum(large * Doubt.MAY_OVERFLOW)
+
+    def _product_overflows(self, factors: list[Any]) -> torch.Tensor:
+        """Where either of the first two, times all the others, comes near the end of the range."""
+        first, second, *others = (torch.as_tensor(factor).abs().double().clamp(min=1) for factor in factors)
+        return math.prod(others, start=first.maximum(second)) > self._precision.largest / _FEW_TERMS
 
     def _large_integers(self, tensor: torch.Tensor) -> torch.Tensor:
         if is_inexact(tensor) or tensor.dtype == torch.bool:

@@ -65,8 +65,10 @@ _GROUPS: dict[str, Rounding] = {
     "topk": replace(_EXACT, ties=Ties.SECOND, unordered=_unsorted),
     # Arithmetic, element by element.
     """
-    _prelu_kernel addcdiv addcmul exp2 floor_divide frac leaky_relu leaky_relu_backward native_dropout rsub
+    _prelu_kernel addcdiv exp2 floor_divide frac leaky_relu leaky_relu_backward native_dropout rsub
     """: _RELATIVE,
+    "addcmul": replace(_RELATIVE, reorders_factors=True),
+    "lerp": Rounding(reorders_factors=True),
     "add sub": replace(_RELATIVE, specials=Specials.ALL),
     "exp mul": replace(_RELATIVE, specials=Specials.INFINITY, if_complex=_RELATIVE),
     "div": replace(_RELATIVE, specials=Specials.INFINITY, if_complex=_MODULUS),
@@ -75,7 +77,7 @@ _GROUPS: dict[str, Rounding] = {
     "fmod remainder": Rounding(Error.OPERANDS, pointwise=True),
     # Functions that backends approximate, and their slopes.
     """
-    acos acosh angle asin asinh atan atan2 atanh cos digamma erf erfc hardsigmoid hypot lerp lgamma log log10 log1p log2
+    acos acosh angle asin asinh atan atan2 atanh cos digamma erf erfc hardsigmoid hypot lgamma log log10 log1p log2
     logit polar sin sinc softshrink tan
     """: WIDEST,
     "rrelu_with_noise": replace(WIDEST, pointwise=True),
@@ -141,7 +143,8 @@ _GROUPS: dict[str, Rounding] = {
     """: WIDEST,
     # Ramps and windows, which backends compute from a rounded step.
     "arange": Rounding(sized_by_values=True),
-    "hann_window linspace": WIDEST,
+    "hann_window": WIDEST,
+    "linspace": Rounding(cuts_floats=True),
     # Integers take no jitter, and random values are not judged.
     "bitwise_and bitwise_not bitwise_or bitwise_xor rand rand_like randint randn randn_like": WIDEST,
     # A view that torch does not declare as one.

@@ -32,6 +32,12 @@ BIG = 2**24 + 1
         ("t = bitwise_right_shift.Tensor_Scalar(x, -1)", "int32", 8, 16, "libtorch", "unchecked"),
         ("t = bitwise_left_shift.Tensor_Scalar(x, 3)", "int32", 1, 2, "libtorch", "value"),
         ("t = neg(x)", "float64", 1e300, float("-inf"), "libtorch", "value"),
+        ("t = addcmul(x, x, x, value=0.5)", "float32", 2e19, float("inf"), "libtorch", "unchecked"),
+        ("t = addcmul(x, x, x, value=0.5)", "float32", 2e9, float("inf"), "libtorch", "value"),
+        ("t = lerp.Scalar(x, x, -0.5)", "float32", 3e38, float("inf"), "libtorch", "unchecked"),
+        ("t = lerp.Scalar(x, x, -0.5)", "float32", 1e30, float("inf"), "libtorch", "value"),
+        ("t = linspace(2.5, 3, 1, dtype='torch.int32')", "int32", 0, 3, "libtorch", "unchecked"),
+        ("t = linspace(2.5, 3, 1)", "float32", 0, 3, "libtorch", "value"),
     ],
 )
 def test_a_result_is_judged_where_it_is_defined(text, dtype, value, answer, backend, outcome):
@@ -50,11 +56,20 @@ def test_a_fault_in_a_narrow_range_is_confirmed_but_a_coincidence_is_not(low, hi
     assert fails_on_other_data(WrongInRange(), case, spec("control"), Verdict("value")) == is_confirmed
 
 
-@pytest.mark.parametrize("op", ["div.Tensor_mode", "var.correction"])
+@pytest.mark.parametrize("op", ["lerp.Scalar", "linspace.default", "select_scatter.default", "var.correction"])
 def test_the_control_passes_an_ops_grid(examiner, op):
     verdicts = [examiner.examine(cell.case, cell.spec) for cell in cells_of(Spec("control"), f"aten.{op}")]
     assert [verdict.detail for verdict in verdicts if verdict.is_finding()] == []
     assert sum(verdict.passes for verdict in verdicts) > 0.8 * len(verdicts)
+
+
+def test_nan_for_the_sigmoid_of_a_mask_is_a_finding_in_its_cell():
+    """XNNPACK gives that only on some processors, so the answer is made here."""
+    cells = cells_of(Spec.parse("executorch:delegate=xnnpack"), "aten.sigmoid.default")
+    cell = next(cell for cell in cells if cell.aspect == "data" and -1e30 in cell.case.tensors["x0"].data)
+    eager = run_case(cell.case)
+    answer = from_torch(eager.outputs[0].masked_fill(eager.values["x0"] == -1e30, torch.nan))
+    assert judge_call(cell.case, eager, Observation([answer]), resolve(cell.spec)).outcome == "value"
 
 
 @only_with_all
@@ -63,7 +78,6 @@ def test_the_control_passes_an_ops_grid(examiner, op):
     ("delegate", "op", "dtype", "value"),
     [
         ("xnnpack", "exp.default", "float16", 10.75),
-        ("xnnpack", "sigmoid.default", "float32", -1e30),
         ("portable", "remainder.Tensor", "int32", -90),
     ],
 )

@@ -21,6 +21,7 @@ from fuzz.eager.arrays import from_torch, to_torch
 from fuzz.eager.run import run_once
 
 _DECOMPOSITIONS = dict(core_aten_decompositions().materialize())
+_DECOMPOSITIONS.pop(torch.ops.aten.select_scatter.default, None)  # it wrongly promotes to its source's dtype
 
 
 class _Decomposing(TorchDispatchMode):

@@ -4,7 +4,7 @@ import functools
 import math
 from typing import Any
 
-from fuzz.sources.generator.builder import Builder, Value
+from fuzz.sources.generator.builder import Builder, Rejected, Value
 from fuzz.sources.generator.record import Arguments, call, define, op
 from fuzz.sources.generator.values import Domain
 
@@ -117,9 +117,10 @@ def _(b: Builder) -> Arguments:
 @op("pixel_unshuffle")
 def _(b: Builder) -> Arguments:
     factor = b.between(1, 2)
-    return call(
-        b.tensor([*b.shape(1, 3), factor * b.between(1, 2), factor * b.between(1, 2)], b.dtype("fi"), 0), factor
-    )
+    shape = [*b.shape(1, 3), factor * b.between(1, 2), factor * b.between(1, 2)]
+    if 0 in shape:
+        raise Rejected  # eager returns an empty tensor in its old shape, which is wrong
+    return call(b.tensor(shape, b.dtype("fi"), 0), factor)
 
 
 @op("im2col")
