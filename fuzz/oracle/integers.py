@@ -20,7 +20,8 @@ def true_integers(kernel: Any, rounding: Rounding, args: Any, kwargs: dict[str, 
     kernel itself, which may write to an operand.
     """
     operands, name = list(tensors_in(args)), kernel_name(kernel)
-    if not operands or any(map(is_inexact, operands)) or (rounding.error is Error.NONE and name not in _NEGATIONS):
+    computes = kernel.namespace == "aten" and (rounding.error is not Error.NONE or name in _NEGATIONS)
+    if not computes or not operands or any(map(is_inexact, operands)):
         return None
     if name.strip("_").endswith("shift"):
         counts, bits = torch.as_tensor(args[1]).double(), operands[0].element_size() * 8
