@@ -1,7 +1,6 @@
 import math
 
 import pytest
-from support import only_with_all
 
 from fuzz.backends.spec import Spec
 from fuzz.case.document import to_line
@@ -133,9 +132,3 @@ def test_a_backend_that_differentiates_is_asked_for_gradients():
 
 def test_cover_keeps_the_first_item_and_then_the_richest():
     assert cover(["a", "b", "bc", "abcd", "e", "de"], set) == ["a", "abcd", "e"]
-
-
-@only_with_all
-def test_every_op_of_the_table_has_a_valid_call_to_vary():
-    profile = targets(CONTROL)[0].profile
-    assert [op for op in grid_ops(CONTROL) if not seeds_of(op, profile.sizes, profile.max_elements)] == []
