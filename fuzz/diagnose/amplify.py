@@ -31,7 +31,11 @@ def amplify(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> tup
     found = [_measured("the case's own data", verdict, {})]
     for data, other in on_ordinary_data(case):
         seen = examiner.examine(other, spec, twice=False)
-        if (seen.outcome == Outcome.PRECISION or seen.unjudged) and verdict.outcome == Outcome.VALUE:
+        if (
+            (seen.outcome == Outcome.PRECISION or seen.unjudged)
+            and verdict.outcome == Outcome.VALUE
+            and not seen.quantised
+        ):
             seen = _against_eager(examiner, other, spec, seen)
         if seen.outcome == verdict.outcome:
             inputs = {name: _flat(other.tensors[name]) for name in _activations(case)}

@@ -21,6 +21,7 @@ from fuzz.case.policy import policy_for
 from fuzz.diagnose.abilities import missing_ability, strides_not_taken
 from fuzz.diagnose.calls import EagerCall, JudgedCall, calls_of, with_states, worst_call
 from fuzz.diagnose.parts import in_parts
+from fuzz.diagnose.quantised import judge_quantised
 from fuzz.diagnose.records import Unstable
 from fuzz.diagnose.watch import ReachRecorder
 from fuzz.eager.run import Run, run_case
@@ -212,6 +213,8 @@ def _verdict_on(
     """A model's reference starts from eager's states after the `previous` call. A case's reruns the earlier calls."""
     if not call.repeats and not seen.failure:
         return Verdict(Outcome.UNCHECKED, seen.gap or _NOT_REPEATED)
+    if seen.quantised is not None:
+        return judge_quantised(call.case, call.eager, seen, backend)
     seen = with_states(seen, request.case)
     if request.model:
         return judge_call(call.case, call.eager, seen, backend, previous, call.min_snr).unless_mostly_unjudged()

@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from fuzz.backends.messages import Shortfall
+from fuzz.backends.quantising import QUANTISE
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.display import type_text
@@ -19,6 +20,7 @@ from fuzz.diagnose.records import Investigation
 from fuzz.diagnose.traits import trigger_of
 from fuzz.eager.run import Run, run_case
 from fuzz.findings.identity import Identity
+from fuzz.findings.leads import lead_in
 from fuzz.findings.result import Result, result_of
 from fuzz.findings.signature import rough_cause, signature, slug
 from fuzz.findings.stored import identity_of, with_identity
@@ -95,6 +97,9 @@ def identify(examiner: Examiner, case: Case, spec: Spec, eager: Run, verdict: Ve
     nodes = list(trigger.steps) if verdict.outcome == Outcome.PRECISION else trigger.essential
     if verdict.harm:  # its minimal case starts at the step that loses the digits, and ends where that shows
         nodes = nodes[:1]
+    elif QUANTISE in spec.options and (lead := lead_in(identity, verdict.detail)):
+        # A result may be quantised only because a later layer reads it, so a prefix does not end at the faulty step.
+        nodes = [node for node in nodes if node.place <= lead.place] or nodes
     elif not verdict.graph_pass:
         indices = [node.place for node in nodes]
         nodes = nodes[: _shortest_failing_prefix(case, eager, indices, fails_alike(examiner, spec, verdict))]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from fuzz.backends.quantising import QUANTISE
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
@@ -37,7 +38,7 @@ def needs_of(examiner: Examiner, failing: Experiment, eager: Run) -> Iterator[tu
                 yield need, None
     for key, option in resolve(failing.spec).options().items():
         for plainest in option.plainer(failing.spec.options.get(key, ""))[:1]:
-            need = Need(Condition.OPTION, key)
+            need = Need(Condition.QUANTISED) if key == QUANTISE else Need(Condition.OPTION, key)
             other = _try(examiner, failing, failing.case, failing.spec.with_options({key: plainest}), need)
             if _is_cured(failing.verdict, other.verdict):
                 yield need, other

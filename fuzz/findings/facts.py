@@ -31,6 +31,7 @@ class Condition(StrEnum):
     LAYOUT = "layout"
     NAME = "name"
     PARAMETER = "parameter"
+    QUANTISED = "quantised"
     OPTION = "option"
 
 

@@ -16,7 +16,7 @@ _OVERLOOKED = (*_DEGENERATE, Condition.BROADCAST, Condition.NEGATIVE_AXIS, Condi
 #: These only say how a case reaches its fault. The symptom makes a better name.
 _INCIDENTAL = (Condition.DTYPE, Condition.HALF, Condition.WHOLE_NUMBER, Condition.NONFINITE)
 #: Other code handles these, so a fault that needs one never shares a cause with one that does not.
-_APART = (Condition.LAYOUT, Condition.NAME, Condition.PARAMETER)
+_APART = (Condition.LAYOUT, Condition.NAME, Condition.PARAMETER, Condition.QUANTISED)
 _DTYPES = frozenset({Need(Condition.DTYPE), Need(Condition.ARGUMENT, "dtype")})
 #: Python raises these by itself, in code that does not expect the case.
 _ACCIDENTAL_ERRORS = ("IndexError", "KeyError", "AttributeError", "TypeError", "ZeroDivisionError")

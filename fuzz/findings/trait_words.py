@@ -67,6 +67,7 @@ _TABLE = (
     _Row("a long pattern of plain ops", oddity=Oddity.LONG),
     _Row("a call that only `torch.ops` can make", oddity=Oddity.RAW_SPELLING),
     # The backend's options
+    _Row("quantisation by the backend's own quantiser", condition=Condition.QUANTISED),
     _Row("the option {}", condition=Condition.OPTION),
     _Row("a setting other than the default", oddity=Oddity.SETTING),
     _Row("a debugging switch, without which it does not show at this size", oddity=Oddity.DEBUG_SWITCH),

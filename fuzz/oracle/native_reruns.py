@@ -52,6 +52,8 @@ def rerun(
     step quantises.
     """
     given = {name: leaf.detach() for name, leaf in leaves(case).items()}
+    if nudge and number % 2:  # a backend may also keep a bias as it is
+        given |= quantised.rounded_biases(case, given)
     mode = _Jitter(epsilon * amplitude, max(epsilon, state_epsilon) * amplitude, number)
     for name in case.states:
         mode.states.add(memory_of(given[name]))

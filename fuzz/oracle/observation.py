@@ -59,19 +59,8 @@ class ObservationCheck:
                 verdict, outcome=Outcome.UNCHECKED, detail=seen.gap, shortfall=seen.shortfall, unjudged=False
             )
         if seen.delegated is not None and verdict.ran_without_fault:
-            return self._with_delegation(verdict, seen.delegated, seen.fallback)
+            return with_delegation(verdict, self._case, seen.delegated, seen.fallback)
         return verdict
-
-    def _with_delegation(self, verdict: Verdict, delegated: list[int], fallback: str) -> Verdict:
-        left = {index: step.name for index, step in enumerate(self._case.steps) if index not in delegated}
-        if not left:
-            return verdict
-        detail = f"the backend left {', '.join(dict.fromkeys(left.values()))} to {fallback or 'the CPU'}"
-        if fallback and delegated:
-            return replace(verdict, detail="; ".join(filter(None, [verdict.detail, detail])), undelegated=tuple(left))
-        return replace(
-            verdict, outcome=Outcome.UNCHECKED, detail=detail, shortfall=Shortfall.DELEGATION, unjudged=False
-        )
 
     def _compare(self, seen: Observation) -> Verdict:
         if seen.miscount:
@@ -225,6 +214,17 @@ class ObservationCheck:
             before=last_right.text,
             after=first_wrong.text,
         )
+
+
+def with_delegation(verdict: Verdict, case: Case, delegated: list[int], fallback: str) -> Verdict:
+    """The verdict on a case that ran without fault, given which of its steps the delegate took."""
+    left = {index: step.name for index, step in enumerate(case.steps) if index not in delegated}
+    if not left:
+        return verdict
+    detail = f"the backend left {', '.join(dict.fromkeys(left.values()))} to {fallback or 'the CPU'}"
+    if fallback and delegated:
+        return replace(verdict, detail="; ".join(filter(None, [verdict.detail, detail])), undelegated=tuple(left))
+    return replace(verdict, outcome=Outcome.UNCHECKED, detail=detail, shortfall=Shortfall.DELEGATION, unjudged=False)
 
 
 def _unjudged(verdict: Verdict, name: str, element: str, prefix: str = "") -> Verdict:

@@ -5,7 +5,7 @@ codes may get either. Every later layer then starts from another number.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ from fuzz.eager.aliasing import memory_of
 
 #: PT2E's ops, torchao's, and ATen's own. Each takes the floats first, and names its scale.
 _QUANTISES = re.compile(r"(fake_)?quant(ize)?_(per_(tensor|channel|token)(_group|_affine)?|affine)")
+_LAYER = re.compile(r"linear|conv(_transpose)?\dd|convolution")  # each takes an input, a weight and a bias
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,35 @@ class Nudge:
 
 #: As if every value were rounded anew, which is the most that ties can come to after many layers.
 FOR_A_BOUND = Nudge(0.5, 1)
-#: About what they do. A bias is rounded to a hundredth of a step or less, and a fixed-point scale is finer still.
+#: About what they do. A fixed-point scale is finer than this, and a bias is rounded apart.
 AT_TIES = Nudge(0.05, 0.5)
 
 
 def is_quantised(case: Case) -> bool:
     """Whether it rounds values to codes. A program that only decodes its weights does not."""
     return any(_QUANTISES.fullmatch(step.name) for step in case.steps)
+
+
+def rounded_biases(case: Case, leaves: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """The float bias of each layer whose input and weight are quantised, as an integer kernel holds it.
+
+    That is in steps of the product of their scales. It matters where the layer's results are small beside its input.
+    """
+    scales = {}
+    for step in case.steps:
+        if step.name in ("dequantize_per_tensor", "dequantize_per_channel"):
+            scale = step.args[1] if len(step.args) > 1 else None
+            scales[step.outs[0]] = leaves.get(scale[1:]) if isinstance(scale, str) else scale
+    found = {}
+    for step in case.steps:
+        if not _LAYER.fullmatch(step.name) or len(step.operands) != 3 or step.operands[2] not in leaves:
+            continue
+        of_input, of_weight, bias = *map(scales.get, step.operands[:2]), leaves[step.operands[2]]
+        if isinstance(of_input, float) and of_weight is not None and bias.is_floating_point():
+            unit = torch.as_tensor(of_weight, dtype=torch.float64) * of_input
+            if unit.numel() == 1 or unit.shape == bias.shape:
+                found[step.operands[2]] = ((bias / unit).round() * unit).reshape(bias.shape).to(bias.dtype)
+    return found
 
 
 def nudged(operator: Any, args: list[Any], kwargs: dict[str, Any], nudge: Nudge, stored: Collection[int]) -> list[Any]:

@@ -66,6 +66,7 @@ def issue_text(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, rec
     title = title_of(record.updated(expected=expected, actual=actual))
     failure, backend = verdict.failure, resolve(spec)
     sections = {
+        "The program as quantised, which gives the expected result on eager": _listing(verdict.quantised),
         "Expected": [fenced(expected)],
         "Actual": [fenced(_raised(failure) if failure else f"{actual}\n{verdict.detail}".strip("\n"))],
         "When it shows": _conditions(record.cause),

@@ -37,7 +37,8 @@ class Novelty:
         if profile.reuse:
             return self._least_compiled([first, *(draw(redraw, {}) for redraw in range(1, _FOR_A_KERNEL))])
         if is_steered and profile.candidates > 1:
-            others = (draw(redraw, first[1].options) for redraw in range(1, profile.candidates))
+            unset = {key: "" for key, option in resolve(first[1]).options().items() if option.grammar}
+            others = (draw(redraw, {**unset, **first[1].options}) for redraw in range(1, profile.candidates))
             return self._least_seen([first, *others])
         return first
 

@@ -48,7 +48,8 @@ def context_of(spec: Spec) -> str:
 
 
 def _context(spec: Spec) -> list[str]:
-    return [spec.options[key] for key, option in resolve(spec).options().items() if option.selects_code]
+    selecting = (key for key, option in resolve(spec).options().items() if option.selects_code)
+    return [spec.options[key] for key in selecting if key in spec.options]
 
 
 def coarse(key: str) -> str:

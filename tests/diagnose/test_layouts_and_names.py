@@ -77,6 +77,7 @@ def test_a_fault_that_needs_a_name_says_so(examiner):
 )
 def test_a_layout_that_executorch_refuses_is_a_limit_only_if_the_case_chose_it(message, outcome):
     failure, backend = Failure("lower", "RuntimeError", message), resolve(spec("executorch"))
-    assert failure_verdict(failure, PADDED, backend).outcome == outcome
-    assert failure_verdict(failure, without_strides(PADDED), backend).outcome == "error"
-    assert failure_verdict(replace(failure, message="index out of range"), PADDED, backend).outcome == "error"
+    case = program("t = neg(x)", x=tensor(2, data=[1.0, 1.0], strides=[0]))
+    assert failure_verdict(failure, case, backend).outcome == outcome
+    assert failure_verdict(failure, without_strides(case), backend).outcome == "error"
+    assert failure_verdict(replace(failure, message="index out of range"), case, backend).outcome == "error"

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 import torch
-from support import program, spec
+from support import constant, program, spec, tensor
 
 from fuzz.backends.messages import Observation
 from fuzz.backends.registry import resolve
-from fuzz.case.model import USER_MODEL, Step, Tensor
+from fuzz.case.model import USER_MODEL, Case, Step, Tensor
 from fuzz.eager.arrays import from_torch
 from fuzz.eager.run import run_case
 from fuzz.oracle.judge import judge_call
@@ -49,6 +49,25 @@ def test_ties_may_round_the_other_way(origin):
 )
 def test_any_other_difference_is_wrong_even_if_it_is_one_step(origin, codes):
     assert judged(origin, codes).outcome == "value"
+
+
+@pytest.mark.parametrize(("bias", "outcome"), [(0.01, "agree"), (0.014, "agree"), (0.03, "value")])
+def test_a_bias_may_be_rounded_to_the_product_of_the_scales(bias, outcome):
+    def dequantised(name, source, scale):
+        arguments = [source, scale, 0, -128, 127, "torch.int8"]
+        return Step(name, "quantized_decomposed.dequantize_per_tensor.default", arguments)
+
+    codes = tensor(1, 1, dtype="int8", data=[0])
+    steps = [
+        dequantised("a", "%x", 0.1),
+        dequantised("w", "%x", 0.1),
+        Step("t", "aten.linear.default", ["%a", "%w", "%b"]),
+        Step("q", "quantized_decomposed.quantize_per_tensor.default", ["%t", 0.0005, 0, -128, 127, "torch.int8"]),
+        dequantised("y", "%q", 0.0005),
+    ]
+    case = Case({"x": codes, "b": constant(1, data=[0.014])}, steps, ["y"])
+    seen = Observation([from_torch(torch.tensor([[bias]]))])
+    assert judge_call(case, run_case(case), seen, resolve(spec("control:precision=fp32"))).outcome == outcome
 
 
 def test_a_tie_is_no_noise_even_in_an_output_of_few_steps():

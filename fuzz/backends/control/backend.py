@@ -14,6 +14,7 @@ from fuzz.backends.protocol import (
     Status,
     python_worker,
 )
+from fuzz.backends.quantising import QUANTISE, quantise_option, scheme_in, to_quantise
 from fuzz.backends.spec import Spec
 from fuzz.case.dtypes import REAL_DTYPES, kind
 from fuzz.case.model import Case
@@ -22,6 +23,15 @@ from fuzz.case.profile import Profile
 from fuzz.environments.python import installed_version
 
 DTYPES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
+
+
+def _share_to_quantise(options: Mapping[str, str]) -> float:
+    """torch's quantised ops give float32, and have no gradient."""
+    is_plain = options.get("gradients", "no") == "no" and options.get("fault", "none") == "none"
+    return 0.15 if is_plain and options["precision"] == "fp32" else 0
+
+
+_QUANTISE = quantise_option(_share_to_quantise)
 
 
 def _own_precision(difference: Difference) -> bool:
@@ -42,6 +52,7 @@ class Control(Backend):
             "fault": Option(
                 ("none", "scale", "element", "axis", "backward", "forget", "raise", "crash", "hang", "memory")
             ),
+            QUANTISE: _QUANTISE,
             "op": Option(()),  # the op that has the fault, such as `tanh`
             "size": Option(("0.01", "0.1")),  # the relative size of a fault in values
         }
@@ -62,6 +73,8 @@ class Control(Backend):
     def profile(self, spec: Spec) -> Profile:
         plain = Profile(empty=0.02, special=0.03, spare=0.1, pack=8, further_inputs=1, all_dtypes=REAL_DTYPES)
         plain = replace(plain, layouts=0.1, channels_last=0.03, names=0.05, modules=0.05, packed_sequences=0.01)
+        if scheme := scheme_in(spec.options):
+            return to_quantise(plain, scheme)
         if spec.options["gradients"] == "yes":
             return replace(plain, gradients=1)
         complex_share = 0.1 if spec.options["precision"] == "fp32" else 0.0  # torch has no 16-bit FFT on a CPU

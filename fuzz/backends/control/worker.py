@@ -14,8 +14,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from fuzz.backends.attribution import BACKEND, EAGER, running
 from fuzz.backends.control.backend import DTYPES
 from fuzz.backends.control.faults import InjectedError, inject
+from fuzz.backends.failures import Stopped
 from fuzz.backends.messages import Observation, Request
+from fuzz.backends.quantised_program import as_a_case, require_quantisable
+from fuzz.backends.quantising import QUANTISE, Scheme, scheme_in
 from fuzz.backends.serve import failure_from
+from fuzz.case.document import to_document
 from fuzz.case.model import Array, CaseError
 from fuzz.eager.arrays import from_torch, to_torch
 from fuzz.eager.run import run_once
@@ -45,6 +49,8 @@ class Decomposed:
 
     def __call__(self, request: Request) -> Observation:
         """The case is the program, so every call runs the same one, on the same constants and states."""
+        if scheme := scheme_in(request.options):
+            return self._as_quantised(request, scheme)
         dtype, case = getattr(torch, DTYPES[request.options["precision"]]), request.case
         torch.set_default_dtype(dtype)
 
@@ -57,6 +63,19 @@ class Decomposed:
             given = {name: leaf(name, array) for name, array in (case.tensors | inputs).items()}
             seen.append(_observe(request, given if request.options["fault"] == "forget" else given | states, dtype))
         return replace(seen[0], later=seen[1:])
+
+    def _as_quantised(self, request: Request, scheme: Scheme) -> Observation:
+        from fuzz.backends.control.quantiser import quantised  # torch has deprecated it, and no other case needs it
+
+        torch.set_default_dtype(torch.float32)
+        try:
+            require_quantisable(request)
+            with running(EAGER):
+                program = as_a_case(quantised(request.case, scheme), request.case)
+        except Stopped as stopped:
+            return replace(stopped.observation, later=[stopped.observation] * len(request.calls))
+        seen = self(replace(request, case=program, options=request.options | {QUANTISE: ""}))
+        return replace(seen, quantised=to_document(program))
 
 
 @running(EAGER)

@@ -15,6 +15,7 @@ from fuzz.backends.executorch.script import script_part
 from fuzz.backends.exported.backend import EXPORT_MODULES, ExportedBackend
 from fuzz.backends.interface import FIRST_STATE, FROM_MODULE, OWN, SETTINGS, Interface
 from fuzz.backends.protocol import FORMAT_3, Ability, Arithmetic, Fault, FixCode, Option, Phase, Stage
+from fuzz.backends.quantising import QUANTISE, quantise_option, scheme_in, to_quantise
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.case.outcomes import Evidence
@@ -24,6 +25,7 @@ from fuzz.environments.installed import Release
 
 #: A run has one kind of evidence, so it takes the Core ML delegate only when told to.
 _DELEGATES = {stages.PORTABLE: 3, stages.XNNPACK: 2, stages.COREML: 0} | dict.fromkeys(USERS_ONLY, 0)
+_QUANTISE = quantise_option(lambda options: 0.3 if options["delegate"] == stages.XNNPACK else 0)
 _SAME_CONVERSION = "coreml:frontend=export,precision=fp32,target=iOS17"
 
 
@@ -41,6 +43,7 @@ class ExecuTorch(ExportedBackend):
         return {
             "delegate": Option(tuple(_DELEGATES), tuple(_DELEGATES.values()), selects_code=True),
             PRECISION: Option(("", FP16, FP32)),  # of the Core ML delegate
+            QUANTISE: _QUANTISE,
             FIRST_STATE: Option(("", FROM_MODULE)),
             SETTINGS: Option(("", OWN)),
             **super().options(spec),
@@ -70,6 +73,7 @@ class ExecuTorch(ExportedBackend):
     def own_stages(self, spec: Spec, environment: Release) -> Sequence[Stage]:
         converter = environment.version_of("coremltools")
         return (
+            Stage(QUANTISE, Phase.COMPRESS, self.package, environment.version),
             Stage(stages.LOWER, Phase.LOWER, self.package, environment.version),
             Stage(stages.PORTABLE, Phase.RUN, self.package, environment.version),
             Stage(stages.XNNPACK, Phase.RUN, self.package, environment.version, apart=True),
@@ -77,7 +81,8 @@ class ExecuTorch(ExportedBackend):
         )
 
     def profile(self, spec: Spec) -> Profile:
-        return PROFILES.get(spec.options["delegate"], PROFILES[stages.PORTABLE])
+        profile = PROFILES.get(spec.options["delegate"], PROFILES[stages.PORTABLE])
+        return to_quantise(profile, scheme) if (scheme := scheme_in(spec.options)) else profile
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
         if spec.options["delegate"] != stages.COREML:

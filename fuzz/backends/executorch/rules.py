@@ -57,7 +57,7 @@ _OWN = (
         Outcome.SKIPPED,
         "exir/tensor.py, dim_order_from_stride: no tensor has a stride of 0",
         message=r"0 in strides is not supported",
-        when=_has_strides,
+        when=lambda failure, case: any(0 in (tensor.strides or ()) for tensor in case.tensors.values()),
     ),
     Rule(
         Outcome.UNSUPPORTED,

@@ -2,6 +2,7 @@
 
 from fuzz.backends.executorch import stages
 from fuzz.backends.protocol import Fault
+from fuzz.backends.quantising import scheme_in
 
 _PARTITIONERS = {
     stages.PORTABLE: ("", ""),
@@ -24,11 +25,26 @@ _NEEDS_APPLE = """if not Runtime.get().backend_registry.is_available("CoreMLBack
 _STATE_CONFIG = """written = list(signature.buffers_to_mutate.values())
     passes = [InitializedMutableBufferPass(written)]
     config = ExecutorchBackendConfig(passes=passes, emit_mutable_buffer_names=True)"""
+_QUANTISER_IMPORTS = (
+    "from executorch.backends.xnnpack.quantizer import xnnpack_quantizer\n"
+    "from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e"
+)
+_QUANTISE = """def quantise(model):
+    config = xnnpack_quantizer.get_symmetric_quantization_config(
+        is_per_channel={scheme.is_per_channel}, is_dynamic={scheme.is_dynamic}
+    )
+    quantizer = xnnpack_quantizer.XNNPACKQuantizer().set_global(config)
+    observed = prepare_pt2e(torch.export.export(model, inputs, strict=False).module(), quantizer)
+    observed(*inputs)
+    return convert_pt2e(observed)"""
 
 
 def script_part(fault: Fault) -> str:
     delegate, has_state = fault.spec.options["delegate"], bool(fault.case.states)
-    return f"{_imports(delegate, has_state, fault.case.is_quantised)}\n\n\n{_run_function(delegate, has_state)}"
+    scheme = scheme_in(fault.spec.options)
+    imports = _imports(delegate, has_state, fault.case.is_quantised or scheme is not None)
+    parts = [f"{imports}\n{_QUANTISER_IMPORTS}", _QUANTISE.format(scheme=scheme)] if scheme else [imports]
+    return "\n\n\n".join([*parts, _run_function(delegate, has_state)])
 
 
 def _imports(delegate: str, has_state: bool, is_quantised: bool) -> str:

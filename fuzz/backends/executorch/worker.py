@@ -1,6 +1,7 @@
 """Lowers a program with ExecuTorch, and says what it gives and which steps the delegate took."""
 
 import contextlib
+import functools
 import importlib
 import operator
 from collections.abc import Iterator, Sequence
@@ -22,6 +23,8 @@ from fuzz.backends.exported.job import STEP, Job
 from fuzz.backends.exported.worker import StackWorker, first_request, prepare
 from fuzz.backends.failures import Stopped
 from fuzz.backends.messages import Observation, Shortfall, Snapshot, Variant
+from fuzz.backends.quantised_program import require_quantisable
+from fuzz.backends.quantising import scheme_in
 from fuzz.eager.arrays import from_torch
 
 importlib.import_module("executorch.kernels.quantized")  # after `portable_lib`, with which it registers its kernels
@@ -45,6 +48,11 @@ class Lowerer(StackWorker):
     def answers(self, job: Job) -> Iterator[Observation]:
         if job.request.model:  # the worker is replaced after this request
             portable_lib._unsafe_reset_threadpool(self._default_threads)
+        if scheme := scheme_in(job.request.options):
+            from fuzz.backends.executorch import quantisers  # only this option needs a release's quantiser
+
+            require_quantisable(job.request)
+            job.quantise = functools.partial(quantisers.quantised, job.request.options["delegate"], scheme)
         return finished_package(job) if job.request.package else _lowered_and_called(job)
 
 

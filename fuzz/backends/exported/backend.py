@@ -66,7 +66,10 @@ class ExportedBackend(Backend):
 
     @abstractmethod
     def script_part(self, fault: Fault) -> str:
-        """Imports, then `run(program, calls)`, which gives the last call's outputs and the buffers that it keeps."""
+        """Imports, then `run(program, calls)`, which gives the last call's outputs and the buffers that it keeps.
+
+        Under the option `quantise`, it also defines `quantise(model)`.
+        """
 
     def options(self, spec: Spec) -> Mapping[str, Option]:
         return {GRADIENTS: Option(("", OFF))}

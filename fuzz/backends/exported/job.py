@@ -1,7 +1,7 @@
 """A request as an exported program and the calls to make of it."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -16,6 +16,8 @@ from fuzz.backends.exported.inputs import flat_inputs
 from fuzz.backends.failures import Stopped
 from fuzz.backends.interface import EXPORT
 from fuzz.backends.messages import Observation, Request
+from fuzz.backends.quantised_program import as_a_case
+from fuzz.case.document import to_document
 from fuzz.eager.arrays import from_torch
 from fuzz.eager.models import Model, load_model
 from fuzz.eager.module import CaseModule
@@ -38,6 +40,9 @@ class Job:
         self.request, self._marks_steps, self._tensors_only = request, marks_steps, tensors_only
         self.captured: capture.CallResults | None = None  # each call's results on torch, after decomposition
         self.added: list[str] = []  # for `Observation.added`
+        #: If set, it takes a case's exported program and its inputs, and gives the module to export in its place.
+        self.quantise: Callable[[Any, Sequence[torch.Tensor]], torch.nn.Module] | None = None
+        self.quantised: dict[str, Any] | None = None  # for `Observation.quantised`
         self._buffers: Mapping[str, str] = {}  # for a case: each state's buffer name in the module
         self._is_flat = True  # whether the program takes just the tensors of a call
 
@@ -106,10 +111,18 @@ class Job:
         module = CaseModule(self.request.case)
         self._buffers = {name: module.buffer_names[name] for name in self.request.case.states}
         if not self._marks_steps:
-            return self._exported_flat(module)
+            return self._exported_case(module)
         module.around_step = lambda index: torch.fx.traceback.annotate({STEP: index})
         with torch.fx.traceback.preserve_node_meta():  # otherwise export drops the annotations
-            return self._exported_flat(module)
+            return self._exported_case(module)
+
+    def _exported_case(self, module: CaseModule) -> Any:
+        program = self._exported_flat(module)
+        if self.quantise is None:
+            return program
+        quantised = self.quantise(program, self.calls()[0])
+        self.quantised = to_document(as_a_case(quantised, self.request.case))
+        return self._exported_flat(quantised)
 
     def _model_program(self) -> Any:
         model = self.model

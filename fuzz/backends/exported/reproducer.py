@@ -8,6 +8,7 @@ from fuzz.backends.dynamic_shapes import DynamicShapes, Ranges
 from fuzz.backends.messages import Failure
 from fuzz.backends.observed_fault import ObservedFault
 from fuzz.backends.protocol import Fault
+from fuzz.backends.quantising import scheme_in
 from fuzz.backends.tolerances import tolerance_for
 from fuzz.case.calls import further_inputs
 from fuzz.case.model import Array, Case, Role, Tensor
@@ -50,7 +51,11 @@ def _draft(fault: Fault, backend: ExportedBackend) -> str:
     if isinstance(fault, ObservedFault) and fault.fails and fault.call < len(further_inputs(case)):
         calls = f"calls[:{fault.call + 1}]"
     head = f"{standard}\n\n{torch_imports(model)}{libraries}".strip()
-    body = [f"program = {_export(case)}", f"outputs, buffers = run(program, {calls})", *_check(fault, backend, calls)]
+    if scheme_in(fault.spec.options):
+        body = ["model = quantise(Model())", f"program = {_export(case, 'model')}"]
+    else:
+        body = [f"program = {_export(case, 'Model()')}"]
+    body += [f"outputs, buffers = run(program, {calls})", *_check(fault, backend, calls)]
     test = "\n    ".join(["def test():", *body])
     return "\n\n\n".join([head, f"{model}\n{_calls(case)}", run, test, 'if __name__ == "__main__":\n    test()\n'])
 
@@ -62,11 +67,11 @@ def _calls(case: Case) -> str:
     return f"calls = [\n    inputs,{listed}\n]" if later else "calls = [inputs]"
 
 
-def _export(case: Case) -> str:
+def _export(case: Case, model: str) -> str:
     """The expression that exports the model."""
     shapes = DynamicShapes.of_case(case, Ranges.BOUNDED)
     dynamic = f", dynamic_shapes=[{', '.join(shapes.source())}]" if any(shapes.axes) else ""
-    return f"torch.export.export(Model(), calls[{shapes.example}]{dynamic}, strict=False)"
+    return f"torch.export.export({model}, calls[{shapes.example}]{dynamic}, strict=False)"
 
 
 def _literal(array: Array) -> str:
@@ -86,10 +91,13 @@ def _check(fault: Fault, backend: ExportedBackend, calls: str) -> list[str]:
         actual, expected = (f"{name}[{case.outputs.index(subject)}]" for name in ("outputs", "expected"))
     if fault.outcome == Outcome.DTYPE:
         return [f"assert {actual}.dtype == torch.{backend.result_dtype(fault.types[subject].dtype)}, {actual}.dtype"]
+    is_quantised = scheme_in(fault.spec.options) is not None  # the quantised `model` is then the reference
+    if is_quantised and fault.outcome == Outcome.SHAPE:
+        return [f"assert list({actual}.shape) == {fault.types[subject].shape}, {actual}.shape"]
     has_half = any(array.dtype in ("float16", "bfloat16") for array in fault.types.values())
-    tolerance = tolerance_for(fault, full_precision=not has_half)
+    tolerance = tolerance_for(fault, full_precision=not (has_half or is_quantised))
     return [
-        "model = Model()",
+        *([] if is_quantised else ["model = Model()"]),
         f"for call in {calls}:",
         "    expected = model(*(tensor.clone() for tensor in call))",
         "assert len(outputs) == len(expected)",

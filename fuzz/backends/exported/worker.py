@@ -38,7 +38,8 @@ class StackWorker(ABC):
         if job.captured:
             seen = with_captured(seen, job.captured, EXPORT)
         seen = [replace(observation, added=[*job.added, *observation.added]) for observation in seen]
-        return replace(seen[0], later=seen[1:], restart=bool(request.model))  # lowering may write into a module
+        restart = bool(request.model)  # lowering may write into a module
+        return replace(seen[0], later=seen[1:], restart=restart, quantised=job.quantised)
 
     @abstractmethod
     def answers(self, job: Job) -> Iterator[Observation]:
