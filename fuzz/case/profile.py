@@ -51,6 +51,8 @@ class Profile:
     pack: int = 1
     #: Where a run costs far more than drawing a case: steering draws this many, and runs the least familiar.
     candidates: int = 1
+    #: Ops, by short name, that take as long to convert as dozens of others. They are picked less, and never packed.
+    slow: frozenset[str] = frozenset()
     #: With `Ability.CALLS`: the mean number of further calls, with boundary values, for a case that is likely to pass.
     further_inputs: float = 0.0
     #: Every dtype that the backend takes, for a sweep, the most usual first. If empty, it takes those of a campaign.

@@ -18,6 +18,7 @@ Drawn = tuple[Case, Spec]
 _FOR_A_KERNEL = 48  # draws from which one program is chosen, where each new one has to be compiled
 #: Traits that keep the profile's share. Real models seldom have the first three, and named cases cannot be packed.
 _KEPT_RARE = ("empty", "nonfinite", EXPANDED, NAMED, PARAMETER)
+_SLOW_STEP = 30  # what one of a profile's slow ops costs, in ordinary steps
 
 
 class Novelty:
@@ -49,13 +50,16 @@ class Novelty:
 
     def _least_seen(self, candidates: Sequence[Drawn]) -> Drawn:
         described = [(drawn, {(context_of(drawn[1]), kind) for kind in _kinds(drawn[0])}) for drawn in candidates]
-        chosen, kinds = max(described, key=lambda candidate: self._score(candidate[0][0], candidate[1]))
+        chosen, kinds = max(described, key=lambda candidate: self._score(*candidate))
         self._seen.update(kinds)
         return chosen
 
-    def _score(self, case: Case, kinds: Collection[Hashable]) -> float:
-        """What is new in it, for what it costs: each step about the same, and a program as much as one step more."""
-        return math.fsum(1 / (1 + self._seen[kind]) for kind in kinds) / (len(case.steps) + 1)
+    def _score(self, drawn: Drawn, kinds: Collection[Hashable]) -> float:
+        """What is new in it, for what it costs in steps. A program costs about as much as one step more."""
+        case, spec = drawn
+        slow = resolve(spec).profile().slow
+        cost = 1 + sum(_SLOW_STEP if step.name in slow else 1 for step in case.steps)
+        return math.fsum(1 / (1 + self._seen[kind]) for kind in kinds) / cost
 
 
 def _kernels(case: Case, spec: Spec) -> list[Hashable]:

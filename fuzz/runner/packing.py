@@ -55,7 +55,8 @@ class Packer:
         entry = Entry(index, salt, program, member, model, time.monotonic() - started)
         costs, risk = self._costs[context_of(spec)], self._risk_of(program)
         size = costs.size(profile.pack) if profile.pack > 1 and not profile.reuse else 1
-        if not (may_hold and costs.is_worth(risk, size)):
+        is_slow = any(step.name in profile.slow for step in program.case.steps)  # a split would convert it again
+        if is_slow or not (may_hold and costs.is_worth(risk, size)):
             return self._run([entry], profile.further_inputs if risk < _LIKELY else 0)
         group = _group_of(member, spec)
         self._held[group].append(entry)

@@ -83,6 +83,13 @@ def test_preferring_new_cases_leaves_each_option_its_share():
         assert novelty.pick(functools.partial(draw, index), is_steered=True)[1] == draw(index, 0, {})[1]
 
 
+def test_an_op_that_is_slow_to_convert_waits_until_the_others_are_familiar():
+    x, novelty = tensor(1, 1, 2, 2), Novelty()
+    cases = [program("t = upsample_bicubic2d.vec(x, [3, 3], False, None)", x=x), program("t = neg(x)", x=x)]
+    picked = [novelty.pick(lambda attempt, _: (cases[attempt % 2], spec("coreai")), True)[0] for _ in range(20)]
+    assert picked[0] == cases[1] and 0 < picked.count(cases[0]) < 5
+
+
 def test_a_program_that_fails_is_not_run_again():
     reuse, case = Reuse(), program("t = cumsum(x, 0)", x=tensor(3))
     reuse.note(case, SIMULATOR, WRONG)

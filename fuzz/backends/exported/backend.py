@@ -39,6 +39,7 @@ PROFILE = Profile(
     modules=0.05,
     pack=32,
     candidates=6,
+    slow=frozenset("gru lstm rnn_relu rnn_tanh upsample_bicubic2d".split()),  # each decomposes into hundreds of nodes
     further_inputs=2,
     all_dtypes=REAL_DTYPES,
 )
