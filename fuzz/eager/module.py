@@ -85,7 +85,7 @@ def _call_python_function(op: Any, args: list[Any], kwargs: dict[str, Any]) -> A
         tensor, dim, *bounds = args
         return tensor[(slice(None),) * (dim % tensor.dim()) + (slice(*[*bounds, None, None][:3]),)]
     is_method = args and isinstance(args[0], torch.Tensor) and op._schema.arguments[0].name == "self"
-    if is_method and hasattr(torch._C.TensorBase, name):
-        return getattr(torch._C.TensorBase, name)(*args, **kwargs)
+    if is_method and hasattr(torch.Tensor, name) and name != "stft":  # that method has other arguments than the op
+        return getattr(torch.Tensor, name)(*args, **kwargs)
     binding = python_binding(name)
     return (operator.attrgetter(binding)(torch) if binding else op)(*args, **kwargs)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 class RunnerProcess:
     def __init__(self) -> None:
-        self._scratch = os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = os.environ["TMPDIR"]
+        self._scratch = os.environ["TMPDIR"]
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._session: Session | None = None
         self._busy = threading.Lock()

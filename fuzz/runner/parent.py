@@ -64,7 +64,6 @@ def _launches(specs: Sequence[Spec]) -> list[Launch]:
 
 
 def main(fuzzed: Sequence[Spec], compared: Sequence[Spec]) -> None:
-    os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = os.environ["TMPDIR"]
     server = ForkServer(socket.socket(fileno=int(os.environ.pop(FORK_SOCKET))), kills_orphans=False)
     wanted = _launches(fuzzed)
     parents = _WorkerParents([*wanted, *_launches(compared)])

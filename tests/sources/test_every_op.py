@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from support import spec
+from support import program, spec, tensor
 
 from fuzz.case.calls import further_inputs
 from fuzz.case.document import to_line
@@ -107,6 +107,15 @@ def test_a_trace_of_the_case_and_of_its_reproducer_follows_the_sizes(op):
             for call, run in zip(further_inputs(case), run_case(case).later, strict=True):
                 found = list(traced(*map(to_torch, call.values())))
                 torch.testing.assert_close(found, run.outputs, check_dtype=False, msg=source)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_trace_follows_no_size_that_the_users_own_call_bakes_in():
+    case = program("n = sym_size.int(y, 0); t, u = split.Tensor(x, n)", x=tensor(4), y=tensor(2))
+    module, other = CaseModule(case), (torch.ones(4), torch.ones(3))
+    ours = torch.jit.trace(module, module.example_inputs())
+    theirs = torch.jit.trace(lambda x, y: x.split(y.size(0)), module.example_inputs())
+    torch.testing.assert_close(ours(*other), theirs(*other))
 
 
 def test_the_reducer_keeps_a_computed_argument_that_matters():
