@@ -1,12 +1,13 @@
 """`fuzz.cases`: the generator as a Hypothesis strategy, for other people's tests."""
 
+import importlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import torch
 from hypothesis import strategies as st
 
-from fuzz.backends.registry import resolve
+from fuzz.backends.registry import find_backend, resolve
 from fuzz.backends.spec import NoLowering, Spec
 from fuzz.case.document import to_line
 from fuzz.case.dtypes import kind
@@ -39,9 +40,13 @@ def cases(backend: str | Spec | None = None, ops: str | Iterable[str] | None = N
     if not (backend is None or isinstance(backend, (str, Spec))):
         raise TypeError(f'backend must be one name, such as "coreml", not {backend!r}')
     spec = Spec.parse(backend) if isinstance(backend, str) else backend
+    if spec and spec.release == "latest":
+        spec = replace(spec, release=[None, *find_backend(spec.name).releases()][-1])
     profile = Profile() if spec is None else resolve(spec).profile()
     if ops is not None:
         profile = replace(profile, focus=_focus(ops, spec, profile))
+    if profile.modules or profile.packed_sequences or profile.between_layers:
+        importlib.import_module("torch._dynamo")  # else the first layer would, and fail Hypothesis's check of speed
     shares = sorted(themes_of(profile).items(), key=lambda item: item[0] != "chain")  # the simplest comes first
     themes = [theme for theme, share in shares for _ in range(max(1, round(share * _THEME_SLOTS)))]
 
