@@ -74,6 +74,13 @@ def test_shapes_include_those_that_the_recipe_never_draws():
     assert any(cell.case.tensors["x0"].shape[0] == 0 for cell in cells("conv2d.default") if "x0" in cell.case.tensors)
 
 
+def test_a_layer_meets_dtypes_and_data_with_a_batch_axis_and_also_runs_without():
+    found = cells("max_pool2d.default")
+    ranks = {(cell.aspect, len(tensor.shape)) for cell in found for tensor in cell.case.tensors.values()}
+    assert {rank for aspect, rank in ranks if aspect in ("dtype", "data")} == {4}
+    assert ("boundary", 3) in ranks
+
+
 def test_each_mode_meets_every_pair_of_signs():
     signs = set()
     for cell in cells("div.Tensor_mode"):

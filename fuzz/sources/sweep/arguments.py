@@ -18,6 +18,8 @@ _COUNTS = frozenset("k length split_size chunks size step repeats n m steps".spl
 _WINDOWS = frozenset("kernel_size stride padding dilation output_padding".split())
 #: Scalars that stand for an element of a tensor, unlike a factor, a norm's order or the length of a ramp.
 _ELEMENTS = frozenset("self other value fill_value s min max min_val max_val threshold".split())
+#: Eager cuts a fraction here before it counts the elements of an int64 ramp, against its own docs.
+_RAMPS = frozenset({"start", "end", "step"})
 _FACTORS: dict[str, tuple[Any, ...]] = {"float": (0, 1, -1, 2.5), "int": (0, -1, 3, 2.5), "bool": (True, 2)}
 _FURTHER_ELEMENTS: dict[str, tuple[Any, ...]] = {
     "float": (True, -1e9, "inf", "-inf"),
@@ -67,7 +69,9 @@ def scalars_for(parameter: str, dtype: str) -> list[Any]:
     """Values for a scalar beside operands of this dtype. Eager would wrap a large one that the dtype cannot hold."""
     of_kind = kind(dtype)
     values = [*_FACTORS[of_kind], *(_FURTHER_ELEMENTS[of_kind] if parameter in _ELEMENTS else ())]
-    return [value for value in values if of_kind != "int" or value < int_range(dtype).stop]
+    if of_kind != "int":
+        return values
+    return [value for value in values if value < int_range(dtype).stop and not (parameter in _RAMPS and value % 1)]
 
 
 def reshaped(call: Call) -> Iterator[tuple[str, Call]]:

@@ -1,6 +1,7 @@
 """Valid calls of an op, drawn from its recipe with fixed seeds. Every cell is a variation of one of them."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,6 +27,7 @@ _SHAPES: tuple[list[int], ...] = (
 _DRAWS_PER_SHAPE, _FREE_DRAWS, _WIDE_DRAWS, _PROBES = 3, 48, 24, 16
 #: An axis of a wide call. It is prime, so that a vectorised kernel has a tail, and that rows of a cycle differ.
 SIDE = 11
+_MOSTLY = 0.6  # a rank that this share of a recipe's calls have is the op's usual one, as with a batch axis
 _WEIGHT = 0.8  # an operand that its recipe makes a constant this often is a layer's weight
 
 
@@ -50,12 +52,13 @@ def seeds_of(op: str, sizes: tuple[int, ...], max_elements: int) -> Seeds | None
         if next(_draws(op, profile, "free", [None] * _PROBES), None):
             break
     shaped = _draws(op, replace(profile, spare=0.2), "shaped", _SHAPES * _DRAWS_PER_SHAPE)
-    free = _draws(op, replace(profile, spare=0.4, empty=0.2), "free", [None] * _FREE_DRAWS)
-    small = sorted([*shaped, *free], key=_oddity)
+    free = list(_draws(op, replace(profile, spare=0.4, empty=0.2), "free", [None] * _FREE_DRAWS))
+    usual = {rank for rank, count in Counter(map(_rank, free)).items() if count > _MOSTLY * len(free)}
+    small = sorted([*shaped, *free], key=lambda call: _oddity(call, usual))
     if not small:
         return None
     wide = _draws(op, replace(profile, sizes=(SIDE,), max_elements=2 * SIDE**2 + 2), "wide", [None] * _WIDE_DRAWS)
-    return Seeds(small, max([*small, *wide], key=_room))
+    return Seeds(small, max([*small, *wide], key=lambda call: _room(call, usual)))
 
 
 def _draws(op: str, profile: Profile, salt: str, shapes: Iterable[list[int] | None]) -> Iterator[Call]:
@@ -94,26 +97,33 @@ def _identities(call: Call) -> int:
     return sum(call.arguments.get(name) in (0, 1) for name in call.scalar_parameters)
 
 
-def _oddity(call: Call) -> tuple[int, ...]:
+def _rank(call: Call) -> int:
+    return len(call.main.shape) if call.main else 0
+
+
+def _oddity(call: Call, usual_ranks: set[int]) -> tuple[int, ...]:
     assert call.evaluated
     arrays, main = list(call.evaluated.types.values()), call.main or call.evaluated.results[0]
     return (
         any(not array.size for array in arrays),
         main.size == 1,
+        _rank(call) not in usual_ranks,
         _stand_ins(call) + _identities(call),
         len(call.operands) < 2,
         len(call.arguments),
         sum(tensor.size == 1 for tensor in call.tensors.values()),
+        1 in main.shape,
         abs(len(main.shape) - 2),
         sum(array.size for array in arrays),
     )
 
 
-def _room(call: Call) -> tuple[int, ...]:
+def _room(call: Call, usual_ranks: set[int]) -> tuple[int, ...]:
     assert call.evaluated
     sizes = [min(tensor.size, SIDE**2) for tensor in call.operands.values()] or [0]
     return (
         all(array.size for array in call.evaluated.types.values()),
+        _rank(call) in usual_ranks,
         -_stand_ins(call) - _identities(call),
         sum(sizes[:2]),
         min(sizes),

@@ -37,6 +37,8 @@ def _window(b: Builder, x: Value, axes: int) -> list[int]:
 
 
 def _groups(b: Builder, channels: int) -> int:
+    if not channels:
+        raise Rejected  # eager then gives a result without channels, whatever the weight has
     return b.pick([1, 1, 1, *(count for count in range(2, channels + 1) if channels % count == 0)])
 
 
