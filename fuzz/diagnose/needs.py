@@ -42,6 +42,8 @@ def needs_of(examiner: Examiner, failing: Experiment, eager: Run) -> Iterator[tu
             other = _try(examiner, failing, failing.case, failing.spec.with_options({key: plainest}), need)
             if _is_cured(failing.verdict, other.verdict):
                 yield need, other
+            elif _is_needed_anyway(need, failing, [other.verdict]):
+                yield need, None
 
 
 def _is_cured(failing: Verdict, other: Verdict) -> bool:
@@ -63,6 +65,8 @@ def _is_needed_anyway(need: Need, failing: Experiment, others: list[Verdict]) ->
     """For a condition with no passing neighbour: eager may accept none, or a second fault may hide behind this one."""
     if any(_alike(failing.verdict, other) for other in others):
         return False
+    if need.condition in (Condition.LAYOUT, Condition.NAME, Condition.PARAMETER, Condition.QUANTISED):
+        return any(other.is_finding() for other in others)
     if need.condition == Condition.BROADCAST:
         return any(other.outcome in SILENT for other in others)
     if need.condition == Condition.RANK:

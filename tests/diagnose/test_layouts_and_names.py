@@ -47,6 +47,17 @@ def test_a_fault_on_any_layout_is_known_on_a_channels_last_tensor(examiner):
     assert probed.known == [("fake-error-exp.strided-runtimeerror-exp", "error")]
 
 
+def test_a_layout_is_needed_even_if_another_fault_shows_without_it(examiner, monkeypatch):
+    backend, examine = spec("fake:raises=exp,only=strided"), examiner.examine
+    wrong = spec("fake:wrong=exp")
+    monkeypatch.setattr(
+        examiner,
+        "examine",
+        lambda case, _, *rest, **more: examine(case, backend if case.has_strides else wrong, *rest, **more),
+    )
+    assert investigate(examiner, program("t = exp(x)", x=IMAGE), backend).case.finding.family.endswith("-layout")
+
+
 def test_refusals_of_a_layout_keep_other_ops_on_it_out_of_packs_and_not_the_plain_ops():
     risks = Risks()
     for op in ("slice", "select", "all", "sum"):

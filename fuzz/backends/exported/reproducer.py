@@ -52,7 +52,7 @@ def _draft(fault: Fault, backend: ExportedBackend) -> str:
         calls = f"calls[:{fault.call + 1}]"
     head = f"{standard}\n\n{torch_imports(model)}{libraries}".strip()
     if scheme_in(fault.spec.options):
-        body = ["model = quantise(Model())", f"program = {_export(case, 'model')}"]
+        body = ["model = quantise(Model())", *_check_of_quantiser(fault), f"program = {_export(case, 'model')}"]
     else:
         body = [f"program = {_export(case, 'Model()')}"]
     body += [f"outputs, buffers = run(program, {calls})", *_check(fault, backend, calls)]
@@ -79,6 +79,16 @@ def _literal(array: Array) -> str:
     return tensor_source(Tensor(**fields))
 
 
+def _check_of_quantiser(fault: Fault) -> list[str]:
+    """A wrong shape or dtype may be the quantiser's. That is checked first, since such a program may not lower."""
+    if fault.outcome not in (Outcome.SHAPE, Outcome.DTYPE):
+        return []
+    return [
+        "for quantised, plain in zip(model(*inputs), Model()(*inputs)):",
+        "    assert (quantised.shape, quantised.dtype) == (plain.shape, plain.dtype), quantised",
+    ]
+
+
 def _check(fault: Fault, backend: ExportedBackend, calls: str) -> list[str]:
     """The lines that compare the result with eager's. There are none for a fault that raises."""
     if fault.outcome not in (*SILENT, Outcome.OVERFLOW):
@@ -92,8 +102,6 @@ def _check(fault: Fault, backend: ExportedBackend, calls: str) -> list[str]:
     if fault.outcome == Outcome.DTYPE:
         return [f"assert {actual}.dtype == torch.{backend.result_dtype(fault.types[subject].dtype)}, {actual}.dtype"]
     is_quantised = scheme_in(fault.spec.options) is not None  # the quantised `model` is then the reference
-    if is_quantised and fault.outcome == Outcome.SHAPE:
-        return [f"assert list({actual}.shape) == {fault.types[subject].shape}, {actual}.shape"]
     has_half = any(array.dtype in ("float16", "bfloat16") for array in fault.types.values())
     tolerance = tolerance_for(fault, full_precision=not (has_half or is_quantised))
     return [

@@ -43,6 +43,9 @@ class Network:
             for name in step.operands:
                 if name not in values:
                     values[name] = self._constant(case.tensors[name], self._paths[module])
+            if step.name == "detach":  # torch calls it on a factory's result, only because the recorder watches
+                values[step.outs[0]] = values[step.operands[0]]
+                continue
             bound = step.substitute(values)
             results = self.b.add_all(step.op.removeprefix("aten."), *bound.args, **bound.kwargs)
             values.update(zip(step.outs, results, strict=True))
