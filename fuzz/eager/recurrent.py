@@ -44,7 +44,7 @@ def check_packed(
     """For the overload that takes a packed sequence, in which `batch_sizes` counts the rows of each time step."""
     if data.dim() != 2 or batch_sizes.dim() != 1 or batch_sizes.dtype != torch.int64:
         raise ValueError("the data needs two axes, and the batch sizes must be a vector of int64")
-    sizes = batch_sizes.tolist()
+    sizes = batch_sizes.clone().tolist()  # on the operand itself, this would add an op to a trace
     if not sizes or sizes != sorted(sizes, reverse=True) or sizes[-1] < 1 or sum(sizes) != data.shape[0]:
         raise ValueError("the batch sizes must be positive, never grow, and add up to the rows of the data")
     _check_layers(sizes[0], data.shape[1], hx, params, has_biases, num_layers, bidirectional, gates)

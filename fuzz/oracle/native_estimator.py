@@ -82,7 +82,7 @@ class NativeEstimator:
         close = not (wrong.any() or unjudged.any() or is_noisy)
         wrong_text, unjudged_text = (describe(shown, actual, worst_among(error, mask)) for mask in (wrong, unjudged))
         if self._is_quantised and not (wrong_text or self.only_gross):
-            drift = self._drift.describe(key, expected, actual)
+            drift = self._drift.describe(key, expected, torch.where(self.random_elements(key), expected, actual))
             if drift:
                 return Comparison(f"{describe(shown, actual, worst_among(error, differs))}, and {drift}", False, True)
         return Comparison(wrong_text, close, not close, unjudged_text)

@@ -70,6 +70,15 @@ def test_a_bias_may_be_rounded_to_the_product_of_the_scales(bias, outcome):
     assert judge_call(case, run_case(case), seen, resolve(spec("control:precision=fp32"))).outcome == outcome
 
 
+def test_uninitialised_memory_beside_a_quantised_value_is_no_drift():
+    case = program("e = empty_like(x)", ["q", "e"], x=tensor(2))
+    quantise = Step("q", "quantized_decomposed.quantize_per_tensor.default", ["%x", 0.1, 0, -128, 127, "torch.int8"])
+    case = replace(case, steps=[*case.steps, quantise])
+    eager = run_case(case)
+    seen = Observation([from_torch(eager.outputs[0]), from_torch(torch.full([2], -1e15))])
+    assert not judge_call(case, eager, seen, resolve(spec("control:precision=fp32"))).is_finding()
+
+
 def test_a_tie_is_no_noise_even_in_an_output_of_few_steps():
     verdict = judged(USER_MODEL, torch.tensor([1.0, 1, 2]), scale=0.3, x=torch.tensor([0.098, 0.2, 0.4]))
     assert verdict.accuracy[0].snr < 20 and verdict.passes

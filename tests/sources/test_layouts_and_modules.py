@@ -148,6 +148,8 @@ def test_a_packed_sequence_is_padded_again_and_its_batch_sizes_are_checked():
     weights = {"h": tensor(1, 2, 1), "w": constant(1, 1), "sizes": constant(2, dtype="int64", data=[2, 1])}
     case = program("t, u = rnn_tanh.data(x, sizes, h, [w, w], False, 1, 0.0, False, False)", x=tensor(3, 1), **weights)
     assert run_case(case).types["t"].shape == [3, 1]
+    module = CaseModule(case)
+    assert "resolve_conj" not in str(torch.jit.trace(module, module.example_inputs(), check_trace=False).graph)
     for sizes in ([2, 2], [1, 2], [4, -1]):
         with pytest.raises(CaseError, match="batch sizes"):
             run_case(with_tensors(case, {"sizes": constant(2, dtype="int64", data=sizes)}))
