@@ -53,6 +53,8 @@ def packed_sequence(b: Builder) -> None:
     lengths = sorted([longest, *(b.between(1, longest) for _ in range(batch[0] - 1))], reverse=True)
     states = _first_states(b, _state_shapes(layer, batch), dtype)
     Network(b).call(_Packed(layer), x, b.literal(lengths, "int64", 0.5), *states)
+    if b.chance(0.9):  # models seldom return the lengths that padding gives back
+        b.results = [value for value in b.results if value.kind == "float"]
 
 
 def _layer(b: Builder) -> nn.RNNBase:
