@@ -9,8 +9,10 @@ from fuzz.backends.coreml import releases
 from fuzz.backends.registry import prepare, resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.backends.ttnn import installation
+from fuzz.case.outcomes import Outcome
 from fuzz.environments import wheels
 from fuzz.environments.wheels import Platform
+from fuzz.oracle.verdict import Verdict
 from fuzz.reports.bug_report import _what_ran
 
 
@@ -75,4 +77,4 @@ def test_coremltools_without_its_native_libraries_is_not_ready(monkeypatch, tmp_
 )
 def test_a_report_says_when_its_torch_is_newer_than_the_backend_knows(monkeypatch, backend, version, said):
     monkeypatch.setattr(torch, "__version__", version)
-    assert ("newer than 2.7.0" in _what_ran(resolve(spec(backend)))) == said
+    assert ("newer than 2.7.0" in _what_ran(resolve(spec(backend)), Verdict(Outcome.VALUE))) == said

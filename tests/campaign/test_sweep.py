@@ -1,7 +1,9 @@
 """The sweep in the campaign's loop, with lanes that answer from a made-up grid and start no process."""
 
+import itertools
 import threading
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from support import fuzz_here, json_lines, program, tensor
@@ -12,6 +14,7 @@ from fuzz.api.sweeping import night_sweep
 from fuzz.backends.protocol import Status
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import BackendError, Spec
+from fuzz.campaign import ledger
 from fuzz.campaign.events import Notice, Plan, SweepPlan
 from fuzz.campaign.loop import run_campaign
 from fuzz.case.outcomes import Outcome
@@ -26,6 +29,13 @@ from fuzz.store.sweep_records import decoded, encoded
 
 CONTROL = Spec("control")
 DTYPES = ("float32", "int32")
+
+
+@pytest.fixture(autouse=True)
+def runs_in_order(monkeypatch):
+    """Runs are ordered by the second in which they start, and these take milliseconds."""
+    start, seconds = datetime.now(UTC), itertools.count()
+    monkeypatch.setattr(ledger, "now", lambda: f"{start + timedelta(seconds=next(seconds)):%Y-%m-%dT%H:%M:%SZ}")
 
 
 def cells(op, count, edition=""):
