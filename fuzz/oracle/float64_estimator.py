@@ -2,6 +2,7 @@
 
 import functools
 import math
+from dataclasses import replace
 
 import torch
 
@@ -39,8 +40,16 @@ class Float64Estimator:
         return bounds_of(self._case, self._eager, self._precision, self._int_bits)
 
     def compare(self, key: Key, array: Array) -> Comparison:
+        expected, given = self._expected[key], to_torch(array)
+        comparison = self._compare_in_float64(key, as_pairs(given).double().reshape(expected.shape))
+        if expected.dtype == given.dtype == torch.int64 and not comparison.unjudged:
+            given = given.reshape(expected.shape)
+            if ((given != expected) & (given.double() == expected.double())).any():
+                return replace(comparison, unjudged=" has an integer that differs beyond its first 53 bits")
+        return comparison
+
+    def _compare_in_float64(self, key: Key, actual: torch.Tensor) -> Comparison:
         expected = self._expected[key]
-        actual = as_pairs(to_torch(array)).double().reshape(expected.shape)
         wide, own_epsilon = expected.double(), coarsest([dtype_name(expected.dtype)]).epsilon
         if wide.equal(actual) or (close := _close(expected, actual, own_epsilon)).all():
             return Comparison()

@@ -186,3 +186,9 @@ def test_nan_for_the_sigmoid_of_a_mask_is_a_finding():
     """XNNPACK gives this answer on some processors only."""
     case = read_case(CASES / "other/executorch-sigmoid-of-a-mask.json")
     assert outcome(None, case, with_first(case, lambda value: math.nan)) == "value"
+
+
+def test_an_integer_that_differs_only_beyond_53_bits_does_not_agree():
+    case = program("t = clone(x)", x=tensor(2, data=[2**60 + 1, 3], dtype="int64"))
+    assert outcome(None, case, with_first(case, lambda value: value)) == "agree"
+    assert outcome(None, case, with_first(case, lambda value: value - 1)) == "unchecked"
