@@ -17,8 +17,9 @@ from fuzz.runner.probe import SteeredCase
 from fuzz.runner.replies import Probed
 from fuzz.sources.draw import NothingToGenerate, ops_named
 from fuzz.sources.sweep.cell import Cell
-from fuzz.sources.sweep.dense import DENSE
+from fuzz.sources.sweep.dense import DENSE, dense_cells
 from fuzz.sources.sweep.grid import cells_of, grid_ops
+from fuzz.sources.sweep.targets import targets
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,8 +64,8 @@ def swept_case(pickled: bytes) -> SweptCase:
 
 def probe_dense_cell(examiner: Examiner, given: Spec, listed: ListedCell, knowledge: Knowledge) -> Probed:
     started = time.monotonic()
-    dense = (cell for cell in cells_of(given, listed.op) if cell.aspect == DENSE and cell.dtype == listed.dtype)
-    cell = next((cell for cell in dense if cell.key == listed.key), None)
+    dense = (cell for target in targets(given, listed.op) for cell in dense_cells(listed.op, target))
+    cell = next((cell for cell in dense if cell.dtype == listed.dtype and cell.key == listed.key), None)
     if cell is None:
         raise CaseError(f"this runner builds other cells for {listed.op} than the one that listed them")
     probed, measured = probe_dense(examiner, cell.case, cell.spec, knowledge)
