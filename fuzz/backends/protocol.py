@@ -40,9 +40,10 @@ class Ability(StrEnum):
     NAMES = "names"  # it holds a constant under its `name`, as a parameter or a buffer
     QUANTISED = "quantised"  # it takes PT2E's `quantized_decomposed` ops as steps, and uint16 tensors
     COMPLEX_SCALARS = "complex scalars"  # it reads an argument such as "0.0+1.0j"
+    CONTROL_FLOW = "control flow"  # it takes `cond` and loops as steps, and converts their bodies itself
 
 
-#: All that case format 3 adds. A worker that builds a `CaseModule`, and feeds it `torch_calls`, has these abilities.
+#: Case format 3 without control flow. A worker that builds a `CaseModule`, and feeds it `torch_calls`, has these.
 FORMAT_3 = frozenset({Ability.STRIDES, Ability.NAMES, Ability.QUANTISED, Ability.COMPLEX_SCALARS})
 
 

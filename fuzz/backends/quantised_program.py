@@ -20,6 +20,8 @@ def require_quantisable(request: Request) -> None:
         gap = "the option quantise, which is for a float case; a model or a quantised case runs as it is given"
     elif request.calls or case.states or case.tracked or any(tensor.varies() for tensor in case.tensors.values()):
         gap = "the option quantise, on a case with further calls, dynamic shapes, state or gradients"
+    elif case.has_control_flow:
+        gap = "the option quantise, on a case with control flow"
     else:
         return
     raise Stopped(Observation(gap=gap, shortfall=Shortfall.ABILITY))

@@ -23,6 +23,7 @@ from fuzz.backends.messages import WIRE, Call, Failure, Frame, Observation, Requ
 from fuzz.backends.model_context import ModelContext
 from fuzz.case.document import from_document
 from fuzz.case.model import Array
+from fuzz.eager.source import run_as_main
 
 Observer = Callable[[Request], Observation]
 
@@ -133,7 +134,7 @@ def _answer(observe: Observer, request: Request) -> Observation:
 def _run_script(text: str) -> Observation:
     """Asks for a restart after any exception but a failed assertion, since the library's state may be damaged."""
     try:
-        exec(compile(text, "test.py", "exec"), {"__name__": "__main__"})
+        run_as_main(text, "test.py")
     except (Exception, SystemExit) as error:
         first: BaseException = error
         while first.__cause__:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fuzz.case.bodies import BODY_ROLES
 from fuzz.case.dtypes import DTYPES, SPECIAL_FLOATS
 from fuzz.case.model import Array, Case, Role, Sizes, is_complex_scalar, is_reference
 from fuzz.case.strides import is_channels_last
@@ -17,7 +18,10 @@ def type_text(array: Array) -> str:
 
 
 def program_text(case: Case) -> str:
-    """One line a step. A tensor's type is shown at its first use; outputs are named unless they are the last step's."""
+    """One line a step, with its bodies below it.
+
+    A tensor's type is shown at its first use; outputs are named unless they are the last step's.
+    """
     introduced: set[str] = set()
 
     def value(name: str) -> str:
@@ -44,6 +48,9 @@ def program_text(case: Case) -> str:
         arguments = [*map(argument, step.args), *(f"{key}={argument(item)}" for key, item in step.kwargs.items())]
         target = f"{', '.join(step.outs)} = " if step.outs else ""
         lines.append(f"{target}{step.name}({', '.join(arguments)})")
+        for role, body in zip(BODY_ROLES.get(step.op, ()), step.bodies, strict=False):
+            lines.append(f"    {role}({', '.join(body.inputs)}):")
+            lines += [f"        {line}" for line in program_text(Case({}, body.steps, body.outputs)).splitlines()]
     if not case.steps or case.outputs != case.steps[-1].outs:
         lines.append(f"return {', '.join(map(value, case.outputs))}")
     for name, tensor in case.tensors.items():

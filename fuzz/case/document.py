@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fuzz.case.dtypes import kind
-from fuzz.case.model import Array, Case, Finding, Role, Step, Tensor
+from fuzz.case.model import Array, Body, Case, Finding, Role, Step, Tensor
 
 _TENSOR_KEYS = tuple("role name parameter dtype shape strides requires_grad dynamic flexible data bytes".split())
 _FINDING_KEYS = tuple(field.name for field in fields(Finding))
@@ -15,7 +15,7 @@ _FINDING_KEYS = tuple(field.name for field in fields(Finding))
 
 def format_needed(case: Case) -> int:
     """The oldest format that can hold the case."""
-    if case.has_strides or case.has_names or case.is_quantised or case.has_complex_scalars:
+    if case.has_strides or case.has_names or case.is_quantised or case.has_complex_scalars or case.has_control_flow:
         return 3
     newer = (
         tensor.flexible or tensor.role == Role.STATE or kind(tensor.dtype) == "complex"
@@ -28,7 +28,7 @@ def to_document(case: Case) -> dict[str, Any]:
     document: dict[str, Any] = {
         "format": format_needed(case),
         "tensors": {name: _present(tensor.spelled(), _TENSOR_KEYS) for name, tensor in case.tensors.items()},
-        "steps": [_present(step, ("out", "op", "args", "kwargs")) for step in case.steps],
+        "steps": list(map(_step_record, case.steps)),
         "outputs": case.outputs,
     }
     if case.calls:
@@ -49,12 +49,25 @@ def from_document(document: dict[str, Any]) -> Case:
     ]
     return Case(
         tensors=tensors,
-        steps=[Step(**step) for step in document["steps"]],
+        steps=list(map(_step_from, document["steps"])),
         outputs=document["outputs"],
         finding=None if finding is None else Finding(**{key: finding.get(key) for key in _FINDING_KEYS}),
         calls=calls,
         origin=document.get("origin"),
     )
+
+
+def _step_record(step: Step) -> dict[str, Any]:
+    record = _present(step, ("out", "op", "args", "kwargs"))
+    bodies = [vars(body) | {"steps": list(map(_step_record, body.steps))} for body in step.bodies]
+    return record | {"bodies": bodies} if bodies else record
+
+
+def _step_from(record: dict[str, Any]) -> Step:
+    bodies = [
+        Body(body["inputs"], list(map(_step_from, body["steps"])), body["outputs"]) for body in record.get("bodies", ())
+    ]
+    return replace(Step(**record), bodies=bodies)
 
 
 def _call_input(first: Tensor, given: dict[str, Any]) -> Array:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Self
@@ -20,7 +20,8 @@ USER_MODEL = "model"
 #: The `origin` of a case that is judged like any other, but holds numbers from a user's model.
 USER_DATA = "user-data"
 
-#: The only steps that are not ATen operators: arithmetic on sizes, the profiler's markers, and the quantised ops.
+#: The only steps that are not ATen operators: control flow, arithmetic on sizes, profiler markers and quantised ops.
+COND, WHILE_LOOP = "higher_order.cond", "higher_order.while_loop"
 SCALAR_OPS = frozenset(f"operator.{name}" for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "neg"))
 PROFILER_OPS = frozenset(
     {"profiler._record_function_enter_new.default", "profiler._record_function_exit._RecordFunction"}
@@ -108,11 +109,21 @@ class Tensor(Array):
 
 
 @dataclass(frozen=True)
+class Body:
+    """A function that a `cond` or a loop calls. It sees only its inputs, and its names are its own."""
+
+    inputs: list[str]
+    steps: list[Step]
+    outputs: list[str]
+
+
+@dataclass(frozen=True)
 class Step:
     out: str | list[str]
     op: str
     args: list[Any] = field(default_factory=list)
     kwargs: dict[str, Any] = field(default_factory=dict)
+    bodies: list[Body] = field(default_factory=list, kw_only=True)  # as `fuzz.case.bodies` describes them
 
     @property
     def outs(self) -> list[str]:
@@ -142,6 +153,13 @@ class Step:
     def operands(self) -> list[str]:
         """The names of the values that this step reads, in order, with repeats."""
         return references([*self.args, *self.kwargs.values()])
+
+    def inner_steps(self) -> Iterator[Step]:
+        """The steps of its bodies, and of theirs."""
+        for body in self.bodies:
+            for step in body.steps:
+                yield step
+                yield from step.inner_steps()
 
     def substitute(self, change: Mapping[str, Any]) -> Step:
         """This step with `change[name]` in place of each `%name` that it has."""
@@ -235,14 +253,23 @@ class Case:
         return any(tensor.name or tensor.parameter for tensor in self.tensors.values())
 
     @property
+    def has_control_flow(self) -> bool:
+        return any(step.bodies for step in self.steps)
+
+    @property
+    def all_steps(self) -> list[Step]:
+        """With those inside bodies."""
+        return [*self.steps, *(inner for step in self.steps if step.bodies for inner in step.inner_steps())]
+
+    @property
     def is_quantised(self) -> bool:
         """Whether it has a quantised op, or uint16, which torch has little other use for."""
         has_uint16 = any(tensor.dtype == "uint16" for tensor in self.tensors.values())
-        return has_uint16 or any(step.is_quantised for step in self.steps)
+        return has_uint16 or any(step.is_quantised for step in self.all_steps)
 
     @property
     def has_complex_scalars(self) -> bool:
-        return any(is_complex_scalar(literal) for step in self.steps for literal in step.literals)
+        return any(is_complex_scalar(literal) for step in self.all_steps for literal in step.literals)
 
     def producer(self, name: str) -> Step | None:
         return next((step for step in self.steps if name in step.outs), None)

@@ -40,6 +40,7 @@ class Profile:
     modules: float = 0.0  # with `Ability.NAMES`: the share of cases that are made of `torch.nn`'s own layers
     packed_sequences: float = 0.0  # likewise, of a recurrent layer on a packed sequence, which export cannot capture
     between_layers: float = 0.0  # likewise, of a few ops between two layers, where a quantiser puts its scales
+    control_flow: float = 0.0  # with `Ability.CONTROL_FLOW`: the share of cases with `cond` or loops
     constants: float = 0.0  # the share of cases that start with any op, on any mix of constants and inputs
     weights: bool = False  # every case is a layer with weights that are worth compressing
     picture: tuple[int, ...] = ()  # the shape of every case's first input, an image; 0 stands for any size

@@ -11,22 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from fuzz.case.document import format_needed, from_document
-from fuzz.case.model import FORMAT, PROFILER_OPS, QUANTISED_OPS, SCALAR_OPS, Case, CaseError, Finding, Step
+from fuzz.case.model import FORMAT, Case, CaseError, Finding
 from fuzz.case.names import clash_among
+from fuzz.case.reading_steps import check_names, check_step
 from fuzz.case.reading_tensors import check_call, check_tensor
 from fuzz.case.schema import check_keys, typed
 
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_ATEN_OP = re.compile(r"aten\.[A-Za-z_][A-Za-z0-9_]*\.[A-Za-z0-9_]+")
-_MAX_NESTING = 4  # no ATen argument is deeper than a list of lists
 MAX_BYTES = 4 * 2**30  # well above a real model: ViLT has 0.5 GB of weights, and 600 steps
 #: Converting a step, or bounding its error, takes some milliseconds, so a case this long takes a minute each time.
 MAX_STEPS = 10_000
 MAX_CALLS = 64  # with state, each is judged by running all before it again
-_LISTED_NAMES = 12  # how many defined names an error lists
 _ADDITIONS = {
     2: 'state, calls, "flexible", complex numbers and origin',
-    3: '"strides", "name", "parameter", quantised ops, uint16 and complex scalars',
+    3: '"strides", "name", "parameter", quantised ops, uint16, complex scalars and control flow',
 }
 
 
@@ -64,7 +61,7 @@ def parse_case(text: str | bytes) -> Case:
     if len(typed(document["steps"], list[Any], '"steps"')) > MAX_STEPS:
         raise CaseError(f"it has {len(document['steps'])} steps, and the limit is {MAX_STEPS}")
     for number, step in enumerate(document["steps"], 1):
-        _check_step(f"step {number}", step)
+        check_step(f"step {number}", step)
     typed(document["outputs"], list[str], "outputs")
     typed(document.get("finding"), Finding | None, "finding")
     typed(document.get("origin"), str | None, '"origin"')
@@ -79,7 +76,11 @@ def parse_case(text: str | bytes) -> Case:
         raise CaseError(f"the name {json.dumps(clash)} is given to two tensors, or to a tensor and a submodule")
     if case.states and case.tracked:
         raise CaseError("a case with state cannot ask for gradients")
-    _check_names(case)
+    if case.has_control_flow and case.tracked:
+        raise CaseError("a case with control flow cannot ask for gradients")
+    if len(case.all_steps) > MAX_STEPS:
+        raise CaseError(f"it has {len(case.all_steps)} steps with those of its bodies, and the limit is {MAX_STEPS}")
+    check_names(case)
     return case
 
 
@@ -127,50 +128,3 @@ def _check_format(document: dict[str, Any]) -> None:
         raise CaseError(f"format {found} is newer than this release reads ({FORMAT}); upgrade fuzz")
     if found not in range(1, FORMAT + 1) or isinstance(found, bool):
         raise CaseError(f'"format" must be from 1 to {FORMAT}, not {json.dumps(found)}')
-
-
-def _check_step(where: str, record: Any) -> None:
-    check_keys(record, where, ("out", "op"), ("args", "kwargs"))
-    step: Step = typed(record, Step, where)
-    if not _ATEN_OP.fullmatch(step.op) and step.op not in SCALAR_OPS | PROFILER_OPS | QUANTISED_OPS:
-        raise CaseError(f'{where}: "{step.op}" is not an operator; write aten.NAME.OVERLOAD, such as aten.add.Tensor')
-    for argument in [*step.args, *step.kwargs.values()]:
-        _check_argument(where, argument, depth=0)
-
-
-def _check_argument(where: str, argument: Any, depth: int) -> None:
-    if isinstance(argument, dict) or depth > _MAX_NESTING:
-        raise CaseError(f"{where}: an argument is a number, a string, a bool, null or a list of those")
-    if isinstance(argument, list):
-        for item in argument:
-            _check_argument(where, item, depth + 1)
-
-
-def _check_names(case: Case) -> None:
-    defined: dict[str, None] = {}
-
-    def define(name: str, where: str) -> None:
-        if not _NAME.fullmatch(name):
-            raise CaseError(f'{where}: "{name}" is not a name (letters, digits and _, not starting with a digit)')
-        if name in defined:
-            raise CaseError(f'{where}: "{name}" is already defined')
-        defined[name] = None
-
-    def require(name: str, spelled: str, where: str) -> None:
-        if name not in defined:
-            names = ", ".join(list(defined)[-_LISTED_NAMES:])
-            if len(defined) > _LISTED_NAMES:
-                names = f"..., {names}"
-            raise CaseError(f'{where}: "{spelled}" is not defined (defined so far: {names or "nothing"})')
-
-    for name in case.tensors:
-        define(name, f'tensor "{name}"')
-    for number, step in enumerate(case.steps, 1):
-        for name in step.operands:
-            require(name, f"%{name}", f"step {number}")
-        for name in step.outs:
-            define(name, f"step {number}")
-    if not case.outputs:
-        raise CaseError("outputs: a case needs at least one output")
-    for name in case.outputs:
-        require(name, name, "outputs")

@@ -73,4 +73,6 @@ def _lack_for_steps(case: Case, abilities: frozenset[Ability]) -> str:
         return "takes no quantised op and no uint16"
     if Ability.COMPLEX_SCALARS not in abilities and case.has_complex_scalars:
         return "takes no complex scalar"
+    if Ability.CONTROL_FLOW not in abilities and case.has_control_flow:
+        return "takes no cond and no loop"
     return ""

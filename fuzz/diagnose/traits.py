@@ -9,6 +9,7 @@ from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.dtypes import DTYPES, kind
 from fuzz.case.model import Case, Step
+from fuzz.case.stand_ins import STAND_IN_NAMES
 from fuzz.case.strides import is_channels_last
 from fuzz.eager.arrays import is_finite
 from fuzz.eager.operators import is_axis, named_arguments, optional_arguments
@@ -17,6 +18,7 @@ from fuzz.eager.strides import strides_of
 from fuzz.findings.trigger import (
     CHANNELS_LAST,
     EXPANDED,
+    INSIDE,
     NAMED,
     PARAMETER,
     STRIDED,
@@ -29,6 +31,8 @@ from fuzz.findings.trigger import (
 
 #: The reducer widens a leaf of these dtypes if it can. A fault that needs one must not hide a fault in the usual dtype.
 _NARROW = {"float16": "f16", "bfloat16": "bf16"} | dict.fromkeys(("int8", "uint8", "int16"), "smallint")
+#: What a body has when it is as small as can be: a loop still counts its turns.
+_IN_ANY_BODY = STAND_IN_NAMES | {"clone", "add", "lt"}
 
 
 def trigger_of(case: Case, eager: Run, spec: Spec | None = None, inherited: bool = False) -> Trigger:
@@ -94,7 +98,7 @@ def _settings(spec: Spec) -> tuple[str, ...]:
 
 
 def _traits(step: Step, eager: Run) -> Iterator[str]:
-    for name in step.operands:
+    for name in () if step.bodies else step.operands:  # a predicate and a counter say nothing of the fault
         value = eager.values[name]
         if not isinstance(value, torch.Tensor):
             yield "size"
@@ -112,6 +116,7 @@ def _traits(step: Step, eager: Run) -> Iterator[str]:
         yield "empty"
     if step.writes and step.operands and eager.values[step.operands[0]]._base is not None:
         yield THROUGH_VIEW
+    yield from (INSIDE + inner.name.strip("_") for inner in step.inner_steps() if inner.name not in _IN_ANY_BODY)
     optional = optional_arguments(step)
     for name, value in named_arguments(step).items():
         if is_axis(name) and any(type(axis) is int and axis < 0 for axis in _flat(value)):

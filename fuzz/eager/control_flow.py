@@ -15,10 +15,10 @@ from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map
 
 from fuzz.case.model import CaseError
+from fuzz.eager.bodies import MOST_TURNS
 from fuzz.eager.spying import Handler
 
 _DISPATCH, _COMPILE = HigherOrderOperator.dispatch, torch.compile
-_MOST_TURNS = 4096  # a loop that ends on the user's inputs may never end on others
 
 #: Reads a predicate, which may be a tensor.
 Decide = Callable[[Any], bool]
@@ -68,11 +68,11 @@ def _cond(decide: Decide, pred: Any, true_fn: Any, false_fn: Any, operands: Any,
 
 
 def _while_loop(decide: Decide, cond_fn: Any, body_fn: Any, carried: Any, extra: Any, **hints: Any) -> tuple[Any, int]:
-    for turns in range(_MOST_TURNS):
+    for turns in range(MOST_TURNS):
         if not decide(cond_fn(*tree_leaves(carried), *extra)):
             return carried, turns
         carried = body_fn(*tree_leaves(carried), *extra)
-    raise CaseError(f"a while_loop in the model has not ended after {_MOST_TURNS} turns, which is the limit")
+    raise CaseError(f"a while_loop in the model has not ended after {MOST_TURNS} turns, which is the limit")
 
 
 def _scan(decide: Decide, combine_fn: Any, init: Any, xs: Any, additional_inputs: Any, **hints: Any) -> tuple[Any, int]:

@@ -7,22 +7,26 @@ from typing import Any
 
 import torch
 
-from fuzz.case.model import Case, Role, Tensor
+from fuzz.case.model import COND, Body, Case, Role, Step, Tensor
 from fuzz.case.names import module_names
 from fuzz.eager.arrays import to_torch
+from fuzz.eager.bodies import run_body
+from fuzz.eager.operators import SIZE_OP, bind, find_operator, python_binding
 from fuzz.eager.run import run_step
-
-SIZE_OP = "aten.sym_size.int"
-#: The modules that hold torch's Python bindings of its ops, which take the arguments of the ops' schemas.
-_BINDINGS = ("_VF", "_C._nn", "_C._fft", "_C._linalg", "_C._special")
+from fuzz.eager.source import run_source
+from fuzz.eager.spelling import function_stem, functions_source
 
 
 class CaseModule(torch.nn.Module):
-    """Takes the case's inputs in order and returns its outputs. Other tensors are its parameters and buffers."""
+    """Takes the case's inputs in order and returns its outputs. Other tensors are its parameters and buffers.
 
-    def __init__(self, case: Case) -> None:
+    Control flow is torch's higher-order ops, which export captures. With `scripted`, it is TorchScript, for a trace.
+    """
+
+    def __init__(self, case: Case, scripted: bool = False) -> None:
         super().__init__()
         self.case = case
+        self.run_control_flow = _as_torchscript(case) if scripted and case.has_control_flow else _run_for_export
         held = [name for name, tensor in case.tensors.items() if tensor.role != Role.INPUT]
         #: For each constant and state, its dotted name in this module.
         self.buffer_names = module_names(case, {name: f"constant{index}" for index, name in enumerate(held)})
@@ -59,7 +63,10 @@ class CaseModule(torch.nn.Module):
         for index, step in enumerate(self.case.steps):
             on_sizes = step.op == SIZE_OP or (step.op.startswith("aten.") and not sizes.isdisjoint(step.operands))
             with self.around_step(index):
-                run_step(step, values, _call_python_function if on_sizes and torch.jit.is_tracing() else None)
+                if step.bodies:
+                    self.run_control_flow(step, values)
+                else:
+                    run_step(step, values, _call_python_function if on_sizes and torch.jit.is_tracing() else None)
             if step.op == SIZE_OP or step.op.startswith("operator."):
                 sizes.update(step.outs)
         return tuple(values[name] for name in self.case.outputs)
@@ -68,14 +75,39 @@ class CaseModule(torch.nn.Module):
 def is_free_name(path: str) -> bool:
     """Whether a `CaseModule` can hold a tensor under this dotted name, beside its own attributes."""
     first = path.partition(".")[0]
-    return (
-        path.isprintable() and first not in ("case", "buffer_names", "around_step") and not hasattr(CaseModule, first)
-    )
+    own = ("case", "buffer_names", "around_step", "run_control_flow")
+    return path.isprintable() and first not in own and not hasattr(CaseModule, first)
 
 
-def python_binding(name: str) -> str | None:
-    """Where torch has the function for the op of this name, such as `_C._nn.im2col`."""
-    return next((f"{module}.{name}" for module in _BINDINGS if hasattr(operator.attrgetter(module)(torch), name)), None)
+def _run_for_export(step: Step, values: dict[str, Any]) -> None:
+    """Calls the op that `torch.cond` or `torch.while_loop` ends in, once Dynamo has lifted what a body closes over."""
+    if not step.bodies:
+        run_step(step, values)
+        return
+
+    def function(body: Body) -> Callable[..., Any]:
+        def call(*operands: torch.Tensor) -> Any:
+            inner = run_body(body, operands, _run_for_export)
+            outputs = tuple(inner[name] for name in body.outputs)
+            return outputs[0] if step.op != COND and body is step.bodies[0] else outputs
+
+        return call
+
+    (first, second), functions = bind(step, values)[0], map(function, step.bodies)
+    args = (first, *functions, tuple(second)) if step.op == COND else (*functions, tuple(first), tuple(second))
+    values.update(zip(step.outs, find_operator(step.op).call(*args), strict=True))
+
+
+def _as_torchscript(case: Case) -> Callable[[Step, dict[str, Any]], None]:
+    """Runs a step through the very function that a reproducer has for it."""
+    scope = {"torch": torch, "F": torch.nn.functional, "__name__": "control_flow"}
+    functions = run_source(functions_source(case, scripted=True), "control_flow.py", scope)
+
+    def run(step: Step, values: dict[str, Any]) -> None:
+        results = functions[function_stem(step)](*(values[name] for name in step.operands))
+        values.update(zip(step.outs, results if len(step.outs) > 1 else [results], strict=True))
+
+    return run
 
 
 def _call_python_function(op: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:

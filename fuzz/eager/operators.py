@@ -11,7 +11,16 @@ from typing import Any
 import torch
 
 from fuzz.case.dtypes import SPECIAL_FLOATS
-from fuzz.case.model import PROFILER_OPS, QUANTISED_OPS, SCALAR_OPS, CaseError, Step, is_complex_scalar
+from fuzz.case.model import (
+    COND,
+    PROFILER_OPS,
+    QUANTISED_OPS,
+    SCALAR_OPS,
+    WHILE_LOOP,
+    CaseError,
+    Step,
+    is_complex_scalar,
+)
 from fuzz.eager.recurrent import CHECKS, RECURRENT
 
 #: Operators with effects beyond their operands: on files, raw storage or the state of the process.
@@ -25,6 +34,14 @@ _CONSTANT_TYPES = (torch.dtype, torch.layout, torch.memory_format)
 QUANTISED_MODULES = {
     "quantized_decomposed": "torch.ao.quantization.fx._decomposed",
     "torchao": "torchao.quantization.quant_primitives",
+}
+SIZE_OP = "aten.sym_size.int"
+#: The modules that hold torch's Python bindings of its ops, which take the arguments of the ops' schemas.
+_BINDINGS = ("_VF", "_C._nn", "_C._fft", "_C._linalg", "_C._special")
+#: The parameters that a step gives to each op of control flow, with their types. Its bodies are the others.
+_CONTROL_FLOW = {
+    COND: {"pred": "Tensor", "operands": "List[Tensor]"},
+    WHILE_LOOP: {"carried_inputs": "List[Tensor]", "additional_inputs": "List[Tensor]"},
 }
 
 
@@ -61,6 +78,9 @@ def _looked_up(op: str) -> Operator:
         return Operator(
             _on_scalars(name), tuple(Parameter(operand, "number", False, True, None) for operand in operands)
         )
+    if op in _CONTROL_FLOW:
+        given = (Parameter(key, type_name, False, True, None) for key, type_name in _CONTROL_FLOW[op].items())
+        return Operator(getattr(torch.ops.higher_order, name), tuple(given))
     if op in QUANTISED_OPS:
         try:
             importlib.import_module(QUANTISED_MODULES[namespace])
@@ -101,6 +121,11 @@ def _overload_hint(name: str, packet: Any) -> str:
         if _uses_tensors(overload) and not any(arg.is_out for arg in overload._schema.arguments)
     ]
     return f" (overloads of {name}: {', '.join(usable)})" if usable else ""
+
+
+def python_binding(name: str) -> str | None:
+    """Where torch has the function for the op of this name, such as `_C._nn.im2col`."""
+    return next((f"{module}.{name}" for module in _BINDINGS if hasattr(operator.attrgetter(module)(torch), name)), None)
 
 
 def named_arguments(step: Step) -> dict[str, Any]:

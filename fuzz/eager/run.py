@@ -1,5 +1,6 @@
 """Runs a case on eager PyTorch."""
 
+import functools
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from fuzz.case.calls import each_call
 from fuzz.case.model import Array, Case, CaseError, Step
 from fuzz.eager.aliasing import MAY_COPY
 from fuzz.eager.arrays import Borrowed, to_torch, type_of
+from fuzz.eager.bodies import run_control_flow
 from fuzz.eager.operators import bind, find_operator
 from fuzz.eager.strides import copy_of
 from fuzz.eager.uninitialised import call_zeroed
@@ -21,7 +23,7 @@ Caller = Callable[[Callable[..., Any], list[Any], dict[str, Any]], Any]
 
 @dataclass(frozen=True)
 class Run:
-    values: dict[str, Any]  # every value at the end of the run, by name
+    values: dict[str, Any]  # every value at the end of the run, by name; those inside bodies by `inner_name`
     types: dict[str, Array]  # every tensor's dtype and shape when it was defined
     outputs: list[torch.Tensor]
     gradients: dict[str, torch.Tensor | None]
@@ -30,7 +32,10 @@ class Run:
 
 
 def run_step(step: Step, values: dict[str, Any], caller: Caller | None = None) -> None:
-    """Adds the step's results to `values`."""
+    """Adds the step's results to `values`. For control flow, `caller` sees the steps inside."""
+    if step.bodies:
+        run_control_flow(step, values, functools.partial(run_step, caller=caller))
+        return
     args, kwargs = bind(step, values)
     operator = find_operator(step.op)
     if operator.check:
@@ -87,7 +92,8 @@ def run_once(case: Case, given: Mapping[str, torch.Tensor] | None = None, caller
             raise CaseError(f"step {number}: {error}") from None
         except Exception as error:
             raise CaseError(f"step {number}: eager PyTorch rejects {step.op}: {_first_line(error)}") from None
-        types.update((name, type_of(values[name])) for name in step.outs if isinstance(values[name], torch.Tensor))
+        new = [name for name in values if name not in types] if step.bodies else step.outs
+        types.update((name, type_of(values[name])) for name in new if isinstance(values[name], torch.Tensor))
     for name in case.outputs:
         if name not in types:
             raise CaseError(f'outputs: "{name}" is not a tensor')

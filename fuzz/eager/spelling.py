@@ -5,21 +5,24 @@ that reaches the step's own operator is printed. Names come from the case, whose
 string is written with `repr`.
 """
 
+import contextlib
 import json
 import keyword
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 
+from fuzz.case.bodies import BODY_ROLES, body_operands, counted_to, plainly_named
 from fuzz.case.model import Case, Role, Step, Tensor, is_reference
 from fuzz.case.names import module_names
 from fuzz.case.strides import is_channels_last, span
 from fuzz.eager.arrays import leaf, to_torch
-from fuzz.eager.module import SIZE_OP, python_binding
-from fuzz.eager.operators import QUANTISED_MODULES, bind
+from fuzz.eager.operators import QUANTISED_MODULES, SIZE_OP, bind, python_binding
 from fuzz.eager.run import leaves, run_step
+from fuzz.eager.source import run_source
+from fuzz.eager.spelling_control_flow import body_function, call_for_export, scripted_function
 from fuzz.eager.spying import spying
 
 _INFIX = {
@@ -92,22 +95,73 @@ def _literal(value: Any) -> str:
     return f'float("{float(value)}")' if special else repr(value)
 
 
-def step_lines(case: Case, names: Mapping[str, str] | None = None) -> list[str]:
+def step_lines(case: Case, names: Mapping[str, str] | None = None, scripted: bool = False) -> list[str]:
     """One statement for each step. `names` overrides how some leaves are written, for example as `self.a`."""
-    values: dict[str, Any] = dict(leaves(case))
-    lines = []
-    for step in case.steps:
+    return list(_statements(case.steps, dict(leaves(case)), names or {}, scripted, ""))
+
+
+def functions_source(case: Case, scripted: bool = False) -> str:
+    """The functions that the `step_lines` of control flow call. `scripted` is for a trace, and else for export."""
+    if not case.has_control_flow:
+        return ""
+    functions = _functions(case.steps, dict(leaves(case)), scripted, "", case.constants)
+    return "".join(f"{function}\n\n\n" for function in functions)
+
+
+def function_stem(step: Step, within: str = "") -> str:
+    """How the names of a step's functions start. No `variable` is written so."""
+    return f"{within}_{step.name}_{step.outs[0]}"
+
+
+def _statements(
+    steps: Sequence[Step], values: dict[str, Any], names: Mapping[str, str], scripted: bool, within: str
+) -> Iterator[str]:
+    for step in steps:
         own = {name: variable(name) for name in step.operands}
-        choice = next(
-            index for index, text in enumerate(_spellings(step, own, values)) if _is_equivalent(text, step, values)
-        )
-        text = list(_spellings(step, own | dict(names or {}), values))[choice]
+        if step.bodies:
+            stem, operands = function_stem(step, within), [names.get(name, own[name]) for name in step.operands]
+            text = f"{stem}({', '.join(operands)})" if scripted else call_for_export(step, stem, operands)
+        else:
+            spellings = list(_spellings(step, own, values))
+            right = (text for text in spellings if _is_equivalent(text, step, values))
+            if scripted and within:
+                text = _in_torchscript(step, right, list(own.values()))
+            else:
+                text = list(_spellings(step, own | dict(names), values))[spellings.index(next(right))]
         run_step(step, values)
         targets = ", ".join(map(variable, step.outs))
-        if isinstance(step.out, list) and len(step.out) == 1:
+        if isinstance(step.out, list) and len(step.out) == 1 and not step.bodies:
             targets += ","
-        lines.append(f"{targets} = {text}" if targets else text)
-    return lines
+        yield f"{targets} = {text}" if targets else text
+
+
+def _in_torchscript(step: Step, spellings: Iterable[str], operands: Sequence[str]) -> str:
+    """The first that compiles. The last resort is `torch.ops`, where TorchScript picks the overload itself."""
+    for text in spellings:
+        source = f"@torch.jit.script\ndef step({', '.join(operands)}):\n    return {text}\n"
+        with contextlib.suppress(RuntimeError, torch.jit.frontend.FrontendError):
+            run_source(source, "step.py", {"torch": torch, "F": torch.nn.functional, "__name__": "step"})
+            return text
+    return text.replace(step.op, step.op.rpartition(".")[0])
+
+
+def _functions(
+    steps: Sequence[Step], values: dict[str, Any], scripted: bool, within: str, constants: Collection[str] = ()
+) -> Iterator[str]:
+    """Each comes after those that it calls, as `torch.jit.script` needs."""
+    for step in steps:
+        for index, body in enumerate(map(plainly_named, step.bodies)):
+            given = dict(zip(body.inputs, (values[name] for name in body_operands(step)), strict=True))
+            stem = function_stem(step, within)
+            name = f"{stem}_{BODY_ROLES[step.op][index]}"
+            yield from _functions(body.steps, dict(given), scripted, name)
+            lines = list(_statements(body.steps, given, {}, scripted, name))
+            yield body_function(step, index, stem, body.inputs, lines, body.outputs)
+        if step.bodies and scripted:
+            limit, counter = counted_to(step), step.operands[0]
+            starts_at_zero = counter in constants and not values[counter].any()
+            yield scripted_function(step, function_stem(step, within), limit if starts_at_zero else None)
+        run_step(step, values)
 
 
 def _spellings(step: Step, names: Mapping[str, str], values: Mapping[str, Any]) -> Iterator[str]:
@@ -196,18 +250,18 @@ def _is_equivalent(text: str, step: Step, values: Mapping[str, Any]) -> bool:
     return len(reached) == 2 and reached[0] == reached[1]
 
 
-def module_source(case: Case) -> str:
-    """Source that defines the class `Model` and the tuple `inputs`."""
+def module_source(case: Case, scripted: bool = False) -> str:
+    """Source that defines the class `Model` and the tuple `inputs`, after the `functions_source`."""
     constants = {name: tensor for name, tensor in case.tensors.items() if tensor.role != Role.INPUT}
     paths = module_names(case, {name: buffer_name(name) for name in constants})
     names = {name: _attribute(path.split(".")) for name, path in paths.items()}
-    lines = ["class Model(torch.nn.Module):"]
+    lines = [f"{functions_source(case, scripted)}class Model(torch.nn.Module):"]
     if constants:
         lines += ["    def __init__(self):", "        super().__init__()"]
         lines += [f"        {line}" for line in _registrations(constants, paths)]
         lines.append("")
     lines.append(f"    def forward({', '.join(['self', *map(variable, case.inputs)])}):")
-    lines += [f"        {line}" for line in step_lines(case, names)]
+    lines += [f"        {line}" for line in step_lines(case, names, scripted)]
     outputs = [names.get(name, variable(name)) for name in case.outputs]
     returned = f"{outputs[0]}," if len(outputs) == 1 else ", ".join(outputs)
     lines += [f"        return ({returned})", "", ""]

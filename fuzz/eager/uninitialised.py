@@ -8,6 +8,11 @@ import torch
 UNINITIALISED = frozenset("empty empty_like empty_permuted empty_strided new_empty new_empty_strided".split())
 
 
+def is_unpredictable(name: str) -> bool:
+    """Whether the result of the op with this short name cannot be compared with eager's."""
+    return name in UNINITIALISED or name.startswith("rand")
+
+
 def leaves_memory_unset(operator: Callable[..., Any]) -> bool:
     return isinstance(operator, torch._ops.OpOverload) and operator.overloadpacket.__name__ in UNINITIALISED
 

@@ -7,7 +7,7 @@ as an `Oddity` that lowers its rank.
 from dataclasses import dataclass
 
 from fuzz.findings.facts import Condition, Need, Oddity
-from fuzz.findings.trigger import CHANNELS_LAST, EXPANDED, NAMED, PARAMETER, STRIDED, THROUGH_VIEW
+from fuzz.findings.trigger import CHANNELS_LAST, EXPANDED, INSIDE, NAMED, PARAMETER, STRIDED, THROUGH_VIEW
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,8 @@ def trait_words(trait: str) -> str:
     """A trait that is not in the table names an argument that the step gives."""
     if trait in _BY_TRAIT:
         return _BY_TRAIT[trait].words
+    if trait.startswith(INSIDE):
+        return f"`{trait.removeprefix(INSIDE)}` in its body"
     argument, _, value = trait.rpartition("_")
     if argument in _MODE_ARGUMENTS and value not in ("idx", "mode", "value"):  # as in `padding_idx`
         return f'`{argument}="{value}"`'

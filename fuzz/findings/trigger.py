@@ -16,6 +16,8 @@ THROUGH_VIEW = "view"
 LAYOUTS = STRIDED, CHANNELS_LAST, EXPANDED = "strided", "channels_last", "expanded"
 #: The traits of a step that reads a constant with a name, and one that is a parameter.
 NAMED, PARAMETER = "named", "parameter"
+#: Followed by an op's name, the trait of a `cond` or a loop that has this op in a body.
+INSIDE = "inside_"
 
 
 @dataclass(frozen=True)

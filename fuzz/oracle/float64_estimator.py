@@ -77,7 +77,7 @@ class Float64Estimator:
     def is_far_from_overflow(self, index: int, spoilt: torch.Tensor) -> bool:
         """Whether every number in the program is far inside the range, and some `spoilt` element is stable."""
         largest = self._precision.largest / _HEADROOM
-        scalars = [argument for step in self._case.steps for argument in (*step.args, *step.kwargs.values())]
+        scalars = [argument for step in self._case.all_steps for argument in (*step.args, *step.kwargs.values())]
         tensors = [value for value in self._eager.values.values() if isinstance(value, torch.Tensor) and value.numel()]
         for scalar in scalars:
             if isinstance(scalar, str) and scalar in SPECIAL_FLOATS:

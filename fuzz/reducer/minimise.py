@@ -4,10 +4,17 @@ import itertools
 
 from fuzz.case.model import Case
 from fuzz.eager.run import Run
-from fuzz.reducer import arguments, calls, layout, names, numbers, shapes, simpler_ops, steps
+from fuzz.reducer import arguments, bodies, calls, layout, names, numbers, shapes, simpler_ops, steps
 from fuzz.reducer.engine import Pass, Predicate, Reducer
 
-_STRUCTURE = (steps.drop_outputs, steps.drop_steps, steps.bypass_steps, simpler_ops.out_of_place)
+_STRUCTURE = (
+    steps.drop_outputs,
+    steps.drop_steps,
+    steps.bypass_steps,
+    simpler_ops.out_of_place,
+    bodies.inlined,
+    bodies.smaller_bodies,
+)
 _TRAITS = (
     names.fewer_names,
     layout.fewer_strides,

@@ -31,9 +31,9 @@ class Member:
 def can_share_a_program(case: Case, eager: Run) -> bool:
     """False for what converters handle for the program as a whole, so that other cases would change what is tested.
 
-    That is dynamic axes, state, gradients, names in the module, a write to an input, and having no input at all.
+    That is dynamic axes, state, gradients, names in the module, control flow, a write to an input, and having no input.
     """
-    if case.calls or case.states or case.tracked or case.has_names or not case.inputs:
+    if case.calls or case.states or case.tracked or case.has_names or case.has_control_flow or not case.inputs:
         return False
     return not any(tensor.varies() or eager.values[name]._version for name, tensor in case.tensors.items())
 

@@ -15,7 +15,7 @@ from fuzz.case.model import Case, CaseError, Role
 from fuzz.case.profile import Profile
 from fuzz.case.reading import parse_case
 from fuzz.eager.run import run_case
-from fuzz.eager.uninitialised import UNINITIALISED
+from fuzz.eager.uninitialised import is_unpredictable
 from fuzz.reducer.edits import keep_steps, renamed, with_tensors
 from fuzz.sources.draw import NothingToGenerate, ops_named
 from fuzz.sources.generator.choices import Choices
@@ -89,14 +89,9 @@ def _case(choices: Choices, profile: Profile, themes: Sequence[str]) -> Case | N
     if case and not profile.is_narrow:  # else the backend needs the very layer or input that the theme made
         with quietly():
             case = _without_steps(case, {index for index, keep in enumerate(kept) if not keep}, profile)
-    if case is None or any(_is_unpredictable(step.name) and step.op not in profile.focus for step in case.steps):
+    if case is None or any(is_unpredictable(step.name) and step.op not in profile.focus for step in case.steps):
         return None
     return case if profile.is_narrow else renamed(case)
-
-
-def _is_unpredictable(name: str) -> bool:
-    """Whether the op's result cannot be compared with eager's."""
-    return name in UNINITIALISED or name.startswith("rand")
 
 
 def _without_steps(case: Case, deleted: set[int], profile: Profile) -> Case | None:

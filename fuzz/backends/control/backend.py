@@ -78,6 +78,7 @@ class Control(Backend):
         if spec.options["gradients"] == "yes":
             return replace(plain, gradients=1)
         complex_share = 0.1 if spec.options["precision"] == "fp32" else 0.0  # torch has no 16-bit FFT on a CPU
+        plain = replace(plain, control_flow=0.04)
         return replace(
             plain, flexible=0.15, constants=0.1, state=0.05, complex=complex_share, wide=0.02, half=0.08, extreme=0.1
         )

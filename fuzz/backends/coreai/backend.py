@@ -78,7 +78,7 @@ class CoreAI(ExportedBackend):
         return Evidence.VENDOR_INTERPRETER, "values are from Apple's own interpreter, not from a device"
 
     def abilities(self, spec: Spec) -> frozenset[Ability]:
-        return frozenset({Ability.CALLS, Ability.STATE, Ability.COMPLEX, *FORMAT_3})
+        return frozenset({Ability.CALLS, Ability.STATE, Ability.COMPLEX, Ability.CONTROL_FLOW, *FORMAT_3})
 
     def own_stages(self, spec: Spec, environment: Release) -> Sequence[Stage]:
         return (

@@ -150,7 +150,7 @@ class CoreML(Backend):
         return Status(True, source.version, evidence, no_trace, source.conflicts)
 
     def abilities(self, spec: Spec) -> frozenset[Ability]:
-        return frozenset({Ability.CALLS, Ability.STATE, Ability.COMPLEX_INSIDE, *FORMAT_3})
+        return frozenset({Ability.CALLS, Ability.STATE, Ability.COMPLEX_INSIDE, Ability.CONTROL_FLOW, *FORMAT_3})
 
     def stages(self, spec: Spec) -> Sequence[Stage]:
         version = source_of(spec.release).version
@@ -198,8 +198,10 @@ class CoreML(Backend):
         state = 0.0 if target in WITHOUT_STATE else 0.2
         dtypes = (*INPUT_DTYPES, *(dtype for dtype, since in LATER_INPUT_DTYPES.items() if target >= since))
         half = 0.0 if target == "iOS15" else 0.06
-        packed = 0.01 if spec.options.get("frontend") == TRACE else 0.0
-        return replace(_REALISTIC, state=state, half=half, packed_sequences=packed, all_dtypes=dtypes)
+        profile = replace(_REALISTIC, state=state, half=half, all_dtypes=dtypes)
+        if spec.options.get("frontend") == TRACE:
+            return replace(profile, packed_sequences=0.01, control_flow=0.02)
+        return replace(profile, control_flow=0.004)  # enough to notice a release that converts `torch.cond`
 
     def arithmetic(self, case: Case, spec: Spec) -> Arithmetic:
         half = spec.options["precision"] == "fp16" or (case.origin != USER_MODEL and bool(case.states))

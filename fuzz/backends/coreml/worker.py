@@ -70,7 +70,7 @@ class Converter:
 
 def _observe_case(request: Request) -> list[Observation]:
     case, frontend = request.case, request.options["frontend"]
-    module, axes, calls = CaseModule(case), dynamic_axes_of(request), calls_of(request)
+    module, axes, calls = CaseModule(case, frontend == TRACE), dynamic_axes_of(request), calls_of(request)
     try:
         if frontend == TRACE:
             captured = capture.trace(module, module.example_inputs())

@@ -29,6 +29,9 @@ _QUANTISE = quantise_option(lambda options: 0.3 if options["delegate"] == stages
 _SAME_CONVERSION = "coreml:frontend=export,precision=fp32,target=iOS17"
 
 
+_NATIVE_ABILITIES = (Ability.STATE, Ability.COMPLEX, Ability.CONTROL_FLOW)
+
+
 class ExecuTorch(ExportedBackend):
     name = "executorch"
     summary = "ExecuTorch, through torch.export: its portable kernels, XNNPACK, or its Core ML delegate"
@@ -67,7 +70,7 @@ class ExecuTorch(ExportedBackend):
         return Evidence.NATIVE, ""
 
     def abilities(self, spec: Spec) -> frozenset[Ability]:
-        native = {Ability.STATE, Ability.COMPLEX} if spec.options.get("delegate") != stages.COREML else set()
+        native = () if spec.options.get("delegate") == stages.COREML else _NATIVE_ABILITIES
         return frozenset({Ability.CALLS, *FORMAT_3, *native})
 
     def own_stages(self, spec: Spec, environment: Release) -> Sequence[Stage]:

@@ -42,6 +42,9 @@ PROFILES: dict[str, Profile] = {
         empty=0,
         state=0,
         complex=0,
+        control_flow=0,  # XNNPACK takes no predicate, so some step would always be left to the portable kernels
     ),
-    stages.COREML: replace(_PROFILE, max_rank=5, scalar_inputs=False, patterns=0.4, empty=0, state=0, complex=0),
+    stages.COREML: replace(
+        _PROFILE, max_rank=5, scalar_inputs=False, patterns=0.4, empty=0, state=0, complex=0, control_flow=0
+    ),
 }

@@ -37,6 +37,12 @@ _OWN = (
     ),
     Rule(
         Outcome.UNSUPPORTED,
+        "exir/emit/_emitter.py, _emit_control_flow: a higher-order op that it has no instructions for",
+        message=r"Unsupported control flow operator",
+        symptom="control flow",
+    ),
+    Rule(
+        Outcome.UNSUPPORTED,
         "exir/dialects/edge/edge.yaml: the dtypes that each edge op takes",
         message=r"taking Tensor inputs with mismatched dtypes",
         symptom="edge dtypes",

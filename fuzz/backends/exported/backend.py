@@ -37,6 +37,7 @@ PROFILE = Profile(
     channels_last=0.04,
     names=0.03,
     modules=0.05,
+    control_flow=0.02,
     pack=32,
     candidates=6,
     slow=frozenset("gru lstm rnn_relu rnn_tanh upsample_bicubic2d".split()),  # each decomposes into hundreds of nodes

@@ -29,6 +29,8 @@ _IGNORED_ARGUMENTS = ("pin_memory", "device", "layout")
 
 def rewritten(case: Case, changes: Sequence[Change]) -> Case | None:
     """The rewritten case, or None if it cannot be recorded or its results on eager differ in some call."""
+    if case.has_control_flow:  # a recording would keep only the path that the first call takes
+        return None
     try:
         other = _recorded(case, changes)
         torch.default_generator.manual_seed(0)

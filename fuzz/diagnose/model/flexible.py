@@ -9,7 +9,7 @@ from fuzz.backends.interface import Interface
 from fuzz.case.model import USER_MODEL, Array, Case, Role, Step
 from fuzz.diagnose.model.size_steps import SizeSteps, Versions
 from fuzz.eager.arrays import from_torch, leaf, to_torch
-from fuzz.eager.module import SIZE_OP
+from fuzz.eager.operators import SIZE_OP
 from fuzz.eager.run import run_once
 from fuzz.reducer.edits import with_dynamic_axes, without_unused
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from fuzz.case.dtypes import DTYPES, kind
-from fuzz.case.model import Case, Step, Tensor, full_name
+from fuzz.case.model import Body, Case, CaseError, Step, Tensor, full_name
 from fuzz.case.profile import Profile
 from fuzz.eager.aliasing import MAY_COPY, memory_of
 from fuzz.eager.arrays import dtype_name, encode_number
@@ -245,6 +245,42 @@ class Builder(Choices):
             touched = (self._values[name] for name in step.operands + names)
             self._unwritable.update(memory_of(value) for value in touched if isinstance(value, torch.Tensor))
         return made
+
+    def add_control_flow(self, op: str, args: list[Any], bodies: list[Body]) -> list[Value]:
+        """As `add_all`, for a `cond` or a loop."""
+        first = sum(len(earlier.outs) for earlier in self.steps)
+        names = [f"t{first + index}" for index in range(len(bodies[-1].outputs))]
+        step, known = Step(names, op, _encoded(args), bodies=bodies), dict(self._values)
+        try:
+            run_step(step, known, call_zeroed)
+        except (CaseError, RuntimeError, IndexError):
+            raise Rejected from None
+        computed = [value for name, value in known.items() if name in names or name not in self._values]
+        if len(self.steps) >= self.profile.max_steps or not all(map(self._acceptable, computed)):
+            raise Rejected
+        self._values.update((name, known[name]) for name in names)
+        self.steps.append(step)
+        made = list(map(self.value, names))
+        self.results += made
+        return made
+
+    def apart(self, build: Callable[[], list[Value]]) -> Body:
+        """The steps that `build` adds and the values that it returns, with no inputs yet. The case gets its leaves.
+
+        Those steps cannot write into what was there before.
+        """
+        steps, results, kept, unwritable = self.steps, self.results, list(self.kept), self._unwritable
+        self.steps, self.results = list(steps), list(results)
+        self._unwritable = unwritable | {memory_of(value.tensor) for value in results}
+        try:
+            outputs = [value.name for value in build()]
+            return Body([], self.steps[len(steps) :], outputs)
+        finally:
+            self.steps, self.results, self.kept = steps, results, kept
+            self._unwritable = unwritable | {memory_of(value.tensor) for value in self.leaves}
+
+    def value(self, name: str) -> Value:
+        return Value(name, self._values[name])
 
     def _run(self, step: Step) -> Sequence[Any]:
         """A list for an op that returns several results, else a tuple of one."""

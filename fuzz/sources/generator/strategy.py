@@ -19,6 +19,7 @@ from fuzz.sources.generator.patterns import PATTERNS, add_idiom
 from fuzz.sources.generator.record import Op, apply
 from fuzz.sources.generator.table import OPS
 from fuzz.sources.generator.themes.complex_numbers import through_complex_numbers
+from fuzz.sources.generator.themes.control_flow import branches_and_loops
 from fuzz.sources.generator.themes.dynamic_shapes import dynamic_input, feed_a_size, through_a_layer
 from fuzz.sources.generator.themes.every_op import with_a_computed_argument, with_a_dynamic_axis, with_constant_operands
 from fuzz.sources.generator.themes.modules import between_layers, channels_last_image, stack_of_layers
@@ -76,6 +77,7 @@ def themes_of(profile: Profile) -> dict[str, float]:
         (profile.between_layers, {"between layers": 1}),
         (profile.modules, {"nn layers": 3, "nn recurrent": 1}),
         (profile.packed_sequences, {"nn packed sequence": 1}),
+        (profile.control_flow, {"control flow": 1}),
         (profile.channels_last, {CHANNELS_LAST: 1}),
         (profile.patterns, idioms),
         (profile.padding, {"padding": 1}),
@@ -181,6 +183,7 @@ _OF_ONE_CALL: dict[str, Callable[[Builder], None]] = {
     CHANNELS_LAST: _starting_with(lambda b: _step_on(b, channels_last_image(b)), 0, 0, 0, 1, 2),
     "complex": _starting_with(through_complex_numbers, 0),
     "constant operands": _starting_with(with_constant_operands, 0, 1, 2, 3, 4),
+    "control flow": _starting_with(lambda b: branches_and_loops(b, _step_on), 0, 0, 1),
     "nn layers": _starting_with(stack_of_layers, 0, 0, 0, 1),
     "nn packed sequence": packed_sequence,
     "nn recurrent": _starting_with(recurrent_layer, 0),

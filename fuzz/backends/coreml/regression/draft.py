@@ -10,6 +10,7 @@ from fuzz.backends.coreml.pictures import SCALE, picture_in
 from fuzz.backends.coreml.regression.carried import sources
 from fuzz.backends.coreml.regression.conversion import compression_lines, conversion_lines, fresh, input_literal
 from fuzz.backends.coreml.schemes import Compression, compressions
+from fuzz.backends.interface import TRACE
 from fuzz.backends.tolerances import Tolerance
 from fuzz.case.calls import further_inputs
 from fuzz.case.dtypes import kind
@@ -71,7 +72,7 @@ class RegressionTest:
         return "\n\n".join("\n".join(lines) for lines in [comment, *_imports(code)] if lines) + f"\n\n\n{code}"
 
     def _model(self) -> str:
-        lines = [module_source(self.case)]
+        lines = [module_source(self.case, scripted=self.options["frontend"] == TRACE)]
         for number, call in enumerate(further_inputs(self.case)[: self.call], 2):
             if self.check.predicts and (self.case.states or number == self.call + 1):
                 lines += [f"call_{number} = (", *(f"    {input_literal(array)}," for array in call.values()), ")"]
