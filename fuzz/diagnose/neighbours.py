@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import torch
 
 from fuzz.case.dtypes import kind
 from fuzz.case.model import Case, CaseError, Role, Step, Tensor
 from fuzz.eager.arrays import to_torch
-from fuzz.eager.operators import find_operator, named_arguments, optional_arguments, with_arguments
+from fuzz.eager.operators import find_operator, is_axis, named_arguments, optional_arguments, with_arguments
 from fuzz.eager.run import Run, run_case
 from fuzz.findings.facts import Condition, Need
 from fuzz.reducer import arguments, calls, shapes
@@ -174,4 +175,18 @@ def _higher_ranks(case: Case) -> list[Case]:
         return []
     batched = with_tensors(case, {first: case.tensors[first].reshaped([1, *case.tensors[first].shape])})
     matrices = _map_leaves(case, lambda leaf: leaf.reshaped([1, *leaf.shape]) if len(leaf.shape) == 1 else leaf)
-    return [batched] if matrices == batched else [batched, matrices]
+    return [_with_axes_moved(other) for other in ([batched] if matrices == batched else [batched, matrices])]
+
+
+def _with_axes_moved(case: Case) -> Case:
+    """For a step whose operand has gained a first axis: each argument still means the axis that it meant."""
+
+    def moved(axis: Any) -> Any:
+        return (
+            list(map(moved, axis)) if isinstance(axis, list) else axis + 1 if type(axis) is int and axis >= 0 else axis
+        )
+
+    given = named_arguments(case.steps[0])
+    changed = {name: moved(value) if is_axis(name) else value for name, value in given.items()}
+    other = with_step(case, 0, with_arguments(case.steps[0], changed))
+    return other if runs(other) else case
