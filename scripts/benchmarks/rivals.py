@@ -4,9 +4,11 @@ import contextlib
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from benchmarks.common import cpu_seconds
 from fuzz.backends.registry import prepare
+from fuzz.case.document import write_case
 from fuzz.case.model import Case, CaseError, Finding
 from fuzz.case.outcomes import SILENT, Outcome
 from fuzz.diagnose.examiner import Examiner
@@ -33,8 +35,8 @@ class Yield:
         return f"{len(self.bugs)} signatures in {len(self.causes)} causes ({silent} silent), from {self.cases} cases"
 
 
-def fuzz_with(make: Callable[[int], Case], backend: str, cpu: float, seed: int) -> Yield:
-    """`make` gives the case with an index, or raises if the tool has none."""
+def fuzz_with(make: Callable[[int], Case], backend: str, cpu: float, seed: int, keep: Path | None = None) -> Yield:
+    """`make` gives the case with an index, or raises if the tool has none. `keep` is a folder for the reduced cases."""
     given, knowledge, findings, cases = prepare(backend, print), Knowledge(), dict[str | None, Finding](), 0
     end = cpu_seconds() + cpu
     with contextlib.closing(Examiner()) as examiner, Runner() as runner:  # a reduction can crash eager
@@ -50,4 +52,6 @@ def fuzz_with(make: Callable[[int], Case], backend: str, cpu: float, seed: int) 
                 if isinstance(found, Filed) and (finding := found.case.finding):
                     findings.setdefault(finding.signature, finding)
                     knowledge.add(found.case)
+                    if keep:
+                        write_case(found.case, keep / f"{finding.signature}.json")
     return Yield(cases, [finding for finding in findings.values() if finding.outcome != Outcome.UNSUPPORTED])

@@ -80,8 +80,14 @@ def main(
     seed: int = 1,
     backends: str = _BACKENDS,
     swept: Path | None = None,
+    keep: Path | None = None,
 ) -> None:
-    """`facto` is a checkout of meta-pytorch/FACTO. `swept` is the corpus of a finished sweep on these backends."""
+    """`facto` is a checkout of meta-pytorch/FACTO. `swept` is the corpus of a finished sweep on these backends.
+
+    `keep` is a folder for FACTO's reduced cases.
+    """
+    if keep:
+        keep.mkdir(parents=True, exist_ok=True)
     cases = _facto_cases(facto, seed)
     stored = map(fuzz.read_case, swept.glob("*.json")) if swept else ()
     in_sweep = {case.finding.family for case in stored if case.finding}
@@ -91,7 +97,7 @@ def main(
             backend, cpu=cpu, seed=seed, seconds=cpu, jobs=1, steer=False, sweep=SweepPlan(no_hash, no_hash)
         )
         ours = Yield(done.tally.cases, [new.finding for new in done.bugs])
-        theirs = fuzz_with(lambda index: cases[index % len(cases)], backend, cpu, seed)
+        theirs = fuzz_with(lambda index: cases[index % len(cases)], backend, cpu, seed, keep)
         print(f"{backend}\n  our sweep: {ours}\n  FACTO: {theirs}", flush=True)
         if swept:
             lacking = ", ".join(sorted(theirs.causes - in_sweep))
