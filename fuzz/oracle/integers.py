@@ -21,6 +21,8 @@ def true_integers(kernel: Any, rounding: Rounding, args: Any, kwargs: dict[str, 
     """
     operands, name = list(tensors_in(args)), kernel_name(kernel)
     computes = kernel.namespace == "aten" and (rounding.error is not Error.NONE or name in _NEGATIONS)
+    if name == "arange":
+        return kernel(*args, **kwargs | {"dtype": torch.float64})
     if not computes or not operands or any(map(is_inexact, operands)):
         return None
     if name.strip("_").endswith("shift"):

@@ -36,6 +36,7 @@ BIG = 2**24 + 1
         ("t = addcmul(x, x, x, value=0.5)", "float32", 2e9, float("inf"), "libtorch", "value"),
         ("t = lerp.Scalar(x, x, -0.5)", "float32", 3e38, float("inf"), "libtorch", "unchecked"),
         ("t = lerp.Scalar(x, x, -0.5)", "float32", 1e30, float("inf"), "libtorch", "value"),
+        ("t = arange.start(2147483653, 2147483654, dtype='torch.int32')", "int32", 0, 7, "libtorch", "unchecked"),
         ("t = linspace(2.5, 3, 1, dtype='torch.int32')", "int32", 0, 3, "libtorch", "unchecked"),
         ("t = linspace(2.5, 3, 1)", "float32", 0, 3, "libtorch", "value"),
     ],
