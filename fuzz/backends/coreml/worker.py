@@ -50,7 +50,7 @@ class Converter:
         Converter(frontend)(Request(case, {"frontend": frontend, "precision": "fp32", "target": "iOS17"}, {}))
 
     def __call__(self, request: Request) -> Observation:
-        if limit := _limit(request.options) or (not request.model and _limit_of_case(request.case, request.options)):
+        if limit := _limit(request.options) or (not request.model and _limit_of_case(request)):
             return Observation(limit=limit)
         if request.model and (option := next((name for name in ("compress", "image") if name in request.options), "")):
             return Observation(limit=f"the option {option} is for cases; a model gives that in its own arguments")
@@ -113,11 +113,11 @@ def _limit(options: Mapping[str, str]) -> str:
     return ""
 
 
-def _limit_of_case(case: Case, options: Mapping[str, str]) -> str:
-    picture = picture_in(options)
+def _limit_of_case(request: Request) -> str:
+    case, options, picture = request.case, request.options, picture_in(request.options)
     if picture and (case.calls or not picture.fits(next(iter(case.inputs.values()), None))):
         return "the first input is no such image, of whole pixels"
-    if "bfloat16" in (tensor.dtype for tensor in case.tensors.values()):
+    if "bfloat16" in (array.dtype for array in (*case.tensors.values(), *request.types.values())):
         return "Core ML has no bfloat16"
     if case.states and options["target"] in WITHOUT_STATE:
         return "a Core ML model has state from iOS18 on"
