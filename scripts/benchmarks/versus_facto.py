@@ -59,6 +59,8 @@ def _as_case(op: str, args: list[Any], kwargs: dict[str, Any]) -> Case:
         return str(value) if isinstance(value, torch.dtype | torch.memory_format) else encode_number(value)
 
     names = [f"t{index}" for index in range(_result_count(op, args, kwargs))]
+    if not names:
+        raise CaseError("the call gives no result")
     step = Step(names, op, encoded(args), {key: encoded(value) for key, value in kwargs.items()})
     return Case(tensors, [step], names)
 
