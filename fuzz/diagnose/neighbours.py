@@ -175,7 +175,8 @@ def _higher_ranks(case: Case) -> list[Case]:
         return []
     batched = with_tensors(case, {first: case.tensors[first].reshaped([1, *case.tensors[first].shape])})
     matrices = _map_leaves(case, lambda leaf: leaf.reshaped([1, *leaf.shape]) if len(leaf.shape) == 1 else leaf)
-    return [_with_axes_moved(other) for other in ([batched] if matrices == batched else [batched, matrices])]
+    others = [batched] if matrices == batched else [batched, matrices]
+    return [other if other.tensors[first] == case.tensors[first] else _with_axes_moved(other) for other in others]
 
 
 def _with_axes_moved(case: Case) -> Case:

@@ -12,7 +12,9 @@ from fuzz.case.display import program_text
 from fuzz.case.reading import read_case
 from fuzz.diagnose.explain import explained
 from fuzz.diagnose.identify import replayed
-from fuzz.findings.facts import Oddity
+from fuzz.diagnose.neighbours import neighbours
+from fuzz.eager.run import run_case
+from fuzz.findings.facts import Condition, Need, Oddity
 from fuzz.store.results import Results
 
 RELEASED = ROOT / "tests/cases/resorted"
@@ -35,6 +37,12 @@ def test_a_wrong_shape_and_the_error_that_it_leads_to_are_one_cause(examiner):
 def test_one_exception_in_one_place_can_have_two_causes(examiner):
     assert cause_of(examiner, "t = sum(x); u = amax(t, [0])", x=tensor(2)) == "coreml-reductionaxes-rank0"
     assert cause_of(examiner, "t = sum(x); u = sum(t, dtype='torch.float32')", x=tensor(2)) == "coreml-mean-dtype"
+
+
+def test_a_batch_axis_does_not_change_which_axis_an_argument_means():
+    case = program("t = sum.dim_IntList(x, [0, -1])", x=tensor(2, 3, 2))
+    (batched,) = dict(neighbours(case, run_case(case)))[Need(Condition.RANK)]
+    assert program_text(batched) == "t = sum(x: f32[1,2,3,2], [1, -1])"
 
 
 def test_a_shared_check_does_not_join_its_callers(examiner):

@@ -147,6 +147,13 @@ def test_a_product_may_overflow_only_if_its_factors_do_in_some_order(factors, ex
     assert outcome(None, case, with_first(case, lambda _: math.nan), "fp16") == expected
 
 
+@pytest.mark.parametrize(("second_row", "expected"), [([1, 2], "value"), ([3e38, -3e38], "unchecked")])
+def test_no_overflow_is_blamed_in_a_result_that_overflow_spoils_on_eager_too(second_row, expected):
+    x, w = tensor(2, 2, data=[1.6e38, -1.5e38, *second_row]), constant(2, data=[2, 2])
+    case = program("a = mul.Tensor(x, w); t = sum.dim_IntList(a, [1])", x=x, w=w)
+    assert outcome(None, case, with_first(case, lambda _: math.inf)) == expected
+
+
 def test_a_difference_without_a_bound_does_not_mark_a_finding_fixed(tmp_path):
     finding = Finding("control:fault=element,op=sigmoid", "1.0", "value", signature="control-value-sigmoid")
     case = replace(program("t = sigmoid(x)", x=tensor(2, data=[0.5, -1e30])), finding=finding)
