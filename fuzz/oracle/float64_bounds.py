@@ -74,16 +74,11 @@ class Bounds:
         self._sized_by_values = marking.sized_by_values
         self._deviations: dict[Key, Deviation] = {}
         self._doubts: dict[Key, torch.Tensor] = {}
-        #: The results in which eager's own overflow gave NaN. Which elements that reaches is a matter of order.
-        self._spoilt_on_eager: set[Key] = set()
         for key, expected in results_of(eager).items():
             doubts = marking.marks.of(reference[key])
             self._doubts[key] = doubts[..., None] if reference[key].is_complex() else doubts
             self._deviations[key] = Deviation(as_pairs(reference[key]).detach().double(), expected.is_floating_point())
             self._deviations[key].include(expected, _MARGIN)
-            centre = self._deviations[key].centre
-            if centre.shape == expected.shape and (expected.isnan() & centre.isfinite()).any():
-                self._spoilt_on_eager.add(key)
 
     def unexplained(self, key: Key, actual: torch.Tensor) -> torch.Tensor:
         """The elements that are wrong: each has a bound, and is beyond it."""
@@ -92,7 +87,6 @@ class Bounds:
             return torch.zeros_like(actual, dtype=torch.bool)
         beyond = self.beyond_rounding(key, actual)
         spoilt = (doubts == Doubt.MAY_OVERFLOW) & deviation.centre.isfinite() & ~actual.isfinite()
-        spoilt &= key not in self._spoilt_on_eager
         return beyond & ~deviation.unstable & ((doubts == Doubt.NONE) | spoilt)
 
     def beyond_rounding(self, key: Key, actual: torch.Tensor) -> torch.Tensor:

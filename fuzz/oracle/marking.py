@@ -33,6 +33,10 @@ def terms(rounding: Rounding, operands: list[torch.Tensor], result: torch.Tensor
     return max(1, max(operand.numel() for operand in operands) // max(1, result.numel()))
 
 
+def _is_pointwise(kernel: Any, rounding: Rounding) -> bool:
+    return rounding.pointwise or torch.Tag.pointwise in kernel.tags
+
+
 def _special_values(rounding: Rounding, tensor: torch.Tensor) -> torch.Tensor:
     """Backends agree on infinities and NaN only in simple arithmetic, in tests for them, and where they just move."""
     if rounding.specials is Specials.ALL:
@@ -105,7 +109,9 @@ class Marking(EagerMode):
             for tensor in results:
                 self.marks.add(tensor, self._large_integers(tensor) * Doubt.UNPORTABLE)
         elif results:
-            doubts = {id(operand): self._doubts(rounding, operand, args, operands, results[0]) for operand in operands}
+            doubts = {
+                id(operand): self._doubts(func, rounding, operand, args, operands, results[0]) for operand in operands
+            }
             self._pass_on(func, rounding, args, kwargs, results, doubts)
             undefined = overflowed(results[0], true_values) | (rounding.cuts_floats and not is_inexact(results[0]))
             if rounding.reorders_factors:
@@ -123,7 +129,7 @@ class Marking(EagerMode):
         doubts: dict[int, torch.Tensor],
     ) -> None:
         """Marks the results. `doubts` has those of each operand's elements, by the operand's id."""
-        pointwise = rounding.pointwise or torch.Tag.pointwise in kernel.tags
+        pointwise = _is_pointwise(kernel, rounding)
         moves = rounding.error is Error.NONE and rounding.specials is Specials.ALL
         for tensor in results:
             own = self._large_integers(tensor) | _special_values(rounding, tensor)
@@ -138,7 +144,7 @@ class Marking(EagerMode):
             return
         worst = torch.stack([doubts[id(operand)].max() for operand in doubted]).max()
         # A backend's sums may spread an infinity further than eager's, by multiplying it with a weight of zero.
-        traceable = moves or (rounding.error is not Error.NONE and worst == Doubt.MAY_OVERFLOW)
+        traceable = moves or (rounding.error is not Error.NONE and worst < Doubt.UNPORTABLE)
         masks = [torch.tensor(True)] * len(results)
         if traceable and not kernel._schema.is_mutable and all(map(is_inexact, [*doubted, *results])):
             masks = reached(kernel, args, kwargs, results, lambda operand: doubts[id(operand)] > 0)
@@ -146,7 +152,13 @@ class Marking(EagerMode):
             self.marks.add(tensor, mask * worst)
 
     def _doubts(
-        self, rounding: Rounding, operand: torch.Tensor, args: Any, operands: list[torch.Tensor], result: torch.Tensor
+        self,
+        kernel: Any,
+        rounding: Rounding,
+        operand: torch.Tensor,
+        args: Any,
+        operands: list[torch.Tensor],
+        result: torch.Tensor,
     ) -> torch.Tensor:
         """For each element of the operand, the doubt that it casts on what this kernel computes from it."""
         unportable = self._large_integers(operand) | _special_values(rounding, operand)
@@ -159,7 +171,13 @@ class Marking(EagerMode):
         elif large.any():  # one that is past the backend's range is an infinity there
             narrowed = by_parts(operand.to(_wide(operand)), self._precision.round)
             unportable = unportable | (large & _special_values(rounding, narrowed))
-        return self.marks.of(operand).maximum(unportable * Doubt.UNPORTABLE).maximum(large * Doubt.MAY_OVERFLOW)
+        overflow = Doubt.MAY_OVERFLOW if self._must_not_overflow(kernel, rounding) else Doubt.OVERFLOWS_BY_ORDER
+        return self.marks.of(operand).maximum(unportable * Doubt.UNPORTABLE).maximum(large * overflow)
+
+    def _must_not_overflow(self, kernel: Any, rounding: Rounding) -> bool:
+        """A sum is held to that only where models meet the end of the range: in float16, and in a mask."""
+        is_sum = rounding.overflow in (Intermediate.SUM, Intermediate.SQUARES) and not _is_pointwise(kernel, rounding)
+        return not is_sum or rounding.takes_masks or self._precision.range_of == torch.float16
 
     def _product_overflows(self, factors: list[Any]) -> torch.Tensor:
         """Where either of the first two, times all the others, comes near the end of the range."""

@@ -12,8 +12,9 @@ class Doubt(enum.IntEnum):
 
     NONE = 0
     MAY_OVERFLOW = 1  # a plain way to compute it leaves the range. That is no excuse for NaN or an infinity
-    UNPORTABLE = 2  # it comes from an infinity, a NaN or a large integer that backends treat in different ways
-    ARBITRARY = 3  # random, uninitialised or in no set order, so that reruns give it no bound at all
+    OVERFLOWS_BY_ORDER = 2  # a sum leaves the range or not by the order of its terms, and by fused multiply-adds
+    UNPORTABLE = 3  # it comes from an infinity, a NaN or a large integer that backends treat in different ways
+    ARBITRARY = 4  # random, uninitialised or in no set order, so that reruns give it no bound at all
 
 
 class Marks:

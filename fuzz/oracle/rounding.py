@@ -74,6 +74,7 @@ class Rounding:
     casts: bool = False  # its last operand, which is undefined for a value that an integer result cannot hold
     cuts_floats: bool = False  # an integer result is cut from floats, which libraries round in different ways
     reorders_factors: bool = False  # each order of its products and sums overflows for other operands, eager's too
+    takes_masks: bool = False  # models give it the lowest finite number, on purpose
     has_coordinates: bool = False  # its last tensor operand holds floats that say where to read or write
     whole_exponent: bool = False  # a second operand that is a whole number must stay one, or a negative base gives NaN
     unordered: Callable[[Any, dict[str, Any]], bool] | None = None  # whether these arguments leave the order open

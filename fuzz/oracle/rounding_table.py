@@ -82,7 +82,8 @@ _GROUPS: dict[str, Rounding] = {
     """: WIDEST,
     "rrelu_with_noise": replace(WIDEST, pointwise=True),
     "gelu hardswish silu": replace(_GATED, pointwise=True),
-    "_scaled_dot_product_flash_attention_for_cpu _weight_norm_interface glu": _GATED,
+    "_weight_norm_interface glu": _GATED,
+    "_scaled_dot_product_flash_attention_for_cpu": replace(_GATED, takes_masks=True),
     "sigmoid tanh": Rounding(specials=Specials.INFINITY, if_complex=WIDEST),
     """
     gelu_backward logit_backward native_dropout_backward sigmoid_backward silu_backward tanh_backward

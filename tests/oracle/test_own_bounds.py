@@ -147,11 +147,16 @@ def test_a_product_may_overflow_only_if_its_factors_do_in_some_order(factors, ex
     assert outcome(None, case, with_first(case, lambda _: math.nan), "fp16") == expected
 
 
-@pytest.mark.parametrize(("second_row", "expected"), [([1, 2], "value"), ([3e38, -3e38], "unchecked")])
-def test_no_overflow_is_blamed_in_a_result_that_overflow_spoils_on_eager_too(second_row, expected):
-    x, w = tensor(2, 2, data=[1.6e38, -1.5e38, *second_row]), constant(2, data=[2, 2])
-    case = program("a = mul.Tensor(x, w); t = sum.dim_IntList(a, [1])", x=x, w=w)
-    assert outcome(None, case, with_first(case, lambda _: math.inf)) == expected
+@pytest.mark.parametrize(("size", "precision", "expected"), [(2e38, "fp32", "unchecked"), (3e4, "fp16", "value")])
+def test_a_sum_has_to_guard_against_overflow_only_in_float16(size, precision, expected):
+    case = program("t = mm(x, w)", x=tensor(1, 2, data=[size, -size / 2]), w=constant(2, 1, data=[1.25, 1]))
+    assert outcome(None, case, with_first(case, lambda _: math.inf), precision) == expected
+
+
+def test_attention_has_to_take_the_lowest_number_as_a_mask():
+    q, mask = tensor(1, 1, 2, 2), tensor(2, 2, data=[0, -3.4e38, 0, 0])
+    case = program("t = scaled_dot_product_attention(q, q, q, mask)", q=q, mask=mask)
+    assert outcome(None, case, with_first(case, lambda _: math.nan)) == "value"
 
 
 def test_a_difference_without_a_bound_does_not_mark_a_finding_fixed(tmp_path):
