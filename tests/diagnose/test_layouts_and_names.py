@@ -83,6 +83,7 @@ def test_a_fault_that_needs_a_name_says_so(examiner):
             "Check failed (all_contiguous || all_channels_last): 2 input tensors have different dim orders",
             "unsupported",
         ),
+        ("Check failed (is_contiguous_dim_order(in.dim_order().data(), in.dim_order().size())):", "unsupported"),
         ("Expected tensor to have default dim order, but got", "unsupported"),
     ],
 )

@@ -68,7 +68,7 @@ _OWN = (
     Rule(
         Outcome.UNSUPPORTED,
         "runtime/core/exec_aten/util/tensor_util.h: a kernel says which dim orders it takes, and if they must be equal",
-        message=r"\A.*(have different dim orders|Expected tensor to have .* dim order)",
+        message=r"\A.*(have different dim orders|Expected tensor to have .* dim order|\(is_contiguous_dim_order\()",
         when=_has_strides,
         symptom="dim order",
         shared=True,
@@ -77,7 +77,7 @@ _OWN = (
         Outcome.UNSUPPORTED,
         "kernels/portable/cpu: a use that a kernel refuses by name",
         stage=f"^{stages.PORTABLE}$",
-        message=r"(?i)\A.*(not (yet |currently )?(supported|implemented)|unsupported|only supports?)",
+        message=r"(?i)\A.*(not (yet |currently )?(supported|implemented)|unsupported|only (.* )?support)",
     ),
     Rule(
         Outcome.UNSUPPORTED,
