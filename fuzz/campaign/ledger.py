@@ -203,6 +203,8 @@ class Ledger:
                 target.sweep.note_unchecked(suspect.cell)
             _uncount(suspect)
         suspect.path.unlink(missing_ok=True)
+        if target.sweep and suspect.cell is not None:
+            target.sweep.earned(suspect.cell, worth)
         if target.sharing and suspect.choice:
             target.sharing.spent(suspect.choice, seconds)
             if worth:

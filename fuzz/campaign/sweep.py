@@ -7,6 +7,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from fuzz.campaign.sharing import relative_rates
 from fuzz.case.outcomes import NOT_JUDGED, PASSES, Outcome
 from fuzz.findings.accuracy import Measurement
 from fuzz.runner.listed_cells import GridOps, ListedCell
@@ -66,6 +67,7 @@ class Sweep:
         self._measured: list[Measurement] = []
         self._taken: list[_Slot] = []
         self._by_dtype = defaultdict[str, Counter[str]](Counter)
+        self._worth, self._taken_of = defaultdict[str, float](float), Counter[str]()  # by aspect, in this run
 
     @property
     def has_work(self) -> bool:
@@ -151,7 +153,8 @@ class Sweep:
         first = len(self._taken)
         while len(self._taken) < first + count and (op := self._next_op()):
             _, name, had = heapq.heappop(self._turns)
-            self._taken.append(op.due.popleft())
+            self._taken.append(self._take_best(op) if had else op.due.popleft())
+            self._taken_of[self._taken[-1].cell.aspect] += 1
             if op.due:
                 self._queue(name, had + 1)
         while len(self._taken) < first + count and self._postponed and not self._turns:
@@ -178,6 +181,10 @@ class Sweep:
     def note_unchecked(self, index: int) -> None:
         self._set(self._taken[index], CellState.UNCHECKED)
 
+    def earned(self, index: int, worth: float) -> None:
+        """The cell has shown a new cause."""
+        self._worth[self._taken[index].cell.aspect] += worth
+
     def record(self) -> SweepRecord | None:
         """What this run did. None if that is nothing."""
         if self._grid is None or not self.is_news:
@@ -202,6 +209,15 @@ class Sweep:
                 return op
             heapq.heappop(self._turns)
         return None
+
+    def _take_best(self, op: _Op) -> _Slot:
+        """The op's first cell of the aspect, such as layouts, whose cells have shown the most new causes on any op."""
+        rates = relative_rates({aspect: (self._worth[aspect], count) for aspect, count in self._taken_of.items()})
+        refused = {dtype for dtype in op.own if op.is_likely_to_refuse(dtype)}
+        alike = (slot for slot in op.due if slot.state == op.due[0].state and slot.cell.dtype not in refused)
+        best = max(alike, key=lambda slot: rates.get(slot.cell.aspect, math.inf))
+        op.due.remove(best)
+        return best
 
     def _set(self, slot: _Slot, state: CellState) -> None:
         self._count(slot, -1)

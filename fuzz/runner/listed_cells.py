@@ -17,3 +17,4 @@ class ListedCell:
     #: The `Cell`. The driver keeps a whole grid of them and only hands them back, so it never unpickles one.
     #: None for a dense cell, which is too large to keep, and is built again when its turn comes.
     pickled: bytes | None
+    aspect: str = ""  # as in `Cell`

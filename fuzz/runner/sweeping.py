@@ -50,7 +50,7 @@ def ops_in_grid(given: Spec, wanted: tuple[str, ...]) -> GridOps:
 def listed_cells(given: Spec, name: str) -> list[ListedCell]:
     """The cells of every overload of an op."""
     cells = (cell for op in grid_ops(given) if op.split(".")[1] == name for cell in cells_of(given, op))
-    return [ListedCell(cell.op, cell.dtype, cell.key, _pickled(cell)) for cell in cells]
+    return [ListedCell(cell.op, cell.dtype, cell.key, _pickled(cell), cell.aspect) for cell in cells]
 
 
 def _pickled(cell: Cell) -> bytes | None:

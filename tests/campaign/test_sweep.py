@@ -17,6 +17,7 @@ from fuzz.backends.spec import BackendError, Spec
 from fuzz.campaign import ledger
 from fuzz.campaign.events import Notice, Plan, SweepPlan
 from fuzz.campaign.loop import run_campaign
+from fuzz.campaign.sweep import Sweep
 from fuzz.case.outcomes import Outcome
 from fuzz.findings.identity import Identity
 from fuzz.findings.symptom import Symptom
@@ -25,7 +26,8 @@ from fuzz.runner.client import RunnerDied
 from fuzz.runner.listed_cells import GridOps, ListedCell
 from fuzz.runner.replies import Hit, Probed
 from fuzz.store.results import Results
-from fuzz.store.sweep_records import decoded, encoded
+from fuzz.store.sweep_coverage import Sweeps
+from fuzz.store.sweep_records import SweptRelease, decoded, encoded
 
 CONTROL = Spec("control")
 DTYPES = ("float32", "int32")
@@ -115,6 +117,22 @@ def test_every_op_comes_before_any_ops_depth_and_a_later_sweep_goes_on_from_ther
 def test_no_op_gets_far_ahead_of_another(tmp_path):
     sweep(tmp_path, lane := Lane({"abs": cells("abs", 40), "neg": cells("neg", 40)}), cases=34)
     assert sum(key.startswith("abs") for key in lane.ran) == 17
+
+
+def test_the_aspect_that_has_shown_new_causes_goes_first_on_every_op():
+    def order(paying):
+        sweep = Sweep(Sweeps(()).of(SweptRelease("control", "1.0", "native", ""), "h1"), "h1", False, False)
+        sweep.take_listing()
+        sweep.grid_listed(GridOps(["abs"], ["aten.abs.default"]))
+        aspects = itertools.cycle(["dtype", "layout", "scalar"])
+        sweep.cells_listed(sweep.take_listing(), [replace(cell, aspect=next(aspects)) for cell in cells("abs", 9)])
+        sweep.take(3)
+        sweep.earned(paying, 2)
+        return [sweep.cell(3 + index).aspect for index in range(sweep.take(6))]
+
+    assert order(paying=1)[:2] == ["layout", "layout"]
+    assert order(paying=2)[:2] == ["scalar", "scalar"]
+    assert sorted(order(paying=2)) == ["dtype", "dtype", "layout", "layout", "scalar", "scalar"]
 
 
 def test_a_cell_is_done_for_one_release_and_one_grid(tmp_path):
