@@ -69,7 +69,7 @@ class Bounds:
         self._has_rerun_on_eager = False
         leaves = {name: to_torch(tensor) for name, tensor in case.tensors.items()}
         self._wide_leaves = {name: leaf.to(_widen(leaf.dtype)) for name, leaf in leaves.items()}
-        marking = Marking(precision, int_bits)
+        marking = Marking(precision, int_bits, self._wide_leaves.values())
         reference = _results(self._run(self._leaves(), marking, marking.call))
         self._sized_by_values = marking.sized_by_values
         self._deviations: dict[Key, Deviation] = {}

@@ -1,5 +1,6 @@
 """Finds the integer results that C++ leaves undefined, so that correct backends differ on them."""
 
+import re
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from fuzz.oracle.rounding import Error, Rounding
 from fuzz.oracle.rounding_table import kernel_name
 
 _POSITIONS = ("index", "indices")  # the arguments that stay integers
+_IS_VALUE = re.compile("number|Tensor")  # types of parameters, as a schema writes them
 _NEGATIONS = ("abs", "neg")  # they are exact, but for the lowest integer
 
 
@@ -37,6 +39,14 @@ def true_integers(kernel: Any, rounding: Rounding, args: Any, kwargs: dict[str, 
         return next(tensors_in(kernel(*wide, **{key: value for key, value in kwargs.items() if key != "dtype"})), None)
     except RuntimeError:  # it takes no floats, as bitwise ops do not
         return None
+
+
+def has_scalar_beyond(kernel: Any, args: Any, kwargs: dict[str, Any], bits: int) -> bool:
+    """Whether a value is given as a Python int that needs more bits. Sizes and positions are not values."""
+    parameters = kernel._schema.arguments
+    given = dict(zip((parameter.name for parameter in parameters), args, strict=False)) | kwargs
+    values = (given.get(parameter.name) for parameter in parameters if _IS_VALUE.search(str(parameter.type)))
+    return any(type(value) is int and not -(2 ** (bits - 1)) <= value < 2 ** (bits - 1) for value in values)
 
 
 def overflowed(result: torch.Tensor, true_values: torch.Tensor | None) -> torch.Tensor:

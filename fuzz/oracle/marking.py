@@ -1,7 +1,7 @@
 """Follows a float64 run kernel by kernel, and marks the elements for which no bound can be given."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from fuzz.eager.uninitialised import call_zeroed, leaves_memory_unset
 from fuzz.oracle.dependence import reached, tensors_in
-from fuzz.oracle.integers import overflowed, true_integers
+from fuzz.oracle.integers import has_scalar_beyond, overflowed, true_integers
 from fuzz.oracle.marks import Doubt, Marks
 from fuzz.oracle.pairs import by_parts, is_inexact
 from fuzz.oracle.precision import Precision
@@ -54,9 +54,12 @@ class EagerMode(TorchDispatchMode):
 class Marking(EagerMode):
     """Marks every element that is random, uninitialised or out of range, and all that is computed from one."""
 
-    def __init__(self, precision: Precision, int_bits: int) -> None:
+    def __init__(self, precision: Precision, int_bits: int, leaves: Iterable[torch.Tensor]) -> None:
         super().__init__()
-        self._precision = precision
+        sizes = (leaf.abs().nan_to_num(0, 0, 0) for leaf in leaves if is_inexact(leaf))
+        is_half = precision.range_of == torch.float16
+        self._is_data_for_half = is_half and not any((size > precision.largest).any() for size in sizes)
+        self._precision, self._int_bits = precision, int_bits
         # Backends also pass integers through their floats, which hold only so many exactly. In a case without floats,
         # on a backend that computes in each tensor's own dtype, the precision is that of the float64 reference.
         self._largest_int = min(2 ** (int_bits - 1) - 1, 2 ** (precision.bits + 1))
@@ -114,6 +117,7 @@ class Marking(EagerMode):
             }
             self._pass_on(func, rounding, args, kwargs, results, doubts)
             undefined = overflowed(results[0], true_values) | (rounding.cuts_floats and not is_inexact(results[0]))
+            undefined = undefined | has_scalar_beyond(func, args, kwargs, self._int_bits)
             if rounding.reorders_factors:
                 undefined = undefined | self._product_overflows([*args, *kwargs.values()])
             self.marks.add(results[0], undefined * Doubt.UNPORTABLE)
@@ -175,9 +179,9 @@ class Marking(EagerMode):
         return self.marks.of(operand).maximum(unportable * Doubt.UNPORTABLE).maximum(large * overflow)
 
     def _must_not_overflow(self, kernel: Any, rounding: Rounding) -> bool:
-        """A sum is held to that only where models meet the end of the range: in float16, and in a mask."""
+        """A sum is held to that only where models meet the end of the range: in a mask, and on data that fits float16."""
         is_sum = rounding.overflow in (Intermediate.SUM, Intermediate.SQUARES) and not _is_pointwise(kernel, rounding)
-        return not is_sum or rounding.takes_masks or self._precision.range_of == torch.float16
+        return not is_sum or rounding.takes_masks or self._is_data_for_half
 
     def _product_overflows(self, factors: list[Any]) -> torch.Tensor:
         """Where either of the first two, times all the others, comes near the end of the range."""

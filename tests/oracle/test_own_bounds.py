@@ -153,6 +153,12 @@ def test_a_sum_has_to_guard_against_overflow_only_in_float16(size, precision, ex
     assert outcome(None, case, with_first(case, lambda _: math.inf), precision) == expected
 
 
+@pytest.mark.parametrize(("large", "expected"), [(300, "value"), (1e9, "unchecked")])
+def test_a_norm_in_float16_has_to_guard_against_overflow_only_if_its_data_fits(large, expected):
+    case = program("t = rms_norm(x, [2])", x=tensor(2, data=[2, large]))
+    assert outcome(None, case, with_first(case, lambda _: math.nan), "fp16") == expected
+
+
 def test_attention_has_to_take_the_lowest_number_as_a_mask():
     q, mask = tensor(1, 1, 2, 2), tensor(2, 2, data=[0, -3.4e38, 0, 0])
     case = program("t = scaled_dot_product_attention(q, q, q, mask)", q=q, mask=mask)
