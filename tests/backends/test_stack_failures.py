@@ -77,6 +77,11 @@ def test_any_other_failure_is_a_bug_of_its_stage(examiner, backend, name, stage)
     assert (verdict.outcome, verdict.failure.stage) == ("error", stage), verdict.detail
 
 
+def test_what_a_kernel_logs_when_all_is_well_is_not_taken_for_the_failure(examiner):
+    case = program("m = mean(x, dtype='torch.float32'); t = narrow_copy(x, 0, -1, 1)", ["m", "t"], x=tensor(2))
+    assert examiner.examine(case, spec("executorch")).failure.function == "slice_util"
+
+
 def test_a_worker_that_dies_has_crashed(examiner):
     assert verdict_of(examiner, "coreai", "scalar_sum").outcome == "crash"
 

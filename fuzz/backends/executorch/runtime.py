@@ -23,7 +23,8 @@ from fuzz.backends.messages import Frame, Observation
 from fuzz.case.model import Array
 
 _LOGGED = re.compile(r"^\[(?P<file>\w+\.(?:cpp|h)):(?P<line>\d+)\] (?P<text>.+)$", re.MULTILINE)
-_CHATTER = ("cpuinfo_utils", "threadpool")
+#: What is logged when nothing is wrong. The log does not say each line's level.
+_CHATTER = re.compile(r"\[(cpuinfo_utils|threadpool)|\[reduce_util.*\] dtype is \d+$")
 _MADE_DENSE = (
     "An input is a view with gaps, which ExecuTorch's runtime does not take, so it got a contiguous copy. "
     "Call .contiguous() on it before you run the .pte."
@@ -107,7 +108,7 @@ def _running(serialised: Serialised) -> Iterator[None]:
             yield
     except Exception as error:
         failure = failure_in(error, stages.PORTABLE, "executorch")
-        lines = [line for line in _LOGGED.finditer(logged()) if not line["file"].startswith(_CHATTER)]
+        lines = [line for line in _LOGGED.finditer(logged()) if not _CHATTER.match(line[0])]
         if lines:
             first = lines[0]
             failure = replace(
