@@ -20,7 +20,6 @@ _WINDOWS = frozenset("kernel_size stride padding dilation output_padding".split(
 _ELEMENTS = frozenset("self other value fill_value s min max min_val max_val threshold".split())
 #: Eager cuts a fraction here before it counts the elements of an int64 ramp, against its own docs.
 _RAMPS = frozenset({"start", "end", "step"})
-_LARGEST_INT = 2**63 - 1  # converters also use it to mean "no end", or cut it to 32 bits
 _FACTORS: dict[str, tuple[Any, ...]] = {"float": (0, 1, -1, 2.5), "int": (0, -1, 3, 2.5), "bool": (True, 2)}
 _FURTHER_ELEMENTS: dict[str, tuple[Any, ...]] = {
     "float": (True, -1e9, "inf", "-inf"),
@@ -66,12 +65,15 @@ def _integers(call: Call, parameter: Parameter) -> list[Any]:
     return widths + ([value[:1]] if name in _WINDOWS and len(set(value)) == 1 else [])
 
 
-def scalars_for(parameter: str, dtype: str) -> list[Any]:
-    """Values for a scalar beside operands of this dtype. Eager would wrap a large one that the dtype cannot hold."""
+def scalars_for(parameter: str, dtype: str, int_bits: int) -> list[Any]:
+    """Values for a scalar beside operands of this dtype. Eager would wrap a large one that the dtype cannot hold.
+
+    `int_bits` is all that the backend keeps of an integer.
+    """
     of_kind = kind(dtype)
     values = [*_FACTORS[of_kind], *(_FURTHER_ELEMENTS[of_kind] if parameter in _ELEMENTS else ())]
     if of_kind == "float" and dtype != "float16" and parameter not in _RAMPS:
-        values.append(_LARGEST_INT)
+        values.append(2 ** (int_bits - 1) - 1)
     if of_kind != "int":
         return values
     return [value for value in values if value < int_range(dtype).stop and not (parameter in _RAMPS and value % 1)]

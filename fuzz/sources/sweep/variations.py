@@ -96,7 +96,11 @@ class Variations:
         yield from self._each_once(arguments.reshaped)
 
     def scalars(self) -> Iterator[Call | None]:
-        """Each scalar at its boundaries, beside a float, an integer and a bool operand."""
+        """Each scalar at its boundaries, beside a float, an integer and a bool operand.
+
+        One that eager refuses, such as an integer divisor of 0, is tried beside an empty operand.
+        """
+        empty = [call for call in self._calls if degeneracy(call) == "empty"]
         having: dict[str, Call] = {}
         for call in [self._wide[0], *sorted(self._ordinary, key=lambda call: -call.main.size if call.main else 0)]:
             for name in call.scalar_parameters:
@@ -107,11 +111,14 @@ class Variations:
                 if not dtypes:
                     continue
                 turns = self.in_turn(dtypes if of_kind == "int" else dtypes[:1])
-                for value in arguments.scalars_for(name, dtypes[0]):
+                for value in arguments.scalars_for(name, dtypes[0], self._int_bits):
                     tried = itertools.islice(turns, len(dtypes))
-                    dtype = next(dtype for dtype in tried if value in arguments.scalars_for(name, dtype))
+                    dtype = next(
+                        dtype for dtype in tried if value in arguments.scalars_for(name, dtype, self._int_bits)
+                    )
                     typed = data.retyped(call, dtype).with_arguments(**{name: value})
-                    yield data.with_edge(typed, Edge.SIGNS) or typed
+                    beside_empty = (data.retyped(other, dtype).with_arguments(**{name: value}) for other in empty[:1])
+                    yield data.with_edge(typed, Edge.SIGNS) or (typed if typed.evaluated else self._first(beside_empty))
 
     def dtype_pairs(self, dtypes: Sequence[str]) -> Iterator[Call | None]:
         """The main operand in one dtype and the others in another, also with a 0-dim tensor, which promotes less."""
