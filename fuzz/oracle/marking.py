@@ -179,7 +179,7 @@ class Marking(EagerMode):
         return self.marks.of(operand).maximum(unportable * Doubt.UNPORTABLE).maximum(large * overflow)
 
     def _must_not_overflow(self, kernel: Any, rounding: Rounding) -> bool:
-        """A sum is held to that only where models meet the end of the range: in a mask, and on data that fits float16."""
+        """A sum is held to that only where models meet the range's end: in a mask, and on data that fits float16."""
         is_sum = rounding.overflow in (Intermediate.SUM, Intermediate.SQUARES) and not _is_pointwise(kernel, rounding)
         return not is_sum or rounding.takes_masks or self._is_data_for_half
 
