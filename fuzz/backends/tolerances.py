@@ -51,7 +51,7 @@ def tolerance_for(fault: Fault, full_precision: bool = False) -> Tolerance:
     if found.shape != wanted.shape:  # only one of them is complex
         return ladder[0]
     largest = wanted.nan_to_num(0, 0, 0).abs().max()
-    scale = min(1.0, 10 ** float(largest.log10().ceil())) if largest else 1.0  # atol shrinks if all results are small
+    scale = 10 ** float(largest.log10().ceil()) if 0 < largest < 1 else 1.0  # atol shrinks if all results are small
     for rtol, atol in ladder:
         if not torch.allclose(found, wanted, _MARGIN * rtol, _MARGIN * atol * scale, equal_nan=True):
             return Tolerance(rtol, atol * scale)
