@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from support import program, spec, tensor
@@ -53,6 +54,7 @@ def test_a_printed_test_exports_the_same_ranges_as_a_worker(ranges, allows_1, al
         ([0.499975], [0.5], True, (1e-6, 1e-6)),
         ([0.0], [0.005], False, (5e-2, 5e-4)),  # atol follows the size of small results
         ([1.0, 0.0], [1.0, 0.001], False, (2e-3, 0)),
+        (np.array([1e308]), np.array([1.7e308]), True, (1e-4, 1e-4)),
         ([2**30 + 1], [2**30], True, (0, 0)),
         ([1 - 1j], [1 + 1j], True, (1e-4, 1e-4)),
         ([1.0, 0.001j], [1.0, 0j], False, (2e-3, 0)),
