@@ -20,7 +20,9 @@ from fuzz.store.schema import DETAILS
 
 Details = dict[str, Any]
 
-_TIME, _CHANGES = "observed", "changes"  # keys of an observation that are not details
+#: The keys of an observation that are not details. `_ABOUT` has the time of the description that changes were made to.
+_TIME, _CHANGES, _ABOUT = "observed", "changes", "about"
+_OF_ONE_CASE = ("remedy", "report", "others")  # these are wrong for another case with the same signature
 _NAME = re.compile(r"(?P<signature>.+?)(\.[0-9a-f]{12})?\.json", re.DOTALL)
 
 
@@ -67,7 +69,10 @@ class Observations:
         with self._lock:
             latest, stored = self.of(signature), json.loads(json.dumps(details))
             if changes := {key: value for key, value in stored.items() if key not in latest or latest[key] != value}:
-                self._write(signature, {"signature": signature, _TIME: self._next_time(signature), _CHANGES: changes})
+                observation = {"signature": signature, _TIME: self._next_time(signature), _CHANGES: changes}
+                if description := _description_in(self._read(signature)):
+                    observation[_ABOUT] = description.get(_TIME, "")
+                self._write(signature, observation)
 
     def copy(self, path: Path, signature: str) -> None:
         """Adds another folder's observation, unless it is here already."""
@@ -136,19 +141,28 @@ def _is_observation(record: Details) -> bool:
     return "signature" in record and ("program" in record or isinstance(record.get(_CHANGES), dict))
 
 
-def _latest(observations: Iterable[Details]) -> Details:
-    """Two machines may each have found the signature. The description that counts is that of the case which is read."""
+def _in_order(observations: Iterable[Details]) -> tuple[list[Details], list[Details]]:
+    """The descriptions and the changes, each by time."""
     by_time = sorted(observations, key=lambda seen: str(seen.get(_TIME, "")))
-    descriptions = [seen for seen in by_time if _CHANGES not in seen]
-    if not descriptions:
-        return {}
-    changes = [seen for seen in by_time if _CHANGES in seen]
+    return [seen for seen in by_time if _CHANGES not in seen], [seen for seen in by_time if _CHANGES in seen]
+
+
+def _description_in(observations: Iterable[Details]) -> Details | None:
+    """Two machines may each have found the signature. The description that counts is that of the case which is read."""
+    descriptions, changes = _in_order(observations)
     case = next((seen[_CHANGES]["case"] for seen in reversed(changes) if "case" in seen[_CHANGES]), None)
-    chosen = min(descriptions, key=lambda seen: (seen.get("case") != case, _steps_in(seen)))
-    details = {key: value for key, value in chosen.items() if key != _TIME}
+    return min(descriptions, key=lambda seen: (seen.get("case") != case, _steps_in(seen)), default=None)
+
+
+def _latest(observations: list[Details]) -> Details:
+    (descriptions, changes), chosen = _in_order(observations), _description_in(observations)
+    if chosen is None:
+        return {}
+    details, described = {key: value for key, value in chosen.items() if key != _TIME}, chosen.get(_TIME, "")
     for seen in changes:
-        if str(seen.get(_TIME, "")) >= str(chosen.get(_TIME, "")):
-            details |= seen[_CHANGES]
+        if str(seen.get(_TIME, "")) >= str(described):
+            left_out = () if seen.get(_ABOUT, described) == described else _OF_ONE_CASE
+            details |= {key: value for key, value in seen[_CHANGES].items() if key not in left_out}
     if link := next((seen["link"] for seen in descriptions if seen.get("link")), None):
         details.setdefault("link", link)
     lists = (seen.get("models") for seen in [*descriptions, *(seen[_CHANGES] for seen in changes)])
