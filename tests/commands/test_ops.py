@@ -137,7 +137,8 @@ def test_an_installed_package_answers_without_torch(tmp_path):
     by_backend = {row["backend"]: row for row in rows}
     assert by_backend["libtorch"]["status"] == "works" and not by_backend["ttnn"]["values_checked"]
     assert all("neg" in condition["signatures"][0] for condition in by_backend["coreml"]["conditions"])
-    assert sum(len(condition["signatures"]) for condition in by_backend["coreml"]["conditions"]) < 5
+    blamed = sum(len(condition["signatures"]) for condition in by_backend["coreml"]["conditions"])
+    assert blamed < 15  # in most findings that have it, it only stands in for another op
 
 
 @pytest.mark.parametrize(

@@ -130,7 +130,7 @@ def test_a_call_that_cannot_be_recorded_changes_a_state_only_once(models):
 
 
 def test_a_loop_that_never_ends_is_refused(models, monkeypatch):
-    monkeypatch.setattr("fuzz.eager.control_flow._MOST_TURNS", 8)
+    monkeypatch.setattr("fuzz.eager.control_flow.MOST_TURNS", 8)
     with pytest.raises(CaseError, match="has not ended after 8 turns"):
         recorded(*models["of"](lambda self, x: torch.while_loop(lambda t: t.sum() > 0, lambda t: (t + 1,), (x,))))
 

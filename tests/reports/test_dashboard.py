@@ -94,7 +94,7 @@ def test_it_opens_on_every_cause_worst_first_with_the_reason(visit, stored):
     results, page = stored[0], visit(stored[1])
     rows = Triage(results).ranked()
     causes = {row["family"] for row in rows}
-    expect(page.locator("#count")).to_have_text(f"{len(causes)} of {len(causes)} causes")
+    expect(page.locator("#count")).to_have_text(f"{len(causes):,} of {len(causes):,} causes")
     expect(page.locator(".reason").first).to_have_text(rank.reason(results.finding_records()[rows[0]["signature"]]))
     expect(opened(page, "")).to_contain_text(rows[0]["signature"])
     bugs = {row["family"] for row in rows if row["outcome"] != "unsupported" and row["backend"] == "coreml"}

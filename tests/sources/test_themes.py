@@ -22,7 +22,7 @@ from fuzz.sources.generator.table import OPS
 COREML = Spec("coreml")
 #: The arguments that only ever get one value, by the reason for that.
 NEVER_VARIED = {
-    "they make the result random": "generator dropout_p train rrelu.training",
+    "they make the result random": "generator dropout_p dropout_mask train rrelu.training",
     "the other value writes to the statistics, or needs some": "_native_batch_norm_legit.training",
     "only CUDA takes the other value": "half_to_float",
     "every result of a step must be a tensor": "output_mask",
