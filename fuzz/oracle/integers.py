@@ -41,12 +41,12 @@ def true_integers(kernel: Any, rounding: Rounding, args: Any, kwargs: dict[str, 
         return None
 
 
-def has_scalar_beyond(kernel: Any, args: Any, kwargs: dict[str, Any], bits: int) -> bool:
-    """Whether a value is given as a Python int that needs more bits. Sizes and positions are not values."""
+def has_scalar_beyond(kernel: Any, args: Any, kwargs: dict[str, Any], limit: float) -> bool:
+    """Whether a value is given as a Python int past this limit. Sizes and positions are not values."""
     parameters = kernel._schema.arguments
     given = dict(zip((parameter.name for parameter in parameters), args, strict=False)) | kwargs
     values = (given.get(parameter.name) for parameter in parameters if _IS_VALUE.search(str(parameter.type)))
-    return any(type(value) is int and not -(2 ** (bits - 1)) <= value < 2 ** (bits - 1) for value in values)
+    return any(type(value) is int and not -limit <= value < limit for value in values)
 
 
 def overflowed(result: torch.Tensor, true_values: torch.Tensor | None) -> torch.Tensor:

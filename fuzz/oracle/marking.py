@@ -59,7 +59,7 @@ class Marking(EagerMode):
         sizes = (leaf.abs().nan_to_num(0, 0, 0) for leaf in leaves if is_inexact(leaf))
         is_half = precision.range_of == torch.float16
         self._is_data_for_half = is_half and not any((size > precision.largest).any() for size in sizes)
-        self._precision, self._int_bits = precision, int_bits
+        self._precision, self._scalar_limit = precision, min(2 ** (int_bits - 1), precision.largest + 1)
         # Backends also pass integers through their floats, which hold only so many exactly. In a case without floats,
         # on a backend that computes in each tensor's own dtype, the precision is that of the float64 reference.
         self._largest_int = min(2 ** (int_bits - 1) - 1, 2 ** (precision.bits + 1))
@@ -117,7 +117,7 @@ class Marking(EagerMode):
             }
             self._pass_on(func, rounding, args, kwargs, results, doubts)
             undefined = overflowed(results[0], true_values) | (rounding.cuts_floats and not is_inexact(results[0]))
-            undefined = undefined | has_scalar_beyond(func, args, kwargs, self._int_bits)
+            undefined = undefined | has_scalar_beyond(func, args, kwargs, self._scalar_limit)
             if rounding.reorders_factors:
                 undefined = undefined | self._product_overflows([*args, *kwargs.values()])
             self.marks.add(results[0], undefined * Doubt.UNPORTABLE)

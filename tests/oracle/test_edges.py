@@ -41,6 +41,7 @@ BIG = 2**24 + 1
         ("t = mul.Tensor(x, 1099511627776)", "float32", 1, 2**31, "libtorch", "value"),
         ("t = mul.Tensor(x, 1099511627776.0)", "float32", 1, 2**31, "coreml", "value"),
         ("t = slice_copy.Tensor(x, 0, 0, 1099511627776)", "float32", 1, 2, "coreml", "value"),
+        ("t = mul.Tensor(100000, x)", "float32", 0, float("nan"), "control:precision=fp16", "unchecked"),
         ("t = linspace(2.5, 3, 1, dtype='torch.int32')", "int32", 0, 3, "libtorch", "unchecked"),
         ("t = linspace(2.5, 3, 1)", "float32", 0, 3, "libtorch", "value"),
     ],
