@@ -9,7 +9,7 @@ from torch._decomp import decomposition_table
 
 from fuzz.eager.uninitialised import call_zeroed
 from fuzz.oracle.dependence import largest_sources, tensors_in
-from fuzz.oracle.marking import EagerMode, terms
+from fuzz.oracle.marking import EagerMode, is_pointwise_kernel, terms
 from fuzz.oracle.pairs import by_parts, is_inexact
 from fuzz.oracle.precision import Precision
 from fuzz.oracle.rounding import Error, Rounding, Ties
@@ -67,7 +67,7 @@ class Noise(EagerMode):
 
     def _jittered(self, kernel: Any, rounding: Rounding, args: Any, kwargs: dict[str, Any]) -> Any:
         operands = list(tensors_in(args))
-        pointwise = torch.Tag.pointwise in kernel.tags or rounding.pointwise
+        pointwise = is_pointwise_kernel(kernel, rounding)
         size, first = self._jitter, None
         if operands and (not pointwise or (rounding.error is Error.RELATIVE and len(args) > 1)):
             first = next(tensors_in(kernel(*_map_floats(args, torch.clone), **kwargs)), operands[0])

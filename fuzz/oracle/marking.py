@@ -33,7 +33,7 @@ def terms(rounding: Rounding, operands: list[torch.Tensor], result: torch.Tensor
     return max(1, max(operand.numel() for operand in operands) // max(1, result.numel()))
 
 
-def _is_pointwise(kernel: Any, rounding: Rounding) -> bool:
+def is_pointwise_kernel(kernel: Any, rounding: Rounding) -> bool:
     return rounding.pointwise or torch.Tag.pointwise in kernel.tags
 
 
@@ -133,7 +133,7 @@ class Marking(EagerMode):
         doubts: dict[int, torch.Tensor],
     ) -> None:
         """Marks the results. `doubts` has those of each operand's elements, by the operand's id."""
-        pointwise = _is_pointwise(kernel, rounding)
+        pointwise = is_pointwise_kernel(kernel, rounding)
         moves = rounding.error is Error.NONE and rounding.specials is Specials.ALL
         for tensor in results:
             own = self._large_integers(tensor) | _special_values(rounding, tensor)
@@ -180,7 +180,9 @@ class Marking(EagerMode):
 
     def _must_not_overflow(self, kernel: Any, rounding: Rounding) -> bool:
         """A sum is held to that only where models meet the range's end: in a mask, and on data that fits float16."""
-        is_sum = rounding.overflow in (Intermediate.SUM, Intermediate.SQUARES) and not _is_pointwise(kernel, rounding)
+        is_sum = rounding.overflow in (Intermediate.SUM, Intermediate.SQUARES) and not is_pointwise_kernel(
+            kernel, rounding
+        )
         return not is_sum or rounding.takes_masks or self._is_data_for_half
 
     def _product_overflows(self, factors: list[Any]) -> torch.Tensor:

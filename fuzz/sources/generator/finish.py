@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from fuzz.case.bodies import without_dead_steps
 from fuzz.case.calls import fitted
-from fuzz.case.model import Case, CaseError
+from fuzz.case.model import Body, Case, CaseError
 from fuzz.eager.aliasing import memory_of
 from fuzz.eager.run import run_case
 from fuzz.sources.generator.builder import Builder
@@ -41,16 +42,9 @@ def finished(b: Builder) -> Case | None:
 
 
 def _without_dead_steps(case: Case) -> Case:
-    if any(step.writes for step in case.steps):
-        return case
-    needed, steps = set(case.outputs), []
-    for step in reversed(case.steps):
-        if not needed.isdisjoint(step.outs):
-            steps.append(step)
-            needed.update(step.operands)
-    return replace(
-        case, tensors={name: tensor for name, tensor in case.tensors.items() if name in needed}, steps=steps[::-1]
-    )
+    steps = without_dead_steps(Body([], case.steps, case.outputs)).steps
+    needed = {*case.outputs, *(name for step in steps for name in step.operands)}
+    return replace(case, tensors={name: tensor for name, tensor in case.tensors.items() if name in needed}, steps=steps)
 
 
 def _other_runs_work(case: Case) -> bool:
