@@ -137,5 +137,19 @@ def test_a_backend_that_differentiates_is_asked_for_gradients():
     assert not any(cell.case.tracked for cell in cells("tanh.default"))
 
 
+def test_no_gradient_is_asked_for_where_eager_has_no_true_one():
+    """A sparse gradient cannot be compared, and the backward kernel of `_pdist_forward` crashes on an empty tensor."""
+    gather, pdist = (cells(op, Spec("libtorch")) for op in ("gather.default", "_pdist_forward.default"))
+    assert {bool(cell.case.tracked) for cell in gather if "sparse_grad" in to_line(cell.case)} == {False}
+    assert {all(tensor.size for tensor in cell.case.inputs.values()) for cell in pdist if cell.case.tracked} == {True}
+
+
+def test_window_arguments_reach_what_only_a_dilation_or_a_short_list_allows():
+    calls = [named_arguments(cell.case.steps[-1]) for cell in cells("conv_transpose1d.default")]
+    assert any(call.get("output_padding", [0])[0] >= call.get("stride", [1])[0] for call in calls)
+    assert [] in arguments("rand.default", "size")
+    assert {len(size) for size in arguments("avg_pool2d.default", "kernel_size")} == {1, 2}
+
+
 def test_cover_keeps_the_first_item_and_then_the_richest():
     assert cover(["a", "b", "bc", "abcd", "e", "de"], set) == ["a", "abcd", "e"]

@@ -34,12 +34,12 @@ _VALUES: dict[str, tuple[Any, ...]] = {
     "sparse_grad": (True,),
 }
 #: With these, the gradient is not the true derivative.
-_CHANGE_GRADIENTS = frozenset({"padding_idx", "scale_grad_by_freq", "sparse", "sparse_grad"})
+CHANGE_GRADIENTS = frozenset({"padding_idx", "scale_grad_by_freq", "sparse", "sparse_grad"})
 
 
 def spare_argument(b: Builder, op: str, positional: int) -> dict[str, Any]:
     """One such argument that follows the first `positional` arguments, if the op has any."""
-    names = [name for name in _spare(op, positional) if not (b.gradients and name in _CHANGE_GRADIENTS)]
+    names = [name for name in _spare(op, positional) if not (b.gradients and name in CHANGE_GRADIENTS)]
     return {(name := b.pick(names)): b.pick(_VALUES[name])} if names else {}
 
 

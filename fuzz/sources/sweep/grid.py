@@ -12,7 +12,9 @@ from fuzz.case.dtypes import kind
 from fuzz.case.model import Case, Role, Step
 from fuzz.eager.run import run_case
 from fuzz.sources.fitting import checked_run, with_gradients
+from fuzz.sources.generator.spare import CHANGE_GRADIENTS
 from fuzz.sources.generator.table import OPS
+from fuzz.sources.sweep.boundaries import degeneracy
 from fuzz.sources.sweep.call import Call, plainly_named
 from fuzz.sources.sweep.cell import Cell
 from fuzz.sources.sweep.dense import dense_cells
@@ -75,7 +77,7 @@ def _cells(op: str, target: Target) -> Iterator[Cell]:
         yield from _cell(call, [setting], "crossed") or _cell(plain, [setting], "crossed")
     for setting, call in zip(grid.in_turn(others), grid.edges_of(dtype_of(plain)), strict=False):
         yield from _cell(call, [setting], "crossed")
-    for call in grid.drawn if target.profile.gradients else ():
+    for call in filter(_has_true_gradient, grid.drawn) if target.profile.gradients else ():
         yield from filter(None, map(_with_gradients, _cell(call, settings, "gradient")))
 
 
@@ -117,6 +119,11 @@ def _without_scalar_inputs(case: Case) -> Case:
         else:
             tensors[name] = tensor if tensor.size else replace(tensor, role=Role.CONSTANT.value)
     return Case(tensors, steps, case.outputs)
+
+
+def _has_true_gradient(call: Call) -> bool:
+    """The backward kernel of an internal op may kill the process on an empty tensor."""
+    return CHANGE_GRADIENTS.isdisjoint(call.arguments) and not (call.is_internal and degeneracy(call) == "empty")
 
 
 def _with_gradients(cell: Cell) -> Cell | None:

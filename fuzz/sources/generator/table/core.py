@@ -112,7 +112,8 @@ def _(b: Builder) -> Arguments:
         extra = [0]
     if x.rank != weight.rank:
         raise Rejected  # only the named ops take an input without a batch
-    stride, padding, dilation, extra = (list(value * axes)[:axes] for value in (stride, padding, dilation, extra))
+    if b.chance(0.7):  # as a layer gives them; torch also takes one number for all axes
+        stride, padding, dilation, extra = (list(value * axes)[:axes] for value in (stride, padding, dilation, extra))
     return call(x, weight, bias, stride, padding, dilation, is_transposed, extra, groups)
 
 

@@ -1,6 +1,7 @@
 """Convolution, pooling, resampling and other ops on images."""
 
 import functools
+import itertools
 import math
 from typing import Any
 
@@ -65,14 +66,16 @@ def _transposed(axes: int, b: Builder) -> Arguments:
     groups = _groups(b, channels)
     weight = b.tensor([channels, width, *(b.between(1, 3) for _ in range(axes))], x.dtype, 0.9)
     bias = b.tensor([width * groups], x.dtype, 0.9) if b.flag() else None
-    stride = [b.between(1, 3) for _ in range(axes)]
-    extra = [b.between(0, step - 1) if b.flag() else 0 for step in stride]
-    return call(x, weight, bias, stride, _per_axis(b, axes, 0, 0, 1), extra, groups, _per_axis(b, axes, 1, 1, 2))
+    stride, dilation = [b.between(1, 3) for _ in range(axes)], _per_axis(b, axes, 1, 1, 2, 4)
+    extra = [b.between(0, max(steps) - 1) if b.flag() else 0 for steps in zip(stride, itertools.cycle(dilation))]
+    return call(x, weight, bias, stride, _per_axis(b, axes, 0, 0, 1, 2), extra, groups, dilation)
 
 
 def _pool(axes: int, is_max: bool, b: Builder) -> Arguments:
     x = image(b, axes, unbatched=0.2)
     window = _window(b, x, axes)
+    if not is_max and b.chance(0.25):
+        window = [min(window)]  # torch repeats it for all axes
     options: dict[str, Any] = {"stride": _per_axis(b, axes, 1, 2, 3), "padding": [b.between(0, k // 2) for k in window]}
     options |= {"dilation": _per_axis(b, axes, 1, 1, 2)} if is_max else {"count_include_pad": False}
     divisor = b.maybe(0.1 if axes > 1 and not is_max else 0, divisor_override=b.between(1, 3))
