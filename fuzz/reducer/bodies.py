@@ -37,8 +37,8 @@ def _with_calls_inlined(case: Case, index: int, calls: Sequence[int]) -> Case:
             operands = [*results, *operands[len(results) :]]
     as_before = dict(zip(results, step.outs, strict=True))
     steps = [inner.renamed(as_before) for inner in steps]
-    read = {*case.outputs, *(name for other in case.steps for name in other.operands)}
-    outputs = [*case.outputs, *shown, *(name for name in step.outs if name not in read)]  # a body computed those too
+    unread = [name for name in step.outs if name not in _read(case)]  # a body computed those too
+    outputs = [*case.outputs, *shown, *unread]
     return replace(case, steps=[*case.steps[:index], *steps, *case.steps[index + 1 :]], outputs=outputs)
 
 
@@ -54,7 +54,7 @@ def _with_bodies(case: Case) -> list[tuple[int, Step]]:
 
 def _fewer_results(case: Case, step: Step) -> Iterator[Step]:
     """Drops a result that nothing reads. A loop then takes that value as an operand which stays as it is."""
-    read = {*case.outputs, *(name for other in case.steps for name in other.operands)}
+    read = _read(case)
     for place in (place for place, name in enumerate(step.outs) if name not in read and len(step.outs) > 1):
         outs = _without(step.outs, place)
         if step.op == COND:
@@ -110,8 +110,8 @@ def _is_closed(body: Body) -> bool:
     return _read(body) <= {*_names(body)}
 
 
-def _read(body: Body) -> set[str]:
-    return {*body.outputs, *(name for step in body.steps for name in step.operands)}
+def _read(program: Case | Body) -> set[str]:
+    return {*program.outputs, *(name for step in program.steps for name in step.operands)}
 
 
 def _without(items: Sequence[str], place: int) -> list[str]:

@@ -1,7 +1,5 @@
 """torch's own quantiser, that of FX graph mode. It gives the same quantised ops as PT2E's, which need torchao."""
 
-from typing import Any
-
 import torch
 from torch.ao import quantization
 from torch.ao.quantization.quantize_fx import _convert_to_reference_decomposed_fx, prepare_fx
@@ -10,6 +8,7 @@ from fuzz.backends.failures import Stopped
 from fuzz.backends.messages import Observation
 from fuzz.backends.quantising import Scheme
 from fuzz.case.model import Case
+from fuzz.eager.source import run_source
 from fuzz.eager.spelling import module_source, torch_imports
 
 _CONFIGS = {
@@ -25,8 +24,8 @@ def quantised(case: Case, scheme: Scheme) -> torch.nn.Module:
 
     Raises `Stopped` if it does not take the program. That is no finding, since torch is not what the control tests.
     """
-    source, defined = module_source(case), dict[str, Any]()
-    exec(torch_imports(source) + source, defined)
+    source = module_source(case)
+    defined = run_source(torch_imports(source) + source, "<case to quantise>", {})
     mapping = quantization.QConfigMapping().set_global(_CONFIGS[scheme])
     try:
         observed = prepare_fx(defined["Model"]().eval(), mapping, defined["inputs"])

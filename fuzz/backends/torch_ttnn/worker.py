@@ -24,6 +24,7 @@ from fuzz.backends.torch_ttnn import rules
 from fuzz.backends.ttnn.device import failure_of, open_device
 from fuzz.case.model import Case
 from fuzz.eager.arrays import from_torch, type_of
+from fuzz.eager.source import run_source
 from fuzz.eager.spelling import module_source
 
 _FILE = "<case>"
@@ -88,9 +89,7 @@ class _CaseSource:
 
     @running(EAGER)  # writing the source runs each step, to check its spelling
     def __init__(self, case: Case) -> None:
-        source, names = module_source(case), {"torch": torch, "F": torch.nn.functional, "__name__": __name__}
-        exec(compile(source, _FILE, "exec"), names)
-        made: Any = names
+        made = run_source(module_source(case), _FILE, {"torch": torch, "F": torch.nn.functional, "__name__": __name__})
         self.model, self.inputs = made["Model"]().eval(), made["inputs"]
         self._first_line = self.model.forward.__code__.co_firstlineno + 1
         self.folded: set[int | None] = set()

@@ -233,8 +233,7 @@ class Builder(Choices):
         step = Step([], op, _encoded(list(args)), {key: _encoded(value) for key, value in kwargs.items()})
         step = with_arguments(step, named_arguments(step))
         results = self._run(step)
-        first = sum(len(earlier.outs) for earlier in self.steps)
-        names = [f"t{first + index}" for index in range(len(results))]
+        names = self._result_names(len(results))
         self._values.update(zip(names, results, strict=True))
         self.steps.append(replace(step, out=names if isinstance(results, list) else names[0]))
         made = [Value(name, result) for name, result in zip(names, results, strict=True)]
@@ -248,8 +247,7 @@ class Builder(Choices):
 
     def add_control_flow(self, op: str, args: list[Any], bodies: list[Body]) -> list[Value]:
         """As `add_all`, for a `cond` or a loop."""
-        first = sum(len(earlier.outs) for earlier in self.steps)
-        names = [f"t{first + index}" for index in range(len(bodies[-1].outputs))]
+        names = self._result_names(len(bodies[-1].outputs))
         step, known = Step(names, op, _encoded(args), bodies=bodies), dict(self._values)
         try:
             run_step(step, known, call_zeroed)
@@ -263,6 +261,10 @@ class Builder(Choices):
         made = list(map(self.value, names))
         self.results += made
         return made
+
+    def _result_names(self, count: int) -> list[str]:
+        first = sum(len(earlier.outs) for earlier in self.steps)
+        return [f"t{first + index}" for index in range(count)]
 
     def apart(self, build: Callable[[], list[Value]]) -> Body:
         """The steps that `build` adds and the values that it returns, with no inputs yet. The case gets its leaves.

@@ -12,7 +12,7 @@ from fuzz.sources.generator.record import apply
 #: Adds a random step that consumes the value.
 StepOn = Callable[[Builder, Value], None]
 
-#: Most steps of a body are of these, which every backend takes: an op that fails anywhere would hide the control flow.
+#: Most steps of a body are of these, which seldom fail alone: an op that fails anywhere would hide the control flow.
 _USUAL = "mul.Tensor sin relu tanh sigmoid cos softmax.int maximum neg gelu cumsum linear layer_norm flip".split()
 _TRIES = 4  # for a step that keeps its operand's shape and dtype, as about half of all steps do
 
