@@ -2,11 +2,14 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable
+import multiprocessing
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from benchmarks.common import cpu_seconds
+from benchmarks.common import CORES, campaign, cpu_seconds
 from fuzz.backends.registry import prepare
 from fuzz.case.document import write_case
 from fuzz.case.model import Case, CaseError, Finding
@@ -33,6 +36,17 @@ class Yield:
     def __str__(self) -> str:
         silent = len({finding.family for finding in self.bugs if finding.outcome in SILENT})
         return f"{len(self.bugs)} signatures in {len(self.causes)} causes ({silent} silent), from {self.cases} cases"
+
+
+def side_by_side(sources: Iterable[Callable[[], Yield]]) -> list[Yield]:
+    """Each gets a new process and a core, and is charged for its own CPU time alone."""
+    with ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        return [future.result() for future in list(map(pool.submit, sources))]
+
+
+def our_yield(backend: str, cpu: float, seed: int, **settings: Any) -> Yield:
+    done = campaign(backend, cpu=cpu, seed=seed, seconds=cpu, jobs=1, **settings)
+    return Yield(done.tally.cases, [new.finding for new in done.bugs])
 
 
 def fuzz_with(make: Callable[[int], Case], backend: str, cpu: float, seed: int, keep: Path | None = None) -> Yield:

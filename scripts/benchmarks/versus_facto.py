@@ -1,6 +1,7 @@
 """FACTO's cases against our sweep, in equal CPU time, through one oracle and one grouping."""
 
 import contextlib
+import functools
 import importlib
 import random
 import sys
@@ -11,8 +12,7 @@ import torch
 import typer
 
 import fuzz
-from benchmarks.common import campaign
-from benchmarks.rivals import Yield, fuzz_with
+from benchmarks.rivals import Yield, fuzz_with, our_yield, side_by_side
 from fuzz.backends.registry import prepare
 from fuzz.campaign.events import SweepPlan
 from fuzz.case.model import Case, CaseError, Role, Step, Tensor
@@ -76,6 +76,10 @@ def _result_count(op: str, args: list[Any], kwargs: dict[str, Any]) -> int:
         raise CaseError(str(error)) from None
 
 
+def _facto_yield(cases: list[Case], backend: str, cpu: float, seed: int, keep: Path | None) -> Yield:
+    return fuzz_with(lambda index: cases[index % len(cases)], backend, cpu, seed, keep)
+
+
 def main(
     facto: Annotated[Path, typer.Option()],
     cpu: float = 600,
@@ -95,11 +99,8 @@ def main(
     in_sweep = {case.finding.family for case in stored if case.finding}
     for backend in backends.split():
         no_hash = {str(prepare(backend, print)): ""}  # nothing is resumed from an empty folder
-        done = campaign(
-            backend, cpu=cpu, seed=seed, seconds=cpu, jobs=1, steer=False, sweep=SweepPlan(no_hash, no_hash)
-        )
-        ours = Yield(done.tally.cases, [new.finding for new in done.bugs])
-        theirs = fuzz_with(lambda index: cases[index % len(cases)], backend, cpu, seed, keep)
+        sweep = functools.partial(our_yield, backend, cpu, seed, steer=False, sweep=SweepPlan(no_hash, no_hash))
+        ours, theirs = side_by_side([sweep, functools.partial(_facto_yield, cases, backend, cpu, seed, keep)])
         print(f"{backend}\n  our sweep: {ours}\n  FACTO: {theirs}", flush=True)
         if swept:
             lacking = ", ".join(sorted(theirs.causes - in_sweep))

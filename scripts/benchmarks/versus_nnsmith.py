@@ -13,11 +13,9 @@ from typing import Any
 
 import uv
 
-from benchmarks.common import campaign
-from benchmarks.rivals import Yield, fuzz_with
+from benchmarks.rivals import Yield, fuzz_with, our_yield, side_by_side
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
-from fuzz.case.model import Case
 from fuzz.eager.models import FlatModule
 from fuzz.eager.recorder import record_model
 from fuzz.eager.run import run_case
@@ -71,21 +69,33 @@ def _rate(make: Callable[[int], object]) -> float:
     return count / (time.process_time() - start)
 
 
-def main(cpu: float = 300, seeds: int = 3, first_seed: int = 1, rivals: str = "NNSmith,OpInfo") -> None:
-    graph, profile, opinfo = _nnsmith(), resolve(Spec("coreml")).profile(), OpInfo()
+def _nnsmith_yield(cpu: float, seed: int) -> Yield:
+    graph = _nnsmith()
+    return fuzz_with(lambda index: record_model(graph(seed * 10**6 + index)).case, "coreml", cpu, seed)
+
+
+def _opinfo_yield(cpu: float, seed: int) -> Yield:
+    profile, opinfo = resolve(Spec("coreml")).profile(), OpInfo()
+    return fuzz_with(lambda index: opinfo.case(seed, seed * 10**6 + index, profile), "coreml", cpu, seed)
+
+
+def _compare_generation(seed: int) -> None:
+    graph, profile = _nnsmith(), resolve(Spec("coreml")).profile()
     theirs = _rate(lambda index: (module := graph(index))(*module.example_inputs()))
-    ours = _rate(lambda index: run_case(draw_case(first_seed, index, profile)))
+    ours = _rate(lambda index: run_case(draw_case(seed, index, profile)))
     print(f"generated and run a CPU second: NNSmith {theirs:.0f}, ours {ours:.0f}, ratio {ours / theirs:.1f}")
-    sources: dict[str, Callable[[int, int], Case]] = {
-        "NNSmith": lambda seed, index: record_model(graph(seed * 10**6 + index)).case,
-        "OpInfo": lambda seed, index: opinfo.case(seed, seed * 10**6 + index, profile),
-    }
+
+
+def main(cpu: float = 300, seeds: int = 3, first_seed: int = 1, rivals: str = "NNSmith,OpInfo") -> None:
+    known = {"NNSmith": _nnsmith_yield, "OpInfo": _opinfo_yield}
+    sources: dict[str, Callable[[float, int], Yield]] = {"ours": functools.partial(our_yield, "coreml")}
+    sources |= {name: known[name] for name in rivals.split(",")}
+    if "NNSmith" in sources:
+        _compare_generation(first_seed)
     totals = Counter[str]()
     for seed in range(first_seed, first_seed + seeds):
-        done = campaign("coreml", cpu=cpu, seed=seed, seconds=cpu, jobs=1)
-        found = {"ours": Yield(done.tally.cases, [new.finding for new in done.bugs])}
-        for name in rivals.split(","):
-            found[name] = fuzz_with(functools.partial(sources[name], seed), "coreml", cpu, seed)
+        yields = side_by_side(functools.partial(source, cpu, seed) for source in sources.values())
+        found = dict(zip(sources, yields, strict=True))
         for name, result in found.items():
             totals[name] += len(result.causes)
             print(f"seed {seed}, {name}: {result}", flush=True)
