@@ -111,6 +111,11 @@ def test_a_scatter_never_writes_twice_to_one_element():
             assert index.sort(step.args[1]).values.diff(dim=step.args[1]).all()
 
 
+def test_several_values_are_added_into_a_tensor_without_axes():
+    operands = [list(cell.case.tensors.values()) for cell in cells("scatter_add.default")]
+    assert any(not x.shape and len(set(rest[-1].data)) > 1 for x, *rest in operands)
+
+
 def test_each_delegate_gets_a_grid_of_its_own_ops():
     def delegates(op, backend="executorch"):
         return {(cell.spec.options["delegate"], cell.dtype) for cell in cells(op, Spec.parse(backend))}

@@ -89,11 +89,19 @@ def scatter(b: Builder, x: Value, accumulates: bool, source: bool) -> tuple[Any,
 
 define("scatter.src", lambda b: call(*scatter(b, b.operand(low=1), False, True)))
 define("scatter.value", lambda b: call(*scatter(b, b.operand(low=1), False, False)))
-define("scatter_add", lambda b: call(*scatter(b, b.operand("fi", 1), True, True)))
 define("scatter.reduce", lambda b: call(*scatter(b, b.operand("f", 1), True, True), reduce=b.one_of("add", "multiply")))
 define("masked_select", lambda b: call(x := b.operand(low=1), mask(b, x)))
 define("nonzero nonzero_numpy", lambda b: call(b.operand(low=1)))
 define("one_hot", lambda b: call(b.indices(b.shape(1, 2), count := b.between(1, 4)), count + b.between(0, 1)))
+
+
+@op("scatter_add")
+def _(b: Builder) -> Arguments:
+    x = b.operand("fi")
+    if x.rank:
+        return call(*scatter(b, x, True, True))
+    index = b.indices([b.between(2, 3)], 1)  # eager takes a 0-dim tensor for a vector of one element
+    return call(x, b.axis(0), index, b.tensor(index.shape, x.dtype))
 
 
 @op("index_add")
