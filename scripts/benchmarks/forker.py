@@ -8,8 +8,11 @@ without it.
 import gc
 import importlib
 import os
+import resource
 import runpy
 import sys
+
+CPU_SECONDS = 120  # then a program that hangs gets SIGXCPU
 
 if __name__ == "__main__":
     replies = os.fdopen(os.dup(1), "w")
@@ -19,6 +22,7 @@ if __name__ == "__main__":
     gc.freeze()
     for line in sys.stdin:
         if not (child := os.fork()):
+            resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, resource.RLIM_INFINITY))
             os.chdir(os.path.dirname(line))
             output = os.open("output.txt", os.O_WRONLY | os.O_CREAT)
             os.dup2(output, 1)

@@ -7,6 +7,7 @@ import os
 import random
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -89,6 +90,8 @@ def _forker(variables: tuple[tuple[str, str], ...], *modules: str) -> subprocess
 
 
 def _is_the_same(verdict: Verdict, status: int, output: str) -> bool:
+    if verdict.outcome == Outcome.HANG or status == -signal.SIGXCPU:
+        return verdict.outcome == Outcome.HANG and status == -signal.SIGXCPU
     if verdict.outcome == Outcome.CRASH:  # a library that calls exit() ends pytest before its summary
         exits_alike = verdict.failure is not None and verdict.failure.type == f"Exit{status}"
         return status < 0 or "Signal: " in output or (exits_alike and not re.search(r"Traceback|in \d+\.\d+s", output))

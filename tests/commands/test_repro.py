@@ -55,6 +55,14 @@ def test_a_rust_reproducer_builds_and_shows_its_fault(examiner):
     assert shows_its_fault(examiner, read_case(min(ROOT.glob("corpus/burn-gradient-*.json")))) == ""
 
 
+@needs_backend("burn")
+def test_a_rust_reproducer_writes_whole_numbers_in_the_type_that_burn_takes(examiner):
+    steps = "t = celu(x, 2147483647); u = add.Tensor(n, 8589934592)"
+    case = program(steps, ["t", "u"], x=tensor(1, data=[-2.0]), n=tensor(1, dtype="int64", data=[1]))
+    text = repro(examiner, case, spec("burn"), as_issue=False)[1]
+    assert "where PyTorch gives" in run_program(text, spec("burn"))[1]
+
+
 def test_a_test_for_wrong_values_fails_now_and_passes_after_a_fix(examiner):
     text = printed(examiner, ANY)
     assert "it fails with AssertionError" in note_of(text)

@@ -21,6 +21,8 @@ _ACTIVATIONS = frozenset(
     """relu leaky_relu prelu gelu sigmoid log_sigmoid silu mish softplus softmax log_softmax hard_sigmoid
     gelu_approximate hard_swish elu celu selu glu hard_shrink soft_shrink relu6 softplus_with_threshold""".split()
 )
+#: Their numbers are floats, for which Rust takes no integer literal.
+_TAKE_FLOATS = (_ACTIVATIONS - {"softmax", "log_softmax", "glu"}) | {"layer_norm", "pad_constant"}
 _TAKE_RANK = ("flatten", "unsqueeze", "unsqueeze_dim", "squeeze_dim")
 _TEST = """
 #[test]
@@ -146,6 +148,8 @@ class _RustWriter:
 
     def _expression(self, call: MethodCall) -> str:
         method, rank, raw = call.method, call.rank, call.arguments
+        if method in _TAKE_FLOATS:
+            raw = [float(argument) if isinstance(argument, int) else argument for argument in raw]
         first, *rest = every = list(map(_argument, raw))
         if method in _ACTIVATIONS:
             return f"activation::{method}({', '.join(every)})"
@@ -209,4 +213,6 @@ def _argument(argument: Any) -> str:
         return argument.get("move") or f"{argument['clone']}.clone()"
     if isinstance(argument, list):
         return f"[{', '.join(map(_argument, argument))}]"
+    if isinstance(argument, int) and abs(argument) >= 2**31:  # a bare literal is an i32
+        return f"{argument}_i64"
     return _number(argument).removesuffix(" as _") if argument in ("inf", "-inf", "nan") else str(argument).lower()
