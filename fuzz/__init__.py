@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from fuzz.api.replaying import replay
     from fuzz.api.running import Campaign, run
     from fuzz.api.sweeping import GridShare, Sweep, sweep
+    from fuzz.api.verification import Verification
+    from fuzz.api.verifying import verify
     from fuzz.backends.library import Library
     from fuzz.backends.messages import Call, Failure, Frame, Observation, Request, Shortfall, Snapshot
     from fuzz.backends.protocol import (
@@ -53,6 +55,8 @@ _HOMES = {
     "api.replaying": ("replay",),
     "api.running": ("Campaign", "run"),
     "api.sweeping": ("GridShare", "Sweep", "sweep"),
+    "api.verification": ("Verification",),
+    "api.verifying": ("verify",),
     "backends.library": ("Library",),
     "backends.messages": ("Call", "Failure", "Frame", "Observation", "Request", "Shortfall", "Snapshot"),
     "backends.protocol": (
@@ -129,6 +133,7 @@ __all__ = [
     "Step",
     "Sweep",
     "Tensor",
+    "Verification",
     "bisect",
     "cases",
     "check",
@@ -142,6 +147,7 @@ __all__ = [
     "run",
     "sweep",
     "to_torch",
+    "verify",
     "write_case",
 ]
 

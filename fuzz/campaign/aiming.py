@@ -18,6 +18,17 @@ from fuzz.store.git import Git
 
 _SUGGESTIONS = 5  # names that are suggested for a misspelled one
 _LISTED = 5  # files that an error names
+_NATIVE = re.compile(r"\.(c|cc|cpp|h|hpp|m|mm)$")
+
+
+class NothingToAimAt(BackendError):
+    """A checkout has no change that a case could run."""
+
+    def __init__(self, flag: str, root: Path, aim: Aim) -> None:
+        more = ["..."] if len(aim.left_out) > _LISTED else []
+        why = "; ".join([*aim.left_out[:_LISTED], *more]) or "nothing has changed"
+        self.reason = f"no code that a case could run has changed since {aim.since}: {why}"
+        super().__init__(f"{flag}: there is nothing to aim at in {root} since {aim.since}: {why}")
 
 
 def library_of(spec: Spec) -> Library | None:
@@ -25,20 +36,20 @@ def library_of(spec: Spec) -> Library | None:
 
 
 @contextlib.contextmanager
-def aim_at(spec: Spec, passes: Sequence[str], diff: str | None) -> Iterator[Aim]:
-    """The diff's base is on disk until the block ends. Raises `BackendError` if there is nothing to aim at."""
+def aim_at(spec: Spec, passes: Sequence[str], diff: str | None, flag: str = "--diff") -> Iterator[Aim]:
+    """The diff's base is on disk until the block ends. Errors call the diff by `flag`."""
     library = library_of(spec)
     if library is None:
         raise BackendError(f"{spec.name} shows neither its graph passes nor its source, so a run cannot be aimed there")
     if diff is not None and not library.is_checkout:
-        raise BackendError(f"--diff needs a checkout: name it with --backend {spec.name}@PATH")
+        raise BackendError(f"{flag} needs a checkout: name it with --backend {spec.name}@PATH")
     known = library.passes()
     named = tuple(dict.fromkeys(_pass_named(name, known, spec) for name in passes))
     if diff is None:
         yield Aim(named)
         return
     git = Git(library.root)
-    commit = _branch_point(git, diff)
+    commit = _branch_point(git, diff, flag)
     with tempfile.TemporaryDirectory(prefix="fuzz-base-") as base:
         git.export(git.tree(commit, [library.package]), Path(base))
         aim = _changed(git, commit, Path(base), library, known)
@@ -46,13 +57,11 @@ def aim_at(spec: Spec, passes: Sequence[str], diff: str | None) -> Iterator[Aim]
             aim, passes=tuple(dict.fromkeys((*named, *aim.passes))), base=base, since=f"{diff} ({commit[:10]})"
         )
         if not aim.goals:
-            more = ["..."] if len(aim.left_out) > _LISTED else []
-            why = "; ".join([*aim.left_out[:_LISTED], *more]) or "nothing has changed"
-            raise BackendError(f"--diff: there is nothing to aim at in {library.root} since {aim.since}: {why}")
+            raise NothingToAimAt(flag, library.root, aim)
         try:
             resolve(aim.on_base(spec)).require_ready()
         except BackendError as error:
-            raise BackendError(f"--diff: {aim.since} cannot be run: {error}".replace(base, diff)) from None
+            raise BackendError(f"{flag}: {aim.since} cannot be run: {error}".replace(base, diff)) from None
         yield aim
 
 
@@ -69,13 +78,13 @@ def _pass_named(name: str, known: set[str], spec: Spec) -> str:
     raise BackendError(f'--pass: {spec.name} has no graph pass "{name}"; {advice}')
 
 
-def _branch_point(git: Git, ref: str) -> str:
+def _branch_point(git: Git, ref: str, flag: str) -> str:
     """The merge base with `ref`, as for a pull request, so that later commits on `ref` are not counted as changes."""
     if not git.ask("rev-parse", "--show-toplevel"):
-        raise BackendError(f"--diff: {git.root} is not in a git repository that git will read")
+        raise BackendError(f"{flag}: {git.root} is not in a git repository that git will read")
     if not (commit := git.commit_of(ref)):
         raise BackendError(
-            f'--diff: {git.root} has no commit, branch or tag "{ref}"; a shallow clone may have to fetch it'
+            f'{flag}: {git.root} has no commit, branch or tag "{ref}"; a shallow clone may have to fetch it'
         )
     return git.ask("merge-base", commit, "HEAD") or commit
 
@@ -85,7 +94,8 @@ def _changed(git: Git, commit: str, base: Path, library: Library, passes: set[st
     listed = git.run("diff", "--name-only", "--no-renames", "--relative", "-z", commit, "--")
     listed += git.run("ls-files", "--others", "--exclude-standard", "-z", "--", library.package)
     aim = Aim()
-    for file in sorted({name for name in os.fsdecode(listed).split("\0") if name and "__pycache__/" not in name}):
+    files = sorted({name for name in os.fsdecode(listed).split("\0") if name and "__pycache__/" not in name})
+    for file in files:
         if not library.holds(file):
             aim = replace(aim, left_out=(*aim.left_out, f"{file}: not Python code that a conversion runs"))
             continue
@@ -99,4 +109,4 @@ def _changed(git: Git, commit: str, base: Path, library: Library, passes: set[st
             (*aim.ops, *sorted(found.ops)),
             left_out=(*aim.left_out, *(f"{file}: {reason}" for reason in untestable)),
         )
-    return aim
+    return replace(aim, native=tuple(filter(_NATIVE.search, files)))

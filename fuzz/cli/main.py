@@ -12,7 +12,7 @@ import typer
 
 from fuzz.backends.spec import BackendError
 from fuzz.case.model import CaseError
-from fuzz.cli import backends, bisect, generate, nightly, ops, reduce, replay, repro, run, sweep, triage
+from fuzz.cli import backends, bisect, generate, nightly, ops, reduce, replay, repro, run, sweep, triage, verify
 from fuzz.cli.common import UsageError, print_error
 from fuzz.findings.exit_status import ExitStatus
 from fuzz.runner.client import RunnerDied
@@ -33,6 +33,7 @@ for command in (
     ops.ops,
     repro.repro,
     bisect.bisect,
+    verify.verify,
     generate.generate,
     generate.example,
     triage.triage,

@@ -58,13 +58,19 @@ def _resized(case: Case, sizes: Mapping[int, int], from_end: bool = False) -> Ca
         values = values[tuple(slice(-size, None) if from_end else slice(size) for size in shape)]
         return with_values(tensor, values.clamp(max=min(sizes.values()) - 1) if tensor.dtype == "int64" else values)
 
+    tensors = {name: cut(tensor) for name, tensor in case.tensors.items()}
+    return with_sizes_in_arguments(replace(case, tensors=tensors), sizes)
+
+
+def with_sizes_in_arguments(case: Case, sizes: Mapping[int, int]) -> Case:
+    """Each argument that gives a size, such as `groups`, has the new size in place of an old one."""
+
     def resize(value: Any) -> Any:
         if isinstance(value, list):
             return list(map(resize, value))
         return sizes.get(value, value) if type(value) is int else value
 
-    steps = [_changed(step, _SIZE_PARAMETERS.__contains__, resize) for step in case.steps]
-    return replace(case, tensors={name: cut(tensor) for name, tensor in case.tensors.items()}, steps=steps)
+    return replace(case, steps=[_changed(step, _SIZE_PARAMETERS.__contains__, resize) for step in case.steps])
 
 
 def lower_ranks(case: Case, eager: Run) -> Iterator[Case]:

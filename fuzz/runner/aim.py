@@ -40,6 +40,7 @@ class Aim:
     base: str | None = None  # the release that the diff is against: a failure that it has too is ignored
     since: str = ""  # for people: what `base` is
     left_out: tuple[str, ...] = ()  # for people: the changes that are not aimed at
+    native: tuple[str, ...] = ()  # the changed files of compiled code, which is not built from the checkout
 
     @property
     def goals(self) -> list[Mark]:

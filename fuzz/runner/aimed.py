@@ -10,23 +10,19 @@ from fuzz.diagnose.identify import replayed
 from fuzz.diagnose.records import Investigation
 from fuzz.diagnose.traits import trigger_of
 from fuzz.diagnose.watch import ReachRecorder
-from fuzz.eager.run import run_case
+from fuzz.eager.run import Run, run_case
 from fuzz.findings.identity import Identity
 from fuzz.findings.knowledge import Knowledge
 from fuzz.oracle.verdict import Verdict
-from fuzz.runner.aim import Aim
+from fuzz.runner.aim import Aim, Mark
 from fuzz.runner.replies import Aside, Hit, Inherited, Probed
 
 
 def probe_aimed(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge, aim: Aim) -> Probed:
     """No step is cut out of it: those that are known to fail may be the very ones that were changed."""
     eager, examiner.unstable = run_case(case), None
-    examiner.reach = reach = ReachRecorder(aim.passes, aim.files)
-    try:
-        verdict = examiner.examine(case, spec, eager)
-    finally:
-        examiner.reach = None
-    ops, marks = [step.name for step in case.steps], aim.marks_in(reach.rewrites, reach.lines)
+    verdict, marks = examine_with_marks(examiner, case, spec, eager, aim)
+    ops = [step.name for step in case.steps]
     probed = Probed(verdict.outcome, verdict.detail, verdict.values_checked, unstable=examiner.unstable)
     probed = replace(probed, marks=marks, ops=ops, options=spec.options, steps=len(case.steps)).with_ops(case, verdict)
     if not verdict.is_finding():
@@ -44,6 +40,17 @@ def probe_aimed(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge
     return replace(
         probed, hit=Hit(case, spec, identity, old is not None and old.outcome in PASSES, detail=verdict.detail)
     )
+
+
+def examine_with_marks(
+    examiner: Examiner, case: Case, spec: Spec, eager: Run, aim: Aim
+) -> tuple[Verdict, frozenset[Mark]]:
+    examiner.reach = reach = ReachRecorder(aim.passes, aim.files)
+    try:
+        verdict = examiner.examine(case, spec, eager)
+    finally:
+        examiner.reach = None
+    return verdict, aim.marks_in(reach.rewrites, reach.lines)
 
 
 def against_base(

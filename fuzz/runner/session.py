@@ -1,12 +1,13 @@
 """What the driver can ask of a runner. A session keeps the workers and a campaign's knowledge between tasks."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
+from fuzz.case.document import to_line
 from fuzz.case.model import Case
 from fuzz.case.origin import model_of
 from fuzz.diagnose import identify, uses
@@ -27,7 +28,7 @@ from fuzz.findings.result import Depth, Result
 from fuzz.oracle.verdict import Verdict
 from fuzz.reports import bug_report
 from fuzz.reports.details import finished_record, record_of, unfinished_record
-from fuzz.runner import aimed, conformance, drawing, probe, sweeping
+from fuzz.runner import aimed, conformance, drawing, patch_trial, probe, sweeping
 from fuzz.runner.aim import PLAIN, Aim, Choice, Menu
 from fuzz.runner.listed_cells import GridOps, ListedCell
 from fuzz.runner.models import ModelCache, model_specs
@@ -35,6 +36,8 @@ from fuzz.runner.novelty import Drawn, Novelty
 from fuzz.runner.packing import Packer
 from fuzz.runner.replies import Filed, Inherited, Probed
 from fuzz.runner.reuse import Reuse
+from fuzz.runner.trials import BaseFailure, Trial
+from fuzz.runner.variants.draw import Variants
 
 _BEYOND_ANY_INDEX = 2**40  # a redraw of case i is case i + this, which no campaign reaches
 
@@ -52,6 +55,7 @@ class Session:
         self._reuse: dict[str, Reuse] = {}
         self._novelty: dict[str, Novelty] = {}
         self._packers: dict[str, Packer] = {}
+        self._variants: dict[str, Variants] = {}
 
     def validate(self, case: Case) -> None:
         """Raises `CaseError` if eager rejects the case."""
@@ -111,6 +115,19 @@ class Session:
     def finish(self, case: Case, spec: Spec, record: FindingRecord, others: tuple[Spec, ...]) -> FindingRecord | None:
         """The record with all that `investigate` left out. None if the case no longer fails as recorded."""
         return finished_record(self.examiner, case, spec, record, others)
+
+    def failure_on_base(self, case: Case, base: Spec) -> BaseFailure | None:
+        return patch_trial.failure_on_base(self.examiner, case, base)
+
+    def try_patch(self, case: Case, spec: Spec, aim: Aim, to_cure: Sequence[BaseFailure]) -> Trial:
+        return patch_trial.try_patch(self.examiner, case, spec, aim, to_cure)
+
+    def vary(self, case: Case, spec: Spec, fixed: tuple[str, ...], seed: int, index: int) -> tuple[Case, Spec] | None:
+        """A variant of the case that this session has not given before, with its options."""
+        self.examiner.renew_time_limit()
+        if (key := to_line(case)) not in self._variants:
+            self._variants[key] = Variants(case, spec, fixed)
+        return self._variants[key].draw(seed, index)
 
     def warm_up(self, given: Spec) -> None:
         """Starts every worker that a campaign on this backend needs."""

@@ -1,0 +1,94 @@
+"""Runs one case with a patch and on its base, and says what the patch did to it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fuzz.backends.spec import Spec
+from fuzz.case.model import Case
+from fuzz.case.outcomes import NUMERIC, SILENT, Outcome
+from fuzz.diagnose.examiner import Examiner
+from fuzz.diagnose.explain import located
+from fuzz.diagnose.identify import as_seen, replayed
+from fuzz.diagnose.records import Investigation
+from fuzz.eager.run import run_case
+from fuzz.findings.symptom import Symptom
+from fuzz.oracle.verdict import Verdict
+from fuzz.runner.aim import Aim
+from fuzz.runner.aimed import examine_with_marks, is_no_worse
+from fuzz.runner.trials import BaseFailure, Effect, Trial
+
+
+def failure_on_base(examiner: Examiner, case: Case, base: Spec) -> BaseFailure | None:
+    """None unless it fails there, and in the way that it records, if it records any."""
+    result, found = replayed(examiner, case, base)
+    recorded = result.recorded
+    is_alike = not recorded or (recorded.outcome, recorded.culprit) == (result.outcome, result.culprit)
+    if not result.is_finding or not (is_alike or result.is_recorded):
+        return None
+    return BaseFailure(_culprit(found), found.verdict.symptom, _family(examiner, found))
+
+
+def try_patch(examiner: Examiner, case: Case, spec: Spec, aim: Aim, to_cure: Sequence[BaseFailure]) -> Trial:
+    case, base = replace(case, finding=None), aim.on_base(spec)
+    eager = run_case(case)
+    new, marks = examine_with_marks(examiner, case, spec, eager, aim)
+    old = examiner.examine(case, base, eager)
+    seen = replace(case, finding=as_seen(spec, new))
+    if not new.is_finding():
+        return Trial(seen, _effect_of_a_pass(old, new), old.outcome, marks)
+    if not to_cure and is_no_worse(new, old):
+        return Trial(seen, Effect.FURTHER, old.outcome, marks)
+    _, after = replayed(examiner, case, spec)
+    if not after.verdict.is_finding():  # it does not fail every time
+        effect = Effect.UNCHECKED
+    elif old.is_finding():
+        effect = _effect_where_both_fail(examiner, replayed(examiner, case, base)[1], after, aim, to_cure)
+    else:
+        effect = Effect.BROKEN if old.passes else Effect.FURTHER
+    return Trial(after.case, effect, old.outcome, marks)
+
+
+def _effect_of_a_pass(old: Verdict, new: Verdict) -> Effect:
+    if not new.passes or (old.outcome in NUMERIC and not new.values_checked):
+        return Effect.UNCHECKED
+    return Effect.CURED if old.is_finding() else Effect.PASSES
+
+
+def _effect_where_both_fail(
+    examiner: Examiner, before: Investigation, after: Investigation, aim: Aim, to_cure: Sequence[BaseFailure]
+) -> Effect:
+    """A cure may uncover another culprit's fault, which the first one hid. That is not the patch's doing."""
+    if not before.verdict.is_finding():
+        return Effect.UNCHECKED
+    is_in_patch = _is_in_patch(after.verdict.symptom, aim)
+    if (is_in_patch or _culprit(after) == _culprit(before)) and _is_among(examiner, before, to_cure):
+        return Effect.REMAINS
+    is_silenced = after.verdict.outcome in SILENT and before.verdict.outcome not in SILENT
+    return Effect.BROKEN if is_in_patch and is_silenced else Effect.FURTHER
+
+
+def _is_among(examiner: Examiner, found: Investigation, failures: Sequence[BaseFailure]) -> bool:
+    """One op often has several silent faults, so there only the name of the cause tells them apart."""
+    symptom = found.verdict.symptom
+    for failure in (failure for failure in failures if failure.culprit == _culprit(found)):
+        if symptom.outcome not in SILENT and failure.symptom.survives_in(symptom):
+            return True
+        if symptom.graph_pass and symptom.outcome in SILENT and failure.symptom.outcome in SILENT:
+            return True
+    if not failures or symptom.outcome == Outcome.UNSUPPORTED:
+        return False
+    return _family(examiner, found) in {failure.family for failure in failures}
+
+
+def _is_in_patch(symptom: Symptom, aim: Aim) -> bool:
+    """Whether a changed pass is at fault, or a changed statement is in the traceback."""
+    return any(mark.is_goal for mark in aim.marks_in([symptom.graph_pass], symptom.frames))
+
+
+def _culprit(found: Investigation) -> str:
+    return (found.case.finding and found.case.finding.culprit) or ""
+
+
+def _family(examiner: Examiner, found: Investigation) -> str:
+    finding = located(examiner, found).case.finding
+    return (finding and finding.family) or ""
