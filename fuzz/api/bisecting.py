@@ -30,6 +30,8 @@ class Release:
     version: str
     result: Result | None  # None if the release does not install, or fails its trivial case
     problem: str = ""
+    subject: str = ""  # of a commit, whose short hash is then the `version`
+    age: int = 0  # of a commit: how many later ones change the package
 
 
 @dataclass(frozen=True)
@@ -105,11 +107,14 @@ def each_release(
     if spec.release is not None and spec.release not in versions:
         versions = [*versions, spec.release]
     for version in versions:
-        try:
-            with Replayer([prepare(str(replace(spec, release=version)), say)]) as replayer:
-                result = replayer.run(case, path)[0]
-        except BackendError as error:
-            yield Release(version, None, str(error))
-        else:
-            broken = replayer.broken.get(spec.name, "")
-            yield Release(result.version, None if broken else result, broken)
+        yield on_release(case, path, replace(spec, release=version), say)
+
+
+def on_release(case: Case, path: Path | None, spec: Spec, say: Callable[[str], None]) -> Release:
+    try:
+        with Replayer([prepare(str(spec), say)]) as replayer:
+            result = replayer.run(case, path)[0]
+    except BackendError as error:
+        return Release(spec.release or "", None, str(error))
+    broken = replayer.broken.get(spec.name, "")
+    return Release(result.version, None if broken else result, broken)

@@ -1,5 +1,6 @@
 """`fuzz bisect`."""
 
+import functools
 from pathlib import Path
 from typing import Annotated
 
@@ -7,8 +8,10 @@ import typer
 from rich.text import Text
 
 from fuzz.api.bisecting import Bisection, Release, ReleaseVerdict, each_release
+from fuzz.api.commit_bisecting import each_commit
 from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import Outcome
+from fuzz.case.reading import read_case
 from fuzz.cli.common import JsonFlag, err, out, print_json, printable
 from fuzz.cli.replay import verdict_text
 from fuzz.findings.exit_status import ExitStatus, exit_status
@@ -20,21 +23,31 @@ def bisect(
         str | None,
         typer.Option("--backend", "-b", metavar="B", help="The backend. With @VERSION, that release is tried last."),
     ] = None,
+    commits: Annotated[bool, typer.Option("--commits", help="Search the commits of the checkout B@PATH.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show a case's outcome release by release. Each release is installed into the cache."""
+    """Find the release, or the commit, that broke or fixed a case. Each release is installed into the cache."""
     spec, releases = Spec.parse(backend) if backend else None, []
-    for release in each_release(case, spec, lambda line: err.print(line, style="dim")):
+    say = functools.partial(err.print, style="dim")
+    for release in each_commit(read_case(case), case, spec, say) if commits else each_release(case, spec, say):
         releases.append(release)
         if not as_json:
             _show_release(release)
+    releases.sort(key=lambda release: -release.age)
     found = Bisection(releases)
     status = exit_status(found.checks(spec.release if spec else None))
     if as_json:
         rows = [_as_json(release) | {"verdict": found.verdict(release)} for release in releases]
+        if commits:
+            rows = [
+                row | {"commit": tried.version, "subject": tried.subject}
+                for row, tried in zip(rows, releases, strict=True)
+            ]
         print_json(
             {"case": str(case), "first_bad": found.first_bad, "first_fixed": found.first_fixed, "releases": rows}
         )
+    elif commits:
+        out.print(printable(f"\n{_commit_summary(found)}"))
     else:
         _summarise(found, releases, status)
     raise typer.Exit(status)
@@ -63,6 +76,23 @@ def _summarise(found: Bisection, releases: list[Release], status: ExitStatus) ->
         out.print(printable(f"\nNo release shows this failure, but {', '.join(unknown)} could not be judged."))
     if others := [release.version for release in releases if found.verdict(release) == ReleaseVerdict.OTHER]:
         out.print(f"A different failure, so neither bad nor fixed: {', '.join(others)}.")
+
+
+def _commit_summary(found: Bisection) -> str:
+    newest, verdict = found.releases[-1], found.verdict(found.releases[-1])
+    if verdict not in (ReleaseVerdict.GOOD, ReleaseVerdict.BAD):
+        return f"The newest commit, {newest.version}, neither passes nor shows this failure, so there was no search."
+    opposite = ReleaseVerdict.GOOD if verdict == ReleaseVerdict.BAD else ReleaseVerdict.BAD
+    before = next((commit for commit in reversed(found.releases) if found.verdict(commit) == opposite), None)
+    if before is None:
+        return f"The newest commit is {verdict}, and none that was tried is {opposite}."
+    later = [commit for commit in found.releases if commit.age < before.age]
+    first = next(place for place, commit in enumerate(later) if found.verdict(commit) == verdict)
+    names = [f"{commit.version} {commit.subject}" for commit in later[: first + 1]]
+    verb = "Broken" if verdict == ReleaseVerdict.BAD else "Fixed"
+    if first:
+        return "\n  ".join([f"{verb} by one of these, of which only the last could be judged:", *names])
+    return f"{verb} by {names[0]}"
 
 
 def _problem(release: Release) -> str:

@@ -1,0 +1,59 @@
+"""Finds the commit of a checkout that broke or fixed a case."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from fuzz.api.bisecting import Bisection, Release, ReleaseVerdict, on_release
+from fuzz.backends.registry import resolve
+from fuzz.backends.spec import BackendError, Spec
+from fuzz.case.model import Case
+from fuzz.store.git import Git
+
+_DECIDED = {ReleaseVerdict.BAD, ReleaseVerdict.GOOD}
+
+
+def each_commit(case: Case, path: Path | None, given: Spec | None, say: Callable[[str], None]) -> Iterator[Release]:
+    """The commits that it tries, from HEAD back along first parents. Each is run from a copy; the checkout stays."""
+    library = resolve(given).library() if given else None
+    if given is None or library is None or not library.is_checkout:
+        raise BackendError("--commits needs a checkout of a backend in Python: name it, as in --backend coreml@PATH")
+    git = Git(library.root)
+    history = git.ask("log", "--first-parent", "--no-show-signature", "--format=%h %s", "HEAD", "--", library.package)
+    if not history:
+        raise BackendError(f"--commits: git knows no commit of {library.root / library.package}")
+    commits = [line.partition(" ") for line in history.split("\n")]
+
+    def run(age: int) -> Release:
+        commit, _, subject = commits[age]
+        with tempfile.TemporaryDirectory(prefix="fuzz-commit-") as folder:
+            git.export(git.tree(commit, [library.package]), Path(folder))
+            tried = on_release(case, path, replace(given, release=folder), say)
+        return replace(tried, version=commit, problem=tried.problem.replace(folder, commit), subject=subject, age=age)
+
+    return search(len(commits), run)
+
+
+def search(count: int, run: Callable[[int], Release]) -> Iterator[Release]:
+    """Goes back in doubling steps until the verdict changes, and then halves. 0 is the age of the newest commit."""
+    tried: dict[int, Release] = {}
+    age: int | None = 0
+    while age is not None:
+        tried[age] = run(age)
+        yield tried[age]
+        found = Bisection([tried[known] for known in sorted(tried, reverse=True)])
+        age = _next_age({known: found.verdict(release) for known, release in tried.items()}, count)
+
+
+def _next_age(verdicts: dict[int, ReleaseVerdict], count: int) -> int | None:
+    """A commit that is neither good nor bad is passed over, as with `git bisect skip`."""
+    if verdicts[0] not in _DECIDED:
+        return None
+    opposite = [age for age, verdict in verdicts.items() if verdict in _DECIDED - {verdicts[0]}]
+    if not opposite:
+        return None if max(verdicts) == count - 1 else min(2 * max(verdicts) + 1, count - 1)
+    older = min(opposite)
+    newer = max(age for age, verdict in verdicts.items() if verdict == verdicts[0] and age < older)
+    between = (age for age in range(newer + 1, older) if age not in verdicts)
+    return min(between, key=lambda age: abs(2 * age - newer - older), default=None)
