@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +11,7 @@ from rich.progress import track
 from rich.text import Text
 
 from fuzz.api.finishing import finish
+from fuzz.backends.registry import backend_names
 from fuzz.campaign.unfinished import unfinished_causes
 from fuzz.cli.common import (
     CORPUS,
@@ -40,6 +41,8 @@ from fuzz.store.triage import Triage
 from fuzz.store.workspace import last_night
 
 _NAMES = "Causes, signatures, starts of signatures, or cases' files."
+_BACKEND = "List only this backend's causes. May be repeated."
+_PAGE = 25  # causes
 
 
 def triage(
@@ -49,10 +52,14 @@ def triage(
     note: Annotated[str | None, typer.Option("--note", metavar="TEXT")] = None,
     join: Annotated[bool, typer.Option("--join", help="Make the named causes one.")] = False,
     split: Annotated[bool, typer.Option("--split", help="Make the named signatures a cause of their own.")] = False,
+    backend: Annotated[list[str] | None, typer.Option("--backend", "-b", metavar="B", help=_BACKEND)] = None,
+    show_all: Annotated[bool, typer.Option("--all", help=f"List every cause, and not only the first {_PAGE}.")] = False,
     results: ResultsFlag = RESULTS,
     as_json: JsonFlag = False,
 ) -> None:
     """List causes, or record a decision about some. Without a name, --status filters the list."""
+    if names and backend:
+        raise UsageError("--backend filters the whole list, so give it without names")
     if join and split:
         raise UsageError("give --join or --split, not both")
     if not names and (join or split or link is not None or note is not None):
@@ -69,16 +76,29 @@ def triage(
     if signatures and not as_json and (decision or join):
         signatures = store.causes_of(signatures)  # all that was changed
     rows = store.ranked(signatures, None if names else status)
+    if backend:
+        wanted = _backend_names(backend, store.rows.values())
+        rows = [row for row in rows if row["backend"] in wanted]
     if as_json:
         for row in rows:
             cells = {column: cell for column, cell in row.items() if column != STAMP}
             print_json(cells | {"rank_reason": store.reason(row["signature"])})
         return
-    for _, cause in itertools.groupby(rows, key=lambda row: row["family"]):
-        members = list(cause)
+    causes = [list(members) for _, members in itertools.groupby(rows, key=lambda row: row["family"])]
+    shown = causes if names or show_all else causes[:_PAGE]
+    for members in shown:
         _show(members, store.reason(members[0]["signature"]))
     if not names:
-        out.print(f"\n{counted(causes_in(rows), 'cause')}, with {counted(len(rows), 'finding')}.")
+        rest = f" These are the first {len(shown)}; --all lists the rest." if len(shown) < len(causes) else ""
+        out.print(f"\n{counted(causes_in(rows), 'cause')}, with {counted(len(rows), 'finding')}.{rest}")
+
+
+def _backend_names(texts: Sequence[str], rows: Iterable[Row]) -> set[str]:
+    """A plugin's findings can be listed where it is not installed."""
+    known = {*backend_names(), *(row["backend"] for row in rows)}
+    if unknown := [text for text in texts if text not in known]:
+        raise UsageError(f'--backend: "{unknown[0]}" is not the name of a backend (known: {", ".join(sorted(known))})')
+    return set(texts)
 
 
 def _show(cause: Sequence[Row], reason: str) -> None:

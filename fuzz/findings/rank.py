@@ -107,12 +107,11 @@ def _importance(row: Mapping[str, str], record: FindingRecord) -> tuple[Any, ...
     severity = next((index for index, known in enumerate(SEVERITY) if known == outcome), len(SEVERITY))
     return (
         row["state"] == State.FIXED,
-        row.get("status", "") not in ("", TriageStatus.NEW),
-        not record.models or outcome == Outcome.UNSUPPORTED,
+        row.get("status", "") not in ("", TriageStatus.NEW, TriageStatus.CONFIRMED),
         usage_of(outcome, facts),
-        not record.models,
         0 if outcome in NUMERIC else severity,
         size < _LARGE,
+        not record.models,
         not (facts and facts.layer),
         -size,
         len(facts.oddities) if facts else 0,

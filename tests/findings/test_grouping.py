@@ -127,6 +127,7 @@ def test_causes_are_ranked_by_harm_whatever_their_hits():
         for n, (key, finding) in enumerate(order.items())
     ]
     rows[-2]["status"], rows[-1]["state"] = "reported", "fixed"
+    rows[1]["status"] = "confirmed"
     rows.append(rows[7] | {"signature": "more", "family": "large in a layer"})
     random.Random(0).shuffle(rows)
     found = [row["signature"] for row in ranked(rows, order)]

@@ -76,10 +76,11 @@ def test_a_cause_that_a_real_model_triggers_names_it(tmp_path):
     assert record.models and record.models[0] in rank.reason(record)
 
 
-def test_a_bug_in_a_real_model_ranks_first_but_a_refusal_does_not():
+def test_a_real_model_lifts_a_bug_only_above_others_of_equal_harm():
     details = {
         "refused": {"outcome": "unsupported", "models": ["timm/a"]},
         "silent": {"outcome": "value"},
+        "made up": {"outcome": "error"},
         "real": {"outcome": "error", "models": ["timm/a"]},
     }
     rows = [
@@ -87,4 +88,4 @@ def test_a_bug_in_a_real_model_ranks_first_but_a_refusal_does_not():
         for name in details
     ]
     records = {name: FindingRecord.from_json(stored) for name, stored in details.items()}
-    assert [row["signature"] for row in rank.ranked(rows, records)] == ["real", "silent", "refused"]
+    assert [row["signature"] for row in rank.ranked(rows, records)] == ["silent", "real", "made up", "refused"]

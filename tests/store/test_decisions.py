@@ -5,7 +5,7 @@ import shutil
 import pandas as pd
 import pytest
 from nights import edit_sheet, find
-from support import ROOT, fuzz, json_lines
+from support import ROOT, fuzz, fuzz_here, json_lines
 
 from fuzz.store import derive
 from fuzz.store.changes import between, causes_in
@@ -125,6 +125,21 @@ def test_a_renamed_case_is_followed(results, tmp_path):
 def test_a_name_that_means_nothing_stops_the_whole_decision(results):
     with pytest.raises(StoreError, match='no finding or cause is called "z"'):
         Triage(results).named(["a1", "z"])
+
+
+def test_the_list_has_one_page_of_one_backend_unless_more_is_asked_for(tmp_path, monkeypatch):
+    monkeypatch.setattr("fuzz.cli.triage._PAGE", 1)
+    (backend,) = {row["backend"] for row in find(Shard.at(tmp_path), "a1", "b1").update().values()}
+
+    def listed(*flags, status=0):
+        done = fuzz_here("triage", *flags, cwd=tmp_path, status=status)
+        return done.stdout + done.stderr
+
+    assert (listed().count("failing"), listed("--all").count("failing")) == (1, 2)
+    assert "These are the first 1" in listed("--backend", backend)
+    assert len(listed("--json", "--backend", backend).splitlines()) == 2
+    assert "0 causes" in listed("--backend", "burn")
+    assert "not the name of a backend" in listed("--backend", "corml", status=2)
 
 
 def test_the_command_takes_families_and_several_names(results, tmp_path):
