@@ -7,15 +7,17 @@ from enum import StrEnum
 from pathlib import Path
 
 from fuzz.api.foreign_results import is_foreign
+from fuzz.backends.messages import Shortfall
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case, Finding
 from fuzz.case.outcomes import NOT_JUDGED, NUMERIC, Evidence, Outcome
+from fuzz.findings.facts import PYTORCH
 from fuzz.findings.result import Depth, Result
 from fuzz.findings.states import IGNORED_STATUSES, OnRuntime, OpStatus, State
 from fuzz.store.corpus import Entry
 from fuzz.store.lifecycle import at_or_after, by_signature, is_back, next_state
-from fuzz.store.refresh import is_stale, note_fix, refresh
+from fuzz.store.refresh import is_stale, note_facts, refresh
 from fuzz.store.results import Results
 from fuzz.store.run_records import Replay, new_run_id, now
 from fuzz.store.tables import Row
@@ -79,7 +81,9 @@ class Tracker:
             if result.is_recorded and _same_options(result.backend, recorded.backend or result.name):
                 refresh(self.results, result)
             elif standing.new_state == State.FIXED:
-                note_fix(self.results, recorded.signature, result.version)
+                note_facts(self.results, recorded.signature, fixed_in=result.version)
+            elif result.shortfall == Shortfall.EAGER:
+                note_facts(self.results, recorded.signature, owner=PYTORCH)
             seen = {"signature": recorded.signature, "version": result.version}
             if standing.new_state:
                 history.append(seen | {"state": standing.new_state, "evidence": result.evidence, "recorded": time})

@@ -102,6 +102,7 @@ class Shortfall(StrEnum):
     """Why a case was not checked, for the reasons that our code treats differently."""
 
     CAPTURE = "capture"  # torch cannot capture the program, or captures it wrongly
+    EAGER = "eager"  # PyTorch disagrees with itself about the right result
     WORKER = "worker"  # the worker broke the protocol
     ABILITY = "ability"  # the backend cannot do all that the case asks for
     LOWERING = "lowering"  # the harness cannot give some step to the backend

@@ -6,7 +6,7 @@ from dataclasses import replace
 import msgspec
 
 from fuzz.backends.code import Code, Part
-from fuzz.backends.messages import Frame
+from fuzz.backends.messages import Frame, Shortfall
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.dtypes import kind
@@ -20,7 +20,7 @@ from fuzz.diagnose.neighbours import is_pointwise, runs
 from fuzz.diagnose.oddities import has_layer, oddities_of
 from fuzz.diagnose.places import lines_of, lowered_in, only_in, outermost_name, raised_in
 from fuzz.eager.run import Run, run_case
-from fuzz.findings.facts import Condition, Facts, Need
+from fuzz.findings.facts import PYTORCH, Condition, Facts, Need
 from fuzz.findings.signature import slug
 from fuzz.findings.trigger import notable_indices
 from fuzz.oracle.verdict import Verdict
@@ -68,7 +68,7 @@ def facts_of(
         outcome=verdict.outcome,
         rough=finding.family or "",
         graph_pass="" if folded else verdict.graph_pass,
-        owner=slug(spec.name, verdict.delegate) if verdict.delegate else "",
+        owner=_owner(spec, verdict),
         limit=verdict.named if any(rule.symptom == verdict.named for rule in limits) else "",
         named=verdict.named,
         exception=symptom.exception,
@@ -92,6 +92,12 @@ def facts_of(
         lowering, frame = _by_lines(examiner, tried, code, bool(facts.graph_pass), [*filter(None, cures.values())])
     name = outermost_name(lowering) if lowering else ""
     return msgspec.structs.replace(facts, lowering=name, place=frame, part=frame and code.part_of(frame))
+
+
+def _owner(spec: Spec, verdict: Verdict) -> str:
+    if verdict.shortfall == Shortfall.EAGER:
+        return PYTORCH
+    return slug(spec.name, verdict.delegate) if verdict.delegate else ""
 
 
 def _without_last(case: Case) -> Case | None:

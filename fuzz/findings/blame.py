@@ -35,7 +35,7 @@ def blames(findings: Iterable[FindingRecord]) -> list[OpBlame]:
     The op at which a program first goes wrong is blamed, unless the op before it is seen to break several others.
     For a graph pass, every op of its pattern is blamed.
     """
-    triggers = [(finding, finding.trigger_steps) for finding in findings]
+    triggers = [(finding, finding.trigger_steps) for finding in findings if not finding.is_torchs_fault]
     broken_consumers = defaultdict(set)
     for finding, steps in triggers:
         if _suspects_producer(steps, finding.culprit):

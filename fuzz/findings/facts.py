@@ -9,6 +9,8 @@ from fuzz.backends.messages import Frame
 from fuzz.case.outcomes import Outcome
 from fuzz.case.remedy import RemedyKind
 
+PYTORCH = "pytorch"  # the owner of a fault that is no backend's
+
 
 class Condition(StrEnum):
     """A property of a case that one edit removes. If several edits each fix the fault, the earliest here is named."""
@@ -87,7 +89,7 @@ class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
     outcome: Outcome
     rough: str  # the cause that one run suggests, without any experiment
     graph_pass: str = ""
-    owner: str = ""  # what its cause is named after, if not its backend: a delegate, or a backend with the same code
+    owner: str = ""  # what names its cause, if not its backend: a delegate, one with the same code, or PyTorch
     limit: str = ""  # the declared limit that the program is outside of
     named: str = ""  # a rule's name for the symptom
     exception: str = ""

@@ -6,7 +6,7 @@ So a name never depends on what else has been found, and holds no line number.
 from fuzz.backends.code import Part
 from fuzz.case.outcomes import SILENT, Outcome
 from fuzz.case.remedy import RemedyKind
-from fuzz.findings.facts import Condition, Facts, Need
+from fuzz.findings.facts import PYTORCH, Condition, Facts, Need
 from fuzz.findings.signature import slug
 
 _QUIET = (*SILENT, Outcome.OVERFLOW)  # nothing is raised
@@ -23,6 +23,8 @@ _ACCIDENTAL_ERRORS = ("IndexError", "KeyError", "AttributeError", "TypeError", "
 
 
 def cause_name(backend: str, facts: Facts) -> str:
+    if facts.owner == PYTORCH:
+        return slug(PYTORCH, facts.op.strip("_"), _wrong(facts.outcome))
     parts = _parts(facts)
     name = slug(facts.owner or backend, *(part.strip("_") for part in parts)) if parts else facts.rough
     apart = [need.word for need in facts.needs if need.condition in _APART and not facts.limit]

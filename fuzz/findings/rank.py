@@ -75,6 +75,8 @@ def _harm(record: FindingRecord) -> str:
     harm = _HARM.get(outcome, outcome)
     if facts is None or outcome == Outcome.UNSUPPORTED:
         return harm
+    if record.is_torchs_fault:
+        return f"{harm}, but the fault is PyTorch's and not the backend's"
     sizes = []
     if facts.worst and not facts.worst.nonfinite:
         sizes.append(f"off by {facts.worst.relative * 100:.3g}% on {facts.worst.data}")
@@ -108,6 +110,7 @@ def _importance(row: Mapping[str, str], record: FindingRecord) -> tuple[Any, ...
     return (
         row["state"] == State.FIXED,
         row.get("status", "") not in ("", TriageStatus.NEW, TriageStatus.CONFIRMED),
+        record.is_torchs_fault,
         usage_of(outcome, facts),
         0 if outcome in NUMERIC else severity,
         size < _LARGE,

@@ -10,7 +10,7 @@ import msgspec
 from fuzz.case.display import program_text
 from fuzz.case.model import Case, Finding
 from fuzz.case.remedy import Mending
-from fuzz.findings.facts import Facts
+from fuzz.findings.facts import PYTORCH, Facts
 
 #: The columns of `findings.csv` that are copied from a record.
 _ROW_KEYS = ("signature", "family", "backend", "version", "evidence", "outcome", "culprit", "ops")
@@ -140,6 +140,11 @@ class FindingRecord(msgspec.Struct, frozen=True, kw_only=True):
             return tuple(TriggerStep(op, ()) for op in ops)
         spellings = {op.strip("_"): op for op in ops if op.startswith("_")}
         return tuple(TriggerStep(spellings.get(step.op.strip("_"), step.op), step.traits) for step in steps)
+
+    @property
+    def is_torchs_fault(self) -> bool:
+        """Whether eager has turned out to be wrong, and not the backend."""
+        return self.cause is not None and self.cause.owner == PYTORCH
 
     @property
     def is_unfinished(self) -> bool:

@@ -19,6 +19,7 @@ from fuzz.oracle.failures import failure_verdict
 from fuzz.oracle.float64_bounds import results_of
 from fuzz.oracle.float64_estimator import Float64Estimator
 from fuzz.oracle.overflow import introduced_overflow
+from fuzz.oracle.second_opinion import with_second_opinion
 from fuzz.oracle.verdict import Verdict
 
 _ASPECTS = (Outcome.SHAPE, Outcome.DTYPE)  # these are also the names of an array's attributes
@@ -53,7 +54,8 @@ class ObservationCheck:
         if seen.overflows and only_introduced and isinstance(self._estimator, Float64Estimator):
             verdict = introduced_overflow(self._case, self._eager, seen, verdict, self._estimator) or verdict
         if verdict.outcome in SILENT:
-            return self._with_culprit(verdict, seen.snapshots)
+            verdict = with_second_opinion(verdict, self._case, self._eager, self._estimator)
+            return verdict if verdict.shortfall == Shortfall.EAGER else self._with_culprit(verdict, seen.snapshots)
         if seen.gap and not verdict.is_finding() and verdict.outcome != Outcome.SKIPPED:
             return replace(
                 verdict, outcome=Outcome.UNCHECKED, detail=seen.gap, shortfall=seen.shortfall, unjudged=False

@@ -103,6 +103,8 @@ def _on_data(worst: Worst) -> str:
 
 
 def _where(backend: ResolvedBackend, verdict: Verdict, record: FindingRecord) -> str:
+    if record.is_torchs_fault:
+        return "The fault seems to be PyTorch's: other ways to compute this disagree with eager. Report it there."
     facts = record.cause
     culprit = code(verdict.graph_pass or (facts.op if facts else record.culprit or "input"))
     lines = [f"It first goes wrong in the {'graph pass' if verdict.graph_pass else 'op'} {culprit}."]

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import msgspec
+
 from fuzz.backends.registry import complete, resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.display import array_text
@@ -10,7 +12,9 @@ from fuzz.case.outcomes import BUGS, SILENT, Outcome
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.explain import explained, measured, mended
 from fuzz.diagnose.records import Investigation
+from fuzz.findings.facts import PYTORCH
 from fuzz.findings.record import Deferred, FindingRecord, OtherBackend
+from fuzz.oracle.second_opinion import is_outvoted
 from fuzz.oracle.verdict import Verdict
 from fuzz.reports.bug_report import issue_text
 
@@ -36,9 +40,11 @@ def finished_record(
     if str(verdict.symptom) != record.symptom:
         return None
     found = mended(examiner, Investigation(case, spec, verdict, facts=record.cause, mending=record.remedy))
-    report = issue_text(examiner, case, spec, verdict, record.updated(remedy=found.mending))
-    results = [_on_other_backend(examiner, case, other) for other in others]
-    return record.updated(remedy=found.mending, report=report, others=results or None)
+    theirs = [_on_other_backend(examiner, case, other) for other in others]
+    record = record.updated(remedy=found.mending, others=list(map(_as_recorded, others, theirs)) or None)
+    if record.cause and is_outvoted(case, verdict, theirs):
+        record = record.updated(cause=msgspec.structs.replace(record.cause, owner=PYTORCH))
+    return record.updated(report=issue_text(examiner, case, spec, verdict, record))
 
 
 def _described(found: Investigation) -> FindingRecord:
@@ -57,10 +63,13 @@ def _described(found: Investigation) -> FindingRecord:
     )
 
 
-def _on_other_backend(examiner: Examiner, case: Case, spec: Spec) -> OtherBackend:
-    status = resolve(spec).status()
+def _on_other_backend(examiner: Examiner, case: Case, spec: Spec) -> Verdict:
     try:
-        verdict = examiner.examine(case, complete(spec))
+        return examiner.examine(case, complete(spec))
     except BackendError as error:
-        verdict = Verdict(Outcome.UNCHECKED, str(error).partition("\n")[0])
+        return Verdict(Outcome.UNCHECKED, str(error).partition("\n")[0])
+
+
+def _as_recorded(spec: Spec, verdict: Verdict) -> OtherBackend:
+    status = resolve(spec).status()
     return OtherBackend(spec.name, status.version, status.evidence, verdict.outcome, verdict.detail, status.caveat)

@@ -28,6 +28,8 @@ from fuzz.runner.pack import Member, Pack, named_steps
 from fuzz.runner.probe import SteeredCase, probe_steered
 from fuzz.runner.replies import Probed
 
+_TORCHS_FAULTS = (Shortfall.CAPTURE, Shortfall.EAGER)
+
 
 @dataclass(eq=False)
 class Entry:
@@ -188,7 +190,7 @@ class PackRun:
     def _as_a_case(self, entry: Entry, pack: Pack, seen: Verdict) -> None:
         """No member shows this failure alone, so the pack is reported, with the entry. If it passes now, it is kept."""
         verdict, probed = self._probe(pack.case, run_case(pack.case))
-        if not verdict.is_finding() and verdict.shortfall != Shortfall.CAPTURE:
+        if not verdict.is_finding() and verdict.shortfall not in _TORCHS_FAULTS:
             probed = replace(probed, unstable=Unstable(pack.case, self._spec, seen))
         entry.add(probed)
 
@@ -208,7 +210,7 @@ def _needs_own_run(verdict: Verdict, seen: Observation) -> bool:
 
 
 def _unless_explained(in_pack: Verdict, alone: Verdict) -> Verdict | None:
-    is_explained = alone.is_finding() or alone.shortfall == Shortfall.CAPTURE
+    is_explained = alone.is_finding() or alone.shortfall in _TORCHS_FAULTS
     return in_pack if in_pack.is_finding() and not is_explained else None
 
 

@@ -42,8 +42,8 @@ def refresh(results: Results, result: Result) -> None:
                 write_whole(result.case, to_text(replace(result.program, finding=finding)))
 
 
-def note_fix(results: Results, signature: str, version: str) -> None:
-    """The release that fixes a finding is evidence of its cause."""
+def note_facts(results: Results, signature: str, **facts: str) -> None:
+    """For what a replay learns of a cause without showing its failure, such as the release that fixes it."""
     record = results.finding_record(signature)
     if record.cause:
-        results.observations.add_changes(signature, {"cause": record.stored["cause"] | {"fixed_in": version}})
+        results.observations.add_changes(signature, {"cause": record.stored["cause"] | facts})

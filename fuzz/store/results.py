@@ -128,7 +128,8 @@ class Results:
 
     def finish(self, record: FindingRecord) -> None:
         """Stores the parts of a record that a campaign had left for later."""
-        parts = {key: value for key, value in record.stored.items() if key in ("remedy", "report", "others")}
+        late = ("remedy", "report", "others", *(["cause"] if record.is_torchs_fault else []))
+        parts = {key: value for key, value in record.stored.items() if key in late}
         self.observations.add_changes(record.signature, parts)
 
     def note_models(self, signature: str, models: Iterable[str]) -> None:
