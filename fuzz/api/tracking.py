@@ -10,13 +10,14 @@ from fuzz.api.foreign_results import is_foreign
 from fuzz.backends.messages import Shortfall
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
+from fuzz.backends.versions import at_or_after
 from fuzz.case.model import Case, Finding
 from fuzz.case.outcomes import NOT_JUDGED, NUMERIC, Evidence, Outcome
 from fuzz.findings.facts import PYTORCH
 from fuzz.findings.result import Depth, Result
 from fuzz.findings.states import IGNORED_STATUSES, OnRuntime, OpStatus, State
 from fuzz.store.corpus import Entry
-from fuzz.store.lifecycle import at_or_after, by_signature, is_back, next_state
+from fuzz.store.lifecycle import by_signature, is_back, next_state
 from fuzz.store.refresh import is_stale, note_facts, refresh
 from fuzz.store.results import Results
 from fuzz.store.run_records import Replay, new_run_id, now

@@ -11,6 +11,7 @@ from pathlib import Path
 from fuzz.backends.library import Library
 from fuzz.backends.protocol import Ability, Arithmetic, Backend, FixCode, Launch, Option, Stage, Status
 from fuzz.backends.spec import BackendError, Spec
+from fuzz.backends.versions import of_checkout
 from fuzz.case.model import Case
 from fuzz.case.profile import Profile
 from fuzz.case.remedy import Change, Setting
@@ -105,7 +106,9 @@ class ResolvedBackend:
         return self.declared.options(self.given)
 
     def status(self) -> Status:
-        return self.declared.status(self.spec)
+        status = self.declared.status(self.spec)
+        is_checkout = self.given.release and Path(self.given.release).is_absolute()  # as `prepare` leaves a folder
+        return replace(status, version=of_checkout(status.version)) if is_checkout and status.version else status
 
     def require_ready(self) -> Status:
         status = self.status()

@@ -27,7 +27,7 @@ from fuzz.cli.common import (
     printable,
     style_of,
 )
-from fuzz.findings.states import TriageStatus
+from fuzz.findings.states import FIXED_UPSTREAM, TriageStatus, is_fixed_upstream
 from fuzz.store.changes import causes_in
 from fuzz.store.corpus import Corpus
 from fuzz.store.merge import merge_shards
@@ -108,7 +108,8 @@ def _show(cause: Sequence[Row], reason: str) -> None:
         lines.append(Text(printable(f"  {reason}")))
     for row in cause:
         runtime = f"  (on the runtime: {row['on_runtime']})" if row["on_runtime"] else ""
-        head = f"{row['state']:10}{row['status']:10}{row['hits']:>6}  {row['signature']}{runtime}"
+        upstream = f"  ({FIXED_UPSTREAM})" if is_fixed_upstream(row) else ""
+        head = f"{row['state']:10}{row['status']:10}{row['hits']:>6}  {row['signature']}{runtime}{upstream}"
         lines.append(Text.assemble((f"  {row['outcome']:12}", style_of(row["outcome"])), printable(head)))
     for line in dict.fromkeys(row[column] for column in ("link", "note") for row in cause if row[column]):
         lines.append(Text.styled(printable(f"  {line}"), "dim"))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from fuzz.findings.record import FindingRecord, TriggerStep
-from fuzz.findings.states import OnRuntime, State
+from fuzz.findings.states import OnRuntime, State, is_fixed_upstream
 from fuzz.findings.trigger import LAYOUTS, Node
 
 #: The traits that one of the reducer's stand-in steps can have. Any other shows that the step itself is needed.
@@ -25,8 +25,8 @@ class OpBlame:
 
 
 def is_live(row: Mapping[str, str]) -> bool:
-    """Whether a finding still counts: it is not fixed, and the vendor's runtime has not shown it to be false."""
-    return row["state"] != State.FIXED and row["on_runtime"] != OnRuntime.CONTRADICTED
+    """Whether a finding still counts: people still meet it, and the vendor's runtime has not disproved it."""
+    return (row["state"] != State.FIXED or is_fixed_upstream(row)) and row["on_runtime"] != OnRuntime.CONTRADICTED
 
 
 def blames(findings: Iterable[FindingRecord]) -> list[OpBlame]:

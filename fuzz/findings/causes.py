@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from packaging.version import InvalidVersion, Version
-
+from fuzz.backends.versions import at_or_after
 from fuzz.findings.facts import Facts
 from fuzz.findings.naming import cause_name
 from fuzz.findings.record import FindingRecord
@@ -47,13 +46,6 @@ def _by_facts(records: Mapping[str, FindingRecord]) -> dict[str, str]:
         # A release that fixes some findings and not others shows that they have different causes.
         failing_versions = {facts.fails_in for facts in members.values() if not facts.fixed_in}
         for signature, facts in members.items():
-            is_apart = facts.fixed_in and any(_at_or_after(version, facts.fixed_in) for version in failing_versions)
+            is_apart = facts.fixed_in and any(at_or_after(version, facts.fixed_in) for version in failing_versions)
             causes[signature] = f"{name}-{slug(f'fixed in {facts.fixed_in}')}" if is_apart else name
     return causes
-
-
-def _at_or_after(version: str, other: str) -> bool:
-    try:
-        return Version(version) >= Version(other)
-    except InvalidVersion:
-        return version == other

@@ -8,7 +8,7 @@ from fuzz.case.outcomes import DEATHS, FINDINGS, NUMERIC, SILENT, Outcome
 from fuzz.findings.facts import Facts, Oddity
 from fuzz.findings.real_models import models_in, models_text
 from fuzz.findings.record import NO_RECORD, FindingRecord
-from fuzz.findings.states import State, TriageStatus
+from fuzz.findings.states import FIXED_UPSTREAM, State, TriageStatus, is_fixed_upstream
 from fuzz.findings.trait_words import oddity_words
 
 #: Silent wrong results first: a crash is at least noticed.
@@ -63,11 +63,11 @@ def ranked(rows: Iterable[dict[str, str]], records: Mapping[str, FindingRecord])
     return [row for cause in causes.values() for row in cause]
 
 
-def reason(record: FindingRecord) -> str:
-    """Why a finding ranks where it does."""
-    if record.models:
-        return f"seen in steps of {models_text(models_in(record))}: {_harm(record)}"
-    return _harm(record)
+def reason(record: FindingRecord, row: Mapping[str, str] | None = None) -> str:
+    """Why a finding ranks where it does. `row` is its row of `findings.csv`."""
+    upstream = f"{FIXED_UPSTREAM}; " if row and is_fixed_upstream(row) else ""
+    seen = f"seen in steps of {models_text(models_in(record))}: " if record.models else ""
+    return upstream + seen + _harm(record)
 
 
 def _harm(record: FindingRecord) -> str:

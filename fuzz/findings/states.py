@@ -1,6 +1,12 @@
 """The states of findings and of ops."""
 
+from collections.abc import Mapping
 from enum import StrEnum
+
+from fuzz.backends.versions import is_checkout
+
+FIXED_IN = "fixed_in_version"  # a column of `findings.csv`
+FIXED_UPSTREAM = "fixed upstream, not released"
 
 
 class State(StrEnum):
@@ -9,6 +15,11 @@ class State(StrEnum):
     FAILING = "failing"
     FIXED = "fixed"
     REGRESSED = "regressed"
+
+
+def is_fixed_upstream(row: Mapping[str, str]) -> bool:
+    """Whether a finding of a release passes on a checkout, and on no release yet."""
+    return row["state"] == State.FIXED and is_checkout(row.get(FIXED_IN, "")) and not is_checkout(row["version"])
 
 
 class TriageStatus(StrEnum):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from fuzz.findings.rank import ranked
 from fuzz.findings.record import NO_RECORD, FindingRecord
-from fuzz.findings.states import OnRuntime
+from fuzz.findings.states import FIXED_UPSTREAM, OnRuntime, is_fixed_upstream
 from fuzz.reports.grid_share import release_name, share_tried, size_of_grid
 from fuzz.reports.markdown import code
 from fuzz.store.changes import Changes, causes_in
@@ -113,6 +113,8 @@ def _cause(rows: Sequence[Row], records: Mapping[str, FindingRecord]) -> str:
     text = code(rows[0]["signature"])
     if len(rows) > 1:
         text += f" and {len(rows) - 1} more of {code(rows[0]['family'])}"
+    if all(map(is_fixed_upstream, rows)):
+        text += f" ({FIXED_UPSTREAM})"
     return f"{text}: {code(said)}" if said else text
 
 

@@ -7,9 +7,9 @@ from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.findings.blame import blames, is_live
 from fuzz.findings.causes import cause_names
 from fuzz.findings.record import FindingRecord
-from fuzz.findings.states import OpStatus
+from fuzz.findings.states import FIXED_IN, OpStatus
 from fuzz.store.journal import Journal
-from fuzz.store.lifecycle import by_signature, on_runtime, state_of
+from fuzz.store.lifecycle import by_signature, fixed_in, on_runtime, state_of
 from fuzz.store.run_records import RunRecord, table_of
 from fuzz.store.schema import DERIVED, DESCRIBED, TABLES
 from fuzz.store.tables import Row
@@ -46,7 +46,7 @@ def derive_findings(
         if signature in hits or not row["hits"]:
             row["hits"] = str(hits[signature])
         if histories[signature] or not row["state"]:
-            row["state"] = str(state_of(histories[signature]))
+            row |= {"state": str(state_of(histories[signature])), FIXED_IN: fixed_in(histories[signature])}
         row["on_runtime"] = on_runtime(verdicts[signature], histories[signature])
     return journal.shown_in(
         rows, {signature: record.link.strip() for signature, record in records.items() if record.link}

@@ -3,17 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from packaging.version import InvalidVersion, Version
-
+from fuzz.backends.versions import at_or_after, is_checkout, public
 from fuzz.findings.states import OnRuntime, State
 from fuzz.store.tables import Row
-
-
-def at_or_after(version: str, other: str) -> bool:
-    try:
-        return Version(version) >= Version(other)
-    except InvalidVersion:
-        return version == other or not other
 
 
 def by_signature(rows: Iterable[Row]) -> dict[str, list[Row]]:
@@ -27,6 +19,11 @@ def by_signature(rows: Iterable[Row]) -> dict[str, list[Row]]:
 def state_of(history: Sequence[Row]) -> str:
     """`history` is one finding's changes, oldest first."""
     return history[-1]["state"] if history else State.FAILING
+
+
+def fixed_in(history: Sequence[Row]) -> str:
+    """The version on which it was seen to be fixed. Empty while it fails."""
+    return history[-1]["version"] if state_of(history) == State.FIXED else ""
 
 
 def is_back(history: Sequence[Row], version: str) -> bool:
@@ -45,9 +42,14 @@ def next_state(history: Sequence[Row], found_on: Row, fails: bool, version: str,
     state = state_of(history)
     if fails:
         return State.REGRESSED if state == State.FIXED and is_back(history, version) else None
-    failed_on = history[-1] if history else found_on
-    comparable = failed_on.get("evidence", "") in ("", evidence) and at_or_after(version, failed_on.get("version", ""))
-    return State.FIXED if state != State.FIXED and comparable else None
+    last = history[-1] if history else found_on
+    last_version = last.get("version", "")
+    if last.get("evidence", "") not in ("", evidence):
+        return None
+    if state == State.FIXED:  # it is fixed once more when a release has the fix that a checkout had
+        is_released = is_checkout(last_version) and not is_checkout(version)
+        return State.FIXED if is_released and at_or_after(version, public(last_version)) else None
+    return State.FIXED if at_or_after(version, last_version) else None
 
 
 def on_runtime(verdicts: Sequence[Row], history: Sequence[Row]) -> str:

@@ -3,11 +3,14 @@
 import contextlib
 from dataclasses import replace
 
+import msgspec
+
+from fuzz.backends.versions import at_or_after
 from fuzz.case.document import to_text
+from fuzz.findings.facts import Facts
 from fuzz.findings.record import FindingRecord
 from fuzz.findings.result import Result
 from fuzz.store.files import StoreError, read_bytes, write_whole
-from fuzz.store.lifecycle import at_or_after
 from fuzz.store.results import Results
 
 #: Where and how it was first found, and what people added. A replay changes none of them.
@@ -19,7 +22,12 @@ def is_stale(record: FindingRecord, version: str) -> bool:
     if record.has_unchecked_remedy:
         return True
     facts = record.cause
-    return facts is None or not at_or_after(facts.fails_in, version) or bool(facts.fixed_in)
+    return facts is None or not at_or_after(facts.fails_in, version) or _is_back(facts, version)
+
+
+def _is_back(facts: Facts, version: str) -> bool:
+    """Whether a failure on this version disproves the fix. A release from before the fix is expected to fail."""
+    return bool(facts.fixed_in) and at_or_after(version, facts.fixed_in)
 
 
 def refresh(results: Results, result: Result) -> None:
@@ -32,6 +40,8 @@ def refresh(results: Results, result: Result) -> None:
     if not result.refreshed or result.evidence != recorded.evidence or not at_or_after(result.version, latest):
         return
     finding, record = result.refreshed
+    if facts and record.cause and not _is_back(facts, result.version):
+        record = record.updated(cause=msgspec.structs.replace(record.cause, fixed_in=facts.fixed_in))
     new = {key: value for key, value in record.updated(refreshed=True).stored.items() if key not in _LASTING}
     results.observations.add_changes(recorded.signature, new)
     edited = [key for key in ("summary", "culprit") if key in old.stored and old.stored[key] != getattr(recorded, key)]

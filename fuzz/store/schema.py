@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from fuzz.case.outcomes import Outcome
+from fuzz.findings.states import FIXED_IN
 
 OWNED = ("status", "link", "note")  # people's columns; these belong to the cause
 CONFLICT, STAMP = "decision_conflict", "decision_stamp"
@@ -30,7 +31,7 @@ TABLES = {
     "history": Table(("signature", "state", "version", "evidence", "recorded"), ("signature", "recorded", "state")),
     "runtime": Table(("signature", "version", "verdict", "outcome", "recorded"), ("signature", "recorded")),
     "findings": Table(
-        ("signature", "family", *DESCRIBED, *_SEEN, *OWNED, CONFLICT, "on_runtime", STAMP), ("signature",)
+        ("signature", "family", *DESCRIBED, *_SEEN, *OWNED, CONFLICT, "on_runtime", STAMP, FIXED_IN), ("signature",)
     ),
     "ops": Table(("op", "backend", "status", "findings"), ("op", "backend")),
     ACCURACY: Table((*_MEASURED, *NUMBERS, "inputs", "wrong", "special_wrong", "kernels", "processor"), _MEASURED),

@@ -33,7 +33,7 @@ class Triage:
 
     def reason(self, signature: str) -> str:
         """Why it ranks where it does."""
-        return rank.reason(self._results.finding_record(signature))
+        return rank.reason(self._results.finding_record(signature), self.rows[signature])
 
     def named(self, names: Sequence[str]) -> list[str]:
         """The signatures that the names mean. A name is a cause, a case's file, a signature or the start of one."""

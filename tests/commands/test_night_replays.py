@@ -17,6 +17,7 @@ from fuzz.campaign.events import Plan
 from fuzz.findings.result import result_of
 from fuzz.store.results import Results
 from fuzz.store.shards import Shard
+from fuzz.store.triage import Triage
 
 SIGNATURES = [f"a{number}" for number in range(5)]
 
@@ -33,14 +34,14 @@ class Backend:
         self.package.mkdir(parents=True)
         (self.package / "version.py").write_text('__version__ = "9.0"')
         self.spec = Spec("coreml", str(folder))
-        self.fixed, self.broken, self.dies_after = set(), False, None
+        self.fixed, self.broken, self.dies_after, self.version = set(), False, None, "9.0"
 
     def run(self, case, path):
         if len(self.ran) == self.dies_after:
             raise Killed
         finding = case.finding
         self.ran.append(finding.signature)
-        seen = replace(finding, backend="coreml:frontend=trace,precision=fp32,target=iOS17")
+        seen = replace(finding, backend="coreml:frontend=trace,precision=fp32,target=iOS17", version=self.version)
         if self.broken:
             unchecked = result_of(case, path, replace(seen, outcome="unchecked", signature=None))
             return [replace(unchecked, shortfall=Shortfall.WORKER)]
@@ -118,6 +119,20 @@ def test_going_back_to_a_release_undoes_the_fixes_that_another_showed(night, bac
     assert sorted(night()[:-1]) == ["a1", "a2", "a3"]
     states = Counter(row["state"] for row in Results(tmp_path / "results").findings().values())
     assert states == {"regressed": 3, "failing": 2}
+
+
+def test_a_fix_on_a_checkout_sinks_but_counts_for_users_until_it_is_released(night, backend, tmp_path):
+    def after_a_night_on(version, fixed):
+        backend.version, backend.fixed = version, fixed
+        night(1)
+        triage = Triage(Results(tmp_path / "results"))
+        (status,) = [row["status"] for row in Results(tmp_path / "results").table("ops") if row["op"] == "neg"]
+        return triage.ranked()[-1]["family"], "fixed upstream, not released" in triage.reason("a1"), status
+
+    assert after_a_night_on("9.0+checkout", {"a1", "a2", "a3"}) == ("a", True, "fails")
+    assert after_a_night_on("9.0", set()) == ("a", True, "fails")
+    assert "0 regressed" in backend.summary
+    assert after_a_night_on("9.1", {"a1", "a2", "a3"})[:2] == ("a", False)
 
 
 def test_a_broken_backend_leaves_its_findings_due(night, backend):

@@ -52,7 +52,8 @@ def test_nights_follow_a_finding_through_a_fix_and_a_regression(tmp_path, checko
         return fuzz("nightly", "-b", backend, *flags, cwd=repository, status=status).stdout
 
     (checkout / PASS).write_text(original + "\nfuse_elementwise_to_batchnorm.apply = lambda self, program: None\n")
-    assert "0 new, 0 regressed, 1 fixed, 0 known" in night(0)
+    summary = night(0)
+    assert "0 new, 0 regressed, 1 fixed, 0 known" in summary and "fixed upstream, not released" in summary
     (checkout / PASS).write_text(original)
     assert "0 new, 1 regressed, 0 fixed, 0 known" in night(1)
     assert len(ElementTree.parse(repository / "results/junit.xml").findall(".//failure")) == 1

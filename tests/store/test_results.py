@@ -103,6 +103,7 @@ def test_merging_keeps_the_smaller_case_and_decisions_and_counts_once(store, tmp
 
 
 FIXED = [{"state": "fixed", "version": "9.1"}]
+UPSTREAM = [{"state": "fixed", "version": "9.0+checkout"}]
 
 
 @pytest.mark.parametrize(
@@ -114,6 +115,12 @@ FIXED = [{"state": "fixed", "version": "9.1"}]
         ([], True, "9.1", "runtime", None),
         (FIXED, True, "9.0", "runtime", None),
         (FIXED, True, "9.1", "runtime", "regressed"),
+        (FIXED, False, "9.2", "runtime", None),
+        (UPSTREAM, True, "9.0", "runtime", None),
+        (UPSTREAM, True, "9.0+checkout", "runtime", "regressed"),
+        (UPSTREAM, False, "9.1.dev1+checkout", "runtime", None),
+        (UPSTREAM, False, "8.3", "runtime", None),
+        (UPSTREAM, False, "9.1", "runtime", "fixed"),
     ],
 )
 def test_a_findings_life(history, fails, version, evidence, state):

@@ -56,7 +56,7 @@ class Causes:
         return {
             "family": family,
             "title": self._titles[family],
-            "reason": rank.reason(self._record_of(rows[0])),
+            "reason": rank.reason(self._record_of(rows[0]), rows[0]),
             "findings": len(rows),
             "backend": _distinct(row["backend"] for row in rows),
             "outcome": _distinct(row["outcome"] for row in rows),
