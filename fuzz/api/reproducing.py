@@ -112,7 +112,7 @@ def _look_up(name: Path, is_file: bool, stored: Shard) -> _StoredCase:
     others = [
         records.get(row["signature"], NO_RECORD) for row in cause if row is not chosen and row["state"] != State.FIXED
     ]
-    links = list(dict.fromkeys(row["link"] for row in cause if row["link"]))
+    links = [row["link"] for row in [chosen, *cause]]
     path = name if is_file else stored.corpus / chosen["case"]
     return _StoredCase(path, firsts[chosen["family"]], titles_of(firsts)[chosen["family"]], others, links)
 

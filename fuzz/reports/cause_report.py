@@ -11,7 +11,10 @@ _SHOWN = 8  # other symptoms; a maintainer wants the breadth, not every hit
 
 
 def for_cause(report: str, title: str, others: Sequence[FindingRecord], links: Sequence[str] = ()) -> str:
-    """Adds the cause's own title, the symptoms of its other findings, and where it has been reported."""
+    """Adds the cause's own title, the symptoms of its other findings, and where they have been reported.
+
+    `links` has each finding's link, which may be empty. The first is that of the finding which the report is about.
+    """
     parts = [heading(title), report.partition("\n")[2].strip("\n")]
     if others:
         chosen = _varied(others)
@@ -19,8 +22,11 @@ def for_cause(report: str, title: str, others: Sequence[FindingRecord], links: S
         parts += ["## Other symptoms", sentence, fenced("\n\n".join(map(_symptom, chosen)))]
         if len(others) > len(chosen):
             parts.append(f"And {len(others) - len(chosen)} more.")
-    if links:
-        parts += ["## Already reported", fenced("\n".join(links))]
+    if links and links[0]:
+        parts += ["## Already reported", fenced(links[0])]
+    if related := [link for link in dict.fromkeys(links[1:]) if link not in ("", links[0])]:
+        sentence = "These are about other symptoms. Read them before you file this one, as the bug may be the same."
+        parts += ["## Related reports", sentence, fenced("\n".join(related))]
     return "\n\n".join(parts) + "\n"
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from fuzz.findings.states import TriageStatus
 from fuzz.store.decisions import Decision, DecisionKind, by_id, mark
-from fuzz.store.schema import CONFLICT, OWNED, STAMP
+from fuzz.store.schema import CONFLICT, OF_CAUSE, STAMP
 from fuzz.store.tables import Row
 
 UNDECIDED = {"status": TriageStatus.NEW.value, "link": "", "note": ""}
@@ -54,8 +54,8 @@ class Journal:
             causes[row["family"]].append(signature)
         for signatures in causes.values():
             applying = by_id(record for signature in signatures for record in self._applying_to(signature))
-            of_cause = [record for record in applying.values() if record.column in OWNED]
-            known_ids = [id_ for column in OWNED for id_ in self.about(signatures, column)]
+            of_cause = [record for record in applying.values() if record.column in OF_CAUSE]
+            known_ids = [id_ for column in OF_CAUSE for id_ in self.about(signatures, column)]
             for signature in signatures:
                 cells[signature] = self._cells(signature, of_cause, known_ids, links.get(signature, ""))
         return {signature: row | cells[signature] for signature, row in rows.items()}
@@ -68,7 +68,7 @@ class Journal:
         """A row shows the decisions about its own signature, else those about its cause. So regrouping hides none."""
         own, cells, shown_ids, conflicts = self._applying_to(signature), dict(UNDECIDED), [], []
         for column in dict.fromkeys(record.column for record in (*of_cause, *own)):
-            candidates = [record for record in (of_cause if column in OWNED else own) if record.column == column]
+            candidates = [record for record in (of_cause if column in OF_CAUSE else own) if record.column == column]
             chosen = [record for record in own if record.column == column] or candidates
             if column != "note":
                 chosen = chosen[-1:]
@@ -76,7 +76,7 @@ class Journal:
             shown_ids += [record.id for record in chosen]
             if len(by_value := {record.value: record for record in candidates}) > 1:
                 conflicts.append(f"{column}: {' or '.join(map(_quoted, by_value.values()))}")
-        if link and not any(record.column == "link" for record in of_cause):
+        if link and not any(record.column == "link" for record in own):
             cells["link"] = link
             shown_ids.append(mark("link", link))
         all_ids = dict.fromkeys([*known_ids, *(record.id for record in self._about.get(signature, ()))])

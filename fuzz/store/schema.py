@@ -5,7 +5,9 @@ from typing import NamedTuple
 from fuzz.case.outcomes import Outcome
 from fuzz.findings.states import FIXED_IN
 
-OWNED = ("status", "link", "note")  # people's columns; these belong to the cause
+OWNED = ("status", "link", "note")  # people's columns
+#: These belong to the whole cause. A link does not: grouping is a guess, and a report may be about another bug.
+OF_CAUSE = ("status", "note")
 CONFLICT, STAMP = "decision_conflict", "decision_stamp"
 DESCRIBED = ("backend", "version", "outcome", "culprit", "ops", "steps", "evidence")  # copied from the details
 

@@ -19,7 +19,7 @@ from fuzz.store.decisions import Decision, DecisionKind, column_mark, decision_i
 from fuzz.store.files import StoreError
 from fuzz.store.journal import NOT_SHOWN, UNDECIDED, cell_of
 from fuzz.store.merged_text import with_whole_rows
-from fuzz.store.schema import DERIVED, OWNED, STAMP, TABLES
+from fuzz.store.schema import DERIVED, OF_CAUSE, OWNED, STAMP, TABLES
 from fuzz.store.tables import Row, numbered_rows
 
 
@@ -145,6 +145,6 @@ def _spread(edits: list[Decision], rows: Mapping[str, Row]) -> Iterator[Decision
     for edit in edits:
         together[rows[edit.signatures[0]].get("family", ""), edit.column].append(edit)
     for (family, column), (first, *others) in together.items():
-        if column in OWNED and family in causes and all(other.value == first.value for other in others):
+        if column in OF_CAUSE and family in causes and all(other.value == first.value for other in others):
             first = replace(first, signatures=tuple(causes[family]))
         yield from (first, *others)

@@ -11,7 +11,7 @@ from fuzz.findings import rank
 from fuzz.store.decisions import Decision, DecisionKind, decision_id, read_decisions, timestamp
 from fuzz.store.files import StoreError
 from fuzz.store.results import Results
-from fuzz.store.schema import OWNED
+from fuzz.store.schema import OF_CAUSE
 from fuzz.store.sheet import status_named, tidied
 from fuzz.store.tables import Row
 
@@ -45,11 +45,12 @@ class Triage:
         return [signature for signature, row in self.rows.items() if row["family"] in families]
 
     def decide(self, signatures: Sequence[str], decision: Mapping[str, str]) -> None:
-        members, journal = self.causes_of(signatures), self._results.journal()
-        cells = {column: tidied(column, value) for column, value in decision.items()}
-        self._keep(
-            [self._record(DecisionKind.SET, members, *cell, journal.about(members, cell[0])) for cell in cells.items()]
-        )
+        journal, records = self._results.journal(), []
+        for column, value in decision.items():
+            members = self.causes_of(signatures) if column in OF_CAUSE else signatures
+            replaced = journal.about(members, column)
+            records.append(self._record(DecisionKind.SET, members, column, tidied(column, value), replaced))
+        self._keep(records)
 
     def join(self, signatures: Sequence[str]) -> None:
         if len({self.rows[signature]["family"] for signature in signatures}) < 2:
@@ -67,7 +68,7 @@ class Triage:
                 DecisionKind.SET, [signature], column, before[signature][column], journal.about([signature], column)
             )
             for signature in signatures
-            for column in OWNED
+            for column in OF_CAUSE
             if before[signature][column] != self.rows[signature][column]
         ]
         if inherited:

@@ -7,6 +7,7 @@ import pytest
 from nights import edit_sheet, find
 from support import ROOT, fuzz, fuzz_here, json_lines
 
+from fuzz.reports.cause_report import for_cause
 from fuzz.store import derive
 from fuzz.store.changes import between, causes_in
 from fuzz.store.corpus import Corpus
@@ -52,6 +53,24 @@ def test_a_new_signature_inherits_and_regrouping_loses_nothing(results, tmp_path
     regroup(a2="a")
     assert column(results, "status")["a2"] == "wontfix"
     assert all(word in column(results, "decision_conflict")["a3"] for word in ("wontfix", "reported"))
+
+
+@pytest.mark.parametrize("by", ["triage", "sheet"])
+def test_a_link_stays_with_the_signatures_that_it_was_given_for(results, tmp_path, by):
+    for signature in ("a1", "a2"):
+        if by == "triage":
+            Triage(Results(results.folder)).decide([signature], {"link": f"for {signature}"})
+        else:
+            edit_sheet(tmp_path, signature, link=f"for {signature}")
+            results.update()
+    find(Shard.at(tmp_path), "a3")
+    assert column(results, "link") == {"a1": "for a1", "a2": "for a2", "a3": "", "b1": ""}
+    assert not any(column(results, "decision_conflict").values())
+
+
+def test_a_report_is_not_called_reported_for_another_findings_link():
+    report = for_cause("# Title\nBody", "Title", [], ["", "https://example.org/1"])
+    assert "Already reported" not in report and "https://example.org/1" in report.partition("## Related reports")[2]
 
 
 def test_joins_and_splits_last_and_the_later_one_counts(results, tmp_path):

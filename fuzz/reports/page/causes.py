@@ -78,7 +78,7 @@ class Causes:
         if findings[0]["report"]:
             title = f"{first['backend']} {first['version']}: {self._titles[family]}"
             live = [self._record_of(row) for row in others if row["state"] != State.FIXED]
-            report = for_cause(findings[0]["report"], title, live, links)
+            report = for_cause(findings[0]["report"], title, live, [row["link"] for row in rows])
             findings[0]["report"] = naming_models(report, models_in(self._record_of(first), *live))
         notes = {key: _distinct(row[key] for row in rows) for key in ("note", CONFLICT)}
         return {"findings": findings, "links": links, "notes": notes["note"], "conflicts": notes[CONFLICT]}
