@@ -34,6 +34,13 @@ class Library:
         trees = (parsed(text, file) for file, text in sources.items() if self.pass_decorator.encode() in text)
         return {definition.name for tree in trees for definition in definitions(tree) if self.is_pass(definition)}
 
+    def lines_of(self, file: str, name: str) -> tuple[int, int] | None:
+        """The first and last line of a top-level function or class. None if there is none, or several."""
+        path = self.root / file
+        tree = parsed(path.read_bytes() if path.is_file() else b"", file)
+        found = [definition for definition in definitions(tree) if definition.name == name]
+        return (found[0].lineno, found[0].end_lineno or found[0].lineno) if len(found) == 1 else None
+
     def is_pass(self, definition: Definition) -> bool:
         return any(_decorations(definition, self.pass_decorator))
 

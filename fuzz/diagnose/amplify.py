@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import msgspec
 import torch
 
 from fuzz.backends.messages import Request
@@ -15,19 +16,18 @@ from fuzz.diagnose.neighbours import runs
 from fuzz.diagnose.parts import in_parts
 from fuzz.eager.arrays import from_torch, to_torch
 from fuzz.eager.run import run_case
-from fuzz.findings.facts import Worst
+from fuzz.findings.facts import NEGLIGIBLE, ORDINARY_DATA, Facts, Worst
 from fuzz.oracle.pairs import as_pairs
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.edits import with_tensors, with_values
 
-#: The standard deviations of activations in real networks. Zeros stand for padding.
-_SCALES = {"unit activations": 1.0, "small activations": 1e-4, "large activations": 30.0, "zeros": 0.0}
 _SMALLEST = 1e-3  # results that are all below this count as this large, so that noise near zero is no large error
 _KEPT_VALUES = 64  # input values that a record may hold
 
 
-def amplify(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> tuple[Worst | None, Worst | None]:
-    """The largest finite error, and any data on which the backend is not finite although eager is."""
+def amplify(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, facts: Facts) -> Facts:
+    """Adds the data that shows it, the largest finite error, and any data on which only eager is finite."""
+    shows_on = []
     found = [_measured("the case's own data", verdict, {})]
     for data, other in on_ordinary_data(case):
         seen = examiner.examine(other, spec, twice=False)
@@ -39,10 +39,16 @@ def amplify(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> tup
             seen = _against_eager(examiner, other, spec, seen)
         if seen.outcome == verdict.outcome:
             inputs = {name: _flat(other.tensors[name]) for name in _activations(case)}
-            found.append(_measured(data, seen, inputs if sum(map(len, inputs.values())) <= _KEPT_VALUES else {}))
+            found.append(
+                error := _measured(data, seen, inputs if sum(map(len, inputs.values())) <= _KEPT_VALUES else {})
+            )
+            if error is None or error.relative >= NEGLIGIBLE:
+                shows_on.append(data)
     finite = [worst for worst in found if worst and not worst.nonfinite]
     breaks = next((worst for worst in found if worst and worst.nonfinite), None)
-    return max(finite, key=lambda worst: worst.relative, default=breaks), breaks
+    largest = max(finite, key=lambda worst: worst.relative, default=breaks)
+    tried = tuple(shows_on) if _activations(case) else None
+    return msgspec.structs.replace(facts, shows_on=tried, worst=largest, breaks=breaks)
 
 
 def _against_eager(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict) -> Verdict:
@@ -67,7 +73,7 @@ def _activations(case: Case) -> list[str]:
 
 
 def on_ordinary_data(case: Case) -> Iterator[tuple[str, Case]]:
-    for data, scale in _SCALES.items() if _activations(case) else ():
+    for data, scale in ORDINARY_DATA.items() if _activations(case) else ():
         source, changed = torch.Generator().manual_seed(0), {}
         for name in _activations(case):
             tensor = case.tensors[name]

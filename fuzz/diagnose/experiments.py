@@ -90,8 +90,9 @@ def facts_of(
         lowering = _by_lines(examiner, tried, code, False, [])[0]
     elif experiments and (folded or not verdict.failure):
         lowering, frame = _by_lines(examiner, tried, code, bool(facts.graph_pass), [*filter(None, cures.values())])
-    name = outermost_name(lowering) if lowering else ""
-    return msgspec.structs.replace(facts, lowering=name, place=frame, part=frame and code.part_of(frame))
+    if lowering:
+        facts = msgspec.structs.replace(facts, lowering=outermost_name(lowering), lowering_file=lowering.file)
+    return msgspec.structs.replace(facts, place=frame, part=frame and code.part_of(frame))
 
 
 def _owner(spec: Spec, verdict: Verdict) -> str:

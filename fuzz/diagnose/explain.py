@@ -15,6 +15,7 @@ from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.experiments import MOST_STEPS, facts_of
 from fuzz.diagnose.identify import identify
 from fuzz.diagnose.mend import find_remedy, has_rewrite
+from fuzz.diagnose.real_use import architectures_with
 from fuzz.diagnose.records import Investigation
 from fuzz.eager.run import run_case
 from fuzz.findings.facts import Facts
@@ -64,10 +65,12 @@ def measured(examiner: Examiner, found: Investigation) -> Investigation:
     """As `located`, and adds the facts that decide its rank."""
     found = found if found.facts else located(examiner, found)
     assert found.facts is not None
-    if found.verdict.outcome not in NUMERIC:
-        return found
-    worst, breaks = amplify(examiner, found.case, found.spec, found.verdict)
-    return replace(found, facts=msgspec.structs.replace(found.facts, worst=worst, breaks=breaks))
+    facts = found.facts
+    if found.verdict.outcome in BUGS and not facts.oddities:
+        facts = msgspec.structs.replace(facts, architectures=architectures_with(found.case))
+    if found.verdict.outcome in NUMERIC:
+        facts = amplify(examiner, found.case, found.spec, found.verdict, facts)
+    return replace(found, facts=facts)
 
 
 def mended(examiner: Examiner, found: Investigation) -> Investigation:

@@ -10,6 +10,9 @@ from fuzz.case.outcomes import Outcome
 from fuzz.case.remedy import RemedyKind
 
 PYTORCH = "pytorch"  # the owner of a fault that is no backend's
+#: The standard deviations of activations in real networks. Zeros stand for padding.
+ORDINARY_DATA = {"unit activations": 1.0, "small activations": 1e-4, "large activations": 30.0, "zeros": 0.0}
+NEGLIGIBLE = 1e-3  # as a share of the result: no more than half precision loses anyway
 
 
 class Condition(StrEnum):
@@ -96,6 +99,7 @@ class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
     gist: str = ""
     check: str = ""  # the shared check that raised, as the backend's `Code` calls it
     lowering: str = ""  # the backend's function that translates the step
+    lowering_file: str = ""
     place: Frame | None = None  # the innermost frame outside helpers, or else the first line that only this case runs
     part: Part | None = None  # what kind of code `place` is in
     needs: tuple[Need, ...] = ()
@@ -103,8 +107,19 @@ class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
     through_view: bool = False
     layer: bool = False  # some step is what a plain `nn` layer calls
     oddities: tuple[Oddity, ...] = ()
+    architectures: int = 0  # the real ones, in the pool of windows, that have its steps with their traits
+    shows_on: tuple[str, ...] | None = None  # the kinds of `ORDINARY_DATA` that give a wrong number; None if not tried
     worst: Worst | None = None
     breaks: Worst | None = None  # data on which the result is not finite
     remedy: RemedyKind | None = None  # the kind of change that works around it, if that could be a clue to its cause
     fails_in: str = ""  # the latest release that was seen to fail
     fixed_in: str = ""
+
+    @property
+    def shows_on_any_data(self) -> bool:
+        """Zeros hide most wrong numbers, and small activations those that are added to a bias."""
+        return all(data in (self.shows_on or ()) for data, scale in ORDINARY_DATA.items() if scale >= 1)
+
+    @property
+    def needs_special_data(self) -> bool:
+        return self.shows_on == ()

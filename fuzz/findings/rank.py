@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import Any
 
 from fuzz.case.outcomes import DEATHS, FINDINGS, NUMERIC, SILENT, Outcome
-from fuzz.findings.facts import Facts, Oddity
+from fuzz.findings.facts import NEGLIGIBLE, Facts, Oddity
 from fuzz.findings.real_models import models_in, models_text
 from fuzz.findings.record import NO_RECORD, FindingRecord
 from fuzz.findings.states import FIXED_UPSTREAM, State, TriageStatus, is_fixed_upstream
@@ -14,7 +14,6 @@ from fuzz.findings.trait_words import oddity_words
 #: Silent wrong results first: a crash is at least noticed.
 SEVERITY = tuple(dict.fromkeys((*NUMERIC, *SILENT, *DEATHS, *FINDINGS)))
 _LARGE = 0.1  # of a tensor's scale: nobody would take it for rounding
-_NEGLIGIBLE = 1e-3  # on all data that was tried: no more than half precision loses anyway
 
 
 class Usage(IntEnum):
@@ -26,6 +25,14 @@ class Usage(IntEnum):
     DEGENERATE = 3
     REFUSED = 4  # the backend says that it cannot do this
     ARTIFICIAL = 5  # it takes something that only a test would do
+
+
+class Breadth(IntEnum):
+    """How many of the programs that use a finding's ops get a wrong number."""
+
+    PLAINEST_CALL = 0  # one op with no optional argument, on any data
+    SOME_CALLS = 1
+    SPECIAL_DATA = 2
 
 
 _USAGE = {
@@ -66,7 +73,7 @@ def ranked(rows: Iterable[dict[str, str]], records: Mapping[str, FindingRecord])
 def reason(record: FindingRecord, row: Mapping[str, str] | None = None) -> str:
     """Why a finding ranks where it does. `row` is its row of `findings.csv`."""
     upstream = f"{FIXED_UPSTREAM}; " if row and is_fixed_upstream(row) else ""
-    seen = f"seen in steps of {models_text(models_in(record))}: " if record.models else ""
+    seen = f"seen in steps of {models_text(models)}: " if (models := _models_that_count(record)) else ""
     return upstream + seen + _harm(record)
 
 
@@ -82,10 +89,14 @@ def _harm(record: FindingRecord) -> str:
         sizes.append(f"off by {facts.worst.relative * 100:.3g}% on {facts.worst.data}")
     if facts.breaks:
         sizes.append(f"not finite on {facts.breaks.data}")
+    if _breadth(record) == Breadth.PLAINEST_CALL:
+        harm += " in the op's plainest call"
     usage = usage_of(outcome, facts)
     odd = ", ".join(map(oddity_words, facts.oddities)) or ("plain layers" if facts.layer else "plain ops")
     if _is_negligible(facts):
         return f"{harm}, but at most {sizes[0]}; {odd}"
+    if count := facts.architectures:
+        odd += f", as in {count} real architecture{'s' if count > 1 else ''}"
     return f"{', '.join([harm, *sizes])}; {usage.name.lower()} code: {odd}"
 
 
@@ -100,7 +111,22 @@ def usage_of(outcome: str, facts: Facts | None) -> Usage:
 
 
 def _is_negligible(facts: Facts) -> bool:
-    return facts.worst is not None and facts.breaks is None and facts.worst.relative < _NEGLIGIBLE
+    return facts.worst is not None and facts.breaks is None and facts.worst.relative < NEGLIGIBLE
+
+
+def _breadth(record: FindingRecord) -> Breadth:
+    facts, steps = record.cause, record.trigger_steps
+    if facts is None or record.outcome not in NUMERIC:
+        return Breadth.SOME_CALLS
+    if facts.needs_special_data:
+        return Breadth.SPECIAL_DATA
+    is_plainest = len(steps) == 1 and not steps[0].traits and not facts.needs and not facts.graph_pass
+    return Breadth.PLAINEST_CALL if is_plainest and facts.shows_on_any_data else Breadth.SOME_CALLS
+
+
+def _models_that_count(record: FindingRecord) -> list[str]:
+    """A window's values are made up, so a fault that needs special ones says nothing of the model."""
+    return [] if record.cause and record.cause.needs_special_data else models_in(record)
 
 
 def _importance(row: Mapping[str, str], record: FindingRecord) -> tuple[Any, ...]:
@@ -113,8 +139,10 @@ def _importance(row: Mapping[str, str], record: FindingRecord) -> tuple[Any, ...
         record.is_torchs_fault,
         usage_of(outcome, facts),
         0 if outcome in NUMERIC else severity,
+        _breadth(record),
         size < _LARGE,
-        not record.models,
+        not _models_that_count(record),
+        -(facts.architectures if facts else 0),
         not (facts and facts.layer),
         -size,
         len(facts.oddities) if facts else 0,

@@ -18,6 +18,7 @@ from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.explain import explained
 from fuzz.diagnose.identify import identify
 from fuzz.diagnose.parts import in_parts
+from fuzz.diagnose.places import outermost_name
 from fuzz.diagnose.records import Investigation
 from fuzz.eager.run import run_case
 from fuzz.findings.facts import Facts, Worst
@@ -25,7 +26,7 @@ from fuzz.findings.record import FindingRecord
 from fuzz.findings.trait_words import need_words
 from fuzz.oracle.verdict import Verdict
 from fuzz.reports.markdown import code, fenced, heading
-from fuzz.reports.titles import title_of
+from fuzz.reports.titles import structure_of, title_of
 from fuzz.reports.wording import frame_text, source_line_of, with_values, without_our_frames
 from fuzz.reports.workaround import workaround_paragraphs
 
@@ -69,7 +70,7 @@ def issue_text(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, rec
         "The program as quantised, which gives the expected result on eager": _listing(verdict.quantised),
         "Expected": [fenced(expected)],
         "Actual": [fenced(_raised(failure) if failure else f"{actual}\n{verdict.detail}".strip("\n"))],
-        "When it shows": _conditions(record.cause),
+        "When it shows": _conditions(record),
         "Where": [_where(backend, verdict, record)],
         f"The program before {code(verdict.graph_pass)}": _listing(verdict.before),
         "The program after it": _listing(verdict.after),
@@ -87,11 +88,16 @@ def _raised(failure: Failure) -> str:
     return f"{without_our_frames(failure.traceback)}\n{failure.type}: {failure.message}".strip("\n")
 
 
-def _conditions(facts: Facts | None) -> list[str]:
-    if facts is None:
+def _conditions(record: FindingRecord) -> list[str]:
+    if (facts := record.cause) is None:
         return []
     lines = [f"It needs {need_words(need)}." for need in facts.needs]
-    lines += dict.fromkeys(_on_data(worst) for worst in (facts.worst, facts.breaks) if worst)
+    if structure := structure_of(record):
+        lines.insert(0, f"It shows in {structure}.")
+    if facts.shows_on_any_data:
+        lines.append("It needs no special data.")
+    errors = (None if facts.shows_on_any_data else facts.worst, facts.breaks)
+    lines += dict.fromkeys(_on_data(worst) for worst in errors if worst)
     if facts.fixed_in:
         lines.append(f"It is gone in {code(facts.fixed_in)}.")
     return ["\n".join(f"- {line}" for line in lines)] if lines else []
@@ -113,11 +119,27 @@ def _where(backend: ResolvedBackend, verdict: Verdict, record: FindingRecord) ->
             lines.append(f"That is in the stage {code(stage.name)} of {stage.owner} {stage.version}.")
     source_line, frames = source_line_of(record), verdict.symptom.frames
     raised = frame_text(frames[-1]) if frames else ""
-    if source_line not in ("", raised):
+    lowering = _lowering_lines(backend, facts) if facts else ""
+    if lowering:
+        lines.append(f"The op is converted in {code(lowering)}.")
+    if source_line not in ("", raised) and not (facts and lowering and _is_in_lowering(facts)):
         lines.append(f"The code to look at is {code(source_line)}.")
     if raised:
         lines.append(f"It is raised at {code(raised)}.")
     return "\n".join(f"- {line}" for line in lines)
+
+
+def _lowering_lines(backend: ResolvedBackend, facts: Facts) -> str:
+    """The whole function. Which of its lines is at fault, no run can show."""
+    if not facts.lowering_file or facts.graph_pass:
+        return ""
+    library = backend.library()
+    lines = library.lines_of(facts.lowering_file, facts.lowering) if library else None
+    return f"{facts.lowering_file}{f':{lines[0]}-{lines[1]}' if lines else ''}, in {facts.lowering}"
+
+
+def _is_in_lowering(facts: Facts) -> bool:
+    return facts.place is not None and outermost_name(facts.place) == facts.lowering
 
 
 def _listing(program: str) -> list[str]:

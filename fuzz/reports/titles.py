@@ -34,6 +34,12 @@ def title_of(record: FindingRecord) -> str:
     return f"{title}: {detail}" if detail else title
 
 
+def structure_of(record: FindingRecord) -> str:
+    """Every step that the reducer had to keep, with what is notable about it. Empty for one plain step."""
+    steps = _steps(record)
+    return ", followed by ".join(map(_step_text, steps)) if len(steps) > 1 or (steps and steps[0].traits) else ""
+
+
 def titles_of(causes: Mapping[str, FindingRecord]) -> dict[str, str]:
     """A title for each cause, from the record of its first finding. No two of one backend are alike."""
     titles = {cause: title_of(record) for cause, record in causes.items()}

@@ -39,8 +39,9 @@ def with_values(case: Case) -> str:
 
 def source_line_of(record: FindingRecord) -> str:
     """Where in the backend to look: the line that experiments found, or else the innermost frame."""
-    if record.cause and record.cause.place:
-        return frame_text(record.cause.place)
+    if (facts := record.cause) and facts.place:
+        # The lines that only a failing case runs in a pass are those that match its pattern, and seldom the wrong ones.
+        return facts.place.file if facts.graph_pass and not record.frames else frame_text(facts.place)
     return frame_text(Frame(*record.frames[-1])) if record.frames else ""
 
 

@@ -134,6 +134,19 @@ def test_causes_are_ranked_by_harm_whatever_their_hits():
     assert found == [*list(order)[:1], "more", *list(order)[1:]]
 
 
+def test_a_wrong_number_ranks_by_how_many_programs_get_it():
+    any_data = {"shows_on": ("unit activations", "large activations")}
+    order = {
+        "plainest call": stored("value", worst=off_by(0.05), **any_data).updated(ops="var"),
+        "common": stored("value", ["scale"], worst=off_by(0.5), architectures=9, **any_data).updated(ops="resize"),
+        "rare": stored("value", worst=off_by(0.9), layer=True, **any_data).updated(ops="conv norm"),
+        "special data": stored("value", worst=off_by(1.0), shows_on=()).updated(ops="f", models=["timm/a"]),
+    }
+    rows = [{"signature": key, "family": key, "outcome": "value", "state": "failing"} for key in sorted(order)]
+    assert [row["signature"] for row in ranked(rows, order)] == list(order)
+    assert "timm/a" not in reason(order["special data"]) and "9 real architectures" in reason(order["common"])
+
+
 def test_the_reason_gives_the_harm_and_the_usage():
     assert reason(stored("value", worst=off_by(0.5), layer=True)) == (
         "silently wrong values, off by 50% on unit activations; ordinary code: plain layers"

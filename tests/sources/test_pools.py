@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from support import ROOT, fuzz
+from support import ROOT, fuzz, program, tensor
 
 from fuzz.case.origin import model_of
 from fuzz.case.profile import Profile
+from fuzz.diagnose.real_use import architectures_with
 from fuzz.eager.models import FlatModule
 from fuzz.eager.recorder import record_model
 from fuzz.eager.run import run_case
@@ -74,6 +75,15 @@ def test_a_cause_that_a_real_model_triggers_names_it(tmp_path):
     fuzz("run", "-b", backend, "--ops", "hardswish_", "--cases", 20, "--seed", 1, "-j", 1, "--no-compare", cwd=tmp_path)
     [record] = Results(tmp_path / "results").finding_records().values()
     assert record.models and record.models[0] in rank.reason(record)
+
+
+def test_real_architectures_are_counted_by_their_use_of_an_op():
+    def count(text):
+        return architectures_with(program(text, x=tensor(1, 2, 3, 3), w=tensor(2, 2, 1, 1, role="constant")))
+
+    assert (
+        count("t = conv2d(x, w)") > count("t = conv2d(x, w); u = gelu(t)") > count("t = conv2d(x, w); u = tan(t)") == 0
+    )
 
 
 def test_a_real_model_lifts_a_bug_only_above_others_of_equal_harm():

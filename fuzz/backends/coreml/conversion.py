@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import coremltools as ct
+import numpy as np
 from coremltools.converters.mil.converter import _reset_conversion_state
 
 from fuzz.backends.coreml import mil, stages
@@ -22,6 +23,7 @@ from fuzz.backends.serve import failure_from
 
 ON_MAC = sys.platform == "darwin"
 _MOST_OPS_SHOWN = 200  # a longer program is not kept as text
+_ONLY_NAMED = range(11, 129)  # elements: MIL prints a constant of up to ten, and a larger one than these is unreadable
 passes = PassWatcher()
 
 
@@ -72,7 +74,7 @@ class Conversion:
         self._watched = self._calls_after.get(name, self._watched)
         try:
             seen = evaluated(program, replace(self._watched, shipped=False))
-            text = str(program) if len(program.functions["main"].operations) <= _MOST_OPS_SHOWN else ""
+            text = _listing(program)
         except Exception:  # a program may be incomplete between passes, and that must not stop the conversion
             return
         stage = stages.OPTIMISE if name else stages.CONVERT
@@ -81,6 +83,20 @@ class Conversion:
                 taken.append(
                     Snapshot(name, [*observation.outputs, *observation.states.values()], stage=stage, text=text)
                 )
+
+
+def _listing(program: Any) -> str:
+    """With the values of the constants that MIL's own text only names, since a pass may get just those wrong."""
+    operations = program.functions["main"].operations
+    if len(operations) > _MOST_OPS_SHOWN:
+        return ""
+    constants = (operation.outputs[0] for operation in operations if operation.op_type == "const")
+    values = [
+        f"%{constant.name} = {' '.join(np.array2string(constant.val, precision=4, separator=', ').split())}"
+        for constant in constants
+        if constant.child_ops and isinstance(constant.val, np.ndarray) and constant.val.size in _ONLY_NAMED
+    ]
+    return "\n".join([str(program).rstrip("\n"), *values])
 
 
 def not_installed(error: ImportError) -> Observation:
