@@ -1,24 +1,27 @@
 """Finds the commit of a checkout that broke or fixed a case."""
 
+import contextlib
+import itertools
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from fuzz.api.bisecting import Bisection, Release, ReleaseVerdict, on_release
+from fuzz.api.cures import Change, record_cures
+from fuzz.backends.library import Library
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.model import Case
 from fuzz.store.git import Git
 
+NEEDS_A_CHECKOUT = "--commits needs a checkout of a backend in Python: name it, as in --backend coreml@PATH"
 _DECIDED = {ReleaseVerdict.BAD, ReleaseVerdict.GOOD}
 
 
-def each_commit(case: Case, path: Path | None, given: Spec | None, say: Callable[[str], None]) -> Iterator[Release]:
+def each_commit(case: Case, path: Path | None, given: Spec, say: Callable[[str], None]) -> Iterator[Release]:
     """The commits that it tries, from HEAD back along first parents. Each is run from a copy; the checkout stays."""
-    library = resolve(given).library() if given else None
-    if given is None or library is None or not library.is_checkout:
-        raise BackendError("--commits needs a checkout of a backend in Python: name it, as in --backend coreml@PATH")
+    library = _checkout_of(given)
     git = Git(library.root)
     history = git.ask("log", "--first-parent", "--no-show-signature", "--format=%h %s", "HEAD", "--", library.package)
     if not history:
@@ -27,12 +30,38 @@ def each_commit(case: Case, path: Path | None, given: Spec | None, say: Callable
 
     def run(age: int) -> Release:
         commit, _, subject = commits[age]
-        with tempfile.TemporaryDirectory(prefix="fuzz-commit-") as folder:
-            git.export(git.tree(commit, [library.package]), Path(folder))
-            tried = on_release(case, path, replace(given, release=folder), say)
-        return replace(tried, version=commit, problem=tried.problem.replace(folder, commit), subject=subject, age=age)
+        with _at_commit(given, commit) as spec:
+            tried = on_release(case, path, spec, say)
+        problem = tried.problem.replace(str(spec.release), commit)
+        return replace(tried, version=commit, problem=problem, subject=subject, age=age)
 
     return search(len(commits), run)
+
+
+def record_fix(found: Bisection, given: Spec, corpus: Path, results: Path, say: Callable[[str], None]) -> int | None:
+    """How many stored findings the commit that fixed the case cures. None unless one commit is known to have."""
+    for older, newer in itertools.pairwise(found.releases):
+        is_fix = newer.version == found.first_fixed and found.verdict(older) == ReleaseVerdict.BAD
+        if is_fix and older.age == newer.age + 1:
+            with _at_commit(given, older.version) as before, _at_commit(given, newer.version) as after:
+                return record_cures(Change(newer.version, before, after), corpus, results, say, is_merged=True)
+    return None
+
+
+def _checkout_of(given: Spec) -> Library:
+    library = resolve(given).library()
+    if library is None or not library.is_checkout:
+        raise BackendError(NEEDS_A_CHECKOUT)
+    return library
+
+
+@contextlib.contextmanager
+def _at_commit(given: Spec, commit: str) -> Iterator[Spec]:
+    library = _checkout_of(given)
+    git = Git(library.root)
+    with tempfile.TemporaryDirectory(prefix="fuzz-commit-") as folder:
+        git.export(git.tree(commit, [library.package]), Path(folder))
+        yield replace(given, release=folder)
 
 
 def search(count: int, run: Callable[[int], Release]) -> Iterator[Release]:

@@ -110,7 +110,7 @@ class Tracker:
         row, history = self._findings.get(recorded.signature or "", {}), self._histories[recorded.signature or ""]
         if result.outcome in NOT_JUDGED:
             return Standing(result, StandingKind.UNCHECKED, row)
-        if not result.is_finding and not _shows_a_fix(result, recorded):
+        if not result.is_finding and not shows_a_fix(result, recorded):
             return Standing(result, StandingKind.PASSES, row)
         found_on = {"version": recorded.version or "", "evidence": recorded.evidence or ""}
         state = next_state(history, found_on, result.is_finding, result.version, result.evidence)
@@ -123,7 +123,7 @@ class Tracker:
         )
 
 
-def _shows_a_fix(result: Result, recorded: Finding) -> bool:
+def shows_a_fix(result: Result, recorded: Finding) -> bool:
     """Whether a pass shows a fix. With `precision` the values still differ, so a fault in values may remain."""
     if not _same_options(result.backend, recorded.backend or result.name):
         return False

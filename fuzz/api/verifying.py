@@ -10,8 +10,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from fuzz.api.cures import Change, record_cures
 from fuzz.api.running import as_tuple, plan_for, require_positive
 from fuzz.api.selection import as_specs, specs_for
+from fuzz.api.setups import Setups
 from fuzz.api.verification import CauseTrials, Verification
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import BackendError, Spec
@@ -26,6 +28,7 @@ from fuzz.runner.aim import Aim
 from fuzz.runner.client import Runner, RunnerDied
 from fuzz.store.corpus import Corpus
 from fuzz.store.files import StoreError
+from fuzz.store.ownership import require_ours
 from fuzz.store.results import Results
 from fuzz.store.shards import Shard
 from fuzz.store.triage import Triage
@@ -50,10 +53,16 @@ def verify(
     jobs: int | None = None,
     corpus: str | os.PathLike[str] = "corpus",
     results: str | os.PathLike[str] = "results",
+    record: bool = False,
     say: Say = lambda line: None,
 ) -> Verification:
-    """`fuzz verify`. It writes nothing. Raises `BackendError` unless the backend is a checkout that has `base`."""
+    """`fuzz verify`. Raises `BackendError` unless the backend is a checkout that has `base`.
+
+    It writes nothing, but with `record` a patch that passes makes one cause of all the stored findings that it cures.
+    """
     require_positive(seconds=seconds, jobs=jobs)
+    if record:
+        require_ours(Path(results))
     (given,), seed = as_specs(backend), random.SystemRandom().randrange(2**31) if seed is None else seed
     folders = last_night(Path(results), Path(corpus)) or Shard(Path(corpus), Path(results))
     known = Corpus(folders.corpus)
@@ -68,6 +77,10 @@ def verify(
                 left = _Trials(runner, given, found, say).run(causes, known, budget)
             if not found.is_refuted and all(cause.stored for cause in found.causes):
                 _generate(found, given, max(left, _LEAST_GENERATED * budget), jobs, say)
+            if record and found:
+                patch = Change(f"patch {Setups().build_of(given)[:8]}", found.aim.on_base(given), given)
+                cured = record_cures(patch, Path(corpus), Path(results), say, is_merged=False)
+                say(f"Findings that it cures, which are now one cause: {cured}.")
     except NothingToAimAt as error:
         found.doubts.append(error.reason)
     return found

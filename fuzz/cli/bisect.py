@@ -8,13 +8,25 @@ import typer
 from rich.text import Text
 
 from fuzz.api.bisecting import Bisection, Release, ReleaseVerdict, each_release
-from fuzz.api.commit_bisecting import each_commit
+from fuzz.api.commit_bisecting import NEEDS_A_CHECKOUT, each_commit, record_fix
 from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import Outcome
 from fuzz.case.reading import read_case
-from fuzz.cli.common import JsonFlag, err, out, print_json, printable
+from fuzz.cli.common import (
+    CORPUS,
+    RESULTS,
+    CorpusFlag,
+    JsonFlag,
+    ResultsFlag,
+    UsageError,
+    err,
+    out,
+    print_json,
+    printable,
+)
 from fuzz.cli.replay import verdict_text
 from fuzz.findings.exit_status import ExitStatus, exit_status
+from fuzz.store.ownership import require_ours
 
 
 def bisect(
@@ -24,12 +36,21 @@ def bisect(
         typer.Option("--backend", "-b", metavar="B", help="The backend. With @VERSION, that release is tried last."),
     ] = None,
     commits: Annotated[bool, typer.Option("--commits", help="Search the commits of the checkout B@PATH.")] = False,
+    record: Annotated[bool, typer.Option("--record", help="Make one cause of all that the commit fixed.")] = False,
+    corpus: CorpusFlag = CORPUS,
+    results: ResultsFlag = RESULTS,
     as_json: JsonFlag = False,
 ) -> None:
     """Find the release, or the commit, that broke or fixed a case. Each release is installed into the cache."""
     spec, releases = Spec.parse(backend) if backend else None, []
     say = functools.partial(err.print, style="dim")
-    for release in each_commit(read_case(case), case, spec, say) if commits else each_release(case, spec, say):
+    if commits and not spec:
+        raise UsageError(NEEDS_A_CHECKOUT)
+    if record and not commits:
+        raise UsageError("--record needs --commits; for a release, use `fuzz replay --record`")
+    if record:
+        require_ours(results)
+    for release in each_commit(read_case(case), case, spec, say) if commits and spec else each_release(case, spec, say):
         releases.append(release)
         if not as_json:
             _show_release(release)
@@ -50,6 +71,10 @@ def bisect(
         out.print(printable(f"\n{_commit_summary(found)}"))
     else:
         _summarise(found, releases, status)
+    if record and spec:
+        cured = record_fix(found, spec, corpus, results, say)
+        none = "Nothing is recorded: no one commit is known to have fixed it."
+        say(none if cured is None else f"Findings that it cures, which are now one cause: {cured}.")
     raise typer.Exit(status)
 
 

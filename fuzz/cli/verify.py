@@ -20,6 +20,7 @@ def verify(
     jobs: JobsFlag = None,
     corpus: CorpusFlag = CORPUS,
     results: ResultsFlag = RESULTS,
+    record: Annotated[bool, typer.Option("--record", help="Make one cause of the findings that it cures.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Check that a patch cures some causes and their variants, and breaks nothing. Prints Markdown."""
@@ -32,6 +33,7 @@ def verify(
         jobs=jobs,
         corpus=corpus,
         results=results,
+        record=record,
         say=lambda line: err.print(printable(line), style="dim"),
     )
     if as_json:

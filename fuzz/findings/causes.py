@@ -20,7 +20,7 @@ def cause_names(
     People's decisions overrule the facts. The signatures of a split leave their causes and form a new one; then the
     causes of a join's signatures become one. No two splits overlap, and either may name unknown signatures.
     """
-    causes = _by_facts(records)
+    causes = _by_cures(_by_facts(records), records)
     for split in splits:
         if members := causes.keys() & split:
             causes |= dict.fromkeys(members, f"{min(members)}-apart")
@@ -30,6 +30,31 @@ def cause_names(
         names = {name for cause in named for name in joined.get(cause, [cause])}
         joined |= dict.fromkeys(names, names)
     return {signature: min(joined.get(cause, [cause])) for signature, cause in causes.items()}
+
+
+def _by_cures(causes: Mapping[str, str], records: Mapping[str, FindingRecord]) -> dict[str, str]:
+    """What one change cures is one cause, and what it leaves is another.
+
+    A finding on which no change was tried goes with the rest of its cause, if one change cured all that were tried.
+    """
+    members_of, cured = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+    for signature, name in causes.items():
+        members_of[name].append(signature)
+    whole = defaultdict[str, list[str]](list)  # by change, the causes of which it leaves nothing
+    for name, members in members_of.items():
+        changes = {records[signature].cured_by for signature in members} - {""}
+        left_by = {change for signature in members for change in records[signature].left_by}
+        if len(changes) == 1 and changes.isdisjoint(left_by):
+            whole[change := changes.pop()].append(name)
+            cured[change] += members
+        elif changes:
+            for signature in (signature for signature in members if records[signature].cured_by):
+                cured[records[signature].cured_by].append(signature)
+    regrouped = dict(causes)
+    for change, members in cured.items():
+        part = f"{min(causes[signature] for signature in members)}-{slug(f'cured by {change}')}"
+        regrouped |= dict.fromkeys(members, min(whole[change], default=part))
+    return regrouped
 
 
 def _by_facts(records: Mapping[str, FindingRecord]) -> dict[str, str]:

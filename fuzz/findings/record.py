@@ -85,6 +85,8 @@ class FindingRecord(msgspec.Struct, frozen=True, kw_only=True):
     others: tuple[OtherBackend, ...] = ()
     models: tuple[str, ...] = ()  # the real architectures in which it was seen
     report: str = ""  # the bug report, in Markdown
+    cured_by: str = ""  # a commit, or a verified patch
+    left_by: tuple[str, ...] = ()  # those that cure other findings of its cause, and not this one
     deferred: Deferred | None = None
     refreshed: bool = False  # whether a replay has rewritten the record
 

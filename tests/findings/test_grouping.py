@@ -78,6 +78,23 @@ def test_a_release_that_fixes_only_some_findings_separates_them():
     assert cause_names(records, [], []) == {"a": "b-f-x-fixed_in_1.10", "b": "b-f-x"}
 
 
+def test_what_one_change_cures_is_one_cause_and_what_it_leaves_is_another():
+    records = {
+        "f1": stored(lowering="f", gist="bad").updated(cured_by="abc"),
+        "f2, found later": stored(lowering="f", gist="bad"),
+        "g1": stored(lowering="g", gist="bad").updated(cured_by="abc"),
+        "h1": stored(lowering="h", gist="bad").updated(cured_by="abc"),
+        "h2": stored(lowering="h", gist="bad").updated(left_by=["abc"]),
+        "k1": stored(lowering="k", gist="bad").updated(cured_by="def"),
+        "k2": stored(lowering="k", gist="bad").updated(left_by=["def"]),
+    }
+    assert cause_names(records, [], []) == dict.fromkeys(["f1", "f2, found later", "g1", "h1"], "b-f-bad") | {
+        "h2": "b-h-bad",
+        "k1": "b-k-bad-cured_by_def",
+        "k2": "b-k-bad",
+    }
+
+
 def test_a_new_finding_joins_an_old_cause_until_that_is_refreshed():
     records = {"old": record(family="b-rough"), "broken": record(cause=3), "new": stored(lowering="f", gist="x")}
     assert cause_names(records, [], []) == {"old": "b-rough", "broken": "broken", "new": "b-rough"}
