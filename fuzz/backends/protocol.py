@@ -321,6 +321,10 @@ class Backend(ABC):
         """A program that uses only torch and the backend, and fails as the case does."""
         raise BackendError(f"{self.name} does not print reproducers")
 
+    def suite_test(self, fault: Fault) -> Program | None:
+        """The same as a test for the backend's own suite, with its helpers. A comment says where it belongs."""
+        return None
+
     def without_pass(self, spec: Spec, graph_pass: str) -> tuple[Spec, str] | None:
         """The spec that leaves a graph pass out, and the lines with which a user does the same."""
         return None

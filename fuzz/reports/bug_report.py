@@ -52,7 +52,7 @@ def repro(examiner: Examiner, case: Case, spec: Spec, as_issue: bool) -> tuple[V
         else Verdict(Outcome.UNCHECKED, status.advice)
     )
     if not as_issue:
-        return verdict, _program(examiner, case, backend, verdict).text
+        return verdict, backend.declared.reproducer(_fault(examiner, case, backend, verdict)).text
     if not verdict.is_finding():
         return verdict, ""
     finding = identify(examiner, case, spec, eager, verdict)
@@ -66,6 +66,7 @@ def issue_text(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, rec
     expected, actual = ("\n".join(map(array_text, arrays)) for arrays in (verdict.expected, verdict.actual))
     title = title_of(record.updated(expected=expected, actual=actual))
     failure, backend = verdict.failure, resolve(spec)
+    fault = _fault(examiner, case, backend, verdict)
     sections = {
         "The program as quantised, which gives the expected result on eager": _listing(verdict.quantised),
         "Expected": [fenced(expected)],
@@ -74,7 +75,8 @@ def issue_text(examiner: Examiner, case: Case, spec: Spec, verdict: Verdict, rec
         "Where": [_where(backend, verdict, record)],
         f"The program before {code(verdict.graph_pass)}": _listing(verdict.before),
         "The program after it": _listing(verdict.after),
-        "To reproduce": _test(examiner, case, backend, verdict),
+        "To reproduce": _test(backend, fault),
+        "A test for your suite": _fenced_program(backend.declared.suite_test(fault)),
         "Workaround": [] if record.remedy is None else workaround_paragraphs(record.remedy),
         "What ran": [_what_ran(backend, verdict)],
     }
@@ -146,15 +148,18 @@ def _listing(program: str) -> list[str]:
     return [fenced(program.strip("\n"))] if program else []
 
 
-def _test(examiner: Examiner, case: Case, backend: ResolvedBackend, verdict: Verdict) -> list[str]:
+def _test(backend: ResolvedBackend, fault: Fault) -> list[str]:
     try:
-        program = _program(examiner, case, backend, verdict)
+        return _fenced_program(backend.declared.reproducer(fault))
     except BackendError as error:  # a report without a test is still a report
         return [f"None could be written: {code(str(error))}."]
-    return [fenced(program.text.rstrip(), program.language)]
 
 
-def _program(examiner: Examiner, case: Case, backend: ResolvedBackend, verdict: Verdict) -> Program:
+def _fenced_program(program: Program | None) -> list[str]:
+    return [fenced(program.text.rstrip(), program.language)] if program else []
+
+
+def _fault(examiner: Examiner, case: Case, backend: ResolvedBackend, verdict: Verdict) -> Fault:
     spec = backend.spec
     case = in_parts(case, run_case(case), spec)
     status, types, fails = backend.status(), run_case(case).types, verdict.is_finding()
@@ -179,7 +184,7 @@ def _program(examiner: Examiner, case: Case, backend: ResolvedBackend, verdict: 
             call=verdict.call,
             weight=verdict.weight,
         )
-    return backend.declared.reproducer(fault)
+    return fault
 
 
 def _untested_torch(backend: ResolvedBackend) -> list[str]:

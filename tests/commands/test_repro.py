@@ -1,11 +1,13 @@
 """A printed test must show its fault with none of our code. The `reproducers` benchmark runs the whole corpus."""
 
 import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
 from benchmarks.reproducers import run_program, shows_its_fault
-from support import CASES, EXAMPLE, ROOT, constant, fuzz, needs_backend, program, spec, tensor
+from support import CASES, EXAMPLE, ROOT, constant, fuzz, needs_backend, only_with_all, program, spec, tensor
 
 from fuzz.case.model import USER_MODEL, Array
 from fuzz.case.reading import read_case
@@ -164,6 +166,18 @@ def test_a_cause_gives_one_report_with_what_maintainers_ask_for(tmp_path):
     assert "ValueError" in report.partition("## Other symptoms")[2] and "https://example.org/1" in report
     assert "torch.ops" not in report and "fuzz" not in report
     assert "no finding or cause" in fuzz("repro", "nothing", cwd=tmp_path, status=2).stderr
+
+
+@only_with_all
+def test_the_test_for_coremltools_suite_runs_there_and_fails_as_the_case_does(examiner, tmp_path):
+    _, report = repro(examiner, read_case(CASES / "known/max-pool-unbatched.json"), spec("coreml"), as_issue=True)
+    text = report.partition("## A test for your suite")[2].split("```")[1].removeprefix("python")
+    assert "Add the method to TestMaxPool, in coremltools/" in text and len(text.splitlines()) < 35
+    imports = "from coremltools.converters.mil.frontend.torch.test.test_torch_ops import *"
+    (tmp_path / "test_mine.py").write_text(f"{imports}\n{text}")
+    command = [sys.executable, "-m", "pytest", "-q", "test_mine.py::TestMaxPool"]
+    said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    assert "1 failed" in said and "ValueError" in said and "pool.py" in said
 
 
 def test_a_broken_results_folder_does_not_stop_the_report_of_a_file(tmp_path):

@@ -212,6 +212,11 @@ class CoreML(Backend):
 
         return Program("python", script(fault))
 
+    def suite_test(self, fault: Fault) -> Program | None:
+        from fuzz.backends.coreml.regression.suite import suite_test  # needs torch too
+
+        return Program("python", text) if (text := suite_test(fault)) else None
+
     def without_pass(self, spec: Spec, graph_pass: str) -> tuple[Spec, str]:
         lines = (
             "pipeline = ct.PassPipeline.DEFAULT\n"
