@@ -23,9 +23,9 @@ def each_commit(case: Case, path: Path | None, given: Spec, say: Callable[[str],
     """The commits that it tries, from HEAD back along first parents. Each is run from a copy; the checkout stays."""
     library = _checkout_of(given)
     git = Git(library.root)
-    history = git.ask("log", "--first-parent", "--no-show-signature", "--format=%h %s", "HEAD", "--", library.package)
+    history = git.ask("log", "--first-parent", "--no-show-signature", "--format=%h %s", "HEAD", "--", *library.paths)
     if not history:
-        raise BackendError(f"--commits: git knows no commit of {library.root / library.package}")
+        raise BackendError(f"--commits: git knows no commit of {library.package} in {library.root}")
     commits = [line.partition(" ") for line in history.split("\n")]
 
     def run(age: int) -> Release:
@@ -60,7 +60,7 @@ def _at_commit(given: Spec, commit: str) -> Iterator[Spec]:
     library = _checkout_of(given)
     git = Git(library.root)
     with tempfile.TemporaryDirectory(prefix="fuzz-commit-") as folder:
-        git.export(git.tree(commit, [library.package]), Path(folder))
+        git.export(git.tree(commit, library.paths), Path(folder))
         yield replace(given, release=folder)
 
 

@@ -63,7 +63,7 @@ def _code_of(backend: ResolvedBackend) -> Iterator[Path]:
     """The files and folders whose content can change while every version stays the same."""
     yield from _harness_code(backend)
     if library := backend.library():
-        yield library.root / library.package
+        yield from (library.root / path for path in library.paths)
     else:
         yield from _checkout_code(backend)
 
@@ -78,7 +78,7 @@ def _harness_code(backend: ResolvedBackend) -> Iterator[Path]:
 def _checkout_code(backend: ResolvedBackend) -> Iterator[Path]:
     if backend.given.release and Path(backend.given.release).is_dir():
         library = backend.library()
-        yield library.root / library.package if library else Path(backend.given.release)
+        yield from (library.root / path for path in library.paths) if library else [Path(backend.given.release)]
     else:
         for package in sorted({backend.name, *(stage.owner for stage in backend.stages())}):
             yield from _editable_source(package)

@@ -13,6 +13,8 @@ if __name__ == "__main__":
     sys.modules["fuzz"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["fuzz"])
 
+    from fuzz.backends.over_wheel import import_over_wheel
     from fuzz.backends.serve import main
 
+    import_over_wheel()
     main(sys.argv[1], sys.argv[2:])

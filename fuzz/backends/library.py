@@ -7,11 +7,13 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from fuzz.backends.spec import BackendError
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_NATIVE = (".c", ".cc", ".cpp", ".h", ".hpp", ".m", ".mm")
+_DATA = (".yaml", ".fbs")  # tables of kernels and schemas, from which code is generated
 _TESTS = re.compile(r"(^|/)(tests?/|test_[^/]*$|conftest\.py$)")
 
 
@@ -22,11 +24,25 @@ class Library:
     is_checkout: bool  # if so, a folder with another version of the package is also a valid `Spec.release`
     pass_decorator: str = ""  # it registers a class or a function as the graph pass of that name
     lowering_decorator: str = ""  # it registers a function for the op of that name, and for those that it lists
+    flat: tuple[str, ...] = ()  # if the root is itself the package: the files and folders in it that a release needs
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """From the root. Together they are a version of the package."""
+        return self.flat or (self.package,)
+
+    def file_of(self, path: str) -> str:
+        """A path from the root as a traceback has it, which starts with the package's name."""
+        return f"{self.package}/{path}" if path.partition("/")[0] in self.flat else path
 
     def holds(self, file: str) -> bool:
-        """Whether a path from the root is code that a case might run."""
-        path = PurePosixPath(file)
-        return path.parts[0] == self.package and path.suffix == ".py" and not _TESTS.search(file)
+        """Whether a file, named as in a traceback, is code that a case might run."""
+        return file.startswith(f"{self.package}/") and file.endswith(".py") and not _TESTS.search(file)
+
+    def needs_a_build(self, path: str) -> bool:
+        """Whether the wheel's version of this file is what runs. The path is from the root."""
+        is_data = path.partition("/")[0] in self.flat and path.endswith(_DATA)
+        return (is_data or path.endswith(_NATIVE)) and not _TESTS.search(path)
 
     def passes(self) -> set[str]:
         files = (path.relative_to(self.root).as_posix() for path in (self.root / self.package).rglob("*.py"))
@@ -36,7 +52,7 @@ class Library:
 
     def lines_of(self, file: str, name: str) -> tuple[int, int] | None:
         """The first and last line of a top-level function or class. None if there is none, or several."""
-        path = self.root / file
+        path = self.root / (file.removeprefix(f"{self.package}/") if self.flat else file)
         tree = parsed(path.read_bytes() if path.is_file() else b"", file)
         found = [definition for definition in definitions(tree) if definition.name == name]
         return (found[0].lineno, found[0].end_lineno or found[0].lineno) if len(found) == 1 else None

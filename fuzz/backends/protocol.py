@@ -301,6 +301,10 @@ class Backend(ABC):
         """Where its Python source is, for `run --pass` and `--diff`. Its worker then answers `Request.passes`."""
         return None
 
+    def not_run(self, spec: Spec) -> Sequence[str]:
+        """The files that the user has changed in a checkout, but which are not what runs. No case is then judged."""
+        return ()
+
     def tested_torch(self, spec: Spec) -> str | None:
         """The newest torch that its authors tested this release with, if known. Bug reports mention a newer one."""
         return None

@@ -18,7 +18,6 @@ from fuzz.store.git import Git
 
 _SUGGESTIONS = 5  # names that are suggested for a misspelled one
 _LISTED = 5  # files that an error names
-_NATIVE = re.compile(r"\.(c|cc|cpp|h|hpp|m|mm)$")
 
 
 class NothingToAimAt(BackendError):
@@ -51,7 +50,7 @@ def aim_at(spec: Spec, passes: Sequence[str], diff: str | None, flag: str = "--d
     git = Git(library.root)
     commit = _branch_point(git, diff, flag)
     with tempfile.TemporaryDirectory(prefix="fuzz-base-") as base:
-        git.export(git.tree(commit, [library.package]), Path(base))
+        git.export(git.tree(commit, library.paths), Path(base))
         aim = _changed(git, commit, Path(base), library, known)
         aim = replace(
             aim, passes=tuple(dict.fromkeys((*named, *aim.passes))), base=base, since=f"{diff} ({commit[:10]})"
@@ -92,14 +91,14 @@ def _branch_point(git: Git, ref: str, flag: str) -> str:
 def _changed(git: Git, commit: str, base: Path, library: Library, passes: set[str]) -> Aim:
     """The changes between the commit and the working tree, including untracked files."""
     listed = git.run("diff", "--name-only", "--no-renames", "--relative", "-z", commit, "--")
-    listed += git.run("ls-files", "--others", "--exclude-standard", "-z", "--", library.package)
+    listed += git.run("ls-files", "--others", "--exclude-standard", "-z", "--", *library.paths)
     aim = Aim()
     files = sorted({name for name in os.fsdecode(listed).split("\0") if name and "__pycache__/" not in name})
-    for file in files:
-        if not library.holds(file):
-            aim = replace(aim, left_out=(*aim.left_out, f"{file}: not Python code that a conversion runs"))
+    for name in files:
+        if not library.holds(file := library.file_of(name)):
+            aim = replace(aim, left_out=(*aim.left_out, f"{name}: not Python code that a conversion runs"))
             continue
-        old, new = (path.read_bytes() if path.is_file() else b"" for path in (base / file, library.root / file))
+        old, new = (path.read_bytes() if path.is_file() else b"" for path in (base / name, library.root / name))
         found = changes_in(file, old, new, library)
         mentioned = passes & {re.split(r"\W", word)[-1] for word in found.strings}  # as in a list of passes
         untestable = found.untestable or ([] if found.edits else ["only comments, layout or imports"])
@@ -109,4 +108,4 @@ def _changed(git: Git, commit: str, base: Path, library: Library, passes: set[st
             (*aim.ops, *sorted(found.ops)),
             left_out=(*aim.left_out, *(f"{file}: {reason}" for reason in untestable)),
         )
-    return replace(aim, native=tuple(filter(_NATIVE.search, files)))
+    return replace(aim, native=tuple(filter(library.needs_a_build, files)))

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from fuzz.backends.coreai import stages
 from fuzz.backends.coreai.rules import CODE, RULES
 from fuzz.backends.exported.backend import EXPORT_MODULES, PROFILE, ExportedBackend
+from fuzz.backends.exported.checkout import Build, Layout
 from fuzz.backends.protocol import FORMAT_3, Ability, Arithmetic, Convention, Difference, Fault, FixCode, Phase, Stage
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
@@ -63,6 +64,7 @@ class CoreAI(ExportedBackend):
     name = "coreai"
     summary = "Apple's coreai-torch, through torch.export, on the interpreter in its wheel"
     package, version, oldest = "coreai-torch", "0.4.3", "0.4.0"
+    layout = Layout("coreai_torch", "coreai_torch/__version__.py")
     worker = "fuzz.backends.coreai.worker:CoreAIWorker"
     imports = ("coreai.runtime", "coreai_torch", "torch._dynamo")
     threaded_modules = ("coreai",)
@@ -80,7 +82,7 @@ class CoreAI(ExportedBackend):
     def abilities(self, spec: Spec) -> frozenset[Ability]:
         return frozenset({Ability.CALLS, Ability.STATE, Ability.COMPLEX, Ability.CONTROL_FLOW, *FORMAT_3})
 
-    def own_stages(self, spec: Spec, environment: Release) -> Sequence[Stage]:
+    def own_stages(self, spec: Spec, environment: Release | Build) -> Sequence[Stage]:
         return (
             Stage(stages.CONVERT, Phase.LOWER, self.package, environment.version),
             Stage(stages.COMPILE, Phase.OPTIMISE, _CORE, environment.version_of(_CORE)),

@@ -13,6 +13,7 @@ from fuzz.backends.executorch.remedies import argument_lines, settings_to_try
 from fuzz.backends.executorch.rules import RULES
 from fuzz.backends.executorch.script import script_part
 from fuzz.backends.exported.backend import EXPORT_MODULES, ExportedBackend
+from fuzz.backends.exported.checkout import Build, Layout
 from fuzz.backends.interface import FIRST_STATE, FROM_MODULE, OWN, SETTINGS, Interface
 from fuzz.backends.protocol import FORMAT_3, Ability, Arithmetic, Fault, FixCode, Option, Phase, Stage
 from fuzz.backends.quantising import QUANTISE, quantise_option, scheme_in, to_quantise
@@ -27,8 +28,8 @@ from fuzz.environments.installed import Release
 _DELEGATES = {stages.PORTABLE: 3, stages.XNNPACK: 2, stages.COREML: 0} | dict.fromkeys(USERS_ONLY, 0)
 _QUANTISE = quantise_option(lambda options: 0.3 if options["delegate"] == stages.XNNPACK else 0)
 _SAME_CONVERSION = "coreml:frontend=export,precision=fp32,target=iOS17"
-
-
+#: The repository's root is the package.
+_SOURCES = tuple("version.txt backends codegen devtools exir export extension kernels runtime schema".split())
 _NATIVE_ABILITIES = (Ability.STATE, Ability.COMPLEX, Ability.CONTROL_FLOW)
 
 
@@ -36,6 +37,7 @@ class ExecuTorch(ExportedBackend):
     name = "executorch"
     summary = "ExecuTorch, through torch.export: its portable kernels, XNNPACK, or its Core ML delegate"
     package, version, oldest = "executorch", "1.6.0", "1.4.0"
+    layout = Layout("executorch", "version.txt", _SOURCES)
     worker = "fuzz.backends.executorch.worker:Lowerer"
     imports = ("executorch.runtime", "executorch.exir", "executorch.backends.xnnpack.partition.xnnpack_partitioner")
     variables: Mapping[str, str] = {"TQDM_DISABLE": "1"}
@@ -73,7 +75,7 @@ class ExecuTorch(ExportedBackend):
         native = () if spec.options.get("delegate") == stages.COREML else _NATIVE_ABILITIES
         return frozenset({Ability.CALLS, *FORMAT_3, *native})
 
-    def own_stages(self, spec: Spec, environment: Release) -> Sequence[Stage]:
+    def own_stages(self, spec: Spec, environment: Release | Build) -> Sequence[Stage]:
         converter = environment.version_of("coremltools")
         return (
             Stage(QUANTISE, Phase.COMPRESS, self.package, environment.version),

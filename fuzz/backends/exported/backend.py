@@ -1,15 +1,20 @@
 """The part of a declaration that is the same for every stack that starts from `torch.export`."""
 
+import os
 import sys
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from packaging.version import Version
 
+from fuzz.backends import over_wheel
 from fuzz.backends.exported.arguments import NO_GRAD
+from fuzz.backends.exported.checkout import Build, Checkout, Layout, source_at
 from fuzz.backends.exported.interface import export_interface
 from fuzz.backends.interface import GRADIENTS, OFF, Interface
+from fuzz.backends.library import Library
 from fuzz.backends.protocol import Backend, Fault, Launch, Option, Phase, Program, Stage, Status, python_worker
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.case.dtypes import REAL_DTYPES
@@ -52,6 +57,7 @@ class ExportedBackend(Backend):
     package: str
     version: str  # the newest stable release; it goes into the cache if none is named or installed beside us
     oldest: str  # the oldest supported release
+    layout: Layout
     worker: str  # `module:name`, as `python_worker` takes it
     imports: tuple[str, ...]  # the modules that the worker needs
     #: Modules whose threads a fork would lose. A runner in which the user's code has imported one is not forked.
@@ -63,7 +69,7 @@ class ExportedBackend(Backend):
         """What really runs, and a caveat about what that cannot show."""
 
     @abstractmethod
-    def own_stages(self, spec: Spec, environment: Release) -> Sequence[Stage]:
+    def own_stages(self, spec: Spec, environment: Release | Build) -> Sequence[Stage]:
         """The stages that follow the capture."""
 
     @abstractmethod
@@ -88,15 +94,35 @@ class ExportedBackend(Backend):
         """The dtype that the stack gives to a result whose dtype on eager is `dtype`."""
         return dtype
 
-    def environment(self, spec: Spec) -> Release:
-        """The release that is installed beside us, unless another is named."""
+    def source(self, spec: Spec) -> Checkout | Build | None:
+        """None unless the spec names a folder."""
+        if not spec.release or is_version(spec.release):
+            return None
+        if source := source_at(Path(spec.release).expanduser().absolute(), self.package, self.layout):
+            return source
+        neither = f"a checkout with {self.layout.version_file}, nor an environment that has {self.package}"
+        raise BackendError(f"{self.name}@{spec.release}: not a version of {self.package}, nor {neither}")
+
+    def library(self, spec: Spec) -> Library | None:
+        return source.library if isinstance(source := self.source(spec), Checkout) else None
+
+    def not_run(self, spec: Spec) -> Sequence[str]:
+        return source.not_run if (source := self.source(spec)) else ()
+
+    def environment(self, spec: Spec) -> Release | Build:
+        """The release that is installed beside us, unless another is named. For a checkout, the nearest one."""
+        if isinstance(source := self.source(spec), Build):
+            return source
+        if source:
+            number, usual = Version(source.version).base_version, self.environment(Spec(self.name))
+            if Version(number) >= Version(Version(usual.version).base_version):
+                return usual
+            spec = Spec(self.name, number)
         cached = self.environment_in_cache(spec)
         return installed_release(self.package, spec.release) or cached
 
     def environment_in_cache(self, spec: Spec) -> Environment:
         version = spec.release or self.version
-        if not is_version(version):
-            raise BackendError(f"{self.name}@{version}: not a version of {self.package}")
         if self._is_too_old(version):
             raise BackendError(f"{self.name}@{version}: releases before {self.oldest} are not supported")
         pins = self.pins(Version(version))
@@ -108,15 +134,20 @@ class ExportedBackend(Backend):
 
     def status(self, spec: Spec) -> Status:
         environment, (evidence, caveat) = self.environment(spec), self.evidence(spec)
+        source = self.source(spec)
+        if isinstance(source, Checkout):
+            wheel = f"only Python runs from the checkout, and the rest from {self.package} {environment.version}"
+            caveat = "; ".join(filter(None, [caveat, wheel]))
         if not isinstance(environment, Environment):
             if self._is_too_old(environment.version):
                 advice = f"releases before {self.oldest} are not supported; upgrade, or name {self.name}@{self.version}"
                 return Status(False, environment.version, advice=advice)
-            caveat = "; ".join(filter(None, [caveat, known_conflicts(self.package)]))
+            if not isinstance(source, Build):
+                caveat = "; ".join(filter(None, [caveat, known_conflicts(self.package)]))
         elif not environment.installed:
             install = f"run `fuzz backends --install {Spec(self.name, spec.release)}`"
             return Status(False, environment.version, advice=missing_wheel(self.package) or install)
-        return Status(True, environment.version, evidence, caveat=caveat)
+        return Status(True, (source or environment).version, evidence, caveat=caveat)
 
     def install(self, spec: Spec, say: Callable[[str], None]) -> None:
         if not (environment := self.cached_release(spec)):
@@ -131,8 +162,11 @@ class ExportedBackend(Backend):
     def launch(self, spec: Spec) -> Launch:
         cached = self.cached_release(spec)
         variables = {"PYTHONPATH": python_path(cached.folder), **self.variables} if cached else self.variables
-        inherits = not cached and sys.modules.keys().isdisjoint(self.threaded_modules)
-        command = python_worker(self.worker)
+        if isinstance(source := self.source(spec), Checkout):
+            folder = source.library.root / ("" if self.layout.flat else self.layout.module)
+            variables = {**variables, over_wheel.VARIABLE: f"{self.layout.module}{os.pathsep}{folder}"}
+        inherits = not cached and not source and sys.modules.keys().isdisjoint(self.threaded_modules)
+        command = python_worker(self.worker, python=source.python if isinstance(source, Build) else sys.executable)
         return Launch(command, tuple(variables.items()), lifetime=_LIFETIME, forks=True, inherits=inherits, shared=True)
 
     def stages(self, spec: Spec) -> Sequence[Stage]:
