@@ -20,9 +20,6 @@ _VIEWS = {"aten.view.default": "aten.reshape.default", "aten.view_as.default": "
 def missing_ability(case: Case, backend: ResolvedBackend) -> Verdict | None:
     """The verdict on a case that cannot be sent to this backend at all. None if it can."""
     abilities = backend.abilities()
-    if files := backend.declared.not_run(backend.spec):
-        detail = f"your change to {files[0]}, which is not what runs; build it, and name that environment as the PATH"
-        return Verdict(Outcome.UNCHECKED, detail, shortfall=Shortfall.WORKER)
     if lack := _lack_for_tensors(case, abilities):
         return Verdict(Outcome.UNCHECKED, f"{backend.spec.name} {lack}", shortfall=Shortfall.ABILITY)
     if lack := _lack_for_steps(case, abilities):

@@ -107,6 +107,9 @@ class Examiner:
         backend = resolve(spec)
         if request.model and (gaps := strides_not_taken(request.case, backend)):
             return Observation(gap=gaps[0], shortfall=Shortfall.ABILITY)
+        if files := backend.declared.not_run(backend.spec):
+            gap = f"your change to {files[0]} is not what runs; build it, and name that environment as the PATH"
+            return Observation(gap=gap, shortfall=Shortfall.WORKER)
         launch, worker = self.start(backend)
         self.runs += 1
         if request.model or request.settings_from:
