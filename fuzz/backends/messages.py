@@ -85,6 +85,7 @@ class Failure:
     output: int | None = None  # the index of an output that is computed from the failing op, if that is known
     #: The torch ops whose results the failing op needed, but for which the backend had made no tensor.
     unbound: tuple[str, ...] = ()
+    foreign: bool = False  # no `raise` of the backend's own made it, but Python or another library
 
 
 @dataclass(frozen=True)

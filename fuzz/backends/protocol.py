@@ -162,6 +162,7 @@ class Rule:
     _: KW_ONLY
     file: str = ""  # a pattern for the file of the backend's innermost frame
     unbound: str = ""  # a pattern for one of `Failure.unbound`
+    foreign: bool = False  # it matches only a failure that is `Failure.foreign`
     #: A further condition on the failure and the program. If `stage` is the rule's only pattern, the condition must
     #: depend on the failure: if it would also accept an unrelated failure, the rule does not match.
     when: Callable[[Failure, Case], bool] | None = None
@@ -170,12 +171,14 @@ class Rule:
     trait: str = ""
 
     def matches(self, failure: Failure, case: Case | None = None) -> bool:
-        if self.when and not (case and self.when(failure, case) and not self.ignores(failure, case)):
+        if self.foreign and not failure.foreign:
             return False
         if self.unbound and not any(re.search(self.unbound, op) for op in failure.unbound):
             return False
         in_file = re.search(self.file, failure.frames[-1].file if failure.frames else "") is not None
-        return in_file and all(re.search(getattr(self, key), getattr(failure, key)) for key in _RULE_KEYS)
+        if not (in_file and all(re.search(getattr(self, key), getattr(failure, key)) for key in _RULE_KEYS)):
+            return False
+        return not self.when or bool(case and self.when(failure, case) and not self.ignores(failure, case))
 
     def ignores(self, failure: Failure, case: Case) -> bool:
         """Whether the rule would also match an unrelated failure of this program in the same stage."""

@@ -1,6 +1,7 @@
 """The worker's side of the wire, for workers written in Python. Standard library only."""
 
 import contextlib
+import dis
 import functools
 import gc
 import importlib
@@ -74,7 +75,16 @@ def failure_from(error: BaseException, stage: str, package: str, culprit: str = 
         culprit=culprit,
         traceback="\n".join(lines),
         frames=tuple(_frame(*frames[index]) for index in own),
+        foreign=bool(own) and not (own[-1] == len(frames) - 1 and _ends_in_raise(error)),
     )
+
+
+def _ends_in_raise(error: BaseException) -> bool:
+    """Native code has no frame, so only the instruction tells its exception from one that its caller raised."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    return last is not None and dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] in ("RAISE_VARARGS", "RERAISE")
 
 
 def _frame(code: CodeType, line: int) -> Frame:

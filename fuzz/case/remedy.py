@@ -40,6 +40,7 @@ class RemedyKind(StrEnum):
     TARGET = "target"
     FRONTEND = "frontend"
     NO_GRAD = "no_grad"
+    NO_IR_CHECK = "no_ir_check"
     NO_DELEGATE = "no_delegate"
     FIRST_STATE = "first_state"
 
@@ -50,6 +51,7 @@ SETTINGS = (
     RemedyKind.TARGET,
     RemedyKind.FRONTEND,
     RemedyKind.NO_GRAD,
+    RemedyKind.NO_IR_CHECK,
     RemedyKind.NO_DELEGATE,
     RemedyKind.FIRST_STATE,
 )
@@ -84,6 +86,7 @@ _WORDS = {
     RemedyKind.TARGET: "convert for {}",
     RemedyKind.FRONTEND: "capture by {}",
     RemedyKind.NO_GRAD: "export and convert {} under torch.no_grad()",
+    RemedyKind.NO_IR_CHECK: "allow ops outside {}",
     RemedyKind.NO_DELEGATE: "lower without the delegate {}",
     RemedyKind.FIRST_STATE: "start {} from the module's values",
 }

@@ -6,6 +6,10 @@ The observations are recorded from the real libraries, so none of them has to be
 import pytest
 from support import constant, program, recorded, spec, tensor
 
+from fuzz.backends.registry import resolve
+from fuzz.backends.serve import failure_from
+from fuzz.oracle.failures import failure_verdict
+
 pytestmark = recorded
 
 XNNPACK, CORE_ML_DELEGATE = "executorch:delegate=xnnpack", "executorch:delegate=coreml"
@@ -30,6 +34,8 @@ PROGRAMS = {
     "unbatched_pool": ("t = avg_pool1d(x, [1])", MATRIX),
     "adaptive_pool": ("t = adaptive_avg_pool2d(x, [2, 2])", {"x": tensor(1, 2, 2)}),
     "pool3d": ("t = avg_pool3d(x, [2, 1, 2])", {"x": tensor(1, 2, 1, 2)}),
+    "group_norm3d": ("t = group_norm(x, 2)", {"x": tensor(1, 4, 2, 2, 2)}),
+    "var_mean": ("v, m = var_mean.correction(x, [0])", {"x": tensor(3, 2)}),
     "conv3d": ("t = conv3d(x, w)", {"x": tensor(1, 1, 1, 1, 2), "w": constant(1, 1, 1, 1, 1)}),
 }
 
@@ -47,7 +53,6 @@ def verdict_of(examiner, backend, name):
         ("coreml", "negative_pad", ""),
         ("coreml", "variable_prelu", ""),
         ("coreai", "rand", "no converter"),
-        ("coreai", "bool_mul", "interpreter dtypes"),
         ("coreai", "adaptive_pool", ""),
         ("executorch", "exp2", "not core ATen"),
         ("executorch", "pool3d", "no kernel"),
@@ -88,3 +93,35 @@ def test_a_worker_that_dies_has_crashed(examiner):
 
 def test_more_axes_than_core_ml_has_is_no_finding(examiner):
     assert verdict_of(examiner, "coreml", "six_axes").outcome == "skipped"
+
+
+def test_a_rank_that_only_the_converter_makes_is_its_bug(examiner):
+    verdict = verdict_of(examiner, "coreml", "group_norm3d")
+    assert (verdict.outcome, verdict.named) == ("error", "makes more than five axes")
+
+
+def test_a_gap_in_core_ais_interpreter_is_no_finding(examiner):
+    assert verdict_of(examiner, "coreai", "bool_mul").outcome == "unchecked"
+
+
+def test_a_kernel_outside_core_aten_runs_with_the_setting_that_is_offered(examiner):
+    assert verdict_of(examiner, "executorch", "var_mean").named == "not core ATen"
+    (setting,) = resolve(spec("executorch")).remedies("unsupported", "")
+    assert verdict_of(examiner, str(spec("executorch").with_options(setting.options)), "var_mean").passes
+
+
+@pytest.mark.parametrize(
+    ("source", "outcome"),
+    [
+        ("raise ValueError('this is not supported')", "unsupported"),
+        ("raise ValueError('the last axis cannot be symbolic')", "unsupported"),
+        ("import numpy, torch; torch.from_numpy(numpy.ones(2)[::-1])", "error"),
+        ("import numbers; numbers.Complex.__neg__(1)", "error"),
+        ("None + 1.0", "error"),
+    ],
+)
+def test_only_coremltools_own_words_are_a_refusal(source, outcome):
+    with pytest.raises((ValueError, TypeError, NotImplementedError)) as raised:
+        exec(compile(source, "coremltools/ops.py", "exec"))
+    failure = failure_from(raised.value, "convert", "coremltools")
+    assert failure_verdict(failure, program("t = neg(x)", x=tensor(2)), resolve(spec("coreml"))).outcome == outcome

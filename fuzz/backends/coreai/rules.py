@@ -19,10 +19,9 @@ RULES = (
         message=r"not (yet )?supported|[Oo]nly .*(support|works)|No .* is supported|requires 4D|expects query",
     ),
     Rule(
-        Outcome.UNSUPPORTED,
-        "The interpreter's KernelError.Kind: a dtype for which it has no kernel, whatever a device has",
+        Outcome.UNCHECKED,
+        "The interpreter's KernelError.Kind: a dtype for which it has no kernel, which says nothing of a device",
         message=r"KernelError\.Kind\.unsupportedType",
-        symptom="interpreter dtypes",
     ),
 )
 

@@ -2,22 +2,37 @@
 
 from fuzz.backends.code import Code, Part
 from fuzz.backends.coreml import stages
-from fuzz.backends.messages import DIED
+from fuzz.backends.messages import DIED, Failure
 from fuzz.backends.protocol import Rule
+from fuzz.case.model import Case
 from fuzz.case.outcomes import Outcome
 
 _REFUSAL = (
     r"(?i)\A.*(not (yet |currently )?(supported|implemented|handled)|unsupported|(not|n't) (yet )?support"
     r"|only support|supported only|(should|must) be one of|supports? only"
     r"|only .* (is|are) (currently )?supported|(only|is) available (in|from|for|since)"
-    r"|requires? (iOS|minimum.deployment)|not available in opset|No available version|cannot be dynamic"
+    r"|requires? (iOS|minimum.deployment)|not available in opset|No available version|(cannot|must not) be (dynamic|symbolic)"
     r"|must be const at compile|must be non-negative|is not defined for the current inputs)"
 )
 ANY_EXCEPTION = f"^(?!{DIED}$)"  # not a crash, whose message is a log that may hold unrelated warnings
 _WEIGHTS = r"weight\w*|bias\w*|alpha|beta|gamma|mean|variance"
+_RANK_CHECK, _MOST_AXES = r"_check_invalid_tensor_rank_block$", 5
+
+
+def _has_six_axes(failure: Failure, case: Case) -> bool:
+    from fuzz.eager.run import run_case  # needs torch, which a declaration must not import
+
+    return any(len(array.shape) > _MOST_AXES for array in run_case(case).types.values())
+
 
 RULES = (
-    Rule(Outcome.SKIPPED, "mil/mil/program.py: at most five axes", function=r"_check_invalid_tensor_rank_block$"),
+    Rule(Outcome.SKIPPED, "mil/mil/program.py: at most five axes", function=_RANK_CHECK, when=_has_six_axes),
+    Rule(
+        Outcome.ERROR,
+        "mil/mil/program.py: the same limit, broken only by a tensor that the converter made",
+        function=_RANK_CHECK,
+        symptom="makes more than five axes",
+    ),
     Rule(Outcome.SKIPPED, "mil/mil/program.py: no rank-0 input", function=r"^Placeholder\.", message="Rank-0"),
     Rule(Outcome.UNCHECKED, "a build from source has no native library", message="BlobWriter not loaded"),
     Rule(
@@ -56,8 +71,8 @@ RULES = (
         message=r"but got .*\bcomplex\d",
         shared=True,
     ),
+    Rule(Outcome.ERROR, "the words of Python, torch or NumPy, with which coremltools refuses nothing", foreign=True),
     Rule(Outcome.UNSUPPORTED, "mil/frontend/torch/ops.py: a use that a converter lacks", type="^NotImplementedError$"),
-    Rule(Outcome.ERROR, "Python's own words, which refuse nothing", type="^TypeError$", message="unsupported operand"),
     Rule(Outcome.ERROR, "mil/mil/passes: a pass may always leave the graph as it is", stage=f"^{stages.OPTIMISE}$"),
     Rule(
         Outcome.ERROR,

@@ -9,12 +9,12 @@ from fuzz.backends.executorch import stages
 from fuzz.backends.executorch.delegates import FP16, FP32, PRECISION, USERS_ONLY
 from fuzz.backends.executorch.interface import interface_of
 from fuzz.backends.executorch.profiles import PROFILES
-from fuzz.backends.executorch.remedies import argument_lines, settings_to_try
+from fuzz.backends.executorch.remedies import IR_CHECK, argument_lines, settings_to_try
 from fuzz.backends.executorch.rules import RULES
 from fuzz.backends.executorch.script import script_part
 from fuzz.backends.exported.backend import EXPORT_MODULES, ExportedBackend
 from fuzz.backends.exported.checkout import Build, Layout
-from fuzz.backends.interface import FIRST_STATE, FROM_MODULE, OWN, SETTINGS, Interface
+from fuzz.backends.interface import FIRST_STATE, FROM_MODULE, OFF, OWN, SETTINGS, Interface
 from fuzz.backends.protocol import FORMAT_3, Ability, Arithmetic, Fault, FixCode, Option, Phase, Stage
 from fuzz.backends.quantising import QUANTISE, quantise_option, scheme_in, to_quantise
 from fuzz.backends.spec import Spec
@@ -50,6 +50,7 @@ class ExecuTorch(ExportedBackend):
             PRECISION: Option(("", FP16, FP32)),  # of the Core ML delegate
             QUANTISE: _QUANTISE,
             FIRST_STATE: Option(("", FROM_MODULE)),
+            IR_CHECK: Option(("", OFF)),
             SETTINGS: Option(("", OWN)),
             **super().options(spec),
         }

@@ -5,7 +5,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from executorch.exir import ExecutorchBackendConfig, to_edge_transform_and_lower
+from executorch.exir import EdgeCompileConfig, ExecutorchBackendConfig, to_edge_transform_and_lower
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 
 from fuzz.backends.executorch.arguments import LOWERING_ARGUMENTS
@@ -45,6 +45,11 @@ def with_first_values(config: Any) -> Any:
     config = config or ExecutorchBackendConfig()
     every_buffer = InitializedMutableBufferPass(["b_"])  # export starts the name of each buffer with this
     return dataclasses.replace(config, passes=[*config.passes, every_buffer])
+
+
+def without_ir_check(config: Any) -> Any:
+    """The compile config, allowing ops outside Core ATen. The portable kernels have a few, such as `var_mean`."""
+    return dataclasses.replace(config or EdgeCompileConfig(), _check_ir_validity=False)
 
 
 def lowered(program: Any, arguments: dict[str, Any]) -> Any:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from fuzz.backends.executorch import stages
-from fuzz.backends.executorch.arguments import CONFIG
+from fuzz.backends.executorch.arguments import COMPILE_CONFIG, CONFIG
 from fuzz.backends.executorch.delegates import FP16, FP32, PRECISION
-from fuzz.backends.interface import FIRST_STATE
+from fuzz.backends.interface import FIRST_STATE, OFF
 from fuzz.case.outcomes import Outcome
 from fuzz.case.remedy import Change, RemedyKind, Setting
 
@@ -19,19 +19,26 @@ _IN_FP32 = Setting(
     {PRECISION: FP32},
     "CoreMLPartitioner(compile_specs=CoreMLBackend.generate_compile_specs(compute_precision=ct.precision.FLOAT32))",
 )
+IR_CHECK = "ir_check"
+_NO_IR_CHECK = Setting(
+    Change(RemedyKind.NO_IR_CHECK, "Core ATen"),
+    {IR_CHECK: OFF},
+    "to_edge_transform_and_lower(program, ..., compile_config=EdgeCompileConfig(_check_ir_validity=False))",
+)
 _PARTITIONERS = {stages.XNNPACK: "xnnpack_partitioners()", stages.COREML: "core_ml_partitioners()"}
 
 
 def settings_to_try(options: Mapping[str, str], outcome: str) -> list[Setting]:
     delegate = options["delegate"]
+    any_op = [_NO_IR_CHECK] if outcome == Outcome.UNSUPPORTED and IR_CHECK not in options else []
     if delegate == stages.PORTABLE:
-        return []
+        return any_op
     in_fp32 = [_IN_FP32] if options.get(PRECISION) == FP16 else []
     if in_fp32 and outcome in (Outcome.OVERFLOW, Outcome.PRECISION):
         return in_fp32
     lines = "to_edge_transform_and_lower(program)  # with no partitioner"
     without = Setting(Change(RemedyKind.NO_DELEGATE, delegate), {"delegate": stages.PORTABLE, PRECISION: ""}, lines)
-    return [*in_fp32, without]
+    return [*in_fp32, *any_op, without]
 
 
 def argument_lines(options: Mapping[str, str], own: Mapping[str, str]) -> tuple[str, ...]:
@@ -41,6 +48,8 @@ def argument_lines(options: Mapping[str, str], own: Mapping[str, str]) -> tuple[
         lines.append(f'arguments["partitioner"] = {_PARTITIONERS.get(options["delegate"], "[]")}')
     if options["delegate"] == stages.COREML and (precision := options.get(PRECISION, FP32)) != own.get(PRECISION, FP16):
         lines.append(f'arguments["partitioner"] = in_precision(arguments["partitioner"], "{precision}")')
+    if IR_CHECK in options:
+        lines.append(f'arguments["{COMPILE_CONFIG}"] = without_ir_check(arguments.get("{COMPILE_CONFIG}"))')
     if FIRST_STATE in options:
         lines.append(f'arguments["{CONFIG}"] = with_first_values(arguments.get("{CONFIG}"))')
     return tuple(lines)

@@ -1,6 +1,7 @@
 """ExecuTorch's part of a reproducer."""
 
 from fuzz.backends.executorch import stages
+from fuzz.backends.executorch.remedies import IR_CHECK
 from fuzz.backends.protocol import Fault
 from fuzz.backends.quantising import scheme_in
 
@@ -43,8 +44,11 @@ def script_part(fault: Fault) -> str:
     delegate, has_state = fault.spec.options["delegate"], bool(fault.case.states)
     scheme = scheme_in(fault.spec.options)
     imports = _imports(delegate, has_state, fault.case.is_quantised or scheme is not None)
+    checks_ir = IR_CHECK not in fault.spec.options
+    if not checks_ir:
+        imports = imports.replace("executorch.exir import ", "executorch.exir import EdgeCompileConfig, ")
     parts = [f"{imports}\n{_QUANTISER_IMPORTS}", _QUANTISE.format(scheme=scheme)] if scheme else [imports]
-    return "\n\n\n".join([*parts, _run_function(delegate, has_state)])
+    return "\n\n\n".join([*parts, _run_function(delegate, has_state, checks_ir)])
 
 
 def _imports(delegate: str, has_state: bool, is_quantised: bool) -> str:
@@ -63,11 +67,12 @@ def _imports(delegate: str, has_state: bool, is_quantised: bool) -> str:
     )
 
 
-def _run_function(delegate: str, has_state: bool) -> str:
+def _run_function(delegate: str, has_state: bool, checks_ir: bool) -> str:
     lines = ["def run(program, calls):"]
     if delegate == stages.COREML:
         lines.append(_SPECS)
-    lines.append(f"edge = to_edge_transform_and_lower(program{_PARTITIONERS[delegate][1]})")
+    config = "" if checks_ir else ", compile_config=EdgeCompileConfig(_check_ir_validity=False)"
+    lines.append(f"edge = to_edge_transform_and_lower(program{_PARTITIONERS[delegate][1]}{config})")
     lines.append("signature = edge.exported_program().graph_signature")
     if has_state:
         lines += [_STATE_CONFIG, "serialised = edge.to_executorch(config).buffer"]

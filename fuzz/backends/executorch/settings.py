@@ -8,14 +8,16 @@ from executorch.exir import ExecutorchBackendConfig
 
 from fuzz.backends.attribution import EAGER, running
 from fuzz.backends.executorch import stages
-from fuzz.backends.executorch.arguments import CONFIG, LOWERING_ARGUMENTS
+from fuzz.backends.executorch.arguments import COMPILE_CONFIG, CONFIG, LOWERING_ARGUMENTS
 from fuzz.backends.executorch.converting import (
     core_ml_partitioners,
     in_precision,
     with_first_values,
+    without_ir_check,
     xnnpack_partitioners,
 )
 from fuzz.backends.executorch.delegates import PRECISION, delegates_of, options_for, partitioners_in
+from fuzz.backends.executorch.remedies import IR_CHECK
 from fuzz.backends.exported.converting import picked
 from fuzz.backends.failures import Stopped
 from fuzz.backends.interface import FIRST_STATE
@@ -34,6 +36,8 @@ def arguments_for(request: Request, options: Mapping[str, str]) -> dict[str, Any
         arguments["partitioner"] = _partitioners(options)
     if options["delegate"] == stages.COREML and options.get(PRECISION) not in (None, own.get(PRECISION)):
         arguments["partitioner"] = in_precision(arguments["partitioner"], options[PRECISION])
+    if IR_CHECK in options:
+        arguments[COMPILE_CONFIG] = without_ir_check(arguments.get(COMPILE_CONFIG))
     if request.case.states:
         config = arguments.get(CONFIG) or ExecutorchBackendConfig()
         if FIRST_STATE in options or not request.model:

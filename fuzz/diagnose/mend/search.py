@@ -25,7 +25,7 @@ from fuzz.reducer.edits import keep_steps
 #: Runs of the backend for rewrites, after which only settings are tried. Few remedies are found later than this.
 _RUNS = 20
 _DEPTH = 6  # rewrites in one remedy
-_BEFORE_REWRITES = (RemedyKind.SKIP_PASS, RemedyKind.KEEP_FP32)
+_BEFORE_REWRITES = (RemedyKind.SKIP_PASS, RemedyKind.KEEP_FP32, RemedyKind.NO_IR_CHECK)
 _SEEDS = 3  # attempts at other data, since eager may reject some
 
 
