@@ -280,6 +280,7 @@ class Backend(ABC):
     conventions: Sequence[Convention] = ()
     code: Code | None = None  # a map of its source, if that is Python; causes are then grouped by source location
     as_shipped: Mapping[str, str] = {}  # the options that turn off any debugging switch which its worker sets
+    as_documented: Mapping[str, str] = {}  # the options under which it skips a use that its docs exclude
     recovery: str = ""  # what to tell the user when a worker no longer passes the trivial case after a hang
 
     def options(self, spec: Spec) -> Mapping[str, Option]:

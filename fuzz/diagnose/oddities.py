@@ -8,6 +8,7 @@ import torch
 from fuzz.backends.registry import resolve
 from fuzz.case.dtypes import kind
 from fuzz.case.model import Case, Step
+from fuzz.case.outcomes import Outcome
 from fuzz.case.strides import is_channels_last
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.needs import Experiment
@@ -44,6 +45,10 @@ def oddities_of(examiner: Examiner, failing: Experiment, eager: Run, needs: Sequ
         shipped = examiner.examine(case, spec.with_options(backend.declared.as_shipped), twice=False)
         if shipped.outcome != failing.verdict.outcome:
             found.add(Oddity.DEBUG_SWITCH)
+    if options := backend.declared.as_documented:
+        documented = examiner.examine(case, spec.with_options(options), twice=False)
+        if documented.outcome == Outcome.SKIPPED:
+            found.add(Oddity.UNDOCUMENTED)
     return tuple(oddity for oddity in Oddity if oddity in found)
 
 

@@ -71,6 +71,7 @@ class Oddity(StrEnum):
     INNER_OUTPUT = "inner_output"
     ONE_PIECE = "one_piece"
     LONG = "long"
+    UNDOCUMENTED = "undocumented"
     RAW_SPELLING = "torch_ops"
     DEBUG_SWITCH = "debug_switch"
 

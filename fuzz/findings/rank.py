@@ -46,6 +46,7 @@ _USAGE = {
     Oddity.BOOLS: Usage.CONTRIVED,
     Oddity.ONE_PIECE: Usage.CONTRIVED,
     Oddity.LONG: Usage.CONTRIVED,
+    Oddity.UNDOCUMENTED: Usage.REFUSED,
     Oddity.RAW_SPELLING: Usage.ARTIFICIAL,
     Oddity.DEBUG_SWITCH: Usage.ARTIFICIAL,
 }  # any other is only unusual

@@ -65,6 +65,7 @@ _TABLE = (
     _Row("a second use of a value inside the pattern", oddity=Oddity.INNER_OUTPUT),
     _Row("a split into one piece", oddity=Oddity.ONE_PIECE),
     _Row("a long pattern of plain ops", oddity=Oddity.LONG),
+    _Row("a use that the backend's docs exclude, so only a check is missing", oddity=Oddity.UNDOCUMENTED),
     _Row("a call that only `torch.ops` can make", oddity=Oddity.RAW_SPELLING),
     # The backend's options
     _Row("quantisation by the backend's own quantiser", condition=Condition.QUANTISED),

@@ -8,6 +8,7 @@ import torch
 from support import CASES, constant, fuzz, is_ready, json_lines, needs_backend, needs_machine, program, spec, tensor
 
 from fuzz.backends.registry import resolve
+from fuzz.backends.ttnn.documented import float32_precision
 from fuzz.case.reading import read_case
 from fuzz.diagnose.identify import replay
 from fuzz.diagnose.investigate import investigate
@@ -151,7 +152,8 @@ def test_a_refusal_that_many_ops_share_is_one_cause(examiner):
     ("text", "precision"),
     [
         ("a = mul.Tensor(x, 2); t = gelu(a)", "float32"),
-        ("t = mean(x)", "tfloat32"),
+        ("t = mean(x)", "float32"),
+        ("t = cumsum(x, 0)", "tfloat32"),
         ("t = matmul(x, x)", "tfloat32"),
         ("t = avg_pool2d(x, [1])", "bfloat16"),
     ],
@@ -166,3 +168,22 @@ def test_a_campaign_keeps_to_the_dtypes_that_an_op_documents(examiner):
     assert verdict.values_checked
     if SIMULATED.endswith("@0.76.0"):
         assert examiner.examine(case_of("int-square"), spec(f"{SIMULATED}:operands=documented")).outcome == "skipped"
+
+
+def test_reductions_are_held_to_float32_only_in_a_release_that_documents_it():
+    assert float32_precision(program("t = mean(x)", x=tensor(2)), "0.76.0") == "tfloat32"
+
+
+@pytest.mark.parametrize(
+    ("text", "dtype", "options", "outcome"),
+    [
+        ("t, i = sort(x)", "float32", "layout=row_major", "error"),
+        ("t = softmax.int(x, 1)", "float32", "layout=row_major", "unsupported"),
+        ("t = max(x)", "int32", "layout=row_major,operands=documented", "skipped"),
+        ("t = max(x)", "int32", "layout=tile,operands=documented", "agree"),
+        ("t = cumsum(x, 0)", "float32", "memory=height,operands=documented", "skipped"),
+    ],
+)
+def test_a_use_is_sorted_by_what_its_op_documents(examiner, text, dtype, options, outcome):
+    case = program(text, x=tensor(2, 2, dtype=dtype, data=[3, 1, 2, 4]))
+    assert examiner.examine(case, spec(f"ttnn:mode=mock,{options}")).outcome == outcome

@@ -27,6 +27,7 @@ class TTNN(Tenstorrent):
     summary = "Tenstorrent's ttnn package, through from_torch and to_torch"
     rules = RULES
     conventions = CONVENTIONS
+    as_documented: Mapping[str, str] = {"operands": "documented"}
 
     def options(self, spec: Spec) -> Mapping[str, Option]:
         device = self.device_options(spec)
@@ -39,7 +40,7 @@ class TTNN(Tenstorrent):
             "dtype": Option(dtypes, (6, 8, 0, 2, 1) if on_mock else (2, 1, 0, 2, 0)),
             "memory": Option(("dram", "l1", *STRATEGIES), (24, 5, 1, 1, 1) if on_mock else (36, 1, 1, 1, 1)),
             "arch": device["arch"],
-            # A campaign keeps to the dtypes and ranges that each op documents. A user's own case runs as it is written.
+            # A campaign keeps to the operands that each op documents. A user's own case runs as it is written.
             "operands": Option(("any", "documented"), () if on_mock else (0, 1)),
         }
 
@@ -60,7 +61,7 @@ class TTNN(Tenstorrent):
         named = (argument.removeprefix("torch.") for argument in arguments if isinstance(argument, str))
         dtypes = ("float32", *(tensor.dtype for tensor in case.tensors.values()), *named)
         is_coarse = any(stored_as(dtype, spec.options).startswith("bfloat") for dtype in dtypes)
-        return Arithmetic("bfloat16" if is_coarse else float32_precision(case), int_bits=32)
+        return Arithmetic("bfloat16" if is_coarse else float32_precision(case, self.ttnn_of(spec).version), int_bits=32)
 
     def reproducer(self, fault: Fault) -> Program:
         from fuzz.backends.ttnn.reproducer import test_source  # needs torch, which a declaration must not import

@@ -17,6 +17,8 @@ from fuzz.environments.installed import known_conflicts
 from fuzz.environments.wheels import missing_wheel
 
 MOCK_CAVEAT = "device values were not checked"
+SIMULATOR_SWITCHES = {"TT_METAL_SLOW_DISPATCH_MODE": "1", "TT_METAL_DISABLE_SFPLOADMACRO": "1"}
+SIMULATOR_CAVEAT = "the simulator needs TT_METAL_DISABLE_SFPLOADMACRO=1, which selects other kernels than a card runs"
 L1_SMALL = 32768  # bytes of each core that convolutions and pools keep their tables in
 
 _QUIET = {
@@ -63,7 +65,7 @@ class Tenstorrent(Backend):
             return Status(True, ttnn.version, mode, f"To check values: {problem or 'use mode=simulator'}.", MOCK_CAVEAT)
         if mode == "simulator":
             problem = installation.simulator_problem(ttnn, arch, self.install_advice(spec, mode=mode, arch=arch))
-            return Status(not problem, ttnn.version, mode, problem)
+            return Status(not problem, ttnn.version, mode, problem, SIMULATOR_CAVEAT)
         try:
             cards = visible_cards()
         except BackendError as error:
@@ -98,7 +100,7 @@ def _launch(ttnn: installation.Installation, mode: str, arch: str, worker: str, 
     else:
         variables["TT_METAL_CACHE"] = os.environ.get("TT_METAL_CACHE", str(ttnn.folder / mode))
     if mode == "simulator":
-        variables |= {"TT_METAL_SLOW_DISPATCH_MODE": "1", "TT_METAL_DISABLE_SFPLOADMACRO": "1"}
+        variables |= SIMULATOR_SWITCHES
         variables[installation.SIMULATOR] = os.environ.get(installation.SIMULATOR) or str(ttnn.own_simulator(arch))
         if ttnn.own_runtime.exists():
             variables["TT_METAL_RUNTIME_ROOT"] = str(ttnn.own_runtime)

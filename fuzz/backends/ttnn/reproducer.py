@@ -9,8 +9,8 @@ from fuzz.backends.tolerances import tolerance_for
 from fuzz.backends.ttnn.calls import Constant, TTNNCall
 from fuzz.backends.ttnn.leaves import placement
 from fuzz.backends.ttnn.lowering import lower
-from fuzz.backends.ttnn.modes import L1_SMALL
-from fuzz.case.outcomes import Outcome
+from fuzz.backends.ttnn.modes import L1_SMALL, SIMULATOR_SWITCHES
+from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.eager.spelling import step_lines, tensor_source, torch_imports, variable
 
 _HEAD = """import pytest
@@ -52,7 +52,14 @@ def test_source(fault: Fault) -> str:
     if fault.outcome in (Outcome.VALUE, Outcome.PRECISION):
         lines.append(f"torch.testing.assert_close(actual, expected, check_dtype=False, {tolerance_for(fault)})")
     body = "".join(f"    {line}".rstrip() + "\n" for line in lines)
-    return _HEAD.format(imports=torch_imports(body), l1_small=L1_SMALL) + body
+    return _how_it_ran(fault) + _HEAD.format(imports=torch_imports(body), l1_small=L1_SMALL) + body
+
+
+def _how_it_ran(fault: Fault) -> str:
+    if fault.evidence != Evidence.SIMULATOR:
+        return ""
+    switches = " ".join(f"{name}={value}" for name, value in SIMULATOR_SWITCHES.items())
+    return f"# Seen on ttsim, with {switches}.\n# The second selects other kernels than a card runs by default.\n"
 
 
 def _source(item: Any) -> str:

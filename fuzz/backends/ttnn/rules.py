@@ -10,6 +10,7 @@ from fuzz.case.model import Case
 from fuzz.case.outcomes import Outcome
 
 VALIDATION = "validate"  # the stage of a check under ttnn/operations/
+LISTED_LAYOUT = "listed layout"  # that of one which refuses only a layout, and one that the op's docs list
 
 
 def _adds_no_matrix(failure: Failure, case: Case) -> bool:
@@ -83,6 +84,7 @@ RULES = (
         symptom="shards of whole tiles",
         shared=True,
     ),
+    Rule(Outcome.ERROR, "the table in the op's docstring", stage=LISTED_LAYOUT, symptom="refuses a documented layout"),
     *_SHARED_REFUSALS,
     Rule(Outcome.UNSUPPORTED, "ttnn/cpp/ttnn/operations: a check that states a restriction", stage=VALIDATION),
     Rule(

@@ -1,17 +1,20 @@
 """Opens one TT-NN device, and makes each case's calls on it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import ttnn
 
 from fuzz.backends.lowering import Gap, Operand
 from fuzz.backends.messages import Observation, Request, Shortfall
 from fuzz.backends.ttnn.calls import Constant, TTNNCall
 from fuzz.backends.ttnn.device import failure_of, open_device
-from fuzz.backends.ttnn.documented import RANGES, dtypes_in
+from fuzz.backends.ttnn.documented import RANGES, documented_in
 from fuzz.backends.ttnn.leaves import placement
 from fuzz.backends.ttnn.lowering import lower
+from fuzz.backends.ttnn.rules import LISTED_LAYOUT, VALIDATION
 from fuzz.eager.arrays import from_torch, to_torch, type_of
 
 _NO_BOUND = "its values, as the oracle has no bound for the shared exponents of bfloat8_b"
@@ -25,16 +28,27 @@ class Device:
     def __init__(self, mode: str) -> None:
         self._has_values = mode != "mock"
         self._only_documented = False
+        self._is_listed = False  # whether the last call's docs list the dtype and the layout of its operand
         self._device = open_device(mode)
 
     def close(self) -> None:
         ttnn.close_device(self._device)
 
     def __call__(self, request: Request) -> Observation:
+        """A check refuses a layout that the docs list, if the same case runs in tiles."""
+        self._is_listed = False
+        seen = self._observe(request)
+        if seen.failure and seen.failure.stage == VALIDATION and self._is_listed and _is_plain_row_major(request):
+            in_tiles = self._observe(replace(request, options={**request.options, "layout": "tile"}))
+            if in_tiles.outputs is not None:
+                return replace(seen, failure=replace(seen.failure, stage=LISTED_LAYOUT))
+        return seen
+
+    def _observe(self, request: Request) -> Observation:
         case, values, echoes = request.case, {}, {}
         if case.tracked:
             return Observation(limit="TT-NN has no autodiff")
-        self._only_documented = self._has_values and request.options["operands"] == "documented"
+        self._only_documented = request.options["operands"] == "documented"
         in_blocks = request.options["dtype"] == "bfloat8_b"
         if in_blocks and request.options["layout"] != "tile":
             return Observation(limit="bfloat8_b is a format of tiles")
@@ -81,8 +95,11 @@ class Device:
         args, kwargs = self._evaluate(item.args, values), self._evaluate(item.kwargs, values)
         if item.function == "[]":
             return args[0][args[1]]
+        tensors = [value for value in (*args, *kwargs.values()) if isinstance(value, ttnn.Tensor)]
+        documented = documented_in(_attribute(item.function).__doc__ or "")
+        self._is_listed = bool(tensors) and all(documented.lists(x.dtype.name, x.layout.name) for x in tensors)
         if self._only_documented and args and isinstance(args[0], ttnn.Tensor):
-            _require_documented(item.function, args[0])
+            _require_documented(item.function, args, kwargs)
         return _attribute(item.function)(*args, **kwargs)
 
 
@@ -96,10 +113,18 @@ def _on_device(tensor: Any, placed: dict[str, Any]) -> Any:
         raise
 
 
-def _require_documented(function: str, operand: Any) -> None:
-    dtypes = dtypes_in(_attribute(function).__doc__ or "")
-    if dtypes and operand.dtype.name not in dtypes:
-        raise _Undocumented(f"ttnn.{function} documents {', '.join(dtypes)}, and not {operand.dtype.name}")
+def _is_plain_row_major(request: Request) -> bool:
+    """The docs' tables say nothing of shards, or of tensors with no elements or fewer than two axes."""
+    is_plain = all(array.size and len(array.shape) > 1 for array in request.types.values())
+    return is_plain and request.options["layout"] == "row_major" and request.options["memory"] in ("dram", "l1")
+
+
+def _require_documented(function: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    operand, documented = args[0], documented_in(_attribute(function).__doc__ or "")
+    if allowed := documented.exclusion(operand.dtype.name, operand.layout.name, operand.is_sharded()):
+        raise _Undocumented(f"ttnn.{function} documents {allowed}")
+    if function == "upsample" and kwargs.get("mode") == "bilinear" and np.any(np.mod(args[1], 1)):
+        raise _Undocumented("ttnn.upsample documents whole scales only, in its bilinear mode")
     if function in RANGES and (ttnn.to_torch(operand).abs() >= RANGES[function]).any():
         raise _Undocumented(f"ttnn.{function} documents operands between -{RANGES[function]} and {RANGES[function]}")
 
