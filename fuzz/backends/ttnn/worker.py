@@ -70,7 +70,7 @@ class Device:
                 if len(results) != len(step.outs):
                     return Observation(miscount=f"{step.name} gives {len(results)} tensors, not {len(step.outs)}")
                 values.update(zip(step.outs, results, strict=True))
-            running_step = None
+            running_step, self._is_listed = None, False
             read = from_torch if self._has_values and not in_blocks else type_of
             outputs = [read(ttnn.to_torch(values[name])) for name in case.outputs]
             return Observation(outputs, echoes=echoes, gap=_NO_BOUND if self._has_values and in_blocks else "")
