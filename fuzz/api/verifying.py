@@ -67,7 +67,7 @@ def verify(
     folders = last_night(Path(results), Path(corpus)) or Shard(Path(corpus), Path(results))
     known = Corpus(folders.corpus)
     listed = [names] if isinstance(names, (str, os.PathLike)) else names
-    causes = _cases_named(as_tuple(map(os.fspath, listed)), given, known, folders.results)
+    causes = _cases_named(as_tuple(os.fspath(name) for name in listed), given, known, folders.results)
     status = resolve(given).status()
     found = Verification(f"{given.name} {status.version} ({status.evidence})", seed, Aim())
     try:

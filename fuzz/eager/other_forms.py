@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch._decomp import decomposition_table
@@ -56,7 +56,7 @@ def _is_spatial(operator: Callable[..., Any]) -> bool:
     return isinstance(operator, OpOverload) and bool(_SPATIAL.fullmatch(operator.overloadpacket.__name__))
 
 
-def _has_decomposition(operator: Callable[..., Any]) -> bool:
+def _has_decomposition(operator: Callable[..., Any]) -> TypeGuard[OpOverload]:
     """A view or a write stays as it is, since later steps depend on which memory it shares."""
     if not isinstance(operator, OpOverload) or operator.is_view or operator._schema.is_mutable:
         return False
