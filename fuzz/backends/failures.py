@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import TracebackType
 
+from fuzz.backends.log_tail import log_tail
 from fuzz.backends.messages import Failure, Observation
 from fuzz.backends.serve import failure_from
 
@@ -49,4 +50,4 @@ def failure_in(error: BaseException, name: str, *packages: str) -> Failure:
 
 def logged() -> str:
     """What native code has printed during this request. A worker's stderr is a file, emptied for each request."""
-    return os.pread(2, _LOG_TAIL, max(0, os.fstat(2).st_size - _LOG_TAIL)).decode(errors="replace")
+    return log_tail(2, _LOG_TAIL)

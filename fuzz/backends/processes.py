@@ -14,6 +14,7 @@ from typing import Any
 from fuzz.backends.attribution import ATTRIBUTION_FILE
 from fuzz.backends.forked_parent import ForkedParent
 from fuzz.backends.forking import FORK_SOCKET, Child, kill_group, request_fork, socket_pair
+from fuzz.backends.log_tail import log_tail
 from fuzz.backends.protocol import Launch
 from fuzz.backends.spec import BackendError
 
@@ -132,8 +133,7 @@ class Spawner:
         self._scratch.log.truncate(0)
 
     def log(self) -> str:
-        log = self._scratch.log.fileno()
-        return os.pread(log, _LOG_TAIL, max(0, os.fstat(log).st_size - _LOG_TAIL)).decode(errors="replace").strip()
+        return log_tail(self._scratch.log.fileno(), _LOG_TAIL).strip()
 
     def last_running(self) -> tuple[str, list[str]]:
         """Whose code the process was running when it ended, which is empty for the backend's, and which kernels."""

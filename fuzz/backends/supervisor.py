@@ -6,6 +6,7 @@ import os
 import re
 import select
 import signal
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -155,10 +156,12 @@ def _has_ended(process: Process) -> bool:
 
 
 def scrub(text: str) -> str:
-    """Removes local folders, memory addresses and terminal colours, since the text may be committed."""
+    """Removes local folders, the host, memory addresses and terminal colours, since the text may be committed."""
     text = re.sub(r"\x1b\[[0-9;]*m", "", text[:_LONGEST_MESSAGE])
     text = re.sub(r"(?<![\w.)\]/:])/[^\s\"']*?(site-packages|registry/src/[^/]+)/", "", text)
     text = re.sub(r"(?<![\w.)\]/:])/(?:[^\s/\"']+/){2,}", "", text)
+    host = re.escape(socket.gethostname().partition(".")[0])
+    text = re.sub(rf"\[{host}(\.[\w.-]+)?:\d+\] ", "", text)  # as Open MPI starts each line of a backtrace
     return re.sub(r"\b0x[0-9a-f]{6,}\b", "0x...", text)
 
 

@@ -9,7 +9,9 @@ from fuzz.case.outcomes import NUMERIC, SILENT, Outcome
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.explain import located
 from fuzz.diagnose.identify import as_seen, replayed
+from fuzz.diagnose.investigate import investigate
 from fuzz.diagnose.records import Investigation
+from fuzz.diagnose.traits import trigger_of
 from fuzz.eager.run import run_case
 from fuzz.findings.symptom import Symptom
 from fuzz.oracle.verdict import Verdict
@@ -57,20 +59,32 @@ def _effect_of_a_pass(old: Verdict, new: Verdict) -> Effect:
 def _effect_where_both_fail(
     examiner: Examiner, before: Investigation, after: Investigation, aim: Aim, to_cure: Sequence[BaseFailure]
 ) -> Effect:
-    """A cure may uncover another culprit's fault, which the first one hid. That is not the patch's doing."""
+    """A cure may uncover another fault, which the first one hid. That is not the patch's doing."""
     if not before.verdict.is_finding():
         return Effect.UNCHECKED
     is_in_patch = _is_in_patch(after.verdict.symptom, aim)
-    if (is_in_patch or _culprit(after) == _culprit(before)) and _is_among(examiner, before, to_cure):
+    is_near = is_in_patch or _culprit(after) == _culprit(before)
+    if is_near and after.verdict.symptom != before.verdict.symptom and _base_has_it_too(examiner, after, before.spec):
+        return Effect.FURTHER
+    if is_near and _is_among(examiner, before, to_cure):
         return Effect.REMAINS
     is_silenced = after.verdict.outcome in SILENT and before.verdict.outcome not in SILENT
     return Effect.BROKEN if is_in_patch and is_silenced else Effect.FURTHER
 
 
+def _base_has_it_too(examiner: Examiner, found: Investigation, base: Spec) -> bool:
+    """Whether the failure, reduced to what it needs, shows without the patch."""
+    small = investigate(examiner, replace(found.case, finding=None), found.spec, fixed=tuple(found.spec.options))
+    if not isinstance(small, Investigation):
+        return False
+    return examiner.examine(small.case, base, diagnose=True).symptom == small.verdict.symptom
+
+
 def _is_among(examiner: Examiner, found: Investigation, failures: Sequence[BaseFailure]) -> bool:
     """One op often has several silent faults, so there only the name of the cause tells them apart."""
-    symptom = found.verdict.symptom
-    for failure in (failure for failure in failures if failure.culprit == _culprit(found)):
+    symptom, steps = found.verdict.symptom, trigger_of(found.case, run_case(found.case)).essential
+    has_scalar = any("rank0" in step.traits for step in steps)  # which trips the same checks for a reason of its own
+    for failure in (failure for failure in failures if failure.culprit == _culprit(found) and not has_scalar):
         if symptom.outcome not in SILENT and failure.symptom.survives_in(symptom):
             return True
         if symptom.graph_pass and symptom.outcome in SILENT and failure.symptom.outcome in SILENT:

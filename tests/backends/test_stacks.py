@@ -57,10 +57,11 @@ def test_a_fault_of_the_portable_kernels_is_not_the_delegates(examiner):
 
 
 @pytest.mark.parametrize(
-    ("backend", "text"), [("executorch@1.4.1", "t = pad(x, [0, -1])"), ("coreai", "t = isfinite(x)")]
+    ("backend", "text", "outcome"),
+    [("executorch@1.4.1", "t = pad(x, [0, -1])", "unsupported"), ("coreai", "t = isfinite(x)", "unchecked")],
 )
-def test_a_limit_that_a_kernel_states_is_a_refusal(examiner, backend, text):
-    assert examiner.examine(program(text, x=tensor(2, 2)), spec(backend)).outcome == "unsupported"
+def test_a_limit_that_a_kernel_states_is_a_refusal_unless_it_is_only_the_interpreters(examiner, backend, text, outcome):
+    assert examiner.examine(program(text, x=tensor(2, 2)), spec(backend)).outcome == outcome
 
 
 def test_a_fault_of_the_delegate_is_named_after_it(examiner):

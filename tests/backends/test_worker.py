@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import signal
+import socket
 import sys
 import threading
 import time
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 from support import program, real_processes, tensor
 
 from fuzz.backends.forking import socket_pair
+from fuzz.backends.log_tail import log_tail
 from fuzz.backends.messages import Request, Shortfall
 from fuzz.backends.processes import Parent, Scratch, shared_parents
 from fuzz.backends.protocol import Launch, python_worker
@@ -147,6 +149,12 @@ def test_the_failure_of_a_variant_loses_its_paths_too():
 def test_messages_lose_their_paths_and_addresses():
     text = 'File "/opt/env/lib/site-packages/lib/ops.py" at 0x7f12345678, /opt/me/build/x.cpp'
     assert scrub(text) == 'File "lib/ops.py" at 0x..., x.cpp'
+
+
+def test_a_backtrace_loses_the_host_and_a_path_that_is_cut(tmp_path):
+    (tmp_path / "log").write_text(f"/home/alice/env/lib.so\n[{socket.gethostname()}:812] [ 7] [op_add.cpp:12] failed")
+    with (tmp_path / "log").open() as log:
+        assert scrub(log_tail(log.fileno(), (tmp_path / "log").stat().st_size - 2)) == "\n[ 7] [op_add.cpp:12] failed"
 
 
 def test_how_a_backend_is_written():

@@ -125,8 +125,8 @@ def test_a_fix_on_a_checkout_sinks_but_counts_for_users_until_it_is_released(nig
     def after_a_night_on(version, fixed):
         backend.version, backend.fixed = version, fixed
         night(1)
-        triage = Triage(Results(tmp_path / "results"))
-        (status,) = [row["status"] for row in Results(tmp_path / "results").table("ops") if row["op"] == "neg"]
+        triage = Triage(results := Results(tmp_path / "results"))
+        (status,) = [row["status"] for row in results.ops(results.findings()) if row["op"] == "neg"]
         return triage.ranked()[-1]["family"], "fixed upstream, not released" in triage.reason("a1"), status
 
     assert after_a_night_on("9.0+checkout", {"a1", "a2", "a3"}) == ("a", True, "fails")

@@ -47,11 +47,18 @@ def test_variants_change_each_thing_that_half_a_patch_may_depend_on():
     assert (len(seen["frontend"]), len(seen["target"]) > 2, seen["precision"]) == (2, True, {"fp32"})
     grouped = [case for case, _ in drawn if named_arguments(case.steps[0]).get("groups", 1) > 1]
     assert len(grouped) > 0.7 * len(drawn)
-    assert len({named_arguments(case.steps[0])["groups"] for case in grouped}) > 1
+    assert {2, 3, 4} < {named_arguments(case.steps[0])["groups"] for case in grouped}
     assert len({case.steps[0].name for case in grouped}) > 1
     assert {"batch_norm", "mul"} < {case.steps[-1].name for case in grouped}
     assert len({tuple(next(iter(case.tensors.values())).shape) for case in grouped}) > 10
     assert len({leaf.dtype for case in grouped for leaf in case.tensors.values()}) > 1
+
+
+def test_variants_keep_a_slice_at_its_edge_while_it_grows():
+    variants = Variants(program("t = narrow(x, 0, -1, 1)", x=tensor(2)), spec("coreml"), [])
+    steps = [drawn[0].steps[-1] for index in range(80) if (drawn := variants.draw(0, index))]
+    calls = [named_arguments(step) for step in steps if step.name == "narrow"]
+    assert len({call["length"] for call in calls if call["start"] == -call["length"]}) > 3
 
 
 def trial(effect, marks=(LINE,)):

@@ -28,7 +28,8 @@ def test_a_fault_that_needs_a_layout_says_so_and_is_known_again(examiner):
     report = repro(examiner, found, backend, as_issue=True)[1].replace("\\", "")
     assert "`pad` of a channels-last tensor" in report.splitlines()[0]
     assert [line for line in report.splitlines() if "It needs" in line] == [
-        "- It needs a tensor that is not contiguous."
+        "- It needs a tensor that is not contiguous.",
+        "- It needs no special data.",
     ]
 
     known = Knowledge()

@@ -59,6 +59,8 @@ class Variants:
             self._edits |= {
                 operands.other_order: 2,
                 operands.other_argument: 4,
+                operands.other_count: 5,
+                operands.magnified: 5,
                 siblings.other_op: 2,
                 siblings.other_ending: 2,
                 functools.partial(siblings.other_call, index=essential[0].place, calls_of=self._calls_of): 5,

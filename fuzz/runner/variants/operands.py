@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from torch.utils._pytree import tree_map
+
 from fuzz.case.model import Case, Role, is_reference
 from fuzz.eager.operators import Parameter, find_operator, is_axis, named_arguments, with_arguments
 from fuzz.eager.positions import structural_values
@@ -16,7 +18,7 @@ from fuzz.reducer.edits import with_step, with_tensors
 from fuzz.reducer.shapes import with_sizes_in_arguments
 from fuzz.runner.variants.fitting import cast, refilled
 
-_SIZES = (1, 2, 2, 3, 3, 4, 5, 8)
+_SIZES = (1, 2, 2, 3, 3, 4, 5, 8, 17)
 _SCALARS = (-2, -1, 0, 1, 2, 3, 5, -1.5, 0.5, 2.5)
 
 
@@ -88,6 +90,43 @@ def other_argument(case: Case, rng: random.Random) -> Case:
     value = given.get(parameter.name, parameter.default)
     other = _other_value(parameter, value, len(main.shape) if main else 0, rng)
     return case if other is value else with_step(case, index, with_arguments(step, given | {parameter.name: other}))
+
+
+def other_count(case: Case, rng: random.Random) -> Case:
+    """A count such as `groups` changes, and with it an axis of each operand whose size is a multiple of it."""
+    counts = [
+        (index, name, value)
+        for index, step in enumerate(case.steps)
+        for name, value in named_arguments(step).items()
+        if type(value) is int and value > 1 and not is_axis(name)
+    ]
+    if not counts:
+        return case
+    index, name, old = rng.choice(counts)
+    step, new, leaves = case.steps[index], rng.choice([size for size in _SIZES if size not in (1, old)]), {}
+    for operand in (operand for operand in step.operands if operand in case.tensors):
+        shape = list(case.tensors[operand].shape)
+        if axes := [axis for axis, size in enumerate(shape) if size % old == 0]:
+            axis = rng.choice(axes)
+            shape[axis] = shape[axis] // old * new
+            leaves[operand] = refilled(case.tensors[operand], shape, rng)
+    return with_step(with_tensors(case, leaves), index, with_arguments(step, named_arguments(step) | {name: new}))
+
+
+def magnified(case: Case, rng: random.Random) -> Case:
+    """A step's whole numbers grow by one factor, as do the leaves. So a slice that ends at an edge still does."""
+    index, factor = rng.randrange(len(case.steps)), rng.choice((2, 3, 3, 5))
+    step, given = case.steps[index], named_arguments(case.steps[index])
+    lengths = {name: value for name, value in given.items() if not is_axis(name)}
+    grown = tree_map(lambda value: value * factor if type(value) is int else value, lengths)
+    if grown == lengths or not case.tensors:
+        return case
+    ranks = [len(leaf.shape) for leaf in case.tensors.values()]
+    axes, leaves = {-rng.randint(1, max(*ranks, 1)) for _ in range(rng.randint(1, 3))}, {}
+    for name, leaf in case.tensors.items():
+        shape = [size * factor if axis in axes else size for axis, size in enumerate(leaf.shape, -len(leaf.shape))]
+        leaves[name] = refilled(leaf, shape, rng)
+    return with_step(with_tensors(case, leaves), index, with_arguments(step, given | grown))
 
 
 def _other_value(parameter: Parameter, value: Any, rank: int, rng: random.Random) -> Any:
