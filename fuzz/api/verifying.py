@@ -26,6 +26,7 @@ from fuzz.case.reading import read_case
 from fuzz.case.stand_ins import STAND_IN_NAMES
 from fuzz.runner.aim import Aim
 from fuzz.runner.client import Runner, RunnerDied
+from fuzz.runner.trials import Effect
 from fuzz.store.corpus import Corpus
 from fuzz.store.files import StoreError
 from fuzz.store.ownership import require_ours
@@ -160,7 +161,8 @@ class _Trials:
             index = count // len(failing) if case is failing[0][0] else _MOST_VARIANTS + count
             with contextlib.suppress(CaseError, RunnerDied):  # eager may crash on a variant
                 if variant := self._session.vary(case, spec, tuple(self._given.options), self._found.seed, index):
-                    cause.variants.append(self._session.try_patch(*variant, aim, cause.failures))
+                    is_open = all(trial.effect != Effect.REMAINS for trial in cause.trials)
+                    cause.variants.append(self._session.try_patch(*variant, aim, cause.failures, is_open))
         return cause
 
     def _neighbours(self, corpus: Corpus, own: Sequence[Case], until: float) -> None:

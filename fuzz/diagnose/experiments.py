@@ -10,7 +10,7 @@ from fuzz.backends.messages import Frame, Shortfall
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.dtypes import kind
-from fuzz.case.model import Case
+from fuzz.case.model import Case, Step
 from fuzz.case.outcomes import BUGS, SILENT, Outcome
 from fuzz.case.remedy import RemedyKind
 from fuzz.diagnose.examiner import Examiner
@@ -24,7 +24,7 @@ from fuzz.findings.facts import PYTORCH, Condition, Facts, Need
 from fuzz.findings.signature import slug
 from fuzz.findings.trigger import notable_indices
 from fuzz.oracle.verdict import Verdict
-from fuzz.reducer.edits import keep_steps
+from fuzz.reducer.edits import keep_steps, without_unused
 
 #: A case with more steps has not been reduced, and experiments on it would cost much and say little.
 MOST_STEPS = 24
@@ -107,6 +107,17 @@ def _without_last(case: Case) -> Case | None:
     return before if before.steps and runs(before) else None
 
 
+def _only_sizes(case: Case) -> Case | None:
+    """The steps that compute sizes for the last one, whose place a product takes, since a size is no output."""
+    last = case.steps[-1]
+    sizes = [name for name in last.operands if name not in case.tensors]
+    if not (sizes and case.inputs):
+        return None
+    product = Step(last.outs[0], "aten.mul.Tensor", [f"%{next(iter(case.inputs))}", f"%{sizes[-1]}"])
+    other = without_unused(replace(case, steps=[*case.steps[:-1], product], outputs=product.outs))
+    return other if runs(other) else None
+
+
 def _first_wrong(examiner: Examiner, tried: Experiment) -> Experiment:
     """Drops last steps while the rest is silently wrong: a step that fails on a wrong operand is innocent."""
     while before := _without_last(tried.case):
@@ -121,7 +132,10 @@ def _by_lines(
     examiner: Examiner, tried: Experiment, code: Code, in_pass: bool, passing: list[Experiment]
 ) -> tuple[Frame | None, Frame | None]:
     """The function that lowers the last step, and the first line that the nearest passing case does not run."""
-    lines, shorter = lines_of(examiner, tried.case, tried.spec, code), _without_last(tried.case)
+    lines, shorter = (
+        lines_of(examiner, tried.case, tried.spec, code),
+        _without_last(tried.case) or _only_sizes(tried.case),
+    )
     before = lines_of(examiner, shorter, tried.spec, code) if shorter else []
     if in_pass:
         own = [line for line in lines if tried.verdict.graph_pass in f"{line.file}:{line.function}"]

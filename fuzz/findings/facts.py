@@ -123,4 +123,4 @@ class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def needs_special_data(self) -> bool:
-        return self.shows_on == ()
+        return self.shows_on is not None and not any(ORDINARY_DATA.get(data) for data in self.shows_on)

@@ -27,10 +27,13 @@ def failure_on_base(examiner: Examiner, case: Case, base: Spec) -> BaseFailure |
     is_alike = not recorded or (recorded.outcome, recorded.culprit) == (result.outcome, result.culprit)
     if not result.is_finding or not (is_alike or result.is_recorded):
         return None
-    return BaseFailure(_culprit(found), found.verdict.symptom, _family(examiner, found))
+    return BaseFailure(_culprit(found), found.verdict.symptom, _family(examiner, found), _traits(case))
 
 
-def try_patch(examiner: Examiner, case: Case, spec: Spec, aim: Aim, to_cure: Sequence[BaseFailure]) -> Trial:
+def try_patch(
+    examiner: Examiner, case: Case, spec: Spec, aim: Aim, to_cure: Sequence[BaseFailure], closely: bool = False
+) -> Trial:
+    """`closely` spends two reductions on telling the faults of one pass apart."""
     case, base = replace(case, finding=None), aim.on_base(spec)
     eager = run_case(case)
     new, marks = examine_with_marks(examiner, case, spec, eager, aim)
@@ -45,6 +48,8 @@ def try_patch(examiner: Examiner, case: Case, spec: Spec, aim: Aim, to_cure: Seq
         effect = Effect.UNCHECKED
     elif old.is_finding():
         effect = _effect_where_both_fail(examiner, replayed(examiner, case, base)[1], after, aim, to_cure)
+        if closely and effect == Effect.REMAINS and _is_another_fault_of_the_pass(examiner, after, base, to_cure):
+            effect = Effect.FURTHER
     else:
         effect = Effect.BROKEN if old.passes else Effect.FURTHER
     return Trial(after.case, effect, old.outcome, marks)
@@ -74,16 +79,45 @@ def _effect_where_both_fail(
 
 def _base_has_it_too(examiner: Examiner, found: Investigation, base: Spec) -> bool:
     """Whether the failure, reduced to what it needs, shows without the patch."""
-    small = investigate(examiner, replace(found.case, finding=None), found.spec, fixed=tuple(found.spec.options))
-    if not isinstance(small, Investigation):
+    small = _reduced(examiner, found.case, found.spec)
+    return small is not None and examiner.examine(small.case, base, diagnose=True).symptom == small.verdict.symptom
+
+
+def _is_another_fault_of_the_pass(
+    examiner: Examiner, found: Investigation, base: Spec, to_cure: Sequence[BaseFailure]
+) -> bool:
+    """All silent faults of a pass have one symptom, so they are told apart by the traits that they need.
+
+    Reducing with the patch leaves the fault that remains. Reducing that on the base drops what only dodges the patch.
+    """
+    if not found.verdict.graph_pass or found.verdict.outcome not in SILENT:
         return False
-    return examiner.examine(small.case, base, diagnose=True).symptom == small.verdict.symptom
+    small = _reduced(examiner, found.case, found.spec)
+    smaller = small and _reduced(examiner, small.case, base)
+    if not smaller or smaller.verdict.symptom != found.verdict.symptom:
+        return False
+    needed = _traits(smaller.case)
+    return not any(_need_the_same(needed, failure.traits) for failure in to_cure)
+
+
+def _need_the_same(traits: frozenset[str], stored: frozenset[str]) -> bool:
+    """A reducer may leave a trait that is not needed, so one in common is enough."""
+    return traits == stored or not traits.isdisjoint(stored)
+
+
+def _reduced(examiner: Examiner, case: Case, spec: Spec) -> Investigation | None:
+    small = investigate(examiner, replace(case, finding=None), spec, fixed=tuple(spec.options))
+    return small if isinstance(small, Investigation) else None
+
+
+def _traits(case: Case) -> frozenset[str]:
+    return frozenset(trait for step in trigger_of(case, run_case(case)).essential for trait in step.traits)
 
 
 def _is_among(examiner: Examiner, found: Investigation, failures: Sequence[BaseFailure]) -> bool:
     """One op often has several silent faults, so there only the name of the cause tells them apart."""
-    symptom, steps = found.verdict.symptom, trigger_of(found.case, run_case(found.case)).essential
-    has_scalar = any("rank0" in step.traits for step in steps)  # which trips the same checks for a reason of its own
+    symptom = found.verdict.symptom
+    has_scalar = "rank0" in _traits(found.case)  # which trips the same checks for a reason of its own
     for failure in (failure for failure in failures if failure.culprit == _culprit(found) and not has_scalar):
         if symptom.outcome not in SILENT and failure.symptom.survives_in(symptom):
             return True

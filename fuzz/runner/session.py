@@ -119,8 +119,10 @@ class Session:
     def failure_on_base(self, case: Case, base: Spec) -> BaseFailure | None:
         return patch_trial.failure_on_base(self.examiner, case, base)
 
-    def try_patch(self, case: Case, spec: Spec, aim: Aim, to_cure: Sequence[BaseFailure]) -> Trial:
-        return patch_trial.try_patch(self.examiner, case, spec, aim, to_cure)
+    def try_patch(
+        self, case: Case, spec: Spec, aim: Aim, to_cure: Sequence[BaseFailure], closely: bool = False
+    ) -> Trial:
+        return patch_trial.try_patch(self.examiner, case, spec, aim, to_cure, closely)
 
     def vary(self, case: Case, spec: Spec, fixed: tuple[str, ...], seed: int, index: int) -> tuple[Case, Spec] | None:
         """A variant of the case that this session has not given before, with its options."""

@@ -25,6 +25,7 @@ class BaseFailure:
     culprit: str
     symptom: Symptom
     family: str
+    traits: frozenset[str]  # of its steps
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from fuzz.case.outcomes import Outcome
 _REFUSAL = (
     r"(?i)\A.*(not (yet |currently )?(supported|implemented|handled)|unsupported|(not|n't) (yet )?support"
     r"|only support|supported only|(should|must) be one of|supports? only"
-    r"|only .* (is|are) (currently )?supported|(only|is) available (in|from|for|since)"
+    r"|only .* supported|(only|is) available (in|from|for|since)"
     r"|requires? (iOS|minimum.deployment)|not available in opset|No available version"
     r"|(cannot|must not) be (dynamic|symbolic)"
     r"|must be const at compile|must be non-negative|is not defined for the current inputs)"
