@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from fuzz.backends.versions import at_or_after
+from fuzz.case.outcomes import SILENT
 from fuzz.findings.facts import Facts
 from fuzz.findings.naming import cause_name
 from fuzz.findings.record import FindingRecord
@@ -20,7 +21,7 @@ def cause_names(
     People's decisions overrule the facts. The signatures of a split leave their causes and form a new one; then the
     causes of a join's signatures become one. No two splits overlap, and either may name unknown signatures.
     """
-    causes = _by_cures(_by_facts(records), records)
+    causes = _by_cures(_by_kernels(_by_facts(records), records), records)
     for split in splits:
         if members := causes.keys() & split:
             causes |= dict.fromkeys(members, f"{min(members)}-apart")
@@ -54,6 +55,25 @@ def _by_cures(causes: Mapping[str, str], records: Mapping[str, FindingRecord]) -
     for change, members in cured.items():
         part = f"{min(causes[signature] for signature in members)}-{slug(f'cured by {change}')}"
         regrouped |= dict.fromkeys(members, min(whole[change], default=part))
+    return regrouped
+
+
+def _by_kernels(causes: Mapping[str, str], records: Mapping[str, FindingRecord]) -> dict[str, str]:
+    """A program that runs a kernel which is silently wrong alone, under the same conditions, has that kernel's cause."""
+    silent = {
+        signature: ((record.backend, record.outcome, facts.needs, facts.fixed_in), record.kernels)
+        for signature, record in records.items()
+        if (facts := record.cause) and facts.needs and record.outcome in SILENT and not facts.owner
+    }
+    alone = defaultdict[object, list[str]](list)
+    for signature, (conditions, kernels) in silent.items():
+        if len(kernels) == 1:
+            alone[conditions, kernels[0]].append(causes[signature])
+    regrouped = dict(causes)
+    for signature, (conditions, kernels) in silent.items():
+        if len(kernels) > 1:
+            names = {name for kernel in kernels for name in alone[conditions, kernel]}
+            regrouped[signature] = min(names, default=causes[signature])
     return regrouped
 
 

@@ -95,6 +95,20 @@ def test_what_one_change_cures_is_one_cause_and_what_it_leaves_is_another():
     }
 
 
+def test_a_program_that_runs_a_wrong_kernel_has_that_kernels_cause():
+    def running(*kernels, needs=("layout",)):
+        return stored("value", needs, rough=f"b-{'-'.join(kernels)}").updated(kernels=kernels)
+
+    records = {
+        "f": running("f"),
+        "fg": running("f", "g"),
+        "gh": running("g", "h"),
+        "fh": running("f", "h", needs=["dim"]),
+    }
+    names = cause_names(records, [], [])
+    assert names == {"f": "b-f-layout", "fg": "b-f-layout", "gh": "b-g-h-layout", "fh": "b-f-h"}
+
+
 def test_a_new_finding_joins_an_old_cause_until_that_is_refreshed():
     records = {"old": record(family="b-rough"), "broken": record(cause=3), "new": stored(lowering="f", gist="x")}
     assert cause_names(records, [], []) == {"old": "b-rough", "broken": "broken", "new": "b-rough"}
