@@ -10,7 +10,7 @@ from fuzz.backends.messages import Frame, Shortfall
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
 from fuzz.case.dtypes import kind
-from fuzz.case.model import Case, Step
+from fuzz.case.model import Case
 from fuzz.case.outcomes import BUGS, SILENT, Outcome
 from fuzz.case.remedy import RemedyKind
 from fuzz.diagnose.examiner import Examiner
@@ -19,12 +19,13 @@ from fuzz.diagnose.needs import Experiment, needs_of
 from fuzz.diagnose.neighbours import is_pointwise, runs
 from fuzz.diagnose.oddities import has_layer, oddities_of
 from fuzz.diagnose.places import lines_of, lowered_in, only_in, outermost_name, raised_in
+from fuzz.diagnose.size_faults import only_sizes, wrong_size_step
 from fuzz.eager.run import Run, run_case
 from fuzz.findings.facts import PYTORCH, Condition, Facts, Need
 from fuzz.findings.signature import slug
 from fuzz.findings.trigger import notable_indices
 from fuzz.oracle.verdict import Verdict
-from fuzz.reducer.edits import keep_steps, without_unused
+from fuzz.reducer.edits import keep_steps
 
 #: A case with more steps has not been reduced, and experiments on it would cost much and say little.
 MOST_STEPS = 24
@@ -86,7 +87,11 @@ def facts_of(
     if code is None:
         return facts
     lowering, frame = raised_in(symptom.frames, code)
-    if experiments and code.checks_late and symptom.frames and not lowering:
+    if experiments and (wrong := wrong_size_step(examiner, tried)):
+        facts = msgspec.structs.replace(facts, op=wrong[0].name, graph_pass="", in_size=True)
+        own, theirs = (lines_of(examiner, program, spec, code) for program in (case, wrong[1]))
+        lowering = frame = lowered_in(own, theirs, code)
+    elif experiments and code.checks_late and symptom.frames and not lowering:
         lowering = _by_lines(examiner, tried, code, False, [])[0]
     elif experiments and (folded or not verdict.failure):
         lowering, frame = _by_lines(examiner, tried, code, bool(facts.graph_pass), [*filter(None, cures.values())])
@@ -107,17 +112,6 @@ def _without_last(case: Case) -> Case | None:
     return before if before.steps and runs(before) else None
 
 
-def _only_sizes(case: Case) -> Case | None:
-    """The steps that compute sizes for the last one, whose place a product takes, since a size is no output."""
-    last = case.steps[-1]
-    sizes = [name for name in last.operands if name not in case.tensors]
-    if not (sizes and case.inputs):
-        return None
-    product = Step(last.outs[0], "aten.mul.Tensor", [f"%{next(iter(case.inputs))}", f"%{sizes[-1]}"])
-    other = without_unused(replace(case, steps=[*case.steps[:-1], product], outputs=product.outs))
-    return other if runs(other) else None
-
-
 def _first_wrong(examiner: Examiner, tried: Experiment) -> Experiment:
     """Drops last steps while the rest is silently wrong: a step that fails on a wrong operand is innocent."""
     while before := _without_last(tried.case):
@@ -134,7 +128,7 @@ def _by_lines(
     """The function that lowers the last step, and the first line that the nearest passing case does not run."""
     lines, shorter = (
         lines_of(examiner, tried.case, tried.spec, code),
-        _without_last(tried.case) or _only_sizes(tried.case),
+        _without_last(tried.case) or only_sizes(tried.case),
     )
     before = lines_of(examiner, shorter, tried.spec, code) if shorter else []
     if in_pass:

@@ -59,7 +59,7 @@ def _by_cures(causes: Mapping[str, str], records: Mapping[str, FindingRecord]) -
 
 
 def _by_kernels(causes: Mapping[str, str], records: Mapping[str, FindingRecord]) -> dict[str, str]:
-    """A program that runs a kernel which is silently wrong alone, under the same conditions, has that kernel's cause."""
+    """A program that runs a kernel which is silently wrong alone, in the same conditions, has that one's cause."""
     silent = {
         signature: ((record.backend, record.outcome, facts.needs, facts.fixed_in), record.kernels)
         for signature, record in records.items()

@@ -106,6 +106,7 @@ class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
     needs: tuple[Need, ...] = ()
     promotes: str = ""  # "int" or "bool", if torch converts such operands for this whole class of ops
     through_view: bool = False
+    in_size: bool = False  # `op` is arithmetic on a size, and a later step shows its fault
     layer: bool = False  # some step is what a plain `nn` layer calls
     oddities: tuple[Oddity, ...] = ()
     architectures: int = 0  # the real ones, in the pool of windows, that have its steps with their traits

@@ -35,6 +35,8 @@ def _parts(facts: Facts) -> list[str]:
     """Empty where the experiments add nothing to the rough cause."""
     if facts.limit:
         return [facts.limit]
+    if facts.in_size:
+        return [facts.op, "of a size"]
     if facts.named and facts.outcome not in _QUIET:
         return [facts.op, facts.named]
     if facts.graph_pass:

@@ -114,8 +114,9 @@ def _where(backend: ResolvedBackend, verdict: Verdict, record: FindingRecord) ->
     if record.is_torchs_fault:
         return "The fault seems to be PyTorch's: other ways to compute this disagree with eager. Report it there."
     facts = record.cause
-    culprit = code(verdict.graph_pass or (facts.op if facts else record.culprit or "input"))
-    lines = [f"It first goes wrong in the {'graph pass' if verdict.graph_pass else 'op'} {culprit}."]
+    graph_pass = "" if facts and facts.in_size else verdict.graph_pass
+    culprit = code(graph_pass or (facts.op if facts else record.culprit or "input"))
+    lines = [f"It first goes wrong in the {'graph pass' if graph_pass else 'op'} {culprit}."]
     for stage in backend.stages():
         if stage.name == verdict.stage:
             lines.append(f"That is in the stage {code(stage.name)} of {stage.owner} {stage.version}.")

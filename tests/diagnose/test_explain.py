@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from dataclasses import replace
 
 import pytest
 from support import ROOT, constant, fuzz, json_lines, needs_backend, program, spec, tensor
@@ -55,6 +56,17 @@ def test_a_silent_fault_is_located_by_the_lines_that_only_it_runs(examiner):
     for op in ("avg_pool1d", "max_pool1d"):
         facts = explain(examiner, program(f"t = {op}(x, [1], [2], ceil_mode=True)", x=tensor(1, 1, 2))).facts
         assert (facts.place.function, facts.needs[0].word) == ("Pooling.type_inference", "ceil_mode")
+
+
+def test_a_wrong_size_is_blamed_on_its_step_and_a_right_one_is_not(examiner):
+    def facts_with(arithmetic, last):
+        case = program(f"n = sym_size.int(x, 0); m = neg(n); t = {last}", x=tensor(4, dynamic={"0": 6}))
+        steps = [case.steps[0], replace(case.steps[1], op=arithmetic, args=["%n", 2]), case.steps[2]]
+        return explain(examiner, replace(case, steps=steps)).facts
+
+    divided = facts_with("operator.floordiv", "arange(m)")
+    assert (divided.op, divided.lowering) == ("floordiv", "floor_divide")
+    assert facts_with("operator.sub", "full_like(x, m)").lowering == "full_like"
 
 
 def test_a_tiny_error_is_amplified(examiner):
