@@ -18,7 +18,7 @@ from fuzz.diagnose.identify import identify
 from fuzz.diagnose.needs import Experiment, needs_of
 from fuzz.diagnose.neighbours import is_pointwise, runs
 from fuzz.diagnose.oddities import has_layer, oddities_of
-from fuzz.diagnose.places import lines_of, lowered_in, only_in, outermost_name, raised_in
+from fuzz.diagnose.places import helpers_of, lines_of, lowered_in, only_in, outermost_name, raised_in
 from fuzz.diagnose.size_faults import only_sizes, wrong_size_step
 from fuzz.eager.run import Run, run_case
 from fuzz.findings.facts import PYTORCH, Condition, Facts, Need
@@ -94,7 +94,9 @@ def facts_of(
     elif experiments and code.checks_late and symptom.frames and not lowering:
         lowering = _by_lines(examiner, tried, code, False, [])[0]
     elif experiments and (folded or not verdict.failure):
-        lowering, frame = _by_lines(examiner, tried, code, bool(facts.graph_pass), [*filter(None, cures.values())])
+        passing = [*filter(None, cures.values())]
+        lowering, frame, helpers = _by_lines(examiner, tried, code, bool(facts.graph_pass), passing)
+        facts = msgspec.structs.replace(facts, helpers=helpers)
     if lowering:
         facts = msgspec.structs.replace(facts, lowering=outermost_name(lowering), lowering_file=lowering.file)
     return msgspec.structs.replace(facts, place=frame, part=frame and code.part_of(frame))
@@ -124,20 +126,19 @@ def _first_wrong(examiner: Examiner, tried: Experiment) -> Experiment:
 
 def _by_lines(
     examiner: Examiner, tried: Experiment, code: Code, in_pass: bool, passing: list[Experiment]
-) -> tuple[Frame | None, Frame | None]:
-    """The function that lowers the last step, and the first line that the nearest passing case does not run."""
-    lines, shorter = (
-        lines_of(examiner, tried.case, tried.spec, code),
-        _without_last(tried.case) or only_sizes(tried.case),
-    )
+) -> tuple[Frame | None, Frame | None, tuple[Frame, ...]]:
+    """The last step's lowering, the first line that the nearest passing case does not run, and the helpers."""
+    lines = lines_of(examiner, tried.case, tried.spec, code)
+    shorter = _without_last(tried.case) or only_sizes(tried.case)
     before = lines_of(examiner, shorter, tried.spec, code) if shorter else []
     if in_pass:
         own = [line for line in lines if tried.verdict.graph_pass in f"{line.file}:{line.function}"]
-        return None, only_in(own, before, code, [Part.PASS])
+        return None, only_in(own, before, code, [Part.PASS]), ()
     lowering = lowered_in(lines, before, code)
     nearest = next((other for other in passing if other.spec == tried.spec), None)
     theirs = lines_of(examiner, nearest.case, nearest.spec, code) if nearest else lines
-    return lowering, only_in(lines, [*theirs, *before], code, [Part.LOWERING, Part.DEFINITION]) or lowering
+    place = only_in(lines, [*theirs, *before], code, [Part.LOWERING, Part.DEFINITION]) or lowering
+    return lowering, place, helpers_of(lowering, lines, before, code) if lowering else ()
 
 
 def _writes_beside_a_view(case: Case, eager: Run) -> bool:

@@ -40,6 +40,13 @@ def lowered_in(lines: Sequence[Frame], before: Sequence[Frame], code: Code) -> F
     return _busiest([line for line in lowering if outermost_name(line) not in earlier] or lowering)
 
 
+def helpers_of(lowering: Frame, lines: Sequence[Frame], before: Sequence[Frame], code: Code) -> tuple[Frame, ...]:
+    """The other converter functions that only the last step runs, in order. Ops often share a mistake through one."""
+    others = {outermost_name(lowering), *map(outermost_name, before)}
+    own = (Frame(line.file, outermost_name(line)) for line in lines if code.part_of(line) == Part.LOWERING)
+    return tuple(frame for frame in dict.fromkeys(own) if frame.function not in others)
+
+
 def only_in(lines: Sequence[Frame], passing: Sequence[Frame], code: Code, parts: Sequence[Part]) -> Frame | None:
     """The first line that the failing case runs and the passing one does not. `parts` are searched in order."""
     shared = set(passing)

@@ -101,6 +101,7 @@ class Facts(msgspec.Struct, frozen=True, omit_defaults=True):
     check: str = ""  # the shared check that raised, as the backend's `Code` calls it
     lowering: str = ""  # the backend's function that translates the step
     lowering_file: str = ""
+    helpers: tuple[Frame, ...] = ()  # the other converter functions that the step runs, for a silent fault
     place: Frame | None = None  # the innermost frame outside helpers, or else the first line that only this case runs
     part: Part | None = None  # what kind of code `place` is in
     needs: tuple[Need, ...] = ()

@@ -122,9 +122,10 @@ def _where(backend: ResolvedBackend, verdict: Verdict, record: FindingRecord) ->
             lines.append(f"That is in the stage {code(stage.name)} of {stage.owner} {stage.version}.")
     source_line, frames = source_line_of(record), verdict.symptom.frames
     raised = frame_text(frames[-1]) if frames else ""
-    lowering = _lowering_lines(backend, facts) if facts else ""
-    if lowering:
-        lines.append(f"The op is converted in {code(lowering)}.")
+    lowering = facts and not facts.graph_pass and facts.lowering_file
+    if facts and lowering:
+        lines.append(f"The op is converted in {_function(backend, lowering, facts.lowering)}.")
+        lines += (f"That also runs {_function(backend, helper.file, helper.function)}." for helper in facts.helpers)
     if source_line not in ("", raised) and not (facts and lowering and _is_in_lowering(facts)):
         lines.append(f"The code to look at is {code(source_line)}.")
     if raised:
@@ -132,13 +133,11 @@ def _where(backend: ResolvedBackend, verdict: Verdict, record: FindingRecord) ->
     return "\n".join(f"- {line}" for line in lines)
 
 
-def _lowering_lines(backend: ResolvedBackend, facts: Facts) -> str:
+def _function(backend: ResolvedBackend, file: str, name: str) -> str:
     """The whole function. Which of its lines is at fault, no run can show."""
-    if not facts.lowering_file or facts.graph_pass:
-        return ""
     library = backend.library()
-    lines = library.lines_of(facts.lowering_file, facts.lowering) if library else None
-    return f"{facts.lowering_file}{f':{lines[0]}-{lines[1]}' if lines else ''}, in {facts.lowering}"
+    lines = library.lines_of(file, name) if library else None
+    return code(f"{file}{f':{lines[0]}-{lines[1]}' if lines else ''}, in {name}")
 
 
 def _is_in_lowering(facts: Facts) -> bool:

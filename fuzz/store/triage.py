@@ -99,6 +99,8 @@ class Triage:
             return [name]
         if family := [row["signature"] for row in rows if row["family"] == name]:
             return family
+        if name and (filed := [key for key in self.rows if self._results.finding_record(key).family == name]):
+            return filed  # their cause has since been merged into another
         if (inside := _signature_in(Path(name))) in self.rows:
             return [inside]
         found = [row for row in rows if row["case"] and Path(row["case"]).name == file]

@@ -69,6 +69,11 @@ def test_a_wrong_size_is_blamed_on_its_step_and_a_right_one_is_not(examiner):
     assert facts_with("operator.sub", "full_like(x, m)").lowering == "full_like"
 
 
+def test_a_silent_fault_names_the_helper_that_its_op_shares(examiner):
+    facts = explain(examiner, program("t = var.correction(x)", x=tensor(3))).facts
+    assert (facts.lowering, [helper.function for helper in facts.helpers]) == ("var", ["_var"])
+
+
 def test_a_tiny_error_is_amplified(examiner):
     facts = explain(examiner, program("t = rms_norm(x, [2])", x=tensor(2, data=[0.375, -3.0]))).facts
     assert (facts.worst.data, facts.breaks.data, facts.oddities) == ("small activations", "zeros", ())

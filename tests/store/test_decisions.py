@@ -141,6 +141,12 @@ def test_a_renamed_case_is_followed(results, tmp_path):
     assert column(results, "case")["b1"] == "sub/mine.json"
 
 
+def test_a_cause_keeps_its_name_after_it_has_joined_another(results):
+    Triage(results).join(["a1", "b1"])
+    assert Triage(Results(results.folder)).named(["b"]) == ["b1"]
+    assert Triage(Results(results.folder)).named(["a"]) == ["a1", "a2", "b1"]
+
+
 def test_a_name_that_means_nothing_stops_the_whole_decision(results):
     with pytest.raises(StoreError, match='no finding or cause is called "z"'):
         Triage(results).named(["a1", "z"])

@@ -44,6 +44,7 @@ class Variants:
         ]
         essential = trigger_of(case, run_case(case)).essential
         self._traits = {trait for node in essential for trait in node.traits}
+        self._earlier_traits = {trait for node in essential[:-1] for trait in node.traits}
         self._is_plain = checked_run(case) is not None
         self._calls: dict[str, list[Case]] = {}
         self._seen = {(to_line(renamed(self._case)), str(spec))}
@@ -62,7 +63,7 @@ class Variants:
                 operands.other_count: 5,
                 operands.magnified: 5,
                 siblings.other_op: 2,
-                siblings.other_ending: 2,
+                siblings.other_ending: 3,
                 functools.partial(siblings.other_call, index=essential[0].place, calls_of=self._calls_of): 5,
             }
 
@@ -72,9 +73,11 @@ class Variants:
             return self._case, self._other_specs[index]
         rng = random.Random(f"variant {seed}/{index}")
         spec = rng.choice(self._other_specs) if self._other_specs and rng.random() < _OTHER_OPTION else self._spec
-        needed = self._traits if rng.random() < _SAME_TRAITS else set()
+        keeps_traits = rng.random() < _SAME_TRAITS
         for _ in range(_CHOICES):
             edits = rng.choices(list(self._edits), list(self._edits.values()), k=rng.choice((1, 1, 2, 2, 3)))
+            traits = self._earlier_traits if siblings.other_ending in edits else self._traits
+            needed = traits if keeps_traits else set()
             for _ in range(_TRIES):
                 with contextlib.suppress(CaseError):
                     case = self._edited(edits, rng)
