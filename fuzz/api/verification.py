@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from fuzz.case.model import Case
-from fuzz.case.outcomes import FINDINGS, Outcome
+from fuzz.case.outcomes import FINDINGS, SILENT, Outcome
 from fuzz.findings.exit_status import Answer, Check, ExitStatus, exit_status
 from fuzz.runner.aim import Aim, Mark
 from fuzz.runner.trials import BaseFailure, Effect, Trial
@@ -102,12 +102,12 @@ class Verification:
 
     @property
     def further_causes(self) -> list[Trial]:
-        """The smallest case of each other culprit and outcome. Refusals are left out."""
+        """The smallest case of each other culprit and outcome. Silent ones come first, and refusals are left out."""
         smallest: dict[tuple[str | None, str | None], Trial] = {}
         for trial in with_effect((trial for cause in self.causes for trial in cause.trials), Effect.FURTHER):
             if (finding := trial.case.finding) and finding.outcome != Outcome.UNSUPPORTED:
                 smallest.setdefault((finding.culprit, finding.outcome), trial)
-        return list(smallest.values())
+        return [smallest[key] for key in sorted(smallest, key=lambda key: key[1] not in SILENT)]
 
 
 def with_effect(trials: Iterable[Trial], effect: Effect) -> list[Trial]:

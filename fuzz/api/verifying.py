@@ -157,7 +157,7 @@ class _Trials:
         for count, (case, spec) in enumerate(itertools.islice(itertools.cycle(failing), _MOST_VARIANTS)):
             if len(cause.variants) >= _FEWEST_VARIANTS and time.monotonic() > until:
                 break
-            # A finding's first variants only change an option. One case's are enough, or they would crowd out the rest.
+            # A finding's first variants are fixed ones. One case's are enough, or they would crowd out the rest.
             index = count // len(failing) if case is failing[0][0] else _MOST_VARIANTS + count
             with contextlib.suppress(CaseError, RunnerDied):  # eager may crash on a variant
                 if variant := self._session.vary(case, spec, tuple(self._given.options), self._found.seed, index):

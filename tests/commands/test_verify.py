@@ -49,7 +49,8 @@ def test_variants_change_each_thing_that_half_a_patch_may_depend_on():
     assert len(grouped) > 0.7 * len(drawn)
     assert {2, 3, 4} < {named_arguments(case.steps[0])["groups"] for case in grouped}
     assert len({case.steps[0].name for case in grouped}) > 1
-    assert sum(case.steps[-1].name in ("mul", "div") for case in grouped) > 3
+    scaled = [case for case in grouped[:15] if case.steps[-1].name == "mul"]
+    assert [4, 1, 1] in [leaf.shape for case in scaled for leaf in case.tensors.values()]
     assert len({tuple(next(iter(case.tensors.values())).shape) for case in grouped}) > 10
     assert len({leaf.dtype for case in grouped for leaf in case.tensors.values()}) > 1
 

@@ -1,4 +1,4 @@
-"""Draws the variants of one case: first the case under each other option, then with one to three random edits."""
+"""Draws the variants of one case: under each other option, with each other ending, and then with random edits."""
 
 import contextlib
 import functools
@@ -56,21 +56,27 @@ class Variants:
             operands.other_role: 1,
             with_new_data: 1,
         }
+        self._first = [(self._case, other) for other in self._other_specs]
         if essential and not case.has_control_flow:
+            for ending in siblings.endings(self._case, random.Random(0), axis=1):
+                with contextlib.suppress(CaseError):
+                    if self._suits(ending := renamed(ending), set()):
+                        self._first.append((ending, spec))
+                        self._seen.add((to_line(ending), str(spec)))
             self._edits |= {
                 operands.other_order: 2,
                 operands.other_argument: 4,
                 operands.other_count: 5,
                 operands.magnified: 5,
                 siblings.other_op: 2,
-                siblings.other_ending: 3,
+                siblings.other_ending: 2,
                 functools.partial(siblings.other_call, index=essential[0].place, calls_of=self._calls_of): 5,
             }
 
     def draw(self, seed: int, index: int) -> tuple[Case, Spec] | None:
         """None if no new variant was found."""
-        if index < len(self._other_specs):
-            return self._case, self._other_specs[index]
+        if index < len(self._first):
+            return self._first[index]
         rng = random.Random(f"variant {seed}/{index}")
         spec = rng.choice(self._other_specs) if self._other_specs and rng.random() < _OTHER_OPTION else self._spec
         keeps_traits = rng.random() < _SAME_TRAITS

@@ -38,11 +38,16 @@ def other_op(case: Case, rng: random.Random) -> Case:
 
 def other_ending(case: Case, rng: random.Random) -> Case:
     """The last step becomes a scale, a bias or a batch norm. Each has its own fusion, often with the same mistake."""
+    return rng.choice(endings(case, rng, rng.choice((1, 1, -1, None))) or [case])
+
+
+def endings(case: Case, rng: random.Random, axis: int | None) -> list[Case]:
+    """The case with each such last step. Its constant varies along `axis`, or is a number."""
     last = case.steps[-1]
     types = run_once(case).types
     operand = next((name for name in last.operands if name not in case.tensors and name in types), None)
     if operand is None or not types[operand].shape:
-        return case
+        return []
     shape, dtype = types[operand].shape, getattr(torch, types[operand].dtype)
 
     def constant(*sizes: int) -> str:
@@ -51,14 +56,13 @@ def other_ending(case: Case, rng: random.Random) -> Case:
         case = with_tensors(case, {(name := fresh_name(case)): leaf(values, Role.CONSTANT)})
         return f"%{name}"
 
-    if len(shape) > 1 and rng.random() < 0.25:
+    along = shape[axis % len(shape) :] if axis else []
+    other = constant(along[0], *[1] * (len(along) - 1)) if along else rng.choice(_GAINS)
+    steps = [Step(last.outs[0], op, [f"%{operand}", other]) for op in _ARITHMETIC]
+    if len(shape) > 1:
         weights = [constant(shape[1]) for _ in range(4)]
-        step = Step(last.outs[0], "aten.batch_norm.default", [f"%{operand}", *weights, False, 0.1, 1e-5, False])
-    else:
-        axis = rng.choice((min(1, len(shape) - 1), len(shape) - 1))
-        other = constant(shape[axis], *[1] * (len(shape) - axis - 1)) if rng.random() < 0.75 else rng.choice(_GAINS)
-        step = Step(last.outs[0], rng.choice(_ARITHMETIC), [f"%{operand}", other])
-    return without_unused(with_step(case, len(case.steps) - 1, step))
+        steps.append(Step(last.outs[0], "aten.batch_norm.default", [f"%{operand}", *weights, False, 0.1, 1e-5, False]))
+    return [without_unused(with_step(case, len(case.steps) - 1, step)) for step in steps]
 
 
 def other_call(case: Case, rng: random.Random, index: int, calls_of: Callable[[str], Sequence[Case]]) -> Case:
