@@ -16,6 +16,7 @@ class RemedyKind(StrEnum):
     POSITIVE_ARGUMENTS = "positive_arguments"
     OMITTED_ARGUMENTS = "omitted_arguments"
     TYPED_SCALARS = "typed_scalars"
+    CONTIGUOUS = "contiguous"
     PROMOTION = "promotion"
     RESULT_CAST = "result_cast"
     LEADING_AXIS = "leading_axis"
@@ -62,6 +63,7 @@ _WORDS = {
     RemedyKind.POSITIVE_ARGUMENTS: "give {} no negative argument",
     RemedyKind.OMITTED_ARGUMENTS: "give {} its omitted arguments",
     RemedyKind.TYPED_SCALARS: "convert {}'s scalars to its tensor's type",
+    RemedyKind.CONTIGUOUS: "make {}'s operands contiguous",
     RemedyKind.PROMOTION: "cast {}'s operands first",
     RemedyKind.RESULT_CAST: "cast {}'s result",
     RemedyKind.LEADING_AXIS: "give {}'s operand a leading axis",
@@ -101,6 +103,15 @@ class Change:
     def __str__(self) -> str:
         return _WORDS[self.kind].format(self.subject)
 
+    @property
+    def gives_up(self) -> str:
+        """What a last resort costs: that for which people chose the backend. Empty for any other change."""
+        if self.kind == RemedyKind.NO_DELEGATE:
+            return "no op runs on the delegate, which can make the model tens of times slower"
+        if self.kind == RemedyKind.KEEP_FP32 and not self.names:
+            return "no op stays in fp16, so float weights double in size and the Neural Engine is not used"
+        return ""
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -138,9 +149,13 @@ class Mending:
     def __bool__(self) -> bool:
         return bool(self.changes)
 
+    @property
+    def is_last_resort(self) -> bool:
+        return any(change.gives_up for change in self.changes)
+
     def __str__(self) -> str:
         if self.changes:
-            changes = ", then ".join(map(str, self.changes))
+            changes = ", then ".join(map(str, self.changes)) + (", as a last resort" if self.is_last_resort else "")
             if not self.lines_checked:
                 return f"{changes} (not checked)"
             return changes if self.values_checked else f"{changes} (values were not checked)"

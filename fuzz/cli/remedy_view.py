@@ -27,7 +27,12 @@ def remedy_lines(attempt: Attempt, shown: set[str]) -> Iterator[str]:
 
 def fix_json(cause: Cause | None, fix: Fix | None) -> dict[str, Any]:
     remedy = cause.remedy.to_json() if cause and cause.remedy is not None else None
-    return {"remedy": remedy, "mended": fix and fix.whole, "script": fix and fix.script and str(fix.script)}
+    return {
+        "remedy": remedy,
+        "last_resort": bool(cause and cause.remedy and cause.remedy.is_last_resort),
+        "mended": fix and fix.whole,
+        "script": fix and fix.script and str(fix.script),
+    }
 
 
 def script_line(reduction: Reduction) -> str:
@@ -57,7 +62,8 @@ def _lines_for(cause: Cause) -> Iterator[str]:
     if not remedy.lines_checked:
         yield f"Possible remedy for {culprit}, not checked, since only the whole program can show it: {changes}."
         return
-    yield f"Remedy for {culprit}: {changes}."
+    yield f"{'Last resort' if remedy.is_last_resort else 'Remedy'} for {culprit}: {changes}."
+    yield from (f"  Then {change.gives_up}." for change in remedy.changes if change.gives_up)
     is_rewrite = remedy.changes[0].kind not in (*SETTINGS, RemedyKind.CLAMP_CONSTANT)
     if is_rewrite and (is_short(remedy.lines) or cause.workaround == remedy.lines) and cause.result.program.outputs:
         yield "  # on the minimal case:"

@@ -120,8 +120,12 @@ def scalars_as_tensors(call: AtenCall) -> Any:
 
 
 def separate_factors(call: AtenCall) -> Any:
-    """Applies `alpha`, `beta`, a pooling's divisor or a layer's bias as a separate op."""
+    """Applies `alpha`, `beta`, a pooling's divisor, a variance's correction or a layer's bias as a separate op."""
     args = dict(call.args)
+    if call.name in ("var", "std") and args.get("correction"):
+        count = math.prod(fixed_shape(args["self"])) / math.prod(fixed_shape(call.result))
+        factor = count / (count - args["correction"]) if count > args["correction"] else math.inf
+        return call.rerun(correction=0) * (factor if call.name == "var" else math.sqrt(factor))
     if args.get("bias") is not None and (call.name == "linear" or call.name.startswith("conv")):
         return call.rerun(bias=None) + args["bias"].reshape([-1] + [1] * (args["weight"].dim() - 2))
     if divisor := args.get("divisor_override"):

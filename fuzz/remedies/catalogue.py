@@ -14,6 +14,7 @@ _REWRITES = {
     RemedyKind.POSITIVE_ARGUMENTS: arguments.positive_arguments,
     RemedyKind.OMITTED_ARGUMENTS: arguments.omitted_arguments,
     RemedyKind.TYPED_SCALARS: arguments.typed_scalars,
+    RemedyKind.CONTIGUOUS: operands.contiguous_operands,
     RemedyKind.PROMOTION: operands.promoted_operands,
     RemedyKind.RESULT_CAST: operands.result_cast,
     RemedyKind.LEADING_AXIS: operands.leading_axis,

@@ -42,6 +42,13 @@ def promoted_operands(call: AtenCall) -> Any:
     return cast_results(call, call._replace(args=args).rerun(**cast_operands(call, dtype)))
 
 
+def contiguous_operands(call: AtenCall) -> Any:
+    """Copies each operand that has another layout, such as channels-last, into row-major order."""
+    if all(operand.is_contiguous() for operand in tensors_in(call.args)):
+        return None
+    return call.rerun(**tree_map_only(torch.Tensor, lambda x: x.contiguous(), call.args))
+
+
 def result_cast(call: AtenCall) -> Any:
     """Adds an explicit cast of each result to its own dtype."""
     return [result.to(result.dtype) for result in tensors_in(call.rerun())]

@@ -69,12 +69,14 @@ def main(parts: str = "samples,corpus,real", every: int = 1, verbose: bool = Fal
 
 
 def _model(name: str, target: str, backend: str) -> None:
-    """A model counts as fixed if its conversion has a fault and `--fix` writes a script."""
+    """A model counts as fixed if its conversion has a fault and `--fix` writes a script with no last resort."""
     start = cpu_seconds()
     with tempfile.TemporaryDirectory() as folder:
         reduction = fuzz.reduce(target, backend, fix=Path(folder, "fix.py"))
     fix = reduction.attempts[0].fix
-    if reduction.script and reduction.causes and fix:
+    if any(cause.remedy and cause.remedy.is_last_resort for cause in reduction.causes):
+        summary = "NOT FIXED: it takes a last resort"
+    elif reduction.script and reduction.causes and fix:
         summary = f"fixed, {min(output.snr for output in fix.accuracy):.1f} dB"
     else:
         summary = f"NOT FIXED: {reduction.no_script or 'it has no fault'}"
@@ -133,7 +135,8 @@ def _as_a_model(examiner: Examiner, case: Case) -> tuple[str, bool, int]:
         except CaseError as error:
             return str(error), False, 0
     remedies = [fixed.remedy for fixed in causes if fixed.remedy is not None]
-    return " | ".join([fix.detail, *map(str, remedies)]), fix.whole == FixOutcome.RIGHT, remedies[0].runs
+    is_fixed = fix.whole == FixOutcome.RIGHT and not any(remedy.is_last_resort for remedy in remedies)
+    return " | ".join([fix.detail, *map(str, remedies)]), is_fixed, remedies[0].runs
 
 
 def _model_source(case: Case) -> str:
