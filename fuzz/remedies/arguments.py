@@ -122,10 +122,8 @@ def scalars_as_tensors(call: AtenCall) -> Any:
 def separate_factors(call: AtenCall) -> Any:
     """Applies `alpha`, `beta`, a pooling's divisor, a variance's correction or a layer's bias as a separate op."""
     args = dict(call.args)
-    if call.name in ("var", "std") and args.get("correction"):
-        count = math.prod(fixed_shape(args["self"])) / math.prod(fixed_shape(call.result))
-        factor = count / (count - args["correction"]) if count > args["correction"] else math.inf
-        return call.rerun(correction=0) * (factor if call.name == "var" else math.sqrt(factor))
+    if call.name in ("var", "std"):
+        return separate_correction(call)
     if args.get("bias") is not None and (call.name == "linear" or call.name.startswith("conv")):
         return call.rerun(bias=None) + args["bias"].reshape([-1] + [1] * (args["weight"].dim() - 2))
     if divisor := args.get("divisor_override"):
@@ -143,6 +141,17 @@ def separate_factors(call: AtenCall) -> Any:
     if beta != 1:
         args["self"] = args["self"] * beta if beta else torch.zeros_like(args["self"])
     return call._replace(args=args).rerun()
+
+
+def separate_correction(call: AtenCall) -> Any:
+    """Takes the variance of the whole population, and scales it."""
+    x, given = call.args["self"], call.args.get("correction")
+    correction = int(call.args.get("unbiased", True)) if given is None else given
+    count = math.prod(fixed_shape(x)) / math.prod(fixed_shape(call.result))
+    if not correction or count <= correction:
+        return None
+    plain = getattr(torch, call.name)(x, call.args.get("dim"), correction=0, keepdim=call.args.get("keepdim", False))
+    return plain * (count / (count - correction)) ** (1 if call.name == "var" else 0.5)
 
 
 def beyond_half(value: Any) -> bool:

@@ -40,7 +40,7 @@ TABLE = [
     ("typed_scalars:clamp_min", lambda x: x.clamp_min(7), "+value=7."),
     ("contiguous:flip", lambda x: x.T.flip(0), "+aten::contiguous"),
     ("factors_apart:var", lambda x: x.var(1, correction=2), "+aten::mul"),
-    ("factors_apart:std", lambda x: x.std(correction=0.5), "+aten::mul"),
+    ("factors_apart:std", lambda x: x.std(), "+aten::mul"),
     ("promotion:sum", lambda x: (x > 0).sum(axis=1), "+aten::to"),
     ("result_cast:arange", lambda x: torch.arange(x.size(0)), "+aten::to"),
     ("leading_axis:avg_pool1d", lambda x: F.avg_pool1d(x, 2), "+aten::unsqueeze"),

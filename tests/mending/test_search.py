@@ -5,7 +5,7 @@ import torch
 from support import CASES, needs_backend, program, recorded, spec, tensor
 
 from fuzz.case.reading import read_case
-from fuzz.case.remedy import Change, RemedyKind
+from fuzz.case.remedy import Change, Mending, RemedyKind
 from fuzz.diagnose.mend import find_remedy
 from fuzz.diagnose.mend.rewriting import rewritten
 from fuzz.diagnose.mend.search import RemedySearch, SearchLog
@@ -39,6 +39,23 @@ def test_a_known_bug_gets_the_least_invasive_remedy(examiner, name, expected):
     assert steps_of(found) == expected
     assert found.values_checked
     assert FindingRecord().updated(remedy=found).remedy == found
+
+
+def test_a_layout_and_a_correction_have_remedies_that_keep_the_backend(examiner, fake_backend):
+    image = tensor(1, 2, 2, 3, strides=[12, 1, 6, 2])
+    padded = remedy_for(examiner, program("t = pad(x, [1, 0])", x=image), "fake:wrong=pad,only=strided")
+    assert steps_of(padded) == ["contiguous:pad"]
+    corrected = remedy_for(examiner, program("t = var.correction(x, [0], correction=8)", x=tensor(12)), "coreml")
+    assert (steps_of(corrected), corrected.is_last_resort) == (["factors_apart:var"], False)
+
+
+def test_giving_up_fp16_or_the_delegate_altogether_is_called_a_last_resort():
+    def said(*change):
+        return str(Mending((Change(*change),), values_checked=True, lines_checked=True))
+
+    assert said(RemedyKind.KEEP_FP32, "1 op", ("mul_0",)) == "keep 1 op in fp32"
+    assert said(RemedyKind.KEEP_FP32, "every op") == "keep every op in fp32, as a last resort"
+    assert said(RemedyKind.NO_DELEGATE, "xnnpack") == "lower without the delegate xnnpack, as a last resort"
 
 
 def test_parts_that_fail_too_are_rewritten_in_turn_and_the_lines_run(examiner):
