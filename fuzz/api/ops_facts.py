@@ -2,14 +2,15 @@
 
 import importlib.resources
 import json
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
 from fuzz.findings.accuracy import Measurement, latest
 from fuzz.findings.blame import is_live
 from fuzz.findings.record import FindingRecord
-from fuzz.findings.states import OpStatus
+from fuzz.findings.states import FIXED_IN, OpStatus, State, is_fixed_upstream
 from fuzz.store.accuracy import measurements_in
 from fuzz.store.results import Results
 from fuzz.store.sweep_coverage import Sweeps
@@ -39,6 +40,8 @@ class OpResults:
     failures: tuple[FindingRecord, ...]  # those that still count
     closed: frozenset[str] = frozenset()  # the signatures of those that do not
     accuracy: tuple[Measurement, ...] = ()
+    #: For each cause that has a public report or a fix, a sentence on it, by its family. Only a fix script uses them.
+    reports: Mapping[str, str] = field(default_factory=dict)
 
     def over(self, older: "OpResults") -> "OpResults":
         """Adds older results. A short run knows little, so an older failure stands until these say that it is fixed."""
@@ -67,11 +70,34 @@ def op_results_in(results: Results) -> OpResults:
     closed = frozenset(signature for signature, row in rows.items() if not is_live(row))
     failures = [records.get(key) or FindingRecord.from_row(rows[key]) for key in sorted(rows.keys() - closed)]
     ops, accuracy = sorted({cell["op"] for cell in cells}), measurements_in(results.runs().values())
-    return OpResults(tuple(ops), tuple(tried), tuple(failures), closed, tuple(accuracy))
+    return OpResults(tuple(ops), tuple(tried), tuple(failures), closed, tuple(accuracy), _reports(rows.values()))
+
+
+def _reports(rows: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    by_family: dict[str, list[Mapping[str, str]]] = {}
+    for row in rows:
+        by_family.setdefault(row["family"], []).append(row)
+    reports = {}
+    for family, own in sorted(by_family.items()):
+        sentences = [f"Reported at {link}." for link in sorted({row["link"] for row in own} - {""})[:1]]
+        if all(row["state"] == State.FIXED for row in own):
+            upstream = any(map(is_fixed_upstream, own))
+            sentences.insert(0, "Fixed upstream, after that release." if upstream else f"Fixed in {own[0][FIXED_IN]}.")
+        if sentences:
+            reports[family] = " ".join(sentences)
+    return reports
+
+
+def bundled_reports() -> dict[str, str]:
+    return dict(json.loads(_bundled_text()).get("reports", ()))
+
+
+def _bundled_text() -> str:
+    return importlib.resources.files("fuzz").joinpath(BUNDLED_FILE).read_text()
 
 
 def bundled_results() -> OpResults:
-    return parse_table(importlib.resources.files("fuzz").joinpath(BUNDLED_FILE).read_text())
+    return parse_table(_bundled_text())
 
 
 def parse_table(text: str) -> OpResults:
@@ -85,7 +111,9 @@ def parse_table(text: str) -> OpResults:
         failures.append(FindingRecord.from_json(stored))
     tried = msgspec.convert(table["tried"], tuple[PassedOps, ...])
     accuracy = msgspec.convert(table.get("accuracy", []), tuple[Measurement, ...])
-    return OpResults(tuple(table["ops"]), tried, tuple(failures), accuracy=accuracy)
+    return OpResults(
+        tuple(table["ops"]), tried, tuple(failures), accuracy=accuracy, reports=dict(table.get("reports", ()))
+    )
 
 
 def bundled_text(results: OpResults) -> str:
@@ -95,6 +123,7 @@ def bundled_text(results: OpResults) -> str:
     failures = ",\n".join(json.dumps(row, separators=(",", ":"), default=msgspec.structs.astuple) for row in rows)
     accuracy = ",\n".join(msgspec.json.encode(measurement).decode() for measurement in results.accuracy)
     lists = {"tried": tried, "failures": failures} | ({"accuracy": accuracy} if accuracy else {})
+    lists |= {"reports": ",\n".join(map(json.dumps, results.reports.items()))} if results.reports else {}
     parts = [f'"ops": {json.dumps(results.ops)}', *(f'"{name}": [\n{lines}\n]' for name, lines in lists.items())]
     return "{" + ",\n".join(parts) + "}\n"
 

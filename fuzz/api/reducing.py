@@ -11,6 +11,7 @@ from typing import Any
 
 from fuzz.api.fixing import draft_for, require_writable, why_no_script, with_script
 from fuzz.api.live import write_live
+from fuzz.api.ops_facts import bundled_reports
 from fuzz.api.reduced_files import ReducedFiles
 from fuzz.api.reduction import Reduction
 from fuzz.api.selection import Backends, as_specs, specs_for
@@ -181,7 +182,7 @@ class ReduceCommand:
             file = None if written else self.fix
             if attempt.causes or file:
                 with draft_for(file) as draft:
-                    attempt = with_script(session.find_remedies(target, spec, attempt, draft), file)
+                    attempt = with_script(session.find_remedies(target, spec, attempt, draft, bundled_reports()), file)
                 told = {cause.result.signature: files.write(cause) for cause in attempt.causes}
         finally:
             result = replace(attempt.result, case=label)

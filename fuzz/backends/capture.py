@@ -16,10 +16,10 @@ from fuzz.backends.dynamic_shapes import DynamicAxes, DynamicShapes, Ranges
 from fuzz.backends.interface import EXPORT, TRACE
 from fuzz.backends.messages import Observation, Shortfall
 from fuzz.eager.bypass import Bypassing
+from fuzz.eager.capturing import nested_for
 from fuzz.eager.models import FlatModule
 from fuzz.eager.places import line_of_error
-from fuzz.remedies.capturing import nested_for
-from fuzz.remedies.structures import output_tensors
+from fuzz.eager.structures import output_tensors
 
 _COLLECT = exported_program._collect_all_valid_cia_ops
 _composite_ops = functools.cache(_COLLECT)

@@ -10,6 +10,7 @@ from typing import Any
 
 from fuzz.backends.cutting.request import CapturedOp, Cut
 from fuzz.backends.model_context import ModelContext
+from fuzz.backends.placement import Placement
 from fuzz.case.document import format_needed
 from fuzz.case.model import Array, Case
 
@@ -200,6 +201,7 @@ class Observation:
     lines: list[Frame] = field(default_factory=list)  # the lines of `Request.trace` that ran, in order of first run
     rewrites: list[str] = field(default_factory=list)  # those of `Request.passes` that changed the program, or raised
     kernels: list[str] = field(default_factory=list)  # the kernels that the program calls, if one name covers several
+    placement: Placement | None = None  # of a user's converted model
     wire: int = 1  # the version of the wire; a reply without this key is version 1
 
     @property

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fuzz.backends.code import Code
+from fuzz.backends.fix_code import FixCode
 from fuzz.backends.grammar import Grammar
 from fuzz.backends.interface import EXPORT, Interface
 from fuzz.backends.library import Library
@@ -248,21 +249,6 @@ class Program:
     text: str
 
 
-@dataclass(frozen=True)
-class FixCode:
-    """A backend's part of the script that `--fix` writes."""
-
-    arguments: tuple[str, ...]  # statements that change `arguments`, the dict of the user's converter arguments
-    convert: str  # the function that takes `(model, inputs, arguments)`, and gives something with `save(path)`
-    modules: tuple[str, ...]  # the modules that define the names used above; the script copies from them
-    suffix: str  # of the saved model
-    functions: str = ""  # the source of any further functions that the script offers; they may call `build()`
-    #: `TRACE` or `EXPORT`, if `convert` takes only a module that needs no wrapper. The script then adds any wrapper,
-    #: and puts "input_names" and "output_names" into `arguments`.
-    method: str = ""
-    caveat: str = ""  # what the user's app must do to get the results that were checked, as a sentence
-
-
 class Backend(ABC):
     """What a plugin subclasses. The rest of the package calls it through `registry.ResolvedBackend`.
 
@@ -349,8 +335,12 @@ class Backend(ABC):
         """The spec with the options of one more `Setting` added to those that it already has."""
         return spec.with_options(options)
 
-    def range_remedies(self, spec: Spec, script: Path) -> Iterable[Setting]:
-        """Settings that keep a few ops of the model from the script's `build()` in fp32, the fewest first."""
+    def op_remedies(self, spec: Spec, ops: Callable[[], Sequence[str]]) -> list[Setting]:
+        """Settings that run some of a failing case's ops elsewhere. `ops` gives their names, the likeliest first."""
+        return []
+
+    def range_remedies(self, spec: Spec, script: Path, min_snr: float) -> Iterable[Setting]:
+        """Settings that keep a few ops in fp32 for the model that a fix script converts, the fewest first."""
         return ()
 
     def fix_code(self, spec: Spec, own: Mapping[str, str], changes: Sequence[Change]) -> FixCode | None:

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
+from fuzz.backends.fix_code import FixCode
 from fuzz.backends.library import Library
-from fuzz.backends.protocol import Ability, Arithmetic, Backend, FixCode, Launch, Option, Stage, Status
+from fuzz.backends.protocol import Ability, Arithmetic, Backend, Launch, Option, Stage, Status
 from fuzz.backends.spec import BackendError, Spec
 from fuzz.backends.versions import of_checkout
 from fuzz.case.model import Case
@@ -166,8 +167,11 @@ class ResolvedBackend:
     def with_setting(self, options: Mapping[str, str]) -> "ResolvedBackend":
         return replace(self, given=self.declared.with_setting(self.spec, options))
 
-    def range_remedies(self, script: Path) -> Iterable[Setting]:
-        return self.declared.range_remedies(self.spec, script)
+    def op_remedies(self, ops: Callable[[], Sequence[str]]) -> list[Setting]:
+        return self.declared.op_remedies(self.spec, ops)
+
+    def range_remedies(self, script: Path, min_snr: float) -> Iterable[Setting]:
+        return self.declared.range_remedies(self.spec, script, min_snr)
 
     def fix_code(self, own: Mapping[str, str], changes: Sequence[Change]) -> FixCode | None:
         return self.declared.fix_code(self.spec, own, changes)

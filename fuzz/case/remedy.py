@@ -33,15 +33,19 @@ class RemedyKind(StrEnum):
     BOOLS_AS_NUMBERS = "bools_as_numbers"
     SCALARS_AS_TENSORS = "scalars_as_tensors"
     CLAMP_CONSTANT = "clamp_constant"
+    RETURNED_VALUE = "returned_value"
     OUT_OF_PLACE = "out_of_place"
+    DEFINITION = "definition"
     FOLD = "fold"
     DECOMPOSITION = "decomposition"
     COMPOSITE_PARTS = "composite_parts"
     DECOMPOSITION_AT_ANY_SIZE = "decomposition_at_any_size"
+    DECOMPOSITION_IN_FULL = "decomposition_in_full"
     TARGET = "target"
     FRONTEND = "frontend"
     NO_GRAD = "no_grad"
     NO_IR_CHECK = "no_ir_check"
+    UNDELEGATE = "undelegate"
     NO_DELEGATE = "no_delegate"
     FIRST_STATE = "first_state"
 
@@ -53,6 +57,7 @@ SETTINGS = (
     RemedyKind.FRONTEND,
     RemedyKind.NO_GRAD,
     RemedyKind.NO_IR_CHECK,
+    RemedyKind.UNDELEGATE,
     RemedyKind.NO_DELEGATE,
     RemedyKind.FIRST_STATE,
 )
@@ -80,11 +85,15 @@ _WORDS = {
     RemedyKind.BOOLS_AS_NUMBERS: "cast to float before {}, and back after",
     RemedyKind.SCALARS_AS_TENSORS: "pass {}'s scalars as tensors",
     RemedyKind.CLAMP_CONSTANT: "clamp {}'s constant to the range of fp16",
+    RemedyKind.RETURNED_VALUE: "use the value that {} returns, and write nothing",
     RemedyKind.OUT_OF_PLACE: "compute {} out of place",
+    RemedyKind.DEFINITION: "compute {} from its definition",
     RemedyKind.FOLD: "compute {} ahead of time",
     RemedyKind.DECOMPOSITION: "replace {} by torch's decomposition",
     RemedyKind.COMPOSITE_PARTS: "replace {} by the ops that its kernel calls",
     RemedyKind.DECOMPOSITION_AT_ANY_SIZE: "replace {} by torch's decomposition, at any size",
+    RemedyKind.DECOMPOSITION_IN_FULL: "replace {} by torch's decomposition, written out in full",
+    RemedyKind.UNDELEGATE: "keep {} out of the delegate",
     RemedyKind.TARGET: "convert for {}",
     RemedyKind.FRONTEND: "capture by {}",
     RemedyKind.NO_GRAD: "export and convert {} under torch.no_grad()",

@@ -11,6 +11,9 @@ from fuzz.diagnose.fixes import Fix, FixOutcome, is_short
 from fuzz.diagnose.records import Attempt, Cause
 
 _MOST_TRIALS = 8
+_EDIT = (
+    "You can make this edit in your own code instead. An edited copy was converted and checked; your file is unchanged."
+)
 
 
 def remedy_lines(attempt: Attempt, shown: set[str]) -> Iterator[str]:
@@ -23,6 +26,10 @@ def remedy_lines(attempt: Attempt, shown: set[str]) -> Iterator[str]:
     shown.update(cause.workaround for cause in attempt.causes)
     if attempt.fix and any(cause.remedy and cause.remedy.lines_checked for cause in attempt.causes):
         yield from ["", _whole_program_line(attempt.fix, len(attempt.causes))]
+        yield from [f"In it, {attempt.fix.cost}."] if attempt.fix.cost else []
+    if attempt.fix and attempt.fix.edit and attempt.fix.edit not in shown:
+        shown.add(attempt.fix.edit)
+        yield from ["", _EDIT, textwrap.indent(attempt.fix.edit, "  ", lambda _: True)]
 
 
 def fix_json(cause: Cause | None, fix: Fix | None) -> dict[str, Any]:
@@ -30,6 +37,8 @@ def fix_json(cause: Cause | None, fix: Fix | None) -> dict[str, Any]:
     return {
         "remedy": remedy,
         "last_resort": bool(cause and cause.remedy and cause.remedy.is_last_resort),
+        "cost": cause.cost if cause else "",
+        "edit": fix.edit if fix else "",
         "mended": fix and fix.whole,
         "script": fix and fix.script and str(fix.script),
     }
@@ -64,6 +73,7 @@ def _lines_for(cause: Cause) -> Iterator[str]:
         return
     yield f"{'Last resort' if remedy.is_last_resort else 'Remedy'} for {culprit}: {changes}."
     yield from (f"  Then {change.gives_up}." for change in remedy.changes if change.gives_up)
+    yield from [f"  Then {cause.cost}."] if cause.cost and not remedy.is_last_resort else []
     is_rewrite = remedy.changes[0].kind not in (*SETTINGS, RemedyKind.CLAMP_CONSTANT)
     if is_rewrite and (is_short(remedy.lines) or cause.workaround == remedy.lines) and cause.result.program.outputs:
         yield "  # on the minimal case:"

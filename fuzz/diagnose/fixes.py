@@ -29,6 +29,8 @@ class Fix:
     calls: int = 0  # in which the script's model was compared with the module
     set_aside: Path | None = None  # holds the checked script, if someone changed the named file in the meantime
     caveat: str = ""  # what the user's app must do for the script's model to be right
+    edit: str = ""  # a unified diff of the user's own files that does the work of some remedies; it was checked
+    cost: str = ""  # how much of the fixed model is outside fp16 or the delegate
 
 
 def marked(script: str, mark: str = _MARK) -> str:

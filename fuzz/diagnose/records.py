@@ -76,6 +76,7 @@ class Cause:
     effect: str = ""  # on the whole model's outputs
     note: str = ""
     remedy: Mending | None = None  # None if none was looked for. Its lines are for the minimal case
+    cost: str = ""  # how much of the model its remedy moves out of fp16 or the delegate
     workaround_file: Path | None = None  # holds `workaround`, where that is too long to show
     #: The model's inputs as NumPy arrays, if it shows on others than the example. They are never written to a file.
     inputs: Sequence[Any] = field(default=(), compare=False, repr=False)

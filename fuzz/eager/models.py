@@ -16,11 +16,11 @@ import numpy as np
 import torch
 
 from fuzz.case.model import CaseError
+from fuzz.eager.capturing import Flat, call_with
 from fuzz.eager.live import SUFFIX, read_live
 from fuzz.eager.strides import copy_of
+from fuzz.eager.structures import leaves_of
 from fuzz.eager.traces import remembering_traces
-from fuzz.remedies.capturing import Flat, call_with
-from fuzz.remedies.structures import leaves_of
 
 #: Keys of ours among the converter's arguments: a function to run after conversion, an already converted model, and
 #: further inputs to check.
@@ -28,7 +28,7 @@ AFTER, PACKAGE, EXAMPLES = "after", "package", "examples"
 
 
 class FlatModule(Flat):
-    """The user's module, taking and returning flat tuples of tensors. A fix's script has the same wrapper."""
+    """The user's module, taking and returning flat tuples of tensors."""
 
     def __init__(self, model: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         super().__init__(model, args, kwargs)
@@ -65,6 +65,7 @@ class Model:
     settings: dict[str, Any]  # the user's own keyword arguments for the converter, with `AFTER` and `PACKAGE`
     captured: Any = None  # the user's own ScriptModule or ExportedProgram, which is converted as it is
     examples: Sequence[tuple[torch.Tensor, ...]] = ()  # the user's further inputs, each like `example_inputs()`
+    returned: Sequence[Any] = ()  # by the user's function
 
 
 @functools.lru_cache(maxsize=2)  # a model with and without remedies; some cannot be built twice in one process
@@ -118,7 +119,7 @@ def _model_from(built: Any) -> Model:
             f"the input {flat.call.names_of(arrays)[0]} is a NumPy array, which a converted model would keep as a "
             "constant; make it a tensor, or keep it in the module if it never changes"
         )
-    return Model(flat, settings, captured, _examples(further, args, kwargs))
+    return Model(flat, settings, captured, _examples(further, args, kwargs), built)
 
 
 def _examples(further: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[tuple[torch.Tensor, ...]]:

@@ -17,7 +17,7 @@ from torch.fx import GraphModule, Node
 
 _TORCH, _OURS = Path(torch.__file__).parent, Path(__file__).parent.parent
 _GRAPH_CODE = "<eval_with_key"  # how the file name of a `GraphModule`'s generated code starts
-_INTERNAL_PREFIXES = (f"{_TORCH}/", f"{_OURS}/", "<frozen", _GRAPH_CODE, contextlib.__file__)
+_INTERNAL_PREFIXES = (f"{_TORCH}/", f"{_OURS}/", "<frozen", "<remedy>", _GRAPH_CODE, contextlib.__file__)
 _GENERATED = "<string>"  # torch wraps the body of a branch or a loop in such code
 _STANDARD_LIBRARY = f"{Path(os.__file__).parent}/"
 _OTHER_TORCH = "-packages/torch/"  # a saved program has the paths of the machine that exported it
@@ -91,6 +91,11 @@ def short_path(path: str) -> str:
 
 def is_user_file(path: str) -> bool:
     return not path.startswith(_INTERNAL_PREFIXES) and _OTHER_TORCH not in path
+
+
+def is_own_file(path: str) -> bool:
+    """Whether the user can edit it: it belongs to no installed package, and not to Python."""
+    return is_user_file(path) and "-packages/" not in path and not _is_pythons(path) and os.path.isfile(path)
 
 
 def _line_of_node(node: Node) -> str:

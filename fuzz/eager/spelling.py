@@ -100,6 +100,11 @@ def step_lines(case: Case, names: Mapping[str, str] | None = None, scripted: boo
     return list(_statements(case.steps, dict(leaves(case)), names or {}, scripted, ""))
 
 
+def lines_for_steps(steps: Sequence[Step], values: Mapping[str, Any], names: Mapping[str, str]) -> list[str]:
+    """Like `step_lines`, for steps that read these `values`."""
+    return list(_statements(steps, dict(values), names, False, ""))
+
+
 def functions_source(case: Case, scripted: bool = False) -> str:
     """The functions that the `step_lines` of control flow call. `scripted` is for a trace, and else for export."""
     if not case.has_control_flow:

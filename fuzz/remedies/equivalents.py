@@ -1,67 +1,96 @@
 """Rewrites that call an equivalent op, or drop an op that does nothing."""
 
-import math
-from typing import Any
-
-import torch
-
-from fuzz.remedies.calls import AtenCall, as_args_kwargs, fixed_shape, op_name, tensors_in, uncaptured, with_rank
-from fuzz.remedies.modes import Remedy
+from fuzz.remedies.applying import base_of
+from fuzz.remedies.binding import tensors_in
+from fuzz.remedies.calls import AtenCall, python_function
 
 #: For each op, another that takes the same arguments and gives the same values.
-EQUIVALENT_OPS = {
+_EQUIVALENT_OPS = {
     "view": "reshape", "_unsafe_view": "reshape", "reshape": "view", "clip": "clamp", "true_divide": "div",
     "max": "maximum", "min": "minimum", "mm": "matmul", "bmm": "matmul", "concat": "cat", "concatenate": "cat",
     "_unsafe_index": "index", "_to_copy": "to", "lift_fresh_copy": "clone",
 }  # fmt: skip
-EQUIVALENT_OPS_ON_BOOLS = {
+_EQUIVALENT_OPS_ON_BOOLS = {
     "__and__": "logical_and", "bitwise_and": "logical_and", "mul": "logical_and", "minimum": "logical_and",
     "__or__": "logical_or", "bitwise_or": "logical_or", "add": "logical_or", "maximum": "logical_or",
     "__xor__": "logical_xor", "bitwise_xor": "logical_xor", "ne": "logical_xor", "bitwise_not": "logical_not",
     "logical_xor": "ne", "amax": "any", "amin": "all",
 }  # fmt: skip
+_PUT_BY_SCATTER = """positions = torch.ops.aten.index(torch.arange(input.numel()).reshape(input.shape), indices)
+flat = input.reshape(-1).{scatter}(0, positions.reshape(-1), values.expand_as(positions).reshape(-1))
+return flat.reshape(input.shape)"""
 
 
-def equivalent_op(call: AtenCall) -> Any:
+def _function(name: str) -> str:
+    return python_function(name) or f"torch.ops.aten.{name}"
+
+
+def equivalent_op(call: AtenCall) -> str | None:
     """Calls an equivalent op instead."""
-    args, kwargs = as_args_kwargs(call.op, call.args)
     if call.name.endswith("_with_indices"):  # the indices cost nothing where they are not used
-        return getattr(torch.ops.aten, call.name.removesuffix("_with_indices"))(*args, **kwargs), call.rerun()[1]
+        return f"return {call.again(_function(call.name.removesuffix('_with_indices')))}, {call.again()}[1]"
     if call.name == "reciprocal":
-        return torch.div(torch.ones([1] * args[0].dim(), dtype=call.result.dtype), args[0])
+        return f"return torch.ones([1] * input.dim(), dtype={call.result_dtype()}) / input"
     if call.name == "index_put":
-        return put_by_scatter(*args, **kwargs)
-    on_bools = all(tensor.dtype == torch.bool for tensor in tensors_in(args))
-    name = (EQUIVALENT_OPS | EQUIVALENT_OPS_ON_BOOLS if on_bools else EQUIVALENT_OPS)[call.name]
-    return (getattr(torch, name, None) or getattr(torch.Tensor, name, getattr(torch.ops.aten, name)))(*args, **kwargs)
+        return _put_by_scatter(call)
+    if call.name == "convolution":
+        axes, is_transposed = call.fixed("weight.dim() - 2"), call.when("transposed", needed=True)
+        last = "output_padding, groups, dilation" if is_transposed else "dilation, groups"
+        return f"return F.conv{'_transpose' * is_transposed}{axes}d(input, weight, bias, stride, padding, {last})"
+    if call.name in _EQUIVALENT_OPS_ON_BOOLS and all(
+        call.when(f"{x}.dtype == torch.bool", True) for x in call.tensors()
+    ):
+        return f"return {call.again(_function(_EQUIVALENT_OPS_ON_BOOLS[call.name]))}"
+    return f"return {call.again(_function(_EQUIVALENT_OPS[call.name]))}" if call.name in _EQUIVALENT_OPS else None
 
 
-def put_by_scatter(x: torch.Tensor, indices: Any, values: torch.Tensor, accumulate: bool = False) -> torch.Tensor:
+def _put_by_scatter(call: AtenCall) -> str:
     """`index_put`, computed with `where` or `scatter`."""
-    first, *others = tensors_in(indices)
-    if not others and first.dtype == torch.bool and values.numel() == 1:
-        after = x.dim() - first.dim() - [index is None for index in indices].index(False)
-        mask, value = with_rank(first, first.dim() + after, -1).expand(x.shape), values.reshape([1] * x.dim())
-        return torch.where(mask, x + value if accumulate else value, x)
-    shape = fixed_shape(x)
-    with uncaptured():
-        numbered = torch.arange(math.prod(shape)).view(shape)
-    positions = torch.ops.aten.index(numbered, indices)
-    scatter = torch.scatter_add if accumulate else torch.scatter
-    return scatter(x.reshape(-1), 0, positions.reshape(-1), values.expand_as(positions).reshape(-1)).reshape(shape)
+    adds = call.when("accumulate", needed=True)
+    last_is_mask = "all(index is None for index in indices[:-1]) and indices[-1].dtype == torch.bool"
+    if not call.when(f"{last_is_mask} and values.numel() == 1"):
+        return _PUT_BY_SCATTER.format(scatter="scatter_add" if adds else "scatter")
+    after = call.fixed("input.dim() - indices[-1].dim() - len(indices) + 1")
+    mask, value = f"indices[-1]{'.unsqueeze(-1)' * after}.expand(input.shape)", "values.reshape([1] * input.dim())"
+    return f"return torch.where({mask}, {f'input + {value}' if adds else value}, input)"
 
 
-def drop_no_op(call: AtenCall) -> Any:
-    """Drops an op that returns an identical view of its operand, or a `ceil_mode` that changes no size."""
-    if call.args.get("ceil_mode"):
-        return call.rerun(ceil_mode=False)
-    (x,), (result,) = tensors_in(call.args[call.first]), tensors_in(call.result)
-    is_view = result is x or result._base is (x if x._base is None else x._base)
-    return x if is_view and (result.stride(), result.storage_offset()) == (x.stride(), x.storage_offset()) else None
+def drop_no_op(call: AtenCall) -> str | None:
+    """Drops an op that returns an identical view of its operand, or an argument that changes nothing."""
+    if "ceil_mode" in call.parameters and call.when("ceil_mode"):
+        for name in call.parameters:
+            call.fixed("input.shape" if name == "input" else name)
+        return f"return {call.again(ceil_mode=None)}"
+    if "stable" in call.parameters and not call.when("stable", needed=True):
+        return f"return {call.again(_function(call.name), stable=None)}"
+    (operand,), (result,) = tensors_in(call.args[call.first]), tensors_in(call.result)
+    is_same = (result.stride(), result.storage_offset()) == (operand.stride(), operand.storage_offset())
+    if not (call.name == "flip" and not call.args["dims"]) and not (base_of(result) is base_of(operand) and is_same):
+        return None
+    for name in call.parameters:
+        if not call.takes_tensors(name):
+            call.fixed(name)
+        elif call.when(f"torch.is_tensor({name})"):
+            call.fixed(f"{name}.dim()" if call.name in ("flatten", "flip", "alias") else f"{name}.shape")
+            call.fixed(f"{name}.dtype")
+    returned = f"{call.first}[0]" if call.is_list(call.first) else call.first
+    return f"return {call.packed([f'{returned}.clone()' if call.name == 'flip' else returned])}"
 
 
-class WithoutMarkers(Remedy):
-    """Drops the profiler's `record_function` calls, which compute nothing."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return True if op_name(func).startswith("_record_function") else func(*args, **(kwargs or {}))
+def returned_value(call: AtenCall) -> str | None:
+    """Returns an in-place op's result without writing it. That is right if the model reads only what it returns."""
+    if call.name == "normal_":
+        return "return torch.randn_like(input) * std + mean"
+    if call.name == "zero_":
+        return "return torch.zeros_like(input)"
+    if call.name in ("copy_", "fill_"):
+        value = list(call.parameters)[1]
+        is_tensor = call.when(f"torch.is_tensor({value})")
+        return (
+            f"return {value}.to(input.dtype).expand_as(input)"
+            if is_tensor
+            else f"return torch.full_like(input, {value})"
+        )
+    expression = call.again(_function(f"__{call.name[3:]}" if call.name.endswith("__") else call.name[:-1]))
+    is_same = call.value(expression).dtype == call.result.dtype
+    return f"return {expression}" + ("" if is_same else ".to(input.dtype)")

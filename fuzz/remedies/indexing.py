@@ -1,57 +1,40 @@
-"""Rewrites `x[...]` as explicit ATen ops, so that remedies for those ops apply to it."""
+"""Rewrites `x[...]` as explicit ATen ops, so that remedies for those ops apply to it. A fix script copies this."""
 
 from typing import Any
 
 import torch
 
-from fuzz.remedies.calls import op_name
-from fuzz.remedies.modes import Remedy
-
 #: The ops that indexing calls.
 INDEXING_OPS = ("select", "slice", "unsqueeze", "alias", "index", "index_put_", "copy_", "fill_")
 
 
-class IndexingAsOps(Remedy):
-    """Replaces `x[...]` and `x[...] = value` by calls of `select`, `slice`, `index` and the like."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if op_name(func) not in ("__getitem__", "__setitem__"):
-            return func(*args, **(kwargs or {}))
-        x, keys = args[0], list(args[1]) if isinstance(args[1], tuple) else [args[1]]
-        if not all(map(is_plain_key, keys)):
-            return func(*args)
-        widths = [key.dim() if is_mask(key) else int(key is not None and key is not ...) for key in keys]
-        axis, ellipsis_axes, indices = 0, x.dim() - sum(widths), list[Any]()
-        for key, width in zip(keys, widths, strict=True):
-            if isinstance(key, int):
-                x = x.select(axis, key)
-                continue
-            if key is None:
-                x = x.unsqueeze(axis)
-            elif isinstance(key, slice) and key != slice(None):
-                x = torch.ops.aten.slice.Tensor(x, axis, key.start, key.stop, key.step or 1)
-            indices += [key] if isinstance(key, torch.Tensor) else [None] * (ellipsis_axes if key is ... else 1)
-            axis += ellipsis_axes if key is ... else max(width, 1)
-        while indices and indices[-1] is None:
-            indices.pop()
-        if len(args) == 2:
-            return torch.ops.aten.index.Tensor(x, indices) if indices else x
-        value = args[2] if isinstance(args[2], torch.Tensor) else torch.tensor(args[2], dtype=x.dtype)
-        if indices:
-            torch.ops.aten.index_put_(x, indices, value)
-        elif value.dim():
-            x.copy_(value)
-        else:
-            x.fill_(value)
+def view_and_indices(x: torch.Tensor, key: Any) -> tuple[torch.Tensor, list[Any]] | None:
+    """Applies the basic part of an index, op by op. None for a dynamic size, which torch's own indexing keeps."""
+    keys, indices = key if isinstance(key, tuple) else (key,), list[Any]()
+    bounds = [n for key in keys for n in ((key.start, key.stop, key.step) if isinstance(key, slice) else [key])]
+    if not all(n is None or n is ... or type(n) is int or (torch.is_tensor(n) and n.dim()) for n in bounds):
         return None
+    widths = [key.dim() if getattr(key, "dtype", 0) is torch.bool else int(key is not None) for key in keys]
+    axis, skipped = 0, x.dim() - sum(widths) + 1
+    for key, width in zip(keys, widths, strict=True):
+        if key is None or isinstance(key, int):
+            x = x.unsqueeze(axis) if key is None else x.select(axis, key)
+        elif isinstance(key, slice) and key != slice(None):
+            x = torch.ops.aten.slice.Tensor(x, axis, key.start, key.stop, key.step or 1)
+        count = skipped if key is ... else int(not isinstance(key, int))
+        indices, axis = indices + ([key] if torch.is_tensor(key) else [None] * count), axis + count * max(width, 1)
+    return x, indices[: max((n + 1 for n, index in enumerate(indices) if index is not None), default=0)]
 
 
-def is_mask(key: Any) -> bool:
-    return isinstance(key, torch.Tensor) and key.dtype == torch.bool
+def read_by_ops(x: torch.Tensor, key: Any) -> Any:
+    found = view_and_indices(x, key)
+    return found and (torch.ops.aten.index.Tensor(*found) if found[1] else found[0])
 
 
-def is_plain_key(key: Any) -> bool:
-    """False for a key with a dynamic size. That is left to torch's own indexing, which keeps it dynamic."""
-    if isinstance(key, slice):
-        return all(bound is None or type(bound) is int for bound in (key.start, key.stop, key.step))
-    return key is None or key is ... or type(key) is int or (isinstance(key, torch.Tensor) and key.dim() > 0)
+def write_by_ops(x: torch.Tensor, key: Any, value: Any) -> Any:
+    if not (found := view_and_indices(x, key)):
+        return None
+    value = value if isinstance(value, torch.Tensor) else torch.tensor(value, dtype=x.dtype)
+    if found[1]:
+        return torch.ops.aten.index_put_(*found, value)
+    return found[0].copy_(value) if value.dim() else found[0].fill_(value)

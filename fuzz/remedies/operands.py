@@ -2,139 +2,160 @@
 
 import functools
 import re
-from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map_only
 
-from fuzz.remedies.calls import AtenCall, fixed_shape, tensors_in, with_rank
+from fuzz.remedies.binding import tensors_in
+from fuzz.remedies.calls import AtenCall
 
 #: Operands that select elements, and so take no part in type promotion.
-SELECTING_ARGUMENTS = ("condition", "mask", "index", "indices", "target", "repeats")
+_SELECTING = ("condition", "mask", "index", "indices", "target", "repeats")
 #: Ops that broadcast their operands, but that torch does not tag as pointwise.
-BROADCASTING = re.compile(r"masked_fill|where|cosine_similarity|(mse|l1|smooth_l1|huber)_loss|floor_divide|__\w+__")
+_BROADCASTING = re.compile(r"masked_fill|where|cosine_similarity|(mse|l1|smooth_l1|huber)_loss|floor_divide|__\w+__")
 #: Ops that take one sample as well as a batch.
-BATCHED = re.compile(r"conv|pool|pixel_|im2col|col2im|_pad\dd")
+_BATCHED = re.compile(r"conv|pool|pixel_|im2col|col2im|_pad\dd")
+_OF_COMPLEX_INPUT = re.compile(r"fft_(i?fft|irfft|hfft)[2n]?")
 
 
-def operands_of(call: AtenCall) -> dict[str, Any]:
+def _operands(call: AtenCall) -> list[str]:
+    """The parameters that are given a tensor or a list of tensors, and that take part in type promotion."""
+    return [name for name in call.args if call.takes_tensors(name) and name not in _SELECTING and _dtypes(call, name)]
+
+
+def _dtypes(call: AtenCall, name: str) -> set[torch.dtype]:
+    return {tensor.dtype for tensor in tensors_in(call.args[name])}
+
+
+def _cast(call: AtenCall, dtype: torch.dtype) -> dict[str, str]:
     return {
-        name: value
-        for name, value in call.args.items()
-        if "Tensor" in call.types[name] and name not in SELECTING_ARGUMENTS
+        name: f"[x.to({dtype}) for x in {name}]" if call.is_list(name) else f"{name}.to({dtype})"
+        for name in _operands(call)
+        if _dtypes(call, name) != {dtype}
     }
 
 
-def cast_operands(call: AtenCall, dtype: torch.dtype) -> dict[str, Any]:
-    return tree_map_only(torch.Tensor, lambda x: x if x.dtype == dtype else x.to(dtype), operands_of(call))
-
-
-def cast_results(call: AtenCall, results: Any) -> list[torch.Tensor]:
-    pairs = zip(tensors_in(results), tensors_in(call.result), strict=True)
-    return [result if result.dtype == wanted.dtype else result.to(wanted.dtype) for result, wanted in pairs]
-
-
-def promoted_operands(call: AtenCall) -> Any:
+def promoted_operands(call: AtenCall) -> str | None:
     """Casts the operands to the dtype that the op computes in, and drops the `dtype` argument."""
-    dtypes = [operand.dtype for operand in tensors_in([operands_of(call), tensors_in(call.result)[0]])]
+    dtypes = [call.result_dtype(), *(dtype for name in _operands(call) for dtype in _dtypes(call, name))]
+    if _OF_COMPLEX_INPUT.fullmatch(call.name):
+        is_real = not call.args["input"].is_complex()
+        return f"return {call.again(input='torch.complex(input, torch.zeros_like(input))')}" if is_real else None
     dtype = call.args.get("dtype") or functools.reduce(torch.promote_types, dtypes)
-    args = {name: value for name, value in call.args.items() if name != "dtype"}
-    return cast_results(call, call._replace(args=args).rerun(**cast_operands(call, dtype)))
+    changes: dict[str, str | None] = {**_cast(call, dtype)}
+    if getattr(call.args.get("index"), "dtype", torch.int64) != torch.int64:
+        changes["index"] = "index.long()"
+    if not changes and call.args.get("dtype") is None:
+        return None
+    expression = call.again(**changes, dtype=None)
+    pairs = zip(tensors_in(call.value(expression)), tensors_in(call.result), strict=True)
+    return call.returning(expression, ["{}" if a.dtype == b.dtype else f"{{}}.to({b.dtype})" for a, b in pairs])
 
 
-def contiguous_operands(call: AtenCall) -> Any:
+def contiguous_operands(call: AtenCall) -> str | None:
     """Copies each operand that has another layout, such as channels-last, into row-major order."""
-    if all(operand.is_contiguous() for operand in tensors_in(call.args)):
-        return None
-    return call.rerun(**tree_map_only(torch.Tensor, lambda x: x.contiguous(), call.args))
+    changes = {name: f"{name}.contiguous()" for name in call.tensors() if not call.when(f"{name}.is_contiguous()")}
+    if call.takes_tensors(call.first) and call.is_list(call.first):
+        changes[call.first] = f"[x.contiguous() for x in {call.first}]"
+    return f"return {call.again(**changes)}" if changes else None
 
 
-def result_cast(call: AtenCall) -> Any:
+def result_cast(call: AtenCall) -> str | None:
     """Adds an explicit cast of each result to its own dtype."""
-    return [result.to(result.dtype) for result in tensors_in(call.rerun())]
+    return call.returning(call.again(), ["{}.to({}.dtype)"] * len(tensors_in(call.result)))
 
 
-def bools_as_numbers(call: AtenCall) -> Any:
+def bools_as_numbers(call: AtenCall) -> str | None:
     """Casts bools to float before the op, and back after. For `any` and `all`, casts numbers to bool first."""
-    x = tensors_in(operands_of(call))[0]
     if call.name in ("any", "all"):
-        return call.rerun(**{call.first: x != 0}) if x.dtype != torch.bool else None
-    if x.dtype != torch.bool or "dtype" in call.args:
+        return f"return {call.again(input='input != 0')}" if call.when("input.dtype != torch.bool") else None
+    call.result_dtype()
+    if _dtypes(call, _operands(call)[0]) != {torch.bool} or call.args.get("dtype"):
         return None
-    pairs = zip(tensors_in(call.rerun(**cast_operands(call, torch.float32))), tensors_in(call.result), strict=True)
-    return cast_results(
-        call, [result != 0 if wanted.dtype == torch.bool != result.dtype else result for result, wanted in pairs]
-    )
+    expression = call.again(**_cast(call, torch.float32))
+    each = [
+        "{}" if found.dtype == wanted.dtype else "{} != 0" if wanted.dtype == torch.bool else f"{{}}.to({wanted.dtype})"
+        for found, wanted in zip(tensors_in(call.value(expression)), tensors_in(call.result), strict=True)
+    ]
+    return call.returning(expression, each)
 
 
-def broadcast_operands(call: AtenCall) -> Any:
+def broadcast_operands(call: AtenCall) -> str | None:
     """Expands the operands to their common shape before the op."""
     if call.name == "index_put":
-        picked = torch.ops.aten.index(call.args["self"], call.args["indices"])
-        given = iter(torch.broadcast_tensors(*tensors_in(call.args["indices"])))
-        indices = [None if index is None else next(given) for index in call.args["indices"]]
-        return call.rerun(indices=indices, values=call.args["values"].expand(fixed_shape(picked)))
-    if torch.Tag.pointwise not in call.op.tags and not BROADCASTING.fullmatch(call.name):
+        indices = "[None if index is None else next(given) for index in indices]"
+        shape = [int(size) for size in call.value("torch.ops.aten.index(input, indices).shape")]
+        call.fixed("input.shape"), call.fixed("[list(map(int, index.shape)) for index in indices if index is not None]")
+        return (
+            "given = iter(torch.broadcast_tensors(*(index for index in indices if index is not None)))\n"
+            f"return {call.again(indices=indices, values=f'values.expand({shape})')}"
+        )
+    if torch.Tag.pointwise not in call.op.tags and not _BROADCASTING.fullmatch(call.name):
         return None
-    operands = {name: value for name, value in call.args.items() if isinstance(value, torch.Tensor) and name != "value"}
-    rank = max(operand.dim() for operand in operands.values())
-    sizes: list[Any] = [1] * rank
-    for operand in operands.values():
-        for axis in range(-operand.dim(), 0):
-            sizes[axis] = sizes[axis] if operand.size(axis) == 1 else operand.size(axis)
-    ranked = {name: with_rank(value, rank) for name, value in operands.items()}
-    return call.rerun(
-        **{name: value if list(value.shape) == sizes else value.expand(sizes) for name, value in ranked.items()}
-    )
+    ranks = {name: call.fixed(f"{name}.dim()") for name in call.tensors() if name != "value"}
+    rank, sizes = max(ranks.values()), []
+    for axis in range(-rank, 0):
+        having = [name for name in ranks if ranks[name] >= -axis]
+        wide = next((name for name in having[:-1] if call.when(f"{name}.size({axis}) != 1")), having[-1])
+        sizes.append(f"{wide}.size({axis})")
+    shape_ = f"({', '.join(sizes)},)".replace("(,)", "()") if rank < 2 else f"({', '.join(sizes)})"
+    changes = {name: name + ".unsqueeze(0)" * (rank - own) for name, own in ranks.items()}
+    changes = {
+        name: text if call.when(f"{text}.shape == {shape_}") else f"{text}.expand(shape)"
+        for name, text in changes.items()
+    }
+    if all(name == text for name, text in changes.items()):
+        return None
+    expands = any(text.endswith(".expand(shape)") for text in changes.values())
+    return (f"shape = {shape_}\n" if expands else "") + f"return {call.again(**changes)}"
 
 
-def to_rank(tensor: torch.Tensor, rank: int) -> torch.Tensor:
-    for _ in range(tensor.dim() - rank):
-        tensor = tensor.squeeze(0)
-    return tensor
-
-
-def leading_axis(call: AtenCall) -> Any:
+def leading_axis(call: AtenCall) -> str | None:
     """Adds a batch axis to an unbatched input, or one axis to a 0-dim tensor, and removes it from the result."""
-    if BATCHED.search(call.name):
-        changes = {call.first: call.args[call.first].unsqueeze(0)}
+    if _BATCHED.search(call.name):
+        call.fixed(f"{call.first}.dim()")
+        changes = {call.first: f"{call.first}.unsqueeze(0)"}
     else:
-        operands = {name: value for name, value in call.args.items() if "Tensor" in call.types[name]}
-        if all(operand.dim() for operand in tensors_in(operands)):
-            return None
-        changes = tree_map_only(torch.Tensor, lambda x: x if x.dim() else x.unsqueeze(0), operands)
-    pairs = zip(tensors_in(call.rerun(**changes)), tensors_in(call.result), strict=True)
-    return [to_rank(result, wanted.dim()) for result, wanted in pairs]
+        changes = {name: f"{name}.unsqueeze(0)" for name in call.tensors() if not call.fixed(f"{name}.dim()")}
+        if call.takes_tensors(call.first) and call.is_list(call.first) and not call.fixed(f"{call.first}[0].dim()"):
+            changes[call.first] = f"[x if x.dim() else x.unsqueeze(0) for x in {call.first}]"
+    if not changes:
+        return None
+    expression = call.again(**changes)
+    pairs = zip(tensors_in(call.value(expression)), tensors_in(call.result), strict=True)
+    return call.returning(expression, ["{}" + ".squeeze(0)" * (found.dim() - wanted.dim()) for found, wanted in pairs])
 
 
-def vectors_as_matrices(call: AtenCall) -> Any:
+def vectors_as_matrices(call: AtenCall) -> str | None:
     """Turns a vector operand of `matmul` or `linear` into a matrix with one row or one column."""
     if call.name not in ("matmul", "linear"):
         return None
-    (left, a), (right, b) = list(call.args.items())[:2]
-    column = b.unsqueeze(-1 if call.name == "matmul" else 0) if b.dim() == 1 else b
-    result = call.rerun(**{left: a.unsqueeze(0) if a.dim() == 1 else a, right: column})
-    result = result.squeeze(-2) if a.dim() == 1 else result
-    return result.squeeze(-1) if b.dim() == 1 else result
+    (left, right), changes, squeezes = list(call.parameters)[:2], {}, ""
+    if call.when(f"{left}.dim() == 1", needed=True):
+        changes[left], squeezes = f"{left}.unsqueeze(0)", ".squeeze(-2)"
+    if call.when(f"{right}.dim() == 1", needed=True):
+        changes[right], squeezes = f"{right}.unsqueeze({-1 if call.name == 'matmul' else 0})", f"{squeezes}.squeeze(-1)"
+    return f"return {call.again(**changes)}{squeezes}" if changes else None
 
 
-def result_shape(call: AtenCall) -> Any:
+def result_shape(call: AtenCall) -> str | None:
     """Reshapes each result explicitly. A 0-dim result is made with shape [1], and then squeezed."""
-    sizes = {name: [1] for name in ("size", "shape") if name in call.args and not len(call.args[name])}
-    pairs = zip(tensors_in(call.rerun(**sizes)), tensors_in(call.result), strict=True)
-    return [
-        result.reshape(fixed_shape(wanted)) if wanted.dim() else result.reshape(1).squeeze(0)
-        for result, wanted in pairs
-    ]
+    for name in call.parameters.keys() & {"size", "shape"}:
+        if call.is_list(name) and call.when(f"len({name}) == 0", needed=True):
+            return f"return {call.again(**{name: '[1]'})}.reshape(1).squeeze(0)"
+    call.bakes_sizes = True
+    reshaped = "{}.reshape(list(map(int, {}.shape))) if {}.dim() else {}.reshape(1).squeeze(0)"
+    return call.returning(call.again(), [reshaped] * len(tensors_in(call.result)))
 
 
-def crop_to_index(call: AtenCall) -> Any:
+def crop_to_index(call: AtenCall) -> str | None:
     """Cuts the source of a gather or a scatter down to the part that its index covers."""
     if not re.match("gather|scatter", call.name):
         return None
-    name, index = "self" if call.name == "gather" else "src", call.args["index"]
-    source = call.args[name]
-    for axis in range(index.dim()):
-        if source.size(axis) != index.size(axis) and (name == "src" or axis != call.args["dim"] % index.dim()):
-            source = source.narrow(axis, 0, index.size(axis))
-    return call.rerun(**{name: source})
+    name, along = ("input", " and axis != dim % index.dim()") if call.name == "gather" else ("src", "")
+    call.bakes_sizes = True
+    return (
+        "for axis in range(index.dim()):\n"
+        f"    if {name}.size(axis) != index.size(axis){along}:\n"
+        f"        {name} = {name}.narrow(axis, 0, int(index.size(axis)))\n"
+        f"return {call.again()}"
+    )

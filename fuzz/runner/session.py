@@ -231,8 +231,20 @@ class Session:
         source = self._models.source(target, spec)
         return survey(self.examiner, source.case, spec, source, strict, tell=self._tell)
 
-    def find_remedies(self, target: Case | ModelFile, spec: Spec, attempt: Attempt, draft: Path | None) -> Attempt:
-        """Adds remedies to what `survey` returned. With `draft`, a model's fix script is written and tried there."""
+    def find_remedies(
+        self,
+        target: Case | ModelFile,
+        spec: Spec,
+        attempt: Attempt,
+        draft: Path | None,
+        known: dict[str, str] | None = None,
+    ) -> Attempt:
+        """Adds remedies to what `survey` returned. With `draft`, a model's fix script is written and tried there.
+
+        `known` has a sentence on each cause that has a public report or a fix, by its family.
+        """
         if isinstance(target, Case):
             return fix_case(self.examiner, target, spec, attempt, self._tell)
-        return fix_model(self.examiner, self._models.source(target, spec), spec, attempt, draft, self._tell)
+        return fix_model(
+            self.examiner, self._models.source(target, spec), spec, attempt, draft, self._tell, known or {}
+        )

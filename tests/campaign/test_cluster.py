@@ -1,5 +1,6 @@
 import contextlib
 import json
+import re
 import subprocess
 import sys
 import time
@@ -13,7 +14,6 @@ from support import COMMAND, fuzz, only_with_all, spec
 from fuzz.campaign.events import Plan, Progress
 from fuzz.campaign.loop import run_campaign
 from fuzz.eager.uninitialised import UNINITIALISED
-from fuzz.remedies.folding import is_random
 from fuzz.store.results import Results
 
 pytest.importorskip("distributed")
@@ -93,5 +93,7 @@ def test_a_campaign_outlives_a_killed_worker_with_nothing_lost_or_doubled(tmp_pa
     (tally,) = event.tallies
     assert (tally.cases, tally.outcomes["error"]) == (CASES, alone.outcomes["error"])
     differing = set(tally.agreed_ops) ^ set(alone.agreed_ops)
-    assert not {op for op in differing - UNINITIALISED if not is_random(op)}  # those two kinds agree only by chance
+    assert not {
+        op for op in differing - UNINITIALISED if not re.search("rand|normal|uniform|bernoulli|multinomial", op)
+    }  # those two kinds agree only by chance
     assert {finding.culprit for finding in tally.new} == {"tanh"}

@@ -1,12 +1,15 @@
 """Runs each rewrite from its standalone source on ordinary model code: on eager, traced and exported."""
 
+import copy
+
 import pytest
 import torch
 import torch.nn.functional as F
 
 from fuzz.case.remedy import SETTINGS, Change, RemedyKind
-from fuzz.remedies.catalogue import remedy_sources
-from fuzz.remedies.source import standing_alone
+from fuzz.diagnose.mend.script import lines_for_a_module
+from fuzz.remedies.catalogue import remedies_for
+from fuzz.remedies.modes import apply_remedies
 
 WEIGHT = torch.linspace(-1, 1, 32).reshape(4, 4, 2)
 ROWS = torch.tensor([2, 0])
@@ -63,7 +66,14 @@ TABLE = [
     ("out_of_place:add_", through_views, "aten::add_"),
     ("out_of_place:index_put_ twin:index_put", put, "aten::index_put"),
     ("fold:lgamma", lambda x: x + torch.arange(1.0, 5).lgamma(), "aten::lgamma"),
-    ("decomposition:upsample_bicubic2d", lambda x: F.interpolate(x[None, None], (5, 7), mode="bicubic"), "::upsample"),
+    ("returned_value:mul_", lambda x: x.sin().mul_(2), "aten::mul_"),
+    ("definition:upsample_bicubic2d", lambda x: F.interpolate(x[None, None], None, 2, "bicubic"), "::upsample"),
+    ("twin:max", lambda x: torch.max(x, x.sin()) + torch.max(x, 1)[0][:, None] + x.max(), "+aten::maximum"),
+    (
+        "decomposition_in_full:upsample_bicubic2d",
+        lambda x: F.interpolate(x[None, None], (5, 7), mode="bicubic"),
+        "::upsample",
+    ),
     ("composite_parts:fliplr decomposition:addcmul", lambda x: x.addcmul(x, x.fliplr()), "aten::addcmul"),
     ("decomposition_at_any_size:new_ones", lambda x: x.new_ones(x.size(0), 2), "aten::new_ones"),
 ]
@@ -78,12 +88,30 @@ class Formula(torch.nn.Module):
         return self.formula(x)
 
 
-def with_rewrites(model, changes):
-    changes = [Change(RemedyKind(kind), op) for kind, op in (change.split(":") for change in changes.split())]
-    source = standing_alone(f"apply_remedies(model, [{', '.join(remedy_sources(changes))}])")
-    assert "fuzz" not in source
-    exec(source, {"model": model, "__name__": "script"})
-    return model
+def source_for(model, changes, capture):
+    """The lines that a user gets, after the rewrites have seen this capture of the model."""
+    seen = remedies_for(
+        [Change(RemedyKind(kind), op) for kind, op in (change.split(":") for change in changes.split())]
+    )
+    for _, remedy in seen:
+        remedy.seen = []
+    capture(apply_remedies(copy.copy(model), [remedy for _, remedy in seen]))
+    return lines_for_a_module(seen, {})
+
+
+def trace(model):
+    return torch.jit.trace(model, data(0), check_trace=False)
+
+
+def export(model):
+    return torch.export.export(model, (data(0),)).module()
+
+
+def with_rewrites(model, changes, capture=trace):
+    source, scope = source_for(model, changes, capture), {}
+    assert "import fuzz" not in source.replace("from", "import") and "mock" not in source
+    exec(source or "mend = lambda model: model", scope)
+    return scope["mend"](model)
 
 
 def data(seed, rows=3):
@@ -103,7 +131,7 @@ def test_a_rewrite_changes_what_is_captured_and_not_what_it_gives(changes, formu
     traced = torch.jit.trace(model, data(0), check_trace=False)
     appears, piece = sign.startswith("+"), sign.lstrip("+")
     assert (piece in str(traced.inlined_graph), piece in str(before.inlined_graph)) == (appears, not appears)
-    for program in (model, traced, torch.export.export(model, (data(0),)).module()):
+    for program in (model, traced, export(with_rewrites(Formula(formula), changes, export))):
         torch.testing.assert_close(program(data(1)), formula(data(1)))
 
 
@@ -122,7 +150,7 @@ def test_sizes_stay_dynamic():
 def test_state_keeps_its_name_and_its_writes():
     model = Formula(lambda x: model.total.add_((x * 1).mul_(2)) + 0)
     model.register_buffer("total", torch.zeros(3, 4))
-    with_rewrites(model, "out_of_place:mul_")
+    with_rewrites(model, "out_of_place:mul_", capture=repr)
     model(data(0))
     torch.testing.assert_close(model(data(0)), 4 * data(0))
     assert list(model.state_dict()) == ["total"]
@@ -144,6 +172,74 @@ def test_what_depends_on_an_input_is_not_folded():
 def test_a_model_that_raises_leaves_torch_as_it_was(run):
     check = F.has_torch_function_unary
     with pytest.raises(RuntimeError):
-        run(with_rewrites(Formula(lambda x: x.view(5)), "twin:view"), data(0))
+        run(with_rewrites(Formula(lambda x: x.view(12)), "twin:view"), data(0, rows=2))
     assert F.has_torch_function_unary is check
     assert not torch.overrides._get_current_function_mode_stack()
+
+
+def resize(mode, **options):
+    return lambda x: F.interpolate(x, mode=mode, **options)
+
+
+#: Each takes a tensor of shape [2, 4, height, width].
+DEFINITIONS = [
+    ("acosh", lambda x: (x.abs() + 1).acosh()),
+    ("asinh", torch.asinh),
+    ("atanh", lambda x: (x.tanh() * 0.9).atanh()),
+    ("rsqrt", lambda x: x.abs().rsqrt()),
+    ("atan2", lambda x: torch.atan2(x.relu() - x.flip(0).relu(), x.round() + 0.0)),
+    ("logcumsumexp", lambda x: (x * 60).logcumsumexp(2)),
+    ("unflatten", lambda x: x.unflatten(-1, (x.size(3), 1))),
+    ("new_ones", lambda x: x.new_ones(x.size(2), 2)),
+    ("new_full", lambda x: x.new_full((2,), x.size(2))),
+    ("full_like", lambda x: torch.full_like(x, x.size(2))),
+    ("narrow", lambda x: x.narrow(2, -3, x.size(2) // 3)),
+    ("split_with_sizes", lambda x: x.split([2, x.size(2) - 2], 2)),
+    ("roll", lambda x: x.roll((x.size(2) // 2, -9), (2, 3)) + x.roll(x.size(3))),
+    ("repeat_interleave", lambda x: x.repeat_interleave(x.size(2) // 2, 1)),
+    ("group_norm", lambda x: F.group_norm(x, 2, WEIGHT[0, :, 0], WEIGHT[1, :, 0])),
+    ("layer_norm", lambda x: F.layer_norm(x, x.shape[2:])),
+    ("affine_grid_generator", lambda x: F.affine_grid(x[:, :2, 0, :3], x.shape, align_corners=True)),
+    ("affine_grid_generator", lambda x: F.affine_grid(x[:, :2, 0, :3], x.shape, align_corners=False)),
+    ("stft", lambda x: torch.stft(x.flatten(1), 8, return_complex=False)),
+    ("argsort", lambda x: x.round().argsort(stable=True, dim=2, descending=True)),
+    ("where", lambda x: torch.where(x > 0, -1, 0.5)),
+    ("scatter", lambda x: x.scatter(1, torch.zeros(1, 1, 2, 2, dtype=torch.int64), 5)),
+    ("pad", lambda x: F.pad(x, (x.size(2) - 3, -1, 0, 2), value=3.0)),
+    *(
+        ("pad", lambda x, mode=mode: F.pad(x, (x.size(2) // 3, 1, 0, 2), mode))
+        for mode in ("reflect", "replicate", "circular")
+    ),
+    ("upsample_nearest2d", lambda x: F.interpolate(x, (x.size(2) + 3, 4))),
+    ("_upsample_nearest_exact2d", resize("nearest-exact", scale_factor=(1.5, 2))),
+    ("upsample_bilinear2d", resize("bilinear", scale_factor=1.5)),
+    ("upsample_bilinear2d", resize("bilinear", size=(9, 1), align_corners=True)),
+    ("upsample_bicubic2d", resize("bicubic", size=(4, 11))),
+    ("upsample_bicubic2d", resize("bicubic", scale_factor=2, align_corners=True)),
+    ("_upsample_bilinear2d_aa", resize("bilinear", size=(3, 11), antialias=True)),
+    ("_upsample_bicubic2d_aa", resize("bicubic", scale_factor=0.5, antialias=True)),
+    ("adaptive_avg_pool2d", lambda x: F.adaptive_avg_pool2d(x, (x.size(2) // 2, 4))),
+    ("adaptive_max_pool2d", lambda x: F.adaptive_max_pool2d(x, (x.size(2) // 2, 4))),
+    ("avg_pool2d", lambda x: F.avg_pool2d(x, x.shape[2:])),
+    ("avg_pool2d", lambda x: F.avg_pool2d(x, 3, 2, 1, ceil_mode=True)),
+    ("avg_pool2d", lambda x: F.avg_pool2d(x, 3, 2, 1, count_include_pad=False)),
+    ("max_pool2d", lambda x: F.max_pool2d(x, (x.size(2) // 2, 2), 2, 1, (1, 2), ceil_mode=True)),
+    ("im2col", lambda x: F.unfold(x, (2, 3), (2, 1), 1, (1, 2))),
+    ("col2im", lambda x: F.fold(x.flatten(2), (x.size(2) + 1, x.size(3) + 1), 2)),
+]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("op", "formula"), DEFINITIONS, ids=[row[0] for row in DEFINITIONS])
+def test_a_definition_replaces_the_op_and_its_trace_holds_at_another_size(op, formula):
+    generator = torch.Generator().manual_seed(0)
+    example, other = torch.randn(2, 4, 6, 5, generator=generator), torch.randn(2, 4, 9, 8, generator=generator)
+
+    def traced(model):
+        return torch.jit.trace(model, example, check_trace=False)
+
+    program = traced(with_rewrites(Formula(formula), f"definition:{op}", traced))
+    assert f"aten::{op}(" in str(traced(Formula(formula)).inlined_graph) or op == "split_with_sizes"
+    assert f"aten::{op}(" not in str(program.inlined_graph) or op in ("argsort", "where", "scatter", "stft")
+    for x in (example, other):
+        torch.testing.assert_close(program(x), formula(x), atol=1e-4, rtol=1e-4)

@@ -1,12 +1,15 @@
 """Core AI: what it can express, and what it does differently by design."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from fuzz.backends.coreai import stages
 from fuzz.backends.coreai.rules import CODE, RULES
-from fuzz.backends.exported.backend import EXPORT_MODULES, PROFILE, ExportedBackend
+from fuzz.backends.exported.backend import PROFILE, ExportedBackend
 from fuzz.backends.exported.checkout import Build, Layout
-from fuzz.backends.protocol import FORMAT_3, Ability, Arithmetic, Convention, Difference, Fault, FixCode, Phase, Stage
+from fuzz.backends.exported.fix_script import export_code
+from fuzz.backends.fix_code import Built, FixCode
+from fuzz.backends.protocol import FORMAT_3, Ability, Arithmetic, Convention, Difference, Fault, Phase, Stage
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
 from fuzz.case.outcomes import Evidence, Outcome
@@ -102,5 +105,12 @@ class CoreAI(ExportedBackend):
         return _SCRIPT
 
     def fix_code(self, spec: Spec, own: Mapping[str, str], changes: Sequence[Change]) -> FixCode:
-        modules = (*EXPORT_MODULES, f"{__package__}.converting")
-        return FixCode(self.export_lines(spec), "convert_to_core_ai", modules, self.package_suffix)
+        def lowering(_: Built) -> list[str]:
+            return ["return converted_program(program.run_decompositions(get_decomp_table()))"]
+
+        return replace(
+            export_code(spec.options, lowering, self.package_suffix, tensors_only=True),
+            modules=(f"{__package__}.converting",),
+            imports={"get_decomp_table": "from coreai_torch import get_decomp_table"},
+            save=lambda _: ["convert().save_asset(Path({}))"],
+        )

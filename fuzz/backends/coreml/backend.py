@@ -10,12 +10,14 @@ from typing import Any
 from packaging.version import Version
 
 from fuzz.backends.coreml import checkout, remedies, stages
+from fuzz.backends.coreml.fix_script import code_for
 from fuzz.backends.coreml.interface import interface_of
 from fuzz.backends.coreml.pictures import IMAGE, picture_in
 from fuzz.backends.coreml.releases import OLDEST, PACKAGE, source_of
 from fuzz.backends.coreml.rules import CODE, RULES
 from fuzz.backends.coreml.schemes import COMPRESS
 from fuzz.backends.coreml.targets import INPUT_DTYPES, LATER_INPUT_DTYPES, WITHOUT_STATE, loadable_targets
+from fuzz.backends.fix_code import FixCode
 from fuzz.backends.interface import EXPORT, FIRST_STATE, FROM_MODULE, TRACE, Interface
 from fuzz.backends.library import Library
 from fuzz.backends.protocol import (
@@ -26,7 +28,6 @@ from fuzz.backends.protocol import (
     Convention,
     Difference,
     Fault,
-    FixCode,
     Launch,
     Option,
     Phase,
@@ -232,11 +233,11 @@ class CoreML(Backend):
     def with_setting(self, spec: Spec, options: Mapping[str, str]) -> Spec:
         return remedies.combined(spec, options)
 
-    def range_remedies(self, spec: Spec, script: Path) -> Iterable[Setting]:
-        return remedies.ops_to_keep_in_fp32(spec, self.launch(spec), script)
+    def range_remedies(self, spec: Spec, script: Path, min_snr: float) -> Iterable[Setting]:
+        return remedies.ops_to_keep_in_fp32(self.launch(spec), script, min_snr)
 
     def fix_code(self, spec: Spec, own: Mapping[str, str], changes: Sequence[Change]) -> FixCode:
-        return remedies.code_for(spec, own, changes)
+        return code_for(spec, own, changes)
 
     def reads_package(self, path: str) -> bool:
         return Path(path).suffix in (self.package_suffix, ".mlmodel")

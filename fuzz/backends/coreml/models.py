@@ -16,13 +16,14 @@ from fuzz.backends.attribution import EAGER, running
 from fuzz.backends.calls import dynamic_axes_of, torch_calls, with_captured
 from fuzz.backends.coreml import stages
 from fuzz.backends.coreml.conversion import ON_MAC
-from fuzz.backends.coreml.converting import input_dtype
+from fuzz.backends.coreml.converting import with_module_names
 from fuzz.backends.coreml.first_state import stored_first_values
 from fuzz.backends.coreml.interface import flattened, interface_of
 from fuzz.backends.coreml.outputs import MilCalls
 from fuzz.backends.coreml.package import as_in_module, open_package
 from fuzz.backends.coreml.requests import calls_of
 from fuzz.backends.coreml.settings import compressing_passes, input_types, settings_for
+from fuzz.backends.coreml.targets import declared_dtype
 from fuzz.backends.coreml.variants import finished_package, own_conversion
 from fuzz.backends.cutting.apply import cut_as_requested
 from fuzz.backends.dynamic_shapes import Ranges
@@ -30,9 +31,9 @@ from fuzz.backends.failures import Stopped
 from fuzz.backends.interface import EXPORT, FIRST_STATE, TRACE, Port
 from fuzz.backends.messages import Observation, Request
 from fuzz.backends.serve import failure_from
+from fuzz.eager.capturing import nested_for
 from fuzz.eager.models import AFTER, PACKAGE, Model, load_model
 from fuzz.eager.places import is_user_file
-from fuzz.remedies.capturing import nested_for
 
 
 def observe_model(request: Request) -> list[Observation]:
@@ -73,6 +74,8 @@ def _converted(model: Model, request: Request, calls: MilCalls, as_module: MilCa
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always", torch.jit.TracerWarning)
         program = cut_as_requested(lambda: _captured(model, request), request)
+    if frontend == EXPORT and hasattr(own.get("compute_precision"), "op_selector"):  # a remedy may select by module
+        program = with_module_names(program)
     from_user = (
         warning for warning in warned if warning.category is torch.jit.TracerWarning and is_user_file(warning.filename)
     )
@@ -92,6 +95,8 @@ def _converted(model: Model, request: Request, calls: MilCalls, as_module: MilCa
         if stopped.observation.failure:
             return [replace(stopped.observation, missing=list(dict.fromkeys(_without_a_converter(program))))]
         seen = [stopped.observation] * len(calls.feeds)
+    if request.options["precision"] != "fp16":
+        seen = [replace(observation, placement=None) for observation in seen]
     seen = [replace(_with_chosen_dtypes(observation, own), cautions=cautions) for observation in seen]
     return with_captured(seen, ran or run(program), frontend) if we_captured else seen
 
@@ -115,8 +120,7 @@ def _arguments(model: Model, request: Request, program: Any) -> dict[str, Any]:
 
 
 def _declared_dtypes(request: Request) -> list[str]:
-    target = getattr(ct.target, request.options["target"])
-    return [np.dtype(input_dtype(array.dtype, target)).name for array in request.case.inputs.values()]
+    return [declared_dtype(array.dtype, request.options["target"]) for array in request.case.inputs.values()]
 
 
 def _additions(model: Model, request: Request) -> Iterator[str]:

@@ -4,11 +4,10 @@ import json
 import os
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from fuzz.backends.interface import FIRST_STATE, FROM_MODULE
-from fuzz.backends.protocol import FixCode, Launch, Option
+from fuzz.backends.fix_code import listed
+from fuzz.backends.protocol import Launch, Option
 from fuzz.backends.spec import Spec
 from fuzz.case.outcomes import Outcome
 from fuzz.case.remedy import Change, RemedyKind, Setting
@@ -24,13 +23,7 @@ _CAPTURES = {
         "program = torch.export.export(model, inputs, dynamic_shapes=..., strict=False).run_decompositions({})"
     ),
 }
-_NEW_STATE = '''def new_state(mlmodel):
-    """Call this instead of `mlmodel.make_state()`, whose states start at zero. It needs macOS."""
-    state = mlmodel.make_state()
-    for name, values in stored_first_values(mlmodel).items():
-        state.write_state(name, values)
-    return state'''
-_WRITE_THE_STATE = "Your app must write the states' first values, as the script's new_state() does."
+_MOST_NAMED = 3  # modules in a sentence
 
 
 def settings_to_try(spec: Spec, outcome: str, graph_pass: str, options: Mapping[str, Option]) -> list[Setting]:
@@ -67,43 +60,26 @@ def combined(spec: Spec, options: Mapping[str, str]) -> Spec:
     return spec.with_options({**options, **joined, "target": max(spec.options["target"], options.get("target", ""))})
 
 
-def ops_to_keep_in_fp32(spec: Spec, launch: Launch, script: Path) -> Iterator[Setting]:
-    """Sets of ops to keep in fp32. The smallest is first; the next adds ops further from fp16's limit."""
+def ops_to_keep_in_fp32(launch: Launch, script: Path, min_snr: float) -> Iterator[Setting]:
+    """Sets of ops to keep in fp32. The smallest is first, and each further one has a wider margin."""
     answer = script.with_suffix(".json")
     code = "import sys; sys.path.append(sys.argv[1]); "
     code += f"from {__package__}.ranges import write_ops; write_ops(*sys.argv[2:])"
-    arguments = map(str, [Path(__file__).parents[3], script, spec.options["frontend"], answer])
+    arguments = map(str, [Path(__file__).parents[3], script, min_snr, answer])
     command = [launch.command[0], "-P", "-c", code, *arguments]
     subprocess.run(command, env=os.environ | dict(launch.environment), stdin=subprocess.DEVNULL, capture_output=True)
     lists = json.loads(answer.read_text(encoding="utf-8")) if answer.exists() else []
     for names in dict.fromkeys(tuple(kept) for kept in lists if kept):
-        lines = (
-            f"kept = {json.dumps(names)}  # the converter's names for them, which hold for this capture of this model\n"
-            "precision = ct.transform.FP16ComputePrecision(op_selector=lambda op: op.name not in kept)\n"
-            "ct.convert(..., compute_precision=precision)"
-        )
-        subject = "1 op" if len(names) == 1 else f"{len(names)} ops"
-        yield Setting(Change(RemedyKind.KEEP_FP32, subject, names), {}, lines)
+        code = f"ct.convert(..., compute_precision=keeping_fp32({{}}, {listed(names)}))"
+        code = f"# The script of --fix defines keeping_fp32.\n{code}"
+        yield Setting(Change(RemedyKind.KEEP_FP32, _in_words(names), names), {}, code)
 
 
-def code_for(spec: Spec, own: Mapping[str, str], changes: Sequence[Change]) -> FixCode:
-    """`own` holds the options that match the user's arguments. Only options that differ from them are written."""
-    options, values = spec.options, dict[str, str]()
-    if options.get("format") and not own.get("format"):
-        values["convert_to"] = json.dumps(options["format"])
-    if not options.get("format") and options["target"] != own.get("target"):
-        values["minimum_deployment_target"] = f"ct.target.{options['target']}"
-    if not options.get("format") and options["precision"] != own.get("precision"):
-        values["compute_precision"] = f"ct.precision.FLOAT{options['precision'].removeprefix('fp')}"
-    if options.get("skip"):
-        values["pass_pipeline"] = f"without_passes(arguments, {json.dumps(options['skip'].split('+'))})"
-    kept = [name for change in changes if change.kind == RemedyKind.KEEP_FP32 for name in change.names]
-    if kept and options["precision"] == "fp16":
-        values["compute_precision"] = f"keeping_fp32(arguments, {json.dumps(kept)})"
-    writes_states = FIRST_STATE in own or any(change.kind == RemedyKind.FIRST_STATE for change in changes)
-    if writes_states:
-        values[FIRST_STATE] = json.dumps(FROM_MODULE)
-    lines = tuple(f'arguments["{key}"] = {value}' for key, value in values.items())
-    modules = tuple(f"{__package__}.{name}" for name in ("arguments", "first_state", "converting"))
-    code = FixCode(lines, f"convert_by_{options['frontend']}", modules, ".mlpackage", method=options["frontend"])
-    return replace(code, functions=_NEW_STATE, caveat=_WRITE_THE_STATE) if writes_states else code
+def _in_words(patterns: Sequence[str]) -> str:
+    """Such as "mul and cos of rotary, and add of layers.*"."""
+    by_module: dict[str, list[str]] = {}
+    for module, _, op in (pattern.rpartition(":") for pattern in patterns):
+        by_module.setdefault(module or "the model's own forward", []).append(op)
+    named = [f"{', '.join(ops)} of {module}" for module, ops in by_module.items()]
+    more = f"; and ops of {len(named) - _MOST_NAMED} more modules" if len(named) > _MOST_NAMED else ""
+    return "; ".join(named[:_MOST_NAMED]) + more

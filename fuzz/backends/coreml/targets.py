@@ -19,3 +19,10 @@ def loadable_targets() -> tuple[str, ...]:
         return tuple(FIRST_MACOS)
     major = int(platform.mac_ver()[0].partition(".")[0] or 0)
     return tuple(target for target, first in FIRST_MACOS.items() if first <= major)
+
+
+def declared_dtype(dtype: str, target: str) -> str:
+    """The dtype to declare for an example input. Core ML has no uint8 or int16 inputs, and fp16 ones from iOS16."""
+    if dtype == "float16" and target < "iOS16":
+        return "float32"
+    return "int32" if dtype in ("uint8", "int16") else dtype

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,6 +23,7 @@ from fuzz.backends.coreml.settings import compressing_passes, in_fp32, uncompres
 from fuzz.backends.cpu_account import in_backend
 from fuzz.backends.failures import Stopped
 from fuzz.backends.messages import Observation, Variant, Weight
+from fuzz.backends.placement import Placement
 from fuzz.backends.serve import failure_from
 from fuzz.case.model import Array
 from fuzz.eager.arrays import to_torch
@@ -42,7 +44,7 @@ def own_conversion(
         model._mil_program = model._mil_program if after else None  # frees a second copy of every weight
         plain = conversion.with_snapshots(observed(model, program, calls))
         exact = _in_fp32(captured, settings, calls) if _has_fp16(program) else None
-        plain = with_wide(program, plain, calls, exact)
+        plain = [replace(seen, placement=_placement(program)) for seen in with_wide(program, plain, calls, exact)]
         if not (after or in_pipeline):
             return _joined(plain, Variant.EXACT, exact)
         names = [name.partition("::")[2] for name in in_pipeline]
@@ -185,6 +187,28 @@ def _joined(seen: list[Observation], variant: Variant, others: Sequence[Observat
         replace(observation, variants=observation.variants | {variant: other})
         for observation, other in zip(seen, others, strict=False)
     ]
+
+
+def _placement(program: Any) -> Placement:
+    """Of the ops that compute floats."""
+    operations = program.functions["main"].operations
+    constants = {id(output) for op in operations if op.op_type.startswith("const") for output in op.outputs}
+    count, total, outside = 0, 0, dict[str, tuple[int, int]]()
+    for op in operations:
+        dtypes = {output.dtype for output in op.outputs} & {types.fp16, types.fp32}
+        if not dtypes or op.op_type == "cast" or op.op_type.startswith("const"):
+            continue
+        operands = [
+            item for given in op.inputs.values() for item in (given if isinstance(given, (list, tuple)) else [given])
+        ]
+        weights = sum(
+            math.prod(item.shape) for item in operands if id(item) in constants and item.dtype in dtypes and item.shape
+        )
+        count, total = count + 1, total + weights
+        if types.fp32 in dtypes:
+            before = outside.get(op.op_type, (0, 0))
+            outside[op.op_type] = before[0] + 1, before[1] + weights
+    return Placement("fp16", count, total, outside)
 
 
 def _has_fp16(program: Any) -> bool:

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from fuzz.backends.cutting.request import CapturedOp
+from fuzz.eager.capturing import nested_for
 from fuzz.eager.places import line_in_script, place_text
-from fuzz.remedies.capturing import nested_for
 
 _CONTROL_FLOW = {"prim::If": "if", "prim::Loop": "loop"}
 _UNPACKING = ("prim::ListUnpack", "prim::TupleUnpack")

@@ -1,21 +1,23 @@
 """ExecuTorch: its delegates, and what each can be given."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from packaging.version import Version
 
 from fuzz.backends.executorch import stages
 from fuzz.backends.executorch.delegates import FP16, FP32, PRECISION, USERS_ONLY
+from fuzz.backends.executorch.fix_script import code_for
 from fuzz.backends.executorch.interface import interface_of
 from fuzz.backends.executorch.profiles import PROFILES
-from fuzz.backends.executorch.remedies import IR_CHECK, argument_lines, settings_to_try
+from fuzz.backends.executorch.remedies import IR_CHECK, UNDELEGATE, settings_to_try, undelegating
 from fuzz.backends.executorch.rules import RULES
 from fuzz.backends.executorch.script import script_part
-from fuzz.backends.exported.backend import EXPORT_MODULES, ExportedBackend
+from fuzz.backends.exported.backend import ExportedBackend
 from fuzz.backends.exported.checkout import Build, Layout
+from fuzz.backends.fix_code import FixCode
 from fuzz.backends.interface import FIRST_STATE, FROM_MODULE, OFF, OWN, SETTINGS, Interface
-from fuzz.backends.protocol import FORMAT_3, Ability, Arithmetic, Fault, FixCode, Option, Phase, Stage
+from fuzz.backends.protocol import FORMAT_3, Ability, Arithmetic, Fault, Option, Phase, Stage
 from fuzz.backends.quantising import QUANTISE, quantise_option, scheme_in, to_quantise
 from fuzz.backends.spec import Spec
 from fuzz.case.model import Case
@@ -51,6 +53,7 @@ class ExecuTorch(ExportedBackend):
             QUANTISE: _QUANTISE,
             FIRST_STATE: Option(("", FROM_MODULE)),
             IR_CHECK: Option(("", OFF)),
+            UNDELEGATE: Option(()),  # ops that XNNPACK leaves to the portable kernels, joined by +
             SETTINGS: Option(("", OWN)),
             **super().options(spec),
         }
@@ -102,6 +105,11 @@ class ExecuTorch(ExportedBackend):
         return settings_to_try(spec.options, outcome)
 
     def fix_code(self, spec: Spec, own: Mapping[str, str], changes: Sequence[Change]) -> FixCode:
-        modules = (*EXPORT_MODULES, f"{__package__}.arguments", f"{__package__}.converting")
-        lines = (*self.export_lines(spec), *argument_lines(spec.options, own))
-        return FixCode(lines, "convert_to_executorch", modules, self.package_suffix)
+        return code_for(spec.options, own, self.package_suffix)
+
+    def op_remedies(self, spec: Spec, ops: Callable[[], Sequence[str]]) -> list[Setting]:
+        return undelegating(ops()) if spec.options["delegate"] == stages.XNNPACK else []
+
+    def with_setting(self, spec: Spec, options: Mapping[str, str]) -> Spec:
+        names = [name for given in (spec.options, options) for name in given.get(UNDELEGATE, "").split("+") if name]
+        return spec.with_options({**options, UNDELEGATE: "+".join(dict.fromkeys(names))})

@@ -1,15 +1,14 @@
-"""How a program is lowered. A fix's script copies this, so it imports only what `fuzz.remedies.source` can copy."""
+"""How a program is lowered. A fix script copies the helpers that it uses."""
 
 import copy
 import dataclasses
-from pathlib import Path
 from typing import Any
 
 from executorch.exir import EdgeCompileConfig, ExecutorchBackendConfig, to_edge_transform_and_lower
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 
 from fuzz.backends.executorch.arguments import LOWERING_ARGUMENTS
-from fuzz.backends.exported.converting import exported, grad_mode, picked
+from fuzz.backends.exported.converting import picked
 
 
 def xnnpack_partitioners() -> list[Any]:
@@ -40,6 +39,16 @@ def in_precision(partitioners: Any, precision: str) -> list[Any]:
     return copies
 
 
+def without_ops(partitioners: Any, ops: list[str]) -> Any:
+    """Copies of the partitioners, in which XNNPACK leaves these ops to the portable kernels."""
+    copies = copy.deepcopy(partitioners)
+    for partitioner in copies["forward"] if isinstance(copies, dict) else copies:
+        configs = getattr(partitioner, "target_partitioner_configs", {})
+        for name in [name for name in configs if name.partition(".")[0] in ops]:
+            del configs[name]
+    return copies
+
+
 def with_first_values(config: Any) -> Any:
     """The config, with the pass that stores the first values of each buffer that the model writes."""
     config = config or ExecutorchBackendConfig()
@@ -54,21 +63,3 @@ def without_ir_check(config: Any) -> Any:
 
 def lowered(program: Any, arguments: dict[str, Any]) -> Any:
     return to_edge_transform_and_lower(program, **picked(arguments, LOWERING_ARGUMENTS))
-
-
-def convert_to_executorch(model: Any, inputs: Any, arguments: dict[str, Any]) -> Any:
-    """Gives the `ExecutorchProgramManager`. Its `save` also writes any external data, beside the .pte."""
-    # These register the out variants of the quantised ops, and must be imported in this order.
-    import executorch.runtime  # noqa: I001
-    import executorch.kernels.quantized  # noqa: F401
-
-    with grad_mode(arguments):
-        manager = lowered(exported(model, inputs, arguments), arguments).to_executorch(arguments.get("config"))
-    save_program = manager.save
-
-    def save(path: str) -> None:
-        save_program(path)
-        manager.write_tensor_data_to_file(str(Path(path).parent))
-
-    manager.save = save
-    return manager

@@ -1,10 +1,12 @@
 """ExecuTorch's own settings as remedies, and the lines that apply them in a fix's script. Standard library only."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from fuzz.backends.executorch import stages
 from fuzz.backends.executorch.arguments import COMPILE_CONFIG, CONFIG
 from fuzz.backends.executorch.delegates import FP16, FP32, PRECISION
+from fuzz.backends.fix_code import listed
 from fuzz.backends.interface import FIRST_STATE, OFF
 from fuzz.case.outcomes import Outcome
 from fuzz.case.remedy import Change, RemedyKind, Setting
@@ -25,7 +27,24 @@ _NO_IR_CHECK = Setting(
     {IR_CHECK: OFF},
     "to_edge_transform_and_lower(program, ..., compile_config=EdgeCompileConfig(_check_ir_validity=False))",
 )
-_PARTITIONERS = {stages.XNNPACK: "xnnpack_partitioners()", stages.COREML: "core_ml_partitioners()"}
+_PARTITIONERS = {stages.XNNPACK: "[XnnpackPartitioner()]", stages.COREML: "[CoreMLPartitioner()]"}
+UNDELEGATE = "undelegate"
+_MOST_UNDELEGATED = 4  # ops that are tried one at a time
+
+
+def undelegating(ops: Sequence[str]) -> list[Setting]:
+    """Leaves a failing case's ops to the portable kernels: one of them if that is enough, and else all."""
+
+    def setting(names: Sequence[str]) -> Setting:
+        configs = f'[c for c in ALL_PARTITIONER_CONFIGS if c.target_name.partition(".")[0] not in {listed(names)}]'
+        lines = "from executorch.backends.xnnpack.partition.config import ALL_PARTITIONER_CONFIGS\n"
+        lines += f"XnnpackPartitioner({configs})"
+        return Setting(
+            Change(RemedyKind.UNDELEGATE, " and ".join(names), tuple(names)), {UNDELEGATE: "+".join(names)}, lines
+        )
+
+    each = tuple(setting([op]) for op in ops[:_MOST_UNDELEGATED]) if len(ops) > 1 else ()
+    return [replace(setting(ops), milder=each)] if ops else []
 
 
 def settings_to_try(options: Mapping[str, str], outcome: str) -> list[Setting]:
@@ -48,6 +67,9 @@ def argument_lines(options: Mapping[str, str], own: Mapping[str, str]) -> tuple[
         lines.append(f'arguments["partitioner"] = {_PARTITIONERS.get(options["delegate"], "[]")}')
     if options["delegate"] == stages.COREML and (precision := options.get(PRECISION, FP32)) != own.get(PRECISION, FP16):
         lines.append(f'arguments["partitioner"] = in_precision(arguments["partitioner"], "{precision}")')
+    if UNDELEGATE in options:
+        ops = listed(options[UNDELEGATE].split("+"))
+        lines.append(f'arguments["partitioner"] = without_ops(arguments["partitioner"], {ops})')
     if IR_CHECK in options:
         lines.append(f'arguments["{COMPILE_CONFIG}"] = without_ir_check(arguments.get("{COMPILE_CONFIG}"))')
     if FIRST_STATE in options:

@@ -14,10 +14,11 @@ from fuzz.backends.executorch.converting import (
     in_precision,
     with_first_values,
     without_ir_check,
+    without_ops,
     xnnpack_partitioners,
 )
 from fuzz.backends.executorch.delegates import PRECISION, delegates_of, options_for, partitioners_in
-from fuzz.backends.executorch.remedies import IR_CHECK
+from fuzz.backends.executorch.remedies import IR_CHECK, UNDELEGATE
 from fuzz.backends.exported.converting import picked
 from fuzz.backends.failures import Stopped
 from fuzz.backends.interface import FIRST_STATE
@@ -36,6 +37,8 @@ def arguments_for(request: Request, options: Mapping[str, str]) -> dict[str, Any
         arguments["partitioner"] = _partitioners(options)
     if options["delegate"] == stages.COREML and options.get(PRECISION) not in (None, own.get(PRECISION)):
         arguments["partitioner"] = in_precision(arguments["partitioner"], options[PRECISION])
+    if UNDELEGATE in options and arguments.get("partitioner"):
+        arguments["partitioner"] = without_ops(arguments["partitioner"], options[UNDELEGATE].split("+"))
     if IR_CHECK in options:
         arguments[COMPILE_CONFIG] = without_ir_check(arguments.get(COMPILE_CONFIG))
     if request.case.states:

@@ -19,10 +19,12 @@ from fuzz.backends.executorch.kernels import kind_of
 from fuzz.backends.executorch.lowering import lower
 from fuzz.backends.executorch.package import finished_package
 from fuzz.backends.executorch.remarks import PORTABLE_KERNELS, with_remarks
+from fuzz.backends.executorch.remedies import UNDELEGATE
 from fuzz.backends.exported.job import STEP, Job
 from fuzz.backends.exported.worker import StackWorker, first_request, prepare
 from fuzz.backends.failures import Stopped
 from fuzz.backends.messages import Observation, Shortfall, Snapshot, Variant
+from fuzz.backends.placement import Placement
 from fuzz.backends.quantised_program import require_quantisable
 from fuzz.backends.quantising import scheme_in
 from fuzz.eager.arrays import from_torch
@@ -104,6 +106,8 @@ def _delegation(job: Job, program: Any, delegate: str) -> dict[str, Any]:
     left = [node for node in nodes if node.target not in (executorch_call_delegate, operator.getitem)]
     fallback = "" if delegate == stages.COREML else PORTABLE_KERNELS
     if job.request.model and fallback:
+        return {"placement": _placement(program, left)}
+    if fallback and UNDELEGATE in job.request.options:  # the portable kernels were asked for
         return {}
     if not any(node.target is executorch_call_delegate for node in nodes):
         return {"delegated": [], "fallback": fallback}
@@ -120,6 +124,32 @@ def _delegation(job: Job, program: Any, delegate: str) -> dict[str, Any]:
         if node.op == "call_function"
     }
     return {"delegated": delegated, "removed": sorted(set(delegated) - inside), "fallback": fallback}
+
+
+def _placement(program: Any, left: Sequence[Any]) -> Placement:
+    """A weight counts as outside the delegate if an op that was left reads it."""
+    inner = [lowered.original_module for _, lowered, _ in get_lowered_submodules(program.graph_module)]
+    sizes, outside = _weight_sizes(program), dict[str, tuple[int, int]]()
+    for node in left:
+        name = node.target.__name__.removeprefix("aten.").partition(".")[0]
+        ops, weights = outside.get(name, (0, 0))
+        outside[name] = ops + 1, weights + sum(sizes.get(operand, 0) for operand in node.all_input_nodes)
+    delegated = sum(
+        node.op == "call_function" and node.target is not operator.getitem
+        for part in inner
+        for node in part.graph.nodes
+    )
+    weights = sum(size for part in (program, *inner) for size in _weight_sizes(part).values())
+    return Placement("the delegate", len(left) + delegated, weights, outside)
+
+
+def _weight_sizes(program: Any) -> dict[Any, int]:
+    held = [
+        node
+        for node in program.graph.find_nodes(op="placeholder")
+        if node.name not in program.graph_signature.user_inputs
+    ]
+    return {node: node.meta["val"].numel() for node in held if isinstance(node.meta.get("val"), torch.Tensor)}
 
 
 def _earlier_stages(job: Job, program: Any, delegate: str, is_used: bool) -> list[list[Snapshot]]:

@@ -10,7 +10,6 @@ from typing import Any
 from packaging.version import Version
 
 from fuzz.backends import over_wheel
-from fuzz.backends.exported.arguments import NO_GRAD
 from fuzz.backends.exported.checkout import Build, Checkout, Layout, source_at
 from fuzz.backends.exported.interface import export_interface
 from fuzz.backends.interface import GRADIENTS, OFF, Interface
@@ -25,8 +24,6 @@ from fuzz.environments.python import Environment, is_version, published, torch_v
 from fuzz.environments.wheels import missing_wheel
 
 CAPTURE = "capture"
-#: The modules from which a fix's script copies how to export.
-EXPORT_MODULES = (f"{__package__}.arguments", f"{__package__}.converting")
 PROFILE = Profile(
     empty=0.01,
     special=0.02,
@@ -81,10 +78,6 @@ class ExportedBackend(Backend):
 
     def options(self, spec: Spec) -> Mapping[str, Option]:
         return {GRADIENTS: Option(("", OFF))}
-
-    def export_lines(self, spec: Spec) -> tuple[str, ...]:
-        """The statements of a fix's script that make it export as these options say."""
-        return (f'arguments["{NO_GRAD}"] = True',) if GRADIENTS in spec.options else ()
 
     def pins(self, version: Version) -> tuple[str, ...]:
         """Requirements that the release has but does not declare."""

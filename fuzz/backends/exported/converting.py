@@ -1,4 +1,4 @@
-"""How a user's model is exported. A fix's script copies this, so it imports only what `remedies.source` can copy."""
+"""How a user's model is exported."""
 
 import contextlib
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from fuzz.backends.exported.arguments import DYNAMIC_SHAPES, EXPORT_ARGUMENTS, NO_GRAD
-from fuzz.remedies.capturing import Flat, flat_module
+from fuzz.eager.capturing import Flat
 
 
 def picked(arguments: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
@@ -36,9 +36,3 @@ def export_as_given(flat: Flat, arguments: Mapping[str, Any], tensors_only: bool
                 raise
     with flat.unchanged():
         return torch.export.export(flat, call.example_inputs(), **own), True
-
-
-def exported(model: Any, inputs: Any, arguments: Mapping[str, Any], tensors_only: bool = False) -> Any:
-    if isinstance(model, torch.export.ExportedProgram):
-        return model
-    return export_as_given(flat_module(model, inputs, arguments), arguments, tensors_only)[0]

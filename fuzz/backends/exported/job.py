@@ -22,7 +22,7 @@ from fuzz.eager.arrays import from_torch
 from fuzz.eager.models import Model, load_model
 from fuzz.eager.module import CaseModule
 from fuzz.eager.recording import state_name
-from fuzz.remedies.structures import output_tensors
+from fuzz.eager.structures import output_tensors
 
 STEP = "step"  # in a node's custom metadata: the index of the case's step that the node comes from
 _ONE_TENSOR = (

@@ -8,11 +8,14 @@ from fuzz.case.remedy import SETTINGS, Change, RemedyKind
 from fuzz.case.stand_ins import STAND_IN_NAMES
 
 _REPLACING = (
+    RemedyKind.DEFINITION,
     RemedyKind.FOLD,
     RemedyKind.DECOMPOSITION,
     RemedyKind.COMPOSITE_PARTS,
     RemedyKind.DECOMPOSITION_AT_ANY_SIZE,
+    RemedyKind.DECOMPOSITION_IN_FULL,
 )
+_FOR_WRITES = (RemedyKind.RETURNED_VALUE, RemedyKind.OUT_OF_PLACE)
 #: These change nearly every call, so they are tried only for the outcomes that they can fix.
 _ONLY_FOR_OUTCOMES: dict[RemedyKind, Sequence[str]] = {
     RemedyKind.RESULT_CAST: (Outcome.DTYPE,),
@@ -37,15 +40,15 @@ def rewrites_of(steps: Sequence[Step], outcome: str) -> Iterator[Change]:
 
 def replacements_of(op: str) -> list[Change]:
     """The rewrites that can remove an op altogether. They are used when no step shows how the op is called."""
-    kinds = (RemedyKind.OUT_OF_PLACE,) if Step([], f"aten.{op}").writes else _REPLACING
+    kinds = _FOR_WRITES if Step([], f"aten.{op}").writes else _REPLACING
     return [Change(kind, op) for kind in kinds if op.isidentifier()]
 
 
 def _suits(kind: RemedyKind, step: Step, outcome: str) -> bool:
     if step.op in PROFILER_OPS or kind == RemedyKind.DROP_MARKERS:
         return step.op in PROFILER_OPS and kind == RemedyKind.DROP_MARKERS
-    if step.writes or kind == RemedyKind.OUT_OF_PLACE:
-        return step.writes and kind == RemedyKind.OUT_OF_PLACE
+    if step.writes or kind in _FOR_WRITES:
+        return step.writes and kind in _FOR_WRITES
     if kind == RemedyKind.RESULT_SHAPE and outcome == Outcome.ERROR:
         return [] in step.args[:2]
     return step.op.startswith("aten.") and step.name != "sym_size"

@@ -20,7 +20,7 @@ from fuzz.eager.module import CaseModule
 from fuzz.eager.run import Run, run_case
 from fuzz.eager.spying import spying
 from fuzz.reducer.edits import without_unused
-from fuzz.remedies.calls import tensors_in
+from fuzz.remedies.binding import tensors_in
 from fuzz.remedies.catalogue import remedies_for
 from fuzz.remedies.modes import apply_remedies
 
@@ -67,7 +67,7 @@ def _type(tensor: torch.Tensor | None) -> Any:
 
 def _recorded(case: Case, changes: Sequence[Change]) -> Case:
     module = CaseModule(case)
-    apply_remedies(module, remedies_for(changes))
+    apply_remedies(module, [remedy for _, remedy in remedies_for(changes)])
     recorder = _CaseRecorder(case)
     varies = any(tensor.varies() for tensor in case.inputs.values())
     outputs = recorder.by_export(module) if varies else recorder.by_running(module)

@@ -2,64 +2,142 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+import textwrap
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from fuzz.backends.interface import TRACE
-from fuzz.backends.protocol import FixCode
-from fuzz.case.remedy import Change
+from fuzz.backends.fix_code import FixCode
+from fuzz.case.remedy import SETTINGS, Change, RemedyKind
 from fuzz.diagnose.fixes import marked
-from fuzz.eager.models import PACKAGE, Model, load_model
-from fuzz.remedies.catalogue import remedy_sources
-from fuzz.remedies.loading import dynamic_shapes_of
-from fuzz.remedies.source import definitions_for, importing_ours, standing_alone
+from fuzz.diagnose.mend.building import CAPTURING_MODULES, Builder
+from fuzz.diagnose.model.source import ModelSource
+from fuzz.eager.models import PACKAGE, load_model
+from fuzz.remedies.catalogue import remedies_for
+from fuzz.remedies.loading import with_remedies
+from fuzz.remedies.modes import Remedy
+from fuzz.remedies.source import definitions_for, importing_ours, standing_alone, wrapped
 
-_ABOUT = '''"""Converts a model with the changes below. `convert()` returns the result; running this file saves it.
+#: Each change that has a remedy, with that remedy after it has seen the model's calls.
+Seen = Sequence[tuple[Change, Remedy]]
 
-{changes}
+_ABOUT = '''"""Converts {model} with the changes below. Run this file to save the result, or call `convert()`.
 
-This file was run in a clean process, and its result was compared with the unchanged module on eager PyTorch.
-Generate it again after you change the model: a remedy may rely on the model's sizes and names.
+{changes}The result was compared with the unchanged module. Generate this file again after you change the model.
 """'''
-_MAIN = """if __name__ == "__main__":
-    convert().save(sys.argv[1] if len(sys.argv) > 1 else str(Path(__file__).with_suffix({suffix!r})))"""
+_IMPORTS = {"importlib": "import importlib.util", "copy": "import copy", "re": "import re", "sys": "import sys"}
+_IMPORTS |= {"Path": "from pathlib import Path"}
+_REDISPATCH = {"redispatch_function": "from torch.overrides import redispatch_function"}
 
 
-def users_script(target: str, file: Path, changes: Sequence[Change], code: FixCode) -> str:
-    """The fix script. It refers to the user's file by a relative path, so the two can be moved together."""
+def users_script(
+    subject: ModelSource, file: Path, seen: Seen, code: FixCode, notes: Mapping[Change, str], has_redispatch: bool
+) -> str:
+    """The fix script. It refers to the user's file by a relative path, so the two can be moved together.
+
+    `notes` says for each change which fault it avoids. It is a comment above the change's function, if that has one.
+    """
+    target = subject.target
     path, _, function = (target, "", "") if target.endswith(".pt2") else target.rpartition(":")
-    source = f"Path(__file__).resolve().parent / {Path(os.path.relpath(path, file.resolve().parent)).as_posix()!r}"
-    original = f"built_by({source}, {function!r})" if function else f"torch.export.load({source}), None, {{}}"
-    shapes = dynamic_shapes_of(dict(load_model(target).settings))
-    checks = [f"require_dynamic_shapes(arguments, {shapes!r})"] if remedy_sources(changes) else []
-    own = f"{_build(target, original, changes, code, checks)}\n\n\ndef convert():\n    return {code.convert}(*build())"
-    own = "\n\n\n".join(filter(None, [own, code.functions]))
-    main = _MAIN.format(suffix=code.suffix)
-    imports, definitions = definitions_for(f"{own}\n{main}", code.modules)
-    listed = "\n".join(f"- {json.dumps(str(item))[1:-1]}" for item in changes)  # escaped, as names are the user's
-    about = "\n\n".join(filter(None, [listed or "- none is needed", code.caveat]))
-    head = "\n".join([_ABOUT.format(changes=about), "", *imports])
-    return marked("\n\n\n".join([head, own, "# Helpers for build() and convert().", *definitions, main]) + "\n")
+    relative = Path(os.path.relpath(path, file.resolve().parent)).as_posix()
+    functions, wrappers, bakes_sizes, commented = _written(seen, notes)
+    builder = Builder(load_model(target), code, any(step.is_quantised for step in subject.case.steps))
+    build = builder.lines(relative, function, wrappers, bakes_sizes)
+    convert = ["model, inputs, arguments = build()", *code.convert(builder.built)]
+    own = [_function("build", build), _function("convert", convert), code.functions]
+    destination = f"sys.argv[1] if len(sys.argv) > 1 else str(Path(__file__).with_suffix({json.dumps(code.suffix)}))"
+    main = "\n    ".join(
+        ['if __name__ == "__main__":', *(line.format(destination) for line in code.save(builder.built))]
+    )
+    imports = _IMPORTS | dict(code.imports) | (_REDISPATCH if has_redispatch else {})
+    statements, helpers = definitions_for(
+        "\n".join([*functions, *own, main]), (*CAPTURING_MODULES, *code.modules), imports
+    )
+    listed = [
+        _wrapped(f"{_sentence(change)} {note}", "- ", "  ") for change, note in notes.items() if change not in commented
+    ]
+    listed += [_wrapped(code.caveat)] if code.caveat else []
+    changes = "".join(f"{_escaped(line)}\n" for line in listed) + ("\n" if listed else "")
+    about = _ABOUT.format(model=_escaped(Path(target).name), changes=changes)
+    about = about if notes else about.replace(" with the changes below", ", which needs no change")
+    head = "\n".join([about, "", *statements])
+    return marked(wrapped("\n\n\n".join(filter(None, [head, *functions, *helpers, *own, main]))) + "\n")
 
 
-def lines_for_a_module(changes: Sequence[Change]) -> str:
-    """Source of a function that applies these rewrites to a module. Empty if the changes are all settings."""
-    remedies = ", ".join(remedy_sources(changes))
+def lines_for_a_module(seen: Seen, notes: Mapping[Change, str]) -> str:
+    """Source of a function that applies these rewrites to a module. Empty if none changed a call."""
+    functions, wrappers, _, _ = _written(seen, notes)
     about = '"""Call this on your module before you trace or export it. It was checked at the sizes given to fuzz."""'
-    return remedies and standing_alone(f"def mend(model):\n    {about}\n    return apply_remedies(model, [{remedies}])")
+    lines = [about, *(f"model.forward = {wrapper}" for wrapper in wrappers), "return model"]
+    code = "\n\n\n".join([*functions, _function("mend", lines, "model")])
+    imports = _REDISPATCH if hasattr(torch.overrides, "redispatch_function") else {}
+    return standing_alone(code, imports=imports) if wrappers else ""
+
+
+def comment(text: str) -> str:
+    return _wrapped(text, "# ", "# ") + "\n" if text else ""
+
+
+def _written(seen: Seen, notes: Mapping[Change, str]) -> tuple[list[str], list[str], bool, set[Change]]:
+    """The functions, the expressions that apply them, whether any makes a size constant, and whose they are."""
+    functions, wrappers, bakes_sizes, commented = list[str](), list[str](), False, set[Change]()
+    for index, (change, remedy) in enumerate(seen):
+        written = remedy.written([later for _, later in seen[index + 1 :]])
+        for function in written.functions:
+            functions.append(("" if change in commented else comment(notes.get(change, ""))) + function)
+            commented.add(change)
+        wrappers += written.wrappers
+        bakes_sizes |= written.bakes_sizes
+    return functions, wrappers, bakes_sizes, commented
+
+
+def _function(name: str, lines: Sequence[str], parameters: str = "") -> str:
+    return f"def {name}({parameters}):\n" + textwrap.indent("\n".join(lines), "    ")
+
+
+def _sentence(change: Change) -> str:
+    return f"{str(change)[0].upper()}{str(change)[1:]}."
+
+
+def _wrapped(text: str, first: str = "", others: str = "") -> str:
+    text = "".join(character if character.isprintable() else " " for character in text)
+    return textwrap.fill(
+        text, 118, initial_indent=first, subsequent_indent=others, break_long_words=False, break_on_hyphens=False
+    )
+
+
+def _escaped(text: str) -> str:
+    """For a docstring, since names are the user's."""
+    return text.replace("\\", "\\\\").replace('"""', '\\"\\"\\"').encode(errors="replace").decode()
 
 
 def trial_script(target: str, changes: Sequence[Change], code: FixCode) -> str:
-    """A script with the same `build()` as the fix script, which reuses the model that this process has loaded."""
-    build = _build(target, f"already_loaded({target!r})", changes, code)
-    return importing_ours(f"from {__name__} import already_loaded\n{build}", code.modules)
+    """A script whose `build()` gives the changed model and arguments. It reuses the model that this process has."""
+    rewrites = [(change.kind.value, change.subject) for change in changes if change.kind not in SETTINGS]
+    lines = [f"model, inputs, arguments = with_changes({target!r}, {rewrites!r})", *code.arguments]
+    build = _function("build", [*lines, "return model, inputs, arguments"])
+    return importing_ours(f"from {__name__} import with_changes\n{build}", code.modules, code.imports)
+
+
+def pasted_script(target: str, lines: str) -> str:
+    """A script whose `build()` gives the module after the `mend` in these lines."""
+    loaded = f"model, inputs, arguments = already_loaded({target!r})"
+    module = "model if callable(getattr(model, 'forward', None)) else model.module()"
+    example = "model.example_inputs[1] or model.example_inputs[0] if inputs is None else inputs"
+    build = _function("build", [loaded, f"return mend({module}), {example}, arguments"])
+    return f"from {__name__} import already_loaded\n{lines}\n{build}"
+
+
+def with_changes(target: str, rewrites: Sequence[tuple[Any, str]]) -> tuple[Any, Any, dict[str, Any]]:
+    changes = [Change(RemedyKind(kind), op) for kind, op in rewrites]
+    model, inputs, arguments = already_loaded(target)
+    return with_remedies(model, [remedy for _, remedy in remedies_for(changes)]), inputs, arguments
 
 
 def already_loaded(target: str) -> tuple[Any, Any, dict[str, Any]]:
-    """Like `built_by`, for a loaded model. The module is a shallow copy, so remedies leave the original unchanged."""
+    """What the user's function returned. The module is a shallow copy, so remedies leave the original unchanged."""
     model = load_model(target)
     arguments = {key: value for key, value in model.settings.items() if key != PACKAGE}
     args, kwargs = model.module.call.args, model.module.call.kwargs  # dynamic shapes may refer to these very tensors
@@ -71,27 +149,3 @@ def already_loaded(target: str) -> tuple[Any, Any, dict[str, Any]]:
         isinstance(model.captured, torch.export.ExportedProgram) and model.captured.example_inputs is not None
     )
     return model.captured, None if has_examples else kwargs or args, arguments
-
-
-def _build(target: str, original: str, changes: Sequence[Change], code: FixCode, checks: Sequence[str] = ()) -> str:
-    lines = [f"model, inputs, arguments = {original}", *checks]
-    if code.method:
-        lines += _wrapper_and_names(load_model(target), code.method)
-    if remedies := remedy_sources(changes):
-        lines += ["remedies = [", *(f"    {item}," for item in remedies), "]", "model = with_remedies(model, remedies)"]
-    lines += [*code.arguments, "return model, inputs, arguments"]
-    return "\n    ".join(["def build():", *lines])
-
-
-def _wrapper_and_names(model: Model, method: str) -> Iterator[str]:
-    """The statements that keep the names of the inputs and outputs, and that wrap the module if it needs that."""
-    why, call = model.module.why_needed(method), model.module.call
-    if why and not isinstance(
-        model.captured, torch.jit.ScriptModule if method == TRACE else torch.export.ExportedProgram
-    ):
-        yield f"# {method.capitalize()} needs a wrapper, since the module {json.dumps(why)[1:-1]}."
-        yield "model, inputs = with_wrapper(model, inputs, arguments)"
-    if method == TRACE or why:
-        yield f'arguments["input_names"] = {json.dumps(call.input_names)}'
-    if any(call.output_names):
-        yield f'arguments["output_names"] = {json.dumps(call.output_names)}'

@@ -1,10 +1,14 @@
 """Tries remedies on a case until one works."""
 
 import bisect
+import contextlib
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+import torch
+
+from fuzz.backends import capture
 from fuzz.backends.interface import TRACE
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
@@ -18,6 +22,7 @@ from fuzz.diagnose.mend.lines import rewrite_lines
 from fuzz.diagnose.mend.rewriting import may_apply, rewritten
 from fuzz.diagnose.mend.sizes import at_every_size
 from fuzz.diagnose.other_data import with_other_data
+from fuzz.eager.module import CaseModule
 from fuzz.eager.run import run_case
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.edits import keep_steps
@@ -86,6 +91,7 @@ class RemedySearch:
         settings = self._backend.remedies(start.verdict.outcome, start.verdict.graph_pass)
         yield from self._settings([setting for setting in settings if setting.change.kind in _BEFORE_REWRITES])
         yield from self._rewrites()
+        yield from self._settings(self._backend.op_remedies(lambda: _op_names(start.case)))
         yield from self._settings([setting for setting in settings if setting.change.kind not in _BEFORE_REWRITES])
 
     def _is_fixed(self, verdict: Verdict) -> bool:
@@ -187,6 +193,16 @@ class RemedySearch:
     def _examine(self, case: Case, spec: Spec) -> Verdict:
         self._log.runs += 1
         return self._examiner.examine(case, spec, twice=False)
+
+
+def _op_names(case: Case) -> list[str]:
+    """The case's ops, last first, and then the Core ATen ops that torch makes of them."""
+    names = [step.name for step in reversed(case.steps) if step.op.startswith("aten.")]
+    with contextlib.suppress(Exception):  # torch may raise any type
+        module = CaseModule(case)
+        program = torch.export.export(module, module.example_inputs(), strict=False).run_decompositions()
+        names += [op.name().removeprefix("aten::").partition(".")[0] for op in capture.operators(program)]
+    return list(dict.fromkeys(names))
 
 
 def _made_progress(parent: Candidate, found: Candidate) -> bool:

@@ -13,13 +13,19 @@ from fuzz.case.remedy import Change, Mending, RemedyKind, RemedyTrial, Setting
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.fixes import Fix, FixOutcome
 from fuzz.diagnose.mend.candidates import replacements_of
-from fuzz.diagnose.mend.script import lines_for_a_module
 from fuzz.diagnose.mend.search import RemedySearch, SearchLog
 from fuzz.diagnose.records import Cause, StatusLine, Tell
 from fuzz.eager.run import run_case
 from fuzz.oracle.verdict import Harm, Verdict
 
 _ROUNDS = 10  # runs of the whole program; each fixes the known causes, and may reveal more
+_KINDS = list(RemedyKind)
+#: Remedies that run many ops in the place of one, or that move ops off the delegate.
+_COSTLY = (
+    *_KINDS[_KINDS.index(RemedyKind.DEFINITION) : _KINDS.index(RemedyKind.TARGET)],
+    RemedyKind.UNDELEGATE,
+    RemedyKind.NO_DELEGATE,
+)
 _NO_GRAD = Setting(
     Change(RemedyKind.NO_GRAD, "the model"),
     {GRADIENTS: OFF},
@@ -45,8 +51,8 @@ class Whole(Protocol):
     def verdict(self, changes: Sequence[Change], spec: Spec) -> Verdict:
         """Compares the backend's results for the changed program with eager's for the original."""
 
-    def is_changed_by(self, changes: Sequence[Change], spec: Spec) -> bool:
-        """Whether these rewrites change the results in torch itself, for example by making a dynamic size static."""
+    def is_unsound(self, changes: Sequence[Change], spec: Spec) -> bool:
+        """Whether a rewrite changes no call, or changes the results in torch itself, as by making a size static."""
 
     def causes(self, changes: Sequence[Change], spec: Spec) -> list[tuple[Cause, bool]]:
         """The causes in the changed program, each with whether it lies in steps that a change introduced."""
@@ -134,7 +140,7 @@ class ProgramFixer:
 
     def _revise(self, verdict: Verdict) -> bool:
         """Changes the active remedies after the whole program has failed. False if nothing is left to try."""
-        if unsound := [pending for pending in self._pending if self._whole.is_changed_by(pending.changes, self.spec)]:
+        if unsound := [pending for pending in self._pending if self._whole.is_unsound(pending.changes, self.spec)]:
             return all([pending.advance(verdict.outcome) for pending in unsound])  # noqa: C419 - no short circuit
         known = {
             related.cause.result.signature: related
@@ -189,7 +195,7 @@ class ProgramFixer:
             yield ProposedRemedy.of(Setting(change, {FIRST_STATE: FROM_MODULE}, cause.workaround))
         elif result.outcome == Outcome.OVERFLOW or harm or not case.outputs:
             changes = replacements_of(result.culprit or "") if result.outcome == Outcome.UNSUPPORTED else []
-            yield from (ProposedRemedy((change,), lines_for_a_module([change])) for change in changes)
+            yield from (ProposedRemedy((change,), "") for change in changes)
             backend = resolve(self.spec)
             if result.outcome == Outcome.ERROR and GRADIENTS in backend.options().keys() - self.spec.options.keys():
                 yield ProposedRemedy.of(_NO_GRAD)  # a recording's weights need no gradients, so it cannot show this
@@ -205,10 +211,12 @@ class ProgramFixer:
             verdict = self._examiner.diagnosed(case, spec, run_case(case))
             search = RemedySearch(self._examiner, case, spec, verdict, log)
             for found in search.remedies():
-                if cause.places and found.changes[0].kind == RemedyKind.NO_DELEGATE:
-                    # That slows down the whole model. A rewrite may mend the model though not its minimal case, which
+                if cause.places and found.changes[0].kind in _COSTLY:
+                    # A cheaper rewrite may mend the model though not its minimal case, which
                     # can have a second fault, or leave the delegate nothing to take.
-                    yield from (ProposedRemedy((change,), lines_for_a_module([change])) for change in search.partial)
+                    partial = [change for change in search.partial if change.kind not in _COSTLY]
+                    search.partial.clear()
+                    yield from (ProposedRemedy((change,), "") for change in partial)
                 proposal = (
                     ProposedRemedy.of(found.setting) if found.setting else ProposedRemedy(found.changes, found.lines)
                 )

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
-from fuzz.remedies.structures import KeyPath, as_tensor, leaves_of, names_for, results_in, with_leaves
+from fuzz.eager.structures import KeyPath, as_tensor, leaves_of, names_for, results_in, with_leaves
 
 
 def not_traceable(value: Any, is_output: bool) -> Iterator[Any]:
@@ -162,22 +162,9 @@ def call_with(inputs: Any, arguments: Mapping[str, Any]) -> tuple[tuple[Any, ...
     return (), {name: inputs[name] for name in sorted(inputs.keys(), key=order.index)}
 
 
-def module_and_call(model: Any, inputs: Any, arguments: Mapping[str, Any]) -> tuple[Any, Any, Any]:
-    """The module, with the args and kwargs of its example."""
-    if not isinstance(model, torch.export.ExportedProgram):
-        return model, *call_with(inputs, arguments)
-    module = model.module()
-    module.training = False
-    args, kwargs = model.example_inputs if inputs is None else call_with(inputs, arguments)
-    return module, args, kwargs
-
-
-def flat_module(model: Any, inputs: Any, arguments: Mapping[str, Any]) -> Flat:
-    return Flat(*module_and_call(model, inputs, arguments))
-
-
 def with_wrapper(model: Any, inputs: Any, arguments: Mapping[str, Any]) -> tuple[Flat, tuple[torch.Tensor, ...]]:
-    flat = flat_module(model, inputs, arguments)
+    """A fix script copies this for a scripted module, whose `forward` cannot be replaced."""
+    flat = Flat(model, *call_with(inputs, arguments))
     return flat, flat.call.example_inputs()
 
 

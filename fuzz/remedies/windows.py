@@ -1,0 +1,169 @@
+"""Definitions of the ops that read a window of their input for each output: padding, resizing, pooling and patches.
+
+Each works on one axis at a time, with an index or a matrix that is computed from the sizes. A converter folds that
+into a constant where the sizes are fixed.
+"""
+
+import re
+import textwrap
+from fractions import Fraction
+
+from fuzz.remedies.calls import AtenCall
+
+_BY_MATRIX = "input = (input.transpose(axis, -1) @ weights.to(input.dtype).T).transpose(axis, -1)"
+_SOURCES = {
+    "constant": "positions.clamp(min=0).clamp(max=length - 1).long()",
+    "replicate": "positions.clamp(min=0).clamp(max=length - 1).long()",
+    "reflect": "length - 1 - (length - 1 - positions.abs()).abs()",
+    "circular": "(positions + length) % length",
+}
+_CUBIC = (
+    "near, far = (({0} + 2) * distance - ({0} + 3)) * distance**2 + 1, {0} * (distance - 1) * (distance - 2) ** 2\n"
+    "weights = torch.where(distance < 1, near, far)"
+)
+
+
+def _for_each_axis(head: str, lines: list[str], before: str = "") -> str:
+    return (
+        f"{before}for {head}:\n"
+        + textwrap.indent("\n".join(["length = input.size(axis)", *lines]), "    ")
+        + "\nreturn input"
+    )
+
+
+def padded(call: AtenCall) -> str | None:
+    sides = "pad" if "pad" in call.parameters else "padding"
+    mode = call.fixed("mode") if "mode" in call.parameters else call.name.partition("_")[0].replace("ion", "")
+    mode = {"replicat": "replicate"}.get(mode, mode)
+    lines = [
+        "positions = torch.arange(length + before + after) - before",
+        f"input = input.index_select(axis, {_SOURCES[mode]})",
+    ]
+    if mode == "constant":
+        lines += [
+            "is_outside = ((positions < 0) | (positions >= length)).reshape([-1] + [1] * (-1 - axis))",
+            "input = input.masked_fill(is_outside, value or 0)",
+        ]
+    return _for_each_axis(f"axis, before, after in zip(range(-1, -9, -1), {sides}[::2], {sides}[1::2])", lines)
+
+
+def resized(call: AtenCall) -> str | None:
+    name = re.fullmatch(r"_?upsample_(nearest|nearest_exact|\w*linear|bicubic)(\d)d(_aa)?", call.name)
+    if not name:
+        return None
+    kind, axes, is_antialiased = name[1], int(name[2]), bool(name[3])
+    given = [key for key in call.parameters if key.startswith("scale")]
+    scales = [call.fixed(key) for key in given]
+    scales = (scales[0] or [None] * axes) if given == ["scale_factors"] else scales
+    if any(scales) and not all(scales):
+        return None
+    ratios = [Fraction(scale).limit_denominator(1000) for scale in scales if scale]
+    if call.when("output_size is None"):
+        sizes = ", ".join(
+            f"input.size({axis}) * {ratio.numerator}" + (f" // {ratio.denominator}" if ratio.denominator > 1 else "")
+            for axis, ratio in enumerate(ratios, 2)
+        )
+        before = f"output_size = [{sizes}]\n"
+    else:
+        before = "" if call.is_list("output_size") else f"output_size = [output_size] * {axes}\n"
+    head, step = "axis, size in enumerate(output_size, 2)", ("length", "size")
+    at_corners = "align_corners" in call.parameters and call.when("align_corners", needed=True)
+    if len(set(ratios)) == 1 and not at_corners:
+        step = str(ratios[0].denominator), str(ratios[0].numerator)
+    elif ratios and not at_corners:
+        fractions = [(ratio.denominator, ratio.numerator) for ratio in ratios]
+        head, step = f"axis, (size, (old, new)) in enumerate(zip(output_size, {fractions}), 2)", ("old", "new")
+    times = "" if step[0] == "1" else f" * {step[0]}"
+    if kind.startswith("nearest"):
+        index = f"torch.arange(size){times} // {step[1]}"
+        if kind == "nearest_exact":
+            index = f"(2 * torch.arange(size) + 1){times} // (2 * {step[1]})"
+        return _for_each_axis(
+            head, [f"input = input.index_select(axis, ({index}).clamp(max=length - 1).long())"], before
+        )
+    if at_corners and is_antialiased:
+        lines = ["step = (length - 1) / (torch.zeros(1) + size - 1).clamp(min=1) * (torch.arange(size) > 0).any()"]
+        lines.append("centres = (torch.arange(size) + 0.5) * step - 0.5")
+    elif at_corners:
+        lines = ["centres = torch.arange(size) * (length - 1) / (torch.zeros(1) + size - 1).clamp(min=1)"]
+    elif is_antialiased:
+        lines = [f"step = torch.ones(1){times} / {step[1]}", "centres = (torch.arange(size) + 0.5) * step - 0.5"]
+    else:
+        lines = [f"centres = (torch.arange(size) + 0.5){times} / {step[1]} - 0.5"]
+    if is_antialiased:
+        lines.append("distance = ((centres[:, None] - torch.arange(length)) / step.clamp(min=1)).abs().clamp(max=2)")
+        lines.append(_CUBIC.format(-0.5) if kind == "bicubic" else "weights = (1 - distance).clamp(min=0)")
+        lines.append("weights = weights / weights.sum(-1, keepdim=True)")
+    elif kind == "bicubic":
+        lines += [
+            "taps = torch.arange(-2, length + 2)  # those beyond an edge repeat it",
+            "distance = (centres[:, None] - taps).abs().clamp(max=2)",
+            "near, far = (1.25 * distance - 2.25) * distance**2 + 1, -0.75 * (distance - 1) * (distance - 2) ** 2",
+            "weights = torch.where(distance < 1, near, far)",
+            "input = input.index_select(axis, taps.clamp(min=0).clamp(max=length - 1).long())",
+        ]
+    else:
+        lines.append("centres = centres.clamp(min=0).clamp(max=length - 1)")
+        lines.append("weights = (1 - (centres[:, None] - torch.arange(length)).abs()).clamp(min=0)")
+    return _for_each_axis(head, [*lines, _BY_MATRIX], before)
+
+
+def pooled(call: AtenCall) -> str | None:
+    axes, is_max = int(call.name[-2]), "max" in call.name
+    if call.name.startswith("adaptive"):
+        head = f"axis, size in enumerate({call.per_axis('output_size', axes)}, {-axes})"
+        lines = [
+            "outputs, positions = torch.arange(size)[:, None], torch.arange(length)",
+            "is_inside = (outputs * length < (positions + 1) * size) & (positions * size < (outputs + 1) * length)",
+        ]
+        counts = "is_inside.float().sum(-1, keepdim=True)"
+    else:
+        if "divisor_override" in call.parameters and call.when("divisor_override", needed=True):
+            return None
+        stride = "kernel_size" if call.when("stride in (None, [], ())", needed=True) else "stride"
+        lists = [call.per_axis(name, axes) for name in ("kernel_size", stride, "padding", *["dilation"] * is_max)]
+        head = f"axis, kernel, step, pad{', gap' * is_max} in zip(range({-axes}, 0), {', '.join(lists)})"
+        reach = "(kernel - 1) * gap + 1" if is_max else "kernel"
+        room = f"length + 2 * pad - ({reach})" if is_max else "length + 2 * pad - kernel"
+        if call.when("ceil_mode", needed=True):  # the last window may overhang, but must start before the padding
+            lines = [f"starts = torch.arange(({room} + step - 1) // step + 1)[:, None] * step - pad"]
+            call.when(f"all(({reach}) >= pad + step for {head.replace('axis', '_', 1)})", needed=True)
+        else:
+            lines = [f"starts = torch.arange(({room}) // step + 1)[:, None] * step - pad"]
+        lines.append("offsets = torch.arange(length) - starts")
+        lines.append(f"is_inside = (offsets >= 0) & (offsets < {reach}){' & (offsets.abs() % gap == 0)' * is_max}")
+        counts = "is_inside.float().sum(-1, keepdim=True)"
+        if not is_max and call.when("count_include_pad", needed=True):
+            counts = "((starts + kernel).clamp(max=length + pad) - starts)"
+    if not is_max:
+        return _for_each_axis(head, [*lines, f"weights = is_inside.float() / {counts}", _BY_MATRIX])
+    lines += [
+        "rows = input.transpose(axis, -1)",
+        "largest = torch.where(is_inside, rows.reshape(-1, 1, length), -math.inf).amax(-1)",
+        "input = largest.reshape([*rows.shape[:-1], is_inside.size(0)]).transpose(axis, -1)",
+    ]
+    body = _for_each_axis(head, lines)
+    if call.name.startswith("adaptive"):  # the indices cost nothing where they are not used
+        return f"indices = {call.again()}[1]\n{body}, indices"
+    return body
+
+
+def patches(call: AtenCall) -> str | None:
+    """`im2col` and `col2im`, through a matrix for each axis that says which pixel each element of a patch is."""
+    if not call.when(f"input.dim() == {4 if call.name == 'im2col' else 3}"):
+        return None
+    sizes = "input.shape[2:]" if call.name == "im2col" else call.per_axis("output_size", 2)
+    lists = ", ".join(call.per_axis(name, 2) for name in ("kernel_size", "dilation", "padding", "stride"))
+    matrices = f"""picks, shape = [], []
+for length, kernel, gap, pad, step in zip({sizes}, {lists}):
+    count = (length + 2 * pad - gap * (kernel - 1) - 1) // step + 1
+    pixels = (torch.arange(kernel)[:, None] * gap + torch.arange(count) * step - pad).reshape(-1, 1)
+    picks.append((pixels == torch.arange(length)).to(input.dtype))
+    shape += [kernel, count]
+"""
+    if call.name == "im2col":
+        return f"""{matrices}blocks = (picks[0] @ input @ picks[1].T).reshape(-1, *shape).transpose(2, 3)
+return blocks.reshape(input.size(0), input.size(1) * shape[0] * shape[2], shape[1] * shape[3])"""
+    return f"""{matrices}blocks = input.reshape(-1, shape[0], shape[2], shape[1], shape[3]).transpose(2, 3)
+channels = input.size(1) // (shape[0] * shape[2])
+return picks[0].T @ blocks.reshape(input.size(0), channels, shape[0] * shape[1], shape[2] * shape[3]) @ picks[1]"""
