@@ -115,3 +115,14 @@ def source_at(place):
 
 def status_of(attempt):
     return Reduction([attempt]).status
+
+
+def assert_fit_for_review(script, causes=1):
+    """A fix script is short, passes ruff, and stands alone."""
+    text = script.read_text()
+    assert text.count("\n") <= 50 + 30 * causes
+    assert "import fuzz" not in text.replace("from", "import") and "mock" not in text
+    linted = subprocess.run(
+        [sys.executable, "-m", "ruff", "check", "--isolated", "-"], input=text, text=True, capture_output=True
+    )
+    assert not linted.returncode, linted.stdout

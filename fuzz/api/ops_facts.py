@@ -82,7 +82,7 @@ def _reports(rows: Iterable[Mapping[str, str]]) -> dict[str, str]:
         sentences = [f"Reported at {link}." for link in sorted({row["link"] for row in own} - {""})[:1]]
         if all(row["state"] == State.FIXED for row in own):
             upstream = any(map(is_fixed_upstream, own))
-            sentences.insert(0, "Fixed upstream, after that release." if upstream else f"Fixed in {own[0][FIXED_IN]}.")
+            sentences.insert(0, "Fixed on upstream's main branch." if upstream else f"Fixed in {own[0][FIXED_IN]}.")
         if sentences:
             reports[family] = " ".join(sentences)
     return reports

@@ -74,15 +74,15 @@ def _lines_for(cause: Cause) -> Iterator[str]:
     yield f"{'Last resort' if remedy.is_last_resort else 'Remedy'} for {culprit}: {changes}."
     yield from (f"  Then {change.gives_up}." for change in remedy.changes if change.gives_up)
     yield from [f"  Then {cause.cost}."] if cause.cost and not remedy.is_last_resort else []
-    is_rewrite = remedy.changes[0].kind not in (*SETTINGS, RemedyKind.CLAMP_CONSTANT)
+    is_rewrite = remedy.lines and remedy.changes[0].kind not in (*SETTINGS, RemedyKind.CLAMP_CONSTANT)
     if is_rewrite and (is_short(remedy.lines) or cause.workaround == remedy.lines) and cause.result.program.outputs:
         yield "  # on the minimal case:"
-    if is_short(remedy.lines):
+    if remedy.lines and is_short(remedy.lines):
         yield textwrap.indent(remedy.lines, "  ")
     if cause.workaround_file:
         purpose = "" if cause.workaround == remedy.lines else " for your module"
         yield f"  # the lines to paste{purpose} are in {cause.workaround_file}"
-    elif not is_short(remedy.lines):
+    elif cause.workaround and not (remedy.lines and is_short(remedy.lines)):
         yield textwrap.indent(cause.workaround, "  ")
 
 

@@ -175,6 +175,11 @@ def _plain(value: Any) -> Any:
         return value.item() if isinstance(value, torch.Tensor) else int(value) if type(value) is torch.SymInt else value
 
 
+def example_size(size: Any) -> Any:
+    """What export's example has for a dynamic size, or None if that depends on the data. Any other value as it is."""
+    return size.node.hint if isinstance(size, torch.SymInt) else size
+
+
 def literal(value: Any) -> str:
     """Source for a plain value. Raises TypeError for any other."""
     if isinstance(value, (list, tuple)):

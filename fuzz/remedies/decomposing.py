@@ -15,7 +15,7 @@ from fuzz.eager.arrays import encode_number, leaf
 from fuzz.eager.spelling import lines_for_steps, tensor_source
 from fuzz.eager.spying import spying
 from fuzz.remedies.binding import op_name, parameters_of, tensors_in
-from fuzz.remedies.calls import AtenCall, atom, uncaptured
+from fuzz.remedies.calls import AtenCall, atom, example_size, uncaptured
 from fuzz.remedies.ordinary import InOrdinaryOps
 
 _SHORT = 20  # lines; a longer decomposition is tried after all else, since nobody wants to review it
@@ -75,9 +75,7 @@ def _written_out(call: AtenCall, from_table: bool) -> str:
     operands = [item for value in given.values() for item in (value if type(value) is tuple else [value])]
     operands = [item for item in operands if isinstance(item, _Operand)]
     dtypes = tuple(call.fixed(f"{name}.dtype") for name in operands)
-    shapes = [
-        [getattr(getattr(size, "node", None), "hint", size) for size in call.value(f"{x}.shape")] for x in operands
-    ]
+    shapes = [list(map(example_size, call.value(f"{name}.shape"))) for name in operands]
     with uncaptured(), torch.random.fork_rng(devices=[]):
         source = functools.partial(_source, call.op, from_table, tuple(given.items()), tuple(operands), dtypes)
         lines, results = source(tuple(tuple(shape) for shape in shapes))

@@ -70,7 +70,7 @@ def _split(call: AtenCall) -> str:
 
 
 def _roll(call: AtenCall) -> str:
-    rolled = "(torch.arange(length) + length - {} % length) % length"
+    rolled = "((torch.arange(length) + length - {} % length) % length).long()"
     shifts = "shifts" if call.is_list("shifts") else "[shifts]"
     if call.when("dims in (None, [], ())", needed=True):
         positions = rolled.format("shifts[0]" if shifts == "shifts" else "shifts")
@@ -87,7 +87,7 @@ def _repeat_interleave(call: AtenCall) -> str | None:
     if call.takes_tensors("repeats") and not call.when("repeats.dim() == 0", needed=True):
         return None
     flat = "input, dim = input.reshape(-1), 0\n" if call.when("dim is None", needed=True) else ""
-    return f"{flat}return input.index_select(dim, torch.arange(input.size(dim) * repeats) // repeats)"
+    return f"{flat}return input.index_select(dim, (torch.arange(input.size(dim) * repeats) // repeats).long())"
 
 
 def _affine(call: AtenCall, result: str, shape: str = "") -> str:
@@ -182,7 +182,7 @@ _BY_NAME: dict[str, Callable[[AtenCall], str | None]] = {
     r"argsort": _argsort,
     r"pad|constant_pad_nd|(reflection|replication)_pad\dd": windows.padded,
     r"_?upsample_\w+": windows.resized,
-    r"(adaptive_)?(avg|max)_pool\dd": windows.pooled,
+    r"(adaptive_)?(avg|max)_pool\dd(_with_indices)?": windows.pooled,
     r"im2col|col2im": windows.patches,
 }
 

@@ -39,23 +39,23 @@ def definition(name: str, seen: Sequence[SeenCall]) -> str:
         lines.append(f"if {_all_of(tests)}:\n{textwrap.indent(body, '    ')}" if tests else body)
     if all(tests for _, tests in branches):
         lines.append("return None")
-    text = "\n".join(lines)
-    renamed = [f"{parameter} = {keyword}" for parameter, keyword in calls[0][1].form.keywords]
-    signature = _signature([call for _, call in calls], given | names_in(text))
-    return f"def {name}({signature}):\n" + textwrap.indent("\n".join([*renamed, text]), "    ")
+    return _function(name, [call for _, call in calls], "\n".join(lines))
 
 
-def alone(name: str, seen: Sequence[SeenCall]) -> str:
-    """A function with no tests, for calls that all have one body."""
+def alone(name: str, seen: Sequence[SeenCall], asserting: bool = False) -> str:
+    """A function for calls that all have one body. With `asserting`, it refuses a call for which that is wrong."""
     calls = [item.call for item in seen if item.call]
-    noted = [call.conditions for call in calls]
-    try:
-        for call in calls:
-            call.conditions = {}
-        return definition(name, seen)
-    finally:
-        for call, conditions in zip(calls, noted, strict=True):
-            call.conditions = conditions
+    given = {parameter for call in calls for parameter in call.args}
+    needed = [test for test, is_needed in calls[0].conditions.items() if is_needed and asserting]
+    needed = [test for test in needed if all(_holds([test], call) for call in calls)]
+    body = _without_defaults(seen[0].body, calls[0], given)
+    return _function(name, calls, f"assert {_all_of(needed)}\n{body}" if needed else body)
+
+
+def _function(name: str, calls: Sequence[AtenCall], body: str) -> str:
+    renamed = [f"{parameter} = {keyword}" for parameter, keyword in calls[0].form.keywords]
+    signature = _signature(calls, names_in(body).union(*(call.args for call in calls)))
+    return f"def {name}({signature}):\n" + textwrap.indent("\n".join([*renamed, body]), "    ")
 
 
 @functools.lru_cache(maxsize=1024)

@@ -10,10 +10,11 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves, tree_map
 
 from fuzz.remedies import applying
 from fuzz.remedies.binding import op_name, read_call, tensors_in
-from fuzz.remedies.calls import MODULES, AtenCall, uncaptured
+from fuzz.remedies.calls import MODULES, AtenCall, example_size, uncaptured
 from fuzz.remedies.functions import SeenCall, alone, definition, routing
 from fuzz.remedies.ordinary import InOrdinaryOps
 from fuzz.remedies.sites import Site, users_site
@@ -104,6 +105,8 @@ class Rewrite(TorchFunctionMode, contextlib.ContextDecorator, Remedy):
     def _tried(self, func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[SeenCall, Any]:
         if applying.writes_in_place(self.op):
             result = args[0]
+        elif any(isinstance(leaf, torch.SymInt) for leaf in tree_leaves((args, kwargs))):
+            result = _at_example_sizes(func, args, kwargs)
         elif torch.compiler.is_exporting():  # export has no real tensors, and removes this call if it goes unused
             result = func(*args, **kwargs)
         else:
@@ -153,12 +156,23 @@ def _function(source: str) -> Any:
     return scope["replacement"]
 
 
-def _type_key(tensor: torch.Tensor) -> tuple[torch.dtype, str]:
+def _at_example_sizes(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """The result on zeros. Many ops would make export fix a dynamic size that they are given."""
+
+    def example(value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            return torch.zeros(list(map(example_size, value.shape)), dtype=value.dtype)
+        return example_size(value)
+
+    with contextlib.suppress(Exception), uncaptured(), torch.random.fork_rng(devices=[]):
+        return func(*tree_map(example, args), **tree_map(example, kwargs))
+    return func(*args, **kwargs)  # a size depends on the data, or the op refuses zeros
+
+
+def _type_key(tensor: torch.Tensor) -> tuple[torch.dtype, list[int | None]]:
     """The dtype and shape in a comparable form. Comparing export's symbolic sizes directly would make them static."""
-    if not torch.jit.is_tracing():
-        return tensor.dtype, str(list(tensor.shape))
     with uncaptured():
-        return tensor.dtype, str(list(tensor.shape))
+        return tensor.dtype, list(map(example_size, tensor.shape))
 
 
 def _listed(functions: Sequence[Any]) -> str:

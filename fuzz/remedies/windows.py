@@ -8,12 +8,14 @@ import re
 import textwrap
 from fractions import Fraction
 
-from fuzz.remedies.calls import AtenCall
+import torch
+
+from fuzz.remedies.calls import AtenCall, atom
 
 _BY_MATRIX = "input = (input.transpose(axis, -1) @ weights.to(input.dtype).T).transpose(axis, -1)"
 _SOURCES = {
-    "constant": "positions.clamp(min=0).clamp(max=length - 1).long()",
-    "replicate": "positions.clamp(min=0).clamp(max=length - 1).long()",
+    "constant": "positions.clamp(min=0).clamp(max=length - 1)",
+    "replicate": "positions.clamp(min=0).clamp(max=length - 1)",
     "reflect": "length - 1 - (length - 1 - positions.abs()).abs()",
     "circular": "(positions + length) % length",
 }
@@ -37,11 +39,11 @@ def padded(call: AtenCall) -> str | None:
     mode = {"replicat": "replicate"}.get(mode, mode)
     lines = [
         "positions = torch.arange(length + before + after) - before",
-        f"input = input.index_select(axis, {_SOURCES[mode]})",
+        f"input = input.index_select(axis, {atom(_SOURCES[mode])}.long())",
     ]
     if mode == "constant":
         lines += [
-            "is_outside = ((positions < 0) | (positions >= length)).reshape([-1] + [1] * (-1 - axis))",
+            "is_outside = torch.logical_or(positions < 0, positions >= length).reshape([-1] + [1] * (-1 - axis))",
             "input = input.masked_fill(is_outside, value or 0)",
         ]
     return _for_each_axis(f"axis, before, after in zip(range(-1, -9, -1), {sides}[::2], {sides}[1::2])", lines)
@@ -109,7 +111,7 @@ def resized(call: AtenCall) -> str | None:
 
 
 def pooled(call: AtenCall) -> str | None:
-    axes, is_max = int(call.name[-2]), "max" in call.name
+    axes, is_max = int(call.name.removesuffix("_with_indices")[-2]), "max" in call.name
     if call.name.startswith("adaptive"):
         head = f"axis, size in enumerate({call.per_axis('output_size', axes)}, {-axes})"
         lines = [
@@ -126,10 +128,11 @@ def pooled(call: AtenCall) -> str | None:
         reach = "(kernel - 1) * gap + 1" if is_max else "kernel"
         room = f"length + 2 * pad - ({reach})" if is_max else "length + 2 * pad - kernel"
         if call.when("ceil_mode", needed=True):  # the last window may overhang, but must start before the padding
-            lines = [f"starts = torch.arange(({room} + step - 1) // step + 1)[:, None] * step - pad"]
+            lines = [f"count = ({room} + step - 1) // step + 1"]
             call.when(f"all(({reach}) >= pad + step for {head.replace('axis', '_', 1)})", needed=True)
         else:
-            lines = [f"starts = torch.arange(({room}) // step + 1)[:, None] * step - pad"]
+            lines = [f"count = ({room}) // step + 1"]
+        lines.append("starts = torch.arange(count).reshape(count, -1) * step - pad")
         lines.append("offsets = torch.arange(length) - starts")
         lines.append(f"is_inside = (offsets >= 0) & (offsets < {reach}){' & (offsets.abs() % gap == 0)' * is_max}")
         counts = "is_inside.float().sum(-1, keepdim=True)"
@@ -139,22 +142,29 @@ def pooled(call: AtenCall) -> str | None:
         return _for_each_axis(head, [*lines, f"weights = is_inside.float() / {counts}", _BY_MATRIX])
     lines += [
         "rows = input.transpose(axis, -1)",
-        "largest = torch.where(is_inside, rows.reshape(-1, 1, length), -math.inf).amax(-1)",
-        "input = largest.reshape([*rows.shape[:-1], is_inside.size(0)]).transpose(axis, -1)",
+        "mask = (is_inside.to(input.dtype) * 0).masked_fill(~is_inside, -math.inf)",
+        "windows = rows.reshape(-1, 1, length) + mask",
+        "input = windows.amax(-1).reshape([*rows.shape[:-1], -1]).transpose(axis, -1)",
     ]
-    body = _for_each_axis(head, lines)
-    if call.name.startswith("adaptive"):  # the indices cost nothing where they are not used
-        return f"indices = {call.again()}[1]\n{body}, indices"
-    return body
+    if isinstance(call.result, torch.Tensor):
+        return _for_each_axis(head, lines)
+    lines += [
+        "best = windows.argmax(-1).reshape([*rows.shape[:-1], -1])",
+        "indices = (indices.transpose(axis, -1).gather(-1, best) + best * spacing).transpose(axis, -1)",
+        "spacing = spacing * length",
+    ]
+    names, _, each = head.partition(" in ")
+    before = "indices, spacing = torch.zeros_like(input).long(), 1\n"
+    return _for_each_axis(f"{names} in reversed(list({each}))", lines, before) + ", indices.long()"
 
 
 def patches(call: AtenCall) -> str | None:
     """`im2col` and `col2im`, through a matrix for each axis that says which pixel each element of a patch is."""
-    if not call.when(f"input.dim() == {4 if call.name == 'im2col' else 3}"):
-        return None
+    is_batched = call.when(f"input.dim() == {4 if call.name == 'im2col' else 3}", needed=True)
+    before, after = ("", "") if is_batched else ("input = input.unsqueeze(0)\n", ".squeeze(0)")
     sizes = "input.shape[2:]" if call.name == "im2col" else call.per_axis("output_size", 2)
     lists = ", ".join(call.per_axis(name, 2) for name in ("kernel_size", "dilation", "padding", "stride"))
-    matrices = f"""picks, shape = [], []
+    matrices = f"""{before}picks, shape = [], []
 for length, kernel, gap, pad, step in zip({sizes}, {lists}):
     count = (length + 2 * pad - gap * (kernel - 1) - 1) // step + 1
     pixels = (torch.arange(kernel)[:, None] * gap + torch.arange(count) * step - pad).reshape(-1, 1)
@@ -163,7 +173,8 @@ for length, kernel, gap, pad, step in zip({sizes}, {lists}):
 """
     if call.name == "im2col":
         return f"""{matrices}blocks = (picks[0] @ input @ picks[1].T).reshape(-1, *shape).transpose(2, 3)
-return blocks.reshape(input.size(0), input.size(1) * shape[0] * shape[2], shape[1] * shape[3])"""
+return blocks.reshape(input.size(0), input.size(1) * shape[0] * shape[2], shape[1] * shape[3]){after}"""
     return f"""{matrices}blocks = input.reshape(-1, shape[0], shape[2], shape[1], shape[3]).transpose(2, 3)
 channels = input.size(1) // (shape[0] * shape[2])
-return picks[0].T @ blocks.reshape(input.size(0), channels, shape[0] * shape[1], shape[2] * shape[3]) @ picks[1]"""
+blocks = blocks.reshape(input.size(0), channels, shape[0] * shape[1], shape[2] * shape[3])
+return (picks[0].T @ blocks @ picks[1]){after}"""

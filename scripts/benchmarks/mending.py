@@ -1,156 +1,123 @@
-"""Tries `--fix` on the corpus's Core ML causes, on the sample models and on real models."""
+"""Tries `--fix` on sample models and on real models, and the remedies on the corpus's ordinary causes."""
 
 import statistics
+import subprocess
+import sys
 import tempfile
-from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
 
 import fuzz
 from benchmarks.common import ROOT, cpu_seconds
-from fuzz.backends.registry import complete, resolve
+from fuzz.backends.registry import complete
 from fuzz.backends.spec import Spec
-from fuzz.case.model import Case, CaseError, Tensor
-from fuzz.case.outcomes import Outcome
-from fuzz.case.reading import read_case
+from fuzz.case.model import Case
+from fuzz.case.remedy import Mending
 from fuzz.diagnose.examiner import Examiner
-from fuzz.diagnose.fixes import FixOutcome
-from fuzz.diagnose.mend.programs import WholeModel
-from fuzz.diagnose.mend.whole import ProgramFixer
-from fuzz.diagnose.model.source import load_source
-from fuzz.diagnose.records import Cause
-from fuzz.eager.models import load_model
+from fuzz.diagnose.mend import find_remedy
 from fuzz.eager.run import run_case
-from fuzz.eager.spelling import module_source
-from fuzz.findings.result import as_recorded
+from fuzz.findings.rank import Usage, usage_of
 from fuzz.store.corpus import Corpus
 from fuzz.store.results import Results
 
 _MODELS, _ZOO = ROOT / "tests/models", Path(__file__).with_name("zoo.py")
 _TRACE, _EXPORT = "coreml:frontend=trace", "coreml:frontend=export"
-_SAMPLES = {
-    "log_binomial": (f"{_MODELS}/log_binomial.py:build", _TRACE),
-    **{
-        name: (f"{_MODELS}/conversions.py:{name}", _EXPORT if name == "small_fault_under_fp16" else _TRACE)
-        for name in ("ops_without_a_converter", "square_overflows", "mask_of_float32_minimum", "small_fault_under_fp16")
-    },
+_CONVERSIONS = ("ops_without_a_converter", "square_overflows", "mask_of_float32_minimum", "small_fault_under_fp16")
+_GATES = (
+    "fault_behind_a_mask far_positions class_id_as_float state_starts_at_one skip_connection_padded_to_fit "
+    "unflatten_by_own_length bicubic_upscaler"
+).split()
+_BY_EXPORT = ("small_fault_under_fp16", "fault_behind_a_mask")
+_ON_EXECUTORCH = dict.fromkeys(("channels_last_pad", "buffer_with_first_values", "int32_zero_points"), "portable")
+_ON_EXECUTORCH |= dict.fromkeys(("sequential_conv_norm", "pool_without_a_stride", "quantised_slice"), "xnnpack")
+_SAMPLES = {"log_binomial": (f"{_MODELS}/log_binomial.py:build", _TRACE)} | {
+    name: (f"{_MODELS}/{file}.py:{name}", _EXPORT if name in _BY_EXPORT else _TRACE)
+    for file, names in (("conversions", _CONVERSIONS), ("gates", _GATES))
+    for name in names
+}
+_SAMPLES |= {
+    name: (f"{_MODELS}/on_executorch.py:{name}", f"executorch@1.4.1:delegate={delegate}")
+    for name, delegate in _ON_EXECUTORCH.items()
 }
 _REAL = {name: (f"{_ZOO}:{name}", _TRACE) for name in ("minilm", "dinov2", "t5_encoder", "distilbert", "smollm2")}
-_IMPORTS = """
-import functools
-
-import coremltools as ct
-import numpy as np
-import torch
-import torch.nn.functional as F
-
-between = functools.cache(lambda *sizes: ct.RangeDim(min(sizes), max(sizes), default=sizes[0]))
-"""
+_FIRST_CAUSE, _FURTHER_CAUSE = 80, 30  # the lines that a script may have
 
 
-@dataclass(frozen=True)
-class Tried:
-    family: str
-    unsupported: bool
-    is_fixed: bool
-    runs: int
-
-
-def main(parts: str = "samples,corpus,real", every: int = 1, verbose: bool = False) -> None:
-    """A part is `samples`, `corpus`, `real` or one model's name. `every` takes only each nth cause."""
+def main(parts: str = "samples,coreml,executorch,real", verbose: bool = False) -> None:
+    """A part is `samples`, `real`, one model's name, or a backend whose causes in the corpus are tried."""
     for part in parts.split(","):
-        if part == "corpus":
-            _corpus(every, verbose)
+        if part in ("coreml", "executorch"):
+            _corpus(part, verbose)
         else:
             for name in {"samples": _SAMPLES, "real": _REAL}.get(part, [part]):
-                _model(name, *(_SAMPLES | _REAL)[name])
+                _model(name, *(_SAMPLES | _REAL)[name], verbose)
 
 
-def _model(name: str, target: str, backend: str) -> None:
+def _model(name: str, target: str, backend: str, verbose: bool) -> None:
     """A model counts as fixed if its conversion has a fault and `--fix` writes a script with no last resort."""
     start = cpu_seconds()
     with tempfile.TemporaryDirectory() as folder:
         reduction = fuzz.reduce(target, backend, fix=Path(folder, "fix.py"))
+        script = reduction.script.read_text(encoding="utf-8") if reduction.script else ""
     fix = reduction.attempts[0].fix
     if any(cause.remedy and cause.remedy.is_last_resort for cause in reduction.causes):
         summary = "NOT FIXED: it takes a last resort"
-    elif reduction.script and reduction.causes and fix:
-        summary = f"fixed, {min(output.snr for output in fix.accuracy):.1f} dB"
+    elif script and reduction.causes and fix:
+        lines, allowed = script.count("\n"), _FIRST_CAUSE + _FURTHER_CAUSE * (len(reduction.causes) - 1)
+        linted = subprocess.run(
+            [sys.executable, "-m", "ruff", "check", "--isolated", "-q", "-"], input=script, text=True
+        )
+        summary = f"fixed, {min(output.snr for output in fix.accuracy):.1f} dB, {lines} lines of {allowed}"
+        summary += ", TOO LONG" * (lines > allowed) + ", FAILS RUFF" * bool(linted.returncode)
+        summary += ", with an edit" * bool(fix.edit)
     else:
         summary = f"NOT FIXED: {reduction.no_script or 'it has no fault'}"
-    print(f"{name:26}{summary}, {cpu_seconds() - start:.0f} CPU s", flush=True)
+    print(f"{name:30}{summary}, {cpu_seconds() - start:.0f} CPU s", flush=True)
     for cause in reduction.causes:
         print(f"    {cause.result.outcome} in {cause.result.culprit}: {cause.remedy}", flush=True)
+    print(f"    {fix.cost if fix else ''}\n{script if verbose else ''}", flush=True)
 
 
-def _corpus(every: int, verbose: bool) -> None:
+def _corpus(backend: str, verbose: bool) -> None:
+    """A cause counts as fixed if each of its cases has a remedy that is no last resort."""
+    fixed, runs, kinds = dict[str, bool](), list[int](), Counter[str]()
+    for family, signature, remedy in remedies_in_corpus(backend):
+        fixed[family] = fixed.get(family, True) and bool(remedy) and not remedy.is_last_resort
+        runs.append(remedy.runs)
+        kinds.update(change.kind for change in remedy.changes[:1])
+        if verbose:
+            print("fixed" if fixed[family] else "NOT", remedy.runs, family, signature, str(remedy)[:300], flush=True)
+    count = sum(fixed.values())
+    print(f"{backend}: {count} of {len(fixed)} ordinary causes ({count / len(fixed):.0%}) have every case fixed")
+    print(f"{statistics.mean(runs):.1f} runs of the backend a case, over {len(runs)} cases: {dict(kinds)}")
+
+
+def remedies_in_corpus(backend: str) -> Iterator[tuple[str, str, Mending]]:
+    """The cause, signature and remedy of each case that still fails. A cause ends at its first case without one."""
     torch.set_num_threads(1)
-    examiner, tried = Examiner(), list[Tried]()
+    examiner = Examiner()
     try:
-        for family, paths in list(_cases_by_cause().items())[::every]:
-            for path in paths:
-                case = read_case(path)
-                unsupported = bool(case.finding and case.finding.outcome == Outcome.UNSUPPORTED)
-                if any(
-                    trial.family == family and not trial.is_fixed and trial.unsupported <= unsupported
-                    for trial in tried
-                ):
-                    continue  # its cause already counts as not fixed, in every total that includes this case
-                summary, is_fixed, runs = _as_a_model(examiner, case)
-                tried.append(Tried(family, unsupported, is_fixed, runs))
-                if verbose:
-                    print("fixed" if is_fixed else "NOT", runs, family, path.stem, summary[:300], flush=True)
+        for family, cases in ordinary_cases(backend).items():
+            for signature, case in cases.items():
+                assert case.finding is not None
+                spec = complete(Spec.parse(case.finding.backend or ""))
+                if (verdict := examiner.diagnosed(case, spec, run_case(case))).is_finding():
+                    yield family, signature, (remedy := find_remedy(examiner, case, spec, verdict))
+                    if not remedy or remedy.is_last_resort:
+                        break
     finally:
         examiner.close()
-    for label, chosen in (("all", tried), ("without unsupported", [trial for trial in tried if not trial.unsupported])):
-        names = {trial.family for trial in chosen}
-        whole = len(names - {trial.family for trial in chosen if not trial.is_fixed})
-        print(f"{label:21}{whole} of {len(names)} causes ({whole / len(names):.0%}) have every case fixed")
-    print(f"{statistics.mean(trial.runs for trial in tried):.1f} runs of the backend a case, over {len(tried)} cases")
 
 
-def _cases_by_cause() -> dict[str, list[Path]]:
-    """The files of the Core ML cases, by cause. A case with an empty tensor at any step is left out."""
-    grouped = {signature: row["family"] for signature, row in Results(ROOT / "results").findings().items()}
-    causes = defaultdict(list)
-    for entry in Corpus(ROOT / "corpus").entries.values():
-        path, case, finding = entry.path, entry.case, entry.case.finding
-        if finding and finding.backend_name == "coreml" and all(array.size for array in run_case(case).types.values()):
-            causes[grouped.get(finding.signature or "") or finding.family or path.stem].append(path)
-    return causes
-
-
-def _as_a_model(examiner: Examiner, case: Case) -> tuple[str, bool, int]:
-    """Fixes the case as if it were a user's model. The last step of `--fix`, a clean process, is left out as slow."""
-    assert case.finding is not None
-    spec, cause = complete(Spec.parse(case.finding.backend or "")), Cause(as_recorded(case, None, ""), [])
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "model.py")).write_text(_model_source(case), encoding="utf-8")
-        try:
-            interface = resolve(spec).declared.interface(load_model(f"{path}:build").settings)
-            whole = WholeModel(examiner, load_source(f"{path}:build", interface), Path(folder))
-            causes, fix = ProgramFixer(examiner, whole, spec, lambda _: None).mend([cause])
-        except CaseError as error:
-            return str(error), False, 0
-    remedies = [fixed.remedy for fixed in causes if fixed.remedy is not None]
-    is_fixed = fix.whole == FixOutcome.RIGHT and not any(remedy.is_last_resort for remedy in remedies)
-    return " | ".join([fix.detail, *map(str, remedies)]), is_fixed, remedies[0].runs
-
-
-def _model_source(case: Case) -> str:
-    if not case.inputs:  # a converted model needs one
-        case = replace(
-            case, tensors={"unused": Tensor(role="input", dtype="float32", shape=[1], data=[0])} | case.tensors
-        )
-    is_dynamic = any(tensor.dynamic for tensor in case.inputs.values())
-    arguments = f'{{"inputs": [{", ".join(map(_input_type, case.inputs.values()))}]}}' if is_dynamic else "{}"
-    return f"{_IMPORTS}{module_source(case)}\n\ndef build():\n    return Model().eval(), inputs, {arguments}\n"
-
-
-def _input_type(tensor: Tensor) -> str:
-    sizes = list(map(str, tensor.shape))
-    for axis, second in tensor.dynamic.items():
-        sizes[int(axis)] = f"between({tensor.shape[int(axis)]}, {second})"
-    return f'ct.TensorType(shape=[{", ".join(sizes)}], dtype=np.dtype("{tensor.dtype}").type)'
+def ordinary_cases(backend: str) -> dict[str, dict[str, Case]]:
+    """By cause and signature."""
+    results, entries = Results(ROOT / "results"), Corpus(ROOT / "corpus").entries
+    records, causes = results.finding_records(), defaultdict[str, dict[str, Case]](dict)
+    for signature, row in results.findings().items():
+        is_ours = row["backend"] == backend and signature in entries
+        if is_ours and usage_of(row["outcome"], records[signature].cause) == Usage.ORDINARY:
+            causes[row["family"]][signature] = entries[signature].case
+    return dict(sorted(causes.items()))

@@ -26,7 +26,7 @@ from fuzz.store.results import Results
 Json = dict[str, Any]
 Tensors = dict[str, torch.Tensor]
 
-_SETTINGS = ("skip_pass", "keep_fp32", "target", "frontend", "no_delegate", "no_ir_check")
+_SETTINGS = ("skip_pass", "keep_fp32", "target", "frontend", "undelegate", "no_delegate", "no_ir_check")
 _TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 5e-2}
 _MOST_SHAPES = 400  # up to this many, every combination of sizes is run; beyond it, their ends and middles
 _NO_UPPER_END = 300

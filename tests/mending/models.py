@@ -1,5 +1,7 @@
 """Models whose conversion needs a fix."""
 
+from collections import OrderedDict
+
 import coremltools as ct
 import torch
 from torch import nn
@@ -31,8 +33,22 @@ def overflow_behind_a_missing_op():
     return Formula(lambda x: torch.addcmul(x, x + 400, x + 400) * 0.001), (torch.randn(2, 4),)
 
 
+class Rotary(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("rates", 1 / 10000 ** (torch.arange(0, 16, 2) / 16))
+
+    def forward(self, positions):
+        return (positions[:, None].float() * self.rates).cos()
+
+
+def far_positions_then_layers():
+    layers = OrderedDict(rotary=Rotary(), up=nn.Linear(8, 32), activation=nn.ReLU(), down=nn.Linear(32, 8))
+    return nn.Sequential(layers).eval(), (torch.arange(6000, 6008),)
+
+
 def without_a_remedy():
-    return Formula(lambda x: x.asinh().flipud()), (torch.randn(2, 4),)
+    return Formula(lambda x: x.digamma().flipud()), (torch.randn(2, 4),)
 
 
 def branching_on_capture():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import EXAMPLE, fuzz
+from support import EXAMPLE, assert_fit_for_review, fuzz
 
 import fuzz as api
 from fuzz.backends.coreml import mil
@@ -32,7 +32,7 @@ def test_the_script_keeps_the_users_arguments_and_holds_at_other_sizes(tmp_path)
     shutil.copy(MODELS, folder)
     done = fuzz("reduce", "models.py:dynamic_rows", "--backend", TRACE, "--fix", "fix.py", cwd=folder, status=0)
     assert "Remedy for cumsum: give cumsum no negative argument." in done.stdout
-    assert "Remedy for new_ones: replace new_ones by torch's decomposition, at any size." in done.stdout
+    assert "Remedy for new_ones: compute new_ones from its definition." in done.stdout
     assert "2 causes." in done.stdout
     assert "Wrote fix.py." in done.stdout
     assert sorted(path.name for path in folder.glob("*.py")) == ["fix.py", "models.py"]
@@ -50,11 +50,26 @@ def test_the_script_keeps_the_users_arguments_and_holds_at_other_sizes(tmp_path)
     traced = torch.jit.trace(pasted["mend"](module), x[:3], check_trace=False, strict=False)
     assert "aten::new_ones" not in str(traced.inlined_graph)
     torch.testing.assert_close(traced(x)["result"] * 2, expected)
+    (bounds,) = description.input[0].type.multiArrayType.shapeRange.sizeRanges[:1]
+    assert (bounds.lowerBound, bounds.upperBound) == (2, 9)
 
-    wider = MODELS.read_text().replace('RangeDim(2, 9, default=3, symbol="rows")', "RangeDim(2, 64, default=3)")
-    (moved / "models.py").write_text(wider)
-    with pytest.raises(ValueError, match=r"checked for .*2 to 9, 4.* now asks for .*2 to 64, 4"):
-        runpy.run_path(str(moved / "fix.py"))["convert"]()
+    assert "+    return torch.cat([x, torch.ones([x.size(0), 1], dtype=x.dtype)], 1).cumsum(-2)" in done.stdout
+    assert (moved / "models.py").read_text() == MODELS.read_text()
+    assert_fit_for_review(moved / "fix.py", causes=2)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("frontend", ["trace", "export"])
+def test_only_the_ops_that_need_fp32_leave_fp16(tmp_path, frontend):
+    reduction = api.reduce(
+        f"{MODELS}:far_positions_then_layers", f"coreml:frontend={frontend}", fix=tmp_path / "fix.py"
+    )
+    ((change,),) = [cause.remedy.changes for cause in reduction.causes]
+    assert {"rotary:mul", "rotary:cos"} <= set(change.names) <= {"rotary:mul", "rotary:cos", "rotary:cast"}
+    assert reduction.causes[0].cost == "2 of 5 ops (40%) and 1% of the weights are outside fp16"
+    assert_fit_for_review(reduction.script)
+    operations = mil.load(runpy.run_path(str(reduction.script))["convert"]()).functions["main"].operations
+    assert [op.outputs[0].dtype.__name__ for op in operations if op.op_type == "linear"] == ["fp16"] * 2
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -72,7 +87,7 @@ def test_a_cause_behind_another_is_fixed_in_turn(tmp_path):
 
 def test_an_op_that_only_capture_calls_is_fixed():
     (attempt,) = api.reduce(f"{MODELS}:branching_on_capture", TRACE).attempts
-    assert [str(cause.remedy) for cause in attempt.causes] == ["compute new_ones ahead of time"]
+    assert [str(cause.remedy) for cause in attempt.causes] == ["compute new_ones from its definition"]
     assert attempt.fix.whole == "right"
 
 
@@ -82,8 +97,8 @@ def test_without_a_remedy_nothing_is_written_and_it_says_what_was_tried(tmp_path
     )
     rows = {row["culprit"]: row for row in map(json.loads, done.stdout.splitlines())}
     assert rows["flipud"]["remedy"]["changes"]
-    assert not rows["asinh"]["remedy"]["changes"]
-    assert [trial["changes"][0]["kind"] for trial in rows["asinh"]["remedy"]["tried"]] == ["target", "frontend"]
+    assert not rows["digamma"]["remedy"]["changes"]
+    assert [trial["changes"][0]["kind"] for trial in rows["digamma"]["remedy"]["tried"]] == ["target", "frontend"]
     assert {(row["mended"], row["script"]) for row in rows.values()} == {("fails", None)}
     assert "No script was written: no remedy makes the whole model right." in done.stderr
     assert not list(tmp_path.glob("*.py"))

@@ -224,6 +224,7 @@ DEFINITIONS = [
     ("avg_pool2d", lambda x: F.avg_pool2d(x, 3, 2, 1, ceil_mode=True)),
     ("avg_pool2d", lambda x: F.avg_pool2d(x, 3, 2, 1, count_include_pad=False)),
     ("max_pool2d", lambda x: F.max_pool2d(x, (x.size(2) // 2, 2), 2, 1, (1, 2), ceil_mode=True)),
+    ("max_pool2d_with_indices", lambda x: F.max_pool2d(x.round(), (x.size(2) // 2, 2), return_indices=True)),
     ("im2col", lambda x: F.unfold(x, (2, 3), (2, 1), 1, (1, 2))),
     ("col2im", lambda x: F.fold(x.flatten(2), (x.size(2) + 1, x.size(3) + 1), 2)),
 ]

@@ -85,10 +85,10 @@ def test_the_lowest_target_that_works_is_taken(examiner):
 
 @recorded
 def test_without_a_remedy_it_says_what_was_tried(examiner):
-    found = remedy_for(examiner, program("t = asinh(x)", x=tensor(2)), "coreml")
+    found = remedy_for(examiner, program("t = digamma(x)", x=tensor(2)), "coreml")
     assert not found
     assert not found.lines
-    assert str(found) == "no remedy works; tried: convert for iOS26 (error); capture by export (error)"
+    assert str(found) == "no remedy works; tried: convert for iOS26 (unsupported); capture by export (unsupported)"
 
 
 def test_a_rewrite_that_holds_at_one_size_only_is_rejected():

@@ -55,6 +55,8 @@ def test_a_pool_gets_its_stride_written_out_and_keeps_its_delegate(checked):
     (cause,) = found.causes
     assert (cause.result.outcome, cause.result.culprit) == ("error", "max_pool2d")
     assert [change.kind for change in cause.remedy.changes] == ["omitted_arguments"] and found.fix.whole == "right"
+    assert "F.max_pool2d(self.conv(x), 2, stride=2)" in found.fix.edit
+    assert found.fix.cost == "no op and no weight is outside the delegate"
 
 
 def test_a_second_cond_that_spoils_the_first(checked):

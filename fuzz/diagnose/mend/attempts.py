@@ -115,5 +115,4 @@ def _with_module_workaround(cause: Cause, whole: WholeModel, spec: Spec, notes: 
     lines = lines_for_a_module(seen, notes) if seen else ""
     if not lines or not whole.is_mended_by(lines, spec):
         return cause
-    remedy = cause.remedy if cause.remedy.lines else replace(cause.remedy, lines=lines)  # it has no minimal case
-    return replace(cause, workaround=lines, remedy=remedy)
+    return replace(cause, workaround=lines)

@@ -35,12 +35,12 @@ class _File:
         }
         used = names_in("\n".join([*self.replaced.values(), *self.functions]))
         missing = [IMPORTS[name] for name in IMPORTS if name in used - imported]
-        first = min((node.lineno - 1 for node in _head(tree) if isinstance(node, ast.Import)), default=None)
-        early = [line for line in missing if first is not None and "torch" not in line]
+        top = min((node.lineno - 1 for node in _head(tree) if isinstance(node, ast.Import)), default=None)
+        early = [line for line in missing if top is not None and "torch" not in line]
         added = [line for line in missing if line not in early]
         added += [f"\n\n{wrapped(function)}" for function in self.functions]
         end = max((node.end_lineno or 0 for node in _head(tree)), default=0)
-        return "\n".join([*lines[: first or 0], *early, *lines[first or 0 : end], *added, *lines[end:]])
+        return "\n".join([*lines[: top or 0], *early, *lines[top or 0 : end], *added, *lines[end:]])
 
 
 def _head(tree: ast.Module) -> list[ast.stmt]:
@@ -109,10 +109,10 @@ def _edit(file: _File, position: tuple[int, ...], calls: Sequence[SeenCall], rem
         raise NotEditable  # one call is an argument of the other
     name = remedy.name
     while re.search(rf"\b{name}\b", file.text) or any(
-        f"def {name}(" in text and not text.endswith(alone(name, calls)) for text in file.functions
+        f"def {name}(" in text and not text.endswith(alone(name, calls, asserting=True)) for text in file.functions
     ):
         name += "_"
-    function = alone(name, calls)
+    function = alone(name, calls, asserting=True)
     file.replaced[span], needs_function = call_in_place(node, parents[node], calls, function)
     if needs_function and not any(text.endswith(function) for text in file.functions):
         file.functions.append(comment(note) + function)

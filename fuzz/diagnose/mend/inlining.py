@@ -99,7 +99,7 @@ class _Inliner(ast.NodeTransformer):
         self._assigned: set[str] = set()
 
     def expression(self, definition: ast.FunctionDef, original: ast.expr) -> ast.expr:
-        *statements, last = definition.body
+        *statements, last = (statement for statement in definition.body if not isinstance(statement, ast.Assert))
         for statement in statements:
             if not (isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name)):
                 raise NotEditable

@@ -7,10 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from torch.fx.experimental import _config as symbolic_config
 
 from fuzz.case.calls import each_call
 from fuzz.case.dtypes import DTYPES
-from fuzz.case.model import PROFILER_OPS, SCALAR_OPS, Case, CaseError, Step
+from fuzz.case.model import PROFILER_OPS, Case, CaseError, Step
 from fuzz.case.remedy import Change
 from fuzz.diagnose.mend.checking import is_close
 from fuzz.eager.aliasing import memory_of
@@ -31,6 +32,14 @@ def rewritten(case: Case, changes: Sequence[Change]) -> Case | None:
     """The rewritten case, or None if it cannot be recorded or its results on eager differ in some call."""
     if case.has_control_flow:  # a recording would keep only the path that the first call takes
         return None
+    if (other := _checked(case, changes)) or not any(tensor.varies() for tensor in case.inputs.values()):
+        return other
+    # By default, export makes a size static if it is computed to be 1.
+    with symbolic_config.patch(backed_size_oblivious=True):  # type: ignore[attr-defined]
+        return _checked(case, changes)
+
+
+def _checked(case: Case, changes: Sequence[Change]) -> Case | None:
     try:
         other = _recorded(case, changes)
         torch.default_generator.manual_seed(0)
@@ -129,6 +138,11 @@ class _CaseRecorder:
             inputs.append(torch.zeros(sizes, dtype=getattr(torch, tensor.dtype)))
             dynamic.append({axis: torch.export.Dim.AUTO for axis in range(len(sizes)) if tensor.varies(axis)})
         program = torch.export.export(module, tuple(inputs), dynamic_shapes=(tuple(dynamic),), strict=False).module()
+        used: set[Any] = set()  # not by torch's own checks alone
+        for node in reversed(program.graph.nodes):
+            is_check = any(word in str(node.target) for word in ("assert", "constrain"))
+            if not is_check and (node.is_impure() or not used.isdisjoint(node.users)):
+                used.add(node)
         input_names, buffers = iter(self._case.inputs), {buffer: name for name, buffer in module.buffer_names.items()}
         for node in program.graph.nodes:
             if node.op == "placeholder":
@@ -137,12 +151,11 @@ class _CaseRecorder:
                 own = buffers.get(node.target)
                 value = f"%{own}" if own else self._encode(operator.attrgetter(node.target)(program))
                 self._known[id(node)] = value, node
-            elif node.target is operator.getitem:
+            elif node.target is operator.getitem and node in used:
                 self._known[id(node)] = self._encode(node.args[0])[node.args[1]], node
-            elif node.op == "call_function" and (node.users or node.is_impure()) and "assert" not in str(node.target):
+            elif node.op == "call_function" and node in used:
                 op = str(node.target) if hasattr(node.target, "_schema") else f"operator.{node.target.__name__}"
-                if node.users or op in SCALAR_OPS or "constrain" not in op:
-                    self._add(op, node.args, node.kwargs, node.meta.get("val"), node)
+                self._add(op, node.args, node.kwargs, node.meta.get("val"), node)
         return [self._encode(output)[1:] for output in node.args[0]]
 
     def _add(self, op: str, args: Any, kwargs: Any, result: Any, owner: Any) -> None:
