@@ -33,6 +33,8 @@ def _filled(call: AtenCall) -> str | None:
     """A factory, as `zeros` plus the value. That value may then be a size."""
     value = "fill_value" if "fill_value" in call.parameters else ""
     function = "ones" if "ones" in call.name else "zeros"
+    if not value and call.is_list("size") and call.when("len(size) == 0", needed=True):
+        return f"return torch.tensor({int(function == 'ones')}, dtype=dtype or input.dtype)"
     if call.name.endswith("_like"):
         base = f"torch.{function}_like(input, dtype=dtype)"
     elif call.name.startswith("new_"):
