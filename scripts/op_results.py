@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fuzz.api.ops_facts import BUNDLED_FILE, bundled_text, op_results_in
+from fuzz.reports.op_results import BUNDLED_FILE, bundled_text, op_results_in
 from fuzz.store.results import Results
 
 ROOT = Path(__file__).resolve().parent.parent

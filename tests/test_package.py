@@ -8,7 +8,7 @@ import pandas as pd
 import uv
 from support import EXAMPLE, ROOT, only_with_all
 
-from fuzz.api.ops_facts import BUNDLED_FILE
+from fuzz.reports.op_results import BUNDLED_FILE
 from fuzz.store.corpus import Corpus
 
 

@@ -29,6 +29,7 @@ from fuzz.store.draft import Draft
 from fuzz.store.layout import Layout
 from fuzz.store.leftovers import keep_case
 from fuzz.store.merge import Union, require_readable
+from fuzz.store.nights import mark_beginning, mark_end
 from fuzz.store.ownership import require_ours
 from fuzz.store.report_files import JUNIT, REPORTS, SUMMARY, write_report
 from fuzz.store.results import Results
@@ -84,6 +85,7 @@ class Night(contextlib.ExitStack):
 
         An absent backend marks nothing.
         """
+        mark_beginning(Results(plan.results), list(map(str, plan.backends)))
         entries, tracker, setups = Corpus(plan.corpus).entries, Tracker(plan.results), Setups()
         earlier = [replay for record in tracker.results.runs().values() for replay in record.replays]
         histories = tracker.results.histories()
@@ -234,6 +236,7 @@ class Night(contextlib.ExitStack):
         results, problems = Results(folders.results), list(dict.fromkeys(problems + self._never_began()))
         changes = between(self._before, findings, results.histories())
         runs = [record for run, record in results.runs().items() if run not in self._runs_before]
+        mark_end(results, runs, problems)
         sweeps = Sweeps(results.runs().values())
         grids = [sweeps.of(release).coverage() for release in Sweeps(runs).releases]
         summary = summary_text(

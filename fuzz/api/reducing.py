@@ -11,7 +11,6 @@ from typing import Any
 
 from fuzz.api.fixing import draft_for, require_writable, why_no_script, with_script
 from fuzz.api.live import write_live
-from fuzz.api.ops_facts import bundled_reports
 from fuzz.api.reduced_files import ReducedFiles
 from fuzz.api.reduction import Reduction
 from fuzz.api.selection import Backends, as_specs, specs_for
@@ -23,6 +22,7 @@ from fuzz.case.reading import located, read_case
 from fuzz.diagnose.records import Attempt, Cause, ModelFile, StatusLine
 from fuzz.eager.live import SUFFIX
 from fuzz.findings.result import Result, result_of
+from fuzz.reports.op_results import bundled_reports
 from fuzz.runner.client import OutOfTime, Runner, RunnerDied
 from fuzz.runner.environments import NotLoaded, specs_in_turn
 

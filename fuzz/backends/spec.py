@@ -11,6 +11,10 @@ from fuzz.case.model import Case
 _SPEC = re.compile(r"(?P<name>[\w-]+)(?:@(?P<release>[^:]+))?(?::(?P<options>.*))?")
 
 
+#: The options that say where a backend runs a program. The dashboard shows each choice of them apart.
+TARGET_OPTIONS = ("delegate", "device")
+
+
 class BackendError(Exception):
     """A backend that is misspelled, not ready, or broken. Never a finding."""
 
@@ -61,3 +65,8 @@ class Spec:
     def __str__(self) -> str:
         options = ",".join(f"{key}={value}" for key, value in self.options.items())
         return self.name + (f"@{self.release}" if self.release else "") + (f":{options}" if options else "")
+
+
+def target_of(spec: Spec) -> str:
+    """Its delegate or device, as in `delegate=xnnpack`. Empty if it has neither."""
+    return next((f"{key}={spec.options[key]}" for key in TARGET_OPTIONS if key in spec.options), "")

@@ -88,6 +88,8 @@ class Tally:
     judged_ops: set[str] = field(default_factory=set)  # these three are as in `Probed`
     passed_ops: set[str] = field(default_factory=set)
     agreed_ops: set[str] = field(default_factory=set)
+    #: For each delegate or device, the ops that agreed on it, and those that only ran.
+    ops_by_target: dict[str, dict[str, set[str]]] = field(default_factory=dict)
     themes: Counter[str] = field(default_factory=Counter)  # the number of cases of each theme
     reach: Reach | None = None  # if the campaign is aimed
     coverage: Coverage | None = None  # if it is a sweep; with the cells of earlier runs

@@ -130,6 +130,10 @@ class Ledger:
         tally.passed_ops.update(result.passed_ops)
         if tally.status.evidence != Evidence.MOCK:
             tally.agreed_ops.update(result.agreed_ops)
+        if result.target:
+            on_target = tally.ops_by_target.setdefault(result.target, {OpStatus.AGREES: set(), OpStatus.RUNS: set()})
+            on_target[OpStatus.AGREES].update(result.agreed_ops)
+            on_target[OpStatus.RUNS].update(result.passed_ops)
         if result.outcome == Outcome.UNCHECKED:
             tally.gaps[result.detail[:_GAP_LENGTH]] += 1
         target.steering.learn(result.passed, result.blamed)
@@ -272,7 +276,25 @@ class Ledger:
         sweeps = [record for target in self.targets if target.sweep and (record := target.sweep.record())]
         if runs and (sweeps or sightings or not self._plan.sweep):  # a sweep of a finished grid leaves no record
             shares = [] if self._plan.sweep else self._time_shares()
-            self._results.save_run(self.run, steering, shares, sweeps=sweeps, runs=runs, sightings=sightings, ops=ops)
+            self._results.save_run(
+                self.run,
+                steering,
+                shares,
+                sweeps=sweeps,
+                ops_by_target=self._ops_by_target(),
+                runs=runs,
+                sightings=sightings,
+                ops=ops,
+            )
+
+    def _ops_by_target(self) -> dict[str, dict[str, list[str]]]:
+        found: dict[str, dict[str, list[str]]] = {}
+        for tally in self.tallies:
+            for target, ops in tally.ops_by_target.items():
+                own = found.setdefault(f"{tally.spec.name}:{target}", {OpStatus.AGREES: [], OpStatus.RUNS: []})
+                own[OpStatus.AGREES] = sorted(ops[OpStatus.AGREES].union(own[OpStatus.AGREES]))
+                own[OpStatus.RUNS] = sorted(ops[OpStatus.RUNS].union(own[OpStatus.RUNS]) - {*own[OpStatus.AGREES]})
+        return found
 
     def _time_shares(self) -> list[Share]:
         """Empty unless several backends had to share a limited time."""

@@ -6,13 +6,14 @@ from typing import Annotated
 import typer
 
 from fuzz.api.ops_model import OpTable
-from fuzz.api.ops_names import UnknownOp
-from fuzz.api.ops_stored import answers, known_results
+from fuzz.api.ops_stored import known_results
 from fuzz.api.reducing import model_name
 from fuzz.backends.spec import Spec
 from fuzz.cli import ops_model_view, ops_stored_view
 from fuzz.cli.common import RESULTS, BackendFlag, JsonFlag, UsageError, err, named_backends, op_list
 from fuzz.findings.exit_status import ExitStatus, exit_status
+from fuzz.reports.op_answers import answers
+from fuzz.reports.op_names import UnknownOp
 from fuzz.runner.client import Runner
 
 

@@ -5,11 +5,11 @@ from dataclasses import asdict
 
 from rich.text import Text
 
-from fuzz.api.ops_stored import OpAnswer
-from fuzz.cli.accuracy_view import RIGHT, accuracy_lines
 from fuzz.cli.common import out, print_json, printable
 from fuzz.cli.ops_marks import FOOTNOTE, WIDTH, cell, is_starred
 from fuzz.findings.op_support import Support
+from fuzz.reports.accuracy_lines import RIGHT, accuracy_lines
+from fuzz.reports.op_answers import OpAnswer
 
 _CLOSING = """These are the known failures. Each was seen on its example, and a use like it may still work.
 `fuzz ops FILE.py:FUNCTION` tries the uses in your own model."""

@@ -1,6 +1,7 @@
 """`fuzz triage`, `fuzz report` and `fuzz merge`."""
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -64,6 +65,8 @@ def triage(
         raise UsageError("give --join or --split, not both")
     if not names and (join or split or link is not None or note is not None):
         raise UsageError("--link, --note, --join and --split need the name of a finding or a cause")
+    if link and not re.fullmatch(r"https?://[^\s/]+\S*", link := link.strip(), re.IGNORECASE):
+        raise UsageError(f'--link takes an address that starts with https://, not "{link}"; other text goes in --note')
     status = None if status is None else status_named(status)
     decision = {key: value for key, value in (("status", status), ("link", link), ("note", note)) if value is not None}
     own, night = require_ours(results), last_night(results)

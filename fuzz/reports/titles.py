@@ -2,7 +2,7 @@
 
 import functools
 import math
-import textwrap
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
@@ -15,7 +15,7 @@ from fuzz.findings.trait_words import describes_operand, trait_words
 from fuzz.findings.trigger import THROUGH_VIEW
 from fuzz.reports.wording import OUTCOME_VERBS, listed
 
-_LONGEST_MESSAGE = 100  # characters; trackers cut a title at about 250
+_LONGEST_MESSAGE = 140  # characters; trackers cut a title at about 250
 _LIKE_ROUNDING = 0.01  # a relative error below this reads as rounding, so the title gives that of worse data
 _STEPS_IN_FULL = 2  # of a longer trigger, only the ops are named
 _WRONG_RESULTS = (*SILENT, Outcome.PRECISION, Outcome.OVERFLOW)
@@ -105,7 +105,19 @@ def _detail(record: FindingRecord) -> str:
         worst = facts and (facts.worst if facts.worst and facts.worst.relative >= _LIKE_ROUNDING else facts.breaks)
         if worst and _looks_like_rounding(summary):
             return f"{'not finite' if worst.nonfinite else f'off by {worst.relative:.0%}'} on {worst.data}"
-    return textwrap.shorten(summary.replace("`", "'"), _LONGEST_MESSAGE, placeholder=" ...")
+    return _first_sentences(" ".join(summary.replace("`", "'").split()))
+
+
+def _first_sentences(message: str) -> str:
+    """As much as fits, up to the end of a sentence, or else of a clause. That may leave only the exception's type."""
+    if len(message) <= _LONGEST_MESSAGE and not message.endswith("..."):
+        return message
+    for pattern in (r"(?<!\.)[.!?] ", r"[:;,] "):
+        ends = [match.start() for match in re.finditer(pattern, message[: _LONGEST_MESSAGE + 2])]
+        ends = [end for end in ends if sum(map(message[:end].count, "([{")) == sum(map(message[:end].count, ")]}"))]
+        if ends:
+            return message[: ends[-1]]
+    return ""
 
 
 def _looks_like_rounding(values: str) -> bool:

@@ -24,7 +24,9 @@ def probe_aimed(examiner: Examiner, case: Case, spec: Spec, knowledge: Knowledge
     verdict, marks = examine_with_marks(examiner, case, spec, eager, aim)
     ops = [step.name for step in case.steps]
     probed = Probed(verdict.outcome, verdict.detail, verdict.values_checked, unstable=examiner.unstable)
-    probed = replace(probed, marks=marks, ops=ops, options=spec.options, steps=len(case.steps)).with_ops(case, verdict)
+    probed = replace(probed, marks=marks, ops=ops, options=spec.options, steps=len(case.steps)).with_ops(
+        case, spec, verdict
+    )
     if not verdict.is_finding():
         return probed
     if aim.base is None and not marks and verdict.outcome not in DEATHS:  # a dead worker cannot say what it reached

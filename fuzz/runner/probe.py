@@ -101,7 +101,7 @@ def probe_steered(examiner: Examiner, steered: SteeredCase, knowledge: Knowledge
         probed = probed or Probed(
             verdict.outcome, verdict.detail, verdict.values_checked, steps=len(program.case.steps)
         )
-        probed = probed.with_ops(program.case, verdict)
+        probed = probed.with_ops(program.case, program.spec, verdict)
         if verdict.outcome in PASSES:
             probed = replace(probed, passed=program.all_keys)
         if not verdict.is_finding():

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import StrEnum
 
-from fuzz.backends.spec import Spec
+from fuzz.backends.spec import Spec, target_of
 from fuzz.case.model import Case
 from fuzz.case.outcomes import NOT_JUDGED, PASSES, Outcome
 from fuzz.diagnose.records import Unstable
@@ -53,6 +53,7 @@ class Probed:
     _: KW_ONLY
     passed_ops: list[str] = field(default_factory=list)  # those that the backend ran with no finding
     judged_ops: list[str] = field(default_factory=list)  # in full, as `aten.add.Tensor`; none if it was not judged
+    target: str = ""  # the delegate or device on which it ran those
     seconds: float = 0
     steps: int = 0  # of the case as it first ran
     is_packed: bool = False  # it was judged in a program with other cases
@@ -67,7 +68,7 @@ class Probed:
     options: Mapping[str, str] = field(default_factory=dict)
     aside: Aside | None = None
 
-    def with_ops(self, case: Case, verdict: Verdict) -> "Probed":
+    def with_ops(self, case: Case, spec: Spec, verdict: Verdict) -> "Probed":
         """Adds what a verdict on a case shows about the ops in it."""
         if verdict.outcome in NOT_JUDGED:
             return self
@@ -76,7 +77,8 @@ class Probed:
         has_elements = any(output.size for output in verdict.actual)
         values_agree = verdict.outcome == Outcome.AGREE and verdict.values_checked and has_elements
         judged = [*self.judged_ops, *(step.op for step in steps)]
-        return replace(self, judged_ops=judged, passed_ops=passed, agreed_ops=passed if values_agree else [])
+        agreed = passed if values_agree else []
+        return replace(self, judged_ops=judged, passed_ops=passed, agreed_ops=agreed, target=target_of(spec))
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from fuzz.store.lifecycle import by_signature, state_of
 from fuzz.store.observations import Details, Observations
 from fuzz.store.older_files import OLDER_RECORD_TESTS, converted_records, older_steering
 from fuzz.store.run_records import (
+    NightMark,
     Replay,
     Rows,
     RunFiles,
@@ -155,12 +156,15 @@ class Results:
         shares: Sequence[Share] = (),
         replays: Sequence[Replay] = (),
         sweeps: Sequence[SweepRecord] = (),
+        night: NightMark | None = None,
+        ops_by_target: Mapping[str, dict[str, list[str]]] | None = None,
         **tables: Rows,
     ) -> None:
         """Writes a run's record, in the place of the one that this run wrote before. Its cost does not grow."""
         record = msgspec.structs.replace(
             record_of(run, steering, **tables), shares=list(shares), replays=list(replays), sweeps=list(sweeps)
         )
+        record = msgspec.structs.replace(record, night=night, ops_by_target=dict(ops_by_target or {}))
         earlier, path = self._written.get(run), self.run_files.write(record)
         self._written[run] = path
         if earlier and earlier != path:

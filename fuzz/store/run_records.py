@@ -57,6 +57,15 @@ class Replay(msgspec.Struct, frozen=True):
     cases: dict[str, dict[str, int]] = {}
 
 
+class NightMark(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A night leaves one of these when it begins, and another when it ends. So does the merge of its shards."""
+
+    started: str
+    backends: list[str] = []  # at its beginning: those that it is to run, with the options that were fixed
+    runs: list[str] = []  # at its end: the ids of all its records
+    problems: list[str] = []  # at its end: those of its summary
+
+
 class RunRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     """The first four lists are this run's rows of the tables with those names."""
 
@@ -72,6 +81,9 @@ class RunRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     shares: list[Share] = []
     replays: list[Replay] = []
     sweeps: list[SweepRecord] = []
+    night: NightMark | None = None
+    #: Like `ops`, by backend with its delegate or device, as in `executorch:delegate=xnnpack`.
+    ops_by_target: dict[str, dict[str, list[str]]] = {}
 
     @property
     def cases(self) -> int:

@@ -8,8 +8,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from support import fuzz_here, json_lines, program, tensor
 
-from fuzz.api.ops_facts import bundled_text, op_results_in, parse_table
-from fuzz.api.ops_stored import answers
 from fuzz.api.sweeping import night_sweep
 from fuzz.backends.protocol import Status
 from fuzz.backends.registry import resolve
@@ -22,6 +20,8 @@ from fuzz.case.outcomes import Outcome
 from fuzz.findings.identity import Identity
 from fuzz.findings.symptom import Symptom
 from fuzz.findings.trigger import Node, Trigger
+from fuzz.reports.op_answers import answers
+from fuzz.reports.op_results import bundled_text, op_results_in, parse_table
 from fuzz.runner.client import RunnerDied
 from fuzz.runner.listed_cells import GridOps, ListedCell
 from fuzz.runner.replies import Hit, Probed

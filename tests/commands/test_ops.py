@@ -3,13 +3,14 @@ from dataclasses import replace
 import pytest
 from support import ROOT, fuzz, json_lines, needs_backend, program, spec, tensor
 
-from fuzz.api.ops_facts import BUNDLED_FILE, bundled_results, bundled_text, op_results_in, parse_table
-from fuzz.api.ops_names import UnknownOp, op_named
-from fuzz.api.ops_stored import answers, known_results
+from fuzz.api.ops_stored import known_results
 from fuzz.case.model import Finding
 from fuzz.diagnose.uses import isolate, try_use
 from fuzz.findings.blame import blames
 from fuzz.findings.record import FindingRecord
+from fuzz.reports.op_answers import answers
+from fuzz.reports.op_names import UnknownOp, op_named
+from fuzz.reports.op_results import BUNDLED_FILE, bundled_results, bundled_text, op_results_in, parse_table
 from fuzz.store.corpus import Entry
 from fuzz.store.results import Results
 

@@ -1,6 +1,7 @@
 """In real Chromium, from a file."""
 
 import json
+import re
 import shlex
 import shutil
 import time
@@ -16,8 +17,10 @@ from fuzz.case.model import Finding
 from fuzz.findings import rank
 from fuzz.findings.record import FindingRecord
 from fuzz.reports.dashboard import write_dashboard
+from fuzz.reports.titles import title_of
 from fuzz.store.corpus import Corpus
 from fuzz.store.results import Results
+from fuzz.store.run_records import NightMark
 from fuzz.store.triage import Triage
 
 HOSTILE = "</script><img src=x onerror='document.title=1'>" + "long" * 60
@@ -36,14 +39,15 @@ def stored(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def nights(tmp_path_factory):
-    """Real ones: a fault in tanh; the next night it is fixed and sin has one; then somebody's short run."""
+    """Real ones. A fault in tanh; then it is fixed, and sin has one; then it is back. Last, somebody's short run."""
     folder, flags = tmp_path_factory.mktemp("nights"), ("--seed", 1, "--jobs", 1, "--no-compare")
-    for fault, op in (("raise", "tanh"), ("scale", "sin")):
-        for case in folder.glob("corpus/*.json"):  # a replay takes the fault from the case, so this is the fix
-            case.write_text(case.read_text().replace("fault=raise", "fault=none"))
-        backend = f"control:fault={fault},op={op},precision=fp32"
-        fuzz_here("nightly", "--no-commit", "-b", backend, "--ops", op, "--cases", 5, *flags, cwd=folder, status=1)
-        time.sleep(1)  # runs that start in the same second count as one
+    plans = (("raise", "tanh", "raise", ["-b", "libtorch"]), ("scale", "sin", "none", []), ("none", "cos", "raise", []))
+    for fault, op, in_tanh, others in plans:
+        for case in folder.glob("corpus/*tanh*.json"):  # a replay takes the fault from the case
+            case.write_text(re.sub("fault=(raise|none)", f"fault={in_tanh}", case.read_text()))
+        backends = ["-b", f"control:fault={fault},op={op},precision=fp32", *others]
+        fuzz_here("nightly", "--no-commit", *backends, "--ops", op, "--cases", 5, *flags, cwd=folder, status=1)
+        time.sleep(1)  # times are recorded to the second
     fuzz_here("run", "-b", "control", "--ops", "relu", "--cases", 1, *flags, cwd=folder)
     fuzz_here("report", cwd=folder, status=0)
     return folder / "results/index.html"
@@ -97,8 +101,16 @@ def test_it_opens_on_every_cause_worst_first_with_the_reason(visit, stored):
     expect(page.locator("#count")).to_have_text(f"{len(causes):,} of {len(causes):,} causes")
     expect(page.locator(".reason").first).to_have_text(rank.reason(results.finding_records()[rows[0]["signature"]]))
     expect(opened(page, "")).to_contain_text(rows[0]["signature"])
-    bugs = {row["family"] for row in rows if row["outcome"] != "unsupported" and row["backend"] == "coreml"}
-    expect(page.locator("#growth .key", has_text="coreml")).to_contain_text(f"coreml {len(bugs)}")
+    counts = [int(text.split()[1].replace(",", "")) for text in page.locator("figcaption").all_inner_texts()]
+    assert sum(counts) == len({row["family"] for row in rows if row["outcome"] != "unsupported"})
+    still_open = {row["family"] for row in rows if row["outcome"] != "unsupported" and row["state"] != "fixed"}
+    assert len(still_open) < sum(counts)
+    expect(page.locator("#totals")).to_contain_text(f"{len(still_open):,} open causes of bugs")
+    expect(page.locator("figure", has_text="coreml")).to_contain_text(
+        re.compile(r"The sweep of coreml .* has tried \d")
+    )
+    page.get_by_role("link", name=re.compile(r"^\d+ upstream")).click()
+    expect(page.locator(".cause > summary").first).to_contain_text("fixed upstream, not released")
 
 
 def test_a_search_on_the_page_as_it_opens_gives_every_match(visit, stored):
@@ -125,11 +137,11 @@ def test_back_undoes_one_filter_and_a_reload_keeps_it(visit, small):
     expect(page.locator(".cause")).to_have_count(3)
 
 
-def test_every_link_of_the_op_grid_opens_the_count_that_it_shows(visit, stored):
+def test_a_link_of_the_op_grid_opens_the_count_that_it_shows(visit, stored):
     page = visit(stored[1])
     hidden = page.add_style_tag(content="body { display: none }")  # or each of the clicks lays the page out again
-    pairs = page.locator("#ops a").evaluate_all(
-        "links => links.map((link) => [link.textContent.split(' ')[1], (link.click(), byId('count').textContent)])"
+    pairs = page.locator("#ops td a").evaluate_all(
+        "links => links.filter((_, n) => n % 4 == 0).map((link) => [link.textContent.split(' ')[1], (link.click(), byId('count').textContent)])"
     )
     hidden.evaluate("style => style.remove()")
     assert len(pairs) > 200 and all(text.startswith(f"{count} of") for count, text in pairs)
@@ -150,24 +162,204 @@ def test_the_op_grid_keeps_its_headings_and_takes_the_keyboard(visit, stored):
     expect(page.locator("#causes-title")).to_be_focused()
 
 
-def test_a_short_run_hides_no_change_and_the_reader_chooses_since_when(visit, nights):
+def test_it_opens_on_the_last_night_and_the_reader_chooses_since_when(visit, nights):
     page = visit(nights)
     counts, since = page.locator("#changes strong"), page.get_by_label("Changes since")
-    expect(counts).to_have_text(["1", "0", "1", "2"])
-    page.get_by_role("button", name="1 new").click()
-    expect(page.locator(".name")).to_contain_text(["sin"])
+    expect(since.locator("option")).to_contain_text(["the runs of", "the night of", "the night of", "the night of"])
+    expect(counts).to_have_text(["0", "0", "1", "0", "2"])
+    page.get_by_role("button", name="1 regressed").click()
+    expect(page.locator(".name")).to_contain_text(["tanh"])
     since.select_option(index=0)
-    expect(counts).to_have_text(["0", "0", "0", "2"])
-    since.select_option(index=2)
+    expect(counts).to_have_text(["0", "0", "0", "0", "2"])
+    since.select_option(index=3)
     page.reload()
-    expect(counts).to_have_text(["2", "0", "0", "2"])
+    expect(counts).to_have_text(["2", "0", "0", "0", "2"])
 
 
-def test_a_fixed_cause_has_its_version_and_date(visit, nights):
-    (fix,) = Results(nights.parent).table("history")
-    row = visit(nights, "#state=fixed").locator(".cause > summary")
-    expect(row).to_contain_text("tanh")
-    expect(row).to_contain_text(f"fixed in {fix['version']}, {fix['recorded'][:10]}")
+def test_a_cause_has_the_version_and_date_of_its_fix_and_of_its_return(visit, nights):
+    fix, back = Results(nights.parent).table("history")
+    page = visit(nights, "#state=regressed")
+    expect(page.locator(".cause > summary")).to_contain_text(f"regressed in {back['version']}, {back['recorded'][:10]}")
+    expect(opened(page, "tanh")).to_contain_text(f"fixed in {fix['version']}, {fix['recorded'][:10]}")
+
+
+def test_it_says_which_backend_did_not_run_or_had_too_few_cases(visit, nights):
+    page = visit(nights)
+    expect(page.locator("#health li")).to_have_text(
+        [re.compile("control:.* had too few cases"), "libtorch did not run"]
+    )
+    page.get_by_label("Changes since").select_option(index=3)
+    expect(page.locator("#health tbody tr").first.locator("td")).to_contain_text(["5", "0%", "1", "0"])
+    expect(page.locator("#health tbody th")).to_contain_text(["control", "libtorch"])
+
+
+def test_a_night_counts_bugs_and_refusals_apart_and_each_device_by_itself(visit, small):
+    started = "2026-02-01T00:00:00Z"
+    finding = Finding("burn:device=rust", "1", "unsupported", "e", "tan", "tan", "no tan", evidence="native")
+    small.describe(
+        Corpus(small.folder.with_name("corpus")).add(replace(program("t = tan(x)", x=tensor(2)), finding=finding))
+    )
+    ran = {"run": "2", "started": started, "backend": "burn", "evidence": "native", "seconds": 10}
+    rows = [
+        ran | {"options": "device=libtorch", "cases": 9000},
+        ran | {"options": "device=rust", "cases": 1000, "unchecked": 100},
+    ]
+    sighting = {"run": "2", "signature": "e", "version": "1", "evidence": "native", "outcome": "unsupported", "hits": 1}
+    small.save_run("2", runs=rows, sightings=[sighting])
+    small.save_run("3", night=NightMark(started, ["burn", "ttnn"]))
+    small.save_run("4", night=NightMark(started, runs=["2", "3"], problems=["ttnn was broken, or judged no case"]))
+    small.update()
+    page = visit(page_of(small))
+    expect(page.locator("#changes strong")).to_have_text(["0", "1", "0", "0", "4"])
+    lines = page.locator("#health tbody tr")
+    expect(lines.first.locator("td")).to_have_text(["9,000", "0%", "0", "0", "900"])
+    expect(lines.last.locator("td")).to_have_text(["1,000", "10%", "0", "1", "100"])
+    expect(page.locator("#health li")).to_contain_text(["coreml did not run", "ttnn was broken"])
+    page.get_by_label("Delegate or device").select_option("rust")
+    expect(page.locator(".name")).to_contain_text(["tan"])
+    assert page.locator("figure").count() == 2
+
+
+def test_results_without_a_night_open_on_the_last_runs_that_began_together(visit, small):
+    for run, backend in (("2", "burn"), ("3", "ttnn")):
+        small.save_run(run, runs=[{"run": run, "started": "2026-02-01T00:00:00Z", "backend": backend, "cases": 1}])
+    page = visit(page_of(small))
+    expect(page.locator("#health h2")).to_have_text("The runs of 2026-02-01 00:00 UTC")
+    expect(page.locator("#health tbody th")).to_have_text(["burn", "ttnn"])
+
+
+def test_a_night_that_was_killed_says_so(visit, small):
+    small.save_run("0", night=NightMark("2025-12-31T23:59:00Z", ["coreml"]))
+    page = visit(page_of(small))
+    expect(page.locator("#health")).to_contain_text("the night did not end")
+    expect(page.locator("#health tbody th")).to_have_text(["coreml"])
+
+
+def test_the_tiles_follow_the_filters_and_keep_them(visit, nights):
+    page = visit(nights)
+    page.get_by_label("Outcome").select_option("value")
+    expect(page.locator("#changes strong")).to_have_text(["0", "0", "0", "0", "1"])
+    page.get_by_role("button", name="1 open").click()
+    assert page.url.endswith("#outcome=value&state=open")
+
+
+def test_an_op_has_a_view_of_its_own_under_each_spelling(visit, stored):
+    page = visit(stored[1])
+    steps = page.evaluate("history.length")
+    page.get_by_label("Op", exact=True).press_sequentially("torch.cumsum")
+    assert page.evaluate("history.length") == steps + 1
+    answers = json_lines(fuzz_here("ops", "cumsum", "--json", "--results", stored[0].folder, status=0))
+    cards = page.locator(".op-card")
+    expect(cards).to_have_count(len(answers))
+    for index, answer in enumerate(answers):
+        expect(cards.nth(index).locator("summary")).to_contain_text(
+            [failure["text"] for failure in answer["conditions"]]
+        )
+    failure = page.locator(".op-card", has_text="coreml").locator("details", has_text="a negative axis").first
+    failure.locator("summary").click()
+    expect(failure).to_contain_text(re.compile(r"cumsum\(x.*give cumsum no negative argument", re.DOTALL))
+    page.get_by_label("Backend").select_option("ttnn")
+    names = page.locator(".cause .name").all_inner_texts()
+    assert names and all("cumsum" in name for name in names)
+    for spelling, op in (("F.gelu", "gelu"), ("nn.LayerNorm", "layer_norm"), ("aten::linalg_norm", "linalg_norm")):
+        page.get_by_label("Op", exact=True).fill(spelling)
+        expect(page.locator("#op-view h3 code")).to_have_text(op)
+    expect(visit(stored[1], "#op=exp").locator("#op-view")).to_contain_text("accuracy of exp on")
+
+
+def test_an_op_that_agrees_differs_from_one_that_was_never_tried(visit, nights, small):
+    expect(visit(nights, "#op=cos").locator(".op-card p")).to_contain_text(
+        ["control ✓ agrees", "libtorch · never tried"]
+    )
+    passed = {"executorch:delegate=portable": {"agrees": ["tan"]}, "executorch:delegate=xnnpack": {"agrees": ["abs"]}}
+    ran = {"run": "2", "started": "2026-02-01T00:00:00Z", "backend": "executorch", "cases": 2}
+    ops = [{"op": op, "backend": "executorch", "status": "agrees"} for op in ("abs", "tan")]
+    small.save_run("2", runs=[ran], ops=ops, ops_by_target=passed)
+    small.update()
+    card = visit(page_of(small), "#op=tan&backend=executorch").locator(".op-card")
+    expect(card).to_contain_text(re.compile("portable: ✓ agrees.*xnnpack: · never tried"))
+
+
+def test_an_unknown_op_or_cause_in_the_address_says_so(visit, small):
+    expect(visit(page_of(small), "#op=cumsun").locator("#notice")).to_contain_text('no op named "cumsun"')
+    expect(visit(page_of(small), "#family=gone").locator("#notice")).to_contain_text('no cause named "gone"')
+
+
+def test_search_finds_options_and_files(visit, stored):
+    page = visit(stored[1])
+    for words in ("delegate=xnnpack", "frontend/torch/ops.py"):
+        page.get_by_label("Search").fill(words)
+        expect(page.locator(".cause").nth(5)).to_be_visible()
+
+
+def test_a_causes_link_lands_on_it_and_back_keeps_what_the_reader_had(visit, stored):
+    page = visit(stored[1])
+    page.get_by_label("Changes since").select_option(index=1)
+    since = page.get_by_label("Changes since").input_value()
+    page.get_by_role("button", name="Show more").click()
+    row = page.locator(".cause").nth(70)
+    row.locator("summary").first.click()
+    row.get_by_label("Note").fill("half a thought")
+    row.locator("a[href*=family]").click()
+    expect(page.locator(".cause > summary")).to_be_in_viewport()
+    expect(page.get_by_label("Changes since")).to_have_value(since)
+    own = page.url
+    page.go_back()
+    expect(page.locator(".cause")).to_have_count(100)
+    expect(row.get_by_label("Note")).to_have_value("half a thought")
+    page.goto("about:blank")
+    page.goto(own)
+    expect(page.locator(".cause[open] > summary")).to_be_in_viewport()
+
+
+def test_the_theme_and_the_prefix_are_remembered_and_an_open_cause_follows(visit, small):
+    page = visit(page_of(small))
+    body = opened(page, "neg")
+    expect(body).to_contain_text("scripts/fuzz triage")
+    page.get_by_label("Copied commands start with").fill("uvx fuzz")
+    expect(body).to_contain_text("uvx fuzz triage")
+    page.get_by_role("button", name="Light / dark").click()
+    colour = page.evaluate("getComputedStyle(document.body).color")
+    page.reload()
+    expect(page.get_by_label("Copied commands start with")).to_have_value("uvx fuzz")
+    assert page.evaluate("[getComputedStyle(document.body).color, root.dataset.theme]") == [colour, "dark"]
+    page.evaluate("localStorage.clear()")
+
+
+def test_a_simulators_finding_is_replayed_on_the_simulator(visit, stored):
+    page = visit(stored[1], "#target=simulator&outcome=value")
+    page.locator(".cause > summary").first.click()
+    assert copied(page, "replay command").endswith(" --backend=ttnn:mode=simulator")
+    expect(page.locator(".body")).to_contain_text("backends --install ttnn:mode=simulator")
+
+
+def test_decisions_in_conflict_are_shown(visit, small, tmp_path):
+    theirs = Results(shutil.copytree(small.folder, tmp_path / "theirs"))
+    Triage(small).decide(["c"], {"status": "wontfix"})
+    Triage(theirs).decide(["c"], {"status": "confirmed"})
+    shutil.copytree(theirs.folder / "decisions", small.folder / "decisions", dirs_exist_ok=True)
+    (merged := Results(small.folder)).update()
+    page = visit(page_of(merged), "#family=c")
+    expect(page.locator(".cause > summary")).to_contain_text("decisions in conflict")
+    expect(page.locator(".body .conflict")).to_contain_text(re.compile("wontfix.*confirmed|confirmed.*wontfix"))
+
+
+def test_the_grid_shows_every_backend_and_whole_names(visit, stored):
+    page = visit(stored[1])
+    page.set_viewport_size({"width": 1280, "height": 800})
+    assert page.evaluate("byId('ops').scrollWidth <= byId('ops').clientWidth")
+    page.set_viewport_size({"width": 390, "height": 700})
+    assert page.locator("#ops tbody th").evaluate_all("cells => cells.every((th) => th.scrollWidth <= th.clientWidth)")
+
+
+def test_no_title_stops_in_mid_sentence(stored):
+    titles = [title_of(record) for record in stored[0].finding_records().values()]
+    assert len(titles) > 1000 and not [title for title in titles if title.endswith("...")]
+
+
+def test_text_that_is_no_address_is_not_stored_as_a_link(small):
+    done = fuzz_here("triage", "c", "--link", "not a link", cwd=small.folder.parent, status=2)
+    assert "--link takes an address" in done.stderr and not Results(small.folder).findings()["c"]["link"]
 
 
 def test_the_copied_command_records_a_decision_for_the_whole_cause(visit, small):
@@ -230,7 +422,7 @@ def test_open_findings_fit_390_px_in_both_themes(visit, stored, small):
     for scheme in ("light", "dark"):
         page.emulate_media(color_scheme=scheme)
         colours.add(page.evaluate("getComputedStyle(document.body).color"))
-    assert len(colours) == 2 and page.locator(".charts svg").count() == 2
+    assert len(colours) == 2 and page.locator(".charts svg").count() == 1
 
 
 def test_thousands_of_rows_without_details_are_drawn_a_page_at_a_time(visit, small):

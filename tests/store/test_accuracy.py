@@ -5,8 +5,8 @@ import pytest
 from nights import Project
 from support import fuzz_here, json_lines
 
-from fuzz.api.ops_facts import bundled_text, op_results_in, parse_table
 from fuzz.findings.accuracy import Errors, Measurement
+from fuzz.reports.op_results import bundled_text, op_results_in, parse_table
 from fuzz.store.files import StoreError
 from fuzz.store.ownership import require_ours, require_own_accuracy
 from fuzz.store.results import Results

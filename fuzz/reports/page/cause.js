@@ -1,15 +1,3 @@
-const packs = new Map();
-
-/** Bodies are nine tenths of the data, so they stay compressed until one is opened. */
-async function bodyOf(cause) {
-  const number = Math.floor(cause.index / data.pack);
-  if (!packs.has(number)) {
-    const bytes = Uint8Array.from(atob(byId(`pack-${number}`).textContent), (letter) => letter.charCodeAt(0));
-    packs.set(number, new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json());
-  }
-  return (await packs.get(number))[cause.index % data.pack];
-}
-
 /** A `details` element whose content is made when it first opens. */
 function lazyDetails(kind, heading, content) {
   let filled = false;
@@ -31,6 +19,9 @@ function findingParts(finding) {
   const others = finding.others.map((other) => [make("b", {}, other.outcome), ` on ${ran(other)}`]);
   const frames = finding.frames && lazyDetails("frames", "Traceback", () => block(finding.frames));
   const seen = finding.first_seen && `${finding.first_seen.slice(0, 10)} to ${finding.last_seen.slice(0, 10)}, ${counted(Number(finding.hits), "hit")}`;
+  const onIt = finding.mode ? [`--backend=${forShell(`${finding.backend.split(/[:@]/)[0]}:mode=${finding.mode}`)}`] : [];
+  const file = forShell(`${data.corpus}/${finding.case}`);
+  const setUp = finding.mode === "simulator" ? [" Set it up once with ", make("code", {}, `backends --install ${onIt[0].split("=").slice(1).join("=").replaceAll("'", "")}`), "."] : [];
   return make("div", { class: "parts" },
     part("Program", block(finding.program), "whole"),
     part("Expected, from eager PyTorch", block(finding.expected)),
@@ -38,13 +29,14 @@ function findingParts(finding) {
     part("Where", finding.place && make("code", {}, finding.place), "whole"),
     part("Workaround", [finding.workaround || (finding.unfinished && "None has been sought yet. Writing the bug report seeks one."), block(finding.lines)], "whole"),
     part("What really ran", ran(finding)),
+    part("To replay it", finding.mode && [`The replay command needs the ${finding.mode}, since the mock computes no values.`, ...setUp]),
     part("On the real runtime", finding.runtime),
     part("Other backends", lines(others)),
     part("Seen", lines([seen, ...finding.history].filter(Boolean))),
     make("div", { class: "whole" },
       finding.report && copyButton("Copy the bug report", () => finding.report),
-      finding.unfinished && finding.case && copyButton("Copy the command that writes the bug report", () => command(["repro", forShell(`${data.corpus}/${finding.case}`), "--issue"])),
-      finding.case && copyButton("Copy the replay command", () => command(["replay", forShell(`${data.corpus}/${finding.case}`)]))));
+      finding.unfinished && finding.case && copyButton("Copy the command that writes the bug report", () => command(["repro", file, ...onIt, "--issue"])),
+      finding.case && copyButton("Copy the replay command", () => command(["replay", file, ...onIt]))));
 }
 
 function otherFinding(finding) {
@@ -53,10 +45,12 @@ function otherFinding(finding) {
   return lazyDetails("other", heading, () => findingParts(finding));
 }
 
-async function causeBody(cause) {
-  const { findings: [first, ...others], links, notes, conflicts } = await bodyOf(cause);
+/** The finding at `leading` is shown in full, and the others follow. */
+async function causeBody(cause, leading) {
+  const { findings, links, notes, conflicts } = await unpacked("cause", cause.index);
+  const [first, others] = [findings[leading], findings.filter((_, index) => index !== leading)];
   const asLink = (link) => (/^https?:\/\//i.test(link) ? make("a", { href: link, rel: "noreferrer" }, link) : link);
-  const own = make("a", { href: `#${new URLSearchParams({ family: cause.family })}` }, cause.family);
+  const own = listLink({ family: cause.family }, cause.family);
   return make("div", { class: "body" },
     findingParts(first),
     make("div", { class: "parts" },
@@ -69,19 +63,24 @@ async function causeBody(cause) {
     part(counted(others.length, "other symptom"), others.map(otherFinding)));
 }
 
-function causeRow(cause) {
-  const [state] = cause.state;
+const rows = new Map(); // they are kept, so that a cause stays open, with what was typed in it, when the list changes
+
+/** In the list of one op's causes, each is shown by a finding of that op. */
+function causeRow(cause, wanted) {
+  const leading = (wanted.op && cause.ops.find(([op, backend]) => op === wanted.op && (!wanted.backend || backend === wanted.backend))?.[2]) || 0;
+  const [[state], key] = [cause.state, `${leading} ${cause.family}`];
   const tag = (kind, text = kind) => make("span", { class: `tag ${kind}` }, text);
   const tags = [
-    cause.change[0] === "new" && tag("new"),
-    state !== "failing" && tag(state, cause.state_since || state),
+    cause.change[0]?.startsWith("new") && tag("new"),
+    cause.state.includes("fixed upstream") ? tag("fixed", "fixed upstream, not released") : state !== "failing" && tag(state, cause.state_since || state),
     ...cause.status.filter((status) => status !== "new").map((status) => tag("status", status)),
     cause.conflict && tag("conflict", "decisions in conflict"),
     ...cause.runtime.filter((verdict) => verdict !== "not run").map((verdict) => tag(verdict, `runtime: ${verdict}`)),
   ];
-  return lazyDetails("cause", [
+  if (!rows.has(key)) rows.set(key, lazyDetails("cause", [], () => causeBody(cause, leading)));
+  rows.get(key).firstChild.replaceChildren(
     make("span", { class: `outcome ${cause.outcome[0]}` }, cause.outcome[0]),
-    make("span", {}, make("span", { class: "name" }, withCode(cause.title)), make("span", { class: "reason quiet" }, cause.reason)),
-    make("span", { class: "tags quiet" }, tags, `${cause.backend.join(", ")}, ${counted(cause.findings, "finding")}`),
-  ], () => causeBody(cause));
+    make("span", {}, make("span", { class: "name" }, withCode(cause.titles[leading] ?? cause.title)), make("span", { class: "reason quiet" }, cause.reason)),
+    make("span", { class: "tags quiet" }, tags, `${cause.backend.join(", ")}, ${counted(cause.findings, "finding")}`));
+  return rows.get(key);
 }

@@ -6,13 +6,14 @@ from typing import Any
 
 import msgspec
 
-from fuzz.case.outcomes import Evidence
+from fuzz.case.outcomes import Evidence, Outcome
 from fuzz.findings import rank
 from fuzz.findings.blame import blames, is_live
 from fuzz.findings.real_models import models_in
 from fuzz.findings.record import FindingRecord
-from fuzz.findings.states import State
+from fuzz.findings.states import State, is_fixed_upstream
 from fuzz.reports.cause_report import for_cause, naming_models
+from fuzz.reports.page.ops import target_in
 from fuzz.reports.titles import title_of, titles_of
 from fuzz.reports.wording import source_line_of, with_values, without_our_frames
 from fuzz.reports.workaround import stored_report
@@ -24,6 +25,8 @@ from fuzz.store.schema import CONFLICT
 from fuzz.store.tables import Row
 
 NOT_RUN = "not run"  # for a finding that an interpreter made, and that the real runtime has not run
+OPEN, UPSTREAM = "open", "fixed upstream"  # further states: failing or regressed; fixed, but in no release yet
+NEW_REFUSAL = "new refusal"
 _SEARCHED = ("signature", "family", "culprit", "ops", "note", "link")
 _CHANGES = ("new", "regressed", "fixed")
 
@@ -37,10 +40,11 @@ class Causes:
         for row in rank.ranked(self.rows.values(), self._records):
             self.ranked.setdefault(row["family"], []).append(row)
         self._titles = titles_of({family: self._record_of(rows[0]) for family, rows in self.ranked.items()})
-        self._ops: dict[str, set[tuple[str, str]]] = defaultdict(set)
+        #: By cause, then by op and backend: the signatures of the findings that blame them.
+        self._ops: dict[str, dict[tuple[str, str], set[str]]] = defaultdict(lambda: defaultdict(set))
         for blame in blames(map(self._record_of, self.rows.values())):
             if is_live(row := self.rows[blame.finding.signature]):
-                self._ops[row["family"]].add((blame.op, blame.finding.backend_name))
+                self._ops[row["family"]][blame.op, blame.finding.backend_name].add(row["signature"])
 
     def entry(self, family: str) -> dict[str, Any]:
         """The cause's line in the list. Each list in it holds the values of all its findings, in their order."""
@@ -48,8 +52,18 @@ class Causes:
         states = {row["state"] for row in rows}
         state = next((state for state in (State.REGRESSED, State.FAILING) if state in states), rows[0]["state"])
         words = [self._titles[family], *(row[key] for row in rows for key in _SEARCHED)]
-        words += [self._record_of(row).summary for row in rows]
-        words += models_in(*map(self._record_of, rows))
+        records = list(map(self._record_of, rows))
+        words += [
+            text
+            for record in records
+            for text in (record.summary, record.backend.replace(",", " ").replace(":", " "), source_line_of(record))
+        ]
+        words += models_in(*records)
+        ops = {
+            pair: next(index for index, row in enumerate(rows) if row["signature"] in signatures)
+            for pair, signatures in sorted(self._ops[family].items())
+        }
+        is_upstream = state == State.FIXED and any(map(is_fixed_upstream, rows))
         events = [event for row in rows for event in self._histories[row["signature"]][-1:]]
         entered = [event for event in events if event["state"] == state]
         last = max(entered, key=lambda event: event["recorded"], default=None)
@@ -62,11 +76,13 @@ class Causes:
             "outcome": _distinct(row["outcome"] for row in rows),
             "status": _distinct(row["status"] for row in rows),
             "runtime": _distinct(row["on_runtime"] for row in rows) or _not_run(rows),
-            "state": [state],
+            "state": [state, *([UPSTREAM] if is_upstream else [] if state == State.FIXED else [OPEN])],
+            "target": _distinct(target_in(record.backend).partition("=")[2] or _place_of(record) for record in records),
             "state_since": _event(last) if last else "",
             "conflict": any(row[CONFLICT] for row in rows),
             "first_seen": min(row["first_seen"] for row in rows),
-            "ops": sorted(self._ops[family]),
+            "ops": [[*pair, index] for pair, index in ops.items()],  # with the first finding that blames the op
+            "titles": {index: title_of(records[index]) for index in ops.values() if index},
             "changes": self._timeline(rows),
             "text": " ".join(_distinct(" ".join(words).lower().split())),
         }
@@ -96,6 +112,8 @@ class Causes:
         for time in sorted({"", *(f"{event[:19]}Z" for event in events if event)}):
             since = changes.since(time, own, histories)
             change = next((kind for kind in _CHANGES if getattr(since, kind)), "")
+            is_refusal = all(row["outcome"] == Outcome.UNSUPPORTED for row in rows)
+            change = NEW_REFUSAL if change == "new" and is_refusal else change
             if not timeline or timeline[-1][1] != change:
                 timeline.append([time, change])
         return timeline
@@ -121,12 +139,18 @@ class Causes:
             "history": list(map(_event, self._histories[signature])),
             "runtime": _event(verdict | {"state": verdict["verdict"]}) if verdict else "".join(_not_run([row])),
             "report": without_our_frames(stored_report(record)),
+            "mode": _place_of(record) if _place_of(record) != Evidence.MOCK else "",
             "unfinished": record.is_unfinished,
         }
 
     def _program(self, row: Row) -> str:
         entry = self._corpus.entries.get(row["signature"])
         return with_values(entry.case) if entry else ""
+
+
+def _place_of(record: FindingRecord) -> str:
+    """For a backend that runs on a mock, a simulator or a card: which of them made the finding."""
+    return record.evidence if record.evidence in (Evidence.MOCK, Evidence.SIMULATOR, Evidence.DEVICE) else ""
 
 
 def _distinct(cells: Iterable[str]) -> list[str]:

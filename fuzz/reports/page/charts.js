@@ -1,32 +1,22 @@
-const COLOURS = ["accent", "warn", "good", "other", "bad", "quiet"].map((name) => `var(--${name})`);
-
-/** `series` maps a backend to its points: a time and a number. */
-function lineChart(id, series, label) {
-  const points = Object.values(series).flat();
-  if (!points.length) return byId(id).append(make("p", { class: "quiet" }, "No run is recorded yet."));
-  const [width, height, left, right, top, bottom] = [520, 210, 48, 20, 14, 26];
-  const times = points.map(([time]) => Date.parse(time)).filter(Number.isFinite);
-  const [first, last] = [Math.min(...times), Math.max(...times)];
-  const highest = Math.max(2, ...points.map(([, value]) => value));
-  const unit = 2 * 10 ** Math.floor(Math.log10(highest / 2));
-  const ceiling = Math.ceil(highest / unit) * unit;
-  const x = (time) => left + (last > first ? (Date.parse(time) - first) / (last - first) : 0.5) * (width - left - right);
-  const y = (value) => height - bottom - (value / ceiling) * (height - top - bottom);
-  const stamp = (time) => (Number.isFinite(time) ? new Date(time).toISOString().slice(0, 16).replace("T", " ") : "");
-  const axes = [0, ceiling / 2, ceiling].flatMap((value) => [
+/** One backend's causes of bugs against its cases. A curve that still rises says that more cases will find more. */
+function growthChart(backend, { points, last, sweeps }) {
+  const [width, height, left, right, top, bottom] = [280, 130, 36, 12, 10, 22];
+  const [cases, causes] = points.at(-1);
+  const x = (value) => left + (value / Math.max(cases, 1)) * (width - left - right);
+  const y = (value) => height - bottom - (value / Math.max(causes, 1)) * (height - top - bottom);
+  const axes = [...new Set([0, causes])].flatMap((value) => [
     make("line", { x1: left, x2: width - right, y1: y(value), y2: y(value), stroke: "var(--line)" }),
-    make("text", { x: left - 8, y: y(value) + 4, "text-anchor": "end" }, String(value)),
+    make("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, number(value)),
   ]);
-  axes.push(make("text", { x: left, y: height - 8 }, stamp(first)), make("text", { x: width - right, y: height - 8, "text-anchor": "end" }, stamp(last)));
-  const colour = (index) => COLOURS[index % COLOURS.length];
-  const lines = Object.entries(series).flatMap(([backend, own], index) => [
-    make("polyline", { points: own.map(([time, value]) => `${x(time)},${y(value)}`).join(" "), fill: "none", stroke: colour(index), "stroke-width": 2 }),
-    ...own.slice(-60).map(([time, value]) => make("circle", { cx: x(time), cy: y(value), r: 3.5, fill: colour(index) }, make("title", {}, `${backend}: ${value} at ${time}`))),
-  ]);
-  const keys = Object.entries(series).map(([backend, own], index) =>
-    make("span", { class: "key" }, make("span", { style: `color: ${colour(index)}` }, "\u25cf "), `${backend} ${own.at(-1)[1]} `));
-  byId(id).append(make("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label }, axes, lines), make("p", {}, keys));
+  axes.push(make("text", { x: left, y: height - 6 }, "0"), make("text", { x: width - right, y: height - 6, "text-anchor": "end" }, counted(cases, "case")));
+  const line = make("polyline", { points: points.map(([a, b]) => `${x(a)},${y(b)}`).join(" "), fill: "none", stroke: "var(--accent)", "stroke-width": 2 });
+  const dots = points.slice(1).map(([a, b]) => make("circle", { cx: x(a), cy: y(b), r: 2.5, fill: "var(--accent)" }, make("title", {}, `${counted(b, "cause")} after ${counted(a, "case")}`)));
+  const label = `${backend}: ${counted(causes, "cause")} in ${counted(cases, "case")}`;
+  return make("figure", {},
+    make("figcaption", {}, label),
+    make("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label }, axes, line, dots),
+    make("p", { class: "quiet" }, `Its last real run found ${number(last[1])} in ${counted(last[0], "case")}. `, sweeps.join(" ") || "It has had no sweep."));
 }
 
-lineChart("growth", data.growth, "Causes of bugs over time, for each backend");
-lineChart("throughput", data.throughput, "Cases a second in each run, for each backend");
+byId("charts").append(...Object.entries(data.growth).map(([backend, chart]) => growthChart(backend, chart)));
+if (!byId("charts").children.length) byId("charts").append(make("p", { class: "quiet" }, "No run is recorded yet."));

@@ -39,7 +39,12 @@ function decisionForm(cause) {
   const flags = () => Object.entries(fields).filter(([, field]) => field.value).map(([name, field]) => `--${name}=${forShell(field.value)}`);
   const text = () => command(["triage", forShell(cause.family), ...flags()], "results");
   const shown = make("pre", { class: "whole" }, text());
-  return make("form", { class: "decision", oninput: () => (shown.textContent = text()), onsubmit: (event) => event.preventDefault() },
+  const refresh = () => (shown.textContent = text());
+  byId("command").addEventListener("input", refresh);
+  return make("form", { class: "decision", oninput: refresh, onsubmit: (event) => event.preventDefault() },
     make("label", {}, "Decide ", fields.status), make("label", {}, "Link ", fields.link), make("label", {}, "Note ", fields.note),
     copyButton("Copy the triage command", text), shown);
 }
+
+byId("command").value = remembered("command") ?? byId("command").value;
+byId("command").addEventListener("input", () => remembered("command", byId("command").value));

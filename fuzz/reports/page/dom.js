@@ -15,6 +15,7 @@ function make(tag, attributes, ...children) {
 }
 
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const number = (count) => count.toLocaleString("en");
 const minute = (time) => time.slice(0, 16).replace("T", " ");
 
 /** A title has its names between backticks. */
@@ -27,8 +28,32 @@ function goTo(id) {
 }
 
 for (const button of document.querySelectorAll("[data-to]")) button.addEventListener("click", () => goTo(button.dataset.to));
+
+/** A browser may refuse storage to a page from a file. The setting then lasts until the page is closed. */
+function remembered(key, value) {
+  try {
+    if (value !== undefined) localStorage.setItem(`fuzz ${key}`, value);
+    return localStorage.getItem(`fuzz ${key}`);
+  } catch {
+    return null;
+  }
+}
+
+const root = document.documentElement;
+if (remembered("theme")) root.dataset.theme = remembered("theme");
 byId("theme").addEventListener("click", () => {
-  const root = document.documentElement;
   const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  root.dataset.theme = dark ? "light" : "dark";
+  remembered("theme", (root.dataset.theme = dark ? "light" : "dark"));
 });
+
+const packs = new Map();
+
+/** The body of a cause or an op. Bodies are nine tenths of the data, so they stay compressed until one is opened. */
+async function unpacked(kind, index) {
+  const id = `${kind}-pack-${Math.floor(index / data.pack)}`;
+  if (!packs.has(id)) {
+    const bytes = Uint8Array.from(atob(byId(id).textContent), (letter) => letter.charCodeAt(0));
+    packs.set(id, new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json());
+  }
+  return (await packs.get(id))[index % data.pack];
+}

@@ -1,61 +1,145 @@
-"""What the page shows of the runs: the times from which changes can be counted, and the charts."""
+"""What the page shows of the runs: each night's health, and how many causes a backend's cases have found."""
 
-from collections.abc import Mapping, Sequence
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import pandas as pd
-
-from fuzz.store.schema import TABLES
+from fuzz.case.outcomes import Outcome
+from fuzz.findings.record import FindingRecord
+from fuzz.reports.grid_share import release_name, share_tried, size_of_grid
+from fuzz.store.nights import Batch, batches_in
+from fuzz.store.run_records import RunRecord
+from fuzz.store.sweep_coverage import Sweeps
 from fuzz.store.tables import Row
 
-_RECENT = pd.Timedelta(days=7)
-_SHORT = 0.25  # of the longest recent batch. A shorter one is a quick try, and must not hide what the night found
-
-Series = dict[str, list[list[Any]]]  # for each backend: times, each with a number
-
-
-def frame_of(runs: Sequence[Row]) -> pd.DataFrame:
-    frame = pd.DataFrame(runs, columns=list(TABLES["runs"].columns), dtype=object).fillna("")
-    numbers = {column: pd.to_numeric(frame[column], errors="coerce").fillna(0) for column in ("seconds", "cases")}
-    return frame.assign(**numbers).sort_values("started", kind="stable")
+_FEW_CASES = 200  # below this, a night that finds nothing new says little
+_FEW_OF_USUAL = 0.25  # of the median of the backend's earlier nights
+_MOSTLY_UNCHECKED = 0.5
+_RECENT = 7  # batches; a backend that ran in one of these is missed
+_MOST_POINTS = 60  # of a chart
 
 
-def batches(runs: pd.DataFrame) -> list[dict[str, Any]]:
-    """Newest first. Runs that overlap in time, such as a night's shards, are one batch.
+class Runs:
+    def __init__(
+        self, records: Mapping[str, RunRecord], causes: Iterable[Sequence[Row]], found: Mapping[str, FindingRecord]
+    ) -> None:
+        """`causes` has the rows of each cause's findings."""
+        self._records, self.batches = records, batches_in(records)
+        self.rows = sorted((row for batch in self.batches for row in batch.rows), key=lambda row: row["started"])
+        self._evidence, by_start = defaultdict(set), defaultdict(list)
+        for row in self.rows:
+            self._evidence[row["backend"]].add(row["evidence"])
+            by_start[row["backend"], row["started"]].append(row)
+        #: By the identity of a run's row: how many causes of bugs, and of refusals, it was the first to show.
+        self._bugs, self._refusals = Counter[int](), Counter[int]()
+        for rows in causes:
+            bugs = [row for row in rows if row["outcome"] != Outcome.UNSUPPORTED]
+            first = min(bugs or rows, key=lambda row: row["first_seen"])
+            options = found[first["signature"]].backend.partition(":")[2] if first["signature"] in found else ""
+            if runs := by_start[first["backend"], first["first_seen"]]:
+                run = max(runs, key=lambda run: (run["evidence"] == first["evidence"], _fits(run["options"], options)))
+                (self._bugs if bugs else self._refusals)[id(run)] += 1
 
-    A batch's changes are those after `since`, the previous start, because a night replays before its own run starts.
-    """
-    found: list[dict[str, Any]] = []
-    start = end = ""
-    for run in runs.to_dict("records"):
-        if not found or (run["started"] > start and run["started"] >= end):
-            found.append({"started": run["started"], "since": start, "cases": 0})
-        found[-1]["cases"] += int(run["cases"])
-        start, end = run["started"], max(end, run["finished"])
-    return found[::-1]
+    def entries(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "started": batch.started,
+                "since": batch.since,
+                "night": batch.is_night,
+                "cases": _total(batch.rows, "cases"),
+                "problems": batch.problems,
+                "health": self._health(batch, self.batches[index + 1 : index + 1 + _RECENT]),
+            }
+            for index, batch in enumerate(self.batches)
+        ]
+
+    def last(self) -> str:
+        """The start of the last night. Results without one have the last runs that began together."""
+        return next((batch.started for batch in [*(b for b in self.batches if b.is_night), *self.batches]), "")
+
+    def _label(self, row: Row) -> str:
+        """Runs with other options or other evidence have rates of their own."""
+        name = ":".join(filter(None, [row["backend"], row["options"]]))
+        is_told = len(self._evidence[row["backend"]]) == 1 or row["evidence"] in row["options"]
+        return name if is_told else f"{name} ({row['evidence']})"
+
+    def _health(self, batch: Batch, earlier: Sequence[Batch]) -> list[list[Any]]:
+        """For each backend: its cases, share unchecked, new bugs and refusals, cases a second, and what is amiss."""
+        by_label, lines = defaultdict(list), list[list[Any]]()
+        for row in batch.rows:
+            by_label[self._label(row)].append(row)
+        for label, rows in sorted(by_label.items()):
+            cases, seconds, unchecked = (_total(rows, column) for column in ("cases", "seconds", "unchecked"))
+            before = [
+                _total([row for row in old.rows if self._label(row) == label], "cases")
+                for old in earlier
+                if old.is_night
+            ]
+            usual = statistics.median(filter(None, before)) if any(before) else 0
+            judged = cases - unchecked - _total(rows, "skipped")
+            if not judged or _is_broken(rows[0]["backend"], batch):
+                amiss = "was broken" if cases or _is_broken(rows[0]["backend"], batch) else "ran no case"
+            elif unchecked > _MOSTLY_UNCHECKED * cases:
+                amiss = "left most cases unchecked"
+            elif cases < _FEW_OF_USUAL * usual:
+                amiss = f"had too few cases: its usual night has {usual:,.0f}"
+            else:
+                amiss = "had too few cases" if cases < _FEW_CASES else ""
+            new = [sum(counts[id(row)] for row in rows) for counts in (self._bugs, self._refusals)]
+            lines.append(
+                [
+                    label,
+                    cases,
+                    round(unchecked / max(cases, 1), 3),
+                    *new,
+                    round(cases / seconds, 1) if seconds else 0,
+                    amiss,
+                ]
+            )
+        expected = {_name(backend) for backend in batch.backends} | {
+            row["backend"] for old in earlier for row in old.rows
+        }
+        for name in sorted(expected - {row["backend"] for row in batch.rows}):
+            lines.append([name, 0, 0, 0, 0, 0, "was broken" if _is_broken(name, batch) else "did not run"])
+        return lines
+
+    def growth(self) -> dict[str, dict[str, Any]]:
+        """For each backend: its causes of bugs against its cases, its latest run with cases, and its sweeps."""
+        charts: dict[str, dict[str, Any]] = {}
+        for batch in reversed(self.batches):
+            for backend in dict.fromkeys(row["backend"] for row in batch.rows):
+                rows = [row for row in batch.rows if row["backend"] == backend]
+                points = charts.setdefault(backend, {"points": [[0, 0]], "last": [0, 0], "sweeps": []})["points"]
+                added = [_total(rows, "cases"), sum(self._bugs[id(row)] for row in rows)]
+                points.append([points[-1][0] + added[0], points[-1][1] + added[1]])
+                if added[0] >= _FEW_CASES or added[0] > charts[backend]["last"][0]:
+                    charts[backend]["last"] = added
+        for chart in charts.values():
+            chart["points"] = [*chart["points"][: -1 : 1 + len(chart["points"]) // _MOST_POINTS], chart["points"][-1]]
+        sweeps = Sweeps(self._records.values())
+        for release in sweeps.releases:
+            grid, name = sweeps.of(release).coverage(), _name(release.backend)
+            if grid.tried and name in charts:
+                where = f"{release_name(release)} ({release.evidence})"
+                charts[name]["sweeps"].append(
+                    f"The sweep of {where} has tried {share_tried(grid)} of {size_of_grid(grid)} cells."
+                )
+        return dict(sorted(charts.items()))
 
 
-def last_long(newest_first: Sequence[Mapping[str, Any]]) -> str:
-    """The start of the last batch that was not a short one."""
-    starts = pd.Series([batch["started"] for batch in newest_first], dtype=object)
-    times = pd.to_datetime(starts, errors="coerce", utc=True)
-    recent = [batch for batch, is_old in zip(newest_first, times < times.max() - _RECENT, strict=True) if not is_old]
-    most = max((batch["cases"] for batch in recent), default=0)
-    return next((str(batch["started"]) for batch in recent if batch["cases"] >= _SHORT * most), "")
+def _name(backend: str) -> str:
+    return backend.partition(":")[0].partition("@")[0]
 
 
-def growth(bugs: Sequence[Mapping[str, Any]], runs: pd.DataFrame) -> Series:
-    """After each of a backend's runs, how many causes of bugs it has."""
-    series = {}
-    for backend, own in runs.groupby("backend"):
-        seen = pd.Series(sorted(bug["first_seen"] for bug in bugs if backend in bug["backend"]), dtype=object)
-        series[backend] = [[time, int(seen.searchsorted(time, side="right"))] for time in sorted(set(own["started"]))]
-    return series
+def _is_broken(name: str, batch: Batch) -> bool:
+    return any("broken" in problem and _name(problem.split()[0]) == name for problem in batch.problems)
 
 
-def throughput(runs: pd.DataFrame) -> Series:
-    totals = runs[runs["seconds"] > 0].groupby(["backend", "started"])[["cases", "seconds"]].sum()
-    series: Series = {}
-    for (backend, time), rate in (totals["cases"] / totals["seconds"]).items():
-        series.setdefault(backend, []).append([time, round(float(rate), 1)])
-    return series
+def _fits(fixed: str, options: str) -> bool:
+    return set(filter(None, fixed.split(","))) <= set(options.split(","))
+
+
+def _total(rows: Iterable[Row], column: str) -> int:
+    """A cell that is no number counts as 0, since people may have edited the table."""
+    return round(sum(float(row[column]) for row in rows if row[column].replace(".", "", 1).isdecimal()))

@@ -1,11 +1,9 @@
-const MARKS = { agrees: "\u2713", runs: "\u25cb", fails: "\u2717", unsupported: "\u2205", "never tried": "\u00b7" };
-
 /** The number in a cell counts the causes that its link opens. */
 function opsGrid() {
   const key = (op, backend) => JSON.stringify([op, backend]);
   const statuses = new Map(data.ops.map(([op, backend, status]) => [key(op, backend), status]));
   const counts = new Map();
-  for (const pair of data.causes.flatMap((cause) => cause.ops)) counts.set(key(...pair), (counts.get(key(...pair)) ?? 0) + 1);
+  for (const [op, backend] of data.causes.flatMap((cause) => cause.ops)) counts.set(key(op, backend), (counts.get(key(op, backend)) ?? 0) + 1);
   const backends = [...new Set(data.ops.map(([, backend]) => backend))].sort();
   const cell = (op, backend) => {
     const [status, count] = [statuses.get(key(op, backend)) ?? "never tried", counts.get(key(op, backend))];
@@ -17,11 +15,11 @@ function opsGrid() {
     const evidence = (data.evidence[backend] ?? []).map((kind) => (kind === "mock" ? "mock: values not checked" : kind));
     return make("th", { scope: "col" }, backend, make("small", {}, evidence.join("; ")));
   };
-  const rows = [...new Set(data.ops.map(([op]) => op))].map((op) =>
-    make("tr", {}, make("th", { scope: "row", title: op }, op), backends.map((backend) => cell(op, backend))));
+  const body = data.opNames.map((op) =>
+    make("tr", {}, make("th", { scope: "row" }, listLink({ op }, op)), backends.map((backend) => cell(op, backend))));
   const head = make("thead", {}, make("tr", {}, make("th", { scope: "col" }, "op"), backends.map(heading)));
-  byId("ops").append(make("table", {}, head, make("tbody", {}, rows)));
-  const keys = Object.entries(MARKS).map(([status, mark]) => make("span", { class: `key ${status.split(" ")[0]}` }, `${mark} ${status} `));
+  byId("ops").append(make("table", {}, head, make("tbody", {}, body)));
+  const keys = Object.keys(MARKS).map((status) => statusOf(status));
   byId("legend").append(...keys, "An op that only runs has no finding, but its values were not shown to agree. A number counts causes.");
 }
 

@@ -1,4 +1,4 @@
-"""Puts an op's measured accuracy on one backend into words, for `fuzz ops NAME`."""
+"""Puts an op's measured accuracy on one backend into words, for `fuzz ops NAME` and the dashboard."""
 
 import itertools
 from collections.abc import Iterator, Sequence
