@@ -95,7 +95,13 @@ def is_user_file(path: str) -> bool:
 
 def is_own_file(path: str) -> bool:
     """Whether the user can edit it: it belongs to no installed package, and not to Python."""
-    return is_user_file(path) and "-packages/" not in path and not _is_pythons(path) and os.path.isfile(path)
+    is_source = is_user_file(path) and not _is_pythons(path) and os.path.isfile(path)
+    return is_source and not any(map(_holds_packages, Path(path).absolute().parents))
+
+
+@functools.cache
+def _holds_packages(folder: Path) -> bool:
+    return folder.name.endswith("-packages") or any(folder.glob("*.dist-info"))
 
 
 def _line_of_node(node: Node) -> str:

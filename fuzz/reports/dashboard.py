@@ -52,6 +52,7 @@ def write_dashboard(results: Results, corpus: Corpus) -> Path:
         "corpus": _portable_path(corpus.folder),
         "results": _portable_path(results_folder),
         "choices": {
+            "backend": sorted({backend for _, backend in grid}),
             "outcome": SEVERITY,
             "state": [OPEN, *State, UPSTREAM],
             "change": ["any", "new", NEW_REFUSAL, "regressed", "fixed"],

@@ -141,7 +141,8 @@ def test_a_link_of_the_op_grid_opens_the_count_that_it_shows(visit, stored):
     page = visit(stored[1])
     hidden = page.add_style_tag(content="body { display: none }")  # or each of the clicks lays the page out again
     pairs = page.locator("#ops td a").evaluate_all(
-        "links => links.filter((_, n) => n % 4 == 0).map((link) => [link.textContent.split(' ')[1], (link.click(), byId('count').textContent)])"
+        "links => links.filter((_, index) => index % 4 == 0)"
+        ".map((link) => [link.textContent.split(' ')[1], (link.click(), byId('count').textContent)])"
     )
     hidden.evaluate("style => style.remove()")
     assert len(pairs) > 200 and all(text.startswith(f"{count} of") for count, text in pairs)
@@ -163,7 +164,7 @@ def test_the_op_grid_keeps_its_headings_and_takes_the_keyboard(visit, stored):
 
 
 def test_it_opens_on_the_last_night_and_the_reader_chooses_since_when(visit, nights):
-    page = visit(nights)
+    page = visit(nights, "#backend=control")
     counts, since = page.locator("#changes strong"), page.get_by_label("Changes since")
     expect(since.locator("option")).to_contain_text(["the runs of", "the night of", "the night of", "the night of"])
     expect(counts).to_have_text(["0", "0", "1", "0", "2"])
@@ -258,7 +259,7 @@ def test_an_op_has_a_view_of_its_own_under_each_spelling(visit, stored):
     failure = page.locator(".op-card", has_text="coreml").locator("details", has_text="a negative axis").first
     failure.locator("summary").click()
     expect(failure).to_contain_text(re.compile(r"cumsum\(x.*give cumsum no negative argument", re.DOTALL))
-    page.get_by_label("Backend").select_option("ttnn")
+    page.locator("[name=backend]").select_option("ttnn")
     names = page.locator(".cause .name").all_inner_texts()
     assert names and all("cumsum" in name for name in names)
     for spelling, op in (("F.gelu", "gelu"), ("nn.LayerNorm", "layer_norm"), ("aten::linalg_norm", "linalg_norm")):
@@ -329,7 +330,7 @@ def test_the_theme_and_the_prefix_are_remembered_and_an_open_cause_follows(visit
 def test_a_simulators_finding_is_replayed_on_the_simulator(visit, stored):
     page = visit(stored[1], "#target=simulator&outcome=value")
     page.locator(".cause > summary").first.click()
-    assert copied(page, "replay command").endswith(" --backend=ttnn:mode=simulator")
+    assert copied(page, "replay command").endswith(" --backend='ttnn:mode=simulator'")
     expect(page.locator(".body")).to_contain_text("backends --install ttnn:mode=simulator")
 
 
@@ -339,7 +340,7 @@ def test_decisions_in_conflict_are_shown(visit, small, tmp_path):
     Triage(theirs).decide(["c"], {"status": "confirmed"})
     shutil.copytree(theirs.folder / "decisions", small.folder / "decisions", dirs_exist_ok=True)
     (merged := Results(small.folder)).update()
-    page = visit(page_of(merged), "#family=c")
+    page = visit(page_of(merged), "#family=sin")
     expect(page.locator(".cause > summary")).to_contain_text("decisions in conflict")
     expect(page.locator(".body .conflict")).to_contain_text(re.compile("wontfix.*confirmed|confirmed.*wontfix"))
 

@@ -21,6 +21,7 @@ from fuzz.backends.coreml.mil.program import is_state
 from fuzz.backends.coreml.mil.registry import IOS15, Context
 
 _LARGEST = float(np.finfo(np.float16).max)
+_MASK = 1e8  # a value this large is a mask, which does no harm as an infinity unless the evaluation shows that
 _LARGEST_EXACT_INTEGER = 2048
 #: Each search's margin in decibels, and the share of fp16's range above which an op stays in fp32 anyway.
 #: Only the example is measured, and other data may give more noise or larger values.
@@ -107,7 +108,7 @@ class _Search:
 
     def _fewest(self, snr: float, limit: float) -> list[str]:
         """First among the ops of all layers at once, and then among the layers."""
-        large = [glob.escape(self._names[op]) for op, largest in self._largest.items() if largest > limit]
+        large = [glob.escape(self._names[op]) for op, largest in self._largest.items() if limit < largest < _MASK]
         layers: dict[str, dict[str, None]] = {}
         for op in sorted(self._names, key=_weights, reverse=True):  # those that cost most are dropped first
             name = glob.escape(self._names[op])

@@ -81,5 +81,5 @@ def _in_words(patterns: Sequence[str]) -> str:
     for module, _, op in (pattern.rpartition(":") for pattern in patterns):
         by_module.setdefault(module or "the model's own forward", []).append(op)
     named = [f"{', '.join(ops)} of {module}" for module, ops in by_module.items()]
-    more = f"; and ops of {len(named) - _MOST_NAMED} more modules" if len(named) > _MOST_NAMED else ""
+    more = "; and ops of other modules" if len(named) > _MOST_NAMED else ""
     return "; ".join(named[:_MOST_NAMED]) + more

@@ -36,7 +36,7 @@ from fuzz.diagnose.survey import survey
 from fuzz.eager.arrays import to_torch
 from fuzz.eager.models import FlatModule, load_model
 from fuzz.oracle.differences import distance
-from fuzz.oracle.verdict import Verdict
+from fuzz.oracle.verdict import Accuracy, Verdict
 from fuzz.remedies.arguments import HALF_LIMIT, beyond_half
 from fuzz.remedies.catalogue import remedies_for
 from fuzz.remedies.loading import with_remedies
@@ -85,6 +85,7 @@ class WholeModel:
         self._range_remedies: dict[tuple[Change, ...], list[ProposedRemedy]] = {}  # cached for all overflows
         self._seen: dict[tuple[Change, ...], Seen | None] = {}
         self.placement: Placement | None = None  # of the ops in the latest conversion
+        self.accuracy: Sequence[Accuracy] = ()  # of its outputs
 
     def code(self, changes: Sequence[Change], spec: Spec) -> FixCode:
         code = resolve(spec).fix_code(self.subject.interface.options, changes)
@@ -93,7 +94,7 @@ class WholeModel:
 
     def verdict(self, changes: Sequence[Change], spec: Spec) -> Verdict:
         result = check_conversion(self._examiner, replace(self.subject, target=self._target(changes, spec)), spec)
-        self.placement = result.seen.placement
+        self.placement, self.accuracy = result.seen.placement, result.verdict.accuracy
         return result.verdict
 
     def is_unsound(self, changes: Sequence[Change], spec: Spec) -> bool:

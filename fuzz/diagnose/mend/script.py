@@ -61,7 +61,7 @@ def users_script(
     listed += [_wrapped(code.caveat)] if code.caveat else []
     changes = "".join(f"{_escaped(line)}\n" for line in listed) + ("\n" if listed else "")
     about = _ABOUT.format(model=_escaped(Path(target).name), changes=changes)
-    about = about if notes else about.replace(" with the changes below", ", which needs no change")
+    about = about if functions or listed else about.replace(" with the changes below", " as it is")
     head = "\n".join([about, "", *statements])
     return marked(wrapped("\n\n\n".join(filter(None, [head, *functions, *helpers, *own, main]))) + "\n")
 

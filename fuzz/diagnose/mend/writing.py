@@ -15,7 +15,7 @@ from fuzz.diagnose.fixes import Fix
 from fuzz.diagnose.mend.edits import Edits
 from fuzz.diagnose.mend.programs import WholeModel
 from fuzz.diagnose.model.conversion import check_conversion
-from fuzz.oracle.verdict import Verdict
+from fuzz.oracle.verdict import Accuracy, Verdict
 
 #: Runs a script, and has Python read other text for some files.
 _WITH_EDITS = """
@@ -88,6 +88,13 @@ def _run_and_judge(
         last_line = (done.stderr.strip().splitlines() or [f"it ends with status {done.returncode}"])[-1]
         return f"the script fails in a clean process: {last_line}"
     verdict = check_conversion(examiner, replace(whole.subject, package=str(package)), spec).verdict
-    if not verdict.passes or not verdict.values_checked:
+    # Only a conversion of our own has the fp32 variant that judges what fp16 leaves open.
+    is_as_checked = verdict.unjudged and _errors(verdict.accuracy) == _errors(whole.accuracy) != []
+    if not (is_as_checked or (verdict.passes and verdict.values_checked)):
         return f"the script's model is {verdict.outcome}: {verdict.detail}"
     return verdict
+
+
+def _errors(accuracy: Sequence[Accuracy]) -> list[tuple[float, float]]:
+    """Two models that have the same errors, to the last digit, gave the same results."""
+    return [(output.largest, output.snr) for output in accuracy]

@@ -1,5 +1,6 @@
 """What the page shows of the runs: each night's health, and how many causes a backend's cases have found."""
 
+import bisect
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,17 +28,21 @@ class Runs:
         """`causes` has the rows of each cause's findings."""
         self._records, self.batches = records, batches_in(records)
         self.rows = sorted((row for batch in self.batches for row in batch.rows), key=lambda row: row["started"])
-        self._evidence, by_start = defaultdict(set), defaultdict(list)
+        self._evidence: dict[str, set[str]] = defaultdict(set)
+        by_start: dict[str, dict[str, list[Row]]] = defaultdict(dict)
         for row in self.rows:
             self._evidence[row["backend"]].add(row["evidence"])
-            by_start[row["backend"], row["started"]].append(row)
+            by_start[row["backend"]].setdefault(row["started"], []).append(row)
         #: By the identity of a run's row: how many causes of bugs, and of refusals, it was the first to show.
         self._bugs, self._refusals = Counter[int](), Counter[int]()
         for rows in causes:
             bugs = [row for row in rows if row["outcome"] != Outcome.UNSUPPORTED]
             first = min(bugs or rows, key=lambda row: row["first_seen"])
             options = found[first["signature"]].backend.partition(":")[2] if first["signature"] in found else ""
-            if runs := by_start[first["backend"], first["first_seen"]]:
+            starts = list(by_start[first["backend"]])  # a replay may find a cause too, and then the next run counts
+            if starts:
+                start = starts[min(bisect.bisect_left(starts, first["first_seen"]), len(starts) - 1)]
+                runs = by_start[first["backend"]][start]
                 run = max(runs, key=lambda run: (run["evidence"] == first["evidence"], _fits(run["options"], options)))
                 (self._bugs if bugs else self._refusals)[id(run)] += 1
 
