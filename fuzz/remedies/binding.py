@@ -46,7 +46,7 @@ def read_call(func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[s
     if isinstance(func, torch._ops.OpOverload):
         overloads = [func]
     else:
-        packet = getattr(torch.ops.aten, op_name(func))
+        packet = func if isinstance(func, torch._ops.OpOverloadPacket) else getattr(torch.ops.aten, op_name(func))
         overloads = [getattr(packet, name) for name in packet.overloads()]
         overloads = [op for op in overloads if torch._C._dispatch_has_kernel(op.name())]
     fits = []

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import torch
 
-from fuzz.remedies import windows
+from fuzz.remedies import fourier, windows
 from fuzz.remedies.calls import AtenCall
 
 _FIXED = {
@@ -20,6 +20,8 @@ return torch.where(other < 0, slope.atan() + turn, slope.atan())""",
 rows = torch.where(positions[:, None] >= positions, input.transpose(dim, -1).unsqueeze(-2), -math.inf)
 largest = rows.amax(-1, keepdim=True)
 return ((rows - largest).exp().sum(-1).log() + largest.squeeze(-1)).transpose(dim, -1)""",
+    "select": """position = torch.tensor([index + int(input.size(dim)) if index < 0 else index])
+return input.index_select(dim, position).squeeze(dim)""",
     "unflatten": """dim %= input.dim()
 return input.reshape([*input.shape[:dim], *sizes, *input.shape[dim + 1 :]])""",
 }
@@ -52,6 +54,8 @@ def _random(call: AtenCall) -> str:
 
 def _narrow(call: AtenCall) -> str:
     """Two slices. One would not do, since `start + length` is the wrong end for a negative start."""
+    if not call.when("type(start) is int") and call.when("start >= 0", needed=True):  # a slice would drop a start of 0
+        return "return input.index_select(dim, (torch.arange(length) + start).long())"
     before = ":, " * call.fixed("dim % input.dim()")
     from_start = call.when("type(start) is int and start == 0", needed=True)
     return f"return input{'' if from_start else f'[{before}start:]'}[{before}:length]"
@@ -141,13 +145,9 @@ def _stft(call: AtenCall) -> str | None:
     return f"result = torch.stft({given}, return_complex=True)\nreturn torch.stack([result.real, result.imag], -1)"
 
 
-def _last_axis(call: AtenCall) -> str | None:
-    """A Fourier transform along another axis, as one along the last."""
-    if not call.when("dim % input.dim() != input.dim() - 1"):
-        return None
-    return (
-        f"return {call.again(input='input.transpose(dim, -1).contiguous()', dim='-1')}.transpose(dim, -1).contiguous()"
-    )
+def _dropout(call: AtenCall) -> str | None:
+    """Outside training it drops nothing."""
+    return "return input.clone(), torch.ones_like(input) > 0" if call.when("train is False or p == 0", True) else None
 
 
 def _where(call: AtenCall) -> str | None:
@@ -178,7 +178,8 @@ _BY_NAME: dict[str, Callable[[AtenCall], str | None]] = {
     r"(native_)?layer_norm": _layer_norm,
     r"affine_grid_generator": _affine_grid,
     r"stft": _stft,
-    r"fft_i?[rh]?fft": _last_axis,
+    r"fft_\w+": fourier.transformed,
+    r"native_dropout": _dropout,
     r"where": _where,
     r"scatter": _scatter,
     r"argsort": _argsort,
@@ -192,6 +193,7 @@ _BY_NAME: dict[str, Callable[[AtenCall], str | None]] = {
 def from_definition(call: AtenCall) -> str | None:
     """Computes the op from its definition."""
     if call.name in _FIXED:
+        call.bakes_sizes = call.name == "select"
         return _FIXED[call.name] if not isinstance(call.result, torch.Tensor) or not call.result.is_complex() else None
     formula = next((formula for names, formula in _BY_NAME.items() if re.fullmatch(names, call.name)), None)
     return formula(call) if formula else None

@@ -36,6 +36,9 @@ def _cast(call: AtenCall, dtype: torch.dtype) -> dict[str, str]:
 
 def promoted_operands(call: AtenCall) -> str | None:
     """Casts the operands to the dtype that the op computes in, and drops the `dtype` argument."""
+    if "zero_points" in call.parameters:  # a quantised op promotes nothing, and torch's own observers give int64
+        is_narrow = call.when("zero_points is not None and zero_points.dtype != torch.int64")
+        return f"return {call.again(zero_points='zero_points.long()')}" if is_narrow else None
     dtypes = [call.result_dtype(), *(dtype for name in _operands(call) for dtype in _dtypes(call, name))]
     if _OF_COMPLEX_INPUT.fullmatch(call.name):
         is_real = not call.args["input"].is_complex()

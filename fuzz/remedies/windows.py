@@ -16,7 +16,7 @@ _BY_MATRIX = "input = (input.transpose(axis, -1) @ weights.to(input.dtype).T).tr
 _SOURCES = {
     "constant": "positions.clamp(min=0).clamp(max=length - 1)",
     "replicate": "positions.clamp(min=0).clamp(max=length - 1)",
-    "reflect": "length - 1 - (length - 1 - positions.abs()).abs()",
+    "reflect": "positions.abs() - 2 * (positions - (length - 1)).clamp(min=0)",
     "circular": "(positions + length) % length",
 }
 _CUBIC = (
@@ -106,7 +106,7 @@ def resized(call: AtenCall) -> str | None:
         ]
     else:
         lines.append("centres = centres.clamp(min=0).clamp(max=length - 1)")
-        lines.append("weights = (1 - (centres[:, None] - torch.arange(length)).abs()).clamp(min=0)")
+        lines.append("weights = (1 - (centres.reshape(size, -1) - torch.arange(length)).abs()).clamp(min=0)")
     return _for_each_axis(head, [*lines, _BY_MATRIX], before)
 
 
@@ -167,7 +167,7 @@ def patches(call: AtenCall) -> str | None:
     matrices = f"""{before}picks, shape = [], []
 for length, kernel, gap, pad, step in zip({sizes}, {lists}):
     count = (length + 2 * pad - gap * (kernel - 1) - 1) // step + 1
-    pixels = (torch.arange(kernel)[:, None] * gap + torch.arange(count) * step - pad).reshape(-1, 1)
+    pixels = (torch.arange(kernel)[:, None] * gap + torch.arange(count).reshape(-1, count) * step - pad).reshape(-1, 1)
     picks.append((pixels == torch.arange(length)).to(input.dtype))
     shape += [kernel, count]
 """

@@ -225,6 +225,12 @@ DEFINITIONS = [
     ("avg_pool2d", lambda x: F.avg_pool2d(x, 3, 2, 1, count_include_pad=False)),
     ("max_pool2d", lambda x: F.max_pool2d(x, (x.size(2) // 2, 2), 2, 1, (1, 2), ceil_mode=True)),
     ("max_pool2d_with_indices", lambda x: F.max_pool2d(x.round(), (x.size(2) // 2, 2), return_indices=True)),
+    ("select", lambda x: x.select(1, -3)),
+    ("fft_fft", lambda x: torch.view_as_real(torch.fft.fft(x, x.size(2) + 1, 2, "ortho"))),
+    ("fft_ifftn", lambda x: torch.view_as_real(torch.fft.ifftn(torch.complex(x, x.sin())))),
+    ("fft_rfft2", lambda x: torch.view_as_real(torch.fft.rfft2(x, (4, x.size(3))))),
+    ("fft_irfftn", lambda x: torch.fft.irfftn(torch.complex(x, x.sin()), (3, x.size(2)))),
+    ("fft_irfft", lambda x: torch.fft.irfft(x, norm="forward")),
     ("im2col", lambda x: F.unfold(x, (2, 3), (2, 1), 1, (1, 2))),
     ("col2im", lambda x: F.fold(x.flatten(2), (x.size(2) + 1, x.size(3) + 1), 2)),
 ]

@@ -254,7 +254,7 @@ def test_an_op_has_a_view_of_its_own_under_each_spelling(visit, stored):
     expect(cards).to_have_count(len(answers))
     for index, answer in enumerate(answers):
         expect(cards.nth(index).locator("summary")).to_contain_text(
-            [failure["text"] for failure in answer["conditions"]]
+            [failure["text"].replace("`", "") for failure in answer["conditions"]]
         )
     failure = page.locator(".op-card", has_text="coreml").locator("details", has_text="a negative axis").first
     failure.locator("summary").click()

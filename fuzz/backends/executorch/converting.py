@@ -44,7 +44,7 @@ def without_ops(partitioners: Any, ops: list[str]) -> Any:
     copies = copy.deepcopy(partitioners)
     for partitioner in copies["forward"] if isinstance(copies, dict) else copies:
         configs = getattr(partitioner, "target_partitioner_configs", {})
-        for name in [name for name in configs if name.partition(".")[0] in ops]:
+        for name in [name for name in configs if name.partition(".")[0].removesuffix("_copy") in ops]:
             del configs[name]
     return copies
 

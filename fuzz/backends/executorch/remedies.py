@@ -36,7 +36,8 @@ def undelegating(ops: Sequence[str]) -> list[Setting]:
     """Leaves a failing case's ops to the portable kernels: one of them if that is enough, and else all."""
 
     def setting(names: Sequence[str]) -> Setting:
-        configs = f'[c for c in ALL_PARTITIONER_CONFIGS if c.target_name.partition(".")[0] not in {listed(names)}]'
+        op = 'config.target_name.partition(".")[0].removesuffix("_copy")'
+        configs = f"[config for config in ALL_PARTITIONER_CONFIGS if {op} not in {listed(names)}]"
         lines = "from executorch.backends.xnnpack.partition.config import ALL_PARTITIONER_CONFIGS\n"
         lines += f"XnnpackPartitioner({configs})"
         return Setting(

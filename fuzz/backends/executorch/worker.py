@@ -131,7 +131,7 @@ def _placement(program: Any, left: Sequence[Any]) -> Placement:
     inner = [lowered.original_module for _, lowered, _ in get_lowered_submodules(program.graph_module)]
     sizes, outside = _weight_sizes(program), dict[str, tuple[int, int]]()
     for node in left:
-        name = node.target.__name__.removeprefix("aten.").partition(".")[0]
+        name = node.target.__name__.removeprefix("aten.").partition(".")[0].removesuffix("_copy")
         ops, weights = outside.get(name, (0, 0))
         outside[name] = ops + 1, weights + sum(sizes.get(operand, 0) for operand in node.all_input_nodes)
     delegated = sum(

@@ -82,7 +82,8 @@ class Builder:
             if len(returned) == 2:
                 yield f"model, inputs, arguments = *{called}, {{}}"
             else:
-                yield f"model, inputs, arguments{', last' * (len(returned) > 3)} = {called}"
+                last = "" if len(returned) == 3 else ", last" if callable(returned[3]) else ", _"
+                yield f"model, inputs, arguments{last} = {called}"
                 yield from ["arguments = arguments or {}"] * (returned[2] is None)
                 yield from [f'arguments["{AFTER}"] = last'] * (len(returned) > 3 and callable(returned[3]))
         if others := sorted(set((len(returned) > 2 and returned[2]) or ()) - {*self._code.keys}):

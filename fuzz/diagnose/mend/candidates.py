@@ -51,4 +51,6 @@ def _suits(kind: RemedyKind, step: Step, outcome: str) -> bool:
         return step.writes and kind in _FOR_WRITES
     if kind == RemedyKind.RESULT_SHAPE and outcome == Outcome.ERROR:
         return [] in step.args[:2]
+    if step.is_quantised:
+        return kind in (RemedyKind.CONTIGUOUS, RemedyKind.PROMOTION)
     return step.op.startswith("aten.") and step.name != "sym_size"

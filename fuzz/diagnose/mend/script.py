@@ -16,6 +16,7 @@ from fuzz.diagnose.mend.building import CAPTURING_MODULES, Builder
 from fuzz.diagnose.model.source import ModelSource
 from fuzz.eager.models import PACKAGE, load_model
 from fuzz.remedies.catalogue import remedies_for
+from fuzz.remedies.functions import names_in
 from fuzz.remedies.loading import with_remedies
 from fuzz.remedies.modes import Remedy
 from fuzz.remedies.source import definitions_for, importing_ours, standing_alone, wrapped
@@ -45,7 +46,11 @@ def users_script(
     functions, wrappers, bakes_sizes, commented = _written(seen, notes)
     builder = Builder(load_model(target), code, any(step.is_quantised for step in subject.case.steps))
     build = builder.lines(relative, function, wrappers, bakes_sizes)
-    convert = ["model, inputs, arguments = build()", *code.convert(builder.built)]
+    convert = list(code.convert(builder.built))
+    parts = [
+        name if name in names_in(_function("convert", convert)) else "_" for name in ("model", "inputs", "arguments")
+    ]
+    convert.insert(0, f"{', '.join(parts)} = build()")
     own = [_function("build", build), _function("convert", convert), code.functions]
     destination = f"sys.argv[1] if len(sys.argv) > 1 else str(Path(__file__).with_suffix({json.dumps(code.suffix)}))"
     main = "\n    ".join(

@@ -13,7 +13,7 @@ function growthChart(backend, { points, last, sweeps }) {
   const dots = points.slice(1).map(([a, b]) => make("circle", { cx: x(a), cy: y(b), r: 2.5, fill: "var(--accent)" }, make("title", {}, `${counted(b, "cause")} after ${counted(a, "case")}`)));
   const label = `${backend}: ${counted(causes, "cause")} in ${counted(cases, "case")}`;
   return make("figure", {},
-    make("figcaption", {}, label),
+    make("figcaption", {}, `${backend}: ${counted(causes, "cause")}`),
     make("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label }, axes, line, dots),
     make("p", { class: "quiet" }, `Its last real run found ${number(last[1])} in ${counted(last[0], "case")}. `, sweeps.join(" ") || "It has had no sweep."));
 }

@@ -1,9 +1,10 @@
 /** How each backend fared in one night, or in one batch of runs. */
 function drawHealth(batch) {
   if (!batch) return byId("health").replaceChildren();
-  const amiss = batch.health.filter((line) => line.at(-1));
+  const amiss = [...new Set(batch.health.map((line) => line.at(-1)))].filter(Boolean)
+    .map((words) => `${batch.health.filter((line) => line.at(-1) === words).map(([label]) => label).join(", ")} ${words}`);
   const verdict = amiss.length || batch.problems.length
-    ? make("ul", { class: "fails" }, amiss.map((line) => make("li", {}, `${line[0]} ${line.at(-1)}`)), batch.problems.map((problem) => make("li", {}, problem)))
+    ? make("ul", { class: "fails" }, [...amiss, ...batch.problems].map((text) => make("li", {}, text)))
     : make("p", { class: "agrees" }, "Every backend ran, with enough cases.");
   const percent = (share) => (share > 0 && share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`);
   const row = ([label, cases, unchecked, bugs, refusals, rate, problem]) =>

@@ -15,7 +15,7 @@ function opNamed(text) {
 const statusOf = (status, prefix = "") => make("span", { class: `key ${status.split(" ")[0]}` }, `${prefix}${MARKS[status] ?? MARKS["never tried"]} ${status}`);
 
 function conditionRow(condition) {
-  return lazyDetails("other", [make("b", { class: condition.outcome }, condition.outcome), ` ${condition.text}`], () =>
+  return lazyDetails("other", withCode(condition.text), () =>
     make("div", { class: "parts" },
       part("Program", block(condition.program), "whole"),
       part(`On ${condition.version}`, block(condition.detail), "whole"),
