@@ -66,7 +66,9 @@ def test_a_second_cond_that_spoils_the_first(checked):
 
 
 def test_a_quantised_slice_is_blamed_and_not_the_quantising_round_it(checked):
-    (cause,) = checked("on_executorch.py:quantised_slice", f"{OLD}:delegate=xnnpack").causes
+    (cause,) = checked("on_executorch.py:quantised_slice", f"{OLD}:delegate=xnnpack", mend=True).causes
+    assert str(cause.remedy) == "keep slice out of the delegate"
+    assert cause.cost.startswith("1 of ") and cause.cost.endswith("0% of the weights are outside the delegate")
     assert (cause.result.outcome, cause.result.culprit) == ("error", "slice")
     assert "self.formula(" in source_at(cause.places[0])  # export notes only the lines of `forward`
 

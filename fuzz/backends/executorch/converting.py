@@ -41,11 +41,11 @@ def in_precision(partitioners: Any, precision: str) -> list[Any]:
 
 def without_ops(partitioners: Any, ops: list[str]) -> Any:
     """Copies of the partitioners, in which XNNPACK leaves these ops to the portable kernels."""
-    copies = copy.deepcopy(partitioners)
-    for partitioner in copies["forward"] if isinstance(copies, dict) else copies:
+    copies = list(map(copy.copy, partitioners["forward"] if isinstance(partitioners, dict) else partitioners))
+    for partitioner in copies:
         configs = getattr(partitioner, "target_partitioner_configs", {})
-        for name in [name for name in configs if name.partition(".")[0].removesuffix("_copy") in ops]:
-            del configs[name]
+        kept = [name for name in configs if name.partition(".")[0].removesuffix("_copy") not in ops]
+        partitioner.target_partitioner_configs = {name: configs[name] for name in kept}
     return copies
 
 

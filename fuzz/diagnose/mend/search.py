@@ -26,6 +26,7 @@ from fuzz.eager.module import CaseModule
 from fuzz.eager.run import run_case
 from fuzz.oracle.verdict import Verdict
 from fuzz.reducer.edits import keep_steps
+from fuzz.remedies.binding import op_name
 
 #: Runs of the backend for rewrites, after which only settings are tried. Few remedies are found later than this.
 _RUNS = 20
@@ -201,7 +202,7 @@ def _op_names(case: Case) -> list[str]:
     with contextlib.suppress(Exception):  # torch may raise any type
         module = CaseModule(case)
         program = torch.export.export(module, module.example_inputs(), strict=False).run_decompositions()
-        names += [op.name().removeprefix("aten::").partition(".")[0] for op in capture.operators(program)]
+        names += [op_name(op) for op in capture.operators(program) if op.namespace == "aten"]
     return list(dict.fromkeys(names))
 
 
