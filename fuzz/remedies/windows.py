@@ -77,12 +77,12 @@ def resized(call: AtenCall) -> str | None:
         head, step = f"axis, (size, (old, new)) in enumerate(zip(output_size, {fractions}), 2)", ("old", "new")
     times = "" if step[0] == "1" else f" * {step[0]}"
     if kind.startswith("nearest"):
-        index = f"torch.arange(size){times} // {step[1]}"
+        index = f"outputs{times} // {step[1]}"
         if kind == "nearest_exact":
-            index = f"(2 * torch.arange(size) + 1){times} // (2 * {step[1]})"
-        return _for_each_axis(
-            head, [f"input = input.index_select(axis, ({index}).clamp(max=length - 1).long())"], before
-        )
+            index = f"(2 * outputs + 1){times} // (2 * {step[1]})"
+        lines = ["outputs = torch.arange(size).reshape(size, -1).flatten()  # like torch, it refuses a size of 0"]
+        lines.append(f"input = input.index_select(axis, ({index}).clamp(max=length - 1).long())")
+        return _for_each_axis(head, lines, before)
     if at_corners and is_antialiased:
         lines = ["step = (length - 1) / (torch.zeros(1) + size - 1).clamp(min=1) * (torch.arange(size) > 0).any()"]
         lines.append("centres = (torch.arange(size) + 0.5) * step - 0.5")

@@ -59,7 +59,8 @@ def may_apply(case: Case, changes: Sequence[Change]) -> bool:
         return True
     tensors = {name: replace(tensor, dynamic={}, flexible={}) for name, tensor in case.tensors.items()}
     static = replace(case, tensors=tensors, calls=[])
-    return rewritten(static, changes) not in (None, rewritten(static, changes[:-1]))
+    is_random = any(step.name.startswith("rand") for step in case.steps)  # only export records such a factory
+    return is_random or rewritten(static, changes) not in (None, rewritten(static, changes[:-1]))
 
 
 def _same(expected: Run, actual: Run, unspecified: bool) -> bool:
