@@ -150,6 +150,15 @@ def _dropout(call: AtenCall) -> str | None:
     return "return input.clone(), torch.ones_like(input) > 0" if call.when("train is False or p == 0", True) else None
 
 
+def _index(call: AtenCall) -> str | None:
+    """One mask or list of positions along one axis."""
+    if not call.when("all(index is None for index in indices[:-1]) and indices[-1].dim() == 1", needed=True):
+        return None
+    is_mask = call.when("indices[-1].dtype == torch.bool", needed=True)
+    positions = "indices[-1].nonzero().squeeze(1)" if is_mask else "indices[-1] % input.size(len(indices) - 1)"
+    return f"axis = len(indices) - 1\nreturn input.transpose(0, axis).index_select(0, {positions}).transpose(0, axis)"
+
+
 def _where(call: AtenCall) -> str | None:
     if call.tensors() != ["condition"] or "other" not in call.parameters:
         return None
@@ -180,6 +189,7 @@ _BY_NAME: dict[str, Callable[[AtenCall], str | None]] = {
     r"stft": _stft,
     r"fft_\w+": fourier.transformed,
     r"native_dropout": _dropout,
+    r"index": _index,
     r"where": _where,
     r"scatter": _scatter,
     r"argsort": _argsort,

@@ -225,6 +225,7 @@ DEFINITIONS = [
     ("avg_pool2d", lambda x: F.avg_pool2d(x, 3, 2, 1, count_include_pad=False)),
     ("max_pool2d", lambda x: F.max_pool2d(x, (x.size(2) // 2, 2), 2, 1, (1, 2), ceil_mode=True)),
     ("max_pool2d_with_indices", lambda x: F.max_pool2d(x.round(), (x.size(2) // 2, 2), return_indices=True)),
+    ("index", lambda x: x[:, ROWS - 1] + 0),
     ("select", lambda x: x.select(1, -3)),
     ("fft_fft", lambda x: torch.view_as_real(torch.fft.fft(x, x.size(2) + 1, 2, "ortho"))),
     ("fft_ifftn", lambda x: torch.view_as_real(torch.fft.ifftn(torch.complex(x, x.sin())))),

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fuzz.backends.registry import resolve
 from fuzz.backends.spec import Spec
+from fuzz.case.outcomes import Outcome
 from fuzz.case.remedy import Change
 from fuzz.diagnose.examiner import Examiner
 from fuzz.diagnose.fixes import Fix
@@ -89,7 +90,7 @@ def _run_and_judge(
         return f"the script fails in a clean process: {last_line}"
     verdict = check_conversion(examiner, replace(whole.subject, package=str(package)), spec).verdict
     # Only a conversion of our own has the fp32 variant that judges what fp16 leaves open.
-    is_as_checked = verdict.unjudged and _errors(verdict.accuracy) == _errors(whole.accuracy) != []
+    is_as_checked = verdict.outcome == Outcome.UNCHECKED and _errors(verdict.accuracy) == _errors(whole.accuracy) != []
     if not (is_as_checked or (verdict.passes and verdict.values_checked)):
         return f"the script's model is {verdict.outcome}: {verdict.detail}"
     return verdict
