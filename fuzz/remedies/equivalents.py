@@ -36,7 +36,8 @@ def equivalent_op(call: AtenCall) -> str | None:
     if call.name == "convolution":
         axes, is_transposed = call.fixed("weight.dim() - 2"), call.when("transposed", needed=True)
         last = "output_padding, groups, dilation" if is_transposed else "dilation, groups"
-        return f"return F.conv{'_transpose' * is_transposed}{axes}d(input, weight, bias, stride, padding, {last})"
+        function = "conv_transpose" if is_transposed else "conv"
+        return f"return F.{function}{axes}d(input, weight, bias, stride, padding, {last})"
     if call.name in _EQUIVALENT_OPS_ON_BOOLS and all(
         call.when(f"{x}.dtype == torch.bool", True) for x in call.tensors()
     ):

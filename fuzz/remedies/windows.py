@@ -19,6 +19,7 @@ _SOURCES = {
     "reflect": "positions.abs() - 2 * (positions - (length - 1)).clamp(min=0)",
     "circular": "(positions + length) % length",
 }
+_MODES = {"constant": "constant", "reflection": "reflect", "replication": "replicate"}  # by the op's name
 _CUBIC = (
     "near, far = (({0} + 2) * distance - ({0} + 3)) * distance**2 + 1, {0} * (distance - 1) * (distance - 2) ** 2\n"
     "weights = torch.where(distance < 1, near, far)"
@@ -35,8 +36,7 @@ def _for_each_axis(head: str, lines: list[str], before: str = "") -> str:
 
 def padded(call: AtenCall) -> str | None:
     sides = "pad" if "pad" in call.parameters else "padding"
-    mode = call.fixed("mode") if "mode" in call.parameters else call.name.partition("_")[0].replace("ion", "")
-    mode = {"replicat": "replicate"}.get(mode, mode)
+    mode = call.fixed("mode") if "mode" in call.parameters else _MODES[call.name.partition("_")[0]]
     lines = [
         "positions = torch.arange(length + before + after) - before",
         f"input = input.index_select(axis, {atom(_SOURCES[mode])}.long())",
@@ -123,8 +123,10 @@ def pooled(call: AtenCall) -> str | None:
         if "divisor_override" in call.parameters and call.when("divisor_override", needed=True):
             return None
         stride = "kernel_size" if call.when("stride in (None, [], ())", needed=True) else "stride"
-        lists = [call.per_axis(name, axes) for name in ("kernel_size", stride, "padding", *["dilation"] * is_max)]
-        head = f"axis, kernel, step, pad{', gap' * is_max} in zip(range({-axes}, 0), {', '.join(lists)})"
+        lists = [call.per_axis(name, axes) for name in ("kernel_size", stride, "padding")]
+        if is_max:
+            lists.append(call.per_axis("dilation", axes))
+        head = f"axis, kernel, step, pad{', gap' if is_max else ''} in zip(range({-axes}, 0), {', '.join(lists)})"
         reach = "(kernel - 1) * gap + 1" if is_max else "kernel"
         room = f"length + 2 * pad - ({reach})" if is_max else "length + 2 * pad - kernel"
         if call.when("ceil_mode", needed=True):  # the last window may overhang, but must start before the padding
@@ -133,8 +135,9 @@ def pooled(call: AtenCall) -> str | None:
         else:
             lines = [f"count = ({room}) // step + 1"]
         lines.append("starts = torch.arange(count).reshape(count, -1) * step - pad")
+        is_dilated = " & (offsets.abs() % gap == 0)" if is_max else ""
         lines.append("offsets = torch.arange(length) - starts")
-        lines.append(f"is_inside = (offsets >= 0) & (offsets < {reach}){' & (offsets.abs() % gap == 0)' * is_max}")
+        lines.append(f"is_inside = (offsets >= 0) & (offsets < {reach}){is_dilated}")
         counts = "is_inside.float().sum(-1, keepdim=True)"
         if not is_max and call.when("count_include_pad", needed=True):
             counts = "((starts + kernel).clamp(max=length + pad) - starts)"

@@ -25,7 +25,7 @@ from fuzz.store.results import Results
 
 _MODELS, _ZOO = ROOT / "tests/models", Path(__file__).with_name("zoo.py")
 _TRACE, _EXPORT = "coreml:frontend=trace", "coreml:frontend=export"
-_CONVERSIONS = ("ops_without_a_converter", "square_overflows", "mask_of_float32_minimum", "small_fault_under_fp16")
+_CONVERSIONS = "ops_without_a_converter square_overflows mask_of_float32_minimum small_fault_under_fp16".split()
 _GATES = (
     "fault_behind_a_mask far_positions class_id_as_float state_starts_at_one skip_connection_padded_to_fit "
     "unflatten_by_own_length bicubic_upscaler"
@@ -71,8 +71,8 @@ def _model(name: str, target: str, backend: str, verbose: bool) -> None:
             [sys.executable, "-m", "ruff", "check", "--isolated", "-q", "-"], input=script, text=True
         )
         summary = f"fixed, {min(output.snr for output in fix.accuracy):.1f} dB, {lines} lines of {allowed}"
-        summary += ", TOO LONG" * (lines > allowed) + ", FAILS RUFF" * bool(linted.returncode)
-        summary += ", with an edit" * bool(fix.edit)
+        remarks = {"TOO LONG": lines > allowed, "FAILS RUFF": linted.returncode, "with an edit": fix.edit}
+        summary = ", ".join([summary, *(remark for remark, applies in remarks.items() if applies)])
     else:
         summary = f"NOT FIXED: {reduction.no_script or 'it has no fault'}"
     print(f"{name:30}{summary}, {cpu_seconds() - start:.0f} CPU s", flush=True)

@@ -151,9 +151,9 @@ def test_named_outputs_are_healthy_and_the_wrapper_is_named(attempt):
 @only_with_all
 @pytest.mark.parametrize(("frontend", "is_wrapped"), [("trace", True), ("export", False)])
 def test_the_script_keeps_the_names_and_wraps_only_if_it_must(tmp_path, frontend, is_wrapped):
-    _, script, model = fixed("gates.py:named_outputs", tmp_path, f"coreml:frontend={frontend}")
+    reduction, _, model = fixed("gates.py:named_outputs", tmp_path, f"coreml:frontend={frontend}")
     assert names_in(model) == (["x"], ["logits", "probs"])
-    assert ("Flat" in script) == is_wrapped
+    assert ("needs a wrapper" in reduction.script.read_text()) == is_wrapped
 
 
 @only_with_all

@@ -52,7 +52,7 @@ def test_the_steps_round_the_one_that_matters_are_deleted():
         return any(step.name == "add" and len(types[step.outs[0]].shape) > 1 for step in case.steps)
 
     case = find(fuzz.cases(), adds_to_a_matrix)
-    assert len(case.steps) == 1 and elements(case) <= 3, str(case)
+    assert len(case.steps) == 1 and elements(case) <= 4, str(case)  # a pattern keeps two channels in each operand
 
 
 def test_cases_suit_the_backend_and_can_be_saved():

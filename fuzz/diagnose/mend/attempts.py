@@ -21,6 +21,7 @@ from fuzz.diagnose.mend.writing import edits_hold, write_and_check_script
 from fuzz.diagnose.model.source import ModelSource
 from fuzz.diagnose.model.states import to_mend
 from fuzz.diagnose.records import Attempt, Cause, StatusLine, Tell
+from fuzz.eager.live import SUFFIX as LIVE
 
 _LONGEST_DETAIL = 130  # characters of a fault's message in a comment
 
@@ -63,7 +64,8 @@ def fix_model(
         if draft and fix.whole == FixOutcome.RIGHT:
             tell(StatusLine("running the script in a clean process"))
             fix = write_and_check_script(examiner, whole, changes, spec, notes, draft, fix)
-        if fix.whole == FixOutcome.RIGHT and (edits := _edits(causes, whole.seen(changes, spec), notes)):
+        has_file = not subject.target.endswith(LIVE)  # a pickled module cannot be built again from an edited file
+        if fix.whole == FixOutcome.RIGHT and has_file and (edits := _edits(causes, whole.seen(changes, spec), notes)):
             tell(StatusLine("converting an edited copy of your file"))
             fix = replace(fix, edit=edits.diff) if edits_hold(examiner, whole, changes, spec, edits) else fix
         causes = [_with_module_workaround(cause, whole, spec, notes) for cause in causes]

@@ -70,26 +70,35 @@ class Builder:
             f"Path(__file__).resolve().parent / {json.dumps(path, ensure_ascii=False)}",
             self._model.returned,
         )
-        if not function:
+        if path.endswith(".pt2"):
             yield f"model, inputs, arguments = torch.export.load({where}), None, {{}}"
+        elif not function:  # a module that `fuzz.check` was given; only we run its script
+            yield from self._unpacking(f"read_live({where})")
         else:
             yield f'spec = importlib.util.spec_from_file_location("model_to_convert", {where})'
             yield "source = sys.modules[spec.name] = importlib.util.module_from_spec(spec)"
             yield "sys.path.insert(0, str(Path(spec.origin).parent))"
             yield "torch.manual_seed(0)  # any random weights are those that were checked"
             yield "spec.loader.exec_module(source)"
-            called = f"source.{function}()" if function.isidentifier() else f"getattr(source, {function!r})()"
-            if len(returned) == 2:
-                yield f"model, inputs, arguments = *{called}, {{}}"
-            else:
-                last = "" if len(returned) == 3 else ", last" if callable(returned[3]) else ", _"
-                yield f"model, inputs, arguments{last} = {called}"
-                yield from ["arguments = arguments or {}"] * (returned[2] is None)
-                yield from [f'arguments["{AFTER}"] = last'] * (len(returned) > 3 and callable(returned[3]))
+            yield from self._unpacking(
+                f"source.{function}()" if function.isidentifier() else f"getattr(source, {function!r})()"
+            )
         if others := sorted(set((len(returned) > 2 and returned[2]) or ()) - {*self._code.keys}):
             yield f"arguments = {{key: value for key, value in arguments.items() if key not in {json.dumps(others)}}}"
         if returned[1] is None and not self._as_given:
             yield f"inputs = model.example_inputs[{int(bool(self._call.kwargs))}]"
+
+    def _unpacking(self, called: str) -> Iterator[str]:
+        arguments, *last = self._model.returned[2:] or [None]
+        if len(self._model.returned) == 2:
+            yield f"model, inputs, arguments = *{called}, {{}}"
+            return
+        has_step = bool(last) and callable(last[0])
+        yield f"model, inputs, arguments{', after' if has_step else ', _' if last else ''} = {called}"
+        if arguments is None:
+            yield "arguments = arguments or {}"
+        if has_step:
+            yield f'arguments["{AFTER}"] = after'
 
     def _size_check(self) -> Iterator[str]:
         """Export refuses a size that is both constant and dynamic. A trace is silently wrong at other sizes."""
@@ -128,7 +137,8 @@ class Builder:
         if isinstance(self._model.captured, torch.jit.ScriptModule):
             yield "model, inputs = with_wrapper(model, inputs, arguments)"
             return
-        yield from ["inputs = (inputs,)"] * isinstance(self._model.returned[1], torch.Tensor)
+        if isinstance(self._model.returned[1], torch.Tensor):
+            yield "inputs = (inputs,)"
         yield "forward, example = model.forward, inputs"
         root = self._call.kwargs or self._call.args
         paths = [_expression("example", root, path[1:]) for path in self._call.tensors]
@@ -148,7 +158,7 @@ class Builder:
                 arguments = ["**{" + ", ".join(f"{json.dumps(key)}: {value}" for key, value in given.items()) + "}"]
             yield f"\ndef flat({', '.join(names)}):\n    result = forward({', '.join(arguments)})"
         yield f"    return {self._outputs()}\n"
-        examples = f"({', '.join(paths)}{',' * (len(paths) == 1)})"
+        examples = _tuple(paths)
         if self._unpacks and self._is_pytree():
             examples = "tuple(x.clone() for x in tree_leaves(example) if torch.is_tensor(x))"
         elif len(set(map(id, self._call.tensors.values()))) < len(paths):
@@ -182,7 +192,11 @@ class Builder:
             text if torch.is_tensor(leaf) else f"torch.as_tensor({text})"
             for text, leaf in zip(each, results.values(), strict=True)
         ]
-        return f"({', '.join(each)}{',' * (len(each) == 1)})"
+        return _tuple(each)
+
+
+def _tuple(items: Sequence[str]) -> str:
+    return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
 
 
 def _set_by(code: FixCode) -> frozenset[str]:

@@ -14,6 +14,7 @@ from fuzz.case.remedy import SETTINGS, Change, RemedyKind
 from fuzz.diagnose.fixes import marked
 from fuzz.diagnose.mend.building import CAPTURING_MODULES, Builder
 from fuzz.diagnose.model.source import ModelSource
+from fuzz.eager.live import SUFFIX as LIVE
 from fuzz.eager.models import PACKAGE, load_model
 from fuzz.remedies.catalogue import remedies_for
 from fuzz.remedies.functions import names_in
@@ -29,7 +30,7 @@ _ABOUT = '''"""Converts {model} with the changes below. Run this file to save th
 {changes}The result was compared with the unchanged module. Generate this file again after you change the model.
 """'''
 _IMPORTS = {"importlib": "import importlib.util", "copy": "import copy", "re": "import re", "sys": "import sys"}
-_IMPORTS |= {"Path": "from pathlib import Path"}
+_IMPORTS |= {"Path": "from pathlib import Path", "read_live": "from fuzz.eager.live import read_live"}
 _REDISPATCH = {"redispatch_function": "from torch.overrides import redispatch_function"}
 
 
@@ -41,7 +42,7 @@ def users_script(
     `notes` says for each change which fault it avoids. It is a comment above the change's function, if that has one.
     """
     target = subject.target
-    path, _, function = (target, "", "") if target.endswith(".pt2") else target.rpartition(":")
+    path, _, function = (target, "", "") if target.endswith((".pt2", LIVE)) else target.rpartition(":")
     relative = Path(os.path.relpath(path, file.resolve().parent)).as_posix()
     functions, wrappers, bakes_sizes, commented = _written(seen, notes)
     builder = Builder(load_model(target), code, any(step.is_quantised for step in subject.case.steps))
