@@ -33,6 +33,7 @@ class RemedyKind(StrEnum):
     BOOLS_AS_NUMBERS = "bools_as_numbers"
     SCALARS_AS_TENSORS = "scalars_as_tensors"
     CLAMP_CONSTANT = "clamp_constant"
+    COPY_BACK = "copy_back"
     RETURNED_VALUE = "returned_value"
     OUT_OF_PLACE = "out_of_place"
     DEFINITION = "definition"
@@ -85,6 +86,7 @@ _WORDS = {
     RemedyKind.BOOLS_AS_NUMBERS: "cast to float before {}, and back after",
     RemedyKind.SCALARS_AS_TENSORS: "pass {}'s scalars as tensors",
     RemedyKind.CLAMP_CONSTANT: "clamp {}'s constant to the range of fp16",
+    RemedyKind.COPY_BACK: "compute {} out of place, and copy the result back",
     RemedyKind.RETURNED_VALUE: "use the value that {} returns, and write nothing",
     RemedyKind.OUT_OF_PLACE: "compute {} out of place",
     RemedyKind.DEFINITION: "compute {} from its definition",

@@ -36,6 +36,7 @@ _REWRITES = {
     RemedyKind.BOOLS_AS_NUMBERS: (operands.bools_as_numbers, "with_casts"),
     RemedyKind.SCALARS_AS_TENSORS: (arguments.scalars_as_tensors, "with_tensor_operands"),
     RemedyKind.CLAMP_CONSTANT: (arguments.within_half_range, "within_fp16"),
+    RemedyKind.COPY_BACK: (equivalents.copied_back, "by_copy"),
     RemedyKind.RETURNED_VALUE: (equivalents.returned_value, "out_of_place"),
     RemedyKind.DEFINITION: (formulas.from_definition, "from_definition"),
     RemedyKind.DECOMPOSITION: (decomposing.decomposed, "decomposed"),

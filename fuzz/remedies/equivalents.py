@@ -95,3 +95,10 @@ def returned_value(call: AtenCall) -> str | None:
     expression = call.again(_function(f"__{call.name[3:]}" if call.name.endswith("__") else call.name[:-1]))
     is_same = call.value(expression).dtype == call.result.dtype
     return f"return {expression}" + ("" if is_same else ".to(input.dtype)")
+
+
+def copied_back(call: AtenCall) -> str | None:
+    """Writes into a view as `x[...] = value` does, which converters know better than other in-place ops."""
+    if call.name == "copy_" or not call.when("input._base is not None") or not (value := returned_value(call)):
+        return None
+    return f"return input.copy_({value.removeprefix('return ')})"

@@ -1,4 +1,4 @@
-"""Applies remedies to whatever a user's function returns. A fix script copies `dynamic_shapes_of`."""
+"""Applies remedies to whatever a user's function returns. A fix script copies the last two functions."""
 
 import sys
 from collections.abc import Sequence
@@ -16,8 +16,15 @@ def with_remedies(model: Any, remedies: Sequence[Remedy]) -> Any:
         return model
     if not isinstance(model, torch.export.ExportedProgram):
         return apply_remedies(model, remedies)
-    module = apply_remedies(model.module(), remedies)
+    module = apply_remedies(module_of(model), remedies)
     return torch.export.export(module, *model.example_inputs, dynamic_shapes=dynamic_shapes_of(model), strict=False)
+
+
+def module_of(program: Any) -> torch.nn.Module:
+    """Export would run the graph of `program.module()` itself, and never call its `forward`."""
+    graph, module = program.module(), torch.nn.Module()
+    vars(module).update(vars(graph), forward=graph.forward)
+    return module
 
 
 def dynamic_shapes_of(program: Any) -> Any:
@@ -31,7 +38,6 @@ def dynamic_shapes_of(program: Any) -> Any:
     shapes: Any = torch.export.ShapesCollection()
     values = [node.meta["val"] for node in program.graph.nodes if node.name in program.graph_signature.user_inputs]
     examples = filter(torch.is_tensor, tree_leaves(program.example_inputs))
-    for example, value in zip(examples, filter(torch.is_tensor, values), strict=True):
-        sizes: Any = value.shape
-        shapes[example] = {axis: dim(size.node.expr) for axis, size in enumerate(sizes) if type(size) is not int}
+    for example, value in zip(examples, (x for x in values if hasattr(x, "shape")), strict=True):
+        shapes[example] = {axis: dim(n.node.expr) for axis, n in enumerate(value.shape) if type(n) is not int}
     return shapes

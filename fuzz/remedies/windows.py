@@ -20,10 +20,6 @@ _SOURCES = {
     "circular": "(positions + length) % length",
 }
 _MODES = {"constant": "constant", "reflection": "reflect", "replication": "replicate"}  # by the op's name
-_CUBIC = (
-    "near, far = (({0} + 2) * distance - ({0} + 3)) * distance**2 + 1, {0} * (distance - 1) * (distance - 2) ** 2\n"
-    "weights = torch.where(distance < 1, near, far)"
-)
 
 
 def _for_each_axis(head: str, lines: list[str], before: str = "") -> str:
@@ -83,31 +79,44 @@ def resized(call: AtenCall) -> str | None:
         lines = ["outputs = torch.arange(size).reshape(size, -1).flatten()  # like torch, it refuses a size of 0"]
         lines.append(f"input = input.index_select(axis, ({index}).clamp(max=length - 1).long())")
         return _for_each_axis(head, lines, before)
-    if at_corners and is_antialiased:
-        lines = ["step = (length - 1) / (torch.zeros(1) + size - 1).clamp(min=1) * (torch.arange(size) > 0).any()"]
-        lines.append("centres = (torch.arange(size) + 0.5) * step - 0.5")
-    elif at_corners:
-        lines = ["centres = torch.arange(size) * (length - 1) / (torch.zeros(1) + size - 1).clamp(min=1)"]
-    elif is_antialiased:
-        lines = [f"step = torch.ones(1){times} / {step[1]}", "centres = (torch.arange(size) + 0.5) * step - 0.5"]
-    else:
-        lines = [f"centres = (torch.arange(size) + 0.5){times} / {step[1]} - 0.5"]
-    if is_antialiased:
-        lines.append("distance = ((centres[:, None] - torch.arange(length)) / step.clamp(min=1)).abs().clamp(max=2)")
-        lines.append(_CUBIC.format(-0.5) if kind == "bicubic" else "weights = (1 - distance).clamp(min=0)")
-        lines.append("weights = weights / weights.sum(-1, keepdim=True)")
-    elif kind == "bicubic":
-        lines += [
-            "taps = torch.arange(-2, length + 2)  # those beyond an edge repeat it",
-            "distance = (centres[:, None] - taps).abs().clamp(max=2)",
-            "near, far = (1.25 * distance - 2.25) * distance**2 + 1, -0.75 * (distance - 1) * (distance - 2) ** 2",
-            "weights = torch.where(distance < 1, near, far)",
-            "input = input.index_select(axis, taps.clamp(min=0).clamp(max=length - 1).long())",
-        ]
-    else:
-        lines.append("centres = centres.clamp(min=0).clamp(max=length - 1)")
-        lines.append("weights = (1 - (centres.reshape(size, -1) - torch.arange(length)).abs()).clamp(min=0)")
+    lines = (
+        _antialiased(kind, at_corners, f"{times} / {step[1]}")
+        if is_antialiased
+        else _interpolated(kind, at_corners, times, step[1])
+    )
     return _for_each_axis(head, [*lines, _BY_MATRIX], before)
+
+
+def _interpolated(kind: str, at_corners: bool, times: str, new: str) -> list[str]:
+    """Distances are computed in integers, since fp16 could not hold a position's fraction."""
+    reach = 2 if kind == "bicubic" else 1
+    lines = [f"outputs, taps = torch.arange(size).reshape(size, -1), torch.arange(-{reach}, length + {reach})"]
+    if at_corners:
+        lines.append("span = (torch.zeros(1).long() + size - 1).clamp(min=1).long()")
+        lines.append(f"distance = ((outputs * (length - 1) - taps * span).abs() / span).clamp(max={reach})")
+    else:
+        offsets = f"(2 * outputs + 1){times} - (2 * taps + 1) * {new}"
+        lines.append(f"distance = (({offsets}).abs() / (2 * {new})).clamp(max={reach})")
+    lines.append(_cubic(-0.75) if kind == "bicubic" else "weights = 1 - distance")
+    edges = "input = input.index_select(axis, taps.clamp(min=0).clamp(max=length - 1).long())  # repeats the edges"
+    return [*lines, edges]
+
+
+def _antialiased(kind: str, at_corners: bool, ratio: str) -> list[str]:
+    step = "(length - 1) / (torch.zeros(1) + size - 1).clamp(min=1) * (torch.arange(size) > 0).any()"
+    return [
+        f"step = {step if at_corners else f'torch.ones(1){ratio}'}",
+        "centres = (torch.arange(size) + 0.5) * step - 0.5",
+        "distance = ((centres[:, None] - torch.arange(length)) / step.clamp(min=1)).abs().clamp(max=2)",
+        _cubic(-0.5) if kind == "bicubic" else "weights = (1 - distance).clamp(min=0)",
+        "weights = weights / weights.sum(-1, keepdim=True)",
+    ]
+
+
+def _cubic(a: float) -> str:
+    """The weights of Keys' cubic convolution, with this parameter."""
+    near, far = f"({a + 2} * distance - {a + 3}) * distance**2 + 1", f"{a} * (distance - 1) * (distance - 2) ** 2"
+    return f"near, far = {near}, {far}\nweights = torch.where(distance < 1, near, far)"
 
 
 def pooled(call: AtenCall) -> str | None:

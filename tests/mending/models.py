@@ -47,6 +47,20 @@ def far_positions_then_layers():
     return nn.Sequential(layers).eval(), (torch.arange(6000, 6008),)
 
 
+def write_into_a_row():
+    def scaled(x):
+        x[:, ::2] = x[:, ::2].sin()
+        x[0].mul_(3)
+        return x
+
+    return Formula(scaled), (torch.randn(3, 4),)
+
+
+def exported_program():
+    model = Formula(lambda x: torch.sub(x, x.sin(), alpha=1.5))
+    return torch.export.export(model, (torch.randn(3, 4),)), None
+
+
 def without_a_remedy():
     return Formula(lambda x: x.digamma().flipud()), (torch.randn(2, 4),)
 

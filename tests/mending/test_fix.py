@@ -85,6 +85,18 @@ def test_a_cause_behind_another_is_fixed_in_turn(tmp_path):
     )
 
 
+def test_a_write_into_a_view_is_one_cause_with_a_short_fix(tmp_path):
+    reduction = api.reduce(f"{MODELS}:write_into_a_row", TRACE, fix=tmp_path / "fix.py")
+    assert [cause.result.culprit for cause in reduction.causes] == ["mul_"]
+    assert_fit_for_review(reduction.script)
+
+
+def test_an_exported_program_is_rewritten_too():
+    (attempt,) = api.reduce(f"{MODELS}:exported_program", "coreml:frontend=export").attempts
+    assert [change.kind for change in attempt.causes[0].remedy.changes] == ["factors_apart"]
+    assert attempt.fix.whole == "right"
+
+
 def test_an_op_that_only_capture_calls_is_fixed():
     (attempt,) = api.reduce(f"{MODELS}:branching_on_capture", TRACE).attempts
     assert [str(cause.remedy) for cause in attempt.causes] == ["compute new_ones from its definition"]

@@ -66,6 +66,7 @@ TABLE = [
     ("out_of_place:add_", through_views, "aten::add_"),
     ("out_of_place:index_put_ twin:index_put", put, "aten::index_put"),
     ("fold:lgamma", lambda x: x + torch.arange(1.0, 5).lgamma(), "aten::lgamma"),
+    ("copy_back:add_", through_views, "aten::add_"),
     ("returned_value:mul_", lambda x: x.sin().mul_(2), "aten::mul_"),
     ("definition:upsample_bicubic2d", lambda x: F.interpolate(x[None, None], None, 2, "bicubic"), "::upsample"),
     ("twin:max", lambda x: torch.max(x, x.sin()) + torch.max(x, 1)[0][:, None] + x.max(), "+aten::maximum"),

@@ -76,7 +76,7 @@ def _convert(options: Mapping[str, str], selects: bool, built: Built) -> list[st
         lines.append(f'after = arguments.pop("{_AFTER}")')
     lines += _by_trace(built, options["target"]) if options["frontend"] == TRACE else _by_export(built, selects)
     if any(built.output_names) and not built.keys & {"outputs", "classifier_config"}:
-        names = listed(built.output_names) if all(built.output_names) else repr([n or None for n in built.output_names])
+        names = listed([name or f"output{index}" for index, name in enumerate(built.output_names)])  # all, or none
         lines.append(f'arguments["outputs"] = [ct.TensorType(name) for name in {names}]')
     converted = "ct.convert(program, **arguments)"
     converted = f"after({converted})" if _AFTER in built.keys else converted

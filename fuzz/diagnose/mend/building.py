@@ -58,7 +58,7 @@ class Builder:
         elif self._is_program and applying:
             is_dynamic = bool(self._model.captured.range_constraints)
             shapes = ", dynamic_shapes=dynamic_shapes_of(program)" if is_dynamic else ""
-            applying.insert(0, "program, model = model, model.module()")
+            applying.insert(0, "program, model = model, module_of(model)")
             applying.append(f"model = torch.export.export(model, *program.example_inputs{shapes}, strict=False)")
         if not isinstance(self._model.captured, torch.jit.ScriptModule):
             lines += applying

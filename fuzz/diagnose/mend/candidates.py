@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+import torch
+
 from fuzz.case.model import PROFILER_OPS, Step
 from fuzz.case.outcomes import NUMERIC, Outcome
 from fuzz.case.remedy import SETTINGS, Change, RemedyKind
@@ -15,7 +17,7 @@ _REPLACING = (
     RemedyKind.DECOMPOSITION_AT_ANY_SIZE,
     RemedyKind.DECOMPOSITION_IN_FULL,
 )
-_FOR_WRITES = (RemedyKind.RETURNED_VALUE, RemedyKind.OUT_OF_PLACE)
+_FOR_WRITES = (RemedyKind.COPY_BACK, RemedyKind.RETURNED_VALUE, RemedyKind.OUT_OF_PLACE)
 #: These change nearly every call, so they are tried only for the outcomes that they can fix.
 _ONLY_FOR_OUTCOMES: dict[RemedyKind, Sequence[str]] = {
     RemedyKind.RESULT_CAST: (Outcome.DTYPE,),
@@ -41,7 +43,7 @@ def rewrites_of(steps: Sequence[Step], outcome: str) -> Iterator[Change]:
 def replacements_of(op: str) -> list[Change]:
     """The rewrites that can remove an op altogether. They are used when no step shows how the op is called."""
     kinds = _FOR_WRITES if Step([], f"aten.{op}").writes else _REPLACING
-    return [Change(kind, op) for kind in kinds if op.isidentifier()]
+    return [Change(kind, op) for kind in kinds if op.isidentifier() and hasattr(torch.ops.aten, op)]
 
 
 def _suits(kind: RemedyKind, step: Step, outcome: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from fuzz.backends.interface import FIRST_STATE, FROM_MODULE, GRADIENTS, OFF
+from fuzz.backends.interface import FIRST_STATE, FROM_MODULE, GRADIENTS, OFF, TRACE
 from fuzz.backends.messages import Shortfall
 from fuzz.backends.registry import complete, resolve
 from fuzz.backends.spec import Spec
@@ -194,7 +194,8 @@ class ProgramFixer:
             change = Change(RemedyKind.FIRST_STATE, "each state")
             yield ProposedRemedy.of(Setting(change, {FIRST_STATE: FROM_MODULE}, cause.workaround))
         elif result.outcome == Outcome.OVERFLOW or harm or not case.outputs:
-            changes = replacements_of(result.culprit or "") if result.outcome == Outcome.UNSUPPORTED else []
+            is_op = not (result.outcome == Outcome.OVERFLOW or harm or result.in_pass or result.culprit == TRACE)
+            changes = replacements_of(result.culprit or "") if is_op else []
             yield from (ProposedRemedy((change,), "") for change in changes)
             backend = resolve(self.spec)
             if result.outcome == Outcome.ERROR and GRADIENTS in backend.options().keys() - self.spec.options.keys():

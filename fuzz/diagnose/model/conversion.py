@@ -40,18 +40,23 @@ class BypassedModel:
     tell: Tell
     conversion: ConversionResult  # the latest. Without a bypass, it is that of the unchanged model
     bypass: frozenset[Site] = frozenset()
+    bypasses_a_write: bool = False
 
     def run(self, examiner: Examiner) -> Verdict:
         if self.bypass:
             self.tell(StatusLine("converting it again, without the calls above"))
             self.conversion = check_conversion(examiner, self.source, self.spec, sorted(self.bypass))
+            if self.bypasses_a_write and self.conversion.verdict.shortfall == Shortfall.CAPTURE:
+                lost = "the rest of the conversion, since a trace loses a write whose call is bypassed"
+                self.conversion = replace(self.conversion, verdict=Verdict(Outcome.UNCHECKED, lost))
         return self.conversion.verdict
 
     def without(self, steps: Collection[int]) -> Self | None:
         recording = self.source.recording
         results = (name for index in steps for name in recording.case.steps[index].outs)
         bypass = self.bypass | {recording.sites[name] for name in results if name in recording.sites}
-        return None if bypass == self.bypass else replace(self, bypass=bypass)
+        writes = self.bypasses_a_write or any(recording.case.steps[index].writes for index in steps)
+        return None if bypass == self.bypass else replace(self, bypass=bypass, bypasses_a_write=writes)
 
 
 def request_for(source: ModelSource, spec: Spec, bypass: Sequence[Site] = ()) -> Request:
