@@ -215,7 +215,7 @@ def _verdict_on(
 ) -> Verdict:
     """A model's reference starts from eager's states after the `previous` call. A case's reruns the earlier calls."""
     if not call.repeats and not seen.failure:
-        return Verdict(Outcome.UNCHECKED, seen.gap or _NOT_REPEATED)
+        return Verdict(Outcome.UNCHECKED, seen.gap or _NOT_REPEATED, shortfall=seen.shortfall)
     if seen.quantised is not None:
         return judge_quantised(call.case, call.eager, seen, backend)
     seen = with_states(seen, request.case)
