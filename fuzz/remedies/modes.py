@@ -103,17 +103,9 @@ class Rewrite(TorchFunctionMode, contextlib.ContextDecorator, Remedy):
         return None if self.seen is None else users_site(func, args, kwargs)
 
     def _tried(self, func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[SeenCall, Any]:
-        if applying.writes_in_place(self.op):
-            result = args[0]
-        elif any(isinstance(leaf, torch.SymInt) for leaf in tree_leaves((args, kwargs))):
-            result = _at_example_sizes(func, args, kwargs)
-        elif torch.compiler.is_exporting():  # export has no real tensors, and removes this call if it goes unused
-            result = func(*args, **kwargs)
-        else:
-            with uncaptured(), torch.random.fork_rng(devices=[]):
-                result = func(*args, **kwargs)
         kept = SeenCall(func, tuple(args), kwargs, None, "")
         try:
+            result = args[0] if applying.writes_in_place(self.op) else _own_result(func, args, kwargs)
             kept = replace(kept, call=(call := AtenCall(func, *read_call(func, args, kwargs), result)))
             seen = replace(kept, body=self.rewrite(call) or "")
             rewritten = _function(alone("replacement", [seen]))(*args, **kwargs) if seen.body else None
@@ -154,6 +146,16 @@ def _function(source: str) -> Any:
     scope = MODULES | {InOrdinaryOps.__name__: InOrdinaryOps}
     exec(compile(source, "<remedy>", "exec"), scope)
     return scope["replacement"]
+
+
+def _own_result(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """What the call gives, without a trace of it in the captured program."""
+    if any(isinstance(leaf, torch.SymInt) for leaf in tree_leaves((args, kwargs))):
+        return _at_example_sizes(func, args, kwargs)
+    if torch.compiler.is_exporting():  # export has no real tensors, and removes this call if it goes unused
+        return func(*args, **kwargs)
+    with uncaptured(), torch.random.fork_rng(devices=[]):
+        return func(*args, **kwargs)
 
 
 def _at_example_sizes(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:

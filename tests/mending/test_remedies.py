@@ -105,7 +105,7 @@ def trace(model):
 
 
 def export(model):
-    return torch.export.export(model, (data(0),)).module()
+    return torch.export.export(model, (data(0),), strict=False).module()
 
 
 def with_rewrites(model, changes, capture=trace):
@@ -142,7 +142,7 @@ def test_sizes_stay_dynamic():
         return torch.sub(x.new_ones(x.size(0), 4), x * x[0], alpha=2)
 
     model = with_rewrites(Formula(formula), "decomposition_at_any_size:new_ones factors_apart:sub broadcast:mul")
-    exported = torch.export.export(model, (data(0),), dynamic_shapes=({0: torch.export.Dim("rows")},))
+    exported = torch.export.export(model, (data(0),), dynamic_shapes=({0: torch.export.Dim("rows")},), strict=False)
     assert "new_ones" not in str(exported.run_decompositions({}).graph)
     for program in (torch.jit.trace(model, data(0), check_trace=False), exported.module()):
         torch.testing.assert_close(program(data(1, rows=7)), formula(data(1, rows=7)))
