@@ -31,7 +31,7 @@ def steps_of(found):
         ("cumsum-negative-dim", ["positive_arguments:cumsum"]),
         ("max-pool-unbatched", ["leading_axis:max_pool2d"]),
         ("pad-int", ["result_cast:pad"]),
-        ("write-through-view", ["out_of_place:mul_"]),
+        ("write-through-view", ["copy_back:mul_"]),
     ],
 )
 def test_a_known_bug_gets_the_least_invasive_remedy(examiner, name, expected):
