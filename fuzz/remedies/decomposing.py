@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from fuzz.case.model import Step
 from fuzz.eager.arrays import encode_number, leaf
@@ -16,7 +16,7 @@ from fuzz.eager.spelling import lines_for_steps, tensor_source
 from fuzz.eager.spying import spying
 from fuzz.remedies.binding import op_name, parameters_of, tensors_in
 from fuzz.remedies.calls import AtenCall, atom, example_size, uncaptured
-from fuzz.remedies.ordinary import InOrdinaryOps
+from fuzz.remedies.ordinary import ORDINARY, InOrdinaryOps
 
 _SHORT = 20  # lines; a longer decomposition is tried after all else, since nobody wants to review it
 _LARGEST_LITERAL = 32  # elements; a larger constant is computed by the printed ops
@@ -59,7 +59,7 @@ def _if_short(body: str) -> str | None:
 
 def _written_out(call: AtenCall, from_table: bool) -> str:
     """Records the decomposition on zeros. If other sizes give other source, it holds only at these."""
-    given, operands = dict[str, Any](), list[str]()
+    given: dict[str, Any] = {}
     for name, parameter in call.parameters.items():
         if call.takes_tensors(name) and call.is_list(name):
             items = [f"{name}[{index}]" for index in range(call.fixed(f"len({name})"))]
@@ -72,8 +72,7 @@ def _written_out(call: AtenCall, from_table: bool) -> str:
             given[name] = (
                 (value,) * (parameter.N or 1) if is_one_for_all else tuple(value) if type(value) is list else value
             )
-    operands = [item for value in given.values() for item in (value if type(value) is tuple else [value])]
-    operands = [item for item in operands if isinstance(item, _Operand)]
+    operands = [item for item in tree_leaves(given) if isinstance(item, _Operand)]
     dtypes = tuple(call.fixed(f"{name}.dtype") for name in operands)
     shapes = [list(map(example_size, call.value(f"{name}.shape"))) for name in operands]
     with uncaptured(), torch.random.fork_rng(devices=[]):
@@ -141,9 +140,6 @@ def _key(tensor: torch.Tensor) -> tuple[Any, ...]:
 class _Printer:
     """Turns recorded ops into statements. A small result that depends on no operand becomes a literal."""
 
-    _PUBLIC = {"_unsafe_index": "aten.index.Tensor", "_unsafe_index_put": "aten.index_put.default"}  # noqa: RUF012
-    _PUBLIC |= {"_unsafe_view": "aten.reshape.default"}
-
     def __init__(self, operands: dict[str, torch.Tensor], calls: _Recorded, result: Any) -> None:
         self._calls, self._result = calls, result
         self._values = {f"operand{index}": tensor for index, tensor in enumerate(operands.values())}
@@ -161,8 +157,8 @@ class _Printer:
             elif pure and all(tensor.numel() <= _LARGEST_LITERAL for tensor in results):
                 continue
             self._add(op, args, kwargs, result)
-        results_ = [self._encoded(tensor)[1:] for tensor in tensors_in(self._result)]
-        needed, steps = set(results_), list[Step]()
+        returned = [self._encoded(tensor)[1:] for tensor in tensors_in(self._result)]
+        needed, steps = set(returned), list[Step]()
         for step in reversed(self._steps):
             if not pure or needed.intersection(step.outs):
                 needed.update(step.operands)
@@ -170,10 +166,11 @@ class _Printer:
         constants = [f"{name} = {tensor_source(leaf(self._values[name], 'constant'))}" for name in self._constants]
         constants = [line for line, name in zip(constants, self._constants, strict=True) if name in needed]
         lines = (*constants, *lines_for_steps(steps, self._values, self._spelled))
-        return lines, tuple(self._spelled.get(name, name) for name in results_)
+        return lines, tuple(self._spelled.get(name, name) for name in returned)
 
     def _add(self, op: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
-        name = self._PUBLIC.get(op_name(op), str(op))
+        equivalent = ORDINARY.get(op_name(op))
+        name = str(equivalent if isinstance(equivalent, torch._ops.OpOverload) else op)
         if op_name(op) == "mT":
             name, args = "aten.transpose.int", (args[0], -2, -1)
         if re.search("full|fill|scalar_tensor", name):  # the tracer cannot record a bool as a fill value

@@ -4,13 +4,15 @@ import ast
 import functools
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from fuzz.remedies.calls import AtenCall, literal
+
+_KINDS = ("(list, tuple)", "bool", "torch.dtype")  # of an argument, which besides a tensor tell overloads apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +126,7 @@ def routing(own: Sequence[SeenCall], others: Sequence[SeenCall]) -> str:
     alternatives: list[str] = []
     for item in own:
         if not any(_passes(tests, item) for tests in alternatives):
-            tests = list(_form_tests(item))
+            tests = _form_tests(item)
             for test in reversed(tests):
                 rest = [other for other in tests if other != test]
                 tests = rest if rest and all(_passes(" and ".join(rest), other) is False for other in others) else tests
@@ -134,16 +136,11 @@ def routing(own: Sequence[SeenCall], others: Sequence[SeenCall]) -> str:
 
 def _form_tests(item: SeenCall) -> list[str]:
     tests = [f"len(args) == {len(item.args)}", f"sorted(kwargs) == {literal(sorted(item.kwargs))}"]
-    values = {f"args[{index}]": value for index, value in enumerate(item.args)}
-    values |= {f"kwargs[{literal(key)}]": value for key, value in item.kwargs.items()}
-    kinds: dict[str, Callable[[Any], bool]] = {
-        "torch.is_tensor({})": torch.is_tensor,
-        "isinstance({}, (list, tuple))": lambda value: isinstance(value, (list, tuple)),
-        "isinstance({}, bool)": lambda value: isinstance(value, bool),
-        "isinstance({}, torch.dtype)": lambda value: isinstance(value, torch.dtype),
-    }
-    for text, value in values.items():
-        tests += [("" if is_kind(value) else "not ") + test.format(text) for test, is_kind in kinds.items()]
+    values = [f"args[{index}]" for index in range(len(item.args))]
+    values += [f"kwargs[{literal(key)}]" for key in item.kwargs]
+    for value in values:
+        each = [f"torch.is_tensor({value})", *(f"isinstance({value}, {kind})" for kind in _KINDS)]
+        tests += [test if _passes(test, item) else f"not {test}" for test in each]
     return tests
 
 

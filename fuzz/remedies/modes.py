@@ -85,13 +85,13 @@ class Rewrite(TorchFunctionMode, contextlib.ContextDecorator, Remedy):
         return self(model.forward)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
+        name, kwargs = op_name(func), kwargs or {}
         # A method such as `unflatten` ends in a builtin, which torch reports as that same method.
-        is_method = getattr(torch.Tensor, op_name(func), None) is func and op_name(func) in ("unflatten", "resize")
+        is_method = name in ("unflatten", "resize") and getattr(torch.Tensor, name, None) is func
         if inspect.isfunction(func) and not is_method and not any(func is outer.func for outer in _running):
             with running(func, self._site(func, args, kwargs)), self:
                 return _redispatch(func, types, args, kwargs)
-        if op_name(func) != self.op:
+        if name != self.op:
             return func(*args, **kwargs)
         seen, rewritten = self._tried(func, args, kwargs)
         if self.seen is not None:

@@ -62,9 +62,11 @@ def users_script(
         "\n".join([*functions, *own, main]), (*CAPTURING_MODULES, *code.modules), imports
     )
     listed = [
-        _wrapped(f"{_sentence(change)} {note}", "- ", "  ") for change, note in notes.items() if change not in commented
+        _paragraph(f"{_sentence(change)} {note}", "- ", "  ")
+        for change, note in notes.items()
+        if change not in commented
     ]
-    listed += [_wrapped(code.caveat)] if code.caveat else []
+    listed += [_paragraph(code.caveat)] if code.caveat else []
     changes = "".join(f"{_escaped(line)}\n" for line in listed) + ("\n" if listed else "")
     about = _ABOUT.format(model=_escaped(Path(target).name), changes=changes)
     about = about if functions or listed else about.replace(" with the changes below", " as it is")
@@ -83,7 +85,7 @@ def lines_for_a_module(seen: Seen, notes: Mapping[Change, str]) -> str:
 
 
 def comment(text: str) -> str:
-    return _wrapped(text, "# ", "# ") + "\n" if text else ""
+    return _paragraph(text, "# ", "# ") + "\n" if text else ""
 
 
 def _written(seen: Seen, notes: Mapping[Change, str]) -> tuple[list[str], list[str], bool, set[Change]]:
@@ -107,7 +109,7 @@ def _sentence(change: Change) -> str:
     return f"{str(change)[0].upper()}{str(change)[1:]}."
 
 
-def _wrapped(text: str, first: str = "", others: str = "") -> str:
+def _paragraph(text: str, first: str = "", others: str = "") -> str:
     text = "".join(character if character.isprintable() else " " for character in text)
     return textwrap.fill(
         text, 118, initial_indent=first, subsequent_indent=others, break_long_words=False, break_on_hyphens=False
