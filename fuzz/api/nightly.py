@@ -4,12 +4,12 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fuzz.api.junit import junit_xml
-from fuzz.api.replaying import Replayer
+from fuzz.api.replay_jobs import ReplayJobs
 from fuzz.api.rotation import NIGHTS, Item, Rotation
 from fuzz.api.setups import Setups
 from fuzz.api.tracking import Standing, StandingKind, Tracker
@@ -80,10 +80,12 @@ class Night(contextlib.ExitStack):
             self._work.begin(self._start_in_place(()))
         return self._work
 
-    def replay(self, plan: Plan, nights: int = NIGHTS) -> list[Replay]:
+    def replay(
+        self, plan: Plan, nights: int = NIGHTS, progress: Callable[[Spec, int, int], None] = lambda *_: None
+    ) -> list[Replay]:
         """Replays what is due, so that each finding has its turn within `nights`, and marks what is fixed or back.
 
-        An absent backend marks nothing.
+        An absent backend marks nothing. `progress` is told how many of a backend's cases are done, and of how many.
         """
         mark_beginning(Results(plan.results), list(map(str, plan.backends)))
         entries, tracker, setups = Corpus(plan.corpus).entries, Tracker(plan.results), Setups()
@@ -99,9 +101,13 @@ class Night(contextlib.ExitStack):
 
         try:
             for spec, rotation in zip(plan.backends, rotations, strict=True):
-                with contextlib.closing(self._replayed(spec, rotation.tonight(nights), tracker, plan)) as replayed:
-                    for item, standing in replayed:
+                if not (items := rotation.tonight(nights)):
+                    continue
+                progress(spec, 0, len(items))
+                with contextlib.closing(self._replayed(spec, items, tracker, plan)) as replayed:
+                    for done, (item, standing) in enumerate(replayed, 1):
                         rotation.note(item, standing)
+                        progress(spec, done, len(items))
                         if time.monotonic() - saved >= _SAVE:
                             save()
                             saved = time.monotonic()
@@ -115,18 +121,16 @@ class Night(contextlib.ExitStack):
         self, spec: Spec, items: Sequence[Item], tracker: Tracker, plan: Plan
     ) -> Generator[tuple[Item, Standing]]:
         stale = functools.partial(tracker.depth_for, version=resolve(spec).status().version)
-        with Replayer([spec], keep_options=True, depth=stale) as replayer:
-            for item in items:
-                try:
-                    (result,) = replayer.run(item.entry.case, item.entry.path)
-                except CaseError as error:
-                    self._problems.append(str(error).replace(str(plan.corpus), str(self._given.corpus)))
+        with ReplayJobs(spec, [item.entry for item in items], plan.jobs, stale) as jobs:
+            for item, result in zip(items, jobs.results(), strict=True):
+                if isinstance(result, CaseError):
+                    self._problems.append(str(result).replace(str(plan.corpus), str(self._given.corpus)))
                     continue
                 standing = tracker.note(result)
                 _look_again(standing, plan.results)
                 yield item, standing
-            self._problems += [f"{name} is broken, so its cases were not replayed" for name in replayer.broken]
-            self._log += replayer.broken.values()
+            self._problems += [f"{name} is broken, so its cases were not replayed" for name in jobs.broken]
+            self._log += jobs.broken.values()
 
     def fuzzed(self, finished: Finished) -> None:
         self._problems += [f"{Spec.parse(name).name} was broken, or judged no case" for name in finished.unjudged]

@@ -9,6 +9,7 @@ import typer
 from fuzz.api.nightly import Night
 from fuzz.api.rotation import NIGHTS
 from fuzz.api.sweeping import night_sweep
+from fuzz.backends.spec import Spec
 from fuzz.campaign.events import Finished, Plan
 from fuzz.cli.common import (
     CORPUS,
@@ -38,6 +39,8 @@ from fuzz.cli.triage import dashboard
 from fuzz.findings.exit_status import Answer, Check, exit_status
 from fuzz.store.corpus import Corpus
 from fuzz.store.results import Results
+
+_LOG_EVERY = 200  # replayed cases between progress lines
 
 
 def nightly(
@@ -76,7 +79,7 @@ def nightly(
         if plan:
             work = night.begin()
             plan = replace(plan, corpus=work.corpus, results=work.results)
-            replays = night.replay(plan, nights)
+            replays = night.replay(plan, nights, _show_replay)
             done = sum(replay.judged + replay.unchecked for replay in replays)
             out.print(f"Replayed {done} of {counted(sum(replay.findings for replay in replays), 'case')}.")
             night.fuzzed(_search(night, plan, sweep))
@@ -94,6 +97,13 @@ def nightly(
     # A broken harness outranks a new cause here, so that a job which expects findings still hears of it.
     answer = Answer.MISSED if report.problems else Answer.FAILED if report.changes.alarming else Answer.PASSED
     raise typer.Exit(exit_status([Check(answer)]))
+
+
+def _show_replay(spec: Spec, done: int, due: int) -> None:
+    if not done:
+        out.print(f"Replaying {counted(due, 'case')} on {spec}.")
+    elif done % _LOG_EVERY == 0:
+        out.print(f"{done} of {due} replayed")
 
 
 def _search(night: Night, plan: Plan, sweep: bool) -> Finished:

@@ -1,6 +1,7 @@
 """Which findings a night replays. The backend's answers are made up here; `test_nightly.py` has a real one."""
 
 import itertools
+import threading
 from collections import Counter
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -8,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 from nights import BRANCH, Project, find
 
-from fuzz.api import nightly, setups
+from fuzz.api import nightly, replay_jobs, setups
 from fuzz.api.nightly import Night
 from fuzz.api.replaying import Replayer
 from fuzz.backends.messages import Shortfall
@@ -135,6 +136,21 @@ def test_a_fix_on_a_checkout_sinks_but_counts_for_users_until_it_is_released(nig
     assert after_a_night_on("9.1", {"a1", "a2", "a3"})[:2] == ("a", False)
 
 
+def test_jobs_replay_at_the_same_time_and_each_result_goes_to_its_own_finding(backend, tmp_path, monkeypatch):
+    pairs = SIGNATURES[:4]
+    find(Shard.at(tmp_path), *pairs).update()
+    monkeypatch.setattr(replay_jobs, "_CASES_FOR_A_JOB", 1)
+    backend.fixed, run, both, told = {pairs[3]}, backend.run, threading.Barrier(2, timeout=60), []
+    backend.run = lambda case, path: (both.wait(), run(case, path))[1]
+    with Night(tmp_path / "corpus", tmp_path / "results", BRANCH) as night:
+        work = night.begin()
+        night.replay(Plan((backend.spec,), work.corpus, work.results, 0, jobs=2), 5, lambda *news: told.append(news))
+    assert sorted(backend.ran) == sorted(pairs)
+    assert told == [(backend.spec, done, len(pairs)) for done in range(len(pairs) + 1)]
+    findings = Results(work.results).findings()
+    assert {signature for signature, row in findings.items() if row["state"] == "fixed"} == backend.fixed
+
+
 def test_a_broken_backend_leaves_its_findings_due(night, backend):
     backend.broken = True
     night()
@@ -150,7 +166,7 @@ def test_a_killed_night_is_taken_up_where_it_stopped_and_another_clone_knows(bac
     save = nightly.Tracker.save
     with monkeypatch.context() as patch, pytest.raises(Killed):  # a kill leaves no time for a last save
         patch.setattr(nightly, "_SAVE", 0)
-        patch.setattr(nightly.Tracker, "save", lambda *given: len(backend.ran) < 4 and save(*given))
+        patch.setattr(nightly.Tracker, "save", lambda self, replays: len(self.standings) < 4 and save(self, replays))
         backend.night(project.operator.open_night())
     saved, backend.dies_after = backend.ran[:3], None
     *due, sample = backend.night(project.operator.open_night(), 6, push=True)
