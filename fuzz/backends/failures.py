@@ -2,14 +2,13 @@
 
 import contextlib
 import os
-import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from types import TracebackType
 
 from fuzz.backends.log_tail import log_tail
 from fuzz.backends.messages import Failure, Observation
-from fuzz.backends.serve import failure_from
+from fuzz.backends.serve import failure_from, frames_of
 
 _OURS = str(Path(__file__).parents[1]) + os.sep
 _LOG_TAIL = 2**14  # bytes
@@ -36,10 +35,10 @@ def stage(name: str, *packages: str) -> Iterator[None]:
 
 def failure_in(error: BaseException, name: str, *packages: str) -> Failure:
     """Describes the root cause of an exception, since a pass manager wraps what a pass raises in its own type."""
-    frames = list(traceback.walk_tb(error.__traceback__))
+    frames = frames_of(error)
     while error.__cause__ is not None:
         error = error.__cause__
-        frames += traceback.walk_tb(error.__traceback__)
+        frames += frames_of(error)
     library_frames, package = None, ""
     for frame, line in reversed(frames):
         if not frame.f_code.co_filename.startswith(_OURS):  # our backends' folders are named like the libraries

@@ -8,12 +8,13 @@ import importlib
 import json
 import os
 import socket
+import statistics
 import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import PurePath
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, NoReturn
 
 from fuzz.backends.code import lines_run
@@ -59,7 +60,7 @@ def take_wire() -> tuple[int, int]:
 
 def failure_from(error: BaseException, stage: str, package: str, culprit: str = "") -> Failure:
     """Describes an exception by the innermost frame in `package`, with every path cut to its package."""
-    frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    frames = [(frame.f_code, line) for frame, line in frames_of(error)]
     own = [index for index, (code, _) in enumerate(frames) if package in code.co_filename.split(os.sep)]
     function = ""
     if own:
@@ -77,6 +78,16 @@ def failure_from(error: BaseException, stage: str, package: str, culprit: str = 
         frames=tuple(_frame(*frames[index]) for index in own),
         foreign=bool(own) and not (own[-1] == len(frames) - 1 and _ends_in_raise(error)),
     )
+
+
+def frames_of(error: BaseException) -> list[tuple[FrameType, int]]:
+    """Outermost first. An endless recursion stops after one turn, since the stack may run out in any function."""
+    frames = list(traceback.walk_tb(error.__traceback__))
+    places = [(frame.f_code, line) for frame, line in frames]
+    if isinstance(error, RecursionError) and len(set(places)) < len(places):
+        start = statistics.mode(places)
+        return frames[: places.index(start, places.index(start) + 1)]
+    return frames
 
 
 def _ends_in_raise(error: BaseException) -> bool:

@@ -6,6 +6,7 @@ from fuzz.campaign.events import Finished, Plan, Tally
 from fuzz.cli.common import counted, out, printable
 from fuzz.reports.grid_share import release_name, share_text, share_tried
 from fuzz.store.sweep_coverage import Coverage
+from fuzz.store.sweep_records import CellState
 
 _OTHER_RELEASES = 3  # of each backend, the latest that are shown beside the one that was swept
 
@@ -20,8 +21,12 @@ def opening(plan: Plan, where: str) -> str:
 
 
 def progress(tallies: Sequence[Tally]) -> str:
-    """Empty for a campaign that is not a sweep."""
-    return "".join(f", {_so_far(tally.coverage)}" for tally in tallies if tally.coverage)
+    """Empty for a campaign that is not a sweep. A grid whose cells have all been tried is left out."""
+    grids = [tally.coverage for tally in tallies if tally.coverage]
+    parts = [_so_far(grid) for grid in grids if grid.unsized or grid.cells[CellState.UNTRIED]]
+    if again := sum(grid.cells[CellState.RETRY] for grid in grids):
+        parts.append(f"{counted(again, 'unchecked cell')} to try again")
+    return "".join(f", {part}" for part in parts)
 
 
 def _so_far(coverage: Coverage) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from fuzz.case.outcomes import Outcome
 from fuzz.findings.rank import ranked
 from fuzz.findings.record import NO_RECORD, FindingRecord
 from fuzz.findings.states import FIXED_UPSTREAM, OnRuntime, is_fixed_upstream
@@ -25,7 +26,10 @@ _BY_YIELD = (
 
 def headline(changes: Changes) -> str:
     kinds = {"new": changes.new, "regressed": changes.regressed, "fixed": changes.fixed, "known": changes.known}
-    return f"Causes: {', '.join(f'{causes_in(rows)} {name}' for name, rows in kinds.items())}."
+    bugs = causes_in(row for row in changes.new if row["outcome"] != Outcome.UNSUPPORTED)
+    refusals = causes_in(changes.new) - bugs
+    apart = f" New bugs: {bugs}. New refusals: {refusals}." if refusals else ""
+    return f"Causes: {', '.join(f'{causes_in(rows)} {name}' for name, rows in kinds.items())}.{apart}"
 
 
 def summary_text(

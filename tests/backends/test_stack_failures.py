@@ -6,6 +6,7 @@ The observations are recorded from the real libraries, so none of them has to be
 import pytest
 from support import constant, program, recorded, spec, tensor
 
+from fuzz.backends.failures import failure_in
 from fuzz.backends.registry import resolve
 from fuzz.backends.serve import failure_from
 from fuzz.oracle.failures import failure_verdict
@@ -125,3 +126,14 @@ def test_only_coremltools_own_words_are_a_refusal(source, outcome):
         exec(compile(source, "coremltools/ops.py", "exec"))
     failure = failure_from(raised.value, "convert", "coremltools")
     assert failure_verdict(failure, program("t = neg(x)", x=tensor(2)), resolve(spec("coreml"))).outcome == outcome
+
+
+@pytest.mark.parametrize("depth", [0, 1, 7])
+def test_an_endless_recursion_is_named_for_its_loop_wherever_the_stack_runs_out(depth):
+    names = {}
+    exec(compile("def helper(n): return n and helper(n - 1)", "library/helpers.py", "exec"), names)
+    exec(compile("def graph(n): helper(n); branch(n)\ndef branch(n): graph(n)", "converter/ops.py", "exec"), names)
+    with pytest.raises(RecursionError) as raised:
+        names["graph"](depth)
+    failure = failure_in(raised.value, "convert", "converter", "library")
+    assert (failure.function, len(failure.frames)) == ("ops.branch", 2)

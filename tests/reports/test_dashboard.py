@@ -21,6 +21,7 @@ from fuzz.reports.titles import title_of
 from fuzz.store.corpus import Corpus
 from fuzz.store.results import Results
 from fuzz.store.run_records import NightMark
+from fuzz.store.sweep_records import SweepRecord
 from fuzz.store.triage import Triage
 
 HOSTILE = "</script><img src=x onerror='document.title=1'>" + "long" * 60
@@ -219,6 +220,18 @@ def test_a_night_counts_bugs_and_refusals_apart_and_each_device_by_itself(visit,
     page.get_by_label("Delegate or device").select_option("rust")
     expect(page.locator(".name")).to_contain_text(["tan"])
     assert page.locator("figure").count() == 2
+
+
+def test_the_cells_that_a_sweep_tried_again_do_not_count_as_a_nights_unchecked_cases(visit, small):
+    started = "2026-02-01T00:00:00Z"
+    ran = {"started": started, "backend": "coreml", "evidence": "interpreter", "seconds": 10}
+    sweep = SweepRecord("coreml", "9.0", "interpreter", "harness", [], {})
+    small.save_run("2", runs=[ran | {"run": "2", "cases": 2000, "unchecked": 2000}], sweeps=[sweep])
+    small.save_run("3", runs=[ran | {"run": "3", "cases": 1000, "unchecked": 20}])
+    small.save_run("4", night=NightMark(started, runs=["2", "3"]))
+    page = visit(page_of(small))
+    expect(page.locator("#health td")).to_have_text(["1,000", "2%", "0", "0", "100", "2,000"])
+    expect(page.locator("#health")).to_contain_text("Every backend ran, with enough cases.")
 
 
 def test_results_without_a_night_open_on_the_last_runs_that_began_together(visit, small):

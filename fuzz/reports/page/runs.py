@@ -28,6 +28,7 @@ class Runs:
         """`causes` has the rows of each cause's findings."""
         self._records, self.batches = records, batches_in(records)
         self.rows = sorted((row for batch in self.batches for row in batch.rows), key=lambda row: row["started"])
+        self._of_sweeps = {id(row) for record in records.values() if record.sweeps for row in record.runs}
         self._evidence: dict[str, set[str]] = defaultdict(set)
         by_start: dict[str, dict[str, list[Row]]] = defaultdict(dict)
         for row in self.rows:
@@ -69,45 +70,42 @@ class Runs:
         is_told = len(self._evidence[row["backend"]]) == 1 or row["evidence"] in row["options"]
         return name if is_told else f"{name} ({row['evidence']})"
 
-    def _health(self, batch: Batch, earlier: Sequence[Batch]) -> list[list[Any]]:
-        """For each backend: its cases, share unchecked, new bugs and refusals, cases a second, and what is amiss."""
-        by_label, lines = defaultdict(list), list[list[Any]]()
+    def _health(self, batch: Batch, earlier: Sequence[Batch]) -> list[dict[str, Any]]:
+        """A line for each backend. A sweep's cells count apart, since it retries those that were unchecked."""
+        by_label, lines = defaultdict(list), []
         for row in batch.rows:
             by_label[self._label(row)].append(row)
         for label, rows in sorted(by_label.items()):
-            cases, seconds, unchecked = (_total(rows, column) for column in ("cases", "seconds", "unchecked"))
-            before = [
-                _total([row for row in old.rows if self._label(row) == label], "cases")
-                for old in earlier
-                if old.is_night
-            ]
-            usual = statistics.median(filter(None, before)) if any(before) else 0
-            judged = cases - unchecked - _total(rows, "skipped")
-            if not judged or _is_broken(rows[0]["backend"], batch):
-                amiss = "was broken" if cases or _is_broken(rows[0]["backend"], batch) else "ran no case"
-            elif unchecked > _MOSTLY_UNCHECKED * cases:
-                amiss = "left most cases unchecked"
-            elif cases < _FEW_OF_USUAL * usual:
-                amiss = f"had too few cases: its usual night has {usual:,.0f}"
-            else:
-                amiss = "had too few cases" if cases < _FEW_CASES else ""
-            new = [sum(counts[id(row)] for row in rows) for counts in (self._bugs, self._refusals)]
+            drawn = self._drawn(rows)
+            cases, seconds = _total(drawn, "cases"), _total(drawn, "seconds")
             lines.append(
-                [
-                    label,
-                    cases,
-                    round(unchecked / max(cases, 1), 3),
-                    *new,
-                    round(cases / seconds, 1) if seconds else 0,
-                    amiss,
-                ]
+                {
+                    "label": label,
+                    "cases": cases,
+                    "unchecked": round(_total(drawn, "unchecked") / max(cases, 1), 3),
+                    "rate": round(cases / seconds, 1) if seconds else 0,
+                    "swept": _total(rows, "cases") - cases,
+                    "bugs": sum(self._bugs[id(row)] for row in rows),
+                    "refusals": sum(self._refusals[id(row)] for row in rows),
+                    "amiss": "was broken" if _is_broken(rows[0]["backend"], batch) else "",
+                }
             )
+            if (drawn or batch.is_night) and not lines[-1]["amiss"]:
+                lines[-1]["amiss"] = _shortfall(drawn, self._usual_cases(label, earlier))
         expected = {_name(backend) for backend in batch.backends} | {
             row["backend"] for old in earlier for row in old.rows
         }
         for name in sorted(expected - {row["backend"] for row in batch.rows}):
-            lines.append([name, 0, 0, 0, 0, 0, "was broken" if _is_broken(name, batch) else "did not run"])
+            lines.append({"label": name, "amiss": "was broken" if _is_broken(name, batch) else "did not run"})
         return lines
+
+    def _drawn(self, rows: Iterable[Row]) -> list[Row]:
+        return [row for row in rows if id(row) not in self._of_sweeps]
+
+    def _usual_cases(self, label: str, earlier: Sequence[Batch]) -> float:
+        nights = ([row for row in old.rows if self._label(row) == label] for old in earlier if old.is_night)
+        counts = [count for rows in nights if (count := _total(self._drawn(rows), "cases"))]
+        return statistics.median(counts) if counts else 0
 
     def growth(self) -> dict[str, dict[str, Any]]:
         """For each backend: its causes of bugs against its cases, its latest run with cases, and its sweeps."""
@@ -131,6 +129,17 @@ class Runs:
                     f"The sweep of {where} has tried {share_tried(grid)} of {size_of_grid(grid)} cells."
                 )
         return dict(sorted(charts.items()))
+
+
+def _shortfall(rows: Sequence[Row], usual: float) -> str:
+    cases, unchecked, skipped = (_total(rows, column) for column in ("cases", "unchecked", "skipped"))
+    if cases == unchecked + skipped:
+        return "was broken" if cases else "ran no case"
+    if unchecked > _MOSTLY_UNCHECKED * cases:
+        return "left most cases unchecked"
+    if cases < _FEW_OF_USUAL * usual:
+        return f"had too few cases: its usual night has {usual:,.0f}"
+    return "had too few cases" if cases < _FEW_CASES else ""
 
 
 def _name(backend: str) -> str:
