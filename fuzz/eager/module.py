@@ -89,7 +89,11 @@ def _run_for_export(step: Step, values: dict[str, Any]) -> None:
         def call(*operands: torch.Tensor) -> Any:
             inner = run_body(body, operands, _run_for_export)
             outputs = tuple(inner[name] for name in body.outputs)
-            return outputs[0] if step.op != COND and body is step.bodies[0] else outputs
+            if step.op == COND or body is not step.bodies[0]:
+                return outputs
+            if outputs[0].dim():  # Dynamo would have checked this; only a scripted loop takes any one element
+                raise ValueError("torch.while_loop needs a condition that gives a 0-dim tensor")
+            return outputs[0]
 
         return call
 

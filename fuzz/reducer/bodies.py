@@ -1,7 +1,8 @@
 """Passes that remove control flow, or else make its bodies small."""
 
+import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from fuzz.case.bodies import body_operands, carried_count, inner_name, plainly_named, without_dead_steps
@@ -37,14 +38,15 @@ def _with_calls_inlined(case: Case, index: int, calls: Sequence[int]) -> Case:
             operands = [*results, *operands[len(results) :]]
     as_before = dict(zip(results, step.outs, strict=True))
     steps = [inner.renamed(as_before) for inner in steps]
-    unread = [name for name in step.outs if name not in _read(case)]  # a body computed those too
+    read = _read(case)
+    unread = [name for name in step.outs if name not in read]  # a body computed those too
     outputs = [*case.outputs, *shown, *unread]
     return replace(case, steps=[*case.steps[:index], *steps, *case.steps[index + 1 :]], outputs=outputs)
 
 
 def smaller_bodies(case: Case, eager: Run) -> Iterator[Case]:
     for index, step in _with_bodies(case):
-        for smaller in itertools.chain(_fewer_results(case, step), _plainer_bodies(step, eager)):
+        for smaller in itertools.chain(_fewer_results(case, step), _plainer_bodies(step, eager.types.get)):
             yield with_step(case, index, _without_unused_operands(smaller))
 
 
@@ -70,22 +72,29 @@ def _fewer_results(case: Case, step: Step) -> Iterator[Step]:
         )
 
 
-def _plainer_bodies(step: Step, eager: Run) -> Iterator[Step]:
-    """Bypasses one step of a body, or replaces it by a plain op on one of its operands."""
+def _plainer_bodies(step: Step, type_of: Callable[[str], object]) -> Iterator[Step]:
+    """`type_of` takes the names that hold where the step is, and gives None for a value that is no tensor."""
     for index, body in enumerate(step.bodies):
-        outer = dict(zip(body.inputs, body_operands(step), strict=True))
-        types = {name: eager.types.get(outer.get(name) or inner_name(step, index, name)) for name in _names(body)}
-        for place, inner in reversed(list(enumerate(body.steps))):
-            before, after, result = body.steps[:place], body.steps[place + 1 :], inner.outs[0] if inner.outs else ""
-            for operand in (name for name in inner.operands if types[name] and types[name] == types.get(result)):
-                outputs = [operand if name == result else name for name in body.outputs]
-                bypassed = Body(body.inputs, [*before, *(later.renamed({result: operand}) for later in after)], outputs)
-                plain = [Step(result, op, [f"%{operand}"]) for op in ELEMENTWISE if inner.op not in ELEMENTWISE]
-                for other in [bypassed, *(replace(body, steps=[*before, new, *after]) for new in plain)]:
-                    if _is_closed(other):
-                        yield replace(
-                            step, bodies=[other if at == index else own for at, own in enumerate(step.bodies)]
-                        )
+        for other in _plainer(body, functools.partial(_type_inside, step, index, type_of)):
+            yield replace(step, bodies=[other if at == index else own for at, own in enumerate(step.bodies)])
+
+
+def _type_inside(step: Step, index: int, type_of: Callable[[str], object], name: str) -> object:
+    outer = dict(zip(step.bodies[index].inputs, body_operands(step), strict=True))
+    return type_of(outer.get(name) or inner_name(step, index, name))
+
+
+def _plainer(body: Body, type_of: Callable[[str], object]) -> Iterator[Body]:
+    """Bypasses one step, replaces it by a plain op on one of its operands, or makes its own bodies plainer."""
+    for place, inner in reversed(list(enumerate(body.steps))):
+        before, after, result = body.steps[:place], body.steps[place + 1 :], inner.outs[0] if inner.outs else ""
+        for operand in (name for name in inner.operands if type_of(name) and type_of(name) == type_of(result)):
+            outputs = [operand if name == result else name for name in body.outputs]
+            bypassed = Body(body.inputs, [*before, *(later.renamed({result: operand}) for later in after)], outputs)
+            plain = [Step(result, op, [f"%{operand}"]) for op in ELEMENTWISE if inner.op not in ELEMENTWISE]
+            yield from filter(_is_closed, [bypassed, *(replace(body, steps=[*before, new, *after]) for new in plain)])
+        for smaller in _plainer_bodies(inner, type_of):
+            yield replace(body, steps=[*before, _without_unused_operands(smaller), *after])
 
 
 def _without_unused_operands(step: Step) -> Step:

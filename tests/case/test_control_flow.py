@@ -157,6 +157,23 @@ def test_the_reducer_keeps_in_a_body_only_the_op_that_a_fault_needs_there():
     assert [str(node) for node in trigger_of(small, run_case(small)).steps] == ["cond.inside_tanh"]
 
 
+def test_the_reducer_makes_the_bodies_inside_a_body_small_too():
+    bodies = [body("u", "a = sin(u); b = tanh(a); v = exp(b)"), body("u", "v = flip(u, [0])")]
+    test = program("s = sum(u); q = gt.Scalar(s, 0)").steps
+    nested = Body(["u"], [*test, Step(["v"], COND, ["%q", ["%u"]], bodies=bodies)], ["v"])
+    *start, outer = (case := branching()).steps
+    case = replace(case, steps=[*start, replace(outer, bodies=[nested, outer.bodies[1]])])
+    small = minimise(case, lambda candidate: {"cond", "tanh"} <= set(inner_ops(candidate)))
+    assert "tanh" in inner_ops(small) and not {"sin", "exp", "flip"} & set(inner_ops(small))
+
+
+def test_a_loop_that_torch_while_loop_rejects_is_not_exported():
+    case = looping()
+    module = CaseModule(replace(case, tensors=case.tensors | {"i": constant(1, data=[0], dtype="int64")}))
+    with pytest.raises(ValueError, match="needs a condition that gives a 0-dim tensor"):
+        torch.export.export(module, module.example_inputs(), strict=False)
+
+
 def test_the_reducer_drops_an_operand_that_a_loop_no_longer_reads():
     small = minimise(looping(), lambda candidate: "add" in inner_ops(candidate) and "y" in candidate.outputs)
     assert "w" not in small.tensors
