@@ -232,6 +232,9 @@ def test_the_cells_that_a_sweep_tried_again_do_not_count_as_a_nights_unchecked_c
     page = visit(page_of(small))
     expect(page.locator("#health td")).to_have_text(["1,000", "2%", "0", "0", "100", "2,000"])
     expect(page.locator("#health")).to_contain_text("Every backend ran, with enough cases.")
+    page.set_viewport_size({"width": 390, "height": 800})
+    box = page.locator("#health td").last.bounding_box()
+    assert box["x"] + box["width"] <= 390
 
 
 def test_results_without_a_night_open_on_the_last_runs_that_began_together(visit, small):
