@@ -144,7 +144,7 @@ def _found(finished: Finished) -> str:
     changes, signatures = finished.changes, sum(len(tally.new) for tally in finished.tallies)
     if not finished.judged and not signatures:
         return "No case could be judged."
-    bugs = causes_in(row for row in changes.new if row["outcome"] != Outcome.UNSUPPORTED)
+    bugs = changes.new_bugs
     parts = [counted(bugs, "new cause") if bugs else "No new causes"]
     if silent := causes_in(row for row in changes.new if row["outcome"] in WRONG_RESULTS):
         parts[0] += f" ({silent} silently wrong)"

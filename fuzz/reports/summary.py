@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from fuzz.case.outcomes import Outcome
 from fuzz.findings.rank import ranked
 from fuzz.findings.record import NO_RECORD, FindingRecord
 from fuzz.findings.states import FIXED_UPSTREAM, OnRuntime, is_fixed_upstream
@@ -26,9 +25,8 @@ _BY_YIELD = (
 
 def headline(changes: Changes) -> str:
     kinds = {"new": changes.new, "regressed": changes.regressed, "fixed": changes.fixed, "known": changes.known}
-    bugs = causes_in(row for row in changes.new if row["outcome"] != Outcome.UNSUPPORTED)
-    refusals = causes_in(changes.new) - bugs
-    apart = f" New bugs: {bugs}. New refusals: {refusals}." if refusals else ""
+    refusals = causes_in(changes.new) - changes.new_bugs
+    apart = f" New bugs: {changes.new_bugs}. New refusals: {refusals}." if refusals else ""
     return f"Causes: {', '.join(f'{causes_in(rows)} {name}' for name, rows in kinds.items())}.{apart}"
 
 

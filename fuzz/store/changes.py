@@ -20,6 +20,11 @@ class Changes:
     known: list[Row]  # failing before, and still; a further signature of such a cause is here too
 
     @property
+    def new_bugs(self) -> int:
+        """How many of the new causes are no mere refusals."""
+        return causes_in(filter(_is_bug, self.new))
+
+    @property
     def alarming(self) -> list[Row]:
         return [row for row in (*self.new, *self.regressed) if _is_bug(row) and row["status"] not in IGNORED_STATUSES]
 
