@@ -78,6 +78,7 @@ class Runs:
         for label, rows in sorted(by_label.items()):
             drawn = self._drawn(rows)
             cases, seconds = _total(drawn, "cases"), _total(drawn, "seconds")
+            shortfall = _shortfall(drawn, self._usual_cases(label, earlier)) if drawn or batch.is_night else ""
             lines.append(
                 {
                     "label": label,
@@ -87,11 +88,9 @@ class Runs:
                     "swept": _total(rows, "cases") - cases,
                     "bugs": sum(self._bugs[id(row)] for row in rows),
                     "refusals": sum(self._refusals[id(row)] for row in rows),
-                    "amiss": "was broken" if _is_broken(rows[0]["backend"], batch) else "",
+                    "amiss": "was broken" if _is_broken(rows[0]["backend"], batch) else shortfall,
                 }
             )
-            if (drawn or batch.is_night) and not lines[-1]["amiss"]:
-                lines[-1]["amiss"] = _shortfall(drawn, self._usual_cases(label, earlier))
         expected = {_name(backend) for backend in batch.backends} | {
             row["backend"] for old in earlier for row in old.rows
         }
