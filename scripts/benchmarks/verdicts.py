@@ -1,7 +1,8 @@
 """Compares the verdicts on the corpus, the test cases and the test models with those of the last release.
 
 `tests/released/verdicts.csv` has a row for each. Where a verdict has changed on purpose, the row's `now` has the new
-one and `why` explains it. Exits 1 for any other change.
+one, or `A or B` if it varies, and `why` explains it. Exits 1 for any other change. A case or a model that was added
+since is not run.
 """
 
 import ast
@@ -26,9 +27,9 @@ Verdict = tuple[str, str, str]  # the cells of those columns
 
 def main(only: str = "", jobs: int = 2, python: Path = Path(sys.executable), record: bool = False) -> None:
     """`--only` is the start of a path. `--record` writes the file again, from the release that `--python` has."""
-    models = [name for name in _model_names() if name.startswith(only)]
-    cases = [path for folder in ("tests/cases", "corpus") for path in sorted((ROOT / folder).rglob("*.json"))]
-    names = [name for path in cases if (name := path.relative_to(ROOT).as_posix()).startswith(only)]
+    subjects = [name for name in (_all_subjects() if record else _recorded()["subject"]) if name.startswith(only)]
+    models = [name for name in dict.fromkeys(subjects) if ".py:" in name]
+    names = [name for name in dict.fromkeys(subjects) if name.endswith(".json") and (ROOT / name).exists()]
     with ThreadPoolExecutor(jobs) as pool:
         batches = [pool.submit(_replay, python, names[start::jobs]) for start in range(min(jobs, len(names)))]
         batches += [pool.submit(_reduce, python, name) for name in models]
@@ -40,22 +41,29 @@ def main(only: str = "", jobs: int = 2, python: Path = Path(sys.executable), rec
         raise typer.Exit(_compare(seen, only))
 
 
+def _recorded() -> pd.DataFrame:
+    return pd.read_csv(RECORDED, dtype=str, keep_default_na=False)
+
+
 def _compare(seen: pd.DataFrame, only: str) -> bool:
-    """Prints the changes, and says whether any has no explanation. A case that was added since is left out."""
-    recorded = pd.read_csv(RECORDED, dtype=str, keep_default_na=False)
+    """Prints the changes, and says whether any has no explanation."""
+    recorded = _recorded()
     recorded = recorded[recorded["subject"].str.startswith(only)]
     both = recorded.merge(seen.rename(columns={"verdict": "seen"}), on=["subject", "backend"], how="left").fillna("")
     expected = both["now"].where(both["now"] != "", both["verdict"])
-    unexplained = both[both["seen"] != expected]
+    is_expected = pd.Series([seen in one.split(" or ") for seen, one in zip(both["seen"], expected, strict=True)])
+    unexplained = both[~is_expected.astype(bool)]
     for row in unexplained.itertuples():
         print(f"{row.subject} on {row.backend}\n  was: {row.now or row.verdict}\n  now: {row.seen or 'no result'}")
     unchanged = (both["seen"] == both["verdict"]).sum()
-    explained = ((both["seen"] == both["now"]) & (both["now"] != "")).sum()
+    explained = (is_expected & (both["seen"] != both["verdict"])).sum()
     print(f"{len(both)} verdicts: {unchanged} unchanged, {explained} changed as explained, {len(unexplained)} others")
     return both.empty or not unexplained.empty
 
 
-def _model_names() -> Iterator[str]:
+def _all_subjects() -> Iterator[str]:
+    for folder in ("tests/cases", "corpus"):
+        yield from (path.relative_to(ROOT).as_posix() for path in sorted((ROOT / folder).rglob("*.json")))
     for path in sorted((ROOT / "tests/models").glob("*.py")):
         for node in ast.parse(path.read_text()).body:
             if isinstance(node, ast.FunctionDef) and not node.args.args and not node.name.startswith("_"):
