@@ -8,7 +8,7 @@ from types import TracebackType
 
 from fuzz.backends.log_tail import log_tail
 from fuzz.backends.messages import Failure, Observation
-from fuzz.backends.serve import failure_from, frames_of
+from fuzz.backends.serve import failure_along, frames_of
 
 _OURS = str(Path(__file__).parents[1]) + os.sep
 _LOG_TAIL = 2**14  # bytes
@@ -39,12 +39,13 @@ def failure_in(error: BaseException, name: str, *packages: str) -> Failure:
     while error.__cause__ is not None:
         error = error.__cause__
         frames += frames_of(error)
+    # Our backends' folders are named like the libraries.
+    frames = [(frame, line) for frame, line in frames if not frame.f_code.co_filename.startswith(_OURS)]
     library_frames, package = None, ""
     for frame, line in reversed(frames):
-        if not frame.f_code.co_filename.startswith(_OURS):  # our backends' folders are named like the libraries
-            library_frames = TracebackType(library_frames, frame, frame.f_lasti, line)
-            package = package or next((part for part in Path(frame.f_code.co_filename).parts if part in packages), "")
-    return failure_from(error.with_traceback(library_frames), name, package or packages[0])
+        library_frames = TracebackType(library_frames, frame, frame.f_lasti, line)
+        package = package or next((part for part in Path(frame.f_code.co_filename).parts if part in packages), "")
+    return failure_along(frames, error.with_traceback(library_frames), name, package or packages[0])
 
 
 def logged() -> str:

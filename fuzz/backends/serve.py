@@ -60,7 +60,14 @@ def take_wire() -> tuple[int, int]:
 
 def failure_from(error: BaseException, stage: str, package: str, culprit: str = "") -> Failure:
     """Describes an exception by the innermost frame in `package`, with every path cut to its package."""
-    frames = [(frame.f_code, line) for frame, line in frames_of(error)]
+    return failure_along(frames_of(error), error, stage, package, culprit)
+
+
+def failure_along(
+    stack: list[tuple[FrameType, int]], error: BaseException, stage: str, package: str, culprit: str = ""
+) -> Failure:
+    """As `failure_from`, for a caller that has chosen the frames itself."""
+    frames = [(frame.f_code, line) for frame, line in stack]
     own = [index for index, (code, _) in enumerate(frames) if package in code.co_filename.split(os.sep)]
     function = ""
     if own:

@@ -137,3 +137,12 @@ def test_an_endless_recursion_is_named_for_its_loop_wherever_the_stack_runs_out(
         names["graph"](depth)
     failure = failure_in(raised.value, "convert", "converter", "library")
     assert (failure.function, len(failure.frames)) == ("ops.branch", 2)
+
+
+def test_a_wrapper_that_runs_twice_before_an_endless_recursion_is_not_taken_for_its_loop():
+    names = {}
+    source = "def call(f, *a): f(*a)\ndef lower(): call(graph)\ndef graph(): branch()\ndef branch(): graph()"
+    exec(compile(source, "converter/ops.py", "exec"), names)
+    with pytest.raises(RecursionError) as raised:
+        names["call"](names["lower"])
+    assert failure_in(raised.value, "convert", "converter").function == "ops.branch"
