@@ -153,8 +153,7 @@ def _found(finished: Finished) -> str:
     further = signatures - len(changes.new)
     known = f" Known causes gained {counted(further, 'signature')}." if further > 0 else ""
     refused = sum(tally.outcomes[Outcome.UNSUPPORTED] for tally in finished.tallies)
-    newly = causes_in(changes.new) - bugs
     refusals = [f"{counted(refused, 'case')} refused as unsupported"] if refused else []
-    if newly:
-        refusals.append(f"{counted(newly, 'new kind')} of refusal")
+    if changes.new_refusals:
+        refusals.append(f"{counted(changes.new_refusals, 'new kind')} of refusal")
     return f"{', '.join(parts)}.{known}" + (f" {'; '.join(refusals)}." if refusals else "")

@@ -25,8 +25,7 @@ _BY_YIELD = (
 
 def headline(changes: Changes) -> str:
     kinds = {"new": changes.new, "regressed": changes.regressed, "fixed": changes.fixed, "known": changes.known}
-    refusals = causes_in(changes.new) - changes.new_bugs
-    apart = f" New bugs: {changes.new_bugs}. New refusals: {refusals}." if refusals else ""
+    apart = f" New bugs: {changes.new_bugs}. New refusals: {changes.new_refusals}." if changes.new_refusals else ""
     return f"Causes: {', '.join(f'{causes_in(rows)} {name}' for name, rows in kinds.items())}.{apart}"
 
 

@@ -25,6 +25,10 @@ class Changes:
         return causes_in(filter(_is_bug, self.new))
 
     @property
+    def new_refusals(self) -> int:
+        return causes_in(self.new) - self.new_bugs
+
+    @property
     def alarming(self) -> list[Row]:
         return [row for row in (*self.new, *self.regressed) if _is_bug(row) and row["status"] not in IGNORED_STATUSES]
 
