@@ -21,7 +21,7 @@ class ReplayJobs(contextlib.ExitStack):
 
     def __init__(self, spec: Spec, entries: Sequence[Entry], jobs: int, depth: Callable[[Case], Depth]) -> None:
         super().__init__()
-        count = max(1, min(jobs, resolve(spec).status().max_jobs or jobs, math.ceil(len(entries) / _CASES_FOR_A_JOB)))
+        count = max(1, min(resolve(spec).status().jobs_allowed(jobs), math.ceil(len(entries) / _CASES_FOR_A_JOB)))
         depths = {id(entry.case): depth(entry.case) for entry in entries}  # `depth` need not be safe in a thread
         self._entries, self._threads = entries, self.enter_context(ThreadPoolExecutor(count))
         self._replayers = [

@@ -105,6 +105,9 @@ class Status:
     caveat: str = ""  # printed beside every result: what this mode cannot see
     max_jobs: int | None = None  # where workers share something scarce, such as a card
 
+    def jobs_allowed(self, wanted: int) -> int:
+        return min(wanted, self.max_jobs or wanted)
+
 
 @dataclass(frozen=True)
 class Launch:

@@ -51,9 +51,7 @@ def ready_for(specs: Sequence[Spec], position: int) -> dict[str, Status]:
     """The backends that a machine's lane at this position may run."""
     statuses = {str(spec): resolve(spec).status() for spec in specs}
     return {
-        key: status
-        for key, status in statuses.items()
-        if status.ready and (not status.max_jobs or position < status.max_jobs)
+        key: status for key, status in statuses.items() if status.ready and position < status.jobs_allowed(position + 1)
     }
 
 

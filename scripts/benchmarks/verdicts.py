@@ -27,9 +27,10 @@ Verdict = tuple[str, str, str]  # the cells of those columns
 
 def main(only: str = "", jobs: int = 2, python: Path = Path(sys.executable), record: bool = False) -> None:
     """`--only` is the start of a path. `--record` writes the file again, from the release that `--python` has."""
-    subjects = [name for name in (_all_subjects() if record else _recorded()["subject"]) if name.startswith(only)]
-    models = [name for name in dict.fromkeys(subjects) if ".py:" in name]
-    names = [name for name in dict.fromkeys(subjects) if name.endswith(".json") and (ROOT / name).exists()]
+    recorded = pd.read_csv(RECORDED, dtype=str, keep_default_na=False)
+    subjects = [name for name in (_all_subjects() if record else recorded["subject"].unique()) if name.startswith(only)]
+    models = [name for name in subjects if ".py:" in name]
+    names = [name for name in subjects if name.endswith(".json") and (ROOT / name).exists()]
     with ThreadPoolExecutor(jobs) as pool:
         batches = [pool.submit(_replay, python, names[start::jobs]) for start in range(min(jobs, len(names)))]
         batches += [pool.submit(_reduce, python, name) for name in models]
@@ -38,17 +39,11 @@ def main(only: str = "", jobs: int = 2, python: Path = Path(sys.executable), rec
     if record:
         seen.assign(now="", why="").to_csv(RECORDED, index=False)
     else:
-        raise typer.Exit(_compare(seen, only))
+        raise typer.Exit(_compare(seen, recorded[recorded["subject"].isin(subjects)]))
 
 
-def _recorded() -> pd.DataFrame:
-    return pd.read_csv(RECORDED, dtype=str, keep_default_na=False)
-
-
-def _compare(seen: pd.DataFrame, only: str) -> bool:
+def _compare(seen: pd.DataFrame, recorded: pd.DataFrame) -> bool:
     """Prints the changes, and says whether any has no explanation."""
-    recorded = _recorded()
-    recorded = recorded[recorded["subject"].str.startswith(only)]
     both = recorded.merge(seen.rename(columns={"verdict": "seen"}), on=["subject", "backend"], how="left").fillna("")
     expected = both["now"].where(both["now"] != "", both["verdict"])
     is_expected = pd.Series([seen in one.split(" or ") for seen, one in zip(both["seen"], expected, strict=True)])

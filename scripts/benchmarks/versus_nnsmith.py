@@ -24,12 +24,14 @@ from fuzz.sources.draw import draw_case
 from fuzz.sources.opinfo.source import OpInfo
 
 _RATE_SECONDS = 10
+_MOST_WEIGHTS = 2**22
 
 
 def _nnsmith() -> Callable[[int], FlatModule]:
     """Installs NNSmith into the cache, and returns its generator.
 
-    Its graphs have five ops, as by default, and tensors as small as ours.
+    Its graphs have five ops, as by default, and tensors as small as ours. That limit does not cover a convolution's
+    weights, which can take gigabytes, so a graph with very many raises.
     """
     folder = cache_folder("nnsmith")
     if not (folder / "nnsmith").exists():
@@ -53,6 +55,8 @@ def _nnsmith() -> Callable[[int], FlatModule]:
             "dtype_choices": ["f32", "i32", "i64", "bool"],
         }
         model = TorchModelCPU.from_gir(model_gen(opset, "symbolic-cinit", seed=seed, **settings).make_concrete())
+        if sum(weight.numel() for weight in model.torch_model.parameters()) > _MOST_WEIGHTS:
+            raise MemoryError("too many weights")
         inputs = model.torch_model.get_random_inps(use_cuda=False)
         return FlatModule(model.torch_model.eval(), tuple(inputs.values()), {})
 
