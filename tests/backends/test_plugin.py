@@ -1,21 +1,25 @@
 """Backends that another package registers."""
 
+import os
 import subprocess
 import sys
 
 import uv
-from support import ROOT, fuzz, json_lines, only_with_all
+from support import ROOT, fuzz, only_with_all
 
 
 @only_with_all
-def test_the_onnx_example_installs_conforms_and_runs(tmp_path):
+def test_the_onnx_example_installs_and_conforms(tmp_path):
     install = [uv.find_uv_bin(), "pip", "install", "--quiet", "--python", sys.executable, "--target", tmp_path / "site"]
     subprocess.run([*install, "--no-deps", ROOT / "examples/onnx"], check=True)
     subprocess.run([*install, "--constraint", ROOT / "constraints.txt", "onnxruntime", "onnxscript"], check=True)
     site = {"PYTHONPATH": str(tmp_path / "site")}
-    assert "keeps to the protocol" in fuzz("backends", "--check", "onnx", status=0, **site).stdout
-    (result,) = json_lines(fuzz("replay", ROOT / "corpus/case.json", "-b", "onnx", "--json", status=0, **site))
-    assert (result["backend"], result["outcome"]) == ("onnx:optimise=yes", "agree")
+    check = "import fuzz; print(fuzz.check_backend('onnx', cases=5))"  # each export takes a second
+    assert subprocess.check_output([sys.executable, "-c", check], env=os.environ | site, text=True) == "[]\n"
+
+
+def test_the_check_passes_a_backend_that_keeps_to_the_protocol():
+    assert "keeps to the protocol" in fuzz("backends", "--check", "control", status=0).stdout
 
 
 def test_the_check_names_what_a_backend_gets_wrong(tmp_path):

@@ -8,5 +8,6 @@ It differs from a real start in three ways:
 - Libraries are imported before it starts.
 - Forks of one parent share a hash seed.
 
-A test that depends on any of these needs the marker `real_processes`. `python -c CODE` always starts a real process.
+A test that depends on any of these needs the marker `real_processes`. `python -c CODE` starts a real process,
+unless a script is among its arguments.
 """

@@ -21,7 +21,8 @@ _SERVER = str(Path(__file__).with_name("server.py"))
 _TORCH = ["torch", "torch._dynamo", "torch.export._trace"]
 _COMMAND_IMPORTS = ["pandas", "uv", "fuzz.cli.main"]
 _RUNNER_IMPORTS = [*_TORCH, "coremltools", "uv", "fuzz.runner.session", "fuzz.runner.wire"]
-_STACK_IMPORTS = {"executorch": ["executorch.exir", "executorch.backends.xnnpack.partition.xnnpack_partitioner"]}
+XNNPACK_PARTITIONER = "executorch.backends.xnnpack.partition.xnnpack_partitioner"
+_STACK_IMPORTS = {"executorch": ["executorch.exir", XNNPACK_PARTITIONER]}
 _SCRIPT_IMPORTS = [*_TORCH, "coremltools"]
 #: Variables with these prefixes are read during start-up or imports, so each set of values has its own parent.
 _READ_EARLY = ("PYTHON", "LD_", "LC_", "LANG", "HOME", "XDG_", "OMP_", "MKL_", "ONEDNN_", "TORCH", "TT_", "FUZZ_")
@@ -52,16 +53,16 @@ def _plan(words, environment):
         if name.startswith(_READ_EARLY) and not name.startswith(_READ_LATE)
     }
     parent = {"variables": early, "imports": [], "worker": []}
+    is_stock = "FUZZ_COREML_CHECKOUT" not in environment
+    first = environment.get("PYTHONPATH", "").partition(os.pathsep)[0]  # perhaps a release, with its own torch
+    stack = _STACK_IMPORTS.get(Path(first).name.partition("-")[0], ())
     match arguments:
         case ["-m", "fuzz", *_]:
             kind, parent["imports"] = "module", _COMMAND_IMPORTS
         case ["-m", "fuzz.runner.main" | "fuzz.runner.parent", *_]:
             kind, parent["imports"] = "module", _RUNNER_IMPORTS
-            first = environment.get("PYTHONPATH", "").partition(os.pathsep)[0]
-            if "-overlay-" in first:  # a release from the cache, which may have its own torch
-                early["PYTHONPATH"] = first
-                name = Path(first).name.partition("-")[0]
-                parent["imports"] = [*_TORCH, *_STACK_IMPORTS.get(name, ()), *_RUNNER_IMPORTS[-3:]]
+            if "-overlay-" in first:
+                early["PYTHONPATH"], parent["imports"] = first, [*_TORCH, *stack, *_RUNNER_IMPORTS[-3:]]
         case [script, factory, *rest] if script.endswith("fuzz/backends/bootstrap.py"):
             kind = "worker"
             if not factory.startswith("fuzz."):  # a plugin, whose module is imported in the fork
@@ -71,10 +72,14 @@ def _plan(words, environment):
                 early["PYTHONPATH"] = environment.get("PYTHONPATH", "")
             else:
                 return None
-        case [script, *_] if script.endswith(".py") and "FUZZ_COREML_CHECKOUT" not in environment:
+        case [script, *_] if script.endswith(".py") and is_stock:
             kind, parent["imports"] = "script", _SCRIPT_IMPORTS
+        case ["-c", _, *rest] if any(word.endswith(".py") for word in rest) and is_stock:  # code that runs a script
+            kind, parent["imports"] = "code", _SCRIPT_IMPORTS
         case _:
             return None
+    if kind in ("script", "code") and stack:
+        early["PYTHONPATH"], parent["imports"] = first, [*_TORCH, *stack]
     return parent, {"kind": kind, "flags": flags, "arguments": arguments}
 
 

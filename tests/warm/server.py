@@ -36,8 +36,10 @@ def _import_from_tests(name):
 
 
 def _export_once(torch):
-    """The first export takes a second, which each worker's parent that is forked from a runner would spend again."""
-    torch.export.export(torch.nn.ReLU(), (torch.ones(1),)).run_decompositions({})
+    """The first export and lowering take seconds, which each fork would spend again."""
+    program = torch.export.export(torch.nn.ReLU(), (torch.ones(1),)).run_decompositions({})
+    if xnnpack := sys.modules.get(client.XNNPACK_PARTITIONER):
+        sys.modules["executorch.exir"].to_edge_transform_and_lower(program, partitioner=[xnnpack.XnnpackPartitioner()])
 
 
 def _prepare(parent):
@@ -47,11 +49,12 @@ def _prepare(parent):
         importlib.import_module(name)
     if "fuzz.runner.session" in parent["imports"]:
         _import_from_tests("recorded").install()
+    if "torch.export._trace" in parent["imports"]:
         _export_once(sys.modules["torch"])
     if "fuzz.cli.main" in parent["imports"]:  # Typer imports more when it first builds a command
         sys.modules["typer"].main.get_command(sys.modules["fuzz.cli.main"].app)
     if parent["worker"]:
-        factory_name, *arguments = parent["worker"]
+        factory_name, *arguments = sys.argv[1:] = parent["worker"]  # a worker may read them as it is imported
         factory = pkgutil.resolve_name(factory_name)
         if hasattr(factory, "warm_up"):
             factory.warm_up(*arguments)
@@ -165,6 +168,9 @@ def _run(request):
     elif request["kind"] == "script":
         sys.argv = arguments
         runpy.run_path(arguments[0], run_name="__main__")
+    elif request["kind"] == "code":
+        sys.argv = ["-c", *arguments[2:]]
+        exec(arguments[1], {"__name__": "__main__"})
     else:
         sys.argv = arguments
         importlib.import_module("fuzz.backends.serve").main(arguments[1], arguments[2:])
