@@ -1,7 +1,9 @@
 """Starts a Python worker in any interpreter, with this package importable and nothing else of our environment."""
 
 import importlib.util
+import os
 import sys
+import traceback
 from pathlib import Path
 
 if __name__ == "__main__":
@@ -17,4 +19,8 @@ if __name__ == "__main__":
     from fuzz.backends.serve import main
 
     import_over_wheel()
-    main(sys.argv[1], sys.argv[2:])
+    try:
+        main(sys.argv[1], sys.argv[2:])
+    except Exception:
+        traceback.print_exc()
+        os._exit(1)  # a library that failed to start may print pages or crash as it is unloaded, and bury the error

@@ -10,9 +10,10 @@ import threading
 import pytest
 
 from fuzz.backends.registry import complete, prepare
-from fuzz.backends.spec import BackendError
+from fuzz.backends.spec import BackendError, Spec
 from fuzz.backends.ttnn import installation, simulator
 from fuzz.backends.ttnn.backend import TTNN
+from fuzz.environments.python import Environment
 
 LIBRARY = "tenstorrent/ttsim/releases/download/v2.0.1/libttsim_bh.so"
 COMPILER = "tenstorrent/sfpi/releases/download/7.1.0/sfpi_7.1.0_x86_64_debian.txz"
@@ -124,3 +125,25 @@ def test_a_missing_file_is_named(site):
     (site / LIBRARY).unlink()
     with pytest.raises(BackendError, match=r"cannot download .*libttsim_bh\.so.*404"):
         install()
+
+
+@pytest.mark.parametrize("mode", ["mock", "simulator", "device"])
+def test_a_release_in_the_cache_is_told_where_its_files_are(site, monkeypatch, mode):
+    release = installation.Installation("0.90.0", site.parent / "wheel", environment=Environment("ttnn", "0.90.0"))
+    monkeypatch.setattr(installation, "installation_of", lambda _: release)
+    monkeypatch.setattr(installation, "_SYSTEM_SFPI", site.parent / "sfpi")
+    monkeypatch.delenv("TT_METAL_RUNTIME_ROOT", raising=False)
+    launch = TTNN().launch(Spec("ttnn", "0.90.0", {"mode": mode, "arch": "blackhole"}))
+    assert dict(launch.environment)["TT_METAL_RUNTIME_ROOT"] == str(release.root)
+
+
+@pytest.mark.parametrize(
+    ("text", "arches"),
+    [("arch_name: BLACKHOLE", ["blackhole"]), ("arch_name: WORMHOLE_B0", ["wormhole"]), ("unharvested:", [])],
+)
+def test_a_descriptor_that_names_no_chip_is_not_taken_for_one(site, monkeypatch, text, arches):
+    write(site / "soc_descriptor.yaml", text)
+    monkeypatch.setenv("TT_METAL_SIMULATOR", str(write(site / "libttsim.so", "")))
+    ttnn = installation.installation_of(None)
+    assert installation.simulated_arches(ttnn) == arches
+    assert ("soc_descriptors" in installation.simulator_problem(ttnn, "blackhole", "")) == (not arches)

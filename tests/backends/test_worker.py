@@ -161,3 +161,14 @@ def test_how_a_backend_is_written():
     assert Spec.parse("coreml@../ct:a=1,b=2") == Spec("coreml", "../ct", {"a": "1", "b": "2"})
     with pytest.raises(BackendError, match="key=value"):
         Spec.parse("coreml:fp16")
+
+
+@pytest.mark.parametrize("forks", [False, True])
+def test_an_error_at_start_up_is_not_buried_by_what_a_library_does_at_exit(tmp_path, forks):
+    (tmp_path / "noisy.py").write_text(
+        "import atexit, os\ndef start():\n    atexit.register(os.abort)\n    raise OSError('no device')\n"
+    )
+    launch = Launch(python_worker("noisy:start"), (("PYTHONPATH", str(tmp_path)),), forks=forks)
+    with contextlib.closing(Worker(launch)) as worker:
+        failure = worker.observe(Request(CASE, {}, {})).failure
+    assert failure.type == "Exit1" and failure.message.endswith("OSError: no device")

@@ -16,7 +16,7 @@ from fuzz.environments.python import Environment, installed_version, is_version
 
 PACKAGE, PINNED, OLDEST = "ttnn", "0.81.1", "0.76.0"
 SIMULATOR = "TT_METAL_SIMULATOR"
-#: The suffix of file chip's simulator, and its descriptor in the wheel. Only Blackhole's has been run.
+#: The suffix of each chip's simulator, and its descriptor in the wheel. Only Blackhole's has been run.
 CHIPS = {"blackhole": ("bh", "blackhole_140_arch.yaml"), "wormhole": ("wh", "wormhole_b0_80_arch.yaml")}
 
 _SYSTEM_SFPI = Path("/opt/tenstorrent/sfpi")
@@ -125,7 +125,7 @@ def simulated_arches(installation: Installation) -> list[str]:
         text = Path(os.environ[SIMULATOR]).with_name("soc_descriptor.yaml").read_text(encoding="utf-8")
     except (OSError, ValueError):
         return []
-    return ["blackhole" if re.search(r"arch_name:\s*BLACKHOLE", text) else "wormhole"]
+    return [arch for arch in CHIPS if re.search(rf"arch_name:\s*{arch.upper()}", text)]
 
 
 def simulator_problem(installation: Installation, arch: str, install: str) -> str:

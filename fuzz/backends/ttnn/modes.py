@@ -95,8 +95,11 @@ def _launch(ttnn: installation.Installation, mode: str, arch: str, worker: str, 
     variables = dict(_QUIET)
     if paths := [*([str(ttnn.environment.folder)] if ttnn.environment else ()), *folders]:
         variables["PYTHONPATH"] = os.pathsep.join(paths)
+    if ttnn.environment:  # outside a site-packages folder, ttnn takes itself for a checkout and misses its own files
+        variables["TT_METAL_RUNTIME_ROOT"] = os.environ.get("TT_METAL_RUNTIME_ROOT", str(ttnn.root))
+    compiles_nothing = mode == "mock" and bool(installation.compiler_problem(ttnn))
     if mode == "mock":
-        variables |= mock_environment(ttnn.folder / "mock", ttnn.root, arch, not installation.compiler_problem(ttnn))
+        variables |= mock_environment(ttnn.folder / "mock", ttnn.root, arch, not compiles_nothing)
     else:
         variables["TT_METAL_CACHE"] = os.environ.get("TT_METAL_CACHE", str(ttnn.folder / mode))
     if mode == "simulator":
@@ -105,7 +108,6 @@ def _launch(ttnn: installation.Installation, mode: str, arch: str, worker: str, 
         if ttnn.own_runtime.exists():
             variables["TT_METAL_RUNTIME_ROOT"] = str(ttnn.own_runtime)
     command = python_worker(worker, mode, python=ttnn.python)
-    compiles_nothing = mode == "mock" and "TT_METAL_RUNTIME_ROOT" in variables
     return Launch(
         command,
         tuple(variables.items()),
