@@ -52,6 +52,7 @@ class CaseSearch:
         return self._log.attempt(self._case, self._spec, verdict)
 
     def _find_cause(self, program: EditedCase, verdict: Verdict) -> set[int]:
+        verdict = verdict.counted(self._strict)
         if not (self._strict and verdict.drifts):
             verdict = verdict.unless_mostly_unjudged()
         self._verdicts.append(verdict)

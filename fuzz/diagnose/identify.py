@@ -38,7 +38,7 @@ def replayed(
 ) -> tuple[Result, Investigation]:
     """The result, and a `Investigation` with which to look further into a failure."""
     eager = run_case(case)
-    verdict = examiner.examine(case, spec, eager, diagnose=True)
+    verdict = examiner.examine(case, spec, eager, diagnose=True).counted(strict)
     finding = identify(examiner, case, spec, eager, verdict) if verdict.is_finding(strict) else as_seen(spec, verdict)
     if case.finding and finding.signature and _is_as_recorded(case, spec, finding, verdict):
         finding = replace(finding, signature=case.finding.signature)
@@ -101,8 +101,8 @@ def identify(examiner: Examiner, case: Case, spec: Spec, eager: Run, verdict: Ve
         # A result may be quantised only because a later layer reads it, so a prefix does not end at the faulty step.
         nodes = [node for node in nodes if node.place <= lead.place] or nodes
     elif not verdict.graph_pass:
-        indices = [node.place for node in nodes]
-        nodes = nodes[: _shortest_failing_prefix(case, eager, indices, fails_alike(examiner, spec, verdict))]
+        indices, fails = [node.place for node in nodes], fails_alike(examiner, spec, verdict, any_drift=True)
+        nodes = nodes[: _shortest_failing_prefix(case, eager, indices, fails)]
     op = nodes[-1].op if nodes else "input"
     through_view = any(THROUGH_VIEW in node.traits for node in trigger.essential)
     through_view |= verdict.outcome in NUMERIC and _view_shares_a_live_value(case, eager, verdict)
@@ -116,16 +116,18 @@ def identify(examiner: Examiner, case: Case, spec: Spec, eager: Run, verdict: Ve
     )
 
 
-def fails_alike(examiner: Examiner, spec: Spec, verdict: Verdict) -> Callable[[Case], bool]:
-    """The reducer's predicate: a part of the program has the symptom of the whole."""
+def fails_alike(examiner: Examiner, spec: Spec, verdict: Verdict, any_drift: bool = False) -> Callable[[Case], bool]:
+    """The reducer's predicate: a part of the program has the symptom of the whole.
+
+    With `any_drift`, a part shows the whole's `precision` even if it differs too little to have that outcome.
+    """
+    is_drift = verdict.outcome == Outcome.PRECISION and not verdict.harm
 
     def fails(case: Case) -> bool:
         other = examiner.examine(case, spec, diagnose=verdict.outcome in SILENT, twice=False)
-        return (
-            other.drifts
-            if verdict.outcome == Outcome.PRECISION and not verdict.harm
-            else other.symptom == verdict.symptom
-        )
+        if is_drift:
+            return other.drifts if any_drift else other.counted(strict=True).outcome == Outcome.PRECISION
+        return other.symptom == verdict.symptom
 
     return fails
 

@@ -44,7 +44,7 @@ def investigate(
     With `own_data` the user chose the data, so a wrong value counts even if other data does not show it.
     """
     original_spec, alone = spec, _blamed_step_alone(examiner, case, spec, lead, fixed) if lead else None
-    small, spec, verdict = alone or (case, spec, examiner.examine(case, spec, diagnose=True))
+    small, spec, verdict = alone or (case, spec, examiner.examine(case, spec, diagnose=True).counted(strict))
     if not verdict.is_finding(strict):
         return None
     small, spec = _reduce(examiner, small, spec, verdict, fixed)
@@ -56,7 +56,7 @@ def investigate(
     origins = [named.steps[node.place].outs for node in trigger_of(small, small_eager).essential]
     if verdict.outcome != Outcome.UNSUPPORTED:  # a refusal is no bug, and is not worth the start of a worker
         examiner.fresh(spec)
-    confirmed = examiner.examine(small, spec, small_eager, diagnose=True)
+    confirmed = examiner.examine(small, spec, small_eager, diagnose=True).counted(strict)
     if not confirmed.is_finding(strict) or (confirmed.symptom != verdict.symptom and verdict.is_finding()):
         if confirmed.outcome == Outcome.UNCHECKED and not confirmed.failure:
             return None

@@ -19,6 +19,7 @@ class Comparison:
     close: bool = True  # every element is within the backend's last few bits
     drifts: bool = False  # some element differs by more than eager's own dtype would explain
     unjudged: str = ""  # the worst element that differs and has no bound, in words
+    rounded: bool = False  # beside that one, there is an element whose difference rounding explains
 
 
 class Estimator(Protocol):

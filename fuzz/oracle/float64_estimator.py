@@ -69,7 +69,8 @@ class Float64Estimator:
         saturated = bool((differs & wide.isinf()).any())
         if not (wrong or unjudged or saturated or is_noticeable(wide, errors(wide, actual), _NOTICEABLE)):
             return Comparison()
-        return Comparison(describe(expected, actual, wrong), False, True, describe(expected, actual, unjudged))
+        rounded = bool((differs & ~beyond).any())
+        return Comparison(describe(expected, actual, wrong), False, True, describe(expected, actual, unjudged), rounded)
 
     def shape_may_vary(self, index: int) -> bool:
         return self.bounds.shape_may_vary(index)

@@ -109,12 +109,11 @@ class ObservationCheck:
             if comparison.wrong:
                 return self._finding(Outcome.VALUE, index, array, comparison.wrong)
             verdict = replace(verdict, drifts=verdict.drifts or comparison.drifts)
+            if comparison.rounded if comparison.unjudged else not comparison.close:
+                verdict = replace(verdict, rounded=self._name(index))
             if comparison.unjudged:
                 verdict = _unjudged(verdict, self._name(index), comparison.unjudged)
-            elif not comparison.close and not verdict.unjudged:
-                detail = f"{self._name(index)} differs, but rounding or an unspecified choice explains it"
-                verdict = replace(verdict, outcome=Outcome.PRECISION, detail=detail, subject=self._name(index))
-        return verdict
+        return verdict.as_precision() if verdict.rounded and not verdict.unjudged else verdict
 
     def _echoes(self, echoes: Mapping[str, Array]) -> Verdict | None:
         for name, echo in echoes.items():

@@ -48,6 +48,7 @@ class Verdict:
     shortfall: Shortfall | None = None  # why it is unchecked
     values_checked: bool = False
     unjudged: bool = False  # it is unchecked only because an element that differs has no bound
+    rounded: str = ""  # an output with a difference that rounding explains, even if another element has no bound
     drifts: bool = False  # some value differs by more than eager's own dtype would explain
     before: str = ""  # the program as text, before and after `graph_pass`, if the backend gives that
     after: str = ""
@@ -63,6 +64,14 @@ class Verdict:
 
     def is_finding(self, strict: bool = False) -> bool:
         return self.outcome in FINDINGS or (self.outcome == Outcome.PRECISION and (strict or self.harm is not None))
+
+    def as_precision(self) -> "Verdict":
+        detail = f"{self.rounded} differs, but rounding or an unspecified choice explains it"
+        return replace(self, outcome=Outcome.PRECISION, detail=detail, subject=self.rounded, unjudged=False)
+
+    def counted(self, strict: bool) -> "Verdict":
+        """With `strict` any drift is a finding, so an element that has no bound must not hide that of the others."""
+        return self.as_precision() if strict and self.unjudged and self.rounded else self
 
     @property
     def passes(self) -> bool:

@@ -62,3 +62,10 @@ def test_a_saved_program_and_a_case_file_reduce(tmp_path):
     (cause,) = api.reduce(tmp_path / "model.pt2", "control:fault=scale,op=tanh").causes
     assert cause.result.signature == "control-value-tanh"
     assert api.reduce(CASES / "agree/cancellation.json", "control")
+
+
+def test_drift_in_a_plain_case_reduces_to_a_case_that_still_shows_it(tmp_path):
+    case, flags = CASES / "other/ttnn-resize-from-indices.json", ("-b", "control:precision=bf16", "--strict", "--json")
+    (cause,) = json_lines(fuzz("reduce", case, *flags, cwd=tmp_path, status=1))
+    (again,) = json_lines(fuzz("replay", cause["case"], *flags, cwd=tmp_path, status=1))
+    assert again["outcome"] == "precision" and len(api.read_case(tmp_path / cause["case"]).steps) == 1

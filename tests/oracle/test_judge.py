@@ -131,3 +131,10 @@ def test_a_symptom_holds_no_name_or_number_and_a_signature_tells_triggers_apart(
         signature("b", Identity(first.symptom, Trigger((Node("add", (trait,)),))), "add") for trait in ("int", "alpha")
     ]
     assert names == ["b-error-add.int-valueerror-ops.add", "b-error-add.alpha-valueerror-ops.add"]
+
+
+@pytest.mark.parametrize(("first", "strictly"), [(258, "precision"), (256, "unchecked")])
+def test_an_element_without_a_bound_does_not_hide_the_drift_of_others_from_strict(first, strictly):
+    case = program("a = mul.Tensor(x, 0.6); t = to.dtype(a, 'torch.int64')", x=tensor(2, data=[428.0, 380.0]))
+    found = verdict(case, Observation(arrays([first, 5])), "control:precision=bf16")
+    assert (found.counted(False).outcome, found.counted(True).outcome) == ("unchecked", strictly)
