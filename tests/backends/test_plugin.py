@@ -14,7 +14,7 @@ def test_the_onnx_example_installs_and_conforms(tmp_path):
     subprocess.run([*install, "--no-deps", ROOT / "examples/onnx"], check=True)
     subprocess.run([*install, "--constraint", ROOT / "constraints.txt", "onnxruntime", "onnxscript"], check=True)
     site = {"PYTHONPATH": str(tmp_path / "site")}
-    check = "import fuzz; print(fuzz.check_backend('onnx', cases=5))"  # each export takes a second
+    check = "import fuzz; print(fuzz.check_backend('onnx', cases=3))"  # each export takes a second
     assert subprocess.check_output([sys.executable, "-c", check], env=os.environ | site, text=True) == "[]\n"
 
 

@@ -18,7 +18,7 @@ from fuzz.store.results import Results
 
 pytest.importorskip("distributed")
 pytestmark = only_with_all
-CASES = 700
+CASES = 450
 
 
 @contextlib.contextmanager

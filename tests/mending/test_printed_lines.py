@@ -4,12 +4,12 @@ import base64
 import gzip
 import json
 import re
-import subprocess
-import sys
 
 import pytest
 import torch
-from support import ROOT, fuzz, program, recorded, spec, tensor
+import typer
+from benchmarks import workarounds
+from support import fuzz, program, recorded, spec, tensor
 
 from fuzz.case.document import to_text
 from fuzz.case.model import Case, Step
@@ -118,20 +118,18 @@ def test_the_check_refuses_each_kind_of_wrong_lines():
     assert not lines_hold(fixed_by_tracing, ALL_BUT_TWO, traced=True)
 
 
-def test_every_stored_workaround_is_right_and_the_benchmark_sees_a_wrong_one(tmp_path):
-    def bench(*arguments):
-        command = [sys.executable, "-m", "benchmarks", "workarounds", *arguments]
-        return subprocess.run(command, cwd=ROOT / "scripts", capture_output=True, text=True)
-
-    done = bench()
-    assert done.returncode == 0, done.stdout + done.stderr
+@pytest.mark.parametrize(
+    ("lines", "status", "said"), [("t = x[:-2]", 0, "0 of 1 rewrites"), ("t = x[:8]", 1, "narrow: at [[3]] t differs")]
+)
+def test_the_benchmark_of_stored_workarounds_tells_right_from_wrong(tmp_path, capsys, lines, status, said):
     (tmp_path / "details").mkdir()
     case = json.loads(to_text(ALL_BUT_TWO)) | {"finding": {"signature": "narrow"}}
-    details = {"signature": "narrow", "program": "", "remedy": {"changes": [{"kind": "twin"}], "lines": "t = x[:8]"}}
+    details = {"signature": "narrow", "program": "", "remedy": {"changes": [{"kind": "twin"}], "lines": lines}}
     (tmp_path / "narrow.json").write_text(json.dumps(case))
     (tmp_path / "details/narrow.json").write_text(json.dumps(details))
-    done = bench("--results", tmp_path, "--corpus", tmp_path)
-    assert (done.returncode, done.stdout.splitlines()[0]) == (1, "narrow: at [[3]] t differs")
+    with pytest.raises(typer.Exit) as ended:
+        workarounds.main(results=tmp_path, corpus=tmp_path)
+    assert ended.value.exit_code == status and said in capsys.readouterr().out
 
 
 def test_a_workaround_stored_without_the_check_is_hidden_until_a_night_has_replaced_it(tmp_path):

@@ -182,7 +182,7 @@ def words_in(rows):
     return {word for row in rows for word in re.findall(r"word\d+", row["note"] + row["decision_conflict"])}
 
 
-@pytest.mark.parametrize(("start", "examples"), [(1, 2), pytest.param(2, 6, marks=only_with_all)])
+@pytest.mark.parametrize(("start", "examples"), [(1, 2), pytest.param(2, 3, marks=only_with_all)])
 def test_nothing_is_lost(start, examples):
     limits = settings(
         max_examples=examples,

@@ -49,7 +49,7 @@ def _prepare(parent):
         importlib.import_module(name)
     if "fuzz.runner.session" in parent["imports"]:
         _import_from_tests("recorded").install()
-    if "torch.export._trace" in parent["imports"]:
+    if {"fuzz.runner.session", client.XNNPACK_PARTITIONER}.intersection(parent["imports"]):
         _export_once(sys.modules["torch"])
     if "fuzz.cli.main" in parent["imports"]:  # Typer imports more when it first builds a command
         sys.modules["typer"].main.get_command(sys.modules["fuzz.cli.main"].app)
